@@ -7,8 +7,10 @@ use crate::NAMESPACE;
 
 /// An object in the namespace. `body` has its other fields.
 pub fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
-    (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
-    (body["metadata"]["name"], body["metadata"]["namespace"]) = (name.into(), NAMESPACE.into());
+    body["apiVersion"] = api_version.into();
+    body["kind"] = kind.into();
+    body["metadata"]["name"] = name.into();
+    body["metadata"]["namespace"] = NAMESPACE.into();
     compact(body)
 }
 

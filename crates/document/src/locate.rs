@@ -36,7 +36,9 @@ impl Problems {
             let (line, column) = self.undecodable_at.unwrap_or_else(|| source.position(span.start));
             let covered = source.text().get(span.start..span.end).and_then(|text| text.lines().next());
             let width = covered.map_or(0, |text| text.trim_end().chars().count());
-            let (path, message, fix) = (harmless(&path), harmless(&message), harmless(&fix));
+            let path = harmless(&path);
+            let message = harmless(&message);
+            let fix = harmless(&fix);
             let is_endless = source.line(line).len() > limits::SHOWN_LINE_BYTES;
             let hides_line = is_endless || secrets.hides(source.line(line), source.line_span(line), &path);
             Problem { severity, path, line, column, message, fix, width, hides_line }

@@ -26,7 +26,7 @@ impl Manifests {
         let documents = documents.unwrap_or_default();
         let nodes: Vec<Node> = documents.into_iter().flat_map(Node::into_items).collect();
         let is_object = |node: &Node| {
-            let is_named = node.entry("metadata").is_some_and(|it| matches!(it.value.content, Content::Map(_)));
+            let is_named = node.entry("metadata").is_some_and(|entry| matches!(entry.value.content, Content::Map(_)));
             is_named && ["apiVersion", "kind"].iter().all(|key| node.text_of(key).is_some())
         };
         for node in nodes.iter().filter(|node| !is_object(node)) {
@@ -47,7 +47,9 @@ impl Manifests {
             let problems = problems.in_file_order(&source, &Secrets::default());
             return Err(problems
                 .iter()
-                .map(|it| format!("{name}:{}:{}: {}; {}", it.line, it.column, it.message, it.fix))
+                .map(|problem| {
+                    format!("{name}:{}:{}: {}; {}", problem.line, problem.column, problem.message, problem.fix)
+                })
                 .collect());
         }
         Ok(Manifests { objects: nodes.iter().map(to_json).collect(), nodes, source })
@@ -59,7 +61,9 @@ impl Manifests {
         self.nodes.iter().zip(objects).for_each(|(node, object)| collect_edits(node, object, &mut edits));
         edits.sort();
         edits.dedup_by_key(|(span, _)| *span);
-        let (old, mut text, mut copied) = (self.source.text(), String::new(), 0);
+        let old = self.source.text();
+        let mut text = String::new();
+        let mut copied = 0;
         for (Span { start, end }, name) in edits {
             let Some((before, written)) = old.get(copied..start).zip(old.get(start..end)) else { continue };
             let quote = written.get(..1).filter(|first| ["\"", "'"].contains(first)).unwrap_or_default();
@@ -108,7 +112,9 @@ fn collect_edits<'a>(node: &Node, value: &'a Value, edits: &mut Vec<(Span, &'a s
         (Content::List(items), Value::Array(values)) => {
             items.iter().zip(values).for_each(|(a, b)| collect_edits(a, b, edits))
         }
-        (Content::Map(entries), _) => entries.iter().for_each(|it| collect_edits(&it.value, &value[&it.key], edits)),
+        (Content::Map(entries), _) => {
+            entries.iter().for_each(|entry| collect_edits(&entry.value, &value[&entry.key], edits))
+        }
         _ => {}
     }
 }

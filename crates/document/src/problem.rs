@@ -79,7 +79,7 @@ pub fn quoted(text: &str) -> String {
 pub fn listed(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
     const MOST: usize = 40;
     let left = names.len().saturating_sub(MOST);
-    let shown = Vec::from_iter(names.take(MOST).map(|it| quoted(it.as_ref()))).join(", ");
+    let shown = Vec::from_iter(names.take(MOST).map(|name| quoted(name.as_ref()))).join(", ");
     if left == 0 { shown } else { format!("{shown} and {left} more") }
 }
 

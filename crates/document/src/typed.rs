@@ -22,8 +22,10 @@ fn convert(node: &Node, key: &str, holder: &str) -> Value {
             Node::plain(node.span, text).to_json()
         }
         Content::Scalar { text, .. } => text.as_str().into(),
-        Content::List(items) => items.iter().map(|it| convert(it, "", key)).collect(),
-        Content::Map(entries) => entries.iter().map(|it| (it.key.clone(), convert(&it.value, &it.key, key))).collect(),
+        Content::List(items) => items.iter().map(|node| convert(node, "", key)).collect(),
+        Content::Map(entries) => {
+            entries.iter().map(|entry| (entry.key.clone(), convert(&entry.value, &entry.key, key))).collect()
+        }
         Content::Null if is_of_texts => "".into(),
         Content::Null | Content::Broken => Value::Null,
     }

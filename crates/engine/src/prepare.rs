@@ -47,8 +47,9 @@ impl Prepared {
     pub fn has_housekeeping(&self, state: &ClusterState) -> bool {
         let unsettled = self.intent.goals.iter().any(|goal| {
             let entry = self.record.pools.get(&goal.pool.name);
-            let target = entry.and_then(|it| it.current.as_ref()).map(|it| &it.name);
-            let settled = entry.and_then(|it| it.settled.as_ref()).map(|it| (&it.generation, &it.settings));
+            let target = entry.and_then(|entry| entry.current.as_ref()).map(|generation| &generation.name);
+            let settled =
+                entry.and_then(|entry| entry.settled.as_ref()).map(|settled| (&settled.generation, &settled.settings));
             let launch = goal.launches.iter().find(|launch| Some(&launch.generation.name) == target);
             launch.is_some_and(|launch| settled != Some((&launch.generation.name, &launch.settings)))
         });
@@ -70,7 +71,8 @@ impl Prepared {
         };
         let fixes = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.fixes.clone()));
         let erased = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.erases.clone()));
-        let in_place = |prepared: &Prepared| prepared.allotments.iter().filter(|it| it.surge == Some(0)).count();
+        let in_place =
+            |prepared: &Prepared| prepared.allotments.iter().filter(|allotment| allotment.surge == Some(0)).count();
         self.destination == agreed.destination
             && in_place(self) <= in_place(agreed)
             && erased(self).iter().all(|server| erased(agreed).contains(server))
@@ -98,7 +100,11 @@ pub fn prepare(
     let newer = state.nodes().map(|(_, node)| node).filter(|node| node.has_newer_notes);
     format::check_nodes(newer.filter(is_concerned)).map_err(Fault::Fatal)?;
     // Neither way sees the other's machines, so they would be launched twice.
-    if state.records.get(&fleet.name).is_some_and(|it| !it.pools.is_empty() && it.cluster_api != fleet.cluster_api) {
+    if state
+        .records
+        .get(&fleet.name)
+        .is_some_and(|record| !record.pools.is_empty() && record.cluster_api != fleet.cluster_api)
+    {
         return Err(Fault::Fatal(format!(
             "Fleet {} was applied with another `spec.clusterApi`, or none; restore that, or apply a Fleet of another name \
              beside it and then prune this one's pools",
@@ -124,7 +130,8 @@ pub fn prepare(
         Ok::<_, Fault>(found)
     })?;
     for launch in intent.goals.iter().filter_map(|goal| goal.launches.first()) {
-        let (pool, offered) = (&launch.pool, &launch.shape.allocatable);
+        let pool = &launch.pool;
+        let offered = &launch.shape.allocatable;
         if launch.settings.zones.is_empty() {
             return Err(Fault::Fatal(format!("pool {pool} has no zone to launch in; name `zones` or `subnets`")));
         }
@@ -140,19 +147,19 @@ pub fn prepare(
         }
     }
     for goal in &intent.goals {
-        goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
+        goal.adoption.iter().for_each(|adoption| adoption.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
     }
     let allotments = inventory.servers.as_ref().map_or(Vec::new(), |servers| {
         allot(&observe_pools(&intent, &record, (state, &inventory), (now, now)).0, servers, intent.max_parallel_pools)
     });
-    allotments.iter().for_each(|it| it.impose(&mut intent));
+    allotments.iter().for_each(|allotment| allotment.impose(&mut intent));
     note_taints(&mut intent, &mut record, (state, &inventory), now);
     let mut prerequisites = keep_apart(&mut intent, &mut record, (state, &inventory), backend)?;
     // The operator notes again whatever still blocks it.
     record.blocked.retain(|pool, _| !options.covers(pool));
     let (observed_pools, _) = observe_pools(&intent, &record, (state, &inventory), (now, now));
     let stored = |pool: &PoolName| state.records.get(&fleet.name)?.pools.get(pool);
-    prerequisites.extend(observed_pools.iter().filter_map(|it| stale_record(it, stored(&it.goal.pool.name))));
+    prerequisites.extend(observed_pools.iter().filter_map(|pool| stale_record(pool, stored(&pool.goal.pool.name))));
     prerequisites.extend(cluster_prerequisites(providers, &observed_pools, state, cluster_version));
     prerequisites.extend(backend.preflight(&demands(&observed_pools))?);
     for pool in
@@ -164,10 +171,11 @@ pub fn prepare(
     let mut pools = describe(providers, &intent, &record, state, &inventory, now);
     add_fixes(&mut pools, &prerequisites);
     for Allotment { pool, erases, shortage, .. } in &allotments {
-        pools.iter_mut().filter(|it| it.name == *pool).for_each(|it| it.erases.clone_from(erases));
+        pools.iter_mut().filter(|pool_plan| pool_plan.name == *pool).for_each(|pool| pool.erases.clone_from(erases));
         prerequisites.extend(shortage.clone());
     }
-    let (digest, destination) = (digest_of(&fleet.name, &pools), destination_of(&intent, &record));
+    let digest = digest_of(&fleet.name, &pools);
+    let destination = destination_of(&intent, &record);
     Ok(Prepared { intent, record, inventory, prerequisites, allotments, pools, digest, destination })
 }
 
@@ -198,7 +206,8 @@ fn keep_apart(
     (state, inventory): (&ClusterState, &Inventory),
     backend: &mut dyn Backend,
 ) -> Result<Vec<Prerequisite>, Fault> {
-    let (fleet, mut refusals) = (&intent.fleet, Vec::new());
+    let fleet = &intent.fleet;
+    let mut refusals = Vec::new();
     for goal in intent.goals.iter_mut().filter(|goal| goal.listing == Inclusion::Listed && !goal.pool.paused) {
         let pool = &goal.pool;
         refusals.extend(trespasses(fleet, pool, (state, inventory)));
@@ -207,7 +216,7 @@ fn keep_apart(
             entry.replaces = claim(fleet, pool, entry, (state, inventory));
         }
         if goal.adoption.is_none() && wants_adoption(pool, state.records.get(fleet), inventory).is_some() {
-            let theirs = state.nodes().filter(|(_, node)| node.label(names::FLEET).is_some_and(|it| it != fleet));
+            let theirs = state.nodes().filter(|(_, node)| node.label(names::FLEET).is_some_and(|text| text != fleet));
             let theirs = Vec::from_iter(theirs.filter_map(|(_, node)| node.machine_id().map(MachineId::from)));
             if !theirs.is_empty() {
                 refusals.extend(adoption_of_anothers(fleet, pool, (state, backend.list(&theirs)?.as_ref())));

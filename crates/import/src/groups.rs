@@ -47,19 +47,23 @@ pub fn import_groups(
     let root = fleet::document(providers, &fleet, newest_version(&fleet));
     let checked = load(providers, "", root.to_yaml().as_bytes());
     let needs_edits = checked.count(Severity::Error) > 0;
-    warnings.extend(checked.problems.iter().map(|it| format!("{}: {}; {}", it.path, it.message, it.fix)));
+    warnings.extend(
+        checked.problems.iter().map(|problem| format!("{}: {}; {}", problem.path, problem.message, problem.fix)),
+    );
     (Document { root, needs_edits }, warnings)
 }
 
 /// `None` if a pool would inherit it: its image would change, or it would claim a version that its own image may lack.
 fn newest_version(fleet: &Fleet) -> Option<&str> {
     let specs = || fleet.pools.iter().map(|pool| &pool.machine);
-    let newest = specs().filter_map(|spec| spec.kubernetes_version.as_deref()).max_by_key(|it| minor_version(it));
+    let newest =
+        specs().filter_map(|spec| spec.kubernetes_version.as_deref()).max_by_key(|version| minor_version(version));
     newest.filter(|_| specs().all(|spec| spec.kubernetes_version.is_some()))
 }
 
 fn pool(providers: &Registry, candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
-    let (mut settings, mut gaps) = (candidate.settings.clone(), candidate.gaps.clone());
+    let mut settings = candidate.settings.clone();
+    let mut gaps = candidate.gaps.clone();
     gaps.extend(remove_refused(&mut settings.labels, "label", reserved::node_label_key));
     gaps.extend(remove_refused(&mut settings.tags, "tag", aws::tag_key));
     settings.taints.retain(|taint| reserved::taint_key(&taint.key).is_ok());

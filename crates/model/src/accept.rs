@@ -69,7 +69,11 @@ impl Acceptances {
     where
         N: IntoIterator<Item: AsRef<str>>,
     {
-        let mut given = self.0.iter().filter(|it| it.reason == reason).map(|it| it.object.as_deref());
+        let mut given = self
+            .0
+            .iter()
+            .filter(|acceptance| acceptance.reason == reason)
+            .map(|acceptance| acceptance.object.as_deref());
         if given.clone().next().is_none() {
             return false;
         }

@@ -75,10 +75,12 @@ impl Adoption {
     /// Makes a listing show the group as it will be once it is adopted.
     pub fn foresee(&self, pool: &PoolName, inventory: &mut Inventory) {
         let Candidate { group, machines, .. } = &self.candidate;
-        inventory.groups.retain(|it| it.id != group.id);
+        inventory.groups.retain(|other| other.id != group.id);
         inventory.groups.push(Group { owned: Some(self.owned_by(pool)), settings: Vec::new(), ..group.clone() });
         let members: BTreeSet<&MachineId> = machines.iter().map(|machine| &machine.id).collect();
         inventory.machines.retain(|machine| !members.contains(&machine.id));
-        inventory.machines.extend(machines.iter().map(|it| Machine { group: Some(group.id.clone()), ..it.clone() }));
+        inventory
+            .machines
+            .extend(machines.iter().map(|machine| Machine { group: Some(group.id.clone()), ..machine.clone() }));
     }
 }

@@ -40,12 +40,12 @@ impl Inventory {
     /// The server with this id.
     pub fn server(&self, id: &str) -> Option<&Server> {
         let servers = self.servers.as_ref()?;
-        servers.binary_search_by(|it| it.id.as_str().cmp(id)).ok().map(|at| &servers[at])
+        servers.binary_search_by(|server| server.id.as_str().cmp(id)).ok().map(|at| &servers[at])
     }
 
     /// Whether [`CloudStep::ReconcileServers`] is due.
     pub fn has_servers_to_reconcile(&self) -> bool {
-        self.servers.iter().flatten().any(|it| it.needs_reconcile)
+        self.servers.iter().flatten().any(|server| server.needs_reconcile)
     }
 }
 

@@ -105,7 +105,7 @@ impl Fixture for ClusterState {
     }
 
     fn fill(&mut self, name: &str, nodes: &[&str], millis: i64) {
-        self.deploy(name, nodes, |it| it.containers[0].requests = cpu(millis));
+        self.deploy(name, nodes, |template| template.containers[0].requests = cpu(millis));
     }
 
     fn run(&mut self, kind: OwnerKind, name: &str, nodes: &[&str], shape: impl FnOnce(&mut PodTemplate)) {
@@ -157,7 +157,8 @@ impl Fixture for ClusterState {
     }
 
     fn protect(&mut self, name: &str, limit: Option<BudgetLimit>, shape: impl FnOnce(&mut Budget)) {
-        let (namespace, selector) = (NAMESPACE.to_owned(), Some(app(name)));
+        let namespace = NAMESPACE.to_owned();
+        let selector = Some(app(name));
         let mut budget = Budget { namespace, name: name.to_owned(), selector, limit, ..Budget::default() };
         shape(&mut budget);
         self.put_budget(budget);
@@ -174,7 +175,7 @@ impl Fixture for ClusterState {
             access_modes: vec![mode.to_owned()],
             ..Claim::default()
         })));
-        self.edit_pod(pod, |it| it.claims.push(name.to_owned()));
+        self.edit_pod(pod, |pod| pod.claims.push(name.to_owned()));
     }
 
     fn edit_claim(&mut self, name: &str, change: impl FnOnce(&mut Claim)) {

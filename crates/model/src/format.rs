@@ -9,7 +9,7 @@ pub const VERSION: u32 = 1;
 
 /// Refuses a group, machine or object whose [`FORMAT`](crate::names::FORMAT) is stated, and is not this release's.
 pub fn check(what: &str, stated: Option<&str>) -> Result<(), String> {
-    if stated.is_none_or(|stated| stated.parse().is_ok_and(|it: u32| it <= VERSION)) {
+    if stated.is_none_or(|stated| stated.parse().is_ok_and(|number: u32| number <= VERSION)) {
         Ok(())
     } else {
         Err(newer(what))
@@ -51,7 +51,7 @@ mod tests {
     #[test]
     fn only_no_format_and_the_first_are_this_releases() {
         assert_eq!(
-            [None, Some("1"), Some("2"), Some("v2")].map(|it| check("a", it).is_ok()),
+            [None, Some("1"), Some("2"), Some("v2")].map(|value| check("a", value).is_ok()),
             [true, true, false, false]
         );
     }

@@ -78,25 +78,28 @@ pub fn unlisted(state: &ClusterState) -> impl Iterator<Item = Gap> + use<> {
 
 /// The namespace that has all of the pods, if there is one.
 pub fn only_namespace(state: &ClusterState) -> Option<&str> {
-    let mut namespaces = state.classes().filter(|(_, it)| !it.pods.is_empty()).map(|(_, it)| &*it.template.namespace);
+    let mut namespaces =
+        state.classes().filter(|(_, class)| !class.pods.is_empty()).map(|(_, class)| &*class.template.namespace);
     let first = namespaces.next()?;
-    namespaces.all(|it| it == first).then_some(first)
+    namespaces.all(|namespace| namespace == first).then_some(first)
 }
 
 /// Evidence of a namespace besides `only` that has pods. A small cluster may really have them all in one.
 pub fn other_namespace(state: &ClusterState, only: &str) -> Option<Gap> {
-    let budgets = state.budgets().map(|(_, it)| &it.budget);
-    let guarded =
-        budgets.filter(|it| it.status.as_ref().is_some_and(|it| it.current_healthy > 0)).map(|it| &it.namespace);
-    let workloads = state.workloads().filter_map(|(_, it)| it.object.as_ref());
+    let budgets = state.budgets().map(|(_, budget)| &budget.budget);
+    let guarded = budgets
+        .filter(|budget| budget.status.as_ref().is_some_and(|status| status.current_healthy > 0))
+        .map(|budget| &budget.namespace);
+    let workloads = state.workloads().filter_map(|(_, workload)| workload.object.as_ref());
     // A StatefulSet does not say so when it fails to make its pods.
-    let scaled = workloads
-        .filter(|it| it.key.kind == OwnerKind::Deployment && it.replica_failure.is_none() && it.replicas > Some(0));
+    let scaled = workloads.filter(|workload| {
+        workload.key.kind == OwnerKind::Deployment && workload.replica_failure.is_none() && workload.replicas > Some(0)
+    });
     // Volumes belong to no namespace, so `kubectl get -n` lists those of every claim.
-    let claims = state.volumes.values().filter_map(|it| it.claim.as_ref()).map(|(namespace, _)| namespace);
-    let claimed = claims.filter(|it| state.listed.contains(&Kind::Claim) && !state.claims.contains_key(*it));
-    let mut others = guarded.chain(scaled.map(|it| &it.key.namespace)).chain(claimed);
-    others.find(|it| *it != only).map(|it| Gap::Namespace(it.clone()))
+    let claims = state.volumes.values().filter_map(|volume| volume.claim.as_ref()).map(|(namespace, _)| namespace);
+    let claimed = claims.filter(|claim| state.listed.contains(&Kind::Claim) && !state.claims.contains_key(*claim));
+    let mut others = guarded.chain(scaled.map(|workload| &workload.key.namespace)).chain(claimed);
+    others.find(|text| *text != only).map(|text| Gap::Namespace(text.clone()))
 }
 
 /// What the input lacks for a verdict on emptying these nodes, unless that is accepted.
@@ -109,10 +112,10 @@ pub fn for_removing(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances
     if nodes.is_empty() || state.listed.contains(&Kind::Volume) {
         return Vec::new();
     }
-    let mut claims = state.claims.values().flat_map(|it| it.values());
+    let mut claims = state.claims.values().flat_map(|claims| claims.values());
     let mut pods = nodes.iter().flat_map(|node| state.pods_on(*node));
-    let has_claims =
-        claims.any(|it| it.volume.is_some() && !it.is_ephemeral) || pods.any(|it| !it.pod.claims.is_empty());
+    let has_claims = claims.any(|claim| claim.volume.is_some() && !claim.is_ephemeral)
+        || pods.any(|entry| !entry.pod.claims.is_empty());
     blockers(has_claims.then_some(&Gap::NoVolumes), accept)
 }
 
@@ -154,7 +157,7 @@ mod tests {
         let blocks =
             |state: &ClusterState, node| !for_removing(state, &[state.id(node)], &Acceptances::default()).is_empty();
         assert!(!blocks(&state, "a1"));
-        state.edit_pod("db-0", |it| it.claims.push("data".to_owned()));
+        state.edit_pod("db-0", |pod| pod.claims.push("data".to_owned()));
         assert!(blocks(&state, "a1") && !blocks(&state, "a2"));
         state.mount("db-0", "data", "ReadWriteOnce", |_| ());
         assert!(blocks(&state, "a2"));

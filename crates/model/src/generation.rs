@@ -61,7 +61,7 @@ impl Generation {
 
 /// Releases read `1.34.1-20251101`.
 pub fn is_earlier_release(one: &str, other: &str) -> bool {
-    let numbers = |release: &str| Vec::from_iter(release.split(['.', '-']).map_while(|it| it.parse::<u64>().ok()));
+    let numbers = |release: &str| Vec::from_iter(release.split(['.', '-']).map_while(|part| part.parse::<u64>().ok()));
     numbers(one) < numbers(other)
 }
 

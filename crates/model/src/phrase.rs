@@ -41,7 +41,9 @@ pub fn blocker(reason: BlockReason, pod: &Pod, cause: String, message: String, f
 
 /// The pod's controller, such as `Deployment shop/web`, or else the pod.
 pub fn subject(state: &ClusterState, pod: &PodEntry) -> String {
-    state.workload_of(pod.class).map_or_else(|| format!("Pod {}", pod.pod.full_name()), |it| it.key.to_string())
+    state
+        .workload_of(pod.class)
+        .map_or_else(|| format!("Pod {}", pod.pod.full_name()), |workload| workload.key.to_string())
 }
 
 /// The controller of a class, or else one of its pods.

@@ -124,7 +124,9 @@ impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the record of Fleet {}, ConfigMap {NAMESPACE}/{}, ", self.fleet, config_map_name(&self.fleet))?;
         match self.newer_version {
-            Some(it) => write!(f, "has format version {it}, and this release reads up to {VERSION}; upgrade remuda"),
+            Some(number) => {
+                write!(f, "has format version {number}, and this release reads up to {VERSION}; upgrade remuda")
+            }
             None => write!(
                 f,
                 "is damaged, or holds what only a newer release knows; upgrade remuda, or restore it from a backup"
@@ -190,12 +192,13 @@ impl PoolRecord {
     /// Whether the last change has finished, and no other has been stored.
     pub fn is_settled(&self) -> bool {
         self.rollout.is_none()
-            && self.settled.as_ref().map(|it| &it.generation) == self.current.as_ref().map(|it| &it.name)
+            && self.settled.as_ref().map(|settled| &settled.generation)
+                == self.current.as_ref().map(|generation| &generation.name)
     }
 
     /// The newest generation whose machines are known to have joined.
     pub fn last_sound(&self) -> Option<&Generation> {
-        self.generations().find(|it| self.proven.contains(&it.name))
+        self.generations().find(|generation| self.proven.contains(&generation.name))
     }
 
     /// Whether the target has passed its canary.
@@ -205,7 +208,8 @@ impl PoolRecord {
 
     /// Makes a generation the target. A rollout under way goes on, with a new canary.
     pub fn retarget(&mut self, target: Option<Generation>, previous: Option<Generation>) {
-        (self.current, self.previous) = (target, previous);
+        self.current = target;
+        self.previous = previous;
         let kept = [&self.current, &self.previous];
         self.proven.retain(|name| kept.into_iter().flatten().any(|generation| generation.name == *name));
         if let Some(progress) = &mut self.rollout {

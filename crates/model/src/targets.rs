@@ -96,7 +96,7 @@ impl TargetStep {
         for status in statuses {
             let is_named = |targets: &[Target]| {
                 let own = &status.target;
-                targets.iter().any(|it| it.machine == own.machine && it.target_group == own.target_group)
+                targets.iter().any(|target| target.machine == own.machine && target.target_group == own.target_group)
             };
             match self {
                 TargetStep::Deregister { targets, .. } if is_named(targets) => status.health = TargetHealth::Absent,

@@ -56,10 +56,10 @@ struct ServerDemand<'a> {
 /// the rest: summed over those that roll together, and given back before the next ones start.
 pub fn allot(pools: &[ObservedPool<'_>], servers: &[Server], at_once: u32) -> Vec<Allotment> {
     let mut claims = Vec::from_iter(pools.iter().filter_map(|pool| ServerDemand::of(pool, servers)));
-    claims.sort_by_key(|it| (it.pool.turn(), it.pool.progress().is_none()));
+    claims.sort_by_key(|demand| (demand.pool.turn(), demand.pool.progress().is_none()));
     let mut stock = servers.to_vec();
     claims.iter_mut().for_each(|claim| claim.take_for_good(&mut stock));
-    let mut rolling = Vec::from_iter(claims.iter_mut().filter(|it| it.pool.turn() > Some(Turn::Grow)));
+    let mut rolling = Vec::from_iter(claims.iter_mut().filter(|demand| demand.pool.turn() > Some(Turn::Grow)));
     for together in rolling.chunks_mut(at_once.max(1) as usize) {
         together.iter_mut().for_each(|claim| claim.take_spares(&mut stock));
         together.iter_mut().for_each(|claim| claim.roll(&mut stock));
@@ -69,15 +69,19 @@ pub fn allot(pools: &[ObservedPool<'_>], servers: &[Server], at_once: u32) -> Ve
 
 impl<'a> ServerDemand<'a> {
     fn of(pool: &'a ObservedPool<'a>, servers: &[Server]) -> Option<ServerDemand<'a>> {
-        let launch = pool.launch().filter(|it| it.traits.takes_servers())?;
+        let launch = pool.launch().filter(|launch| launch.traits.takes_servers())?;
         let launched = pool.staying().count();
         let owed = if pool.turn().is_some() { (pool.size as usize).saturating_sub(launched) } else { 0 };
         let going = pool.members.iter().filter(|member| member.leaving || !member.is_alive());
         let leaving = Vec::from_iter(
-            going.filter(|it| !it.machine.is_some_and(|it| it.stopped)).filter_map(|it| Some(it.machine?.id.as_str())),
+            going
+                .filter(|member| !member.machine.is_some_and(|machine| machine.stopped))
+                .filter_map(|member| Some(member.machine?.id.as_str())),
         );
-        let reusable =
-            servers.iter().filter(|it| leaving.contains(&&*it.id) && it.suits(launch.server_request())).count();
+        let reusable = servers
+            .iter()
+            .filter(|server| leaving.contains(&&*server.id) && server.suits(launch.server_request()))
+            .count();
         let allotment = Allotment { pool: launch.pool.clone(), ..Allotment::default() };
         Some(ServerDemand { pool, launch, owed, leaving, reusable, taken: Vec::new(), allotment })
     }
@@ -85,9 +89,9 @@ impl<'a> ServerDemand<'a> {
     /// Takes up to `count` servers, and returns how many there were.
     fn take(&mut self, stock: &mut [Server], count: usize) -> usize {
         let best = choose(stock.iter(), &self.launch.pool, self.launch.server_request());
-        let ids = Vec::from_iter(best.into_iter().take(count.min(self.owed)).map(|it| it.id.clone()));
-        let taken = stock.iter_mut().filter(|it| ids.contains(&it.id));
-        taken.for_each(|it| it.held_by = Some(format!("pool {}", self.launch.pool)));
+        let ids = Vec::from_iter(best.into_iter().take(count.min(self.owed)).map(|server| server.id.clone()));
+        let taken = stock.iter_mut().filter(|server| ids.contains(&server.id));
+        taken.for_each(|server| server.held_by = Some(format!("pool {}", self.launch.pool)));
         self.owed -= ids.len();
         self.taken.extend_from_slice(&ids);
         ids.len()
@@ -101,14 +105,16 @@ impl<'a> ServerDemand<'a> {
         }
         let pool = &self.launch.pool;
         let request = self.launch.server_request();
-        let matching = Vec::from_iter(stock.iter().filter(|it| request.selector.admits(&it.labels)));
+        let matching = Vec::from_iter(stock.iter().filter(|server| request.selector.admits(&server.labels)));
         let mut message = format!(
             "Pool {pool} needs {} beyond those that it can reuse, and {found} of the {} that match can be had.",
             counted(needed, "server"),
             matching.len()
         );
         let own = format!("pool {pool}");
-        let holders = BTreeSet::from_iter(matching.iter().filter_map(|it| it.held_by.clone()).filter(|it| *it != own));
+        let holders = BTreeSet::from_iter(
+            matching.iter().filter_map(|server| server.held_by.clone()).filter(|text| *text != own),
+        );
         if !holders.is_empty() {
             message += &format!(" Others are held by {}, or will be.", listed(&Vec::from_iter(holders)));
         }
@@ -118,8 +124,11 @@ impl<'a> ServerDemand<'a> {
     fn block(&mut self, stock: &[Server], message: String, advice: &str) {
         let pool = &self.launch.pool;
         let request = self.launch.server_request();
-        let barred = stock.iter().filter(|it| request.selector.admits(&it.labels) && !it.suits(request));
-        let undo = barred.filter_map(|it| it.set_aside.as_ref()).map(|it| &it.undo).find(|it| !it.is_empty());
+        let barred = stock.iter().filter(|server| request.selector.admits(&server.labels) && !server.suits(request));
+        let undo = barred
+            .filter_map(|server| server.set_aside.as_ref())
+            .map(|set_aside| &set_aside.undo)
+            .find(|undo| !undo.is_empty());
         self.allotment.shortage.get_or_insert(Prerequisite {
             remedy: Remedy::Blocks,
             pool: Some(pool.clone()),
@@ -130,7 +139,8 @@ impl<'a> ServerDemand<'a> {
     }
 
     fn take_spares(&mut self, stock: &mut [Server]) {
-        let (pool, wanted) = (self.pool, self.pool.goal.pool.rollout.limits(self.pool.size).0 as usize);
+        let pool = self.pool;
+        let wanted = self.pool.goal.pool.rollout.limits(self.pool.size).0 as usize;
         // A run that resumes has some of its surge already.
         let machines = pool.members.iter().filter(|member| member.machine.is_some()).count() + self.taken.len();
         let held = machines.saturating_sub((pool.most_machines() as usize).saturating_sub(wanted));
@@ -141,7 +151,10 @@ impl<'a> ServerDemand<'a> {
         }
         let surge = (held + found) as u32;
         let generation = &self.launch.generation.name;
-        if surge == 0 && !pool.entry.is_some_and(|it| it.is_proven()) && stock.iter().any(|it| it.blames(generation)) {
+        if surge == 0
+            && !pool.entry.is_some_and(|entry| entry.is_proven())
+            && stock.iter().any(|server| server.blames(generation))
+        {
             let message = format!(
                 "The image of pool {} has failed, and no other server is spare to try it on.",
                 self.launch.pool
@@ -161,8 +174,9 @@ impl<'a> ServerDemand<'a> {
 
     fn roll(&mut self, stock: &mut [Server]) {
         for id in self.leaving.clone() {
-            for server in stock.iter_mut().filter(|it| it.id == id) {
-                (server.held_by, server.pool) = (None, Some(self.launch.pool.clone()));
+            for server in stock.iter_mut().filter(|server| server.id == id) {
+                server.held_by = None;
+                server.pool = Some(self.launch.pool.clone());
             }
             self.take(stock, 1);
         }
@@ -171,16 +185,17 @@ impl<'a> ServerDemand<'a> {
     fn conclude(self, stock: &[Server]) -> Allotment {
         let ServerDemand { launch, leaving, taken, mut allotment, .. } = self;
         let (mut own, spares): (Vec<MachineId>, Vec<MachineId>) =
-            taken.into_iter().partition(|it| leaving.contains(&&**it));
+            taken.into_iter().partition(|id| leaving.contains(&&**id));
         let reused = own.len();
         if reused > 0 {
             // Which of them goes last is decided as pods move.
-            let suits = |it: &&Server| leaving.contains(&&*it.id) && it.suits(launch.server_request());
-            own = stock.iter().filter(suits).map(|it| it.id.clone()).collect();
+            let suits = |server: &&Server| leaving.contains(&&*server.id) && server.suits(launch.server_request());
+            own = stock.iter().filter(suits).map(|server| server.id.clone()).collect();
         }
-        let free = choose(stock, &launch.pool, launch.server_request()).into_iter().map(|it| it.id.clone());
-        let (free, size) = (Vec::from_iter(free), self.pool.size as usize);
-        let mut reserve = Vec::from_iter(free.iter().filter(|it| !leaving.contains(&it.as_str())).cloned());
+        let free = choose(stock, &launch.pool, launch.server_request()).into_iter().map(|server| server.id.clone());
+        let free = Vec::from_iter(free);
+        let size = self.pool.size as usize;
+        let mut reserve = Vec::from_iter(free.iter().filter(|id| !leaving.contains(&id.as_str())).cloned());
         if launch.abilities.picks_servers && !reserve.is_empty() && reused + spares.len() > 0 {
             allotment
                 .notes
@@ -191,8 +206,10 @@ impl<'a> ServerDemand<'a> {
             allotment.notes.push(format!("{idle} of the pool's own, drained last, will be left off and unerased."));
         }
         allotment.erases = Vec::from_iter(BTreeSet::from_iter(spares.into_iter().chain(own)));
-        let is_touched = |it: &&Server| allotment.erases.contains(&it.id) || leaving.contains(&&*it.id);
-        let manual = Vec::from_iter(stock.iter().filter(is_touched).filter(|it| it.is_manual).map(|it| it.id.clone()));
+        let is_touched = |server: &&Server| allotment.erases.contains(&server.id) || leaving.contains(&&*server.id);
+        let manual = Vec::from_iter(
+            stock.iter().filter(is_touched).filter(|server| server.is_manual).map(|server| server.id.clone()),
+        );
         if !manual.is_empty() {
             let names = listed(&manual);
             allotment.notes.push(format!("There is no BMC for {names}, so someone must reboot each in its turn."));

@@ -119,7 +119,7 @@ impl Intent {
         let own = node.label(names::POOL).filter(|_| node.label(names::FLEET) == Some(&self.fleet));
         let pools = || self.goals.iter().map(|goal| &goal.pool);
         let index = pools().position(|pool| Some(pool.name.as_str()) == own);
-        index.or_else(|| taker_of(pools(), node)).is_some_and(|it| self.goals[it].is_left_out())
+        index.or_else(|| taker_of(pools(), node)).is_some_and(|index| self.goals[index].is_left_out())
     }
 
     /// The same, with every pool held.
@@ -130,8 +130,9 @@ impl Intent {
     /// How to launch each pool's target, as the record has it now.
     pub fn targets(&self, state: &ClusterState) -> Vec<Arc<Launch>> {
         let is_target = |launch: &&Arc<Launch>| {
-            let target = state.records.get(&self.fleet).and_then(|it| it.pools.get(&launch.pool)?.current.as_ref());
-            target.is_some_and(|it| it.name == launch.generation.name)
+            let target =
+                state.records.get(&self.fleet).and_then(|record| record.pools.get(&launch.pool)?.current.as_ref());
+            target.is_some_and(|generation| generation.name == launch.generation.name)
         };
         self.goals.iter().flat_map(|goal| &goal.launches).filter(is_target).cloned().collect()
     }
@@ -139,7 +140,9 @@ impl Intent {
 
 /// The first pool whose `replaces` names this node, unless a Fleet owns it or it is one that is never taken over.
 pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, node: &Node) -> Option<usize> {
-    let names_it = |pool: &Pool| pool.replaces.as_ref().is_some_and(|it| !it.is_empty() && has_all(&node.labels, it));
+    let names_it = |pool: &Pool| {
+        pool.replaces.as_ref().is_some_and(|replaces| !replaces.is_empty() && has_all(&node.labels, replaces))
+    };
     let taker = pools.into_iter().position(names_it)?;
     (node.label(names::FLEET).is_none() && node.untouchable_as().is_none()).then_some(taker)
 }
@@ -163,8 +166,10 @@ pub struct Existing<'a> {
 
 /// The group that a pool would adopt. Only a pool that has never had a group of its own does.
 pub fn wants_adoption<'a>(pool: &'a Pool, record: Option<&Record>, inventory: &Inventory) -> Option<&'a str> {
-    let has_settled = record.and_then(|it| it.pools.get(&pool.name)).is_some_and(|it| it.settled.is_some());
-    let has_group = inventory.groups.iter().any(|it| it.owned.as_ref().is_some_and(|owned| owned.pool == pool.name));
+    let has_settled =
+        record.and_then(|record| record.pools.get(&pool.name)).is_some_and(|entry| entry.settled.is_some());
+    let has_group =
+        inventory.groups.iter().any(|group| group.owned.as_ref().is_some_and(|owned| owned.pool == pool.name));
     pool.adopts.as_deref().filter(|_| !has_settled && !has_group && !pool.paused)
 }
 
@@ -235,9 +240,9 @@ pub fn adopt<E>(
             },
         };
         goal.notes.extend(found.notes.clone());
-        let to_adopt = goal.adoption.as_ref().map(|it| Predecessor {
-            group: it.candidate.group.id.clone(),
-            generation: Some(it.generation.name.clone()),
+        let to_adopt = goal.adoption.as_ref().map(|adoption| Predecessor {
+            group: adoption.candidate.group.id.clone(),
+            generation: Some(adoption.generation.name.clone()),
             settings: Vec::new(),
         });
         let mut succession = Succession::of(pool, existing.inventory, taken, to_adopt);
@@ -253,18 +258,20 @@ pub fn adopt<E>(
                 })
             }
         };
-        let has_subnets = |zone: &String| [&target.pins, &found.pins].iter().any(|it| it.subnets.contains_key(zone));
+        let has_subnets =
+            |zone: &String| [&target.pins, &found.pins].iter().any(|pins| pins.subnets.contains_key(zone));
         if let Some(fault) = zone_fault.filter(|_| !pool.settings.zones.iter().all(has_subnets)) {
             return Err(fault);
         }
         if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
-            (entry.revision, record.revision) = (revision, revision);
+            entry.revision = revision;
+            record.revision = revision;
         }
         let mixed = |group| backend_update::note_on_mixed(group, &pool.name, &target.name);
         goal.notes.extend(existing.inventory.groups.iter().filter_map(mixed));
         goal.is_refused = entry.failure_of(&target.name).is_some();
         succession.has_history = entry.previous.is_some() || entry.settled.is_some();
-        succession.earlier = entry.previous.as_ref().map(|it| it.spec.clone());
+        succession.earlier = entry.previous.as_ref().map(|generation| generation.spec.clone());
         let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
             let provider = providers.of(&generation.spec);
@@ -273,9 +280,9 @@ pub fn adopt<E>(
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
             let mut launch = launch_of(provider, &fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
             launch.succession.clone_from(&succession);
-            let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| &it.zone);
+            let kept = groups.iter().filter(|owned| owned.generation == generation.name).map(|owned| &owned.zone);
             launch.spans = spans::divide(&launch, pool, kept.clone(), existing.state);
-            if let Some(settled) = entry.settled.as_ref().filter(|it| it.generation == generation.name) {
+            if let Some(settled) = entry.settled.as_ref().filter(|settled| settled.generation == generation.name) {
                 let mut steady = Launch { settings: settled.settings.clone(), ..launch.clone() };
                 steady.spans = spans::divide(&steady, pool, kept, existing.state);
                 goal.steady = Some(Arc::new(steady));
@@ -286,8 +293,9 @@ pub fn adopt<E>(
             goal.delegated_to = hand_over(providers, launch, &entry, &groups, existing, &mut goal.notes);
         }
         let is_served = record.served.is_some();
-        goal.notes
-            .extend(launches.first().filter(|_| is_served).and_then(|it| spans::advice(it, pool, existing.state)));
+        goal.notes.extend(
+            launches.first().filter(|_| is_served).and_then(|launch| spans::advice(launch, pool, existing.state)),
+        );
         goal.launches = launches.into_iter().map(Arc::new).collect();
         record.pools.insert(pool.name.clone(), entry);
         goals.push(goal);
@@ -304,7 +312,7 @@ pub fn adopt<E>(
 /// The pool with only those zones for which none of its generations has subnets, if that is fewer.
 fn without_pinned_zones(pool: &Pool, history: PoolHistory<'_>) -> Option<Pool> {
     let mut rest = pool.clone();
-    rest.settings.zones.retain(|zone| history.running().all(|(_, it)| !it.subnets.contains_key(zone)));
+    rest.settings.zones.retain(|zone| history.running().all(|(_, pins)| !pins.subnets.contains_key(zone)));
     (rest.settings.zones != pool.settings.zones).then_some(rest)
 }
 
@@ -375,11 +383,15 @@ fn versioned_spec(
     }
     let at = |version: Option<String>| MachineSpec { kubernetes_version: version, ..pool.machine.clone() };
     let recorded = entry.generations();
-    let known: Vec<&GenerationName> =
-        recorded.clone().map(|it| &it.name).chain(groups.iter().map(|it| &it.generation)).collect();
+    let known: Vec<&GenerationName> = recorded
+        .clone()
+        .map(|generation| &generation.name)
+        .chain(groups.iter().map(|owned| &owned.generation))
+        .collect();
     let of_pool = |node: &&Node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == Some(&pool.name);
     let running = existing.state.nodes().map(|(_, node)| node).filter(of_pool).take(20).filter_map(Node::minor_version);
-    let mut earlier = recorded.filter_map(|it| it.spec.kubernetes_version.clone()).chain(running).map(Some).map(at);
+    let mut earlier =
+        recorded.filter_map(|generation| generation.spec.kubernetes_version.clone()).chain(running).map(Some).map(at);
     let is_known = |spec: &MachineSpec| known.iter().any(|name| hash_in(name) == provider.hash(spec));
     let has_equivalent = |spec: &MachineSpec| history.equivalent(pool, spec, options).is_some();
     earlier
@@ -398,7 +410,7 @@ fn known_target(
     let is_same = |name: &str| {
         if options.update_images { fresh.name == name } else { hash_in(name) == hash_in(&fresh.name) }
     };
-    let recorded = entry.generations().find(|it| is_same(&it.name)).cloned();
+    let recorded = entry.generations().find(|generation| is_same(&generation.name)).cloned();
     let known = recorded.or_else(|| {
         // The record is lost, so the groups' tags stand in for it.
         let first = groups.iter().find(|owned| is_same(&owned.generation))?;
@@ -440,21 +452,22 @@ fn aim_at(entry: &mut PoolRecord, target: Generation, options: &Options, notes: 
     }
     if let Some(failure) = entry.failure_of(&target.name) {
         let what =
-            failure.cause.as_ref().map_or("was rolled back".to_owned(), |it| format!("failed its canary ({it})"));
+            failure.cause.as_ref().map_or("was rolled back".to_owned(), |text| format!("failed its canary ({text})"));
         notes.push(format!("Generation {} {what}. Change the pool, or pass --retry to try it again.", target.name));
         return false;
     }
-    let (current, previous) = (entry.current.clone(), entry.previous.clone());
-    if current.as_ref().is_some_and(|it| it.name == target.name) {
+    let current = entry.current.clone();
+    let previous = entry.previous.clone();
+    if current.as_ref().is_some_and(|generation| generation.name == target.name) {
         if retried {
             entry.retarget(current, previous);
         }
         return retried;
     }
     // A generation that never proved itself is no place to roll back to.
-    let settled = entry.settled.as_ref().map(|it| &it.generation);
-    let sound = entry.is_proven() || current.as_ref().is_some_and(|it| Some(&it.name) == settled);
-    let previous = previous.filter(|it| it.name != target.name);
+    let settled = entry.settled.as_ref().map(|settled| &settled.generation);
+    let sound = entry.is_proven() || current.as_ref().is_some_and(|generation| Some(&generation.name) == settled);
+    let previous = previous.filter(|generation| generation.name != target.name);
     entry.retarget(Some(target), if sound { current } else { previous });
     true
 }

@@ -19,8 +19,8 @@ pub(crate) fn divide<'a>(
     let mut free: Vec<&String> = launch.settings.zones.iter().collect();
     let mut spans = Vec::new();
     for span in existing {
-        if span.zones().all(|zone| free.iter().any(|it| *it == zone)) {
-            free.retain(|zone| span.zones().all(|it| it != *zone));
+        if span.zones().all(|zone| free.iter().any(|text| *text == zone)) {
+            free.retain(|zone| span.zones().all(|text| text != *zone));
             spans.push(span.to_owned());
         }
     }
@@ -55,7 +55,7 @@ pub(crate) fn may_host_zonal_volumes(launch: &Launch, state: &ClusterState) -> b
         let names_a_zone = |terms: &Vec<NodeTerm>| !terms.is_empty();
         // A volume that was not listed may be anywhere.
         let volume = state.volume_of(&entry.pod.template.namespace, claim);
-        volume.is_none_or(|it| !it.labels.is_empty() || it.node_affinity.as_ref().is_some_and(names_a_zone))
+        volume.is_none_or(|volume| !volume.labels.is_empty() || volume.node_affinity.as_ref().is_some_and(names_a_zone))
     };
     let mut tied = state.pods().filter(|entry| entry.pod.claims.iter().any(|claim| is_tied(entry, claim)));
     tied.any(|entry| !entry.pod.is_finished() && nodes.iter().any(|node| runs_on(&entry.pod.template, node)))

@@ -27,28 +27,32 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
     let rolling = record.pools.iter().find(|(_, entry)| entry.rollout.is_some()).map(|(name, _)| name.as_str());
 
     let describe = |pool: &PoolName| {
-        let (entry, written) = (record.pools.get(pool), listed.iter().find(|it| it.name == *pool));
+        let entry = record.pools.get(pool);
+        let written = listed.iter().find(|other| other.name == *pool);
         let current = entry.and_then(|entry| entry.current.as_ref());
         let mut status = PoolStatus {
             name: pool.clone(),
             backend: current
-                .map(|it| &it.spec)
-                .or(written.map(|it| &it.machine))
-                .map(|it| it.backend.clone())
+                .map(|generation| &generation.spec)
+                .or(written.map(|pool| &pool.machine))
+                .map(|spec| spec.backend.clone())
                 .unwrap_or_default(),
             state: entry.map_or(PoolState::Absent, |entry| {
-                state_of(entry, record.paused || written.is_some_and(|it| it.paused))
+                state_of(entry, record.paused || written.is_some_and(|pool| pool.paused))
             }),
-            size: written.map(|it| it.settings.size).or_else(|| Some(entry?.settled.as_ref()?.settings.size)),
-            generation: current.map(|it| it.name.clone()),
-            previous_generation: entry.and_then(|entry| entry.previous.as_ref()).map(|it| it.name.clone()),
+            size: written.map(|pool| pool.settings.size).or_else(|| Some(entry?.settled.as_ref()?.settings.size)),
+            generation: current.map(|generation| generation.name.clone()),
+            previous_generation: entry
+                .and_then(|entry| entry.previous.as_ref())
+                .map(|generation| generation.name.clone()),
             generation_description: current.map(|current| current.description()).unwrap_or_default(),
             previous_description: entry
                 .and_then(|entry| Some(entry.previous.as_ref()?.description()))
                 .unwrap_or_default(),
             ..PoolStatus::default()
         };
-        let (mut lagging, mut unrecorded) = (None, None);
+        let mut lagging = None;
+        let mut unrecorded = None;
         for (_, node) in state.nodes() {
             let stage = node.stage_for(&actor);
             let belongs_to = match (node.label(names::FLEET) == Some(name), file) {
@@ -128,23 +132,24 @@ pub fn add_moved_pods(status: &mut Status, file: Option<&Fleet>, state: &Cluster
 
 /// Adds the servers that the Fleet's pools have, or that these selectors admit.
 pub fn add_servers(status: &mut Status, servers: &[Server], selectors: &[ServerSelector]) {
-    let is_ours = |it: &&Server| {
-        it.pool.is_some() && it.held_by.is_some() || selectors.iter().any(|selector| selector.admits(&it.labels))
+    let is_ours = |server: &&Server| {
+        server.pool.is_some() && server.held_by.is_some()
+            || selectors.iter().any(|selector| selector.admits(&server.labels))
     };
-    status.servers.extend(servers.iter().filter(is_ours).map(|it| ServerStatus {
-        name: it.id.to_string(),
-        held_by: it.held_by.clone(),
-        step: it.step.clone(),
-        needs_hand: it.needs_hand,
-        set_aside: it.set_aside.as_ref().map(|it| it.cause.clone()),
-        fix: it.set_aside.as_ref().map(|it| it.undo.clone()).filter(|it| !it.is_empty()),
+    status.servers.extend(servers.iter().filter(is_ours).map(|server| ServerStatus {
+        name: server.id.to_string(),
+        held_by: server.held_by.clone(),
+        step: server.step.clone(),
+        needs_hand: server.needs_hand,
+        set_aside: server.set_aside.as_ref().map(|set_aside| set_aside.cause.clone()),
+        fix: server.set_aside.as_ref().map(|set_aside| set_aside.undo.clone()).filter(|undo| !undo.is_empty()),
     }));
 }
 
 /// Adds what the backend says of each pool's groups.
 pub fn add_health(status: &mut Status, inventory: &Inventory) {
     for group in &inventory.groups {
-        let owner = group.owned.as_ref().and_then(|owned| status.pools.iter_mut().find(|it| it.name == owned.pool));
+        let owner = group.owned.as_ref().and_then(|owned| status.pools.iter_mut().find(|pool| pool.name == owned.pool));
         let Some(pool) = owner else { continue };
         let update_failure = group.backend_update.iter().filter_map(|backend_update| backend_update.failure.as_ref());
         let mut issues: Vec<&String> = group.health.iter().chain(update_failure).collect();
@@ -156,17 +161,17 @@ pub fn add_health(status: &mut Status, inventory: &Inventory) {
 
 /// To follow a generation's name.
 pub(crate) fn how_it_failed(entry: &PoolRecord, failure: &FailedGeneration) -> &'static str {
-    let is_target = entry.current.as_ref().is_some_and(|it| it.name == failure.generation);
-    let was_past_it = is_target && entry.rollout.as_ref().is_some_and(|it| it.canary == Canary::Passed);
+    let is_target = entry.current.as_ref().is_some_and(|generation| generation.name == failure.generation);
+    let was_past_it = is_target && entry.rollout.as_ref().is_some_and(|rollout| rollout.canary == Canary::Passed);
     if was_past_it { "failed after its canary" } else { "failed its canary" }
 }
 
 fn state_of(entry: &PoolRecord, paused: bool) -> PoolState {
     let has_failed = |generation: &Option<remuda_model::generation::Generation>| {
-        generation.as_ref().is_some_and(|it| entry.failure_of(&it.name).is_some())
+        generation.as_ref().is_some_and(|generation| entry.failure_of(&generation.name).is_some())
     };
-    let target = entry.current.as_ref().map(|it| &it.name);
-    let settled = entry.rollout.is_none() && entry.settled.as_ref().map(|it| &it.generation) == target;
+    let target = entry.current.as_ref().map(|generation| &generation.name);
+    let settled = entry.rollout.is_none() && entry.settled.as_ref().map(|settled| &settled.generation) == target;
     match &entry.rollout {
         _ if has_failed(&entry.current) => PoolState::Failed,
         _ if paused => PoolState::Paused,

@@ -28,7 +28,9 @@ pub fn roll_back(record: &mut Record, named: &[PoolName], now: Time) -> Result<V
     let latest = record.pools.values().map(|entry| entry.revision).max();
     let implied = record.pools.iter().filter(|(_, entry)| Some(entry.revision) == latest);
     let candidates = if named.is_empty() { implied.map(|(name, _)| name.clone()).collect() } else { named.to_vec() };
-    let (mut changed, mut rolled, mut refusal) = (record.clone(), Vec::new(), RollbackError::NoPools);
+    let mut changed = record.clone();
+    let mut rolled = Vec::new();
+    let mut refusal = RollbackError::NoPools;
     for name in candidates {
         let entry = changed.pools.get_mut(&name).ok_or_else(|| RollbackError::NoSuchPool(name.clone()))?;
         match roll_back_pool(&name, entry, now) {
@@ -48,7 +50,7 @@ pub fn roll_back(record: &mut Record, named: &[PoolName], now: Time) -> Result<V
 /// An unfinished first rollout has none, and returns to the nodes that it was taking over from.
 pub(crate) fn roll_back_pool(name: &PoolName, entry: &mut PoolRecord, now: Time) -> Result<(), RollbackError> {
     let previous = entry.previous.clone();
-    let turned_back = previous.as_ref().is_some_and(|it| entry.failure_of(&it.name).is_some());
+    let turned_back = previous.as_ref().is_some_and(|generation| entry.failure_of(&generation.name).is_some());
     let Some(current) = entry.current.clone().filter(|_| !turned_back) else {
         return Err(RollbackError::AlreadyRolledBack(name.clone()));
     };
@@ -75,15 +77,16 @@ impl Reversal {
     /// Of a pool that has just been rolled back in this record.
     pub fn of(pool: &PoolName, record: &Record) -> Reversal {
         let entry = record.pools.get(pool);
-        let (from, to) = entry.map(|it| (it.previous.clone(), it.current.clone())).unwrap_or_default();
+        let (from, to) = entry.map(|entry| (entry.previous.clone(), entry.current.clone())).unwrap_or_default();
         Reversal { pool: pool.to_owned(), from, to }
     }
 
     /// How many of the Fleet's nodes are of another generation than the one that it returns to.
     pub fn nodes_to_replace(&self, fleet: &str, state: &ClusterState) -> usize {
-        let (pool, target) = (Some(self.pool.as_str()), self.to.as_ref().map(|it| it.name.as_str()));
+        let pool = Some(self.pool.as_str());
+        let target = self.to.as_ref().map(|generation| generation.name.as_str());
         let nodes = state.nodes().map(|(_, node)| node);
-        let own = nodes.filter(|it| it.label(names::FLEET) == Some(fleet) && it.label(names::POOL) == pool);
+        let own = nodes.filter(|node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == pool);
         own.filter(|node| node.label(names::GENERATION) != target).count()
     }
 
@@ -91,7 +94,7 @@ impl Reversal {
     pub fn fields(&self, providers: &Registry) -> Vec<String> {
         let Some((from, to)) = self.from.as_ref().zip(self.to.as_ref()) else { return Vec::new() };
         let [from, to] = [from, to].map(|generation| providers.of(&generation.spec).fields(&generation.spec));
-        let mut differing = Vec::from_iter(from.keys().chain(to.keys()).filter(|it| from.get(*it) != to.get(*it)));
+        let mut differing = Vec::from_iter(from.keys().chain(to.keys()).filter(|key| from.get(*key) != to.get(*key)));
         differing.sort();
         differing.dedup();
         differing.into_iter().cloned().collect()
@@ -123,10 +126,10 @@ impl Steering {
         let mut is_steered = false;
         for (name, entry) in &record.pools {
             let seen = self.targets.get(name);
-            if seen.is_some_and(|it| it.as_ref() == entry.current.as_ref().map(|it| &it.name)) {
+            if seen.is_some_and(|value| value.as_ref() == entry.current.as_ref().map(|generation| &generation.name)) {
                 continue;
             }
-            if seen.is_some_and(|former| former.as_ref().is_none_or(|it| entry.failure_of(it).is_none())) {
+            if seen.is_some_and(|former| former.as_ref().is_none_or(|name| entry.failure_of(name).is_none())) {
                 return Err(WentBack(record.fleet.clone()));
             }
             is_steered = true;
@@ -136,7 +139,7 @@ impl Steering {
         }
         self.revision = record.revision;
         if is_steered {
-            let target = |entry: &PoolRecord| entry.current.as_ref().map(|it| it.name.clone());
+            let target = |entry: &PoolRecord| entry.current.as_ref().map(|generation| generation.name.clone());
             self.targets = record.pools.iter().map(|(name, entry)| (name.clone(), target(entry))).collect();
         }
         Ok(())
@@ -156,7 +159,8 @@ mod tests {
 
     #[test]
     fn only_a_rollback_changes_a_runs_target() {
-        let (backup, rolling) = (record(1, "a", "b"), record(2, "b", "c"));
+        let backup = record(1, "a", "b");
+        let rolling = record(2, "b", "c");
         let mut rolled_back = rolling.clone();
         roll_back(&mut rolled_back, &[], Time(0)).unwrap();
         let follows = |records: &[&Record]| {

@@ -21,7 +21,8 @@ struct Account {
 
 fn pool(change: impl FnOnce(&mut Pool)) -> Pool {
     let mut pool = Pool { name: "web".into(), is_translated: true, ..Pool::default() };
-    (pool.machine.kubernetes_version, pool.settings.zones) = (Some("1.34".into()), vec!["a".into(), "b".into()]);
+    pool.machine.kubernetes_version = Some("1.34".into());
+    pool.settings.zones = vec!["a".into(), "b".into()];
     pool.machine.backend = "eks".into();
     change(&mut pool);
     pool
@@ -38,7 +39,7 @@ impl Account {
         let Account { state, inventory, candidates, zones } = self;
         let existing = Existing { state, inventory, candidates, cluster_version: Some("1.34") };
         let (mut intent, mut record) = adopt(&PROVIDERS, &fleet, existing, &Options::default(), |pool, spec| {
-            if let Some(zone) = pool.settings.zones.iter().find(|it| !zones.contains(*it)) {
+            if let Some(zone) = pool.settings.zones.iter().find(|zone| !zones.contains(*zone)) {
                 return Err(format!("no subnet in {zone}"));
             }
             let subnets = zones.chars().map(|zone| (zone.to_string(), vec![format!("subnet-{zone}")])).collect();
@@ -61,14 +62,16 @@ impl Account {
 
 #[test]
 fn undoing_an_edit_returns_to_the_old_machines_though_they_lack_a_later_field() {
-    let edits: [fn(&mut Pool); 2] =
-        [|it| it.machine.aws_mut().efa = true, |it| it.machine.aws_mut().release_version = Some(RUNNING.into())];
+    let edits: [fn(&mut Pool); 2] = [
+        |pool| pool.machine.aws_mut().efa = true,
+        |pool| pool.machine.aws_mut().release_version = Some(RUNNING.into()),
+    ];
     for state_more in edits {
         let mut account = Account::new();
         let first = account.target(|_| {});
-        let second = account.target(|it| {
-            state_more(it);
-            it.machine.aws_mut().max_pods = Some(30);
+        let second = account.target(|pool| {
+            state_more(pool);
+            pool.machine.aws_mut().max_pods = Some(30);
         });
         assert_ne!(second.name, first.name);
         assert_eq!(account.target(state_more).name, first.name);
@@ -81,10 +84,10 @@ fn a_zone_with_no_ready_node_keeps_its_pinned_subnets() {
     let first = account.target(|_| {});
     account.zones = "a";
     assert_eq!(account.target(|_| {}), first);
-    assert_eq!(account.target(|it| it.machine.aws_mut().max_pods = Some(30)).pins.subnets, first.pins.subnets);
-    assert_eq!(account.aim(pool(|it| it.settings.zones.push("c".into()))).unwrap_err(), "no subnet in c");
+    assert_eq!(account.target(|pool| pool.machine.aws_mut().max_pods = Some(30)).pins.subnets, first.pins.subnets);
+    assert_eq!(account.aim(pool(|pool| pool.settings.zones.push("c".into()))).unwrap_err(), "no subnet in c");
     assert_eq!(
-        account.aim(pool(|it| it.machine.aws_mut().subnets.push("subnet-a".into()))).unwrap_err(),
+        account.aim(pool(|pool| pool.machine.aws_mut().subnets.push("subnet-a".into()))).unwrap_err(),
         "no subnet in b"
     );
 }
@@ -92,20 +95,21 @@ fn a_zone_with_no_ready_node_keeps_its_pinned_subnets() {
 #[test]
 fn an_eksctl_file_takes_no_group_back_to_the_release_that_it_was_created_with() {
     let stating = |release: &'static str| {
-        move |it: &mut Pool| {
-            (it.adopts, it.machine.aws_mut().release_version) = (Some("web".into()), Some(release.into()))
+        move |pool: &mut Pool| {
+            (pool.adopts, pool.machine.aws_mut().release_version) = (Some("web".into()), Some(release.into()))
         }
     };
-    let (mut account, created_with) = (Account::new(), stating("1.34.1-20251101"));
+    let mut account = Account::new();
+    let created_with = stating("1.34.1-20251101");
     let pins = Pins { release: Some(RUNNING.into()), ..Pins::default() };
     let spec = pool(|_| {}).machine;
     account.candidates.push(Candidate { name: "web".into(), spec, pins, adoptable: true, ..Candidate::default() });
     let (adopted, goal) = account.aim(pool(created_with)).unwrap();
     assert!(goal.adoption.is_some() && goal.notes.concat().contains("passed over"), "{:?}", goal.notes);
     assert_eq!(account.target(created_with).name, adopted.name);
-    let edited = account.target(|it| {
-        created_with(it);
-        it.machine.aws_mut().max_pods = Some(30);
+    let edited = account.target(|pool| {
+        created_with(pool);
+        pool.machine.aws_mut().max_pods = Some(30);
     });
     assert_eq!(edited.pins.release.as_deref(), Some(RUNNING));
 

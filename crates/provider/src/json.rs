@@ -64,7 +64,9 @@ pub fn compact(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
             let fields = fields.into_iter().map(|(key, value)| (key, compact(value)));
-            fields.filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|it| !it.is_empty())).collect()
+            fields
+                .filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|value| !value.is_empty()))
+                .collect()
         }
         Value::Array(items) => items.into_iter().map(compact).collect(),
         other => other,
@@ -94,8 +96,9 @@ pub fn edit(objects: &dyn Objects, object: &Value, change: impl Fn(&Value) -> Op
 pub fn remove(objects: &dyn Objects, object: &Value) -> Result<(), Fault> {
     let uid = &object["metadata"]["uid"];
     retry_on_conflict(|| {
-        let stored =
-            objects.stored(object)?.filter(|it| !is_deleting(it) && (uid.is_null() || it["metadata"]["uid"] == *uid));
-        stored.map_or(Ok(()), |it| objects.delete(&it))
+        let stored = objects
+            .stored(object)?
+            .filter(|object| !is_deleting(object) && (uid.is_null() || object["metadata"]["uid"] == *uid));
+        stored.map_or(Ok(()), |object| objects.delete(&object))
     })
 }

@@ -118,7 +118,10 @@ impl Bootstrap {
 
     /// Whether the text of every addition is at hand. That of an earlier generation is not.
     pub fn is_legible(&self) -> bool {
-        [&self.before, &self.after, &self.settings].into_iter().flatten().all(|it| it.text().is_some())
+        [&self.before, &self.after, &self.settings]
+            .into_iter()
+            .flatten()
+            .all(|confidential| confidential.text().is_some())
     }
 }
 

@@ -34,7 +34,8 @@ async fn main() {
     let (_server, address) = serve(folder.path());
     let mut client = Client::new(Channel::from_shared(format!("http://{address}")).unwrap().connect().await.unwrap());
 
-    let (mut loops, mut empties) = (Vec::new(), Vec::new());
+    let mut loops = Vec::new();
+    let mut empties = Vec::new();
     for _ in 0..LOOPS {
         let started = Instant::now();
         let calls = one_loop(&mut client).await;
@@ -46,9 +47,10 @@ async fn main() {
         empties.push(started.elapsed().as_secs_f64());
     }
     println!("{:<8} {:>8} {:>12} {:>8} {:>11}", "", "loop, s", "as empty, s", "x empty", "x interval");
-    [&mut loops, &mut empties].into_iter().for_each(|it| it.sort_by(f64::total_cmp));
+    [&mut loops, &mut empties].into_iter().for_each(|items| items.sort_by(f64::total_cmp));
     for (title, rank) in [("median", LOOPS / 2), ("slowest", LOOPS - 1)] {
-        let (full, empty) = (loops[rank], empties[rank]);
+        let full = loops[rank];
+        let empty = empties[rank];
         println!("{title:<8} {full:>8.3} {empty:>12.3} {:>8.2} {:>11.3}", full / empty, full / SCAN_INTERVAL_SECONDS);
     }
 }
@@ -67,11 +69,12 @@ fn serve(folder: &Path) -> (Server, String) {
     let arguments = "serve -f fleet.yaml --snapshot cluster.json --speed 1 -o json --autoscaler-listen 127.0.0.1:0";
     command.env_clear().current_dir(folder).args(arguments.split(' ')).stdout(Stdio::piped());
     let mut server = Server(command.spawn().unwrap());
-    let (mut lines, mut address) = (BufReader::new(server.0.stdout.take().unwrap()).lines(), None);
+    let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines();
+    let mut address = None;
     loop {
         let event: Value = serde_json::from_str(&lines.next().expect("the server has ended").unwrap()).unwrap();
         let mut words = event["message"].as_str().unwrap_or_default().split(' ');
-        address = address.or_else(|| words.find(|it| it.starts_with("127.0.0.1:")).map(str::to_owned));
+        address = address.or_else(|| words.find(|word| word.starts_with("127.0.0.1:")).map(str::to_owned));
         match event["phase"].as_str() {
             Some("Settled") => break,
             Some("Changing") | None => {}
@@ -85,7 +88,8 @@ fn serve(folder: &Path) -> (Server, String) {
 /// One call after another, as an autoscaler makes them. Returns how many there were.
 async fn one_loop(client: &mut Client) -> usize {
     client.refresh(Nothing {}).await.unwrap();
-    let (groups, mut nodes) = (client.node_groups(Nothing {}).await.unwrap().into_inner().node_groups, 0);
+    let groups = client.node_groups(Nothing {}).await.unwrap().into_inner().node_groups;
+    let mut nodes = 0;
     for group in &groups {
         let which = || OneGroup { id: group.id.clone() };
         client.node_group_target_size(which()).await.unwrap();

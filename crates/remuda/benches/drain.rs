@@ -26,20 +26,22 @@ const CONTENDERS: [(&str, &str, Drain); 3] = [
 
 fn main() {
     let named = std::env::args().filter_map(|name| CONTENDERS.into_iter().find(|(key, ..)| *key == name));
-    let chosen = Some(named.collect::<Vec<_>>()).filter(|it| !it.is_empty()).unwrap_or(CONTENDERS.to_vec());
+    let chosen = Some(named.collect::<Vec<_>>()).filter(|items| !items.is_empty()).unwrap_or(CONTENDERS.to_vec());
     let bound = (POD_START * REPLICAS).as_secs_f64();
     let plane = ControlPlane::start();
     println!("{:<30} {:>8} {:>8} {:>14} {:>6}", "", "seconds", "x bound", "first eviction", "moves");
     for (_, title, drain) in chosen {
         let old = set_up(&plane);
         let _kubelet = plane.kubelet(KubeletOptions::default().start_delay(POD_START));
-        let (observer, pods) = (Observer::start(plane.api(), None), plane.api().watch(&[Kind::POD]));
+        let observer = Observer::start(plane.api(), None);
+        let pods = plane.api().watch(&[Kind::POD]);
         let started = Instant::now();
         let (first, last) = thread::scope(|scope| {
             scope.spawn(|| drain(&plane, &old));
             follow(&pods, &old)
         });
-        let (first, seconds) = ((first - started).as_secs_f64(), (last - started).as_secs_f64());
+        let first = (first - started).as_secs_f64();
+        let seconds = (last - started).as_secs_f64();
         let report = observer.finish();
         let moves: u32 = report.moves.values().map(|moves| moves.total).sum();
         println!("{title:<30} {seconds:>8.2} {:>8.3} {first:>14.2} {moves:>6}", seconds / bound);
@@ -51,7 +53,8 @@ fn main() {
 /// Fills the old nodes evenly, and then adds the new ones. Returns the old ones' names.
 fn set_up(plane: &ControlPlane) -> Vec<String> {
     plane.reset();
-    let (api, _kubelet) = (plane.api(), plane.kubelet(KubeletOptions::default()));
+    let api = plane.api();
+    let _kubelet = plane.kubelet(KubeletOptions::default());
     let old = add_nodes(api, "old");
     for name in (0..DEPLOYMENTS).map(|index| format!("app-{index}")) {
         api.create(&build::deployment(&name, REPLICAS).build());
@@ -71,10 +74,12 @@ fn add_nodes(api: &Api, prefix: &str) -> Vec<String> {
 
 /// When the first pod was evicted, and when all were ready on other nodes.
 fn follow(pods: &Watch, old: &[String]) -> (Instant, Instant) {
-    let (mut first, mut moved) = (None, HashSet::new());
+    let mut first = None;
+    let mut moved = HashSet::new();
     while moved.len() < PODS {
         let event = pods.next(PATIENCE).expect("the drain goes on");
-        let (pod, uid) = (&event.object, object::uid(&event.object).to_owned());
+        let pod = &event.object;
+        let uid = object::uid(&event.object).to_owned();
         first = first.or(object::is_deleting(pod).then(Instant::now));
         if event.change != Change::Deleted && is_ready(pod) && old.iter().all(|node| node_of(pod) != Some(node)) {
             moved.insert(uid);

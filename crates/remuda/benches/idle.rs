@@ -17,8 +17,11 @@ const STRETCHES: usize = 6;
 const FLEETS: Kind = Kind { api_version: "remuda.dev/v1", name: "Fleet", plural: "fleets", namespaced: false };
 
 fn main() {
-    let (plane, aws) = (ControlPlane::start(), Aws::start());
-    let (api, front, seeded) = (plane.api(), aws.front(), aws.seed("shop", "1.34"));
+    let plane = ControlPlane::start();
+    let aws = Aws::start();
+    let api = plane.api();
+    let front = aws.front();
+    let seeded = aws.seed("shop", "1.34");
     let _nodes = (aws.joiner(api, JoinerOptions::default()), plane.kubelet(KubeletOptions::default()));
     let remuda = |arguments: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
@@ -42,8 +45,9 @@ fn main() {
     let mut operator = remuda("serve -o json --autoscaler-listen 127.0.0.1:0").stdout(Stdio::piped()).spawn().unwrap();
     let mut events = (BufReader::new(operator.stdout.take().unwrap()).lines())
         .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    let port = events.find_map(|it| text(&it["message"]).split_once("127.0.0.1:")?.1.split(' ').next()?.parse().ok());
-    events.find(|it| it["phase"] == "Settled").unwrap();
+    let port =
+        events.find_map(|event| text(&event["message"]).split_once("127.0.0.1:")?.1.split(' ').next()?.parse().ok());
+    events.find(|event| event["phase"] == "Settled").unwrap();
     thread::spawn(move || events.count());
     let client = Autoscaler::new(port.unwrap(), Release::New);
     api.create(&build::deployment("web", PODS).build());
@@ -53,14 +57,18 @@ fn main() {
     // The leader's Lease is left out: it is renewed every 2 s.
     let versions = || {
         let objects = [FLEETS, Kind::NODE, Kind::CONFIG_MAP, Kind::LEASE, Kind::EVENT].map(|kind| api.list(kind));
-        let is_remudas = |it: &&Value| it["metadata"]["managedFields"].to_string().contains(r#""manager":"remuda""#);
-        let own = objects.iter().flatten().filter(is_remudas).filter(|it| object::name(it) != "remuda.operator");
-        Vec::from_iter(own.map(|it| it["metadata"]["resourceVersion"].clone()))
+        let is_remudas =
+            |object: &&Value| object["metadata"]["managedFields"].to_string().contains(r#""manager":"remuda""#);
+        let own =
+            objects.iter().flatten().filter(is_remudas).filter(|object| object::name(object) != "remuda.operator");
+        Vec::from_iter(own.map(|object| object["metadata"]["resourceVersion"].clone()))
     };
     let scheduler = plane.process_ids().into_iter().find(|id| status(*id, "Name:").starts_with("kube-sched")).unwrap();
     println!("minute  autoscaler calls  AWS reads  AWS writes  objects written  MiB  kube-scheduler MiB");
     for stretch in 1..=STRETCHES {
-        let (before, end, mut calls) = (versions(), Instant::now() + STRETCH, 0);
+        let before = versions();
+        let end = Instant::now() + STRETCH;
+        let mut calls = 0;
         front.clear_calls();
         while stretch % 2 == 0 && Instant::now() < end {
             let nodes = client.instances("shop/general", "instanceRunning");
@@ -68,9 +76,10 @@ fn main() {
             calls += 1 + nodes.len();
         }
         thread::sleep(end.saturating_duration_since(Instant::now()));
-        let (minute, writes) = (stretch as u64 * STRETCH.as_secs() / 60, front.writes().len());
-        let (reads, written) =
-            (front.calls().len() - writes, versions().iter().filter(|it| !before.contains(it)).count());
+        let minute = stretch as u64 * STRETCH.as_secs() / 60;
+        let writes = front.writes().len();
+        let reads = front.calls().len() - writes;
+        let written = versions().iter().filter(|version| !before.contains(version)).count();
         let [own, peer] = [operator.id(), scheduler].map(resident_mib);
         println!("{minute:>6} {calls:>17} {reads:>10} {writes:>11} {written:>16} {own:>4.0} {peer:>19.0}");
     }

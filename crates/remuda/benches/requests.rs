@@ -112,7 +112,7 @@ fn main() -> ExitCode {
     for batch in Vec::from_iter(0..options.repetitions).chunks(options.jobs as usize) {
         thread::scope(|scope| {
             let running: Vec<_> = batch.iter().map(|&repetition| scope.spawn(move || collect(repetition))).collect();
-            measurements.extend(running.into_iter().flat_map(|it| it.join().expect("a repetition failed")));
+            measurements.extend(running.into_iter().flat_map(|handle| handle.join().expect("a repetition failed")));
         });
     }
     if report(&options.cases(), &measurements) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -135,7 +135,8 @@ fn run_repetition(options: &Options, repetition: u32) {
     let cluster = Cluster::start();
     let _nodes = cluster.add_nodes(&[OLD, NEW].concat());
     // Neither contender always goes first, and clusters that run at once are not all at their busiest together.
-    let (mut cases, mut contenders) = (options.cases(), [Contender::Kubectl, Contender::Remuda]);
+    let mut cases = options.cases();
+    let mut contenders = [Contender::Kubectl, Contender::Remuda];
     let shift = 3 * repetition as usize % cases.len();
     cases.rotate_left(shift);
     contenders.rotate_left(repetition as usize % 2);
@@ -147,7 +148,8 @@ fn run_repetition(options: &Options, repetition: u32) {
 }
 
 fn measure(cluster: &Cluster, options: &Options, case: Case, contender: Contender) -> Measurement {
-    let (api, apps) = (cluster.api(), case.apps());
+    let api = cluster.api();
+    let apps = case.apps();
     OLD.iter().for_each(|node| api.cordon(node, false));
     NEW.iter().for_each(|node| api.cordon(node, true));
     App::launch_all(&apps, api);
@@ -187,7 +189,11 @@ fn report(cases: &[Case], measurements: &[Measurement]) -> bool {
     let mut missed = 0;
     for &case in cases {
         let [ours, theirs] = [Contender::Remuda, Contender::Kubectl].map(|contender| {
-            Summary::of(measurements.iter().filter(|it| it.case == case && it.contender == contender))
+            Summary::of(
+                measurements
+                    .iter()
+                    .filter(|measurement| measurement.case == case && measurement.contender == contender),
+            )
         });
         let is_met = ours.failed <= if case.pre_stop > 0 { 0 } else { theirs.failed };
         missed += usize::from(!is_met);

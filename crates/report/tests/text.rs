@@ -39,7 +39,9 @@ fn status(name: &str) -> Status {
 
 /// Every event but `Blocked`, with names written by `name`.
 fn events(name: impl Fn(&str) -> String) -> Vec<Event> {
-    let (pool, node, pod) = (|| name("general"), || name("node-1"), || name("shop/api-0"));
+    let pool = || name("general");
+    let node = || name("node-1");
+    let pod = || name("shop/api-0");
     vec![
         Event::PoolStarted { pool: pool().into(), generation: Some(name("8c1f42d7-1").into()) },
         Event::PoolStarted { pool: pool().into(), generation: None },
@@ -216,7 +218,7 @@ fn hostile_text_cannot_drive_the_terminal() {
     ];
     for event in events(|_| HOSTILE.to_owned()) {
         let line = text::event(&event, Duration::ZERO, PLAIN);
-        assert!(line.lines().skip(1).all(|it| it.starts_with(&" ".repeat(10))), "{line}");
+        assert!(line.lines().skip(1).all(|line| line.starts_with(&" ".repeat(10))), "{line}");
         outputs.push(line);
     }
     for output in outputs {

@@ -39,12 +39,14 @@ impl Candidates {
             Task::Apply(intent) => of_fleet(intent, work),
             Task::Drain(request) => of_drain(request),
         };
-        tweaks.extend(slowest.iter().filter_map(|it| widened(state, task, it)).take(BUDGETS_TRIED));
+        tweaks.extend(slowest.iter().filter_map(|bottleneck| widened(state, task, bottleneck)).take(BUDGETS_TRIED));
         let least = work.least_seconds(task, None);
-        let saving = |it: &Tweak| {
-            least.saturating_sub(work.least_seconds(&it.task, it.budget.as_ref().map(|(id, _, pods)| (*id, *pods))))
+        let saving = |tweak: &Tweak| {
+            least.saturating_sub(
+                work.least_seconds(&tweak.task, tweak.budget.as_ref().map(|(id, _, pods)| (*id, *pods))),
+            )
         };
-        let mut rated: Vec<_> = tweaks.into_iter().map(|it| (saving(&it), it)).collect();
+        let mut rated: Vec<_> = tweaks.into_iter().map(|tweak| (saving(&tweak), tweak)).collect();
         rated.sort_by_key(|(saving, _)| Reverse(*saving));
         Candidates(rated)
     }
@@ -57,7 +59,7 @@ impl Candidates {
 
     /// The best by `rehearse`, which returns how long the changed task takes if it completes.
     pub fn verify(self, seconds: u64, rehearse: impl Fn(&Tweak) -> Option<u64>) -> Option<Advice> {
-        let tried = self.0.into_iter().take(MOST_REHEARSED).filter_map(|(_, it)| Some((rehearse(&it)?, it)));
+        let tried = self.0.into_iter().take(MOST_REHEARSED).filter_map(|(_, tweak)| Some((rehearse(&tweak)?, tweak)));
         let (fastest, tweak) = tried.min_by_key(|(seconds, _)| *seconds)?;
         tweak.advice(seconds.saturating_sub(fastest), seconds, true)
     }

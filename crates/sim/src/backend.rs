@@ -61,7 +61,7 @@ impl Backend for SimBackend {
 
     fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
         let all = &self.cloud.borrow().candidates;
-        Ok(all.iter().filter(|it| name.is_none_or(|name| it.name == name)).cloned().collect())
+        Ok(all.iter().filter(|candidate| name.is_none_or(|name| candidate.name == name)).cloned().collect())
     }
 
     fn poll_interval(&self) -> Option<Duration> {

@@ -140,13 +140,18 @@ impl Cloud {
         let sold_out = self.sold_out.clone();
         let Ok(group) = self.group_mut(id) else { return 0 };
         let Some(span) = group.owned.as_ref().map(|owned| owned.zone.clone()) else { return 0 };
-        let open = span.zones().filter(|zone| sold_out.iter().all(|it| it != zone));
+        let open = span.zones().filter(|zone| sold_out.iter().all(|sold_out| sold_out != zone));
         let mut zones: Vec<(usize, &str)> = open.map(|zone| (0, zone)).collect();
         group.launch_error = (count > 0 && zones.is_empty()).then(|| format!("no capacity in {span}"));
         if count > 0 && zones.len() > 1 {
-            let members =
-                self.inventory.machines.iter().filter(|it| !it.terminating && it.group.as_deref() == Some(id));
-            zones.iter_mut().for_each(|(held, zone)| *held = members.clone().filter(|it| it.zone == *zone).count());
+            let members = self
+                .inventory
+                .machines
+                .iter()
+                .filter(|machine| !machine.terminating && machine.group.as_deref() == Some(id));
+            zones
+                .iter_mut()
+                .for_each(|(held, zone)| *held = members.clone().filter(|machine| machine.zone == *zone).count());
         }
         for _ in 0..count {
             let Some((held, zone)) = zones.iter_mut().min() else { return 0 };
@@ -176,7 +181,7 @@ impl Cloud {
     }
 
     fn adopt(&mut self, launch: &Arc<Launch>, group: &GroupId) -> Result<(), Fault> {
-        let candidate = self.candidates.iter().find(|it| it.group.id == group).cloned();
+        let candidate = self.candidates.iter().find(|candidate| candidate.group.id == group).cloned();
         let candidate = candidate.ok_or_else(|| Fault::Conflict(format!("group {group} is gone")))?;
         let mut inventory = Inventory::clone(&self.inventory);
         Adoption { candidate, generation: launch.generation.clone(), effects: Vec::new(), notes: Vec::new() }
@@ -231,8 +236,11 @@ impl Cloud {
             CloudStep::Remove { machine, .. } => {
                 let Some(machine) = self.terminate(machine) else { return Ok(()) };
                 let alive = machine.group.as_deref().map_or(0, |group| self.alive_in(group));
-                if let Some(group) =
-                    machine.group.as_deref().and_then(|it| self.group_mut(it).ok()).filter(|it| it.desired > alive)
+                if let Some(group) = machine
+                    .group
+                    .as_deref()
+                    .and_then(|group| self.group_mut(group).ok())
+                    .filter(|group| group.desired > alive)
                 {
                     group.desired -= 1;
                     group.min = group.min.min(group.desired);
@@ -241,7 +249,7 @@ impl Cloud {
             }
             CloudStep::DeleteGroup { group } => {
                 let in_use = self.inventory.machines.iter().any(|machine| machine.group.as_ref() == Some(group));
-                if in_use || self.group_mut(group).is_ok_and(|it| it.desired > 0) {
+                if in_use || self.group_mut(group).is_ok_and(|group| group.desired > 0) {
                     return Err(Fault::Conflict(format!("group {group} is not empty")));
                 }
                 Arc::make_mut(&mut self.inventory).groups.retain(|each| each.id != *group);
@@ -255,7 +263,8 @@ impl Cloud {
                 if found.busy.is_some() {
                     return Err(Fault::Conflict(format!("group {group} is busy")));
                 }
-                (found.backend_update, found.busy) = (Some(backend_update), Some("being updated".to_owned()));
+                found.backend_update = Some(backend_update);
+                found.busy = Some("being updated".to_owned());
                 self.start_update(group, *max_unavailable, *surges);
             }
             CloudStep::Targets(step) => self.retarget(step),
@@ -273,7 +282,9 @@ impl Cloud {
 
     /// The id of the Fleet's group with this pool, generation and zone, made if there is none.
     pub(crate) fn own_group(&mut self, owned: Owned) -> GroupId {
-        let is_it = |it: &Owned| (&it.pool, &it.generation, &it.zone) == (&owned.pool, &owned.generation, &owned.zone);
+        let is_it = |other: &Owned| {
+            (&other.pool, &other.generation, &other.zone) == (&owned.pool, &owned.generation, &owned.zone)
+        };
         if let Some(group) = self.inventory.groups.iter().find(|group| group.owned.as_ref().is_some_and(is_it)) {
             return group.id.clone();
         }

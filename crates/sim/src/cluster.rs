@@ -48,7 +48,7 @@ impl Simulation {
         state.live = false;
         let mut assumptions = assume_missing(&mut state);
         let timing = Timing::measure(&state);
-        let pools = fleet.map_or(&[][..], |it| &it.pools);
+        let pools = fleet.map_or(&[][..], |fleet| &fleet.pools);
         let servers = pools.iter().filter(|pool| pool.traits.takes_servers()).count();
         assumptions.extend(timing.assumptions(&state, fleet.is_some() && servers < pools.len().max(1)));
         if servers > 0 {

@@ -55,7 +55,7 @@ impl World {
             return None;
         }
         if workload.key.kind == OwnerKind::Job {
-            return match workload.object.as_ref().and_then(|it| it.retries_left) {
+            return match workload.object.as_ref().and_then(|workload| workload.retries_left) {
                 // It was counted when its deletion began.
                 _ if gone && entry.pod.deleted_by.is_some() => None,
                 Some(0) => Some(Reaction::Fail(id)),
@@ -89,13 +89,13 @@ impl World {
     }
 
     pub fn behaviour_of(&self, entry: &PodEntry) -> Behaviour {
-        let given = self.state.workload_of(entry.class).and_then(|it| self.behaviours.get(&it.key));
+        let given = self.state.workload_of(entry.class).and_then(|workload| self.behaviours.get(&workload.key));
         given.copied().unwrap_or_default()
     }
 
     pub fn active_pods(&self, id: WorkloadId) -> Vec<PodId> {
-        let pods = self.state.workload(id).classes.iter().flat_map(|it| self.state.pods_of(*it));
-        pods.filter(|it| it.pod.is_active()).map(|it| it.id).collect()
+        let pods = self.state.workload(id).classes.iter().flat_map(|class| self.state.pods_of(*class));
+        pods.filter(|entry| entry.pod.is_active()).map(|entry| entry.id).collect()
     }
 
     fn successor_of(&self, entry: &PodEntry, keeps_name: bool) -> Draft {
@@ -152,8 +152,8 @@ impl World {
             return None;
         }
         let mut draft = self.draft(template, Vec::new());
-        (draft.pod.made_for, draft.failing) =
-            (Some(node.name.clone()), set.healthy == 0 && set.active > 1 && self.is_all_failing(set));
+        draft.pod.made_for = Some(node.name.clone());
+        draft.failing = set.healthy == 0 && set.active > 1 && self.is_all_failing(set);
         Some(draft)
     }
 
@@ -196,7 +196,9 @@ impl World {
     pub fn schedule(&mut self) {
         let ungated = self.state.pending_pods().filter(|entry| entry.pod.template.scheduling_gates.is_empty());
         let mut queue: Vec<&PodEntry> = ungated.collect();
-        queue.sort_by_key(|it| (Reverse(it.pod.template.priority), it.pod.created, it.pod.uid.len(), &it.pod.uid));
+        queue.sort_by_key(|entry| {
+            (Reverse(entry.pod.template.priority), entry.pod.created, entry.pod.uid.len(), &entry.pod.uid)
+        });
         let twins =
             |entry: &PodEntry| (entry.pod.claims.is_empty() && entry.pod.made_for.is_none()).then_some(entry.class);
         let queue: Vec<_> = queue.into_iter().map(|entry| (entry.id, twins(entry))).collect();
@@ -251,12 +253,17 @@ impl World {
     /// Makes and deletes pods until a workload has as many as its scale.
     pub fn follow_scale(&mut self, id: WorkloadId) {
         let workload = self.state.workload(id);
-        let mut pods: Vec<&PodEntry> =
-            workload.classes.iter().flat_map(|it| self.state.pods_of(*it)).filter(|it| it.pod.is_active()).collect();
+        let mut pods: Vec<&PodEntry> = workload
+            .classes
+            .iter()
+            .flat_map(|class| self.state.pods_of(*class))
+            .filter(|entry| entry.pod.is_active())
+            .collect();
         // A ReplicaSet deletes the pods that have come least far.
-        pods.sort_by_key(|it| Reverse((it.node.is_some(), it.pod.ready, Reverse(it.pod.created))));
+        pods.sort_by_key(|entry| Reverse((entry.node.is_some(), entry.pod.ready, Reverse(entry.pod.created))));
         let copies = (workload.active..workload.scale()).filter_map(|_| pods.first());
-        let missing: Vec<Draft> = copies.map(|it| self.draft(&it.pod.template, it.pod.claims.clone())).collect();
+        let missing: Vec<Draft> =
+            copies.map(|entry| self.draft(&entry.pod.template, entry.pod.claims.clone())).collect();
         let excess: Vec<PodId> = pods.iter().skip(workload.scale() as usize).map(|entry| entry.id).collect();
         missing.into_iter().for_each(|draft| self.create(draft));
         excess.into_iter().for_each(|pod| self.delete(pod, None));

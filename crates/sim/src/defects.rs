@@ -53,7 +53,8 @@ impl Defects {
         if broken.contains(generation) {
             return Some(Symptom::RunsUnready);
         }
-        let defect = self.partly_broken.iter().find(|it| it.generation == generation && it.victims.include(pod))?;
+        let defect =
+            self.partly_broken.iter().find(|defect| defect.generation == generation && defect.victims.include(pod))?;
         Some(defect.symptom)
     }
 }
@@ -78,7 +79,7 @@ impl Symptom {
             Symptom::StaysPending => (Phase::Pending, "ContainerCreating", None),
             Symptom::RunsUnready => (Phase::Running, "CrashLoopBackOff", Some((1, "Error".to_owned()))),
         };
-        let name = pod.template.containers.first().map(|it| it.name.clone()).unwrap_or_default();
+        let name = pod.template.containers.first().map(|container| container.name.clone()).unwrap_or_default();
         pod.phase = phase;
         pod.unready_container = Some(Box::new(UnreadyContainer { name, waiting: Some(waiting.to_owned()), last_exit }));
     }

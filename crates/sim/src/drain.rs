@@ -14,7 +14,8 @@ use crate::{Advise, Simulation, end_waits, rehearse_with};
 
 /// Checks and rehearses a drain of these nodes.
 pub fn rehearse_drain(simulation: &Simulation, ids: &[NodeId], request: &DrainRequest) -> (Rehearsal, Vec<Warning>) {
-    let (mut copy, mut request) = (simulation.fork(), request.clone());
+    let mut copy = simulation.fork();
+    let mut request = request.clone();
     let mut warnings = warnings(simulation.cluster.state(), ids, &request.policy);
     let (awaited, accepted) = end_waits(&mut copy, ids, &mut request.policy);
     let verdicts = check(copy.cluster.state(), ids, true, &request.policy).nodes;
@@ -22,13 +23,16 @@ pub fn rehearse_drain(simulation: &Simulation, ids: &[NodeId], request: &DrainRe
     // `check` tries more orders than one, and names the pods that exist rather than their simulated replacements.
     let mut foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
     let mut gaps = BTreeSet::new();
-    foreseen.retain(|it| it.reason != BlockReason::IncompleteInput || gaps.insert(it.cause.clone()));
+    foreseen.retain(|blocker| blocker.reason != BlockReason::IncompleteInput || gaps.insert(blocker.cause.clone()));
     if !foreseen.is_empty() {
-        (rehearsal.blockers, rehearsal.advice) = (foreseen, None);
+        rehearsal.blockers = foreseen;
+        rehearsal.advice = None;
     }
     rehearsal.blockers.extend(awaited);
     rehearsal.completes = rehearsal.blockers.is_empty();
-    warnings.extend(verdicts.into_iter().flat_map(|node| node.warnings).filter(|it| it.reason == WarnReason::Preempts));
+    warnings.extend(
+        verdicts.into_iter().flat_map(|node| node.warnings).filter(|warning| warning.reason == WarnReason::Preempts),
+    );
     warnings.extend(accepted);
     (rehearsal, warnings)
 }

@@ -57,7 +57,7 @@ impl Cloud {
         cloud.fleet = fleet.to_owned();
         cloud.inventory = Arc::new(Inventory { groups: inventory.groups.clone(), ..Inventory::default() });
         // No load balancer checks a copy, so a target that is unhealthy now would stay so.
-        inventory.machines.iter().for_each(|it| cloud.add(Machine { targets: Vec::new(), ..it.clone() }));
+        inventory.machines.iter().for_each(|machine| cloud.add(Machine { targets: Vec::new(), ..machine.clone() }));
         inventory.servers.iter().for_each(|servers| cloud.stock(servers.clone()));
         cloud
     }
@@ -74,11 +74,12 @@ impl Cloud {
         if saved.cluster_uid.as_deref().zip(state.cluster_uid()).is_some_and(|(saved, here)| saved != here) {
             return Err(CloudError::WrongCluster);
         }
-        if saved.groups.iter().map(|it| u64::from(it.group.desired)).sum::<u64>() > MOST_MACHINES {
+        if saved.groups.iter().map(|group| u64::from(group.group.desired)).sum::<u64>() > MOST_MACHINES {
             return Err(CloudError::TooLarge);
         }
         let mut cloud = Cloud::default();
-        (cloud.fleet, cloud.serial) = (fleet.map(|it| it.name.clone()).unwrap_or_default(), saved.serial);
+        cloud.fleet = fleet.map(|fleet| fleet.name.clone()).unwrap_or_default();
+        cloud.serial = saved.serial;
         for SavedGroup { fleet: owner, mut group } in saved.groups {
             if let Some(owner) = owner.filter(|owner| *owner != cloud.fleet) {
                 cloud.others.extend(group.owned.take().map(|owned| (group.id.clone(), (owner, owned))));
@@ -92,7 +93,7 @@ impl Cloud {
             {
                 machine.id = MachineId::from(*id);
             }
-            machine.fleet = machine.group.as_ref().and_then(|it| Some(cloud.others.get(it)?.0.clone()));
+            machine.fleet = machine.group.as_ref().and_then(|id| Some(cloud.others.get(id)?.0.clone()));
             if cloud.machine(&machine.id).is_none() {
                 cloud.add(machine);
             }
@@ -125,7 +126,9 @@ impl Cloud {
 
     fn infer(&mut self, providers: &Registry, fleet: &Fleet, state: &mut ClusterState) {
         let is_nameless = |id: NodeId, node: &Node| {
-            node.machine_id().and_then(|it| state.node_of_machine(it)).is_none_or(|(it, _)| it != id)
+            node.machine_id()
+                .and_then(|machine_id| state.node_of_machine(machine_id))
+                .is_none_or(|(node_id, _)| node_id != id)
         };
         let nameless: Vec<NodeId> =
             state.nodes().filter(|(id, node)| is_nameless(*id, node)).map(|(id, _)| id).collect();
@@ -208,7 +211,9 @@ fn applied_settings<'a>(
     pool: &PoolName,
 ) -> Option<&'a remuda_model::fleet::Settings> {
     let settled = state.records.get(&fleet.name).and_then(|record| record.pools.get(pool)?.settled.as_ref());
-    settled.map(|it| &it.settings).or_else(|| fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.settings))
+    settled
+        .map(|settled| &settled.settings)
+        .or_else(|| fleet.pools.iter().find(|other| other.name == pool).map(|pool| &pool.settings))
 }
 
 fn on_record<'a>(
@@ -218,7 +223,7 @@ fn on_record<'a>(
     generation: &GenerationName,
 ) -> Option<&'a Generation> {
     let entry = state.records.get(&fleet.name)?.pools.get(pool)?;
-    entry.generations().find(|it| it.name == generation)
+    entry.generations().find(|other| other.name == generation)
 }
 
 /// A generation's spec as on record, or else as in the file.
@@ -228,8 +233,8 @@ fn spec_of<'a>(
     pool: &PoolName,
     generation: &GenerationName,
 ) -> Option<&'a MachineSpec> {
-    let written = || fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.machine);
-    on_record(fleet, state, pool, generation).map(|it| &it.spec).or_else(written)
+    let written = || fleet.pools.iter().find(|other| other.name == pool).map(|pool| &pool.machine);
+    on_record(fleet, state, pool, generation).map(|generation| &generation.spec).or_else(written)
 }
 
 /// The tags that the group behind one of the Fleet's nodes must have.
@@ -241,8 +246,9 @@ fn tags_of(
     generation: &GenerationName,
     zone: &ZoneSet,
 ) -> Owned {
-    let (recorded, spec) = (on_record(fleet, state, pool, generation), spec_of(fleet, state, pool, generation));
-    let mut pins = recorded.map(|it| pins_in(&it.pins, zone)).unwrap_or_default();
+    let recorded = on_record(fleet, state, pool, generation);
+    let spec = spec_of(fleet, state, pool, generation);
+    let mut pins = recorded.map(|generation| pins_in(&generation.pins, zone)).unwrap_or_default();
     if let (None, Some(spec)) = (recorded, spec) {
         let estimate =
             providers.named(&spec.backend).map(|provider| provider.estimate(spec, &[], &Evidence::default()));
@@ -251,5 +257,5 @@ fn tags_of(
     }
     let traits = spec.map(|spec| providers.traits(spec)).unwrap_or_default();
     let stamp = applied_settings(fleet, state, pool).map(|settings| settings.stamp(&traits)).unwrap_or_default();
-    Owned { pins, stamp, ..owned_by(pool, spec.map_or("", |it| &it.backend), generation, zone) }
+    Owned { pins, stamp, ..owned_by(pool, spec.map_or("", |spec| &spec.backend), generation, zone) }
 }

@@ -24,24 +24,26 @@ impl World {
         let (machines, groups): (Vec<Machine>, Vec<GroupId>) = {
             let inventory = &self.cloud.borrow().inventory;
             let is_in_service =
-                |it: &Machine| self.state.node_of_machine(&it.id).is_some_and(|(_, node)| node.is_ready());
-            let busy = inventory.machines.iter().filter(|it| it.terminating || !is_in_service(it));
+                |machine: &Machine| self.state.node_of_machine(&machine.id).is_some_and(|(_, node)| node.is_ready());
+            let busy = inventory.machines.iter().filter(|machine| machine.terminating || !is_in_service(machine));
             (busy.cloned().collect(), inventory.groups.iter().map(|group| group.id.clone()).collect())
         };
         for machine in machines {
             let node = self.state.node_of_machine(&machine.id).map(|(_, node)| node);
             if machine.terminating {
                 self.after(self.timing.terminate, Due::Vanish { machine: machine.id });
-            } else if node.is_none_or(|it| {
-                it.readiness == Readiness::NotReady && it.created.is_some_and(|at| at + YOUNG > self.now)
+            } else if node.is_none_or(|node| {
+                node.readiness == Readiness::NotReady && node.created.is_some_and(|at| at + YOUNG > self.now)
             }) {
                 self.boot(&machine);
             }
         }
         groups.iter().for_each(|group| self.cloud.borrow_mut().carry_on(group));
 
-        let unsteady =
-            self.state.pods().filter(|it| it.node.is_some() && !it.pod.is_healthy() && !it.pod.is_finished());
+        let unsteady = self
+            .state
+            .pods()
+            .filter(|entry| entry.node.is_some() && !entry.pod.is_healthy() && !entry.pod.is_finished());
         for entry in unsteady.cloned().collect::<Vec<_>>() {
             let pod = entry.id;
             let uid = entry.pod.uid.clone();
@@ -57,7 +59,7 @@ impl World {
                 None if entry
                     .node
                     .and_then(|id| self.state.node(id))
-                    .is_some_and(|it| it.is_ready() && !self.state.has_failed_canary(it)) =>
+                    .is_some_and(|node| node.is_ready() && !self.state.has_failed_canary(node)) =>
                 {
                     _ = self.failing.insert(uid)
                 }
@@ -94,8 +96,8 @@ impl World {
             let cloud = self.cloud.borrow();
             cloud
                 .machine(id)
-                .filter(|it| !it.terminating)
-                .and_then(|it| Some((it.zone.clone(), cloud.launch_of(it)?.clone())))
+                .filter(|machine| !machine.terminating)
+                .and_then(|machine| Some((machine.zone.clone(), cloud.launch_of(machine)?.clone())))
         };
         let Some((zone, launch)) = found else { return };
         let node = match self.state.node_of_machine(id) {
@@ -105,14 +107,20 @@ impl World {
                 let name =
                     if is_server { id.to_owned() } else { format!("{}-{}", launch.pool, id.trim_start_matches("i-")) };
                 let mut node = expected_node(&self.state, &launch, &name, &zone);
-                (node.uid, node.provider_id) = (format!("node-{id}"), Some(launch.rehearsed_provider_id(&zone, id)));
+                node.uid = format!("node-{id}");
+                node.provider_id = Some(launch.rehearsed_provider_id(&zone, id));
                 if is_server {
                     node.uid = format!("node-{id}-{}", self.now.0);
                 }
-                (node.created, node.readiness_since) = (Some(self.now), Some(self.now));
+                node.created = Some(self.now);
+                node.readiness_since = Some(self.now);
                 // The cluster's CSI drivers are assumed to run here too, with the same limits.
-                if let Some(drivers) =
-                    self.state.attach_limits.values().max_by_key(|it| it.drivers.len()).map(|it| it.drivers.clone())
+                if let Some(drivers) = self
+                    .state
+                    .attach_limits
+                    .values()
+                    .max_by_key(|limits| limits.drivers.len())
+                    .map(|limits| limits.drivers.clone())
                 {
                     self.state.put(Object::AttachLimits(AttachLimits { node: name, drivers }));
                 }
@@ -180,18 +188,20 @@ impl World {
             })
         };
         let attachments: Vec<_> = volumes.filter_map(attach).collect();
-        attachments.into_iter().for_each(|it| self.state.put(Object::Attachment(it)));
+        attachments.into_iter().for_each(|attachment| self.state.put(Object::Attachment(attachment)));
         self.after(start, Due::Ready { pod: id, uid });
     }
 
     pub fn become_ready(&mut self, id: PodId) {
         let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_active()) else { return };
         let Some(node) =
-            entry.node.and_then(|id| self.state.node(id)).filter(|it| it.readiness != Readiness::Unreachable)
+            entry.node.and_then(|id| self.state.node(id)).filter(|node| node.readiness != Readiness::Unreachable)
         else {
             return;
         };
-        if let Some(symptom) = node.label(names::GENERATION).and_then(|it| self.defects.symptom_of(&entry.pod, it)) {
+        if let Some(symptom) =
+            node.label(names::GENERATION).and_then(|generation| self.defects.symptom_of(&entry.pod, generation))
+        {
             return self.state.update_pod(id, |pod| symptom.show_in(pod));
         }
         if self.failing.contains(&entry.pod.uid) {
@@ -199,7 +209,9 @@ impl World {
         }
         let now = self.now;
         self.state.update_pod(id, |pod| {
-            (pod.phase, pod.ready, pod.ready_at) = (Phase::Running, true, Some(now));
+            pod.phase = Phase::Running;
+            pod.ready = true;
+            pod.ready_at = Some(now);
             pod.unready_container = None;
         });
         self.state.pod(id).into_iter().for_each(|entry| self.show(Sight::Ready(entry)));
@@ -270,7 +282,7 @@ impl World {
         let (attachments, listed) = stray_volumes(&self.state, id, node);
         let (attachments, listed): (Vec<_>, Vec<_>) =
             (attachments.into_iter().cloned().collect(), listed.into_iter().cloned().collect());
-        attachments.into_iter().for_each(|it| self.state.remove(&Object::Attachment(it)));
+        attachments.into_iter().for_each(|attachment| self.state.remove(&Object::Attachment(attachment)));
         if !listed.is_empty() {
             self.state.update_node(id, |node| node.volumes_attached.retain(|name| !listed.contains(name)));
         }

@@ -19,16 +19,17 @@ pub fn end_waits(
 ) -> (Vec<Blocker>, Vec<Warning>) {
     let state = simulation.cluster.state();
     let blockers = holds(state, nodes, policy);
-    let has_budgets = policy.accept.0.iter().any(|it| it.reason == BlockReason::BudgetExhausted);
+    let has_budgets = policy.accept.0.iter().any(|acceptance| acceptance.reason == BlockReason::BudgetExhausted);
     if blockers.is_empty() && !has_budgets {
         return (Vec::new(), Vec::new());
     }
     let held = held_pods(state, nodes, policy);
-    let ending =
-        Vec::from_iter(held.iter().filter(|(it, _)| finality(state, it, u32::MAX).is_some()).map(|(it, _)| it.id));
+    let ending = Vec::from_iter(
+        held.iter().filter(|(entry, _)| finality(state, entry, u32::MAX).is_some()).map(|(entry, _)| entry.id),
+    );
     let with_data = held.iter().filter(|(_, hold)| *hold == Hold::HostData);
     let freed = Vec::from_iter(
-        with_data.map(|(it, hold)| Acceptance { reason: hold.reason(), object: Some(it.pod.full_name()) }),
+        with_data.map(|(entry, hold)| Acceptance { reason: hold.reason(), object: Some(entry.pod.full_name()) }),
     );
     let warnings = simulation.cluster.mutate(|state, _| {
         for id in ending {

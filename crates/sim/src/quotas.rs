@@ -10,8 +10,11 @@ impl World {
     pub fn refusal_of(&self, pod: &Pod) -> Option<String> {
         let namespace = &pod.template.namespace;
         let quotas = self.state.quotas.get(namespace).filter(|_| self.enforces_quotas)?;
-        let used =
-            self.state.pods().filter(|it| it.pod.template.namespace == *namespace && !it.pod.is_finished()).count();
+        let used = self
+            .state
+            .pods()
+            .filter(|entry| entry.pod.template.namespace == *namespace && !entry.pod.is_finished())
+            .count();
         quotas.values().filter(|quota| quota.scopes.is_empty()).find_map(|quota| {
             let most = *quota.hard.get("pods").filter(|most| used as i64 >= **most)?;
             Some(format!(
@@ -23,7 +26,7 @@ impl World {
 
     /// Sets or clears the `ReplicaFailure` condition of the pod's controller.
     pub fn note_refusal(&mut self, pod: &Pod, refusal: Option<String>) {
-        if let Some(object) = self.controller_of(pod).filter(|it| it.replica_failure != refusal).cloned() {
+        if let Some(object) = self.controller_of(pod).filter(|workload| workload.replica_failure != refusal).cloned() {
             self.state.put_workload(Workload { replica_failure: refusal, ..object });
         }
     }
@@ -39,10 +42,10 @@ impl World {
     }
 
     fn is_lacking(&self, draft: &Draft) -> bool {
-        let workload = self.controller_of(&draft.pod).and_then(|it| self.state.workload_id(&it.key));
+        let workload = self.controller_of(&draft.pod).and_then(|workload| self.state.workload_id(&workload.key));
         workload
             .map(|id| self.state.workload(id))
-            .is_none_or(|it| it.stated_scale().is_none_or(|scale| it.active < scale))
+            .is_none_or(|workload| workload.stated_scale().is_none_or(|scale| workload.active < scale))
     }
 
     fn controller_of(&self, pod: &Pod) -> Option<&Workload> {

@@ -46,7 +46,7 @@ pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -
     let Outlook { unknown, final_size, work } = look_ahead(simulation, task);
     let state = simulation.cluster.state();
     let slowest = work.bottlenecks(state, task, CHAINS);
-    let pace = slowest.iter().map(|it| it.describe(state)).collect();
+    let pace = slowest.iter().map(|bottleneck| bottleneck.describe(state)).collect();
     let is_small = state.pods().nth(SMALL.0).is_none() && state.nodes().nth(SMALL.1).is_none();
     let wants_advice = advise == Advise::Always || advise == Advise::IfSmall && is_small;
     let candidates = wants_advice.then(|| Candidates::new(state, task, &work, &slowest));
@@ -56,13 +56,13 @@ pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -
 
     let mut rehearsal = Rehearsal { lower_bound_seconds, pace, ..carry_out(simulation, task, final_size) };
     // The simulated scheduler placed these pods, but the real one may not.
-    let missing: Vec<Blocker> = unknown.into_iter().filter(|it| !rehearsal.blockers.contains(it)).collect();
+    let missing: Vec<Blocker> = unknown.into_iter().filter(|blocker| !rehearsal.blockers.contains(blocker)).collect();
     rehearsal.blockers.extend(missing);
     rehearsal.completes = rehearsal.blockers.is_empty();
     rehearsal.advice =
-        candidates.filter(|_| rehearsal.completes && rehearsal.seconds > 0).and_then(|it| match &untouched {
-            Some(untouched) => it.verify(rehearsal.seconds, |tweak| seconds_with(untouched.fork(), tweak)),
-            None => it.estimate(rehearsal.seconds),
+        candidates.filter(|_| rehearsal.completes && rehearsal.seconds > 0).and_then(|candidates| match &untouched {
+            Some(untouched) => candidates.verify(rehearsal.seconds, |tweak| seconds_with(untouched.fork(), tweak)),
+            None => candidates.estimate(rehearsal.seconds),
         });
     rehearsal
 }
@@ -109,8 +109,8 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
     let state = simulation.cluster.state();
     let now = simulation.cluster.now();
     let unknown = |nodes: Vec<NodeId>, policy| {
-        let is_unsimulated = |it: &Blocker| {
-            matches!(it.reason, BlockReason::Unknown | BlockReason::PodReturns | BlockReason::NotAdmitted)
+        let is_unsimulated = |blocker: &Blocker| {
+            matches!(blocker.reason, BlockReason::Unknown | BlockReason::PodReturns | BlockReason::NotAdmitted)
         };
         standing_blockers(state, &nodes, policy).into_iter().filter(is_unsimulated)
     };
@@ -126,7 +126,9 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
                 return Outlook { unknown: Vec::new(), final_size: None, work: Work::Rollout(Vec::new()) };
             };
             for goal in &intent.goals {
-                goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
+                goal.adoption
+                    .iter()
+                    .for_each(|adoption| adoption.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
             }
             let (pools, _) = observe_pools(intent, record, (state, &inventory), (now, now));
             let blockers = pools.iter().flat_map(|pool| {

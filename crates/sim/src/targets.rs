@@ -11,8 +11,8 @@ use crate::cloud::Cloud;
 impl Cloud {
     /// Changes what a load balancer makes of a machine.
     pub fn set_target_health(&mut self, machine: &MachineId, health: &TargetHealth) {
-        let machines = Arc::make_mut(&mut self.inventory).machines.iter_mut().filter(|it| it.id == machine);
-        machines.flat_map(|it| &mut it.targets).for_each(|status| status.health = health.clone());
+        let machines = Arc::make_mut(&mut self.inventory).machines.iter_mut().filter(|other| other.id == machine);
+        machines.flat_map(|machine| &mut machine.targets).for_each(|status| status.health = health.clone());
     }
 
     /// The targets that a machine launches with.
@@ -22,7 +22,7 @@ impl Cloud {
             health: self.new_targets.clone().unwrap_or(TargetHealth::Healthy),
             checked_by: None,
         };
-        self.launch_of(machine).into_iter().flat_map(|it| &it.settings.target_groups).map(status).collect()
+        self.launch_of(machine).into_iter().flat_map(|launch| &launch.settings.target_groups).map(status).collect()
     }
 
     pub(crate) fn retarget(&mut self, step: &TargetStep) {

@@ -61,7 +61,8 @@ impl Trace {
         nodes.sort_by_key(|(_, node, _)| &node.name);
         for (_, node, pool) in nodes {
             let mut timeline = NodeTimeline { node: node.name.clone(), ..NodeTimeline::default() };
-            (timeline.pool, timeline.zone) = (pool.map(PoolName::from), node.zone().map(str::to_owned));
+            timeline.pool = pool.map(PoolName::from);
+            timeline.zone = node.zone().map(str::to_owned);
             trace.add(key_of(node), timeline, node.is_ready());
             trace.note_stage(node, 0);
         }
@@ -98,7 +99,7 @@ impl Trace {
             .zip(ends)
             .map(|(point, end)| u64::from(extra(point)) * end.saturating_sub(point.second))
             .sum();
-        let took_part = |it: &NodeTimeline| it.launched.or(it.cordoned).or(it.draining).or(it.gone).is_some();
+        let took_part = |node: &NodeTimeline| node.launched.or(node.cordoned).or(node.draining).or(node.gone).is_some();
         let finish = |row: TracedNode| NodeTimeline { drained: row.timeline.drained.or(row.emptied), ..row.timeline };
         Rehearsal {
             seconds,
@@ -170,7 +171,8 @@ impl Auditor for Trace {
                     );
                 }
                 if let Some(timeline) = self.timeline(key_of(node)) {
-                    (timeline.node, timeline.ready) = (node.name.clone(), Some(second));
+                    timeline.node = node.name.clone();
+                    timeline.ready = Some(second);
                 }
             }
             Sight::Edited(node) => self.note_stage(node, second),
@@ -180,7 +182,7 @@ impl Auditor for Trace {
                     entry.pod.created.is_some_and(|at| at >= self.start) && entry.pod.uid.starts_with("simulated-"),
                 );
             }
-            Sight::Gone(machine) => self.timeline(&machine.id).into_iter().for_each(|it| it.gone = Some(second)),
+            Sight::Gone(machine) => self.timeline(&machine.id).into_iter().for_each(|node| node.gone = Some(second)),
             _ => {}
         }
     }

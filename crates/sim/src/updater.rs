@@ -51,26 +51,26 @@ impl World {
     /// Returns whether the update is finished.
     fn step(&mut self, update: &mut RunningUpdate) -> Result<bool, String> {
         let (old, new) = self.members(&update.group);
-        let is_ready = |it: &Machine| {
-            let node = self.state.node_of_machine(&it.id);
+        let is_ready = |machine: &Machine| {
+            let node = self.state.node_of_machine(&machine.id);
             node.is_some_and(|(id, node)| node.is_ready() && missing_daemon(&self.state, id, node).is_none())
         };
-        if let Some(late) = new.iter().find(|it| !is_ready(it) && it.launched + PATIENCE <= self.now) {
+        if let Some(late) = new.iter().find(|machine| !is_ready(machine) && machine.launched + PATIENCE <= self.now) {
             return Err(format!("Machine {} did not become a Ready node within 15 minutes.", late.id));
         }
-        let joining = new.iter().filter(|it| !is_ready(it)).count();
+        let joining = new.iter().filter(|machine| !is_ready(machine)).count();
         let launched = self.launch_replacements(update, old.len() as u32, new.len() as u32);
         if launched || joining > 0 && update.victims.is_empty() {
             return Ok(false);
         }
         old.iter().for_each(|machine| self.set_cordon(machine, true));
-        for machine in old.iter().filter(|it| !it.terminating) {
+        for machine in old.iter().filter(|machine| !machine.terminating) {
             let has_place = update.victims.len() + joining < update.max_unavailable as usize;
-            if has_place && update.victims.iter().all(|it| it.machine != machine.id) {
+            if has_place && update.victims.iter().all(|victim| victim.machine != machine.id) {
                 update.victims.push(Victim { machine: machine.id.clone(), chosen: self.now, emptied: None });
             }
         }
-        update.victims.retain(|victim| old.iter().any(|it| it.id == victim.machine));
+        update.victims.retain(|victim| old.iter().any(|machine| machine.id == victim.machine));
         for victim in &mut update.victims {
             let node = self.state.node_of_machine(&victim.machine).map(|(id, _)| id);
             match node.and_then(|id| self.evict_from(id)) {
@@ -92,9 +92,13 @@ impl World {
     /// A group's machines from before its update, and those since.
     fn members(&self, id: &str) -> (Vec<Machine>, Vec<Machine>) {
         let inventory = &self.cloud.borrow().inventory;
-        let started =
-            inventory.groups.iter().find(|it| it.id == id).and_then(|it| Some(it.backend_update.as_ref()?.started));
-        let mut members: Vec<_> = inventory.machines.iter().filter(|it| it.group.as_deref() == Some(id)).collect();
+        let started = inventory
+            .groups
+            .iter()
+            .find(|group| group.id == id)
+            .and_then(|group| Some(group.backend_update.as_ref()?.started));
+        let mut members: Vec<_> =
+            inventory.machines.iter().filter(|machine| machine.group.as_deref() == Some(id)).collect();
         members.sort_by_key(|machine| &machine.id);
         members.into_iter().cloned().partition(|machine| Some(machine.launched) < started)
     }
@@ -113,7 +117,10 @@ impl World {
     /// Evicts what the budgets allow. Returns the name of a pod that is still there.
     fn evict_from(&mut self, node: NodeId) -> Option<String> {
         let policy = DrainPolicy::default();
-        let pods = self.state.pods_on(node).filter(|it| must_leave(&self.state, it, &policy) && !it.pod.is_finished());
+        let pods = self
+            .state
+            .pods_on(node)
+            .filter(|entry| must_leave(&self.state, entry, &policy) && !entry.pod.is_finished());
         let mut left = None;
         for id in pods.map(|entry| entry.id).collect::<Vec<PodId>>() {
             let Some(entry) = self.state.pod(id) else { continue };
@@ -137,15 +144,23 @@ impl World {
     fn conclude(&mut self, id: &str, failure: Option<String>) {
         self.members(id).0.iter().for_each(|machine| self.set_cordon(machine, false));
         let mut cloud = self.cloud.borrow_mut();
-        let launch = cloud.inventory.groups.iter().find(|it| it.id == id).and_then(|it| cloud.launch_in(it)).cloned();
+        let launch = cloud
+            .inventory
+            .groups
+            .iter()
+            .find(|group| group.id == id)
+            .and_then(|group| cloud.launch_in(group))
+            .cloned();
         let alive = cloud.alive_in(id);
         let Ok(group) = cloud.group_mut(id) else { return };
         // The surge of an update that failed stays.
         (group.busy, group.desired, group.max) = (None, group.desired.max(alive), group.max.max(alive));
         match (&mut group.backend_update, &mut group.owned, launch.filter(|_| failure.is_none())) {
             (backend_update, Some(owned), Some(launch)) => {
-                (owned.generation, owned.stamp) = (launch.generation.name.clone(), String::new());
-                (owned.pins, *backend_update) = (pins_in(&launch.generation.pins, &owned.zone), None);
+                owned.generation = launch.generation.name.clone();
+                owned.stamp = String::new();
+                owned.pins = pins_in(&launch.generation.pins, &owned.zone);
+                *backend_update = None;
             }
             (Some(backend_update), ..) => backend_update.failure = failure,
             _ => {}

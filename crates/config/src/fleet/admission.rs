@@ -10,10 +10,10 @@ use remuda_document::yaml::{Content, Node};
 /// The documents, with the items of a `List` of Fleets in its place, as `kubectl get fleets -o yaml` prints one.
 pub fn unwrapped(documents: Vec<Node>) -> Vec<Node> {
     let holds_fleets = |document: &Node| {
-        let items = document.entry("items").map(|it| &it.value.content);
+        let items = document.entry("items").map(|entry| &entry.value.content);
         matches!(items, Some(Content::List(items)) if !items.is_empty() && items.iter().all(is_fleet))
     };
-    documents.into_iter().flat_map(|it| if holds_fleets(&it) { it.into_items() } else { vec![it] }).collect()
+    documents.into_iter().flat_map(|node| if holds_fleets(&node) { node.into_items() } else { vec![node] }).collect()
 }
 
 /// Whether a Fleet's document may be read. If not, the one reason is reported, and stops `import` too.
@@ -50,7 +50,7 @@ pub fn check_total(document: &Node, fleet: &Fleet, problems: &mut Problems) {
         Size::Fixed(count) | Size::Range { min: count, .. } => u64::from(count),
     };
     if fleet.pools.iter().map(|pool| least(pool.settings.size)).sum::<u64>() > limits::NODES.into() {
-        let span = document.entry("spec").and_then(|spec| spec.value.entry("pools")).map(|it| it.key_span);
+        let span = document.entry("spec").and_then(|spec| spec.value.entry("pools")).map(|entry| entry.key_span);
         let diagnostic =
             Diagnostic::new(format!("the pools add up to more than {} nodes", limits::NODES), "check their sizes");
         problems.error(&Place::new("spec.pools", span.unwrap_or_default()), diagnostic);

@@ -135,8 +135,8 @@ fn time_zone(text: &str) -> Result<(), Diagnostic> {
 
 fn age(text: &str) -> Result<(), Diagnostic> {
     let days = text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok()).filter(|days| *days > 0);
-    let fix =
-        days.map_or("write `1h` or more, like `720h`".to_owned(), |it| format!("write `{}h`", u32::from(it) * 24));
+    let fix = days
+        .map_or("write `1h` or more, like `720h`".to_owned(), |number| format!("write `{}h`", u32::from(number) * 24));
     expect(parse_duration(text).is_some_and(|span| span >= HOUR), text, "a node's greatest age", &fix)
 }
 
@@ -160,9 +160,9 @@ pub fn upkeep(pool: &Item) -> Upkeep {
     let usual = Repair::default();
     Upkeep {
         windows: pool.list("upkeep.windows").iter().filter_map(window).collect(),
-        repair: repair.map(|it| Repair {
-            after: it.text("after").and_then(parse_duration).unwrap_or(usual.after),
-            max_unready: it.text("maxUnready").and_then(Amount::parse).unwrap_or(usual.max_unready),
+        repair: repair.map(|item| Repair {
+            after: item.text("after").and_then(parse_duration).unwrap_or(usual.after),
+            max_unready: item.text("maxUnready").and_then(Amount::parse).unwrap_or(usual.max_unready),
         }),
         max_node_age: pool.text("upkeep.maxNodeAge").and_then(parse_duration),
     }

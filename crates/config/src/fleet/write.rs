@@ -112,8 +112,8 @@ fn upkeep(upkeep: &Upkeep) -> Writer {
     };
     let mut out = Writer::default();
     out.put_list("windows", upkeep.windows.iter().map(window));
-    out.put("repair.after", upkeep.repair.map(|it| duration(it.after)));
-    out.put("repair.maxUnready", upkeep.repair.map(|it| amount(it.max_unready)));
+    out.put("repair.after", upkeep.repair.map(|repair| duration(repair.after)));
+    out.put("repair.maxUnready", upkeep.repair.map(|repair| amount(repair.max_unready)));
     out.put("maxNodeAge", upkeep.max_node_age.map(duration));
     out
 }

@@ -10,7 +10,8 @@ use serde_json::Value;
 /// A flow map with some of four keys, which may merge and refer to the maps before it.
 fn map(choices: &[(u8, Index)], earlier: usize) -> String {
     let entry = |(key, (kind, pick)): (&str, &(u8, Index))| {
-        let (one, other) = (pick.index(earlier.max(1)), pick.index(earlier.max(1) * 7) % earlier.max(1));
+        let one = pick.index(earlier.max(1));
+        let other = pick.index(earlier.max(1) * 7) % earlier.max(1);
         Some(match (key, kind) {
             (_, 0) => return None,
             ("<<", _) if earlier == 0 => "<<: {a: inline, 'q\"': 1}".to_owned(),
@@ -32,7 +33,7 @@ proptest! {
 
     #[test]
     fn every_reader_resolves_them_alike(maps in prop::collection::vec(prop::collection::vec((0..5_u8, any::<Index>()), 4), 1..6)) {
-        let lines: String = maps.iter().enumerate().map(|(n, it)| format!("- &m{n} {}\n", map(it, n))).collect();
+        let lines: String = maps.iter().enumerate().map(|(n, items)| format!("- &m{n} {}\n", map(items, n))).collect();
         let text = format!("apiVersion: v1\nkind: Thing\nmetadata: {{name: a}}\nspec:\n{lines}");
         let expected = [serde_saphyr::from_str::<Value>(&text).unwrap()];
         prop_assert_eq!(&Manifests::read("", text.as_bytes()).unwrap().objects, &expected, "{}", text);

@@ -15,10 +15,10 @@ fn worker_groups_become_pools() {
     assert_eq!([&plain.name, &custom.name], ["md-0", "md-1"]);
     assert_eq!([plain.settings.size, custom.settings.size], [Size::Fixed(4), Size::Range { min: 1, max: 5 }]);
     assert_eq!(
-        [plain, custom].map(|it| (
-            it.machine.metal().image.as_deref().unwrap(),
-            it.rollout.max_surge,
-            it.rollout.max_unavailable
+        [plain, custom].map(|pool| (
+            pool.machine.metal().image.as_deref().unwrap(),
+            pool.rollout.max_surge,
+            pool.rollout.max_unavailable
         )),
         [
             ("http://images/plain-1.30.gz", Amount::Count(1), Amount::Count(0)),

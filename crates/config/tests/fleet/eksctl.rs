@@ -100,7 +100,8 @@ fn a_full_group_is_carried_over_without_a_word() {
         taints: {a: 'b:NoSchedule', c: NoExecute}, instancePrefix: p, tags: {t: 1}, \
         preBootstrapCommands: [echo $HOME, 'test -e a || exit 1'], updateConfig: {maxUnavailablePercentage: 10}";
     let Pool { machine, settings, rollout, .. } = valid(&file("nodeGroups", fields)).pools.remove(0);
-    let (strategy, max_price) = (SpotStrategy::LowestPrice, Some("0.1".to_owned()));
+    let strategy = SpotStrategy::LowestPrice;
+    let max_price = Some("0.1".to_owned());
     assert_eq!(
         machine.aws().spot,
         Some(Spot { on_demand_base: 0, on_demand_percent: 25, allocation_strategy: strategy, max_price })
@@ -240,7 +241,12 @@ fn a_template_imports_with_its_placeholders_named_and_does_not_apply() {
     let loaded = read(text);
     assert!(loaded.fleet.is_none());
     let errors = loaded.problems.iter().filter(|problem| problem.severity == Severity::Error);
-    assert_eq!(Vec::from_iter(errors.map(|it| it.line)), [4, 4, 6, 8, 9, 9, 10, 12, 13], "{}", loaded.render(false));
+    assert_eq!(
+        Vec::from_iter(errors.map(|problem| problem.line)),
+        [4, 4, 6, 8, 9, 9, 10, 12, 13],
+        "{}",
+        loaded.render(false)
+    );
     assert!(loaded.render(false).contains("`{{ .Values.name }}` is a placeholder"));
     let spec = &imported(text)["spec"];
     assert_eq!(spec["aws"], json!({"region": "<region>", "eksCluster": "{{ .Values.name }}"}));
@@ -257,7 +263,7 @@ fn every_public_file_imports_with_all_its_groups() {
     let entries = folder.read_dir().unwrap();
     let mut groups = 0;
     for path in
-        entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|it| it == "yaml"))
+        entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|str| str == "yaml"))
     {
         let text = std::fs::read_to_string(&path).unwrap();
         let config: Value = serde_saphyr::from_str(&text).unwrap();

@@ -9,7 +9,8 @@ use crate::{FULL, HEAD, error, file, pool, read, valid, warning};
 fn encodings_and_line_ends_change_nothing() {
     let broken = FULL.replace("{note: año}", "{note: año}\n  año: [ñ]").replace("maxPods: 110", "maxPods: lots");
     for text in [FULL, &broken] {
-        let (clean, windows) = (read(text), format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        let clean = read(text);
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         for bytes in [
             windows.clone().into_bytes(),
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),

@@ -44,7 +44,7 @@ fn what_spreadsheets_do_changes_nothing() {
         format!("{}\n{rows}", header.to_uppercase().replace('_', " ")),
         FILE.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect(),
     ];
-    for text in saved.into_iter().chain(spelt.map(|it| FILE.replace("3c:ec:ef:0c:4f:54", it))) {
+    for text in saved.into_iter().chain(spelt.map(|text| FILE.replace("3c:ec:ef:0c:4f:54", text))) {
         assert_eq!(objects(&text), objects(FILE), "{text}");
     }
 }

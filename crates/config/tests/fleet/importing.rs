@@ -28,8 +28,8 @@ pub fn imported(text: &str) -> Value {
 pub fn survives_import(text: &str) -> Fleet {
     let fleet_of = |text: &str| read(text).fleet.unwrap_or_else(|| panic!("{}", read(text).render(false)));
     imported(text);
-    let (before, after) =
-        (fleet_of(text), fleet_of(&import(&PROVIDERS, "", text.as_bytes()).document.unwrap().to_yaml()));
+    let before = fleet_of(text);
+    let after = fleet_of(&import(&PROVIDERS, "", text.as_bytes()).document.unwrap().to_yaml());
     let effective = |fleet: &Fleet| {
         let rest = |pool: &Pool| Pool { machine: Default::default(), is_translated: false, ..pool.clone() };
         let split = |pool: &Pool| (PROVIDERS.of(&pool.machine).fields(&pool.machine), rest(pool));
@@ -98,13 +98,16 @@ fn groups_become_pools_that_adopt_them() {
         import_groups(&PROVIDERS, &AwsCluster { region: "eu-west-1".into(), eks_cluster: "Shop".into() }, &groups);
     let pools = valid(&document.to_yaml()).pools;
     let outline =
-        Vec::from_iter(pools.iter().map(|it| (it.name.as_str(), it.adopts.as_deref(), it.replaces.is_some())));
+        Vec::from_iter(pools.iter().map(|pool| (pool.name.as_str(), pool.adopts.as_deref(), pool.replaces.is_some())));
     assert_eq!(outline, [("web-1", Some("Web_1"), true), ("batch", None, true), ("plain", Some("plain"), false)]);
-    assert_eq!(Vec::from_iter(pools.iter().map(|it| it.paused)), [false, true, false]);
-    assert_eq!(Vec::from_iter(pools.iter().map(|it| it.machine.hash())), groups.each_ref().map(|it| it.spec.hash()));
+    assert_eq!(Vec::from_iter(pools.iter().map(|pool| pool.paused)), [false, true, false]);
+    assert_eq!(
+        Vec::from_iter(pools.iter().map(|pool| pool.machine.hash())),
+        groups.each_ref().map(|candidate| candidate.spec.hash())
+    );
     let words = ["aws:cloudformation", "`maxPods`", "warm pool", "the pool is paused"];
     assert!(
-        warnings.len() == words.len() && warnings.iter().zip(words).all(|(it, words)| it.contains(words)),
+        warnings.len() == words.len() && warnings.iter().zip(words).all(|(text, words)| text.contains(words)),
         "{warnings:?}"
     );
 }

@@ -16,7 +16,8 @@ const ALL: &str = "lifecycleHooks: [{name: z, transition: launching}, {name: a, 
     nodeRepair: {maxUnhealthy: 20%, maxParallel: 2, overrides: [{condition: Ready, reason: Down, after: 1h, action: Reboot}]}";
 
 fn repair() -> NodeRepair {
-    let (condition, reason) = ("Ready".into(), "Down".into());
+    let condition = "Ready".into();
+    let reason = "Down".into();
     NodeRepair {
         enabled: true,
         max_unhealthy: Some(Amount::Percent(20)),
@@ -34,7 +35,8 @@ fn they_change_in_place() {
         (settings.aws().role_boundary.as_deref(), &settings.aws().node_repair),
         (Some("PowerUserAccess"), &Some(repair()))
     );
-    let hooks = settings.aws().lifecycle_hooks.iter().map(|it| (&*it.name, it.timeout_seconds, it.default_result));
+    let hooks =
+        settings.aws().lifecycle_hooks.iter().map(|hook| (&*hook.name, hook.timeout_seconds, hook.default_result));
     assert_eq!(Vec::from_iter(hooks), [("a", 300, HookResult::Continue), ("z", 3600, HookResult::Abandon)]);
 
     let stored = serde_json::to_string(&settings).unwrap();

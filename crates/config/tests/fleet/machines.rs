@@ -83,8 +83,10 @@ fn a_group_is_adopted_once_and_with_its_nodes_named() {
 fn managed_groups_have_their_limits() {
     assert_eq!(pool("", "rollout: {strategy: eksUpdate}").rollout.strategy, Strategy::Delegate);
     let taints: Vec<_> = (0..51).map(|index| format!("'t{index}:NoSchedule'")).collect();
-    let x86 = remuda_aws::catalog::instance_types().iter().filter(|it| it.arch == remuda_aws::catalog::Arch::Amd64);
-    let types: Vec<_> = x86.take(21).map(|it| it.name.as_str()).collect();
+    let x86 = remuda_aws::catalog::instance_types()
+        .iter()
+        .filter(|instance_type| instance_type.arch == remuda_aws::catalog::Arch::Amd64);
+    let types: Vec<_> = x86.take(21).map(|instance_type| instance_type.name.as_str()).collect();
     refuses(&[
         ("backend: asg, rollout: {strategy: eksUpdate}", "rollout.strategy", "`backend: eks`"),
         ("spot: {maxPrice: 1}", "spot.maxPrice", "`backend: asg`"),

@@ -26,11 +26,12 @@ pub fn of_a_file(bytes: &[u8]) {
     assert!(loaded.problems.is_sorted_by_key(|problem| (problem.line, problem.column)));
     assert!(loaded.problems.iter().all(|problem| problem.line > 0 && problem.column > 0 && !problem.fix.is_empty()));
     assert!(is_inert(&loaded.render(false)));
-    if let Some(printed) = import(&PROVIDERS, "", bytes).document.map(|it| it.to_yaml()) {
+    if let Some(printed) = import(&PROVIDERS, "", bytes).document.map(|document| document.to_yaml()) {
         assert!(is_inert(&printed), "{printed:?}");
         if let Some(fleet) = loaded.fleet {
             let again = load(&PROVIDERS, "", printed.as_bytes());
-            let hashes = |it: &remuda_model::fleet::Fleet| Vec::from_iter(it.pools.iter().map(|it| it.machine.hash()));
+            let hashes =
+                |fleet: &remuda_model::fleet::Fleet| Vec::from_iter(fleet.pools.iter().map(|pool| pool.machine.hash()));
             assert_eq!(again.fleet.as_ref().map(hashes), Some(hashes(&fleet)), "{printed}{}", again.render(false));
         }
     }
@@ -49,7 +50,7 @@ pub fn of_a_hardware_file(bytes: &[u8]) {
     assert!(file.problems.iter().all(|problem| problem.line > 0 && problem.column > 0));
     if let Some(count) = file.count() {
         let objects = file.objects("tink");
-        assert!(count > 0 && objects.iter().filter(|it| it["kind"] == "Hardware").count() == count);
+        assert!(count > 0 && objects.iter().filter(|object| object["kind"] == "Hardware").count() == count);
         assert_eq!(Manifests::read("", to_yaml_stream(&objects).as_bytes()).unwrap().objects, objects);
     }
 }
@@ -57,13 +58,14 @@ pub fn of_a_hardware_file(bytes: &[u8]) {
 /// A quantity, a duration or an amount that is read is written as the same value.
 pub fn of_a_word(word: &str) {
     for name in ["cpu", "memory", "example.com/gpu"] {
-        let (mut first, mut again) = (Resources::default(), Resources::default());
+        let mut first = Resources::default();
+        let mut again = Resources::default();
         if first.set(name, word).is_some() {
             again.set(name, &format_quantity(name, first.get(name))).unwrap();
             assert!(first == again && first.get(name) >= 0);
         }
     }
-    if let Some(seconds) = parse_duration(word).map(|it| it.as_secs()) {
+    if let Some(seconds) = parse_duration(word).map(|duration| duration.as_secs()) {
         let whole = Duration::from_secs(seconds);
         assert_eq!(parse_duration(&spell(whole)), Some(whole));
     }

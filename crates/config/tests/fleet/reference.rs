@@ -57,7 +57,8 @@ fn the_reference_is_current() {
         ("A pool: fields whose change replaces its nodes", Vec::from_iter(&machine)),
         ("A pool: fields whose change replaces no node", Vec::from_iter(&settings)),
     ];
-    let (mut page, mut seen) = (HEAD.to_owned(), BTreeSet::new());
+    let mut page = HEAD.to_owned();
+    let mut seen = BTreeSet::new();
     for (title, fields) in sections {
         page += &format!("\n## {title}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n");
         fields.into_iter().for_each(|field| add(&mut page, &mut seen, "", field));

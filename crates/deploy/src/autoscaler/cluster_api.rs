@@ -47,7 +47,10 @@ pub(super) fn render(
             "`autoscaling.priority` has no effect here; it needs --provider externalgrpc",
         ),
     ];
-    Rendered { objects, notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, it)| it.to_owned()).collect() }
+    Rendered {
+        objects,
+        notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect(),
+    }
 }
 
 fn for_deployments(fleet: &Fleet, api: &ClusterApi, secret: Option<&str>) -> Installation {

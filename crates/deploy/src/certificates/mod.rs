@@ -64,8 +64,10 @@ fn for_cert_manager(address: &Address) -> Vec<Value> {
     let authority = "remuda-authority";
     let of_kind = |kind: &str, name: &str, spec: Value| object("cert-manager.io/v1", kind, name, json!({"spec": spec}));
     let certificate = |name: &str, issuer: &str, mut spec: Value| {
-        (spec["secretName"], spec["duration"]) = (name.into(), format!("{LIFETIME_HOURS}h").into());
-        (spec["issuerRef"], spec["privateKey"]) = (json!({"name": issuer}), json!({"algorithm": "ECDSA"}));
+        spec["secretName"] = name.into();
+        spec["duration"] = format!("{LIFETIME_HOURS}h").into();
+        spec["issuerRef"] = json!({"name": issuer});
+        spec["privateKey"] = json!({"algorithm": "ECDSA"});
         of_kind("Certificate", name, spec)
     };
     let hosts = if address.ip().is_some() { "ipAddresses" } else { "dnsNames" };

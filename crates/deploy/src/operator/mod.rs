@@ -33,7 +33,10 @@ pub fn render(providers: &'static Registry, fleets: &[Fleet], image: &str, iam_r
             "on AWS it needs the policy of `render iam --for remuda`; pass --role-arn, or use Pod Identity",
         ),
     ];
-    Rendered { objects, notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, it)| it.to_owned()).collect() }
+    Rendered {
+        objects,
+        notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect(),
+    }
 }
 
 /// The CustomResourceDefinition of Fleets.

@@ -20,7 +20,7 @@ pub(super) fn roles(providers: &Registry, fleets: &[Fleet]) -> Vec<Value> {
     let rules_in = |namespace| (namespace, rules(needs.iter().filter(|need| need.namespace == namespace)));
     let mut all = BTreeMap::from_iter(namespaces.into_iter().map(rules_in));
     for namespace in
-        BTreeSet::from_iter(fleets.iter().filter_map(|it| Some(it.cluster_api.as_ref()?.namespace.as_str())))
+        BTreeSet::from_iter(fleets.iter().filter_map(|fleet| Some(fleet.cluster_api.as_ref()?.namespace.as_str())))
     {
         all.entry(Some(namespace)).or_default().extend(cluster_api_rules());
     }

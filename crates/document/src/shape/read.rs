@@ -110,7 +110,8 @@ impl<'a> ShapeReader<'a> {
     }
 
     fn record(&mut self, entries: &[Entry], shape: &Shape, record: &Item) -> Value {
-        let (mut items, mut meant) = (BTreeMap::new(), Vec::new());
+        let mut items = BTreeMap::new();
+        let mut meant = Vec::new();
         for entry in entries {
             let path = path_to(&record.place.path, &entry.key);
             if let Some(field) = shape.fields().find(|field| field.name == entry.key) {
@@ -120,7 +121,8 @@ impl<'a> ShapeReader<'a> {
             if self.problems.is_moot(Severity::Error, entry.key_span) {
                 continue;
             }
-            let (place, guess) = (Place { path, span: entry.key_span }, unknown::guess(&entry.key, shape, self.root));
+            let place = Place { path, span: entry.key_span };
+            let guess = unknown::guess(&entry.key, shape, self.root);
             self.problems.error(&place, guess.diagnostic(&entry.key, shape));
             let stand_in = Item { place, key_span: entry.key_span, value: Value::Invalid };
             match guess {

@@ -75,7 +75,7 @@ impl<'a> Cursor<'a> {
 
     /// Like [`Cursor::peek`], and counts it as carried over.
     pub fn take(&self, path: &str) -> Option<Cursor<'a>> {
-        self.peek(path).filter(|it| it.affords(it.node)).inspect(Cursor::settle)
+        self.peek(path).filter(|cursor| cursor.affords(cursor.node)).inspect(Cursor::settle)
     }
 
     /// Counts a copy of a value, and says whether the translation is still within its limit.
@@ -89,12 +89,13 @@ impl<'a> Cursor<'a> {
 
     /// Takes a value as text.
     pub fn take_text(&self, path: &str) -> Option<Node> {
-        self.take(path).map(|it| it.as_text_node())
+        self.take(path).map(|cursor| cursor.as_text_node())
     }
 
     /// Takes a value as a number or a boolean, also if it is in quotes.
     pub fn take_plain(&self, path: &str) -> Option<Node> {
-        self.take(path).map(|it| it.text().map_or_else(|| it.node.clone(), |text| Node::plain(it.node.span, text)))
+        self.take(path)
+            .map(|cursor| cursor.text().map_or_else(|| cursor.node.clone(), |text| Node::plain(cursor.node.span, text)))
     }
 
     /// Takes a boolean. Any other value stays, to be reported.
@@ -121,7 +122,9 @@ impl<'a> Cursor<'a> {
     /// Its entries, if it is a map.
     pub fn entries(&self) -> Vec<(&'a str, Cursor<'a>)> {
         let entries = self.own_entries().iter().map(|entry| (entry.key.as_str(), self.child(entry)));
-        entries.take_while(|(key, it)| self.ledger.affords(weight_of(key) + it.text().map_or(0, weight_of))).collect()
+        entries
+            .take_while(|(key, cursor)| self.ledger.affords(weight_of(key) + cursor.text().map_or(0, weight_of)))
+            .collect()
     }
 
     /// Its text, if it is a scalar.
@@ -195,7 +198,7 @@ impl<'a> Cursor<'a> {
             return;
         }
         let sought = self.sought();
-        let is_absent = |name: &&String| !self.own_entries().iter().any(|it| it.key.eq_ignore_ascii_case(name));
+        let is_absent = |name: &&String| !self.own_entries().iter().any(|entry| entry.key.eq_ignore_ascii_case(name));
         let absent = Vec::from_iter(sought.iter().filter(is_absent));
         for (key, field) in self.entries().into_iter().filter(|(_, field)| !field.is_settled()) {
             match absent.iter().find(|name| is_typo(key, name)).filter(|_| !sought.contains(key) && !is_known(&field)) {

@@ -24,7 +24,9 @@ use remuda_provider::Registry;
 /// Whether these documents are another tool's, and one that has a translator.
 pub fn is_translatable(documents: &[Node]) -> bool {
     !documents.iter().any(fleet::is_fleet)
-        && documents.iter().any(|it| eksctl::is_config(it) || keos::is_descriptor(it) || anywhere::is_config(it))
+        && documents
+            .iter()
+            .any(|node| eksctl::is_config(node) || keos::is_descriptor(node) || anywhere::is_config(node))
 }
 
 /// Adds what the lines of another tool's file say of it, even though it is not YAML.
@@ -59,7 +61,9 @@ pub fn read(
     };
     *problems = found;
 
-    let (mut placeholders, mut by_rules, mut paths) = (Problems::default(), Problems::default(), HashMap::new());
+    let mut placeholders = Problems::default();
+    let mut by_rules = Problems::default();
+    let mut paths = HashMap::new();
     report_placeholders(&translation, &mut placeholders);
     let mut fleet = fleet::read(providers, &translation, &mut by_rules);
     fleet.iter_mut().flat_map(|fleet| &mut fleet.pools).for_each(|pool| pool.is_translated = true);
@@ -90,7 +94,7 @@ fn report_placeholders(node: &Node, problems: &mut Problems) {
         Content::List(items) => items.iter().for_each(|item| report_placeholders(item, problems)),
         // Scripts and workflows have variables of their own.
         Content::Map(entries) => {
-            entries.iter().filter(|it| it.key != "bootstrap" && it.key != "template").for_each(|entry| {
+            entries.iter().filter(|entry| entry.key != "bootstrap" && entry.key != "template").for_each(|entry| {
                 report(&entry.key, entry.key_span, problems);
                 report_placeholders(&entry.value, problems);
             })

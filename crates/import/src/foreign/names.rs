@@ -30,7 +30,7 @@ pub fn pool_names(names: &[&str]) -> Vec<String> {
         // A digest, unlike a count, does not depend on where in the file the group is.
         let by_digest = format!("-{}", digest(name.as_bytes(), 4));
         let suffixes = [String::new(), by_digest].into_iter().chain((index + 1..).map(|count| format!("-{count}")));
-        suffixes.map(|suffix| label(name, &suffix)).find(|it| taken.insert(it.clone())).unwrap_or_default()
+        suffixes.map(|suffix| label(name, &suffix)).find(|text| taken.insert(text.clone())).unwrap_or_default()
     };
     names.iter().zip(kept).enumerate().map(choose).collect()
 }

@@ -26,7 +26,7 @@ fn workloads(bed: &Bed, name: &str) -> Vec<Value> {
 
 fn refusals(connection: &Connection, namespace: &str) -> Vec<String> {
     let state = connection.read().unwrap().state;
-    let pods = Vec::from_iter(state.pods().filter(|it| it.pod.template.namespace == namespace));
+    let pods = Vec::from_iter(state.pods().filter(|entry| entry.pod.template.namespace == namespace));
     connection.dry_run(&pods).into_iter().map(|(_, message)| message).collect()
 }
 
@@ -36,7 +36,8 @@ fn post(bed: &Bed, path: &str, name: &str, spec: Value) {
 
 #[test]
 fn a_dry_run_finds_a_policy_that_came_after_the_pods_and_stores_nothing() {
-    let (bed, name) = (bed(), "policed");
+    let bed = bed();
+    let name = "policed";
     workloads(&bed, name);
     let connection = bed.connect();
     assert_eq!(refusals(&connection, name), [""; 0]);
@@ -61,7 +62,7 @@ fn a_dry_run_finds_a_policy_that_came_after_the_pods_and_stores_nothing() {
         json!({"policyName": name, "validationActions": ["Deny"]}),
     );
     wait_until("admission knows", PATIENCE, || refusals(&connection, name).len() == 2);
-    assert!(refusals(&connection, name).iter().all(|it| it.ends_with("plain text: ***")));
+    assert!(refusals(&connection, name).iter().all(|refusal| refusal.ends_with("plain text: ***")));
 
     bed.grant("onlooker", &["list"], &["pods", "nodes", "poddisruptionbudgets"]);
     assert_eq!(refusals(&bed.connect_as("onlooker"), name), [""; 0]);
@@ -69,9 +70,11 @@ fn a_dry_run_finds_a_policy_that_came_after_the_pods_and_stores_nothing() {
 
 #[test]
 fn a_quota_that_the_old_pod_fills_is_no_refusal() {
-    let (bed, name) = (bed(), "rationed");
+    let bed = bed();
+    let name = "rationed";
     let pods = workloads(&bed, name);
-    let (connection, quotas) = (bed.connect(), format!("/api/v1/namespaces/{name}/resourcequotas"));
+    let connection = bed.connect();
+    let quotas = format!("/api/v1/namespaces/{name}/resourcequotas");
     post(&bed, &quotas, name, json!({"hard": {"pods": "2"}}));
     // The quota controller does not run here.
     let count = |used: &str| {
@@ -86,17 +89,19 @@ fn a_quota_that_the_old_pod_fills_is_no_refusal() {
     count("2");
     assert_eq!(refusals(&connection, name), [""; 0]);
     count("3");
-    assert_eq!(refusals(&connection, name).iter().filter(|it| it.contains("exceeded quota")).count(), 2);
+    assert_eq!(refusals(&connection, name).iter().filter(|refusal| refusal.contains("exceeded quota")).count(), 2);
     assert_eq!(connection.read().unwrap().state.quotas[name][name].used["pods"], 3);
 }
 
 #[test]
 fn warnings_are_read_for_a_pod_and_for_a_deployments_replica_sets() {
-    let (bed, name) = (bed(), "eventful");
+    let bed = bed();
+    let name = "eventful";
     let pods = workloads(&bed, name);
     let mut live = bed.connect().watch().unwrap();
-    let mut warns =
-        |kind, object, start: &str| live.warning_events(name, kind, object).iter().any(|it| it.starts_with(start));
+    let mut warns = |kind, object, start: &str| {
+        live.warning_events(name, kind, object).iter().any(|warning_event| warning_event.starts_with(start))
+    };
     wait_until("the scheduler has spoken", PATIENCE, || warns("Pod", object::name(&pods[1]), "FailedScheduling: "));
 
     let lacking = build::deployment("web-2", 1).namespace(name).pod_spec("priorityClassName", json!("absent"));

@@ -6,7 +6,8 @@ use crate::support::bed;
 #[test]
 fn a_config_map_is_written_only_at_the_version_that_was_read() {
     let bed = bed();
-    let (maps, path) = (bed.connect(), "/api/v1/namespaces/default/configmaps/swapped");
+    let maps = bed.connect();
+    let path = "/api/v1/namespaces/default/configmaps/swapped";
     let read = || maps.get("default", "swapped").unwrap();
     let is_conflict = |map: &ConfigMap| matches!(maps.put("default", "swapped", map), Err(Fault::Conflict(_)));
     assert_eq!(read(), ConfigMap::default());

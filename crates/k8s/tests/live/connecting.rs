@@ -47,8 +47,10 @@ fn a_token_may_come_from_a_plugin_or_a_file() {
 
 #[test]
 fn a_bad_kubeconfig_is_bad_input() {
-    let (bed, dir) = (bed(), tempfile::tempdir().unwrap());
-    let (path, good) = (dir.path().join("config"), bed.plane.kubeconfig());
+    let bed = bed();
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("config");
+    let good = bed.plane.kubeconfig();
     fails(Connection::open(Some(&path), None), true, "no such file");
     fails(Connection::open(Some(dir.path()), None), true, "cannot read kubeconfig");
     fails(

@@ -84,7 +84,8 @@ fn a_pod_that_is_gone_or_replaced_has_left() {
 #[test]
 fn many_steps_are_answered_in_order() {
     let bed = bed();
-    let (free, held) = (pods(&bed, "many", 40), pods(&bed, "overlap", 1));
+    let free = pods(&bed, "many", 40);
+    let held = pods(&bed, "overlap", 1);
     budget(&bed, "one", "overlap", 0);
     budget(&bed, "two", "overlap", 0);
     let mut steps: Vec<_> = free.iter().map(evict).collect();

@@ -17,7 +17,8 @@ fn take_free(connection: &Connection, name: &str) -> Lease {
 #[test]
 fn a_live_holder_keeps_the_lease_until_it_ends() {
     let bed = bed();
-    let (first, second) = (bed.connect(), bed.connect());
+    let first = bed.connect();
+    let second = bed.connect();
     assert_eq!(second.lease_holder("alive"), Ok(None));
     let lease = take_free(&first, "alive");
     assert!(lease.holder().ends_with(&format!("(pid {})", std::process::id())));
@@ -68,7 +69,8 @@ fn of_many_who_race_one_wins() {
 #[test]
 fn a_holder_that_was_replaced_writes_nothing_more() {
     let bed = bed();
-    let (connection, node) = (bed.connect(), bed.api().create(&build::node("usurped").build()));
+    let connection = bed.connect();
+    let node = bed.api().create(&build::node("usurped").build());
     let mut live = connection.watch().unwrap();
     live.guard(take_free(&connection, "usurped"));
     bed.api().patch(Kind::LEASE, "kube-system/usurped", &json!({"spec": {"holderIdentity": "rival"}}));
@@ -84,7 +86,8 @@ fn a_holder_that_was_replaced_writes_nothing_more() {
 #[test]
 fn an_outage_that_ends_with_the_lease_still_ours_is_transient() {
     let bed = bed();
-    let (proxy, node) = (Proxy::to(bed.plane.url()), bed.api().create(&build::node("outage").build()));
+    let proxy = Proxy::to(bed.plane.url());
+    let node = bed.api().create(&build::node("outage").build());
     let connection = bed.connect_at(&proxy.url());
     let mut live = connection.watch().unwrap();
     live.guard(take_free(&connection, "outage"));

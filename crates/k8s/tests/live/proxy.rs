@@ -75,7 +75,9 @@ impl Drop for Proxy {
 }
 
 fn pipe(from: &TcpStream, to: &TcpStream, silent: &Arc<AtomicBool>) {
-    let (mut from, mut to, silent) = (from.try_clone().unwrap(), to.try_clone().unwrap(), Arc::clone(silent));
+    let mut from = from.try_clone().unwrap();
+    let mut to = to.try_clone().unwrap();
+    let silent = Arc::clone(silent);
     _ = to.set_nodelay(true);
     thread::spawn(move || {
         let mut buffer = [0; 16384];

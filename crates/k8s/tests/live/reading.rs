@@ -113,7 +113,7 @@ fn a_listing_outlasts_throttling_and_an_expired_version() {
 fn no_more_than_five_hundred_requests_go_in_a_second() {
     let empty = |next: String| (200, json!({"metadata": {"continue": next}, "items": []}));
     let began = Instant::now();
-    read_with_services((1..2000).map(|it| it.to_string()).chain([String::new()]).map(empty).collect()).unwrap();
+    read_with_services((1..2000).map(|number| number.to_string()).chain([String::new()]).map(empty).collect()).unwrap();
     // The first 500 may go at once.
     assert!(began.elapsed() >= Duration::from_secs(3));
 }

@@ -49,7 +49,8 @@ impl Bed {
     /// Opens the admin's kubeconfig, after a change to its cluster and user.
     pub fn open(&self, change: impl FnOnce(&mut Value, &mut Value)) -> Result<Connection, OpenError> {
         let mut config: Value = serde_json::from_slice(&fs::read(self.plane.kubeconfig()).unwrap()).unwrap();
-        let (mut cluster, mut user) = (config["clusters"][0]["cluster"].take(), config["users"][0]["user"].take());
+        let mut cluster = config["clusters"][0]["cluster"].take();
+        let mut user = config["users"][0]["user"].take();
         change(&mut cluster, &mut user);
         open(cluster, user)
     }

@@ -27,22 +27,23 @@ fn a_write_with_no_answer_shows_although_the_watches_are_silent() {
     let (api, (gateway, connection)) = (bed.api(), through_gateway(&bed));
     let target = api.create(&build::node("unanswered").build());
     let evicted = api.create(&build::pod("unanswered").on_node("unanswered").build());
-    gateway
-        .inject(|it| if it.is_watch() { Some(Trouble::Silence) } else { it.is_write().then_some(Trouble::LoseAnswer) });
+    gateway.inject(|visit| {
+        if visit.is_watch() { Some(Trouble::Silence) } else { visit.is_write().then_some(Trouble::LoseAnswer) }
+    });
     let mut live = connection.watch().unwrap();
     for step in [edit(&target, &[draining()]), ClusterStep::Evict(eviction(&evicted))] {
         assert!(matches!(take(&mut live, step), Err(Fault::Transient(_))));
     }
     live.refresh().unwrap();
     assert!(node(live.state(), "unanswered").unwrap().unschedulable);
-    assert!(pod(live.state(), &evicted).is_none_or(|it| it.deleted_by.is_some()));
+    assert!(pod(live.state(), &evicted).is_none_or(|pod| pod.deleted_by.is_some()));
 }
 
 #[test]
 fn a_reread_finds_what_silent_watches_keep_back() {
     let bed = bed();
     let (api, (gateway, connection)) = (bed.api(), through_gateway(&bed));
-    gateway.inject(|it| it.is_watch().then_some(Trouble::Silence));
+    gateway.inject(|visit| visit.is_watch().then_some(Trouble::Silence));
     let mut live = connection.watch().unwrap();
     api.create(&build::node("reread").build());
     let late = api.create(&build::pod("reread").on_node("reread").build());
@@ -58,19 +59,21 @@ fn a_reread_finds_what_silent_watches_keep_back() {
 /// Gives the requests that `is_meant` picks these troubles in turn, and then none.
 fn in_turn(gateway: &Gateway, is_meant: fn(&Visit) -> bool, troubles: &[Trouble]) {
     let mut troubles = VecDeque::from(troubles.to_vec());
-    gateway.inject(move |it| if is_meant(it) { troubles.pop_front() } else { None });
+    gateway.inject(move |visit| if is_meant(visit) { troubles.pop_front() } else { None });
 }
 
 fn met(gateway: &Gateway, is_meant: fn(&Visit) -> bool) -> Vec<Option<Trouble>> {
-    gateway.visits().into_iter().filter(is_meant).map(|it| it.trouble).collect()
+    gateway.visits().into_iter().filter(is_meant).map(|visit| visit.trouble).collect()
 }
 
 #[test]
 fn a_list_and_a_watch_outlast_throttling_errors_and_broken_connections() {
     let bed = bed();
     let troubles = [Trouble::Throttle, Trouble::Status(503), Trouble::LoseAnswer];
-    let of_nodes: [fn(&Visit) -> bool; 2] =
-        [|it| it.path.starts_with("/api/v1/nodes?&limit"), |it| it.path.starts_with("/api/v1/nodes?&watch")];
+    let of_nodes: [fn(&Visit) -> bool; 2] = [
+        |visit| visit.path.starts_with("/api/v1/nodes?&limit"),
+        |visit| visit.path.starts_with("/api/v1/nodes?&watch"),
+    ];
     for is_meant in of_nodes {
         let (gateway, connection) = through_gateway(&bed);
         in_turn(&gateway, is_meant, &troubles);
@@ -96,10 +99,12 @@ fn a_throttled_write_is_repeated_and_one_that_may_have_landed_is_not() {
 fn a_throttled_write_is_not_repeated_past_a_fence_that_has_closed() {
     let bed = bed();
     let (gateway, connection) = through_gateway(&bed);
-    let (objects, is_lost) = (connection.objects(), Arc::new(AtomicBool::new(false)));
-    let (deployment, seen) = (bed.api().create(&build::deployment("fenced", 0).build()), Arc::clone(&is_lost));
+    let objects = connection.objects();
+    let is_lost = Arc::new(AtomicBool::new(false));
+    let deployment = bed.api().create(&build::deployment("fenced", 0).build());
+    let seen = Arc::clone(&is_lost);
     objects.guard(Fence::new(move || if seen.load(SeqCst) { Err(Fault::LeaseLost("taken".into())) } else { Ok(()) }));
-    gateway.inject(move |it| (it.is_write() && !is_lost.swap(true, SeqCst)).then_some(Trouble::Throttle));
+    gateway.inject(move |visit| (visit.is_write() && !is_lost.swap(true, SeqCst)).then_some(Trouble::Throttle));
     assert!(matches!(objects.delete(&deployment), Err(Fault::LeaseLost(_))));
     assert_eq!(met(&gateway, Visit::is_write), [Some(Trouble::Throttle)]);
 }
@@ -132,9 +137,9 @@ fn objects_of_any_kind_are_listed_whole_through_short_empty_and_expired_pages() 
         bed.api().create(&json!({"kind": "ConfigMap", "metadata": {"namespace": "paged", "name": name}}));
     }
     let mut pages = 0;
-    gateway.inject(move |it| {
-        pages += usize::from(it.is_later_page());
-        Some(if pages == 3 && it.is_later_page() { Trouble::Expire } else { Trouble::ShortPages })
+    gateway.inject(move |visit| {
+        pages += usize::from(visit.is_later_page());
+        Some(if pages == 3 && visit.is_later_page() { Trouble::Expire } else { Trouble::ShortPages })
     });
     let all = connection.objects().list(ObjectKind { group: "", name: "ConfigMap" }, "paged").unwrap();
     assert_eq!(Vec::from_iter(all.iter().map(object::name)), ["a", "b", "c"]);
@@ -146,16 +151,17 @@ fn an_expired_watch_is_listed_again() {
     let bed = bed();
     let (gateway, connection) = through_gateway(&bed);
     // The node comes after the listing, and the watch that would have told of it never does.
-    let (api, mut late) = (bed.api().clone(), Some(build::node("expired").build()));
-    gateway.inject(move |it| {
-        let node = late.take_if(|_| it.path.starts_with("/api/v1/nodes?&watch"))?;
+    let api = bed.api().clone();
+    let mut late = Some(build::node("expired").build());
+    gateway.inject(move |visit| {
+        let node = late.take_if(|_| visit.path.starts_with("/api/v1/nodes?&watch"))?;
         api.create(&node);
         Some(Trouble::Expire)
     });
     let mut live = connection.watch().unwrap();
     assert!(node(live.state(), "expired").is_none());
     see(&mut live, "the node shows", |state| node(state, "expired").is_some());
-    assert!(met(&gateway, |it| it.path.starts_with("/api/v1/nodes?&limit")).len() >= 2);
+    assert!(met(&gateway, |visit| visit.path.starts_with("/api/v1/nodes?&limit")).len() >= 2);
 }
 
 #[test]
@@ -214,12 +220,13 @@ fn a_run_takes_its_time_from_the_server_once() {
 fn a_stray_404_makes_no_kind_empty_and_no_object_gone() {
     let bed = bed();
     let (gateway, connection) = through_gateway(&bed);
-    let (objects, kind) = (connection.objects(), ObjectKind { group: "apps", name: "Deployment" });
+    let objects = connection.objects();
+    let kind = ObjectKind { group: "apps", name: "Deployment" };
     let deployment = bed.api().create(&build::deployment("stray", 0).build());
-    gateway.inject(|it| it.path.starts_with("/apis/apps").then_some(Trouble::Status(404)));
+    gateway.inject(|visit| visit.path.starts_with("/apis/apps").then_some(Trouble::Status(404)));
     assert!(matches!(objects.list(kind, "default"), Err(Fault::Transient(_))));
-    gateway.inject(|it| it.is_write().then_some(Trouble::Status(404)));
-    assert!(objects.list(kind, "default").unwrap().iter().any(|it| it["metadata"]["name"] == "stray"));
+    gateway.inject(|visit| visit.is_write().then_some(Trouble::Status(404)));
+    assert!(objects.list(kind, "default").unwrap().iter().any(|object| object["metadata"]["name"] == "stray"));
     assert!(objects.delete(&deployment).is_err() && bed.api().get(Kind::DEPLOYMENT, "stray").is_some());
     assert_eq!(objects.list(ObjectKind { group: "absent.example.com", name: "Thing" }, ""), Ok(Vec::new()));
 }
@@ -227,7 +234,7 @@ fn a_stray_404_makes_no_kind_empty_and_no_object_gone() {
 #[test]
 fn a_watch_that_fails_as_it_starts_calls_for_a_new_list() {
     let bed = bed();
-    let of_records: fn(&Visit) -> bool = |it| it.is_watch() && it.path.contains("/configmaps");
+    let of_records: fn(&Visit) -> bool = |visit| visit.is_watch() && visit.path.contains("/configmaps");
     // In the stream, as the answer's status, and for longer than one request is repeated.
     for troubles in [vec![Trouble::Expire; 3], vec![Trouble::Status(410)], vec![Trouble::Status(503); 7]] {
         let (gateway, connection) = through_gateway(&bed);
@@ -237,7 +244,8 @@ fn a_watch_that_fails_as_it_starts_calls_for_a_new_list() {
             wait_until("the expiry is seen", PATIENCE, || live.refresh().is_err());
         }
         catch_up(&mut live).unwrap();
-        let lists = gateway.visits().into_iter().filter(|it| it.path.contains("/configmaps") && !it.is_watch());
+        let lists =
+            gateway.visits().into_iter().filter(|visit| visit.path.contains("/configmaps") && !visit.is_watch());
         assert!(lists.count() > 1, "{troubles:?}");
     }
 }
@@ -247,7 +255,7 @@ fn a_first_reading_outlasts_passing_faults() {
     let bed = bed();
     for troubles in [vec![Trouble::Status(408)], vec![Trouble::Status(500); 7]] {
         let (gateway, connection) = through_gateway(&bed);
-        in_turn(&gateway, |it| it.path.starts_with("/api/v1/nodes?&limit"), &troubles);
+        in_turn(&gateway, |visit| visit.path.starts_with("/api/v1/nodes?&limit"), &troubles);
         connection.read().unwrap();
     }
 }
@@ -256,7 +264,8 @@ fn a_first_reading_outlasts_passing_faults() {
 fn the_first_write_of_a_record_outlasts_passing_faults() {
     let bed = bed();
     let (gateway, connection) = through_gateway(&bed);
-    let (mut live, record) = (connection.watch().unwrap(), Record::new("first-write"));
+    let mut live = connection.watch().unwrap();
+    let record = Record::new("first-write");
     in_turn(&gateway, Visit::is_write, &[Trouble::Status(500), Trouble::Status(503)]);
     store(&mut live, &record, &|| false).unwrap();
     assert_eq!(live.state().records["first-write"], record);
@@ -265,7 +274,8 @@ fn the_first_write_of_a_record_outlasts_passing_faults() {
 #[test]
 fn objects_are_not_written_once_their_lease_is_lost() {
     let bed = bed();
-    let (objects, node) = (bed.connect().objects(), bed.api().create(&build::node("leased").build()));
+    let objects = bed.connect().objects();
+    let node = bed.api().create(&build::node("leased").build());
     let fence = objects.lease("remuda.cluster.test.lost", &mut |_, _| {}).unwrap();
     objects.guard(fence.clone());
     bed.api().delete(Kind::LEASE, "kube-system/remuda.cluster.test.lost");

@@ -19,7 +19,8 @@ fn wait_until_broken(live: &mut LiveCluster) -> String {
 #[test]
 fn the_state_follows_the_cluster() {
     let bed = bed();
-    let (api, mut live) = (bed.api(), bed.connect().watch().unwrap());
+    let api = bed.api();
+    let mut live = bed.connect().watch().unwrap();
     assert!(live.state().live && live.notes().is_empty());
     api.create(&build::node("follow").build());
     api.create(&build::deployment("follow", 2).on_node("follow").build());
@@ -42,7 +43,8 @@ fn the_state_follows_the_cluster() {
 #[test]
 fn a_broken_watch_is_transient_and_is_caught_up_whole() {
     let bed = bed();
-    let (api, proxy) = (bed.api(), Proxy::to(bed.plane.url()));
+    let api = bed.api();
+    let proxy = Proxy::to(bed.plane.url());
     api.create(&build::node("cut-old").build());
     let mut live = bed.connect_at(&proxy.url()).watch().unwrap();
     proxy.cut();

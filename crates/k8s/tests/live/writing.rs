@@ -21,7 +21,8 @@ fn a_node_is_marked_and_released_with_its_own_taints_intact() {
     let mut new = build::node("marked").build();
     new["spec"]["taints"] = json!([theirs]);
     let created = bed.api().create(&new);
-    let (mut live, current) = (bed.connect().watch().unwrap(), || bed.api().get(Kind::NODE, "marked").unwrap());
+    let mut live = bed.connect().watch().unwrap();
+    let current = || bed.api().get(Kind::NODE, "marked").unwrap();
 
     take(&mut live, edit(&created, &[draining(), NodeEdit::SoftTaint])).unwrap();
     assert!(node(live.state(), "marked").unwrap().marks.as_ref().unwrap().cordoned);
@@ -44,7 +45,8 @@ fn a_node_is_marked_and_released_with_its_own_taints_intact() {
 fn a_persons_cordon_is_never_claimed() {
     let bed = bed();
     let created = bed.api().create(&build::node("theirs").build());
-    let (mut live, mut stale) = (bed.connect().watch().unwrap(), bed.connect().watch().unwrap());
+    let mut live = bed.connect().watch().unwrap();
+    let mut stale = bed.connect().watch().unwrap();
     bed.api().cordon("theirs", true);
     take(&mut live, edit(&created, &[draining()])).unwrap();
     assert!(!node(live.state(), "theirs").unwrap().marks.as_ref().unwrap().cordoned);
@@ -116,7 +118,8 @@ fn a_surge_and_its_note_are_one_write() {
 fn a_save_never_overwrites_a_pause() {
     let bed = bed();
     let connection = bed.connect();
-    let (mut live, mut rival) = (connection.watch().unwrap(), connection.watch().unwrap());
+    let mut live = connection.watch().unwrap();
+    let mut rival = connection.watch().unwrap();
     let revision = |revision| Record { revision, ..Record::new("saved") };
     live.save(&revision(1)).unwrap();
     live.save(&revision(2)).unwrap();
@@ -145,7 +148,8 @@ fn a_save_never_overwrites_a_pause() {
 #[test]
 fn a_config_map_without_the_label_is_not_taken_over() {
     let bed = bed();
-    let (connection, record) = (bed.connect(), Record::new("stranger"));
+    let connection = bed.connect();
+    let record = Record::new("stranger");
     let mut unlabelled = remuda_objects::record_config_map(&record);
     unlabelled["metadata"]["labels"] = json!({});
     let created = bed.api().create(&unlabelled);
@@ -160,8 +164,8 @@ fn a_record_forgets_old_removals_to_fit_its_config_map_and_is_refused_if_it_cann
     let connection = bed.connect();
     let store = |pools: usize, removals: usize| {
         let mut pool = PoolRecord::default();
-        pool.orders.removed = (0..removals).map(|it| format!("i-{it:017}").into()).collect();
-        let pools = (0..pools).map(|it| (format!("pool-{it}").into(), pool.clone())).collect();
+        pool.orders.removed = (0..removals).map(|removal| format!("i-{removal:017}").into()).collect();
+        let pools = (0..pools).map(|index| (format!("pool-{index}").into(), pool.clone())).collect();
         let record = Record { pools, ..Record::new("large") };
         connection.edit_record::<Fault>("large", |_| Ok(record.clone()))?;
         let stored = connection.edit_record::<Fault>("large", |found| Ok(found.unwrap()))?;

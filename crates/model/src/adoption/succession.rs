@@ -39,9 +39,10 @@ pub struct Predecessor {
 impl Succession {
     /// `taken` has the machines that `replaces` names, and `adopted` is the group that the pool is about to adopt.
     pub fn of(pool: &Pool, inventory: &Inventory, taken: &BTreeSet<&str>, adopted: Option<Predecessor>) -> Self {
-        let machines = inventory.machines.iter().filter(|it| !it.terminating && taken.contains(it.id.as_str()));
+        let machines =
+            inventory.machines.iter().filter(|machine| !machine.terminating && taken.contains(machine.id.as_str()));
         let foreign: BTreeSet<&GroupId> = machines.filter_map(|machine| machine.group.as_ref()).collect();
-        let is_adopted = |id: &GroupId| adopted.as_ref().is_some_and(|it| it.group == *id);
+        let is_adopted = |id: &GroupId| adopted.as_ref().is_some_and(|predecessor| predecessor.group == *id);
         let groups = inventory.groups.iter().filter(|group| match &group.owned {
             Some(owned) => owned.pool == pool.name,
             None => foreign.contains(&group.id) && !is_adopted(&group.id),
@@ -52,8 +53,9 @@ impl Succession {
             settings: group.settings.clone(),
         }));
         predecessors.extend(adopted);
-        predecessors.sort_by_key(|it| (it.generation.is_none(), it.group.clone()));
-        let (selector, accept) = (pool.replaces.clone().unwrap_or_default(), pool.rollout.drain.accept.clone());
+        predecessors.sort_by_key(|predecessor| (predecessor.generation.is_none(), predecessor.group.clone()));
+        let selector = pool.replaces.clone().unwrap_or_default();
+        let accept = pool.rollout.drain.accept.clone();
         Succession { predecessors, selector, accept, ..Succession::default() }
     }
 }

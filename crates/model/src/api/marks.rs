@@ -220,8 +220,10 @@ impl Node {
         let before = self.managed.take().unwrap_or_default();
         self.labels.retain(|key, _| !before.labels.contains(key));
         self.labels.extend(labels.clone());
-        let has_key = |all: &[Taint], taint: &Taint| all.iter().any(|it| it.key == taint.key);
-        let due = Vec::from_iter(taints.iter().filter(|it| has_key(&self.taints, it) || !has_key(&before.taints, it)));
+        let has_key = |all: &[Taint], taint: &Taint| all.iter().any(|other| other.key == taint.key);
+        let due = Vec::from_iter(
+            taints.iter().filter(|taint| has_key(&self.taints, taint) || !has_key(&before.taints, taint)),
+        );
         self.taints.retain(|taint| taints.contains(taint) || !before.taints.contains(taint));
         for taint in due {
             self.set_taint(taint.clone());

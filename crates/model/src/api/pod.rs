@@ -185,12 +185,12 @@ impl Container {
     /// Its request or limit of a resource, if it states one.
     pub fn amount(&self, bound: Bound, resource: &str) -> Option<i64> {
         let amount = if bound == Bound::Request { &self.requests } else { &self.limits }.get(resource);
-        (amount != 0 || self.zeroes.iter().any(|it| it.0 == bound && it.1 == resource)).then_some(amount)
+        (amount != 0 || self.zeroes.iter().any(|pair| pair.0 == bound && pair.1 == resource)).then_some(amount)
     }
 
     /// States a request or a limit, or with `None` takes it away.
     pub fn set_amount(&mut self, bound: Bound, resource: &str, amount: Option<i64>) {
-        self.zeroes.retain(|it| it.0 != bound || it.1 != resource);
+        self.zeroes.retain(|pair| pair.0 != bound || pair.1 != resource);
         self.zeroes.extend((amount == Some(0)).then(|| (bound, resource.to_owned())));
         let amounts = if bound == Bound::Request { &mut self.requests } else { &mut self.limits };
         *amounts.slot(resource) = amount.unwrap_or(0);

@@ -131,7 +131,8 @@ pub fn parse_quantity(text: &str, scale: i32) -> Option<i64> {
         _ => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?.into()),
     };
     let tens = tens + scale - i32::try_from(fraction.len()).ok()?;
-    let (value, power) = (digits.saturating_mul(1 << twos), 10_u128.saturating_pow(tens.unsigned_abs()));
+    let value = digits.saturating_mul(1 << twos);
+    let power = 10_u128.saturating_pow(tens.unsigned_abs());
     let value = if tens >= 0 { value.saturating_mul(power) } else { value.div_ceil(power) };
     Some(i64::try_from(value).unwrap_or(i64::MAX))
 }

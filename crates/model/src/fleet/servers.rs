@@ -75,10 +75,10 @@ pub struct LabelExpression {
 impl HardwareTerm {
     /// Whether these labels meet every condition.
     pub fn matches(&self, labels: &Labels) -> bool {
-        let holds = |it: &LabelExpression| {
-            let value = label_in(labels, &it.key);
-            let is_listed = value.is_some_and(|value| it.values.iter().any(|each| each == value));
-            match it.operator.as_str() {
+        let holds = |expression: &LabelExpression| {
+            let value = label_in(labels, &expression.key);
+            let is_listed = value.is_some_and(|value| expression.values.iter().any(|each| each == value));
+            match expression.operator.as_str() {
                 "In" => is_listed,
                 "NotIn" => !is_listed,
                 "Exists" => value.is_some(),
@@ -102,6 +102,9 @@ impl HardwareAffinity {
 
     /// The weight of the last preference that the labels meet. Weights do not add up.
     pub fn weight(&self, labels: &Labels) -> u32 {
-        self.preferred.iter().rfind(|it| it.hardware_affinity_term.matches(labels)).map_or(0, |it| it.weight)
+        self.preferred
+            .iter()
+            .rfind(|preference| preference.hardware_affinity_term.matches(labels))
+            .map_or(0, |preference| preference.weight)
     }
 }

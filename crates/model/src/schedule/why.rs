@@ -72,7 +72,9 @@ impl<'a> Placer<'a> {
                     Some(FilterFailure::Resource(name)) if needs.is_decided_by_cohort(state) => {
                         self.run_lacking(index, slot, name, &needs.class.requests).min(left)
                     }
-                    Some(it) if it.precedes_room() && it.holds_for_cohort(state, &needs, site.node) => left,
+                    Some(failure) if failure.precedes_room() && failure.holds_for_cohort(state, &needs, site.node) => {
+                        left
+                    }
                     _ => 1,
                 };
                 if let Some(failure) = failure {
@@ -152,8 +154,8 @@ impl Refused<'_> {
             FilterFailure::Resource(name) => format!("{has} too little free {name}"),
             FilterFailure::AttachLimit(driver) => format!("cannot attach another {driver} volume"),
             FilterFailure::NoTopologyLabel(key) => format!("{has} no {key} label"),
-            FilterFailure::Spread(it) => {
-                format!("would skew its spread over {} by more than {}", it.topology_key, it.max_skew)
+            FilterFailure::Spread(spread) => {
+                format!("would skew its spread over {} by more than {}", spread.topology_key, spread.max_skew)
             }
             FilterFailure::Affinity(term) => format!("{has} no pod with {}", neighbour(term)),
             FilterFailure::AntiAffinity(term) => format!("already {has} a pod with {}", neighbour(term)),

@@ -122,36 +122,46 @@ impl ClusterState {
             Object::Pod(pod) => _ = self.put_pod(pod),
             Object::Budget(budget) => self.put_budget(*budget),
             Object::Workload(workload) => self.put_workload(*workload),
-            Object::Namespace(it) => {
+            Object::Namespace(namespace) => {
                 self.forget_ties();
-                self.namespaces.insert(it.name.clone(), it);
+                self.namespaces.insert(namespace.name.clone(), namespace);
             }
-            Object::Autoscaler(it) => insert(&mut self.autoscalers, it.target.namespace.clone(), it.name.clone(), *it),
-            Object::Volume(it) => {
-                self.track_terms(it.node_affinity.iter().flatten());
-                if may_lie_on_a_node(&it) {
-                    self.node_volumes.insert(it.name.clone());
+            Object::Autoscaler(autoscaler) => {
+                insert(&mut self.autoscalers, autoscaler.target.namespace.clone(), autoscaler.name.clone(), *autoscaler)
+            }
+            Object::Volume(volume) => {
+                self.track_terms(volume.node_affinity.iter().flatten());
+                if may_lie_on_a_node(&volume) {
+                    self.node_volumes.insert(volume.name.clone());
                 }
-                self.volumes.insert(it.name.clone(), *it);
+                self.volumes.insert(volume.name.clone(), *volume);
             }
-            Object::Claim(it) => insert(&mut self.claims, it.namespace.clone(), it.name.clone(), *it),
-            Object::StorageClass(it) => _ = self.storage_classes.insert(it.name.clone(), *it),
-            Object::AttachLimits(it) => _ = self.attach_limits.insert(it.node.clone(), it),
-            Object::Attachment(it) => insert(&mut self.attachments, it.node.clone(), it.name.clone(), it),
-            Object::Service(it) => insert(&mut self.services, it.namespace.clone(), it.name.clone(), *it),
-            Object::Webhooks(it) => _ = self.webhooks.insert((it.mutating, it.name.clone()), it),
-            Object::Quota(it) => insert(&mut self.quotas, it.namespace.clone(), it.name.clone(), *it),
-            Object::LimitRange(it) => insert(&mut self.limit_ranges, it.namespace.clone(), it.name.clone(), *it),
+            Object::Claim(claim) => insert(&mut self.claims, claim.namespace.clone(), claim.name.clone(), *claim),
+            Object::StorageClass(class) => _ = self.storage_classes.insert(class.name.clone(), *class),
+            Object::AttachLimits(limits) => _ = self.attach_limits.insert(limits.node.clone(), limits),
+            Object::Attachment(attachment) => {
+                insert(&mut self.attachments, attachment.node.clone(), attachment.name.clone(), attachment)
+            }
+            Object::Service(service) => {
+                insert(&mut self.services, service.namespace.clone(), service.name.clone(), *service)
+            }
+            Object::Webhooks(webhooks) => {
+                _ = self.webhooks.insert((webhooks.mutating, webhooks.name.clone()), webhooks)
+            }
+            Object::Quota(quota) => insert(&mut self.quotas, quota.namespace.clone(), quota.name.clone(), *quota),
+            Object::LimitRange(range) => {
+                insert(&mut self.limit_ranges, range.namespace.clone(), range.name.clone(), *range)
+            }
             Object::Record(record) if self.record_check.is_some_and(|is_understood| !is_understood(&record)) => {
                 self.put(Object::UnreadableRecord(Unreadable::of(&record.fleet)));
             }
-            Object::Record(it) => {
-                self.unreadable_records.remove(&it.fleet);
-                self.records.insert(it.fleet.clone(), *it);
+            Object::Record(record) => {
+                self.unreadable_records.remove(&record.fleet);
+                self.records.insert(record.fleet.clone(), *record);
             }
-            Object::UnreadableRecord(it) => {
-                self.records.remove(&it.fleet);
-                self.unreadable_records.insert(it.fleet.clone(), it);
+            Object::UnreadableRecord(unreadable) => {
+                self.records.remove(&unreadable.fleet);
+                self.unreadable_records.insert(unreadable.fleet.clone(), unreadable);
             }
         }
     }
@@ -163,25 +173,27 @@ impl ClusterState {
             Object::Pod(pod) => _ = self.pod_id(&pod.uid).and_then(|id| self.remove_pod(id)),
             Object::Budget(budget) => self.remove_budget(&budget.namespace, &budget.name),
             Object::Workload(workload) => self.remove_workload(&workload.key),
-            Object::Namespace(it) => {
+            Object::Namespace(namespace) => {
                 self.forget_ties();
-                self.namespaces.remove(&it.name);
+                self.namespaces.remove(&namespace.name);
             }
-            Object::Autoscaler(it) => delete(&mut self.autoscalers, &it.target.namespace, &it.name),
-            Object::Volume(it) => {
-                self.node_volumes.remove(&it.name);
-                self.volumes.remove(&it.name);
+            Object::Autoscaler(autoscaler) => {
+                delete(&mut self.autoscalers, &autoscaler.target.namespace, &autoscaler.name)
             }
-            Object::Claim(it) => delete(&mut self.claims, &it.namespace, &it.name),
-            Object::StorageClass(it) => _ = self.storage_classes.remove(&it.name),
-            Object::AttachLimits(it) => _ = self.attach_limits.remove(&it.node),
-            Object::Attachment(it) => delete(&mut self.attachments, &it.node, &it.name),
-            Object::Service(it) => delete(&mut self.services, &it.namespace, &it.name),
-            Object::Webhooks(it) => _ = self.webhooks.remove(&(it.mutating, it.name.clone())),
-            Object::Quota(it) => delete(&mut self.quotas, &it.namespace, &it.name),
-            Object::LimitRange(it) => delete(&mut self.limit_ranges, &it.namespace, &it.name),
-            Object::Record(it) => _ = self.records.remove(&it.fleet),
-            Object::UnreadableRecord(it) => _ = self.unreadable_records.remove(&it.fleet),
+            Object::Volume(volume) => {
+                self.node_volumes.remove(&volume.name);
+                self.volumes.remove(&volume.name);
+            }
+            Object::Claim(claim) => delete(&mut self.claims, &claim.namespace, &claim.name),
+            Object::StorageClass(class) => _ = self.storage_classes.remove(&class.name),
+            Object::AttachLimits(limits) => _ = self.attach_limits.remove(&limits.node),
+            Object::Attachment(attachment) => delete(&mut self.attachments, &attachment.node, &attachment.name),
+            Object::Service(service) => delete(&mut self.services, &service.namespace, &service.name),
+            Object::Webhooks(webhooks) => _ = self.webhooks.remove(&(webhooks.mutating, webhooks.name.clone())),
+            Object::Quota(quota) => delete(&mut self.quotas, &quota.namespace, &quota.name),
+            Object::LimitRange(range) => delete(&mut self.limit_ranges, &range.namespace, &range.name),
+            Object::Record(record) => _ = self.records.remove(&record.fleet),
+            Object::UnreadableRecord(unreadable) => _ = self.unreadable_records.remove(&unreadable.fleet),
         }
     }
 

@@ -62,12 +62,13 @@ pub struct ServerRequest<'a> {
 impl Server {
     /// Whether it failed in a way that may be this generation's fault.
     pub fn blames(&self, generation: &GenerationName) -> bool {
-        self.set_aside.as_ref().is_some_and(|it| it.generation.as_deref() == Some(generation))
+        self.set_aside.as_ref().is_some_and(|set_aside| set_aside.generation.as_deref() == Some(generation))
     }
 
     /// Whether this generation could take it, were it not held.
     pub fn suits(&self, request: ServerRequest<'_>) -> bool {
-        let is_barred = |it: &SetAside| it.generation.as_ref().is_none_or(|name| *name == request.generation);
+        let is_barred =
+            |set_aside: &SetAside| set_aside.generation.as_ref().is_none_or(|name| *name == request.generation);
         request.selector.admits(&self.labels) && !self.set_aside.as_ref().is_some_and(is_barred)
     }
 }
@@ -79,19 +80,27 @@ pub fn choose<'a>(
     pool: &PoolName,
     request: ServerRequest<'_>,
 ) -> Vec<&'a Server> {
-    let mut free = Vec::from_iter(servers.into_iter().filter(|it| it.held_by.is_none() && it.suits(request)));
-    free.sort_by_key(|it| {
-        let weight = request.selector.affinity.weight(&it.labels);
-        (it.set_aside.is_some(), Reverse(weight), it.pool.as_deref() != Some(pool), it.is_manual, &it.id)
+    let mut free =
+        Vec::from_iter(servers.into_iter().filter(|server| server.held_by.is_none() && server.suits(request)));
+    free.sort_by_key(|server| {
+        let weight = request.selector.affinity.weight(&server.labels);
+        (
+            server.set_aside.is_some(),
+            Reverse(weight),
+            server.pool.as_deref() != Some(pool),
+            server.is_manual,
+            &server.id,
+        )
     });
     free
 }
 
 /// The servers that match a generation and are set aside from it, as sentences. Empty if there are none.
 pub fn set_aside_from(servers: &[Server], request: ServerRequest<'_>) -> String {
-    let barred = servers.iter().filter(|it| request.selector.admits(&it.labels) && !it.suits(request));
-    let told =
-        barred.filter_map(|it| Some(format!(" Server {} is set aside: {}.", it.id, it.set_aside.as_ref()?.cause)));
+    let barred = servers.iter().filter(|server| request.selector.admits(&server.labels) && !server.suits(request));
+    let told = barred.filter_map(|server| {
+        Some(format!(" Server {} is set aside: {}.", server.id, server.set_aside.as_ref()?.cause))
+    });
     told.take(MOST_FAILURES).collect()
 }
 

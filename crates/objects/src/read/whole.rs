@@ -38,7 +38,8 @@ fn collect(
     if envelope.has_keys() && is_wanted(&kind) {
         let mut object: Value = json.text_of(envelope)?.parse()?;
         if let Some(list) = typed {
-            (object["kind"], object["apiVersion"]) = (kind.into(), list.api_version.text().into());
+            object["kind"] = kind.into();
+            object["apiVersion"] = list.api_version.text().into();
         }
         objects.push(object);
     }

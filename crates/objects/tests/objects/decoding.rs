@@ -157,8 +157,8 @@ fn webhooks_are_kept_if_they_call_a_service() {
     let hooks =
         json!([hook("pods"), hook("pods/exec"), {"name": "outside", "clientConfig": {"url": "https://example.com"}}]);
     let json = json!({"metadata": {"name": "x"}, "webhooks": hooks});
-    let Object::Webhooks(it) = decode(Kind::ValidatingWebhooks, json) else { panic!() };
-    let hooks: Vec<_> = it.hooks.iter().map(|hook| (&*hook.name, hook.admits_pods, hook.fails_closed)).collect();
+    let Object::Webhooks(webhooks) = decode(Kind::ValidatingWebhooks, json) else { panic!() };
+    let hooks: Vec<_> = webhooks.hooks.iter().map(|hook| (&*hook.name, hook.admits_pods, hook.fails_closed)).collect();
     assert_eq!(hooks, [("pods", true, true), ("pods/exec", false, true)]);
 }
 
@@ -209,7 +209,8 @@ fn an_inline_disk_has_its_csi_driver_and_id() {
         {"name": "c", "nfs": {"server": "files"}},
     ]);
     let template = pod(json!({"metadata": {"name": "p"}, "spec": {"volumes": volumes}})).template;
-    let disks: Vec<_> = template.inline_disks.iter().map(|it| (&*it.id, it.driver.as_deref(), it.exclusive)).collect();
+    let disks: Vec<_> =
+        template.inline_disks.iter().map(|disk| (&*disk.id, disk.driver.as_deref(), disk.exclusive)).collect();
     assert_eq!(disks, [("vol-1", Some("ebs.csi.aws.com"), true), ("shared", Some("pd.csi.storage.gke.io"), false)]);
 }
 
@@ -290,13 +291,13 @@ fn an_init_container_is_the_cause_before_those_that_wait_for_it() {
 fn a_released_volume_has_no_claim() {
     let claim = |phase| {
         let spec = json!({"local": {"path": "/d"}, "claimRef": {"namespace": "shop", "name": "data"}});
-        let Object::Volume(it) =
+        let Object::Volume(volume) =
             decode(Kind::Volume, json!({"metadata": {"name": "a"}, "spec": spec, "status": {"phase": phase}}))
         else {
             panic!("not a volume")
         };
-        assert!(it.is_on_host);
-        it.claim
+        assert!(volume.is_on_host);
+        volume.claim
     };
     assert_eq!(claim("Bound"), Some(("shop".to_owned(), "data".to_owned())));
     assert_eq!((claim("Released"), claim("Available")), (None, None));

@@ -137,7 +137,8 @@ fn the_byte_order_mark_of_a_joined_file_is_named() {
 
 #[test]
 fn dumps_of_two_syntaxes_in_one_file_are_named_as_that() {
-    let (json, yaml) = (format!("{:#}\n", json!({"kind": "Node"})), "apiVersion: v1\nkind: Node\n");
+    let json = format!("{:#}\n", json!({"kind": "Node"}));
+    let yaml = "apiVersion: v1\nkind: Node\n";
     assert_error(format!("{json}{yaml}"), "dump:4:1: one dump is JSON and the other YAML");
     assert_error(format!("{yaml}{json}"), "dump:3:1: one dump is JSON and the other YAML");
 }

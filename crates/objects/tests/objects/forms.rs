@@ -80,7 +80,7 @@ fn an_empty_typed_list_is_listed() {
 fn missing_uids_are_derived_for_each_namespace() {
     let pod = |namespace: Value| json!({"kind": "Pod", "metadata": {"name": "p", "namespace": namespace}});
     let state = read(dump([pod(Value::Null), pod("shop".into())])).state;
-    assert_eq!(state.pods().map(|it| it.pod.full_name()).collect::<Vec<_>>(), ["default/p", "shop/p"]);
+    assert_eq!(state.pods().map(|entry| entry.pod.full_name()).collect::<Vec<_>>(), ["default/p", "shop/p"]);
 }
 
 #[test]

@@ -53,7 +53,9 @@ fn contents(state: &ClusterState) -> Vec<String> {
     all.extend(state.nodes().map(|(_, node)| format!("{node:?}")));
     all.extend(state.pods().map(|entry| format!("{:?}", entry.pod)));
     all.extend(state.budgets().map(|(id, entry)| format!("{:?} {:?}", entry.budget, state.allowance(id))));
-    all.extend(state.workloads().filter_map(|(_, entry)| entry.object.as_ref()).map(|it| format!("{it:?}")));
+    all.extend(
+        state.workloads().filter_map(|(_, entry)| entry.object.as_ref()).map(|workload| format!("{workload:?}")),
+    );
     all.sort();
     all
 }

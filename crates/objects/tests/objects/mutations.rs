@@ -19,7 +19,8 @@ fn mutated(original: &[u8], dice: &mut fastrand::Rng) -> Vec<u8> {
             let start = dice.usize(..=length);
             start..length.min(start + [0, 1, 4, 40][dice.usize(..4)])
         };
-        let (target, copied) = (range(bytes.len()), range(original.len()));
+        let target = range(bytes.len());
+        let copied = range(original.len());
         let piece = if dice.bool() { &original[copied] } else { PIECES[dice.usize(..PIECES.len())] };
         bytes.splice(target, piece.iter().copied());
     }
@@ -29,7 +30,7 @@ fn mutated(original: &[u8], dice: &mut fastrand::Rng) -> Vec<u8> {
 #[test]
 fn a_damaged_dump_is_refused_without_its_text_or_can_be_saved_and_read_again() {
     let originals = [YAML.to_owned(), written(&read(YAML).state)];
-    let count = std::env::var("REMUDA_MUTATIONS").map_or(4000, |it| it.parse().unwrap());
+    let count = std::env::var("REMUDA_MUTATIONS").map_or(4000, |text| text.parse().unwrap());
     let mut accepted = 0;
     for seed in 0..count {
         let bytes = mutated(originals[seed as usize % 2].as_bytes(), &mut fastrand::Rng::with_seed(seed));

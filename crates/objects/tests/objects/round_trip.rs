@@ -20,8 +20,10 @@ fn state_of(objects: Vec<Object>, live: bool) -> ClusterState {
 /// The JSON pointer of every value inside `value`.
 fn pointers(value: &Value, at: &str) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(map) => map.iter().map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it)).collect(),
-        Value::Array(list) => list.iter().enumerate().map(|(index, it)| (index.to_string(), it)).collect(),
+        Value::Object(map) => {
+            map.iter().map(|(key, object)| (key.replace('~', "~0").replace('/', "~1"), object)).collect()
+        }
+        Value::Array(list) => list.iter().enumerate().map(|(index, object)| (index.to_string(), object)).collect(),
         _ => Vec::new(),
     };
     children.iter().flat_map(|(key, child)| pointers(child, &format!("{at}/{key}"))).chain([at.to_owned()]).collect()
@@ -56,7 +58,7 @@ proptest! {
         };
         let message = with(Value::Null);
         let essential = ["metadata.name", "`kind`", "no nodes", "the operator In", "an effect", "newer release"];
-        prop_assert!(message.is_empty() || essential.iter().any(|it| message.contains(it)), "{pointer}: {message}");
+        prop_assert!(message.is_empty() || essential.iter().any(|essential| message.contains(essential)), "{pointer}: {message}");
         for value in ["hunter2".into(), Value::from(["hunter2"]), Value::from_iter([("hunter2", "hunter2")])] {
             prop_assert!(!with(value).contains("hunter2"));
         }

@@ -10,7 +10,7 @@ use crate::{contents, read, written};
 
 fn dumps_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.extension().is_some_and(|it| it == "json" || it == "yaml")).collect()
+    paths.filter(|path| path.extension().is_some_and(|str| str == "json" || str == "yaml")).collect()
 }
 
 /// Reads files together, and checks that they survive being written.
@@ -26,7 +26,7 @@ fn read_files(paths: &[PathBuf]) -> Snapshot {
 fn the_shop() {
     let Some(path) = shared("examples/shop.json") else { return };
     let state = read_files(&[path]).state;
-    assert_eq!((state.nodes().count(), state.pods().filter(|it| it.pod.is_healthy()).count()), (9, 48));
+    assert_eq!((state.nodes().count(), state.pods().filter(|entry| entry.pod.is_healthy()).count()), (9, 48));
     let (_, agent) = state.daemon_sets().next().unwrap();
     assert_eq!(agent.classes.len(), 1);
     let template = agent.object.as_ref().unwrap().template.as_ref().unwrap();
@@ -44,7 +44,8 @@ fn budgets_in_the_drain_cases_allow_what_the_real_controller_allowed() {
             continue;
         }
         for (id, entry) in state.budgets() {
-            let (ours, theirs) = (state.allowance(id), entry.budget.status.as_ref().unwrap());
+            let ours = state.allowance(id);
+            let theirs = entry.budget.status.as_ref().unwrap();
             assert_eq!((ours.disruptions, ours.broken), (theirs.disruptions_allowed, theirs.sync_failure.is_some()));
             compared += 1;
         }

@@ -57,7 +57,10 @@ impl Dice {
 
     fn resources(&mut self) -> Resources {
         let mut amount = || self.one_of(&[0, 1, 1500, 3 << 29, i64::MAX]);
-        let (cpu, memory, ephemeral_storage, pods) = (amount(), amount(), amount(), amount());
+        let cpu = amount();
+        let memory = amount();
+        let ephemeral_storage = amount();
+        let pods = amount();
         let other = self.some(|d| (d.one_of(&["hugepages-2Mi", "x.io/gpu"]).to_owned(), d.one_of(&[1, 2048])));
         Resources { cpu, memory, ephemeral_storage, pods, other }
     }
@@ -111,7 +114,8 @@ impl Dice {
         let kind = self.one_of(kinds);
         let port = |d: &mut Dice| HostPort { port: d.0.u16(1..), protocol: d.word(), address: d.maybe(Dice::word) };
         let host_ports = if kind == ContainerKind::Init { Vec::new() } else { self.some(port) };
-        let (requests, limits) = (self.resources(), self.maybe(Dice::resources).unwrap_or_default());
+        let requests = self.resources();
+        let limits = self.maybe(Dice::resources).unwrap_or_default();
         let mut zeroes = Vec::new();
         for (bound, amounts) in [(Bound::Request, &requests), (Bound::Limit, &limits)] {
             for name in ["cpu", "memory"].into_iter().filter(|name| amounts.get(name) == 0) {
@@ -204,7 +208,8 @@ impl Dice {
             ("iscsi", None, true),
             ("rbd", None, false),
         ]);
-        let (id, driver) = (format!("vol-{}", self.count()), driver.map(str::to_owned));
+        let id = format!("vol-{}", self.count());
+        let driver = driver.map(str::to_owned);
         InlineDisk { name: self.word(), plugin: plugin.to_owned(), id, driver, exclusive }
     }
 
@@ -214,9 +219,13 @@ impl Dice {
     }
 
     fn pod(&mut self, uid: String) -> Pod {
-        let (template, ready) = (self.template(), self.flag());
+        let template = self.template();
+        let ready = self.flag();
         let is_empty = |term: &NodeTerm| *term == NodeTerm::default();
-        let fits_nowhere = template.node_affinity.as_ref().is_some_and(|it| it.is_empty() || it.iter().any(is_empty));
+        let fits_nowhere = template
+            .node_affinity
+            .as_ref()
+            .is_some_and(|node_affinity| node_affinity.is_empty() || node_affinity.iter().any(is_empty));
         Pod {
             name: self.word(),
             uid,
@@ -259,9 +268,13 @@ impl Dice {
     }
 
     fn admission(&mut self) -> Object {
-        let (namespace, name, owner) = (self.word(), self.word(), self.owner());
+        let namespace = self.word();
+        let name = self.word();
+        let owner = self.owner();
         if self.flag() {
-            let (hard, used, scopes) = (self.quantities(), self.quantities(), self.some(Dice::requirement));
+            let hard = self.quantities();
+            let used = self.quantities();
+            let scopes = self.some(Dice::requirement);
             return Object::Quota(Box::new(Quota { namespace, name, owner, hard, used, scopes }));
         }
         let limits = self.some(|d| Limit {
@@ -330,7 +343,8 @@ impl Dice {
     fn workload(&mut self) -> Workload {
         use OwnerKind::*;
         let kind = self.one_of(&[Deployment, ReplicaSet, StatefulSet, DaemonSet, ReplicationController, Job]);
-        let (key, uid) = (WorkloadKey { namespace: self.word(), kind, name: self.word() }, self.word());
+        let key = WorkloadKey { namespace: self.word(), kind, name: self.word() };
+        let uid = self.word();
         let template = (key.kind == DaemonSet).then(|| {
             let mut template = self.template();
             template.tolerations.extend(daemon_tolerations());

@@ -50,7 +50,8 @@ fn the_header_carries_the_time_the_listed_kinds_and_the_simulation() {
     let mut state = read(dump([])).state;
     state.listed.insert(Kind::Budget);
     state.remove_node("a");
-    let (simulation, mut out) = (json!({"machines": [], "note": "", "next": null, "seed": u64::MAX}), Vec::new());
+    let simulation = json!({"machines": [], "note": "", "next": null, "seed": u64::MAX});
+    let mut out = Vec::new();
     write_snapshot(&mut out, &state, Time(1500), Some(&simulation)).unwrap();
     let back = read(out);
     assert_eq!((back.taken_at, back.simulation, back.state.listed), (Some(Time(1500)), Some(simulation), state.listed));

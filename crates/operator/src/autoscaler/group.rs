@@ -127,14 +127,16 @@ impl<'a> GroupView<'a> {
 
     pub fn instances(&self) -> Vec<InstanceView> {
         let removing = self.removing();
-        let machines = self.pool.machines.iter().filter(|(_, it)| self.spans().contains(&it.span)).map(|(id, it)| {
-            let state = match it {
-                _ if !it.is_alive || removing.contains(&*it.id) => State::Deleting,
-                MachineView { has_node: true, .. } => State::Running,
-                _ => State::Creating,
-            };
-            InstanceView { id: id.clone(), state }
-        });
+        let machines = self.pool.machines.iter().filter(|(_, machine)| self.spans().contains(&machine.span)).map(
+            |(id, machine)| {
+                let state = match machine {
+                    _ if !machine.is_alive || removing.contains(&*machine.id) => State::Deleting,
+                    MachineView { has_node: true, .. } => State::Running,
+                    _ => State::Creating,
+                };
+                InstanceView { id: id.clone(), state }
+            },
+        );
         let owed = self.placeholders().into_iter().map(|(span, id)| InstanceView {
             id,
             state: self.pool.spans[span].launch_error.clone().map_or(State::Creating, State::LaunchFailed),

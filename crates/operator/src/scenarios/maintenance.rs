@@ -16,7 +16,7 @@ fn a_rollout_waits_for_its_window_and_an_autoscaler_does_not() {
     let mut stage = Stage::with(&pool);
     let opens = stage.sim.cluster.now() + Duration::from_secs(10 * HOUR - 10);
     stage.fleet = fleet(&format!("{pool}, disk: {{sizeGiB: 90}}"));
-    stage.serve(0, |it| it.order(GROUP, Increase(1)).unwrap());
+    stage.serve(0, |hand| hand.order(GROUP, Increase(1)).unwrap());
     assert_eq!(stage.pass(9 * HOUR), "OutsideWindow");
     stage.assert_has(7);
     assert_eq!(stage.pass(3 * HOUR), "Settled");
@@ -37,7 +37,10 @@ fn a_rollout_stops_when_its_window_closes_and_goes_on_in_the_next() {
     stage.assert_has(6);
     let history = stage.history.borrow();
     let seconds_of_day = Vec::from_iter(history.evictions.iter().map(|at| at.0 as u64 / 1000 % (24 * HOUR)));
-    assert!(seconds_of_day.iter().all(|it| (9 * HOUR..9 * HOUR + 600).contains(it)), "{seconds_of_day:?}");
+    assert!(
+        seconds_of_day.iter().all(|seconds_of_day| (9 * HOUR..9 * HOUR + 600).contains(seconds_of_day)),
+        "{seconds_of_day:?}"
+    );
     assert_eq!(history.launches.len(), 6);
 }
 
@@ -46,7 +49,7 @@ fn a_node_that_stays_unready_is_replaced_also_outside_a_window() {
     for (size, backend) in [("6", "asg"), ("6", "ec2"), ("{min: 3, max: 9}", "eks"), ("{min: 3, max: 9}", "ec2")] {
         let mut stage = Stage::with(&format!("size: {size}, backend: {backend}, upkeep: {{repair: true, {EVENING}}}"));
         let broken = stage.nodes()[0].machine_id().unwrap().to_owned();
-        stage.serve(0, |it| it.cut_off(1));
+        stage.serve(0, |hand| hand.cut_off(1));
         stage.pass(14 * 60);
         assert!(stage.history.borrow().launches.is_empty());
         assert_eq!(stage.pass(HOUR), "Settled", "{size} {backend}");
@@ -59,7 +62,7 @@ fn a_node_that_stays_unready_is_replaced_also_outside_a_window() {
 fn nothing_is_repaired_when_many_fail_at_once_or_unasked() {
     for (upkeep, down, phase) in [("{repair: true}", 2, "RepairsStopped"), ("{}", 1, "Settled")] {
         let mut stage = Stage::with(&format!("size: 6, upkeep: {upkeep}"));
-        stage.serve(0, |it| it.cut_off(down));
+        stage.serve(0, |hand| hand.cut_off(down));
         assert_eq!(stage.pass(2 * HOUR), phase);
         let history = stage.history.borrow();
         assert!(history.launches.is_empty() && history.terminated.is_empty());

@@ -25,7 +25,7 @@ fn states(stage: &Stage) -> [PoolState; 2] {
 }
 
 fn generations(stage: &Stage) -> BTreeSet<String> {
-    stage.nodes().iter().map(|it| it.labels[names::GENERATION].clone()).collect()
+    stage.nodes().iter().map(|node| node.labels[names::GENERATION].clone()).collect()
 }
 
 #[test]
@@ -42,9 +42,9 @@ fn a_blocked_fleet_is_not_settled_until_its_cause_is_gone() {
 #[test]
 fn nor_is_one_that_is_invalid_or_cannot_be_prepared() {
     let mut stage = Stage::with(SIX);
-    let phase = stage.serve(60, |it| {
-        if it.second == 20 {
-            it.edit(Err("size: not a number".to_owned()));
+    let phase = stage.serve(60, |hand| {
+        if hand.second == 20 {
+            hand.edit(Err("size: not a number".to_owned()));
         }
     });
     assert_eq!((phase, states(&stage)), ("Invalid", [PoolState::Blocked; 2]));
@@ -72,7 +72,7 @@ fn a_replaces_that_names_another_fleets_node_blocks_and_takes_nothing() {
 fn mark_pods(stage: &mut Stage) -> String {
     let state = stage.sim.cluster.state();
     let is_movable = |pod: &Pod| !pod.template.stays_with_node() && pod.is_healthy();
-    let mut pod = state.pods().map(|it| &it.pod).find(|it| is_movable(it)).unwrap().clone();
+    let mut pod = state.pods().map(|entry| &entry.pod).find(|pod| is_movable(pod)).unwrap().clone();
     Arc::make_mut(&mut pod.template).annotations.insert("karpenter.sh/do-not-disrupt".into(), "true".into());
     let node = pod.node.as_deref().unwrap().to_owned();
     stage.sim.cluster.mutate(|state, _| _ = state.put_pod(pod));
@@ -85,7 +85,7 @@ fn a_pod_that_asks_to_stay_is_waited_for_until_the_fleet_accepts_its_eviction() 
     let node = mark_pods(&mut stage);
     stage.fleet = fleet(BIGGER_DISK);
     assert_ne!(stage.pass(2 * HOUR), "Settled");
-    assert!(!stage.history.borrow().terminated.is_empty() && stage.nodes().iter().any(|it| it.name == node));
+    assert!(!stage.history.borrow().terminated.is_empty() && stage.nodes().iter().any(|other| other.name == node));
     stage.fleet = fleet(&BIGGER_DISK.replace("maxSurge: 1", "maxSurge: 1, accept: [do-not-evict]"));
     assert_eq!((stage.pass(HOUR), states(&stage)), ("Settled", [PoolState::Settled; 2]));
     stage.assert_has(6);
@@ -94,14 +94,15 @@ fn a_pod_that_asks_to_stay_is_waited_for_until_the_fleet_accepts_its_eviction() 
 #[test]
 fn a_record_that_is_restored_under_a_run_does_not_turn_it_round() {
     let mut stage = Stage::with(SIX);
-    let (backup, old) = (stage.sim.cluster.state().records["shop"].clone(), generations(&stage));
+    let backup = stage.sim.cluster.state().records["shop"].clone();
+    let old = generations(&stage);
     stage.fleet = fleet(BIGGER_DISK);
-    let phase = stage.serve(2 * HOUR, |it| match it.second {
+    let phase = stage.serve(2 * HOUR, |hand| match hand.second {
         500 => {
-            assert_eq!(it.phase(), "Changing");
-            it.cluster.save(&backup).unwrap();
+            assert_eq!(hand.phase(), "Changing");
+            hand.cluster.save(&backup).unwrap();
         }
-        530 => assert_eq!(it.phase(), "Blocked"),
+        530 => assert_eq!(hand.phase(), "Blocked"),
         _ => {}
     });
     assert_eq!((phase, stage.history.borrow().launches.len()), ("Settled", 6));
@@ -126,13 +127,13 @@ fn a_rollback_steers_a_run() {
     let mut stage = Stage::with(SIX);
     let old = generations(&stage);
     stage.fleet = fleet(BIGGER_DISK);
-    let phase = stage.serve(2 * HOUR, |it| {
-        if it.second == 500 {
-            let mut record = it.cluster.state().records["shop"].clone();
-            roll_back(&mut record, &[], it.cluster.now()).unwrap();
-            it.cluster.save(&record).unwrap();
+    let phase = stage.serve(2 * HOUR, |hand| {
+        if hand.second == 500 {
+            let mut record = hand.cluster.state().records["shop"].clone();
+            roll_back(&mut record, &[], hand.cluster.now()).unwrap();
+            hand.cluster.save(&record).unwrap();
         }
-        assert_ne!(it.phase(), "Blocked");
+        assert_ne!(hand.phase(), "Blocked");
     });
     assert_eq!((phase, generations(&stage)), ("RolledBack", old));
 }
@@ -145,9 +146,9 @@ fn a_node_that_another_fleet_marks_in_mid_rollout_is_left_to_it() {
     node.labels = [("eks.amazonaws.com/nodegroup".into(), "legacy".into())].into();
     node.apply(&NodeEdit::Enter { actor: Actor::Fleet("other".into()), stage: Waiting, at: stage.sim.cluster.now() });
     stage.fleet = fleet(BIGGER_DISK);
-    let phase = stage.serve(2 * HOUR, |it| {
-        if it.second == 200 {
-            it.cluster.mutate(|state, _| _ = state.put_node(node.clone()));
+    let phase = stage.serve(2 * HOUR, |hand| {
+        if hand.second == 200 {
+            hand.cluster.mutate(|state, _| _ = state.put_node(node.clone()));
         }
     });
     assert_eq!((phase, stage.history.borrow().terminated.len()), ("Blocked", 6));
@@ -157,17 +158,18 @@ fn a_node_that_another_fleet_marks_in_mid_rollout_is_left_to_it() {
 #[test]
 fn a_taint_that_an_agent_lifts_from_new_nodes_stays_off_through_a_rollout() {
     let tainted = "taints: ['agent.example.com/booting:PreferNoSchedule']";
-    let (mut stage, mut lifted) = (Stage::with(&format!("{SIX}, {tainted}")), BTreeSet::new());
+    let mut stage = Stage::with(&format!("{SIX}, {tainted}"));
+    let mut lifted = BTreeSet::new();
     stage.fleet = fleet(&format!("{BIGGER_DISK}, {tainted}"));
     // Each server ends without cleaning up, and the next prepares the Fleet afresh.
     for _ in 0..20 {
-        stage.serve(170, |it| {
-            it.cluster.mutate(|state, _| {
+        stage.serve(170, |hand| {
+            hand.cluster.mutate(|state, _| {
                 let is_agents = |taint: &Taint| taint.key.starts_with("agent");
                 let wearers = state.nodes().filter(|(_, node)| node.taints.iter().any(is_agents));
                 for (id, name) in Vec::from_iter(wearers.map(|(id, node)| (id, node.name.clone()))) {
                     assert!(lifted.insert(name), "it was put back");
-                    state.update_node(id, |node| node.taints.retain(|it| !is_agents(it)));
+                    state.update_node(id, |node| node.taints.retain(|taint| !is_agents(taint)));
                 }
             })
         });

@@ -15,15 +15,16 @@ const BIGGER_DISK: &str = "size: {min: 5, max: 12}, disk: {sizeGiB: 90}";
 
 #[test]
 fn a_scale_up_lands_on_the_new_generation_and_the_surge_is_never_in_the_target() {
-    let (mut stage, mut target) = (Stage::with(RANGE), 6);
+    let mut stage = Stage::with(RANGE);
+    let mut target = 6;
     stage.fleet = fleet(&format!("{BIGGER_DISK}, rollout: {{maxSurge: 1}}"));
-    let phase = stage.serve(2 * HOUR, |it| {
-        if it.second == 400 {
-            assert_eq!(it.phase(), "Changing");
-            it.order(GROUP, Increase(3)).unwrap();
+    let phase = stage.serve(2 * HOUR, |hand| {
+        if hand.second == 400 {
+            assert_eq!(hand.phase(), "Changing");
+            hand.order(GROUP, Increase(3)).unwrap();
             target = 9;
         }
-        assert_eq!(it.target(GROUP), target, "at second {}", it.second);
+        assert_eq!(hand.target(GROUP), target, "at second {}", hand.second);
     });
     assert_eq!((phase, stage.history.borrow().launches.len()), ("Settled", 9));
     stage.assert_has(9);
@@ -36,9 +37,9 @@ fn after_a_failed_canary_the_pool_still_scales_on_its_old_generation() {
     let broken = Stage::with(BIGGER_DISK).nodes()[0].label(names::GENERATION).unwrap().to_owned();
     stage.sim.cluster.set_defects(Defects { never_join: BTreeSet::from([broken.into()]), ..Defects::default() });
     stage.fleet = fleet(BIGGER_DISK);
-    let phase = stage.serve(2 * HOUR, |it| {
-        if it.second == HOUR {
-            it.order(GROUP, Increase(2)).unwrap();
+    let phase = stage.serve(2 * HOUR, |hand| {
+        if hand.second == HOUR {
+            hand.order(GROUP, Increase(2)).unwrap();
         }
     });
     assert_eq!((phase, stage.nodes()[0].label(names::GENERATION)), ("RolledBack", Some(old.as_str())));
@@ -56,9 +57,9 @@ fn a_change_that_would_block_is_not_started_and_starts_once_it_can() {
     stage.fleet = fleet(&format!("{RANGE}, instanceTypes: [t3.nano]"));
     assert_eq!(stage.pass(HOUR), "Blocked");
     assert!(stage.history.borrow().launches.is_empty());
-    let phase = stage.serve(HOUR, |it| {
-        if it.second == 20 {
-            it.edit(Ok(fleet(BIGGER_DISK)));
+    let phase = stage.serve(HOUR, |hand| {
+        if hand.second == 20 {
+            hand.edit(Ok(fleet(BIGGER_DISK)));
         }
     });
     assert_eq!((phase, stage.history.borrow().launches.len()), ("Settled", 6));
@@ -70,8 +71,8 @@ fn a_blocked_pool_holds_back_no_change_in_place_of_another() {
         fleet(&format!("{RANGE}, {main}}}, {{name: side, taints: ['side:NoSchedule'], zones: [eu-west-1a], {side}"))
     };
     let side = |stage: &Stage| {
-        let nodes = stage.nodes().into_iter().filter(|it| it.label(names::POOL) == Some("side"));
-        Vec::from_iter(nodes.map(|it| it.label("team").unwrap_or_default().to_owned()))
+        let nodes = stage.nodes().into_iter().filter(|node| node.label(names::POOL) == Some("side"));
+        Vec::from_iter(nodes.map(|node| node.label("team").unwrap_or_default().to_owned()))
     };
     let mut stage = Stage::with(RANGE);
     stage.fleet = with_side("paused: false", "size: 2");
@@ -95,7 +96,8 @@ fn what_blocks_the_whole_fleet_holds_back_changes_in_place_too() {
     let mut stage = Stage::with(RANGE);
     stage.fleet = both("labels: {team: a}");
     assert_eq!(stage.pass(HOUR), "Settled");
-    let (subject, message) = ("Cluster shop".to_owned(), "It is paused.".to_owned());
+    let subject = "Cluster shop".to_owned();
+    let message = "It is paused.".to_owned();
     stage.sim.backend.unmet.push(Prerequisite { remedy: Remedy::Blocks, pool: None, subject, message, fix: None });
     stage.fleet = both("labels: {team: b}");
     assert_eq!(stage.pass(HOUR), "Blocked");
@@ -109,29 +111,31 @@ fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
         let backend = ["asg", "eks", "ec2"][seed as usize % 3];
         let pool =
             |disk: u32| format!("{RANGE}, backend: {backend}, disk: {{sizeGiB: {disk}}}, rollout: {{maxSurge: 2}}");
-        let (mut stage, mut target, mut deleted) = (Stage::with(&pool(50)), 6, BTreeSet::<String>::new());
+        let mut stage = Stage::with(&pool(50));
+        let mut target = 6;
+        let mut deleted = BTreeSet::<String>::new();
         for _ in 0..8 {
-            stage.serve(dice.u64(0..400), |it| {
-                assert_eq!(it.target(GROUP), target);
+            stage.serve(dice.u64(0..400), |hand| {
+                assert_eq!(hand.target(GROUP), target);
                 let unprotected = |id: &String| {
-                    let node = it.cluster.state().node_of_machine(id.rsplit('/').next().unwrap());
+                    let node = hand.cluster.state().node_of_machine(id.rsplit('/').next().unwrap());
                     node.is_some_and(|(_, node)| !node.scale_down_disabled)
                 };
-                let candidate = dice.choice(Vec::from_iter(it.running(GROUP).into_iter().filter(unprotected)));
+                let candidate = dice.choice(Vec::from_iter(hand.running(GROUP).into_iter().filter(unprotected)));
                 match (dice.u32(0..40), candidate) {
-                    (0..2, _) if target < 11 => target += it.order(GROUP, Increase(2)).map(|()| 2).unwrap(),
+                    (0..2, _) if target < 11 => target += hand.order(GROUP, Increase(2)).map(|()| 2).unwrap(),
                     (2..5, Some(node)) if target > 6 => {
-                        it.delete(GROUP, &node).unwrap();
+                        hand.delete(GROUP, &node).unwrap();
                         target -= 1;
                         deleted.insert(node);
                     }
-                    (5, _) => deleted.iter().for_each(|node| it.delete(GROUP, node).unwrap()),
-                    (6, _) => it.edit(Ok(fleet(&pool(dice.u32(50..53))))),
+                    (5, _) => deleted.iter().for_each(|node| hand.delete(GROUP, node).unwrap()),
+                    (6, _) => hand.edit(Ok(fleet(&pool(dice.u32(50..53))))),
                     _ => {}
                 }
             });
         }
-        assert_eq!(stage.serve(2 * HOUR, |it| assert_eq!(it.target(GROUP), target)), "Settled");
+        assert_eq!(stage.serve(2 * HOUR, |hand| assert_eq!(hand.target(GROUP), target)), "Settled");
         stage.assert_has(target as usize);
         assert!(stage.nodes().iter().all(|node| !deleted.contains(node.provider_id.as_ref().unwrap())));
     });

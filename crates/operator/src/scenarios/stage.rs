@@ -72,7 +72,8 @@ impl Auditor for History {
             Sight::Terminating(machine) => {
                 let ready = view.state.node_of_machine(&machine.id).filter(|(_, node)| node.is_ready());
                 let pods = ready.into_iter().flat_map(|(id, _)| view.state.pods_on(id));
-                let left = pods.filter(|it| !it.pod.template.stays_with_node() && !it.pod.is_finished()).count();
+                let left =
+                    pods.filter(|entry| !entry.pod.template.stays_with_node() && !entry.pod.is_finished()).count();
                 assert_eq!(left, 0, "{} was terminated with pods on it", machine.id);
                 self.terminated.insert(machine.id.to_string());
             }
@@ -95,8 +96,8 @@ impl Stage {
     /// The shop, once this pool has taken it over.
     pub fn with(pool: &str) -> Stage {
         let bytes = include_bytes!("../../../../examples/storefront-cluster.json").to_vec();
-        let (mut state, fleet) =
-            (read_snapshot(vec![DumpFile { name: String::new(), bytes }]).unwrap().state, fleet(pool));
+        let mut state = read_snapshot(vec![DumpFile { name: String::new(), bytes }]).unwrap().state;
+        let fleet = fleet(pool);
         let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
         let mut sim = Simulation::new(&PROVIDERS, state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
         let history = Rc::<RefCell<History>>::default();
@@ -111,11 +112,14 @@ impl Stage {
 
     /// Runs a new server for this long, and ends it without cleaning up. Returns its last phase.
     pub fn serve(&mut self, seconds: u64, mut act: impl FnMut(&mut Hand<'_>)) -> &'static str {
-        let (now, inbox) = (self.sim.cluster.now(), Inbox::new(0, self.fleet.clone(), true));
+        let now = self.sim.cluster.now();
+        let inbox = Inbox::new(0, self.fleet.clone(), true);
         self.shared = Arc::new(SharedState::new(&PROVIDERS));
         let _log = tracing::subscriber::set_default(tracing_subscriber::fmt().with_test_writer().finish());
         self.shared.set_leading(true);
-        let (backend, shared, history) = (self.sim.backend.clone(), &*self.shared, &*self.history);
+        let backend = self.sim.backend.clone();
+        let shared = &*self.shared;
+        let history = &*self.history;
         let scene =
             Scene { sim: &mut self.sim, shared, inbox: &inbox, history, began: now, seconds, next: now, act: &mut act };
         reconcile("shop", &mut Scripted { scene, backend, at_lease: &mut self.at_lease }, &inbox, shared);
@@ -133,16 +137,20 @@ impl Stage {
 
     /// How many nodes there are in zones a, b and c.
     pub fn spread(&self) -> [usize; 3] {
-        ['a', 'b', 'c'].map(|zone| self.nodes().iter().filter(|it| it.zone().unwrap().ends_with(zone)).count())
+        ['a', 'b', 'c'].map(|zone| self.nodes().iter().filter(|node| node.zone().unwrap().ends_with(zone)).count())
     }
 
     /// Asserts that there are this many machines, each a ready node of one generation with no mark of remuda's.
     #[track_caller]
     pub fn assert_has(&self, count: usize) {
-        let (nodes, machines) = (self.nodes(), self.sim.backend.clone().list(&[]).unwrap().machines.len());
+        let nodes = self.nodes();
+        let machines = self.sim.backend.clone().list(&[]).unwrap().machines.len();
         assert_eq!((nodes.len(), machines), (count, count));
-        assert!(nodes.iter().all(|it| it.is_ready() && !it.unschedulable && !it.scale_down_disabled), "{nodes:#?}");
-        assert!(nodes.iter().all(|it| it.label(names::GENERATION) == nodes[0].label(names::GENERATION)));
+        assert!(
+            nodes.iter().all(|node| node.is_ready() && !node.unschedulable && !node.scale_down_disabled),
+            "{nodes:#?}"
+        );
+        assert!(nodes.iter().all(|node| node.label(names::GENERATION) == nodes[0].label(names::GENERATION)));
     }
 }
 
@@ -195,7 +203,11 @@ impl Hand<'_> {
 
     /// The providerIDs of the machines that run.
     pub fn running(&self, group: &str) -> Vec<String> {
-        self.instances(group).into_iter().filter(|it| it.state == State::Running).map(|it| it.id).collect()
+        self.instances(group)
+            .into_iter()
+            .filter(|instance| instance.state == State::Running)
+            .map(|instance| instance.id)
+            .collect()
     }
 
     pub fn phase(&self) -> &'static str {
@@ -214,7 +226,7 @@ impl Hand<'_> {
                 state.update_node(id, |node| {
                     (node.readiness, node.readiness_since) = (Readiness::Unreachable, Some(now))
                 });
-                for pod in Vec::from_iter(state.pods_on(id).map(|it| it.id)) {
+                for pod in Vec::from_iter(state.pods_on(id).map(|entry| entry.id)) {
                     state.update_pod(pod, |pod| pod.ready = false);
                 }
             }

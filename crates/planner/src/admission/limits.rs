@@ -7,12 +7,12 @@ use remuda_model::api::{Bound, Container, Kind, Limit, LimitRange, PodTemplate, 
 use remuda_model::state::ClusterState;
 
 fn ranges<'a>(state: &'a ClusterState, namespace: &str) -> impl Iterator<Item = &'a LimitRange> + use<'a> {
-    state.limit_ranges.get(namespace).into_iter().flat_map(|it| it.values())
+    state.limit_ranges.get(namespace).into_iter().flat_map(|limit_ranges| limit_ranges.values())
 }
 
 /// A pod's replacement: without the defaults that the pod got in its day, and with those of today.
 pub(super) fn with_defaults<'a>(state: &ClusterState, template: &'a PodTemplate) -> Cow<'a, PodTemplate> {
-    let had_defaults = template.containers.iter().any(|it| !it.defaulted.is_empty());
+    let had_defaults = template.containers.iter().any(|container| !container.defaulted.is_empty());
     if ranges(state, &template.namespace).next().is_none()
         && !(had_defaults && state.listed.contains(&Kind::LimitRange))
     {
@@ -23,7 +23,9 @@ pub(super) fn with_defaults<'a>(state: &ClusterState, template: &'a PodTemplate)
         for (bound, resource) in std::mem::take(&mut container.defaulted) {
             container.set_amount(bound, &resource, None);
         }
-        for limit in ranges(state, &template.namespace).flat_map(|it| &it.limits).filter(|it| !it.is_for_pod) {
+        for limit in
+            ranges(state, &template.namespace).flat_map(|range| &range.limits).filter(|limit| !limit.is_for_pod)
+        {
             fill_in(container, limit);
         }
     }
@@ -34,7 +36,7 @@ pub(super) fn with_defaults<'a>(state: &ClusterState, template: &'a PodTemplate)
 fn fill_in(container: &mut Container, limit: &Limit) {
     let limits = || limit.default_limits.iter().chain(&limit.max);
     let requests = limit.default_requests.iter().chain(limits()).chain(&limit.min);
-    let defaults = limits().map(|it| (Bound::Limit, it)).chain(requests.map(|it| (Bound::Request, it)));
+    let defaults = limits().map(|limit| (Bound::Limit, limit)).chain(requests.map(|request| (Bound::Request, request)));
     for (bound, (resource, amount)) in defaults {
         if container.amount(bound, resource).is_none() {
             container.set_amount(bound, resource, Some(*amount));
@@ -63,11 +65,11 @@ fn breach(limit: &Limit, pod: &PodTemplate) -> Option<String> {
 
 fn total(pod: &PodTemplate, bound: Bound, resource: &str) -> Option<i64> {
     let (own, of_containers) = match bound {
-        Bound::Request => (&pod.pod_requests, pod.peak(|it| &it.requests)),
-        Bound::Limit => (&pod.pod_limits, pod.peak(|it| &it.limits)),
+        Bound::Request => (&pod.pod_requests, pod.peak(|container| &container.requests)),
+        Bound::Limit => (&pod.pod_limits, pod.peak(|container| &container.limits)),
     };
-    let is_stated = pod.containers.iter().any(|it| it.amount(bound, resource).is_some());
-    Some(own.get(resource)).filter(|it| *it != 0).or(is_stated.then(|| of_containers.get(resource)))
+    let is_stated = pod.containers.iter().any(|container| container.amount(bound, resource).is_some());
+    Some(own.get(resource)).filter(|number| *number != 0).or(is_stated.then(|| of_containers.get(resource)))
 }
 
 fn out_of_range(limit: &Limit, whose: &str, amount: impl Fn(Bound, &str) -> Option<i64>) -> Option<String> {
@@ -87,9 +89,11 @@ fn out_of_range(limit: &Limit, whose: &str, amount: impl Fn(Bound, &str) -> Opti
         }
     }
     limit.max_ratio.iter().find_map(|(resource, thousandths)| {
-        let [request, most] = [Bound::Request, Bound::Limit].map(|it| i128::from(amount(it, resource).unwrap_or(0)));
+        let [request, most] =
+            [Bound::Request, Bound::Limit].map(|bound| i128::from(amount(bound, resource).unwrap_or(0)));
         (request == 0 || most == 0 || most * 1000 > request * i128::from(*thousandths)).then(|| {
-            let (request, most) = (has(Bound::Request, resource), has(Bound::Limit, resource));
+            let request = has(Bound::Request, resource);
+            let most = has(Bound::Limit, resource);
             let ratio = *thousandths as f64 / 1000.0;
             format!("allows a {resource} limit of at most {ratio} times the request, but {request} and {most}")
         })
@@ -101,7 +105,7 @@ fn above_default_limit(limit: &Limit, container: &Container) -> Option<String> {
     limit.default_limits.iter().find_map(|(resource, default)| {
         let request = container.amount(Bound::Request, resource)?;
         (container.amount(Bound::Limit, resource) == Some(*default) && request > *default).then(|| {
-            let [default, request] = [*default, request].map(|it| format_quantity(resource, it));
+            let [default, request] = [*default, request].map(|number| format_quantity(resource, number));
             format!(
                 "gives container {} a {resource} limit of {default}, below its request of {request}",
                 container.name

@@ -36,7 +36,8 @@ impl Denial {
     /// By a ResourceQuota or a LimitRange.
     fn by(kind: &str, namespace: &str, name: &str, owner: Option<&Owner>, why: &str, remedy: &str) -> Denial {
         let cause = format!("{kind} {namespace}/{name}");
-        let through = owner.map(|it| format!(" through its owner {} {}", it.kind, it.name)).unwrap_or_default();
+        let through =
+            owner.map(|owner| format!(" through its owner {} {}", owner.kind, owner.name)).unwrap_or_default();
         Denial {
             why: format!("{cause} {why}"),
             cause,
@@ -54,7 +55,8 @@ impl Denial {
         } else {
             (BlockReason::Unknown, format!("It is unknown whether the replacement of {name} would be admitted: {why}."))
         };
-        let key = state.workload_of(pod.class).map(|it| format!("{}/{}", it.key.namespace, it.key.name));
+        let key =
+            state.workload_of(pod.class).map(|workload| format!("{}/{}", workload.key.namespace, workload.key.name));
         let flag = accept::flag(BlockReason::NotAdmitted, &key.unwrap_or(name));
         blocker(reason, &pod.pod, cause, message, look + &comment(&format!("{remedy}. To evict it anyway: {flag}")))
     }
@@ -78,7 +80,9 @@ pub(crate) fn still_needed_by(
     unmade: impl FnOnce() -> Vec<WorkloadId>,
 ) -> Option<WorkloadId> {
     let mut hooks = state.webhooks.values().flat_map(|all| &all.hooks);
-    if !pod.pod.ready || !hooks.any(|it| it.fails_closed && it.service_namespace == pod.pod.template.namespace) {
+    if !pod.pod.ready
+        || !hooks.any(|webhook| webhook.fails_closed && webhook.service_namespace == pod.pod.template.namespace)
+    {
         return None;
     }
     let needs_it = |id: &WorkloadId| {
@@ -151,5 +155,5 @@ fn denial(state: &ClusterState, pod: &PodEntry, outlook: Outlook, turn: Creation
         webhooks::denial(state, &replacement, leaving, outlook),
         quota::denial(state, pod, &replacement, turn),
     ];
-    denials.into_iter().flatten().min_by_key(|it| !it.is_certain)
+    denials.into_iter().flatten().min_by_key(|denial| !denial.is_certain)
 }

@@ -38,9 +38,12 @@ fn covers(quota: &Quota, pod: &PodTemplate) -> bool {
 
 fn is_in_scope(scope: &Requirement, pod: &PodTemplate) -> bool {
     let is_best_effort = || {
-        let mut amounts =
-            pod.containers.iter().flat_map(|it| [&it.requests, &it.limits]).chain([&pod.pod_requests, &pod.pod_limits]);
-        amounts.all(|it| it.cpu == 0 && it.memory == 0)
+        let mut amounts = pod
+            .containers
+            .iter()
+            .flat_map(|container| [&container.requests, &container.limits])
+            .chain([&pod.pod_requests, &pod.pod_limits]);
+        amounts.all(|resources| resources.cpu == 0 && resources.memory == 0)
     };
     let crosses = |term: &AffinityTerm| !term.namespaces.is_empty() || term.namespace_selector.is_some();
     match scope.key.as_str() {
@@ -49,9 +52,12 @@ fn is_in_scope(scope: &Requirement, pod: &PodTemplate) -> bool {
         "BestEffort" => is_best_effort(),
         "NotBestEffort" => !is_best_effort(),
         "PriorityClass" => scope.accepts(pod.priority_class.as_deref()),
-        "CrossNamespacePodAffinity" => {
-            pod.affinity.iter().chain(&pod.anti_affinity).chain(pod.preferred_pods.iter().map(|it| &it.1)).any(crosses)
-        }
+        "CrossNamespacePodAffinity" => pod
+            .affinity
+            .iter()
+            .chain(&pod.anti_affinity)
+            .chain(pod.preferred_pods.iter().map(|preferred_pod| &preferred_pod.1))
+            .any(crosses),
         _ => false,
     }
 }
@@ -72,9 +78,9 @@ fn unstated(quota: &Quota, pod: &PodTemplate) -> Option<String> {
         return None;
     }
     let mut demanded =
-        quota.hard.keys().filter_map(|name| counted_by(name)).filter(|it| matches!(it.1, "cpu" | "memory"));
+        quota.hard.keys().filter_map(|name| counted_by(name)).filter(|pair| matches!(pair.1, "cpu" | "memory"));
     demanded.find_map(|(bound, resource)| {
-        let container = pod.containers.iter().find(|it| it.amount(bound, resource).is_none())?;
+        let container = pod.containers.iter().find(|container| container.amount(bound, resource).is_none())?;
         Some(format!("demands a {resource} {}, which container {} lacks", bound.noun(), container.name))
     })
 }
@@ -90,12 +96,17 @@ struct QuotaUsage<'a> {
 impl<'a> QuotaUsage<'a> {
     fn shortfall(&self, pod: &PodEntry, replacement: &PodTemplate, turn: CreationOrder) -> Option<String> {
         // A pod is not held to an amount that it has none of.
-        let needed = Some(self.charge(replacement)).filter(|it| *it > 0)?;
+        let needed = Some(self.charge(replacement)).filter(|number| *number > 0)?;
         let freed = if turn == CreationOrder::AfterThePod { self.charge(&pod.pod.template) } else { 0 };
         let lacks_room = |used: i64| used.saturating_sub(freed).saturating_add(needed) > self.hard;
         // Counting the pods is slow, so the status serves where it shows room.
-        let used =
-            self.quota.used.get(self.name).copied().filter(|it| !lacks_room(*it)).unwrap_or_else(|| self.settled_use());
+        let used = self
+            .quota
+            .used
+            .get(self.name)
+            .copied()
+            .filter(|number| !lacks_room(*number))
+            .unwrap_or_else(|| self.settled_use());
         let show = |amount| format_quantity(self.name, amount);
         let allows = || format!("allows {} of {}, and {} is in use", show(self.hard), self.name, show(used));
         if lacks_room(used) {
@@ -112,7 +123,7 @@ impl<'a> QuotaUsage<'a> {
             after > self.hard && after.saturating_sub(freed) <= self.hard && lacks_room(after)
         };
         let rival = self.classes().filter(|class| class.workload != own).find_map(|class| {
-            Some(self.state.workload(class.workload?)).filter(|it| is_kept_out(it) && takes_the_room(class))
+            Some(self.state.workload(class.workload?)).filter(|workload| is_kept_out(workload) && takes_the_room(class))
         })?;
         Some(format!("{}. {} is short of pods, and may take the room that the pod frees", allows(), rival.key))
     }
@@ -123,11 +134,11 @@ impl<'a> QuotaUsage<'a> {
             _ if !covers(self.quota, pod) => 0,
             Some((Bound::Request, resource)) => pod.requests().get(resource),
             Some((Bound::Limit, resource)) => {
-                let mut limits = pod.peak(|it| &it.limits);
+                let mut limits = pod.peak(|container| &container.limits);
                 limits.overlay(&pod.pod_limits);
                 Some(limits.get(resource))
-                    .filter(|it| *it != 0)
-                    .map_or(0, |it| it.saturating_add(pod.overhead.get(resource)))
+                    .filter(|number| *number != 0)
+                    .map_or(0, |number| number.saturating_add(pod.overhead.get(resource)))
             }
             None => i64::from(matches!(self.name, "pods" | "count/pods")),
         }
@@ -140,14 +151,17 @@ impl<'a> QuotaUsage<'a> {
 
     /// What is in use once terminating pods have gone, and remuda has taken back the pods that it added.
     fn settled_use(&self) -> i64 {
-        let (mut staying, mut going, mut surged) = (0_i64, 0_i64, Vec::new());
+        let mut staying = 0_i64;
+        let mut going = 0_i64;
+        let mut surged = Vec::new();
         for class in self.classes().filter(|class| !class.pods.is_empty()) {
             let charge = self.charge(&class.template);
             let workload = class.workload.map(|id| self.state.workload(id));
-            let has_extra =
-                workload.is_some_and(|it| it.active > 1 && it.object.as_ref().is_some_and(|it| it.surged_by.is_some()));
+            let has_extra = workload.is_some_and(|workload| {
+                workload.active > 1 && workload.object.as_ref().is_some_and(|workload| workload.surged_by.is_some())
+            });
             let pods = class.pods.iter().filter_map(|id| self.state.pod(*id));
-            for entry in pods.filter(|it| !it.pod.is_finished() || self.name == "count/pods") {
+            for entry in pods.filter(|entry| !entry.pod.is_finished() || self.name == "count/pods") {
                 let is_extra = has_extra && entry.pod.is_active() && !surged.contains(&class.workload);
                 surged.extend(is_extra.then_some(class.workload));
                 let sum = if is_extra || entry.pod.deleted_by.is_some() { &mut going } else { &mut staying };
@@ -163,10 +177,9 @@ impl<'a> QuotaUsage<'a> {
 fn is_kept_out(workload: &WorkloadEntry) -> bool {
     let is_trying = match workload.key.kind {
         OwnerKind::StatefulSet => workload.healthy == workload.active,
-        _ => workload
-            .object
-            .as_ref()
-            .is_some_and(|it| it.replica_failure.as_ref().is_some_and(|it| it.contains("exceeded quota"))),
+        _ => workload.object.as_ref().is_some_and(|workload| {
+            workload.replica_failure.as_ref().is_some_and(|failure| failure.contains("exceeded quota"))
+        }),
     };
     is_trying && workload.stated_scale().is_some_and(|scale| workload.active + workload.terminating < scale)
 }

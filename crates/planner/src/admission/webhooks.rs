@@ -16,7 +16,7 @@ pub(super) enum Outlook<'a> {
 
 impl Outlook<'_> {
     fn counts_on(self, entry: &PodEntry) -> bool {
-        let has_crashed = entry.pod.unready_container.as_ref().is_some_and(|it| it.last_exit.is_some());
+        let has_crashed = entry.pod.unready_container.as_ref().is_some_and(|container| container.last_exit.is_some());
         match self {
             Outlook::Now(evicted_now) => entry.pod.is_healthy() && !evicted_now(entry),
             Outlook::Settled => entry.pod.is_healthy() || (!entry.pod.is_finished() && !has_crashed),
@@ -55,7 +55,7 @@ pub(super) fn denial(
             remedy,
         })
     });
-    denials.min_by_key(|it| !it.is_certain)
+    denials.min_by_key(|denial| !denial.is_certain)
 }
 
 fn coverage(state: &ClusterState, hook: &Webhook, pod: &PodTemplate) -> Coverage {
@@ -64,9 +64,9 @@ fn coverage(state: &ClusterState, hook: &Webhook, pod: &PodTemplate) -> Coverage
     let mut selector = hook.namespace_selector.clone();
     if known.is_none() {
         selector.labels.retain(|key, _| is_by_name(key));
-        selector.expressions.retain(|it| is_by_name(&it.key));
+        selector.expressions.retain(|requirement| is_by_name(&requirement.key));
     }
-    let mut labels = known.map_or_else(Labels::new, |it| it.labels.clone());
+    let mut labels = known.map_or_else(Labels::new, |namespace| namespace.labels.clone());
     labels.insert(NAMESPACE_NAME.to_owned(), pod.namespace.clone());
     if !selector.matches(&labels) || !hook.object_selector.matches(&pod.labels) {
         Coverage::No
@@ -87,7 +87,9 @@ fn outage(
     outlook: Outlook,
 ) -> Option<(String, String)> {
     let name = || format!("its Service {}/{}", hook.service_namespace, hook.service_name);
-    let Some(service) = state.services.get(&hook.service_namespace).and_then(|it| it.get(&hook.service_name)) else {
+    let Some(service) =
+        state.services.get(&hook.service_namespace).and_then(|services| services.get(&hook.service_name))
+    else {
         let remedy = "restore the Service of that webhook".to_owned();
         return state.listed.contains(&Kind::Service).then(|| (format!("{} does not exist", name()), remedy));
     };
@@ -97,11 +99,11 @@ fn outage(
     }
     let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
     let pods = || state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
-    let is_leaving = |it: &PodEntry| leaving.is_some_and(|pod| pod.id == it.id);
-    if pods().any(|it| !is_leaving(it) && outlook.counts_on(it)) {
+    let is_leaving = |entry: &PodEntry| leaving.is_some_and(|pod| pod.id == entry.id);
+    if pods().any(|entry| !is_leaving(entry) && outlook.counts_on(entry)) {
         return None;
     }
-    Some(match pods().find(|it| is_leaving(it) && it.pod.ready) {
+    Some(match pods().find(|entry| is_leaving(entry) && entry.pod.ready) {
         Some(pod) => (
             format!("this is the last ready pod of {}, so nothing could admit its successor", name()),
             format!("give {} a second ready pod first, or exempt its own pods from the webhook", subject(state, pod)),

@@ -274,7 +274,8 @@ fn a_waiting_pod_that_tolerates_the_cordon_takes_the_freed_room() {
         let mut state = cluster(&["a1", "b1"]);
         state.fill("web", &["a1"], 3000);
         state.deploy("bold", &[""], |template| {
-            (template.containers[0].requests, template.node_selector) = (cpu(2000), labels(&[(ZONE, "a")]));
+            template.containers[0].requests = cpu(2000);
+            template.node_selector = labels(&[(ZONE, "a")]);
             template.tolerations = tolerations;
         });
         reasons(&state)

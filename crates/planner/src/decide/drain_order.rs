@@ -49,7 +49,8 @@ pub(super) fn improve<'a, K: Ord>(
             order.swap(a, b);
             let cost = forecast.cost(&order, &mut scratch);
             if cost < least {
-                (least, improved) = (cost, true);
+                least = cost;
+                improved = true;
             } else {
                 order.swap(a, b);
             }

@@ -124,11 +124,11 @@ impl Forecast {
                 (drain.cpu, drain.slowest) = (drain.cpu + class.requests.cpu, drain.slowest.max(down));
                 let (limiter, at_once, up) = match (class.budgets.first(), pace_of(state, entry, policy)) {
                     (Some(id), _) => {
-                        let it = state.allowance(*id);
+                        let allowance = state.allowance(*id);
                         (
                             Limiter::Budget(*id),
-                            it.expected.saturating_sub(it.desired_healthy),
-                            (it.healthy, it.expected),
+                            allowance.expected.saturating_sub(allowance.desired_healthy),
+                            (allowance.healthy, allowance.expected),
                         )
                     }
                     (_, Some((id, most))) => {
@@ -189,7 +189,8 @@ impl Forecast {
                 let at = next[*limiter];
                 let range = &self.limiters[*limiter];
                 let evicted = start.max(free_at[at]);
-                (free_at[at], last_eviction) = (evicted.saturating_add(*down), last_eviction.max(evicted));
+                free_at[at] = evicted.saturating_add(*down);
+                last_eviction = last_eviction.max(evicted);
                 next[*limiter] = if at + 1 == range.end { range.start } else { at + 1 };
             }
             lacking += drain.cpu;

@@ -42,7 +42,8 @@ pub(super) fn add_node(ctx: &mut PoolContext<'_, '_>, unschedulable: &[&PodEntry
             entry.orders.serial += 1;
         }
         let progress = entry.rollout.get_or_insert_default();
-        (progress.live_target, progress.pods) = (shares, Some(known + 1));
+        progress.live_target = shares;
+        progress.pods = Some(known + 1);
     });
 }
 

@@ -26,7 +26,8 @@ pub(super) fn to_owner(namespace: &str, owner: &Owner, advice: &str) -> String {
 
 /// What manages a class's pods from above Kubernetes' own controllers, such as an operator's resource.
 pub(super) fn operator_of(state: &ClusterState, class: ClassId) -> Option<Owner> {
-    let (workload, template) = (state.workload_of(class)?, &state.class(class).template);
+    let workload = state.workload_of(class)?;
+    let template = &state.class(class).template;
     if let OwnerKind::Other { .. } = workload.key.kind {
         return template.owner.clone();
     }
@@ -83,7 +84,7 @@ pub(super) fn is_singleton(state: &ClusterState, class: ClassId) -> bool {
         let modes = state.claim(&template.namespace, name).map_or(&[][..], |claim| &claim.access_modes);
         !modes.is_empty() && modes.iter().all(|mode| !mode.starts_with("ReadWriteOnce"))
     };
-    let mut claims = state.pods_of(class).flat_map(|it| &it.pod.claims);
+    let mut claims = state.pods_of(class).flat_map(|entry| &entry.pod.claims);
     let has_own_disk = !template.inline_disks.is_empty() || !template.writable_host_paths.is_empty();
     let is_alone = workload.scale() <= 1;
     if is_alone && template.labels.values().any(|value| is_primary_role(value)) {
@@ -92,7 +93,7 @@ pub(super) fn is_singleton(state: &ClusterState, class: ClassId) -> bool {
     if workload.key.kind == OwnerKind::StatefulSet {
         return is_alone && (has_own_disk || claims.next().is_some());
     }
-    let recreates = workload.object.as_ref().is_some_and(|it| it.recreates);
+    let recreates = workload.object.as_ref().is_some_and(|workload| workload.recreates);
     (is_alone && (recreates || has_own_disk)) || !claims.all(is_shareable)
 }
 

@@ -40,7 +40,7 @@ impl<'a> Coverage<'a> {
         let (pool, place) = match successor {
             Successor::Generation(launch) => (launch.pool.as_str(), format!("the new nodes of pool {}", launch.pool)),
             // A pool with no pods to move takes its DaemonSets' whole job with it.
-            Successor::OtherPools(_) if !state.pods_on(id).any(|it| is_movable(state, it)) => return Vec::new(),
+            Successor::OtherPools(_) if !state.pods_on(id).any(|entry| is_movable(state, entry)) => return Vec::new(),
             Successor::OtherPools(_) => (node.label(names::POOL).unwrap_or_default(), "the nodes that remain".into()),
         };
         let known = self.known.entry((pool.to_owned(), node.zone().unwrap_or_default())).or_default();
@@ -67,10 +67,11 @@ fn daemons_on<'a>(
     id: NodeId,
     node: &'a Node,
 ) -> impl Iterator<Item = (&'a PodEntry, WorkloadId, &'a PodTemplate)> {
-    let fixtures = state.pods_on(id).filter(|it| !it.pod.is_finished() && state.class(it.class).stays_with_node);
+    let fixtures =
+        state.pods_on(id).filter(|entry| !entry.pod.is_finished() && state.class(entry.class).stays_with_node);
     fixtures.filter_map(move |pod| {
         let set = state.class(pod.class).workload?;
-        let template = daemon_template(state, state.workload(set)).filter(|it| runs_on(it, node))?;
+        let template = daemon_template(state, state.workload(set)).filter(|template| runs_on(template, node))?;
         Some((pod, set, &**template))
     })
 }
@@ -88,13 +89,13 @@ fn is_covered(
         next.labels.extend(discovered.map(|(key, value)| (key.clone(), value.clone())));
         runs_on(template, &next)
     };
-    let hosts = state.pods_of_workload(set).filter_map(|it| state.node(it.node?));
+    let hosts = state.pods_of_workload(set).filter_map(|entry| state.node(entry.node?));
     let mut hosts = hosts.filter(|host| host.name != node.name && runs_on(template, host));
     match successor {
         Successor::Generation(launch) => would_run(launch) || hosts.any(|host| is_of(host, launch)),
         Successor::OtherPools(launches) => {
             let is_of_its_pool =
-                |host: &Node| [names::FLEET, names::POOL].iter().all(|it| host.label(it) == node.label(it));
+                |host: &Node| [names::FLEET, names::POOL].iter().all(|text| host.label(text) == node.label(text));
             launches.iter().any(|launch| would_run(launch)) || hosts.any(|host| !is_of_its_pool(host))
         }
     }
@@ -107,7 +108,8 @@ fn lost_daemon_set(
     place: &str,
     accept: &Acceptances,
 ) -> Option<Blocker> {
-    let (key, node) = (&state.workload(set).key, pod.pod.node.as_ref()?);
+    let key = &state.workload(set).key;
+    let node = pod.pod.node.as_ref()?;
     let name = format!("{}/{}", key.namespace, key.name);
     if accept.cover(BlockReason::DaemonsetLost, || [&name, node]) {
         return None;

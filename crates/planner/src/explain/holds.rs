@@ -44,7 +44,8 @@ impl Hold {
 
     /// The blocker of a pod that has not ended in time.
     pub(crate) fn blocker(self, state: &ClusterState, pod: &PodEntry) -> Blocker {
-        let (name, owner) = (pod.pod.full_name(), subject(state, pod));
+        let name = pod.pod.full_name();
+        let owner = subject(state, pod);
         let why = match self {
             Hold::Marked => {
                 let (key, value) = annotation(pod).unwrap_or_default();
@@ -104,7 +105,7 @@ pub fn held_pods<'a>(state: &'a ClusterState, nodes: &[NodeId], policy: &DrainPo
     let mut held = Vec::new();
     let may_be_held = |pod: &PodEntry| hold(state, pod, policy, u32::MAX).is_some();
     for node in nodes.iter().filter(|node| state.pods_on(**node).any(may_be_held)) {
-        for pod in leavers(state, *node, policy).into_iter().filter(|it| it.pod.is_active()) {
+        for pod in leavers(state, *node, policy).into_iter().filter(|entry| entry.pod.is_active()) {
             let job = job_of(state, pod);
             match hold(state, pod, policy, job.and_then(|job| spent.get(&job).copied()).unwrap_or(0)) {
                 Some(hold) => held.push((pod, hold)),

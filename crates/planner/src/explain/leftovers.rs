@@ -11,9 +11,12 @@ use remuda_model::targets::Target;
 pub fn leftovers(state: &ClusterState) -> Vec<Warning> {
     let mut found = Vec::from_iter(state.nodes().filter_map(|(_, node)| marked(state, node)));
     for (id, workload) in state.surged_workloads() {
-        let Some(actor) = workload.object.as_ref().and_then(|it| it.surged_by.as_ref()) else { continue };
-        let first =
-            state.pods_of_workload(id).map(|it| &it.pod).filter(|it| it.node.is_some()).min_by_key(|it| it.created);
+        let Some(actor) = workload.object.as_ref().and_then(|workload| workload.surged_by.as_ref()) else { continue };
+        let first = state
+            .pods_of_workload(id)
+            .map(|entry| &entry.pod)
+            .filter(|pod| pod.node.is_some())
+            .min_by_key(|pod| pod.created);
         found.push(Warning {
             reason: WarnReason::Leftover,
             pod: first.map(|pod| pod.full_name()),

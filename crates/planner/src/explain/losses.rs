@@ -38,7 +38,7 @@ pub fn losses(
 /// A gap in the input is the same for every node.
 pub(crate) fn without_repeats(mut losses: Vec<Blocker>) -> Vec<Blocker> {
     let mut has_gap = false;
-    losses.retain(|it| it.reason != BlockReason::IncompleteInput || !std::mem::replace(&mut has_gap, true));
+    losses.retain(|blocker| blocker.reason != BlockReason::IncompleteInput || !std::mem::replace(&mut has_gap, true));
     losses
 }
 
@@ -61,7 +61,7 @@ impl<'a> Losses<'a> {
             volume
                 .claim
                 .as_ref()
-                .is_some_and(|(space, name)| state.claim(space, name).is_none_or(|it| !it.is_ephemeral))
+                .is_some_and(|(space, name)| state.claim(space, name).is_none_or(|claim| !claim.is_ephemeral))
         };
         for volume in state.node_volumes().filter(outlives_its_pod) {
             match pins.only_node(state, volume) {
@@ -78,18 +78,18 @@ impl<'a> Losses<'a> {
         let Some(node) = state.node(id) else { return Vec::new() };
         let mut found = Vec::from_iter(self.volumes_on(node).filter_map(|volume| lost_volume(volume, node, accept)));
         found.extend(gaps::for_removing(state, &[id], accept));
-        for pod in state.pods_on(id).filter(|it| !it.pod.is_finished()) {
+        for pod in state.pods_on(id).filter(|entry| !entry.pod.is_finished()) {
             // One that is not yet being deleted is held in place, and reported so.
             if !pod.pod.is_active() && keeps_host_data(state, pod, accept) {
                 found.push(host_data_blocker(state, pod));
             }
         }
-        found.extend(successor.into_iter().flat_map(|it| self.coverage.lost_with(id, it, accept)));
+        found.extend(successor.into_iter().flat_map(|successor| self.coverage.lost_with(id, successor, accept)));
         found
     }
 
     fn volumes_on(&self, node: &'a Node) -> impl Iterator<Item = &'a Volume> {
-        let hostname = node.label(names::HOSTNAME).filter(|it| *it != node.name);
+        let hostname = node.label(names::HOSTNAME).filter(|hostname| *hostname != node.name);
         let pinned =
             hostname.into_iter().chain([node.name.as_str()]).filter_map(|name| self.pinned.get(name)).flatten();
         pinned.chain(self.unpinned.iter().filter(move |volume| may_lie_on(self.state, volume, node))).copied()
@@ -103,14 +103,16 @@ struct VolumePins<'a>(FxHashMap<&'a str, FxHashMap<&'a str, Option<&'a str>>>);
 impl<'a> VolumePins<'a> {
     fn only_node(&mut self, state: &'a ClusterState, volume: &'a Volume) -> Option<&'a str> {
         let [term] = volume.node_affinity.as_deref()? else { return None };
-        term.expressions.iter().chain(&term.fields).filter(|it| it.operator == Operator::In).find_map(|requirement| {
-            let ([value], key) = (&requirement.values[..], requirement.key.as_str()) else { return None };
-            let is_zone = key.ends_with("/zone") || key.ends_with("/region");
-            if key == names::HOSTNAME || !is_zone && state.node_named(value).is_some() {
-                return Some(value.as_str());
-            }
-            is_node_id(key).then(|| self.by_label(state, key).get(value.as_str()).copied().flatten()).flatten()
-        })
+        term.expressions.iter().chain(&term.fields).filter(|requirement| requirement.operator == Operator::In).find_map(
+            |requirement| {
+                let ([value], key) = (&requirement.values[..], requirement.key.as_str()) else { return None };
+                let is_zone = key.ends_with("/zone") || key.ends_with("/region");
+                if key == names::HOSTNAME || !is_zone && state.node_named(value).is_some() {
+                    return Some(value.as_str());
+                }
+                is_node_id(key).then(|| self.by_label(state, key).get(value.as_str()).copied().flatten()).flatten()
+            },
+        )
     }
 
     /// For each value of a label, the node that has it, unless several do.
@@ -118,7 +120,7 @@ impl<'a> VolumePins<'a> {
         self.0.entry(key).or_insert_with(|| {
             let mut nodes = FxHashMap::default();
             for (value, node) in state.nodes().filter_map(|(_, node)| Some((node.label(key)?, node))) {
-                nodes.entry(value).and_modify(|it| *it = None).or_insert(Some(node.name.as_str()));
+                nodes.entry(value).and_modify(|value| *value = None).or_insert(Some(node.name.as_str()));
             }
             nodes
         })
@@ -128,7 +130,7 @@ impl<'a> VolumePins<'a> {
 /// Whether a label's key says that it identifies a node, as `openebs.io/nodeid` does.
 fn is_node_id(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
-    ["node", "host"].iter().any(|it| name.contains(it)) && ["group", "pool"].iter().all(|it| !name.contains(it))
+    ["node", "host"].iter().any(|text| name.contains(text)) && ["group", "pool"].iter().all(|text| !name.contains(text))
 }
 
 /// A `hostPath` volume with no affinity has its data wherever its pods run. With no pod, that may be any node.
@@ -139,7 +141,8 @@ fn may_lie_on(state: &ClusterState, volume: &Volume, node: &Node) -> bool {
     }
     let Some((namespace, claim)) = &volume.claim else { return false };
     let pods = state.classes_in(namespace).iter().flat_map(|class| state.pods_of(*class));
-    let mut hosts = pods.filter(|it| it.pod.claims.contains(claim)).filter_map(|it| it.pod.node.as_ref()).peekable();
+    let mut hosts =
+        pods.filter(|entry| entry.pod.claims.contains(claim)).filter_map(|entry| entry.pod.node.as_ref()).peekable();
     hosts.peek().is_none() || hosts.any(|host| *host == node.name)
 }
 
@@ -181,7 +184,7 @@ impl fmt::Display for HostData<'_> {
 pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Option<HostData<'a>> {
     let namespace = &pod.pod.template.namespace;
     let mut volumes = pod.pod.claims.iter().filter_map(|claim| Some((state.volume_of(namespace, claim)?, claim)));
-    if let Some((volume, claim)) = volumes.find(|(it, _)| it.is_on_host && it.node_affinity.is_none()) {
+    if let Some((volume, claim)) = volumes.find(|(volume, _)| volume.is_on_host && volume.node_affinity.is_none()) {
         return Some(HostData::Volume(volume, claim));
     }
     let template = &pod.pod.template;
@@ -193,7 +196,7 @@ pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Optio
         OwnerKind::StatefulSet => (true, true),
         OwnerKind::Other { kind, .. } => (kind == "StatefulSet", !STATELESS_KINDS.contains(&kind.as_str())),
         // One pod that must stop before the next starts is how a Deployment runs a database.
-        _ => (false, workload.scale() == 1 && workload.object.as_ref().is_some_and(|it| it.recreates)),
+        _ => (false, workload.scale() == 1 && workload.object.as_ref().is_some_and(|workload| workload.recreates)),
     };
     let path = if is_stateful_set { written_paths(pod).next() } else { data_path(pod) };
     path.filter(|_| may_be_stateful).map(HostData::Path)

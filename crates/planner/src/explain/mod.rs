@@ -77,7 +77,9 @@ pub fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
 
 /// Whether the pod is a lone replica that can safely have a second one beside it for a while.
 pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
-    let Some(workload) = state.workload_of(pod.class).and_then(|it| it.object.as_ref()) else { return false };
+    let Some(workload) = state.workload_of(pod.class).and_then(|workload| workload.object.as_ref()) else {
+        return false;
+    };
     pod.pod.is_healthy()
         && workload.key.kind == OwnerKind::Deployment
         && workload.replicas == Some(1)
@@ -113,7 +115,7 @@ pub(crate) fn doubt(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
 
 fn pinned(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let workload = state.workload_of(pod.class)?.object.as_ref()?;
-    let node = workload.pinned_to.as_ref().filter(|it| pod.pod.node.as_ref() == Some(it))?;
+    let node = workload.pinned_to.as_ref().filter(|text| pod.pod.node.as_ref() == Some(text))?;
     let message = format!(
         "{} comes back, because {} sets nodeName: {node}, which no cordon stops.",
         pod.pod.full_name(),
@@ -140,13 +142,14 @@ fn standing_refusal(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) 
 /// The user expects something to loosen them in time. A real run keeps them.
 pub fn assume_budgets_yield(state: &mut ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let accepted =
-        state.budgets().filter(|(_, it)| policy.accept.cover(BlockReason::BudgetExhausted, || [it.budget.full_name()]));
+    let accepted = state
+        .budgets()
+        .filter(|(_, budget)| policy.accept.cover(BlockReason::BudgetExhausted, || [budget.budget.full_name()]));
     for id in accepted.map(|(id, _)| id).collect::<Vec<_>>() {
         let pods = state.budget(id).classes.iter().flat_map(|class| state.pods_of(*class));
-        let leaving =
-            pods.filter(|it| it.node.is_some_and(|node| nodes.contains(&node)) && must_leave(state, it, policy));
-        let is_exhausted = |it: &Blocker| it.reason == BlockReason::BudgetExhausted;
+        let leaving = pods
+            .filter(|entry| entry.node.is_some_and(|node| nodes.contains(&node)) && must_leave(state, entry, policy));
+        let is_exhausted = |blocker: &Blocker| blocker.reason == BlockReason::BudgetExhausted;
         let found = leaving.filter_map(|pod| standing_refusal(state, pod, policy)).find(is_exhausted);
         if let Some(refusal) = found {
             let message = format!("{} The PDB still holds, so a run waits for it.", refusal.message);
@@ -163,23 +166,25 @@ fn at_best(state: &ClusterState, id: BudgetId, extra: u32) -> Allowance {
     let entry = state.budget(id);
     let missing: u32 = entry
         .workloads()
-        .map(|it| state.workload(it))
-        .map(|it| it.scale().saturating_sub(it.active))
+        .map(|id| state.workload(id))
+        .map(|workload| workload.scale().saturating_sub(workload.active))
         .fold(0, u32::saturating_add);
     let pods = entry.classes.iter().flat_map(|class| state.pods_of(*class));
-    let starting = pods.filter(|it| it.pod.is_active() && !it.pod.ready && it.pod.phase == Phase::Pending).count();
+    let starting =
+        pods.filter(|entry| entry.pod.is_active() && !entry.pod.ready && entry.pod.phase == Phase::Pending).count();
     state.allowance_with(id, i64::from(missing) + starting as i64, extra)
 }
 
 /// The pods that have to leave a node, by name.
 pub(crate) fn leavers<'a>(state: &'a ClusterState, node: NodeId, policy: &DrainPolicy) -> Vec<&'a PodEntry> {
     let mut pods: Vec<_> = state.pods_on(node).filter(|pod| must_leave(state, pod, policy)).collect();
-    pods.sort_unstable_by_key(|it| (&it.pod.template.namespace, &it.pod.name));
+    pods.sort_unstable_by_key(|entry| (&entry.pod.template.namespace, &entry.pod.name));
     pods
 }
 
 /// The names by which a pod's findings are accepted: its own, and its controller's if it has one.
 pub(crate) fn names_of(state: &ClusterState, pod: &PodEntry) -> [String; 2] {
-    let workload = state.workload_of(pod.class).map(|it| format!("{}/{}", it.key.namespace, it.key.name));
+    let workload =
+        state.workload_of(pod.class).map(|workload| format!("{}/{}", workload.key.namespace, workload.key.name));
     [pod.pod.full_name(), workload.unwrap_or_else(|| pod.pod.full_name())]
 }

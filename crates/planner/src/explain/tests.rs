@@ -9,7 +9,7 @@ fn standing(state: &ClusterState, policy: &DrainPolicy) -> Vec<Blocker> {
 }
 
 fn warned(state: &ClusterState, policy: &DrainPolicy) -> Vec<WarnReason> {
-    warnings(state, &[state.id("a1")], policy).iter().map(|it| it.reason).collect()
+    warnings(state, &[state.id("a1")], policy).iter().map(|warning| warning.reason).collect()
 }
 
 fn lone_replica() -> ClusterState {
@@ -45,10 +45,10 @@ fn an_autoscaler_a_recreate_strategy_or_a_single_node_volume_rules_out_a_surge()
         change(&mut state);
         (can_surge(&state, state.named("web-0")), standing(&state, &DrainPolicy::default()).remove(0).fix)
     };
-    assert!(surges(|it| it.mount("web-0", "data", "ReadWriteMany", |_| ())).0);
-    assert!(!surges(|it| it.edit_workload("web-0", |it| it.recreates = true)).0);
-    assert!(!surges(|it| it.edit_pod("web-0", |it| it.ready = false)).0);
-    let (can, fix) = surges(|it| it.mount("web-0", "data", "ReadWriteOnce", |_| ()));
+    assert!(surges(|state| state.mount("web-0", "data", "ReadWriteMany", |_| ())).0);
+    assert!(!surges(|state| state.edit_workload("web-0", |workload| workload.recreates = true)).0);
+    assert!(!surges(|state| state.edit_pod("web-0", |pod| pod.ready = false)).0);
+    let (can, fix) = surges(|state| state.mount("web-0", "data", "ReadWriteOnce", |_| ()));
     assert!(!can && fix.contains("patch pdb"), "{fix}");
     let (can, fix) = surges(|state| {
         let target = state.workloads().next().unwrap().1.key.clone();
@@ -66,15 +66,15 @@ fn an_autoscaler_a_recreate_strategy_or_a_single_node_volume_rules_out_a_surge()
 #[test]
 fn a_primary_or_a_writer_to_its_host_gets_no_second_pod() {
     let shapes: [fn(&mut PodTemplate); 2] = [
-        |it| _ = it.labels.insert("role".to_owned(), "master".to_owned()),
-        |it| it.writable_host_paths.push("/mnt/db".to_owned()),
+        |template| _ = template.labels.insert("role".to_owned(), "master".to_owned()),
+        |template| template.writable_host_paths.push("/mnt/db".to_owned()),
     ];
     for shape in shapes {
         let mut state = cluster(&["a1", "a2"]);
         state.deploy("db", &["a1"], shape);
         assert!(!can_surge(&state, state.named("db-0")));
         let found = warnings(&state, &[state.id("a1")], &DrainPolicy::default());
-        assert_eq!(found.iter().find(|it| it.reason == WarnReason::LoneReplica).unwrap().fix, None);
+        assert_eq!(found.iter().find(|warning| warning.reason == WarnReason::LoneReplica).unwrap().fix, None);
     }
 }
 
@@ -83,10 +83,11 @@ fn a_volume_that_names_its_node_by_a_drivers_own_id_is_on_that_node() {
     for (key, is_local) in [("openebs.io/nodeid", true), ("example.com/nodegroup", false), ("example.com/site", false)]
     {
         let mut state = cluster(&["a1", "a2"]);
-        state.edit_node("a1", |it| _ = it.labels.insert(key.to_owned(), "id-7".to_owned()));
+        state.edit_node("a1", |node| _ = node.labels.insert(key.to_owned(), "id-7".to_owned()));
         state.deploy("db", &["a1"], |_| ());
-        state.mount("db-0", "data", "ReadWriteOnce", |it| {
-            (it.node_affinity, it.claim) = (Some(vec![node_term(key, "id-7")]), Some(("shop".into(), "data".into())));
+        state.mount("db-0", "data", "ReadWriteOnce", |volume| {
+            volume.node_affinity = Some(vec![node_term(key, "id-7")]);
+            volume.claim = Some(("shop".into(), "data".into()));
         });
         state.listed.insert(Kind::Volume);
         let lost = |node| losses(&state, &[state.id(node)], None, &Default::default()).len();
@@ -100,15 +101,15 @@ fn a_budget_that_waits_for_a_pending_pod_is_no_standing_blocker_but_a_crashing_o
     state.deploy("web", &["a1", ""], |_| ());
     state.protect("web", max_unavailable("1"), |_| ());
     assert_eq!(standing(&state, &DrainPolicy::default()), []);
-    state.edit_pod("web-1", |it| (it.node, it.phase) = (Some("a2".to_owned()), Phase::Running));
+    state.edit_pod("web-1", |pod| (pod.node, pod.phase) = (Some("a2".to_owned()), Phase::Running));
     assert!(standing(&state, &DrainPolicy::default())[0].fix.contains("repair the 1 pod"));
 }
 
 #[test]
 fn a_budget_holds_on_to_the_pod_of_an_unreachable_node() {
     let mut state = lone_replica();
-    state.edit_node("a1", |it| it.readiness = Readiness::Unreachable);
-    state.edit_pod("web-0", |it| it.ready = false);
+    state.edit_node("a1", |node| node.readiness = Readiness::Unreachable);
+    state.edit_pod("web-0", |pod| pod.ready = false);
     assert!(standing(&state, &DrainPolicy::default())[0].fix.contains("AlwaysAllow"));
 }
 
@@ -116,7 +117,7 @@ fn a_budget_holds_on_to_the_pod_of_an_unreachable_node() {
 fn overlapping_and_broken_budgets_are_named() {
     let mut state = lone_replica();
     state.run(OwnerKind::Job, "report", &["a1"], |_| ());
-    state.protect("all", max_unavailable("1"), |it| it.selector = Some(Selector::default()));
+    state.protect("all", max_unavailable("1"), |budget| budget.selector = Some(Selector::default()));
     let [broken, overlap] = &standing(&state, &DrainPolicy::default())[..] else { panic!() };
     assert!(broken.reason == BlockReason::BudgetBroken && broken.message.contains("Job shop/report"));
     assert!(overlap.reason == BlockReason::BudgetOverlap && overlap.message.contains("shop/all and shop/web"));
@@ -126,11 +127,11 @@ fn overlapping_and_broken_budgets_are_named() {
 #[test]
 fn kubectls_own_refusals_name_their_flag_and_spare_finished_pods() {
     let mut state = cluster(&["a1"]);
-    state.deploy("bare", &["a1", "a1"], |it| it.owner = None);
-    state.edit_pod("bare-1", |it| it.phase = Phase::Succeeded);
-    state.deploy("cache", &["a1"], |it| it.empty_dirs.push("tmp".to_owned()));
-    state.deploy("static", &["a1"], |it| (it.owner, it.mirror) = (None, true));
-    state.run(OwnerKind::DaemonSet, "agent", &["a1"], |it| it.empty_dirs.push("tmp".to_owned()));
+    state.deploy("bare", &["a1", "a1"], |template| template.owner = None);
+    state.edit_pod("bare-1", |pod| pod.phase = Phase::Succeeded);
+    state.deploy("cache", &["a1"], |template| template.empty_dirs.push("tmp".to_owned()));
+    state.deploy("static", &["a1"], |template| (template.owner, template.mirror) = (None, true));
+    state.run(OwnerKind::DaemonSet, "agent", &["a1"], |template| template.empty_dirs.push("tmp".to_owned()));
     let careful = DrainPolicy { delete_empty_dir_data: false, ..DrainPolicy::default() };
     let [bare, cache] = &standing(&state, &careful)[..] else { panic!() };
     assert!(bare.fix.contains("--force") && cache.fix.contains("--delete-emptydir-data"));
@@ -144,14 +145,14 @@ fn kubectls_own_refusals_name_their_flag_and_spare_finished_pods() {
 #[test]
 fn a_workload_is_warned_of_once_for_each_reason() {
     let mut state = cluster(&["a1"]);
-    state.deploy("bare", &["a1"], |it| it.owner = None);
+    state.deploy("bare", &["a1"], |template| template.owner = None);
     state.deploy("lone", &["a1"], |_| ());
-    state.deploy("web", &["a1", "a1"], |it| {
-        it.empty_dirs.push("tmp".to_owned());
-        it.tolerations = tolerate_all();
-        it.annotations = labels(&[("karpenter.sh/do-not-disrupt", "true")]);
+    state.deploy("web", &["a1", "a1"], |template| {
+        template.empty_dirs.push("tmp".to_owned());
+        template.tolerations = tolerate_all();
+        template.annotations = labels(&[("karpenter.sh/do-not-disrupt", "true")]);
     });
-    state.edit_node("a1", |it| it.readiness = Readiness::Unreachable);
+    state.edit_node("a1", |node| node.readiness = Readiness::Unreachable);
     let accept = remuda_model::accept::Acceptances(vec!["do-not-evict".parse().unwrap()]);
     use WarnReason::*;
     assert_eq!(
@@ -165,7 +166,8 @@ fn a_webhook_is_warned_of_when_it_fails_closed_and_all_its_pods_move() {
     let warns = |nodes: &[&str], fails_closed| {
         let mut state = cluster(&["a1", "a2"]);
         state.deploy("hook", nodes, |_| ());
-        let (namespace, name) = (NAMESPACE.to_owned(), "hook".to_owned());
+        let namespace = NAMESPACE.to_owned();
+        let name = "hook".to_owned();
         let hook = Webhook {
             service_namespace: namespace.clone(),
             service_name: name.clone(),

@@ -34,27 +34,30 @@ impl<'a> Warner<'a> {
         for configuration in state.webhooks.values() {
             let kind = if configuration.mutating { "Mutating" } else { "Validating" };
             let mut hooks: Vec<_> = configuration.hooks.iter().filter(|hook| hook.fails_closed).collect();
-            hooks.sort_by_key(|it| (&it.service_namespace, &it.service_name, !it.admits_pods));
-            hooks.dedup_by_key(|it| (&it.service_namespace, &it.service_name));
+            hooks.sort_by_key(|webhook| (&webhook.service_namespace, &webhook.service_name, !webhook.admits_pods));
+            hooks.dedup_by_key(|webhook| (&webhook.service_namespace, &webhook.service_name));
             for hook in hooks {
-                let service = state.services.get(&hook.service_namespace).and_then(|it| it.get(&hook.service_name));
-                let Some(service) = service.filter(|it| !it.selector.is_empty()) else { continue };
+                let service =
+                    state.services.get(&hook.service_namespace).and_then(|services| services.get(&hook.service_name));
+                let Some(service) = service.filter(|service| !service.selector.is_empty()) else { continue };
                 let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
                 let pods = state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
                 let title = format!("{kind}WebhookConfiguration {}", configuration.name);
-                webhooks.push((hook, title, pods.filter(|it| it.pod.is_healthy()).collect()));
+                webhooks.push((hook, title, pods.filter(|entry| entry.pod.is_healthy()).collect()));
             }
         }
         Warner { state, policy, webhooks }
     }
 
     pub(crate) fn about(&self, nodes: &[NodeId]) -> Vec<Warning> {
-        let (state, mut found) = (self.state, Vec::new());
-        let (mut warned, mut leaving) = (BTreeSet::new(), FxHashSet::default());
+        let state = self.state;
+        let mut found = Vec::new();
+        let mut warned = BTreeSet::new();
+        let mut leaving = FxHashSet::default();
         for node in nodes {
             let pods = leavers(state, *node, self.policy);
             found.extend(unreachable(state, *node, pods.len()));
-            for pod in pods.into_iter().filter(|it| it.pod.is_active()) {
+            for pod in pods.into_iter().filter(|entry| entry.pod.is_active()) {
                 leaving.insert(pod.id);
                 let workload = state.class(pod.class).workload;
                 let new = |reason: &WarnReason| workload.is_none() || warned.insert((*reason, workload));
@@ -62,7 +65,7 @@ impl<'a> Warner<'a> {
             }
         }
         for (hook, title, pods) in &self.webhooks {
-            if pods.iter().all(|it| leaving.contains(&it.id)) {
+            if pods.iter().all(|entry| leaving.contains(&entry.id)) {
                 found.extend(webhook(state, hook, title, pods));
             }
         }
@@ -70,8 +73,12 @@ impl<'a> Warner<'a> {
     }
 
     fn reasons(&self, pod: &PodEntry) -> impl Iterator<Item = WarnReason> {
-        let (state, policy, template) = (self.state, self.policy, &pod.pod.template);
-        let lone = state.workload_of(pod.class).is_some_and(|it| it.scale() == 1 && it.key.kind != OwnerKind::Job);
+        let state = self.state;
+        let policy = self.policy;
+        let template = &pod.pod.template;
+        let lone = state
+            .workload_of(pod.class)
+            .is_some_and(|workload| workload.scale() == 1 && workload.key.kind != OwnerKind::Job);
         let goes = hold(state, pod, policy, 0).is_none();
         let is_final = finality(state, pod, 0).is_some();
         let surges = || policy.surge_lone_replicas && can_surge(state, pod);
@@ -89,7 +96,8 @@ impl<'a> Warner<'a> {
     }
 
     fn explain(&self, pod: &PodEntry, reason: WarnReason) -> Option<Warning> {
-        let (state, template) = (self.state, &pod.pod.template);
+        let state = self.state;
+        let template = &pod.pod.template;
         let subject = subject(state, pod);
         let (message, fix) = match reason {
             WarnReason::LoneReplica => (
@@ -102,7 +110,7 @@ impl<'a> Warner<'a> {
             WarnReason::ToleratesCordon => (
                 format!("{subject} tolerates the cordon, so its pods can land on a node that is being drained."),
                 super::commands::on_workload(state, pod.class, "edit")
-                    .map(|it| it + &comment("give its catch-all toleration a key")),
+                    .map(|text| text + &comment("give its catch-all toleration a key")),
             ),
             WarnReason::DoNotEvict => {
                 let (key, value) = annotation(pod)?;
@@ -139,9 +147,10 @@ impl<'a> Warner<'a> {
 
 /// The static pods that end with these nodes' machines.
 pub fn static_pods(state: &ClusterState, nodes: &[NodeId]) -> Vec<Warning> {
-    let mirrors = nodes.iter().flat_map(|node| state.pods_on(*node)).filter(|it| it.pod.template.mirror);
+    let mirrors = nodes.iter().flat_map(|node| state.pods_on(*node)).filter(|entry| entry.pod.template.mirror);
     let warn = |entry: &PodEntry| {
-        let (name, node) = (entry.pod.full_name(), entry.pod.node.clone());
+        let name = entry.pod.full_name();
+        let node = entry.pod.node.clone();
         // The kubelet names a mirror pod after its manifest and its node.
         let manifest = name.strip_suffix(&format!("-{}", node.as_deref().unwrap_or_default())).unwrap_or(&name);
         Warning {
@@ -175,10 +184,12 @@ fn unreachable(state: &ClusterState, id: NodeId, pods: usize) -> Option<Warning>
 }
 
 fn webhook(state: &ClusterState, hook: &Webhook, title: &str, pods: &[&PodEntry]) -> Option<Warning> {
-    let first = pods.iter().min_by_key(|it| &it.pod.name)?;
+    let first = pods.iter().min_by_key(|entry| &entry.pod.name)?;
     let harm =
         if hook.admits_pods { "no pod that it covers can be created" } else { "the requests that it covers fail" };
-    let more = state.workload_of(first.class).and_then(|it| scale(state, first.class, it.scale().saturating_add(1)));
+    let more = state
+        .workload_of(first.class)
+        .and_then(|workload| scale(state, first.class, workload.scale().saturating_add(1)));
     let look = || kubectl(&hook.service_namespace, "describe", "service", &hook.service_name);
     Some(Warning {
         reason: WarnReason::Webhook,

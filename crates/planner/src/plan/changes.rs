@@ -25,7 +25,8 @@ pub(super) fn of_pool(
     let mut changes = Vec::new();
     let provider = providers.of(&launch.generation.spec);
     let in_place_fields = |settings: &Settings| in_place_fields(providers, settings);
-    let (target, settled) = (&launch.generation, stored.and_then(|entry| entry.settled.as_ref()));
+    let target = &launch.generation;
+    let settled = stored.and_then(|entry| entry.settled.as_ref());
     let old_generations: BTreeSet<&str> = pool
         .leaving()
         .filter_map(
@@ -38,14 +39,15 @@ pub(super) fn of_pool(
             .into_iter()
             .flat_map(|entry| [&entry.current, &entry.previous])
             .flatten()
-            .filter(|it| it.name != target.name)
+            .filter(|generation| generation.name != target.name)
     };
-    let settled_on = |it: &&Generation| settled.is_some_and(|settled| settled.generation == it.name);
-    let baseline =
-        recorded().find(settled_on).or_else(|| recorded().find(|it| old_generations.contains(it.name.as_str())));
+    let settled_on = |generation: &&Generation| settled.is_some_and(|settled| settled.generation == generation.name);
+    let baseline = recorded()
+        .find(settled_on)
+        .or_else(|| recorded().find(|generation| old_generations.contains(generation.name.as_str())));
     let is_first = is_first(pool, stored);
     let foreign: Vec<_> =
-        pool.leaving().filter(|member| member.origin == Origin::Foreign).filter_map(|it| it.node).collect();
+        pool.leaving().filter(|member| member.origin == Origin::Foreign).filter_map(|member| member.node).collect();
 
     if let Some(baseline) = baseline {
         let mut from = providers.of(&baseline.spec).fields(&baseline.spec);
@@ -76,7 +78,7 @@ pub(super) fn of_pool(
         let versions: BTreeSet<_> = foreign.iter().filter_map(|(_, node)| node.minor_version()).collect();
         let version =
             target.spec.kubernetes_version.as_ref().filter(|_| launch.traits.follows_version() && baseline.is_none());
-        if let Some(version) = version.filter(|wanted| versions.iter().any(|it| it != *wanted)) {
+        if let Some(version) = version.filter(|wanted| versions.iter().any(|version| version != *wanted)) {
             changes.push(change("kubernetesVersion", json!(Vec::from_iter(versions).join(", ")), json!(version), true));
         }
     } else if is_first && old_generations.is_empty() {
@@ -87,26 +89,27 @@ pub(super) fn of_pool(
     }
 
     let wanted = in_place_fields(&launch.settings);
-    let moves_nodes = pool.deficit() > 0 && pool.leaving().any(|it| it.in_target)
-        || pool.zones.iter().any(|it| !it.listed && it.alive > 0);
+    let moves_nodes = pool.deficit() > 0 && pool.leaving().any(|member| member.in_target)
+        || pool.zones.iter().any(|zone| !zone.listed && zone.alive > 0);
     match settled {
-        Some(settled) => {
-            changes.extend(differences(&in_place_fields(&settled.settings), &wanted, |it| it == "zones" && moves_nodes))
-        }
+        Some(settled) => changes
+            .extend(differences(&in_place_fields(&settled.settings), &wanted, |text| text == "zones" && moves_nodes)),
         None if is_first && foreign.is_empty() => changes.extend(differences(&Fields::new(), &wanted, |_| false)),
         None => {
             // What the group has and the pool does not is left as it is.
             let had = pool.goal.adoption.iter().map(|adoption| in_place_fields(&adoption.candidate.settings));
-            changes.extend(had.flat_map(|had| differences(&had, &wanted, |_| false)).filter(|it| !it.to.is_null()));
+            changes.extend(
+                had.flat_map(|had| differences(&had, &wanted, |_| false)).filter(|change| !change.to.is_null()),
+            );
         }
     }
 
     // The count can be off although the file's size is not: someone resized a group, or the range has moved past it.
     let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
-    let count = pool.progress().map_or(pool.alive() + unfilled, |it| it.start_count);
+    let count = pool.progress().map_or(pool.alive() + unfilled, |rollout| rollout.start_count);
     let field = if matches!(launch.settings.size, Size::Fixed(_)) { "size" } else { "size.desired" };
     let by_autoscaler = launch.is_autoscaled() && pool.progress().is_some() || pool.is_delegated() || pool.is_ordered();
-    if count != pool.size && !by_autoscaler && changes.iter().all(|it| it.field != field) {
+    if count != pool.size && !by_autoscaler && changes.iter().all(|change| change.field != field) {
         changes.push(change(field, json!(count), json!(pool.size), false));
     }
     changes
@@ -120,11 +123,13 @@ pub(super) fn is_first(pool: &ObservedPool<'_>, stored: Option<&PoolRecord>) -> 
 
 /// Where the machines and nodes differ from the settings, as sentences.
 pub(super) fn drift(pool: &ObservedPool<'_>, launch: &Launch) -> Vec<String> {
-    let (desired_metadata, stamp) = (pool.desired_metadata(), launch.stamp());
+    let desired_metadata = pool.desired_metadata();
+    let stamp = launch.stamp();
     let nodes = pool.staying().filter_map(|member| member.node);
-    let out_of_sync =
-        nodes.filter(|(_, node)| desired_metadata.as_ref().is_some_and(|it| it.edits_for(node).is_some())).count();
-    let unstamped = pool.zones.iter().filter_map(|zone| zone.group).filter(|it| it.owned.stamp != stamp).count();
+    let out_of_sync = nodes
+        .filter(|(_, node)| desired_metadata.as_ref().is_some_and(|metadata| metadata.edits_for(node).is_some()))
+        .count();
+    let unstamped = pool.zones.iter().filter_map(|zone| zone.group).filter(|own| own.owned.stamp != stamp).count();
     let unused = pool.groups.iter().filter(|group| !pool.is_target(group)).count();
     let overfull = pool.zones.iter().any(|zone| zone.kept > zone.want) && !pool.is_ordered();
     let facts = [
@@ -143,7 +148,8 @@ pub(super) fn drift(pool: &ObservedPool<'_>, launch: &Launch) -> Vec<String> {
 
 /// What the pool's upkeep has come across, as sentences.
 pub(super) fn upkeep(pool: &ObservedPool<'_>) -> Vec<String> {
-    let (broken, aged) = (pool.broken.len(), pool.leaving().filter(|member| member.is_aged).count());
+    let broken = pool.broken.len();
+    let aged = pool.leaving().filter(|member| member.is_aged).count();
     let facts = [
         (broken > 0, format!("`upkeep.repair` replaces {} that stayed unready.", counted(broken, "node"))),
         (pool.repairs_stopped, "Repairs have stopped, as more nodes are unready than `maxUnready` allows.".to_owned()),
@@ -169,7 +175,8 @@ fn in_place_fields(providers: &Registry, settings: &Settings) -> Fields {
 
 fn differences(from: &Fields, to: &Fields, replaces_nodes: impl Fn(&str) -> bool) -> Vec<Change> {
     let value = |fields: &Fields, field: &str| fields.get(field).cloned().unwrap_or_default();
-    let changed: BTreeSet<&String> = from.keys().chain(to.keys()).filter(|it| from.get(*it) != to.get(*it)).collect();
+    let changed: BTreeSet<&String> =
+        from.keys().chain(to.keys()).filter(|key| from.get(*key) != to.get(*key)).collect();
     changed
         .into_iter()
         .map(|field| change(field, value(from, field), value(to, field), replaces_nodes(field)))

@@ -25,7 +25,8 @@ pub fn demands(pools: &[ObservedPool<'_>]) -> Vec<Demand> {
 }
 
 fn demand(pool: &ObservedPool<'_>) -> Option<Demand> {
-    let (launch, launches) = (Arc::clone(pool.launch()?), pool.deficit());
+    let launch = Arc::clone(pool.launch()?);
+    let launches = pool.deficit();
     let lasting_extra = pool.size.saturating_sub(pool.alive()).min(launches);
     if pool.is_delegated() {
         let widest = launch.spans.iter().map(|span| span.zones().count()).max().unwrap_or(0);
@@ -48,7 +49,8 @@ pub fn of_cluster(
     let mut found = Vec::from_iter(pools.iter().filter_map(|pool| kubelets::obstacle(pool, state)));
     found.extend(pools.iter().flat_map(|pool| takeover::obstacles(providers, pool)));
     for launch in launching.filter_map(ObservedPool::launch) {
-        let (spec, pool) = (&launch.generation.spec, Some(launch.pool.clone()));
+        let spec = &launch.generation.spec;
+        let pool = Some(launch.pool.clone());
         if let Some((kubelet, control_plane)) = spec.kubernetes_version.as_deref().zip(control_plane) {
             let gap = match skew(kubelet, control_plane) {
                 Skew::Allowed => None,
@@ -76,7 +78,7 @@ pub fn of_cluster(
         found.extend(providers.of(spec).obstacles(launch));
         if launch.traits.is_windows {
             found.extend(linux_pods_may_land(launch, state));
-            found.extend(linux_for_dns(pools, state).map(|it| Prerequisite { pool, ..it }));
+            found.extend(linux_for_dns(pools, state).map(|prerequisite| Prerequisite { pool, ..prerequisite }));
         }
     }
     found
@@ -88,7 +90,7 @@ fn linux_pods_may_land(launch: &Launch, state: &ClusterState) -> Option<Prerequi
     let on_linux = state.nodes().filter(|(_, node)| node.label(names::OS) == Some("linux"));
     let pods = on_linux.flat_map(|(id, _)| state.pods_on(id)).map(|entry| &entry.pod);
     let strays = Vec::from_iter(
-        pods.filter(|it| it.is_active() && !it.template.stays_with_node() && runs_on(&it.template, &node)),
+        pods.filter(|pod| pod.is_active() && !pod.template.stays_with_node() && runs_on(&pod.template, &node)),
     );
     Some(Prerequisite {
         remedy: Remedy::Warns,
@@ -107,10 +109,10 @@ fn linux_pods_may_land(launch: &Launch, state: &ClusterState) -> Option<Prerequi
 fn linux_for_dns(pools: &[ObservedPool<'_>], state: &ClusterState) -> Option<Prerequisite> {
     let admits_dns = |taints: &[Taint]| {
         let is_tolerated = |key: &str| key == "CriticalAddonsOnly" || key.starts_with("node-role.kubernetes.io/");
-        taints.iter().all(|it| it.effect == Effect::PreferNoSchedule || is_tolerated(&it.key))
+        taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule || is_tolerated(&taint.key))
     };
     let changing: Vec<&ObservedPool<'_>> =
-        pools.iter().filter(|it| it.launch().is_some() || it.turn().is_some()).collect();
+        pools.iter().filter(|pool| pool.launch().is_some() || pool.turn().is_some()).collect();
     let mut in_pools = vec![false; state.node_slots()];
     for (id, _) in changing.iter().flat_map(|pool| &pool.members).filter_map(|member| member.node) {
         in_pools[id.index()] = true;
@@ -119,9 +121,9 @@ fn linux_for_dns(pools: &[ObservedPool<'_>], state: &ClusterState) -> Option<Pre
         let is_usable = node.untouchable_as() == Some("Fargate") || admits_dns(&node.taints);
         !in_pools[id.index()] && node.is_ready() && node.label(names::OS) != Some("windows") && is_usable
     });
-    let planned = changing
-        .iter()
-        .filter(|pool| pool.launch().is_some_and(|it| !it.traits.is_windows && admits_dns(&it.settings.taints)));
+    let planned = changing.iter().filter(|pool| {
+        pool.launch().is_some_and(|launch| !launch.traits.is_windows && admits_dns(&launch.settings.taints))
+    });
     let count = outside.count() + planned.map(|pool| pool.size as usize).sum::<usize>();
     (count < LINUX_NODES_ADVISED).then(|| Prerequisite {
         remedy: if count == 0 { Remedy::Blocks } else { Remedy::Warns },

@@ -22,7 +22,8 @@ pub fn lagging_kubelet(pool: &Pool, node: &Node) -> Option<String> {
 /// Why a new node of this launch fails its canary for the version of its kubelet, as a sentence.
 pub fn wrong_kubelet(goal: &Goal, launch: &Launch, node: &Node) -> Option<String> {
     // The file does not describe the generation that a rollback returns to.
-    let is_the_files = !goal.is_refused && goal.launches.first().is_some_and(|it| it.generation == launch.generation);
+    let is_the_files =
+        !goal.is_refused && goal.launches.first().is_some_and(|other| other.generation == launch.generation);
     let running = lagging_kubelet(&goal.pool, node).filter(|_| is_the_files)?;
     Some(format!(
         "Node {} runs kubelet {running}, and kubernetesVersion is {}; use an image of that version.",
@@ -33,14 +34,17 @@ pub fn wrong_kubelet(goal: &Goal, launch: &Launch, node: &Node) -> Option<String
 
 /// Refuses a version that the nodes which already run the target's image show to be untrue.
 pub(super) fn obstacle(pool: &ObservedPool<'_>, state: &ClusterState) -> Option<Prerequisite> {
-    let (launch, wanted) = (pool.launch()?, pool.goal.pool.machine.kubernetes_version.as_deref()?);
+    let launch = pool.launch()?;
+    let wanted = pool.goal.pool.machine.kubernetes_version.as_deref()?;
     let target = &launch.generation;
     // A snapshot does not show which image a launch template names.
     let is_known = state.live || launch.traits.named_image().is_some();
     let runs_it = |owned: &Owned| owned.generation == target.name || is_known && owned.pins.image == target.pins.image;
-    let members =
-        pool.members.iter().filter(|it| it.is_alive() && matches!(it.origin, Origin::Own(own) if runs_it(own)));
-    let lagging = Vec::from_iter(members.filter_map(|it| lagging_kubelet(&pool.goal.pool, it.node?.1)));
+    let members = pool
+        .members
+        .iter()
+        .filter(|member| member.is_alive() && matches!(member.origin, Origin::Own(own) if runs_it(own)));
+    let lagging = Vec::from_iter(members.filter_map(|member| lagging_kubelet(&pool.goal.pool, member.node?.1)));
     let running = lagging.iter().min().filter(|_| !pool.goal.is_refused)?;
     let field = if let ImageSource::Behind(field) = launch.traits.image { field } else { "image" };
     Some(Prerequisite {

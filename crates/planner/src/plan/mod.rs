@@ -40,10 +40,14 @@ pub fn describe(
 /// What only informs becomes a note.
 pub fn add_fixes(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
     for pool in pools.iter_mut() {
-        let notes = prerequisites.iter().filter(|it| it.remedy == Remedy::Informs);
-        pool.notes.extend(notes.filter(|it| it.pool.as_ref() == Some(&pool.name)).map(|it| it.message.clone()));
+        let notes = prerequisites.iter().filter(|prerequisite| prerequisite.remedy == Remedy::Informs);
+        pool.notes.extend(
+            notes
+                .filter(|prerequisite| prerequisite.pool.as_ref() == Some(&pool.name))
+                .map(|prerequisite| prerequisite.message.clone()),
+        );
     }
-    for prerequisite_fix in prerequisites.iter().filter(|it| it.remedy == Remedy::Fixes) {
+    for prerequisite_fix in prerequisites.iter().filter(|prerequisite| prerequisite.remedy == Remedy::Fixes) {
         let rank =
             |pool: &&mut PoolPlan| (Some(&pool.name) != prerequisite_fix.pool.as_ref(), pool.action == Action::None);
         if let Some(pool) = pools.iter_mut().min_by_key(rank) {
@@ -57,11 +61,12 @@ fn describe_pool(providers: &Registry, pool: &ObservedPool<'_>, intent: &Intent,
     let goal = pool.goal;
     let stored = state.records.get(&intent.fleet).and_then(|record| record.pools.get(&goal.pool.name));
     let target = pool.entry.and_then(|entry| entry.current.as_ref());
-    let backend = target.map(|it| &it.spec.backend).or(pool.groups.first().map(|it| &it.owned.backend));
+    let backend =
+        target.map(|generation| &generation.spec.backend).or(pool.groups.first().map(|own| &own.owned.backend));
     let mut plan = PoolPlan {
         name: goal.pool.name.clone(),
         backend: backend.unwrap_or(&goal.pool.machine.backend).clone(),
-        generation: target.filter(|_| goal.listing != Inclusion::Pruned).map(|it| it.name.clone()),
+        generation: target.filter(|_| goal.listing != Inclusion::Pruned).map(|generation| generation.name.clone()),
         generation_description: target.map(Generation::description).unwrap_or_default(),
         launches: pool.deficit(),
         removes: pool.leaving().map(|member| member.name().to_owned()).collect(),
@@ -69,7 +74,7 @@ fn describe_pool(providers: &Registry, pool: &ObservedPool<'_>, intent: &Intent,
         notes: goal.notes.clone(),
         ..PoolPlan::default()
     };
-    let broken = pool.members.iter().filter(|it| it.machine_id().is_some_and(|id| pool.broken.contains(&id)));
+    let broken = pool.members.iter().filter(|member| member.machine_id().is_some_and(|id| pool.broken.contains(&id)));
     plan.removes.extend(broken.map(|member| member.name().to_owned()));
     plan.launches += pool.broken.len() as u32;
     plan.removes.sort();
@@ -91,7 +96,8 @@ fn describe_pool(providers: &Registry, pool: &ObservedPool<'_>, intent: &Intent,
                 plan.notes.extend(drift);
             }
             let replaces = |member: &crate::pool::Member<'_>| !member.in_target && member.origin != Origin::Orphan;
-            let swaps = pool.leaving().any(replaces) || plan.launches > 0 && pool.leaving().any(|it| it.is_alive());
+            let swaps =
+                pool.leaving().any(replaces) || plan.launches > 0 && pool.leaving().any(|member| member.is_alive());
             if swaps || !pool.broken.is_empty() || plan.changes.iter().any(|change| change.replaces_nodes) {
                 Action::Replace
             } else if is_first {
@@ -111,7 +117,8 @@ pub fn digest_of(fleet: &str, pools: &[PoolPlan]) -> String {
     let changing = pools.iter().filter(|pool| pool.action != Action::None);
     let parts: Vec<_> = changing
         .map(|pool| {
-            let changes: Vec<_> = pool.changes.iter().map(|it| json!([it.field, it.from, it.to])).collect();
+            let changes: Vec<_> =
+                pool.changes.iter().map(|change| json!([change.field, change.from, change.to])).collect();
             json!([pool.name, pool.action, pool.generation, changes, pool.launches, pool.removes, pool.fixes])
         })
         .collect();
@@ -124,8 +131,13 @@ pub fn destination_of(intent: &Intent, record: &Record) -> String {
     let listed = intent.goals.iter().filter(|goal| goal.listing == Inclusion::Listed);
     let parts: Vec<_> = listed
         .map(|goal| {
-            let (pool, settings) = (&goal.pool, &goal.pool.settings);
-            let target = record.pools.get(&pool.name).and_then(|entry| entry.current.as_ref()).map(|it| &it.name);
+            let pool = &goal.pool;
+            let settings = &goal.pool.settings;
+            let target = record
+                .pools
+                .get(&pool.name)
+                .and_then(|entry| entry.current.as_ref())
+                .map(|generation| &generation.name);
             json!([
                 pool.name,
                 target,
@@ -138,7 +150,7 @@ pub fn destination_of(intent: &Intent, record: &Record) -> String {
         })
         .collect();
     let spared: Vec<_> =
-        intent.goals.iter().filter(|it| it.listing == Inclusion::Unlisted).map(|it| &it.pool.name).collect();
+        intent.goals.iter().filter(|goal| goal.listing == Inclusion::Unlisted).map(|goal| &goal.pool.name).collect();
     digest(json!([parts, spared]).to_string().as_bytes(), 16)
 }
 

@@ -16,7 +16,8 @@ pub fn seems_renamed(pool: &ObservedPool<'_>, all: &[ObservedPool<'_>], fleet: &
     let is_its_group = |name: &String| pool.groups.iter().any(|own| own.group.id.rsplit('/').next() == Some(name));
     let follows = |other: &ObservedPool<'_>| {
         other.launch().is_some()
-            && (other.entry.is_none_or(|it| it.settled.is_none()) || other.goal.pool.adopts.iter().any(is_its_group))
+            && (other.entry.is_none_or(|entry| entry.settled.is_none())
+                || other.goal.pool.adopts.iter().any(is_its_group))
     };
     let mut other_fleets = state.records.values().filter(|record| record.fleet != fleet);
     all.iter().any(follows) || other_fleets.any(|record| record.pools.contains_key(&pool.goal.pool.name))
@@ -35,7 +36,8 @@ pub fn groups_of(pool: &ObservedPool<'_>) -> Vec<Predecessor> {
 
 /// The finding for a renamed pool whose groups have these settings beyond its fields, if they have any.
 pub fn loss(pool: &ObservedPool<'_>, unstated: &[String]) -> Option<Prerequisite> {
-    let (name, accept) = (&pool.goal.pool.name, &pool.goal.pool.rollout.drain.accept);
+    let name = &pool.goal.pool.name;
+    let accept = &pool.goal.pool.rollout.drain.accept;
     let is_accepted = accept.cover(BlockReason::SettingsLost, || [name]);
     (!unstated.is_empty()).then(|| Prerequisite {
         remedy: if is_accepted { Remedy::Accepted } else { Remedy::Loses },

@@ -22,7 +22,7 @@ pub(super) fn notes(
     let foreign: Vec<_> = pool.leaving().filter(|member| member.origin == Origin::Foreign).collect();
     let mut notes = Vec::new();
 
-    let named = Vec::from_iter(state.nodes().map(|(_, node)| node).filter(|it| has_all(&it.labels, replaces)));
+    let named = Vec::from_iter(state.nodes().map(|(_, node)| node).filter(|node| has_all(&node.labels, replaces)));
     if named.is_empty() && pool.goal.adoption.is_none() {
         notes.push(format!(
             "`replaces` matches no node, so the pool takes none over. Unless it has done so already, \
@@ -33,7 +33,7 @@ pub(super) fn notes(
     let others = named.iter().filter(|node| node.label(names::FLEET) != Some(&launch.fleet));
     let spared: Vec<_> = others.filter_map(|node| node.untouchable_as()).collect();
     for kind in BTreeSet::from_iter(&spared) {
-        let count = spared.iter().filter(|it| *it == kind).count();
+        let count = spared.iter().filter(|text| *text == kind).count();
         notes.push(format!(
             "`replaces` also matches {}, which remuda never touches.",
             counted(count, &format!("{kind} node"))
@@ -42,17 +42,22 @@ pub(super) fn notes(
 
     // The backend tells what becomes of the others.
     for Predecessor { group, settings, .. } in &launch.succession.predecessors {
-        let lost = settings.iter().filter(|it| {
-            is_of_machine(providers, it, launch) && !providers.of(&launch.generation.spec).keeps(launch, it)
+        let lost = settings.iter().filter(|setting| {
+            is_of_machine(providers, setting, launch) && !providers.of(&launch.generation.spec).keeps(launch, setting)
         });
-        notes.extend(lost.map(|it| format!("Group {group} has {}: {}, which the pool does not.", it.field, it.value)));
+        notes.extend(lost.map(|setting| {
+            format!("Group {group} has {}: {}, which the pool does not.", setting.field, setting.value)
+        }));
     }
 
-    let (mut labels, mut taints) = (BTreeSet::new(), BTreeSet::new());
+    let mut labels = BTreeSet::new();
+    let mut taints = BTreeSet::new();
     for (_, node) in foreign.iter().filter_map(|member| member.node) {
         labels
             .extend(node.labels.keys().filter(|key| !launch.settings.labels.contains_key(*key) && !is_system_key(key)));
-        taints.extend(node.taints.iter().filter(|it| !launch.settings.taints.contains(it) && !is_system_key(&it.key)));
+        taints.extend(
+            node.taints.iter().filter(|taint| !launch.settings.taints.contains(taint) && !is_system_key(&taint.key)),
+        );
     }
     for (what, lost) in [
         ("labels", labels.into_iter().filter(|key| !replaces.contains_key(*key)).cloned().collect::<Vec<_>>()),
@@ -78,8 +83,8 @@ pub(super) fn obstacles(providers: &Registry, pool: &ObservedPool<'_>) -> Vec<Pr
     // No backend of servers can carry anything over from a cloud's group.
     let left = launch.succession.predecessors.iter().filter(|_| launch.traits.takes_servers());
     let lost = left.filter_map(|Predecessor { group, settings, .. }| {
-        let lost = settings.iter().filter(|it| !is_of_machine(providers, it, launch));
-        let lost = Vec::from_iter(lost.map(|it| format!("{}: {}", it.field, it.value)));
+        let lost = settings.iter().filter(|setting| !is_of_machine(providers, setting, launch));
+        let lost = Vec::from_iter(lost.map(|setting| format!("{}: {}", setting.field, setting.value)));
         let message = format!("Group {group} has what servers cannot: {}.", lost.join("; "));
         (!lost.is_empty()).then(|| launch.loss(&[group.rsplit('/').next().unwrap_or(group), group], message))
     });

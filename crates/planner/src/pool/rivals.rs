@@ -27,7 +27,7 @@ pub(super) fn rival<'a>(
     state: &'a ClusterState,
 ) -> Option<Rival<'a>> {
     // A node may join some time before it gets its labels.
-    if let Some(owner) = node.label(names::FLEET).or(machine.and_then(|it| it.fleet.as_deref())) {
+    if let Some(owner) = node.label(names::FLEET).or(machine.and_then(|machine| machine.fleet.as_deref())) {
         return (owner != fleet).then_some(Rival::Owner(owner));
     }
     if let Some(marker) =
@@ -36,7 +36,8 @@ pub(super) fn rival<'a>(
         return (marker != fleet).then_some(Rival::Taker(marker));
     }
     // Two that stored their claims at once both come to the same answer: the first by name.
-    let is_taking = |it: &PoolRecord| !it.is_settled() && it.current.is_some() && selects(&it.replaces, node);
+    let is_taking =
+        |entry: &PoolRecord| !entry.is_settled() && entry.current.is_some() && selects(&entry.replaces, node);
     let takers = state.records.values().filter(|record| record.pools.values().any(is_taking));
     takers.map(|record| record.fleet.as_str()).min().filter(|first| *first != fleet).map(Rival::Taker)
 }
@@ -52,8 +53,8 @@ fn named<'a>(
     (state, inventory): (&'a ClusterState, &'a Inventory),
 ) -> Vec<(&'a Node, Option<Rival<'a>>)> {
     let Some(selector) = &pool.replaces else { return Vec::new() };
-    let tagged = inventory.machines.iter().filter(|it| it.fleet.is_some());
-    let tagged: BTreeMap<&str, &Machine> = tagged.map(|it| (it.id.as_str(), it)).collect();
+    let tagged = inventory.machines.iter().filter(|machine| machine.fleet.is_some());
+    let tagged: BTreeMap<&str, &Machine> = tagged.map(|machine| (machine.id.as_str(), machine)).collect();
     let is_named = |node: &&Node| {
         selects(selector, node) && node.label(names::FLEET) != Some(fleet) && node.untouchable_as().is_none()
     };
@@ -68,7 +69,7 @@ fn named<'a>(
 pub fn claim(fleet: &str, pool: &Pool, entry: &PoolRecord, seen: (&ClusterState, &Inventory)) -> Labels {
     let nodes = named(fleet, pool, seen);
     let is_free = !nodes.is_empty() && nodes.iter().all(|(_, rival)| rival.is_none());
-    pool.replaces.clone().filter(|it| is_free || *it == entry.replaces).unwrap_or_default()
+    pool.replaces.clone().filter(|replaces| is_free || *replaces == entry.replaces).unwrap_or_default()
 }
 
 /// A blocker for each other Fleet whose nodes a pool's `replaces` names.
@@ -119,16 +120,17 @@ pub fn adoption_of_anothers(
 
 fn refusal(pool: &Pool, other: &str, message: String, advice: &str) -> Prerequisite {
     let fix = format!("remuda status --fleet {}{}", quote(other), comment(advice));
-    let (subject, pool) = (format!("Fleet {other}"), Some(pool.name.clone()));
+    let subject = format!("Fleet {other}");
+    let pool = Some(pool.name.clone());
     Prerequisite { remedy: Remedy::Refuses, pool, subject, message, fix: Some(fix) }
 }
 
 /// A note for each other Fleet that has a pool of this name, while this Fleet has never settled one.
 pub fn namesakes(fleet: &str, pool: &Pool, state: &ClusterState) -> Vec<String> {
-    if state.records.get(fleet).is_some_and(|it| it.pools.values().any(|entry| entry.settled.is_some())) {
+    if state.records.get(fleet).is_some_and(|record| record.pools.values().any(|entry| entry.settled.is_some())) {
         return Vec::new();
     }
-    let others = state.records.values().filter(|it| it.fleet != fleet && it.pools.contains_key(&pool.name));
+    let others = state.records.values().filter(|record| record.fleet != fleet && record.pools.contains_key(&pool.name));
     let note = |other: &str| {
         format!(
             "Fleet {other} has a pool {} too. If this is that Fleet renamed, restore its name: Fleet {fleet} launches \

@@ -55,12 +55,12 @@ pub(crate) async fn are_several(aws: &Account, spec: &MachineSpec) -> Result<boo
 /// An adapter on each network card that takes one.
 fn layout(info: &InstanceTypeInfo) -> Vec<Adapter> {
     let Some(network) = info.network_info() else { return Vec::new() };
-    let count = network.efa_info().and_then(|it| it.maximum_efa_interfaces()).unwrap_or(0);
+    let count = network.efa_info().and_then(|info| info.maximum_efa_interfaces()).unwrap_or(0);
     // Where there are several and one card takes none, as on P6-B300, that is the first.
     let first = i32::from(count > 1 && network.maximum_network_cards() > Some(count));
     let takes_one = |card| {
         let mut cards = network.network_cards().iter();
-        cards.any(|it| it.network_card_index() == Some(card) && it.maximum_network_interfaces() == Some(1))
+        cards.any(|info| info.network_card_index() == Some(card) && info.maximum_network_interfaces() == Some(1))
     };
     let adapter = |card| Adapter { card, device: i32::from(card > 0 && !takes_one(card)), is_efa: card >= first };
     (0..first + count).map(adapter).collect()

@@ -85,7 +85,8 @@ impl AwsBackend {
 
     /// Gives it the cluster's ConfigMaps, for node access, and the Fleet's record, for earlier generations' roles.
     pub fn in_cluster(mut self, maps: Box<dyn ConfigMaps>, record: &Record) -> AwsBackend {
-        (self.preflight.maps.0, self.preflight.generations) = (Some(maps), GenerationIndex::of(record));
+        self.preflight.maps.0 = Some(maps);
+        self.preflight.generations = GenerationIndex::of(record);
         record.deregistered.suspended.iter().for_each(|group| self.session.suspensions.note(group, None));
         self
     }

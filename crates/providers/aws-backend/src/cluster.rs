@@ -51,14 +51,16 @@ impl EksCluster {
                 aws.region
             )));
         };
-        let (vpc, network) = (cluster.resources_vpc_config(), cluster.kubernetes_network_config());
+        let vpc = cluster.resources_vpc_config();
+        let network = cluster.kubernetes_network_config();
         Ok(EksCluster {
             name: name.to_owned(),
             version: non_empty(cluster.version()),
             endpoint: non_empty(cluster.endpoint()),
             certificate: non_empty(cluster.certificate_authority().and_then(|authority| authority.data())),
-            service_cidr: network
-                .and_then(|it| non_empty(it.service_ipv6_cidr()).or(non_empty(it.service_ipv4_cidr()))),
+            service_cidr: network.and_then(|response| {
+                non_empty(response.service_ipv6_cidr()).or(non_empty(response.service_ipv4_cidr()))
+            }),
             vpc: non_empty(vpc.and_then(|vpc| vpc.vpc_id())),
             subnets: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
             security_groups: match non_empty(vpc.and_then(|vpc| vpc.cluster_security_group_id())) {
@@ -66,7 +68,10 @@ impl EksCluster {
                 None => vpc.map(|vpc| vpc.security_group_ids().to_vec()).unwrap_or_default(),
             },
             role: non_empty(cluster.role_arn()),
-            authentication: match cluster.access_config().and_then(|it| it.authentication_mode()).map(|it| it.as_str())
+            authentication: match cluster
+                .access_config()
+                .and_then(|response| response.authentication_mode())
+                .map(|mode| mode.as_str())
             {
                 Some("API") => Authentication::Entries,
                 Some("API_AND_CONFIG_MAP") => Authentication::EntriesAndAwsAuth,
@@ -103,7 +108,7 @@ fn is_endpoint(host: &str) -> bool {
     let names_eks = host.split('.').skip(1).any(|label| label == "eks" || label == "eks-cluster");
     // The form for IPv6 may name no service: `ID.gr7.REGION.api.aws`.
     let has_id = host.split('.').next().is_some_and(|id| id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit()));
-    (names_eks || has_id && host.contains(".api.")) && DOMAINS.iter().any(|it| host.ends_with(it))
+    (names_eks || has_id && host.contains(".api.")) && DOMAINS.iter().any(|domain| host.ends_with(domain))
 }
 
 #[cfg(test)]

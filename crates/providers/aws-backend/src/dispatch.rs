@@ -73,7 +73,7 @@ impl Backends {
             // With its record lost, a Fleet may have machines of a backend that its file no longer names.
             let known = self.used.len();
             self.used.extend(groups.iter().filter_map(|group| BackendKind::named(group.tag(tags::BACKEND))));
-            self.used.extend(owned.iter().filter(|it| it.life != Life::Gone).filter_map(backend_of));
+            self.used.extend(owned.iter().filter(|instance| instance.life != Life::Gone).filter_map(backend_of));
             if self.used.len() == known {
                 let mut inventory = Box::pin(self.asg.list(&groups, &owned, foreign)).await?;
                 self.eks().amend(&mut inventory, &managed, &groups)?;
@@ -119,7 +119,8 @@ impl Backends {
             let Some(templates) = self.asg.templates(pool).await? else { return Ok(()) };
             used.extend(templates);
         }
-        let machines = instances::owned(&self.session).await?.into_iter().filter(|it| it.life != Life::Gone);
+        let machines =
+            instances::owned(&self.session).await?.into_iter().filter(|instance| instance.life != Life::Gone);
         used.extend(machines.filter_map(|mut instance| instance.tags.remove(tags::TEMPLATE_ID)));
         template::delete_unused(&self.session, pool, &used, spare).await
     }

@@ -52,7 +52,8 @@ impl LaunchPlace {
 
 /// The tags that make a group a launch's own, with no stamp.
 pub(crate) fn claim(owner: &FleetOwner, launch: &Launch, place: &LaunchPlace) -> Labels {
-    let (generation, mut all) = (&launch.generation, owner.tags(&launch.pool));
+    let generation = &launch.generation;
+    let mut all = owner.tags(&launch.pool);
     let facts = [
         (tags::GENERATION, Some(generation.name.to_string())),
         (tags::BACKEND, Some(generation.spec.backend.clone())),
@@ -69,7 +70,8 @@ pub(crate) fn claim(owner: &FleetOwner, launch: &Launch, place: &LaunchPlace) ->
 
 /// Reads what [`claim`] wrote.
 pub(crate) fn owned(all: &Labels, stamp: &str) -> Owned {
-    let (value, place) = (|key| tags::value(all, key).to_owned(), LaunchPlace::read(all));
+    let value = |key| tags::value(all, key).to_owned();
+    let place = LaunchPlace::read(all);
     Owned {
         pool: value(tags::POOL).into(),
         backend: value(tags::BACKEND),
@@ -142,7 +144,8 @@ mod tests {
 
     #[test]
     fn a_place_survives_its_tags() {
-        let subnets = |zones: &[&str]| zones.iter().map(|it| ((*it).to_owned(), vec![format!("s-{it}")])).collect();
+        let subnets =
+            |zones: &[&str]| zones.iter().map(|zone| ((*zone).to_owned(), vec![format!("s-{zone}")])).collect();
         for (span, zones, written) in [("a", &["a"][..], "s-a"), ("a+b", &["a", "b"], "a:s-a b:s-b")] {
             let place = LaunchPlace { span: span.into(), subnets: subnets(zones) };
             let mut all = Labels::from([(tags::ZONE.to_owned(), span.to_owned())]);

@@ -156,8 +156,8 @@ fn cause_of_reply(status: u16, code: &str, message: &str) -> CallCause {
         _ if CUT_SHORT.contains(&code) || status == 408 => CallCause::Broken,
         _ if DENIED.contains(&code) || status == 403 => CallCause::Denied,
         // EKS and Auto Scaling call a request invalid when a call that they make for it is denied.
-        _ if DENIED_PHRASES.iter().any(|it| message.contains(it)) => CallCause::Denied,
-        _ if UNSETTLED.contains(&code) || UNSETTLED_PHRASES.iter().any(|it| message.contains(it)) => {
+        _ if DENIED_PHRASES.iter().any(|denied_phrase| message.contains(denied_phrase)) => CallCause::Denied,
+        _ if UNSETTLED.contains(&code) || UNSETTLED_PHRASES.iter().any(|phrase| message.contains(phrase)) => {
             CallCause::Unsettled
         }
         // An error with a status of success is a reply that could not be read.
@@ -227,7 +227,8 @@ impl From<CallError> for Fault {
 
 /// A remote message, made short and safe for a terminal.
 pub(crate) fn one_line(text: &str) -> String {
-    let words: Vec<_> = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).collect();
+    let words: Vec<_> =
+        text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|part| !part.is_empty()).collect();
     let line = words.join(" ");
     match line.char_indices().nth(LONGEST_MESSAGE) {
         Some((end, _)) => format!("{}...", &line[..end]),

@@ -106,7 +106,8 @@ impl About {
     }
 
     fn finding(&self, remedy: Remedy, message: String) -> Finding {
-        let (pool, subject) = (self.pool.clone(), self.subject.clone());
+        let pool = self.pool.clone();
+        let subject = self.subject.clone();
         let prerequisite = Prerequisite { remedy, pool, subject, message, fix: None };
         Finding { prerequisite, fixes: Vec::new(), is_transient: false }
     }

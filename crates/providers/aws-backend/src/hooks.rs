@@ -40,7 +40,7 @@ pub(crate) async fn converge(aws: &Account, group: &str, launch: &Launch, all: &
     let reply = reply.called("autoscaling:DescribeLifecycleHooks")?;
     let present = Vec::from_iter(reply.lifecycle_hooks().iter().filter_map(read));
     for hook in present.iter().filter(|hook| is_claimed(all, &hook.name)) {
-        if !wanted.iter().any(|it| it.name == hook.name && can_become(hook, it)) {
+        if !wanted.iter().any(|lifecycle_hook| lifecycle_hook.name == hook.name && can_become(hook, lifecycle_hook)) {
             let call = aws.scaling.delete_lifecycle_hook().auto_scaling_group_name(group);
             call.lifecycle_hook_name(&hook.name).send().await.called("autoscaling:DeleteLifecycleHook")?;
         }
@@ -74,8 +74,8 @@ async fn put(aws: &Account, group: &str, hook: &LifecycleHook) -> Result<(), Fau
 
 /// A hook as a pool would state it.
 pub(crate) fn read(hook: &sdk::LifecycleHook) -> Option<LifecycleHook> {
-    let (launches, continues) =
-        (hook.lifecycle_transition() == Some(LAUNCHING), hook.default_result() == Some("CONTINUE"));
+    let launches = hook.lifecycle_transition() == Some(LAUNCHING);
+    let continues = hook.default_result() == Some("CONTINUE");
     let timeout = unsigned(hook.heartbeat_timeout());
     Some(LifecycleHook {
         name: non_empty(hook.lifecycle_hook_name())?,

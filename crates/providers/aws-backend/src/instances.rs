@@ -54,7 +54,8 @@ pub(crate) struct Instance {
 }
 
 fn failure(reason: &ec2::StateReason) -> Option<String> {
-    let code = reason.code().filter(|it| !it.is_empty() && !it.contains("UserInitiated") && !it.contains("Spot"))?;
+    let code =
+        reason.code().filter(|code| !code.is_empty() && !code.contains("UserInitiated") && !code.contains("Spot"))?;
     Some(one_line(reason.message().unwrap_or(code)))
 }
 
@@ -66,12 +67,17 @@ pub(crate) fn provider_id(zone: &str, id: &str) -> Option<String> {
 impl Instance {
     pub(crate) fn read(instance: &ec2::Instance) -> Option<Instance> {
         let state = instance.state().and_then(|state| state.name());
-        let vcpus = instance.cpu_options().and_then(|it| it.core_count()?.checked_mul(it.threads_per_core()?));
+        let vcpus =
+            instance.cpu_options().and_then(|options| options.core_count()?.checked_mul(options.threads_per_core()?));
         let volumes = instance.block_device_mappings().iter().filter_map(|mapping| mapping.ebs());
         let own_volumes = volumes.filter(|ebs| ebs.delete_on_termination() == Some(true));
         Some(Instance {
             id: instance.instance_id()?.to_owned(),
-            zone: instance.placement().and_then(|it| it.availability_zone()).unwrap_or_default().to_owned(),
+            zone: instance
+                .placement()
+                .and_then(|placement| placement.availability_zone())
+                .unwrap_or_default()
+                .to_owned(),
             launched: Time(instance.launch_time().and_then(|time| time.to_millis().ok()).unwrap_or_default()),
             life: match state {
                 Some(InstanceStateName::ShuttingDown) => Life::Terminating,
@@ -83,19 +89,21 @@ impl Instance {
             own_volumes: own_volumes.filter_map(|ebs| ebs.volume_id()).map(str::to_owned).collect(),
             kind: instance.instance_type().map_or("", |kind| kind.as_str()).to_owned(),
             vcpus: vcpus.and_then(|count| count.try_into().ok()).unwrap_or(0),
-            profile: instance.iam_instance_profile().and_then(|it| it.arn()).map_or("", name_in).to_owned(),
-            is_spot: instance.instance_lifecycle().is_some_and(|it| it.as_str() == "spot"),
+            profile: instance.iam_instance_profile().and_then(|profile| profile.arn()).map_or("", name_in).to_owned(),
+            is_spot: instance
+                .instance_lifecycle()
+                .is_some_and(|instance_lifecycle_type| instance_lifecycle_type.as_str() == "spot"),
             is_stopped: matches!(state, Some(InstanceStateName::Stopping | InstanceStateName::Stopped)),
-            is_windows: instance.platform().is_some_and(|it| it.as_str().eq_ignore_ascii_case("windows")),
+            is_windows: instance.platform().is_some_and(|values| values.as_str().eq_ignore_ascii_case("windows")),
             vpc: instance.vpc_id().unwrap_or_default().to_owned(),
             subnet: instance.subnet_id().unwrap_or_default().to_owned(),
             security_groups: instance
                 .security_groups()
                 .iter()
-                .filter_map(|it| it.group_id())
+                .filter_map(|identifier| identifier.group_id())
                 .map(str::to_owned)
                 .collect(),
-            has_public_address: instance.public_ip_address().is_some_and(|it| !it.is_empty()),
+            has_public_address: instance.public_ip_address().is_some_and(|address| !address.is_empty()),
             failure: instance.state_reason().and_then(failure),
         })
     }
@@ -122,7 +130,9 @@ pub(crate) async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
     let mut found = describe(&session.aws, filters.into()).await?;
     // One in a group is judged by that group.
-    for instance in found.iter().filter(|it| it.life == Life::Live && it.tags.contains_key(tags::SLOT)) {
+    for instance in
+        found.iter().filter(|instance| instance.life == Life::Live && instance.tags.contains_key(tags::SLOT))
+    {
         session.owner.check_context(&instance.id, &instance.tags)?;
     }
     found.retain(|instance| session.owner.owns(&instance.tags));
@@ -163,7 +173,8 @@ pub(crate) async fn retag(
     dropped: &[String],
 ) -> Result<(), Fault> {
     let live = instances.iter().filter(|instance| instance.life == Life::Live);
-    let resources: Vec<String> = live.flat_map(|it| it.own_volumes.iter().chain([&it.id])).cloned().collect();
+    let resources: Vec<String> =
+        live.flat_map(|instance| instance.own_volumes.iter().chain([&instance.id])).cloned().collect();
     let dropped: Vec<Tag> = dropped.iter().map(|key| Tag::builder().key(key).build()).collect();
     let mut owner = wanted.clone();
     owner.retain(|key, _| [tags::FLEET, tags::CLUSTER].contains(&key.as_str()));

@@ -37,10 +37,12 @@ impl GenerationIndex {
     pub(crate) fn of(record: &Record) -> GenerationIndex {
         let mut generations = GenerationIndex::default();
         for (pool, entry) in &record.pools {
-            let policies = entry.settled.as_ref().map(|it| it.settings.aws().role_policies.clone()).unwrap_or_default();
-            let boundary = entry.settled.as_ref().and_then(|it| it.settings.aws().role_boundary.clone());
+            let policies =
+                entry.settled.as_ref().map(|settled| settled.settings.aws().role_policies.clone()).unwrap_or_default();
+            let boundary = entry.settled.as_ref().and_then(|settled| settled.settings.aws().role_boundary.clone());
             for generation in entry.generations() {
-                let (spec, policies) = (generation.spec.clone(), policies.clone());
+                let spec = generation.spec.clone();
+                let policies = policies.clone();
                 let each = GenerationUse {
                     pool: pool.clone(),
                     spec,
@@ -59,8 +61,11 @@ impl GenerationIndex {
         self.0.values_mut().for_each(|each| (each.is_target, each.launches) = (false, false));
         for (launch, launches) in targets {
             let each = self.0.entry((launch.pool.clone(), launch.generation.name.clone())).or_default();
-            (each.pool, each.spec) = (launch.pool.clone(), launch.generation.spec.clone());
-            (each.is_target, each.launches, each.is_retired) = (true, launches, false);
+            each.pool = launch.pool.clone();
+            each.spec = launch.generation.spec.clone();
+            each.is_target = true;
+            each.launches = launches;
+            each.is_retired = false;
             each.policies = launch.settings.aws().role_policies.clone();
             each.boundary.clone_from(&launch.settings.aws().role_boundary);
         }
@@ -68,14 +73,25 @@ impl GenerationIndex {
 
     /// Notes which generations have machines.
     pub(crate) fn observe(&mut self, inventory: &Inventory) {
-        let running = inventory.machines.iter().filter(|it| !it.terminating).filter_map(|it| it.group.as_ref());
+        let running = inventory
+            .machines
+            .iter()
+            .filter(|machine| !machine.terminating)
+            .filter_map(|machine| machine.group.as_ref());
         let running = BTreeSet::from_iter(running);
-        let owned = inventory.groups.iter().filter(|it| running.contains(&it.id)).filter_map(|it| it.owned.as_ref());
-        let owned = BTreeSet::from_iter(owned.map(|it| (&it.pool, &it.generation)));
+        let owned = inventory
+            .groups
+            .iter()
+            .filter(|group| running.contains(&group.id))
+            .filter_map(|group| group.owned.as_ref());
+        let owned = BTreeSet::from_iter(owned.map(|owned| (&owned.pool, &owned.generation)));
         for ((pool, name), each) in &mut self.0 {
-            let groups = inventory.groups.iter().filter(|it| !it.keeps_template).filter_map(|it| it.owned.as_ref());
-            each.stamps =
-                groups.filter(|it| it.pool == *pool && it.generation == *name).map(|it| it.stamp.clone()).collect();
+            let groups =
+                inventory.groups.iter().filter(|group| !group.keeps_template).filter_map(|group| group.owned.as_ref());
+            each.stamps = groups
+                .filter(|owned| owned.pool == *pool && owned.generation == *name)
+                .map(|owned| owned.stamp.clone())
+                .collect();
             each.has_machines = owned.contains(&(pool, name));
         }
     }
@@ -89,7 +105,8 @@ impl GenerationIndex {
     /// Gives up a pool's generations but those in `spare`.
     pub(crate) fn retire(&mut self, pool: &str, spare: &[GenerationName]) {
         for (_, each) in self.0.iter_mut().filter(|((of, name), _)| of == pool && !spare.contains(name)) {
-            (each.is_retired, each.is_target) = (true, false);
+            each.is_retired = true;
+            each.is_target = false;
         }
     }
 
@@ -142,8 +159,9 @@ impl RoleNeeds {
         let is_windows = active().any(|each| each.is_windows());
         let named = uses.iter().max_by_key(|each| (each.is_windows() == is_windows, each.launches, each.is_target));
         // A pool's older machines follow its present policies, if it still uses the role.
-        let is_superseded =
-            |each: &GenerationUse| !each.is_target && uses.iter().any(|it| it.is_target && it.pool == each.pool);
+        let is_superseded = |each: &GenerationUse| {
+            !each.is_target && uses.iter().any(|usage| usage.is_target && usage.pool == each.pool)
+        };
         let asking = active().filter(|each| each.spec.aws().create_role && !is_superseded(each));
         RoleNeeds {
             role: role.to_owned(),
@@ -180,10 +198,8 @@ mod tests {
     fn new_settings_need_a_new_template_only_where_remuda_writes_that() {
         let generation = Aws::OFFLINE.generation(MachineSpec::default(), Pins::default());
         let owned = Owned { pool: "web".into(), generation: generation.name.clone(), ..Owned::default() };
-        let (launch, mut generations) = (
-            Aws::OFFLINE.launch("shop", &"web".into(), generation, Default::default(), &LookUp::default()),
-            GenerationIndex::default(),
-        );
+        let launch = Aws::OFFLINE.launch("shop", &"web".into(), generation, Default::default(), &LookUp::default());
+        let mut generations = GenerationIndex::default();
         generations.set_targets([(&launch, false)]);
         for keeps_template in [true, false] {
             let group = Group { owned: Some(owned.clone()), keeps_template, ..Group::default() };

@@ -21,7 +21,7 @@ const FRESH: Duration = Duration::from_secs(600);
 impl ImageStatus {
     fn of(image: Option<&Ami>, now: Time) -> ImageStatus {
         let Some(image) = image else { return ImageStatus::Gone };
-        let published = image.created.filter(|it| image.is_windows && image.public_name.is_some() && *it < now);
+        let published = image.created.filter(|time| image.is_windows && image.public_name.is_some() && *time < now);
         let days = published.map(|created| (now - created).as_secs() / DAY.as_secs());
         days.filter(|days| *days >= OLD_WINDOWS_DAYS).map_or(ImageStatus::Available, ImageStatus::Expiring)
     }
@@ -50,16 +50,18 @@ pub(crate) async fn read(session: &Session, id: &str) -> Result<ImageStatus, Fau
 /// Adds each image's trouble to the health of the groups that launch from it. EKS reports on its own groups.
 pub(crate) async fn amend(session: &Session, inventory: &mut Inventory) {
     for group in &mut inventory.groups {
-        let owned =
-            group.owned.as_ref().filter(|it| it.backend != BackendKind::Eks.name() && !it.pins.image.is_empty());
-        let Some(id) = owned.map(|it| &it.pins.image) else { continue };
+        let owned = group
+            .owned
+            .as_ref()
+            .filter(|owned| owned.backend != BackendKind::Eks.name() && !owned.pins.image.is_empty());
+        let Some(id) = owned.map(|owned| &owned.pins.image) else { continue };
         let known = session.images.lock().get(id).copied();
         // It only informs, so a failure to read it is no error.
         let status = match known.filter(|(at, _)| at.elapsed() < FRESH) {
             Some((_, status)) => Some(status),
             None => read(session, id).await.ok(),
         };
-        group.health.extend(status.and_then(|it| it.sentence(id)));
+        group.health.extend(status.and_then(|status| status.sentence(id)));
     }
 }
 
@@ -71,8 +73,9 @@ mod tests {
     fn only_a_public_windows_image_expires() {
         let status = |is_windows, is_public: bool, days| {
             let mut image = Ami::default();
-            (image.is_windows, image.public_name, image.created) =
-                (is_windows, is_public.then(String::new), Some(Time(0)));
+            image.is_windows = is_windows;
+            image.public_name = is_public.then(String::new);
+            image.created = Some(Time(0));
             ImageStatus::of(Some(&image), Time(0) + DAY * days)
         };
         assert_eq!(

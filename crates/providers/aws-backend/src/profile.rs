@@ -37,8 +37,10 @@ impl Profile {
         let pages = aws.iam.list_instance_profiles_for_role().role_name(role).into_paginator();
         let holders = pages.items().send().try_collect().await;
         let holders = holders.called_unless("iam:ListInstanceProfilesForRole", MISSING)?.unwrap_or_default();
-        let lasting = holders.iter().filter(|it| is_lasting(it.path(), it.instance_profile_name()));
-        if let Some(name) = lasting.map(|it| it.instance_profile_name()).min_by_key(|name| (*name != role, *name)) {
+        let lasting = holders.iter().filter(|profile| is_lasting(profile.path(), profile.instance_profile_name()));
+        if let Some(name) =
+            lasting.map(|profile| profile.instance_profile_name()).min_by_key(|name| (*name != role, *name))
+        {
             return Ok(Profile::Existing(name.to_owned()));
         }
         match aws.iam.get_role().role_name(role).send().await.called_unless("iam:GetRole", MISSING)? {
@@ -59,7 +61,8 @@ impl Profile {
     /// Makes it, or finishes making it, if it is the pool's own.
     pub(crate) async fn ensure(&self, session: &Session, pool: &str) -> Result<(), Fault> {
         let Profile::Made { role } = self else { return Ok(()) };
-        let (iam, name) = (&session.aws.iam, self.name(session, pool));
+        let iam = &session.aws.iam;
+        let name = self.name(session, pool);
         match get(&session.aws, &name).await? {
             Some(profile) if !profile.roles().is_empty() => return Ok(()),
             Some(_) => {}
@@ -78,7 +81,7 @@ impl Profile {
 
 /// Deletes a profile if remuda made it for this pool. Its role stays.
 pub(crate) async fn delete(session: &Session, pool: &str, name: &str) -> Result<(), Fault> {
-    let is_ours = |it: &InstanceProfile| it.path() == PATH && name.starts_with(&session.owner.prefix(pool));
+    let is_ours = |profile: &InstanceProfile| profile.path() == PATH && name.starts_with(&session.owner.prefix(pool));
     let Some(profile) = get(&session.aws, name).await?.filter(is_ours) else { return Ok(()) };
     let iam = &session.aws.iam;
     for role in profile.roles() {

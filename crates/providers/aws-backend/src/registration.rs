@@ -8,7 +8,7 @@ use crate::tags::AUTOSCALER;
 
 /// Whether EKS, eksctl or remuda sets a label for its own use.
 pub(crate) fn is_system_label(key: &str) -> bool {
-    ["eks.amazonaws.com/", "alpha.eksctl.io/", "remuda.dev/", "kubernetes.io/"].iter().any(|it| key.starts_with(it))
+    ["eks.amazonaws.com/", "alpha.eksctl.io/", "remuda.dev/", "kubernetes.io/"].iter().any(|text| key.starts_with(text))
 }
 
 /// Adds what a group's tags tell Cluster Autoscaler about its nodes.
@@ -40,7 +40,7 @@ fn add_taint(settings: &mut Settings, text: &str) {
     let Ok(effect) = serde_json::from_value(effect.into()) else { return };
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
     let taint = Taint { key: key.to_owned(), value: value.to_owned(), effect };
-    if settings.taints.iter().all(|it| !it.collides_with(&taint)) {
+    if settings.taints.iter().all(|other| !other.collides_with(&taint)) {
         settings.taints.push(taint);
     }
 }

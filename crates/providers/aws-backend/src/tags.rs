@@ -60,7 +60,10 @@ pub(crate) fn of_cluster(cluster: &str) -> String {
 /// Whether AWS, EKS, eksctl, Kubernetes' controllers or remuda set a key for their own use.
 pub(crate) fn is_system(key: &str) -> bool {
     let prefixes = ["aws:", "eks:", "kubernetes.io/", "k8s.io/", "KubernetesCluster", "remuda.dev/"];
-    prefixes.iter().chain(&["alpha.eksctl.io/", "eksctl.io/", "eksctl.cluster.k8s.io/"]).any(|it| key.starts_with(it))
+    prefixes
+        .iter()
+        .chain(&["alpha.eksctl.io/", "eksctl.io/", "eksctl.cluster.k8s.io/"])
+        .any(|prefix| key.starts_with(prefix))
 }
 
 /// The id in a listing of the managed node group that these tags name.

@@ -42,16 +42,20 @@ impl Targets {
     ) -> Result<(), Fault> {
         self.recent.retain(|(at, _)| at.elapsed() < LONGEST_LAG);
         let mut read: BTreeMap<&str, Option<Vec<TargetHealthDescription>>> = BTreeMap::new();
-        let groups = own.iter().map(|it| (it, Some(marks(&it.setup.tags)))).chain(others.iter().map(|it| (it, None)));
+        let groups = own
+            .iter()
+            .map(|group| (group, Some(marks(&group.setup.tags))))
+            .chain(others.iter().map(|group| (group, None)));
         for (group, set_by_pool) in groups.filter(|(group, _)| !group.members.is_empty()) {
-            let (id, checked_by) = (group.id(), self.is_checked(group).then(|| group.name.as_str().into()));
+            let id = group.id();
+            let checked_by = self.is_checked(group).then(|| group.name.as_str().into());
             let is_known = |arn: &&String| set_by_pool.as_ref().is_none_or(|marks| marks.contains(&mark(arn)));
             for arn in group.setup.target_groups.iter().filter(is_known) {
                 if !read.contains_key(arn.as_str()) {
                     read.insert(arn, self.describe(arn).await?);
                 }
                 let Some(Some(described)) = read.get(arn.as_str()) else { continue };
-                for machine in machines.iter_mut().filter(|it| it.group.as_ref() == Some(&id)) {
+                for machine in machines.iter_mut().filter(|machine| machine.group.as_ref() == Some(&id)) {
                     machine.targets.extend(statuses(arn, &machine.id, described, checked_by.as_ref()));
                 }
             }
@@ -86,7 +90,7 @@ impl Targets {
                 }
             }
             TargetStep::ResumeHealthChecks { group } => {
-                if scaling_group::by_name(aws, &[group]).await?.iter().any(|it| !it.is_deleting) {
+                if scaling_group::by_name(aws, &[group]).await?.iter().any(|group| !group.is_deleting) {
                     let call = aws.scaling.resume_processes().auto_scaling_group_name(group);
                     call.scaling_processes(HEALTH_CHECK).send().await.called("autoscaling:ResumeProcesses")?;
                 }
@@ -99,7 +103,7 @@ impl Targets {
 
     /// Whether the group replaces a member that its load balancer does not call healthy.
     fn is_checked(&self, group: &ScalingGroup) -> bool {
-        let is_suspended = group.extras.suspended.iter().any(|it| it == HEALTH_CHECK);
+        let is_suspended = group.extras.suspended.iter().any(|text| text == HEALTH_CHECK);
         group.extras.checks_targets && (!is_suspended || self.session.suspensions.is_ours(&group.name))
     }
 
@@ -107,7 +111,7 @@ impl Targets {
     async fn describe(&self, arn: &str) -> Result<Option<Vec<TargetHealthDescription>>, Fault> {
         let reply = self.session.aws.balancing.describe_target_health().target_group_arn(arn).send().await;
         let reply = reply.called_unless("elasticloadbalancing:DescribeTargetHealth", &[NO_GROUP])?;
-        Ok(reply.map(|it| it.target_health_descriptions.unwrap_or_default()))
+        Ok(reply.map(|output| output.target_health_descriptions.unwrap_or_default()))
     }
 }
 
@@ -131,7 +135,9 @@ fn statuses(
         health,
         checked_by: checked_by.cloned(),
     };
-    let own = described.iter().filter_map(|it| Some((it.target().filter(|it| it.id() == Some(machine))?, it)));
+    let own = described.iter().filter_map(|description| {
+        Some((description.target().filter(|description| description.id() == Some(machine))?, description))
+    });
     let mut ports = BTreeSet::new();
     let own = own.filter(|(target, _)| ports.insert(target.port()));
     let found = Vec::from_iter(own.map(|(target, described)| status(target.port(), health(described))));

@@ -59,8 +59,8 @@ fn differences(candidate: &Candidate, wanted: &MachineSpec, zones: &[String]) ->
         has.insert("kubernetesVersion".to_owned(), version.into());
     }
     has.extend(candidate.pins.release.clone().map(|release| ("releaseVersion".to_owned(), release.into())));
-    let is_unknown = |field: &str| candidate.unknown.iter().any(|it| is_under(field, it));
-    let is_inherited = |field: &str| INHERITED.iter().any(|it| is_under(field, it));
+    let is_unknown = |field: &str| candidate.unknown.iter().any(|unknown| is_under(field, unknown));
+    let is_inherited = |field: &str| INHERITED.iter().any(|text| is_under(field, text));
     let is_alike = |field: &str| match (field, has.get(field), wants.get(field)) {
         (_, _, wants) if is_inherited(field) && (wants.is_none() || is_unknown("instanceMetadata")) => true,
         // Replacing such a group takes `--accept settings-lost`.
@@ -72,21 +72,25 @@ fn differences(candidate: &Candidate, wanted: &MachineSpec, zones: &[String]) ->
         },
         // Its nodes show only the types that happen to run.
         ("instanceTypes", ..) if is_unknown(field) => {
-            candidate.spec.aws().instance_types.iter().all(|it| spec.instance_types.contains(it))
+            candidate.spec.aws().instance_types.iter().all(|instance_type| spec.instance_types.contains(instance_type))
         }
         // Even a node shows whether it runs Windows.
         ("os", ..) if is_unknown(field) => (candidate.spec.aws().os == Os::Windows) == (spec.os == Os::Windows),
-        _ if is_unknown(field) || UNSEEN.iter().any(|it| is_under(field, it)) => true,
+        _ if is_unknown(field) || UNSEEN.iter().any(|unseen| is_under(field, unseen)) => true,
         (_, _, None) if LEFT_OPEN.contains(&field) => true,
-        ("securityGroups", ..) if spec.security_groups.iter().any(|it| it == CLUSTER_GROUPS) => {
-            spec.security_groups.iter().all(|it| it == CLUSTER_GROUPS || candidate.pins.security_groups.contains(it))
+        ("securityGroups", ..)
+            if spec.security_groups.iter().any(|security_group| security_group == CLUSTER_GROUPS) =>
+        {
+            spec.security_groups.iter().all(|security_group| {
+                security_group == CLUSTER_GROUPS || candidate.pins.security_groups.contains(security_group)
+            })
         }
         ("nodeRole" | "instanceProfile", Some(Value::String(has)), Some(Value::String(wants))) => {
             has.rsplit('/').next() == wants.rsplit('/').next()
         }
         (_, has, wants) => has == wants,
     };
-    let spell = |value: Option<&Value>| value.map_or("none".to_owned(), |it| it.to_string().replace('"', ""));
+    let spell = |value: Option<&Value>| value.map_or("none".to_owned(), |object| object.to_string().replace('"', ""));
     let fields: BTreeSet<&String> = has.keys().chain(wants.keys()).filter(|field| !is_alike(field)).collect();
     let mut found: Vec<String> = fields
         .into_iter()
@@ -128,7 +132,7 @@ fn notes(candidate: &Candidate, spec: &MachineSpec) -> Vec<String> {
         "Group {name} is adopted as it is, and no node is replaced. From then on, change it only with remuda."
     )];
     let stated = fields(spec);
-    let unseen = UNSEEN.into_iter().filter(|it| stated.keys().any(|field| is_under(field, it)));
+    let unseen = UNSEEN.into_iter().filter(|unseen| stated.keys().any(|field| is_under(field, unseen)));
     let assumed: BTreeSet<&str> = unknown.iter().map(String::as_str).chain(unseen).collect();
     if !assumed.is_empty() {
         let fields = Vec::from_iter(assumed).join(", ");

@@ -25,9 +25,9 @@ pub(crate) fn keep_network(
     let names_no_groups =
         |spec: &MachineSpec| spec.aws().security_groups.is_empty() && spec.aws().launch_template.is_none();
     let earlier = entry.current.as_ref();
-    let inherited = earlier.filter(|it| it.pins.is_inherited || pool.adopts.is_some());
+    let inherited = earlier.filter(|generation| generation.pins.is_inherited || pool.adopts.is_some());
     // What a generation was given by default is kept only once it has worked: it may be why that one failed.
-    if let Some(earlier) = inherited.or(entry.last_sound()).filter(|it| is_on_aws(&it.spec)) {
+    if let Some(earlier) = inherited.or(entry.last_sound()).filter(|generation| is_on_aws(&generation.spec)) {
         if names_no_groups(spec) && names_no_groups(&earlier.spec) {
             pins.security_groups.clone_from(&earlier.pins.security_groups);
         }
@@ -35,8 +35,11 @@ pub(crate) fn keep_network(
             pins.subnets.clone_from(&earlier.pins.subnets);
         }
     }
-    let first = succession.predecessors.iter().find(|it| it.generation.is_none());
-    let theirs = first.into_iter().flat_map(|it| &it.settings).filter(|it| it.field == "securityGroups");
+    let first = succession.predecessors.iter().find(|predecessor| predecessor.generation.is_none());
+    let theirs = first
+        .into_iter()
+        .flat_map(|predecessor| &predecessor.settings)
+        .filter(|setting| setting.field == "securityGroups");
     let theirs = Vec::from_iter(theirs.map(|setting| setting.value.clone()));
     // A template may also call a group by its name, which one in a VPC cannot.
     let are_ids = !theirs.is_empty() && theirs.iter().all(|id| id.starts_with("sg-"));

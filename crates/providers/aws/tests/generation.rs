@@ -143,7 +143,8 @@ fn every_field_changes_the_hash() {
 
 #[test]
 fn order_empty_lists_and_spelled_out_defaults_change_nothing() {
-    let (f, g) = (json!({"device": "/dev/xvdf", "sizeGiB": 9}), json!({"device": "/dev/xvdg", "sizeGiB": 8}));
+    let f = json!({"device": "/dev/xvdf", "sizeGiB": 9});
+    let g = json!({"device": "/dev/xvdg", "sizeGiB": 8});
     let baseline = json!({"type": "gp3", "iops": 3000, "throughput": 125, "encrypted": true});
     let own_image = json!({"amiType": null, "image": "ami-0a"});
     for (one, other) in [
@@ -206,7 +207,8 @@ fn stamps_are_pinned() {
 
 #[test]
 fn a_stamp_ignores_order_counts_and_zones() {
-    let (a, b) = (json!({"key": "a", "effect": "NoSchedule"}), json!({"key": "b", "effect": "NoSchedule"}));
+    let a = json!({"key": "a", "effect": "NoSchedule"});
+    let b = json!({"key": "b", "effect": "NoSchedule"});
     assert_eq!(
         stamp(json!({"size": 1, "taints": [a, b], "targetGroups": ["a", "b"]})),
         stamp(json!({"size": 9, "taints": [b, a], "targetGroups": ["b", "a"], "zones": ["eu-west-1a"]})),

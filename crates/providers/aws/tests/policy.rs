@@ -30,29 +30,36 @@ fn statements(policy: &Policy) -> Vec<Value> {
 
 fn actions(pools: &[Pool], access: Access) -> BTreeSet<String> {
     let all = statements(&render("eu-west-1", pools, access));
-    all.iter().flat_map(|it| it["Action"].as_array().unwrap()).map(|it| it.as_str().unwrap().to_owned()).collect()
+    all.iter()
+        .flat_map(|object| object["Action"].as_array().unwrap())
+        .map(|object| object.as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// Every backend, with Windows, a role to create, spot, target groups and a take-over.
 fn mixed() -> Vec<Pool> {
-    let (mut windows, mut batch, mut web) = (pool("eks", ""), pool("ec2", "shop-nodes"), pool("asg", "shop-nodes"));
+    let mut windows = pool("eks", "");
+    let mut batch = pool("ec2", "shop-nodes");
+    let mut web = pool("asg", "shop-nodes");
     windows.machine.aws_mut().node_role = None;
     windows.machine.aws_mut().create_role = true;
     windows.machine.aws_mut().os = Os::Windows;
     windows.machine.aws_mut().ami_type = Some("WINDOWS_CORE_2022_x86_64".into());
     windows.rollout.strategy = Strategy::Delegate;
     batch.machine.aws_mut().spot = Some(Spot::default());
-    (web.replaces, web.settings.target_groups) = (Some(Default::default()), vec!["arn".into()]);
+    web.replaces = Some(Default::default());
+    web.settings.target_groups = vec!["arn".into()];
     vec![windows, batch, web]
 }
 
 #[test]
 fn a_fleet_gets_only_its_own_backends_and_features() {
-    let has =
-        |backend, part: &str| actions(&[pool(backend, "nodes")], Access::Write).iter().any(|it| it.contains(part));
+    let has = |backend, part: &str| {
+        actions(&[pool(backend, "nodes")], Access::Write).iter().any(|action| action.contains(part))
+    };
     assert!(!has("ec2", "autoscaling:") && !has("ec2", "Nodegroup") && !has("asg", "Nodegroup"));
     assert!(!has("eks", "CreateAutoScalingGroup") && !has("eks", "CreateInstanceProfile"));
-    assert!(["eks", "asg", "ec2"].iter().all(|it| !has(it, "CreateRole") && !has(it, "AttachRolePolicy")));
+    assert!(["eks", "asg", "ec2"].iter().all(|text| !has(text, "CreateRole") && !has(text, "AttachRolePolicy")));
     assert!(has("eks", "CreateNodegroup") && has("asg", "CreateAutoScalingGroup") && has("ec2", "RunInstances"));
 }
 
@@ -75,17 +82,17 @@ fn reading_changes_nothing_and_every_write_is_limited() {
 /// The resources of the statements that allow an action, each with their condition.
 fn grants_of(pools: &[Pool], action: &str) -> Vec<(String, Value)> {
     let all = statements(&render("eu-west-1", pools, Access::Write)).into_iter();
-    let allowing = all.filter(|it| it["Action"].as_array().unwrap().contains(&action.into()));
-    allowing.map(|it| (it["Resource"].to_string(), it["Condition"].clone())).collect()
+    let allowing = all.filter(|object| object["Action"].as_array().unwrap().contains(&action.into()));
+    allowing.map(|object| (object["Resource"].to_string(), object["Condition"].clone())).collect()
 }
 
 #[test]
 fn a_pool_with_no_boundary_lifts_no_other_pools() {
     let mut pools = [pool("eks", "fenced"), pool("eks", "free")];
-    pools.iter_mut().for_each(|it| it.machine.aws_mut().create_role = true);
+    pools.iter_mut().for_each(|pool| pool.machine.aws_mut().create_role = true);
     pools[0].settings.aws_mut().role_boundary = Some("arn:aws:iam::111122223333:policy/fence".into());
     for action in ["iam:CreateRole", "iam:DeleteRolePermissionsBoundary"] {
-        let unconditional = Vec::from_iter(grants_of(&pools, action).into_iter().filter(|it| it.1.is_null()));
+        let unconditional = Vec::from_iter(grants_of(&pools, action).into_iter().filter(|pair| pair.1.is_null()));
         assert_eq!(unconditional, [(r#""arn:aws:iam::*:role/free""#.to_owned(), Value::Null)], "{action}");
     }
     let [(resource, _)] = &grants_of(&pools, "iam:PutRolePermissionsBoundary")[..] else { panic!() };
@@ -113,8 +120,9 @@ fn a_role_may_have_only_its_own_boundary() {
 fn an_adoption_may_tag_only_the_clusters_instances() {
     let adopting = Pool { adopts: Some("legacy".into()), ..pool("asg", "nodes") };
     let all = grants_of(&[adopting], "ec2:CreateTags");
-    let of_instances = Vec::from_iter(all.iter().filter(|it| it.0.contains(":instance/") || it.0.contains(":*/*")));
-    assert!(of_instances.iter().any(|it| it.0.contains(":instance/")), "{all:?}");
+    let of_instances =
+        Vec::from_iter(all.iter().filter(|pair| pair.0.contains(":instance/") || pair.0.contains(":*/*")));
+    assert!(of_instances.iter().any(|pair| pair.0.contains(":instance/")), "{all:?}");
     for (resource, condition) in of_instances {
         let is_limited = ["aws:ResourceTag/", "ec2:CreateAction"].iter().any(|key| condition.to_string().contains(key));
         assert!(is_limited, "{resource}: {condition}");
@@ -165,7 +173,8 @@ fn actions_in(folder: &Path, found: &mut BTreeSet<String>) {
 fn the_grants_are_exactly_the_calls_in_the_code() {
     let mut called = IMPLIED.iter().map(|action| (*action).to_owned()).collect();
     actions_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../aws-backend/src"), &mut called);
-    let granted = BTreeSet::from_iter(GRANTS.iter().filter(|it| it.service != "kms").flat_map(|it| it.actions()));
+    let granted =
+        BTreeSet::from_iter(GRANTS.iter().filter(|grant| grant.service != "kms").flat_map(|grant| grant.actions()));
     assert_eq!(Vec::from_iter(called.symmetric_difference(&granted)), [""; 0]);
 }
 

@@ -42,7 +42,7 @@ pub fn lease_name(namespace: &str, cluster: &str) -> String {
 
 /// A cluster's objects of one kind.
 pub fn members(objects: &dyn Objects, api: &ClusterApi, kind: ObjectKind<'_>) -> Result<Vec<Value>, Fault> {
-    Ok(objects.list(kind, &api.namespace)?.into_iter().filter(|it| name_in(it) == api.cluster).collect())
+    Ok(objects.list(kind, &api.namespace)?.into_iter().filter(|object| name_in(object) == api.cluster).collect())
 }
 
 /// Whether a Machine belongs to a MachineDeployment, a MachinePool or a control plane.
@@ -52,13 +52,13 @@ pub fn is_machine_of(owner: &Value, machine: &Value) -> bool {
         "MachinePool" => "cluster.x-k8s.io/pool-name",
         _ => "cluster.x-k8s.io/control-plane-name",
     };
-    let is_owner = |it: &Value| it["kind"] == owner["kind"] && it["name"] == name(owner);
+    let is_owner = |object: &Value| object["kind"] == owner["kind"] && object["name"] == name(owner);
     label(machine, key) == Some(name(owner)) || items(&machine["metadata"]["ownerReferences"]).iter().any(is_owner)
 }
 
 /// An owner's Machines.
 pub fn machines_of(objects: &dyn Objects, owner: &Value) -> Result<Vec<Value>, Fault> {
-    Ok(objects.list(MACHINE, namespace(owner))?.into_iter().filter(|it| is_machine_of(owner, it)).collect())
+    Ok(objects.list(MACHINE, namespace(owner))?.into_iter().filter(|machine| is_machine_of(owner, machine)).collect())
 }
 
 /// A command that starts like `kubectl -n shop VERB machinedeployment.cluster.x-k8s.io workers`.
@@ -126,22 +126,23 @@ pub fn eks_name(objects: &dyn Objects, cluster: &Value) -> Result<String, Fault>
 /// The zones that a cluster can launch in, each with the ids of its subnets there.
 pub fn zones(objects: &dyn Objects, cluster: &Value) -> Result<BTreeMap<String, Vec<String>>, Fault> {
     let domains = &cluster["status"]["failureDomains"];
-    let listed = items(domains).iter().map(|it| text(&it["name"]).to_owned());
-    let keyed = domains.as_object().into_iter().flat_map(|it| it.keys().cloned());
+    let listed = items(domains).iter().map(|object| text(&object["name"]).to_owned());
+    let keyed = domains.as_object().into_iter().flat_map(|domains| domains.keys().cloned());
     let mut zones: BTreeMap<_, Vec<String>> = listed.chain(keyed).map(|zone| (zone, Vec::new())).collect();
     let reference = &cluster["spec"]["controlPlaneRef"];
     if reference["kind"] == "AWSManagedControlPlane" {
         let plane = follow(objects, cluster, reference)?.unwrap_or_default();
-        for subnet in items(&plane["spec"]["network"]["subnets"]).iter().filter(|it| it["availabilityZone"].is_string())
+        for subnet in
+            items(&plane["spec"]["network"]["subnets"]).iter().filter(|subnet| subnet["availabilityZone"].is_string())
         {
             let id = subnet["resourceID"].as_str().unwrap_or(text(&subnet["id"]));
             zones.entry(text(&subnet["availabilityZone"]).to_owned()).or_default().push(id.to_owned());
         }
         let is_private = |zone: &String| {
             let here = Vec::from_iter(
-                items(&plane["spec"]["network"]["subnets"]).iter().filter(|it| it["availabilityZone"] == *zone),
+                items(&plane["spec"]["network"]["subnets"]).iter().filter(|subnet| subnet["availabilityZone"] == *zone),
             );
-            here.is_empty() || here.iter().any(|it| it["isPublic"] != true)
+            here.is_empty() || here.iter().any(|object| object["isPublic"] != true)
         };
         zones.retain(|zone, _| is_private(zone));
     }

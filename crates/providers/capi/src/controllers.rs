@@ -38,7 +38,9 @@ impl Controller {
         if let Some(found) = objects.get(DEPLOYMENT, self.namespace, self.name)? {
             return Ok(Some(found));
         }
-        let is_it = |it: &Value| name(it) == self.name || label(it, "cluster.x-k8s.io/provider") == Some(self.provider);
+        let is_it = |object: &Value| {
+            name(object) == self.name || label(object, "cluster.x-k8s.io/provider") == Some(self.provider)
+        };
         Ok(objects.list(DEPLOYMENT, "")?.into_iter().find(is_it))
     }
 }
@@ -46,7 +48,7 @@ impl Controller {
 /// A Deployment's containers, and which is the controller's.
 pub fn containers(deployment: &Value) -> (&[Value], usize) {
     let all = items(&deployment["spec"]["template"]["spec"]["containers"]);
-    (all, all.iter().position(|it| it["name"] == "manager").unwrap_or(0))
+    (all, all.iter().position(|object| object["name"] == "manager").unwrap_or(0))
 }
 
 fn manager(deployment: &Value) -> &Value {
@@ -56,7 +58,7 @@ fn manager(deployment: &Value) -> &Value {
 
 /// The controller's arguments.
 pub fn arguments(deployment: &Value) -> Vec<String> {
-    items(&manager(deployment)["args"]).iter().map(|it| text(it).to_owned()).collect()
+    items(&manager(deployment)["args"]).iter().map(|arg| text(arg).to_owned()).collect()
 }
 
 /// The tag of the controller's image.
@@ -68,13 +70,14 @@ pub fn tag(deployment: &Value) -> &str {
 /// `None` if the tag is no version. A vendor's suffix, as in `v2.9.2-keos.1`, does not make a version earlier.
 pub fn is_at_least(tag: &str, least: &Version) -> Option<bool> {
     let version = Version::parse(tag.trim_start_matches('v')).ok()?;
-    let is_early = ["alpha", "beta", "rc"].iter().any(|it| version.pre.starts_with(it));
+    let is_early = ["alpha", "beta", "rc"].iter().any(|text| version.pre.starts_with(text));
     Some(if is_early { version } else { Version::new(version.major, version.minor, version.patch) } >= *least)
 }
 
 /// Whether every pod runs the Deployment's newest template, and is available.
 pub fn is_rolled_out(deployment: &Value) -> bool {
-    let (status, wanted) = (&deployment["status"], count(&deployment["spec"]["replicas"]).unwrap_or(1));
+    let status = &deployment["status"];
+    let wanted = count(&deployment["spec"]["replicas"]).unwrap_or(1);
     status["observedGeneration"] == deployment["metadata"]["generation"]
         && wanted > 0
         && ["replicas", "updatedReplicas", "availableReplicas"]
@@ -142,7 +145,8 @@ mod tests {
     #[test]
     fn a_vendors_suffix_is_no_earlier_version_but_a_candidate_is() {
         let verdicts = ["v2.9.2", "v2.9.2-keos.1", "v2.10.0", "v2.9.3-rc.1", "v2.9.2-rc.1", "v2.9.1", "latest"];
-        let (yes, no) = (Some(true), Some(false));
+        let yes = Some(true);
+        let no = Some(false);
         assert_eq!(verdicts.map(|tag| is_at_least(tag, &Version::new(2, 9, 2))), [yes, yes, yes, yes, no, no, None]);
     }
 }

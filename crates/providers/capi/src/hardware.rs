@@ -23,7 +23,7 @@ pub fn seems_free(labels: &Labels) -> bool {
 
 /// Whether the provider has claimed the server with these labels for a Machine.
 pub fn is_claimed_for(labels: &Labels, machine: &Value) -> bool {
-    let has = |key: &str, value: &str| labels.get(key).is_some_and(|it| it == value);
+    let has = |key: &str, value: &str| labels.get(key).is_some_and(|label| label == value);
     has(OWNER, text(&RefRole::Infrastructure.of(machine)["name"])) && has(OWNER_NAMESPACE, namespace(machine))
 }
 

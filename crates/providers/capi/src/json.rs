@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// A number, also if it is written as a string.
 pub fn count(value: &Value) -> Option<u32> {
-    value.as_u64().and_then(|it| it.try_into().ok()).or_else(|| value.as_str()?.parse().ok())
+    value.as_u64().and_then(|value| value.try_into().ok()).or_else(|| value.as_str()?.parse().ok())
 }
 
 /// When it was created.
@@ -16,7 +16,7 @@ pub fn created(object: &Value) -> Time {
 }
 
 pub(crate) fn time(text: &str) -> Option<Time> {
-    text.parse::<jiff::Timestamp>().ok().map(|it| Time(it.as_millisecond()))
+    text.parse::<jiff::Timestamp>().ok().map(|timestamp| Time(timestamp.as_millisecond()))
 }
 
 /// `spec.replicas`.

@@ -53,7 +53,7 @@ pub enum CoreVersion {
 impl CoreVersion {
     /// The version of this name.
     pub fn named(name: &str) -> Option<CoreVersion> {
-        [CoreVersion::V1Beta1, CoreVersion::V1Beta2].into_iter().find(|it| it.name() == name)
+        [CoreVersion::V1Beta1, CoreVersion::V1Beta2].into_iter().find(|version| version.name() == name)
     }
 
     /// Such as `v1beta2`.
@@ -97,7 +97,7 @@ impl RefRole {
             ],
             RefRole::Bootstrap => &["/spec/template/spec/bootstrap/configRef", "/spec/bootstrap/configRef"],
         };
-        places.iter().find_map(|place| Some((*place, holder.pointer(place).filter(|it| it.is_object())?)))
+        places.iter().find_map(|place| Some((*place, holder.pointer(place).filter(|object| object.is_object())?)))
     }
 
     /// The reference, or null.

@@ -17,8 +17,8 @@ fn read_only<T>() -> Result<T, Fault> {
 impl Objects for Listed {
     /// A file does not say which kinds are served, so all of Cluster API's are assumed to be.
     fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
-        let example = self.0.iter().find(|it| kind_of(it).group == kind.group);
-        let seen = example.and_then(|it| text(&it["apiVersion"]).rsplit('/').next());
+        let example = self.0.iter().find(|object| kind_of(object).group == kind.group);
+        let seen = example.and_then(|example| text(&example["apiVersion"]).rsplit('/').next());
         Ok(seen.or([CORE, INFRASTRUCTURE, BOOTSTRAP].contains(&kind.group).then_some("v1beta2")).map(str::to_owned))
     }
 
@@ -26,13 +26,13 @@ impl Objects for Listed {
         Ok(self
             .0
             .iter()
-            .filter(|it| kind_of(it) == kind && (within.is_empty() || namespace(it) == within))
+            .filter(|object| kind_of(object) == kind && (within.is_empty() || namespace(object) == within))
             .cloned()
             .collect())
     }
 
     fn get(&self, kind: ObjectKind<'_>, within: &str, wanted: &str) -> Result<Option<Value>, Fault> {
-        Ok(self.list(kind, within)?.into_iter().find(|it| name(it) == wanted))
+        Ok(self.list(kind, within)?.into_iter().find(|object| name(object) == wanted))
     }
 
     fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {

@@ -35,7 +35,7 @@ pub fn of_template(stem: &str, template: &Value) -> String {
 pub fn stem_of(template: &Value) -> &str {
     let name = crate::json::name(template);
     let is_hash = |&(stem, end): &(&str, &str)| {
-        let is_hex = end.len() == DIGITS && end.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+        let is_hex = end.len() == DIGITS && end.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         is_hex && (end.contains(char::is_alphabetic) || of_template(stem, template) == name)
     };
     name.rsplit_once('-').filter(is_hash).map_or(name, |(stem, _)| stem)

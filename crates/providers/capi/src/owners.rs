@@ -23,7 +23,7 @@ pub fn is_of_worker(group: &Value, worker: &str) -> bool {
     let is_it = |name: &str| {
         let Some(rest) = name.strip_prefix(worker) else { return false };
         let index = ["-md-", "-mp-"].iter().find_map(|infix| rest.strip_prefix(infix));
-        rest.is_empty() || index.is_some_and(|it| it.parse::<u8>().is_ok())
+        rest.is_empty() || index.is_some_and(|index| index.parse::<u8>().is_ok())
     };
     is_it(name(group)) || name(group).strip_prefix(&format!("{}-", name_in(group))).is_some_and(is_it)
 }
@@ -46,7 +46,7 @@ pub fn reverter(objects: &dyn Objects, object: &Value) -> Result<Option<Prerequi
 pub(crate) fn by_marks(object: &Value) -> Option<(String, &'static str)> {
     const IN_GIT: &str = "change it in git, where `remuda rotate --print` names the templates";
     let references = items(&object["metadata"]["ownerReferences"]).iter();
-    let mut others = references.filter(|it| it["controller"] == true && it["kind"] != "Cluster");
+    let mut others = references.filter(|reference| reference["controller"] == true && reference["kind"] != "Cluster");
     let is_reconciled = annotation(object, "kustomize.toolkit.fluxcd.io/reconcile") != Some("disabled");
     if label(object, "topology.cluster.x-k8s.io/owned").is_some() {
         Some(("The Cluster's topology".to_owned(), "change the Cluster's spec.topology or its ClusterClass instead"))
@@ -63,15 +63,18 @@ pub(crate) fn by_marks(object: &Value) -> Option<(String, &'static str)> {
 
 fn by_installer(objects: &dyn Objects, object: &Value) -> Result<Option<(String, &'static str)>, Fault> {
     // A control plane has no clusterName, and these installers name it after its cluster.
-    let cluster = Some(name_in(object)).filter(|it| !it.is_empty()).unwrap_or(name(object));
+    let cluster = Some(name_in(object)).filter(|text| !text.is_empty()).unwrap_or(name(object));
     if let Some(keos) = keos_cluster(objects, namespace(object), cluster)? {
         let is_worker = workers(&keos).iter().any(|worker| is_of_worker(object, text(&worker["name"])));
         if is_worker || text(&object["kind"]).ends_with("ControlPlane") {
             return Ok(Some((title(&keos), "change the KeosCluster instead, or use `remuda migrate`")));
         }
     }
-    let is_active =
-        |it: &Value| name(it) == cluster && annotation(it, "anywhere.eks.amazonaws.com/paused") != Some("true");
+    let is_active = |object: &Value| {
+        name(object) == cluster && annotation(object, "anywhere.eks.amazonaws.com/paused") != Some("true")
+    };
     let anywhere = objects.list(ANYWHERE_CLUSTER, "")?.into_iter().find(is_active);
-    Ok(anywhere.map(|it| (format!("EKS Anywhere's {}", title(&it)), "change its machine or template config instead")))
+    Ok(anywhere.map(|anywhere| {
+        (format!("EKS Anywhere's {}", title(&anywhere)), "change its machine or template config instead")
+    }))
 }

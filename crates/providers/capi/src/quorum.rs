@@ -12,15 +12,19 @@ const FEWEST_TO_LOSE_ONE: u32 = 3;
 
 /// What rules out replacing its machines one at a time. `workload` is its own cluster, if that was read.
 pub fn obstacles(plane: &Value, machines: &[Value], surge: u32, workload: Option<&ClusterState>) -> Vec<Prerequisite> {
-    let (subject, size) = (format!("quorum of {}", title(plane)), replicas(plane));
+    let subject = format!("quorum of {}", title(plane));
+    let size = replicas(plane);
     let fault = |machine: &Value| {
-        let is_off = |it: &&Value| it["type"] == "EtcdMemberHealthy" && it["status"] != "True";
+        let is_off = |object: &&Value| object["type"] == "EtcdMemberHealthy" && object["status"] != "True";
         let node =
             workload.zip(machine_id(&machine["spec"]["providerID"])).map(|(state, id)| state.node_of_machine(id));
         let faults = [
             (is_deleting(machine) || !machine["status"]["nodeRef"].is_object(), "has no node"),
-            (node.is_some_and(|it| it.is_none_or(|(_, node)| !node.is_ready())), "is not Ready"),
-            (items(&machine["status"]["conditions"]).iter().any(|it| is_off(&it)), "has no healthy etcd member"),
+            (node.is_some_and(|value| value.is_none_or(|(_, node)| !node.is_ready())), "is not Ready"),
+            (
+                items(&machine["status"]["conditions"]).iter().any(|condition| is_off(&condition)),
+                "has no healthy etcd member",
+            ),
         ];
         let (_, what) = faults.into_iter().find(|(holds, _)| *holds)?;
         let message = format!("{} {what}, so {} cannot spare another member.", title(machine), title(plane));

@@ -55,12 +55,12 @@ pub enum ClaimStage {
 impl ServerClaim {
     /// The claim on a Hardware object, whoever's it is.
     pub fn on(hardware: &Value) -> Option<ServerClaim> {
-        ServerClaim::noted_on(hardware).filter(|it| !it.is_overwritten(hardware))
+        ServerClaim::noted_on(hardware).filter(|claim| !claim.is_overwritten(hardware))
     }
 
     /// The claim that another owner has written over. Cluster API's provider does not compare before it writes.
     pub fn lost_on(hardware: &Value) -> Option<ServerClaim> {
-        ServerClaim::noted_on(hardware).filter(|it| it.is_overwritten(hardware))
+        ServerClaim::noted_on(hardware).filter(|claim| claim.is_overwritten(hardware))
     }
 
     fn noted_on(hardware: &Value) -> Option<ServerClaim> {
@@ -135,5 +135,5 @@ impl ServerClaim {
 }
 
 fn other_finalizers(hardware: &Value) -> impl Iterator<Item = Value> {
-    items(&hardware["metadata"]["finalizers"]).iter().filter(|it| *it != FINALIZER).cloned()
+    items(&hardware["metadata"]["finalizers"]).iter().filter(|finalizer| *finalizer != FINALIZER).cloned()
 }

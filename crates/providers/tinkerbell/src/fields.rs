@@ -138,21 +138,21 @@ pub(crate) fn write(machine: &MetalMachine, out: &mut Writer) {
 }
 
 fn affinity(pool: &Item) -> HardwareAffinity {
-    let expression = |it: &Item| LabelExpression {
-        key: it.text("key").unwrap_or_default().to_owned(),
-        operator: it.text("operator").unwrap_or_default().to_owned(),
-        values: sorted(it.texts("values").map(|(text, _)| text.to_owned())),
+    let expression = |item: &Item| LabelExpression {
+        key: item.text("key").unwrap_or_default().to_owned(),
+        operator: item.text("operator").unwrap_or_default().to_owned(),
+        values: sorted(item.texts("values").map(|(text, _)| text.to_owned())),
     };
-    let term = |it: &Item| {
-        let match_expressions = sorted(it.list("labelSelector.matchExpressions").iter().map(expression));
+    let term = |item: &Item| {
+        let match_expressions = sorted(item.list("labelSelector.matchExpressions").iter().map(expression));
         HardwareTerm {
-            label_selector: LabelSelector { match_labels: it.pairs("labelSelector.matchLabels"), match_expressions },
+            label_selector: LabelSelector { match_labels: item.pairs("labelSelector.matchLabels"), match_expressions },
         }
     };
-    let preference = |it: &Item| {
+    let preference = |item: &Item| {
         Some(HardwarePreference {
-            weight: it.count("weight")?,
-            hardware_affinity_term: term(it.get("hardwareAffinityTerm")?),
+            weight: item.count("weight")?,
+            hardware_affinity_term: term(item.get("hardwareAffinityTerm")?),
         })
     };
     HardwareAffinity {
@@ -164,20 +164,20 @@ fn affinity(pool: &Item) -> HardwareAffinity {
 /// Order means nothing in these lists, so it must not make a new generation.
 fn sorted<T: serde::Serialize>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut items = Vec::from_iter(items);
-    items.sort_by_cached_key(|it| json!(it).to_string());
+    items.sort_by_cached_key(|item| json!(item).to_string());
     items
 }
 
 /// A pool's `install`, without what a template of its own makes idle.
 fn install(pool: &Item) -> Install {
-    let user = |it: &Item| {
-        let ssh_authorized_keys = sorted(it.texts("sshAuthorizedKeys").map(|(key, _)| key.trim().to_owned()));
-        Some(User { name: it.text("name")?.to_owned(), ssh_authorized_keys })
+    let user = |item: &Item| {
+        let ssh_authorized_keys = sorted(item.texts("sshAuthorizedKeys").map(|(key, _)| key.trim().to_owned()));
+        Some(User { name: item.text("name")?.to_owned(), ssh_authorized_keys })
     };
     let template = template(pool);
     let metadata_url = pool.text("install.metadataUrl").filter(|_| template.is_none()).map(str::to_owned);
     Install {
-        root_partition: pool.count("install.rootPartition").filter(|it| *it != 1 && metadata_url.is_some()),
+        root_partition: pool.count("install.rootPartition").filter(|number| *number != 1 && metadata_url.is_some()),
         metadata_url,
         template: template.as_deref().map(Confidential::new),
         iso_url: pool.text("install.isoUrl").map(str::to_owned),
@@ -189,20 +189,20 @@ fn install(pool: &Item) -> Install {
 pub fn template(pool: &Item) -> Option<String> {
     fn to_json(item: &Item, key: &str) -> Value {
         match &item.value {
-            Read::Map(entries) => entries.iter().map(|(key, it)| (key.clone(), to_json(it, key))).collect(),
+            Read::Map(entries) => entries.iter().map(|(key, item)| (key.clone(), to_json(item, key))).collect(),
             Read::Unread(node) => typed::to_json(node, key),
             _ => Value::Null,
         }
     }
-    let item = pool.get("install.template").filter(|it| it.is_valid())?;
+    let item = pool.get("install.template").filter(|item| item.is_valid())?;
     let written = item.as_text().map_or_else(|| to_json(item, "").to_string(), str::to_owned);
-    Some(written).filter(|it| !it.trim().is_empty() && it != "{}")
+    Some(written).filter(|text| !text.trim().is_empty() && text != "{}")
 }
 
 /// The image that a pool's servers get. With a template, `image` counts only where its `IMG_URL` is empty.
 fn image(pool: &Item) -> Option<String> {
-    match template(pool).map(|it| image_in(&it)) {
-        Some(Some(own)) if !own.is_empty() => Some(own).filter(|it| text::image_url(it).is_ok()),
+    match template(pool).map(|text| image_in(&text)) {
+        Some(Some(own)) if !own.is_empty() => Some(own).filter(|text| text::image_url(text).is_ok()),
         Some(None) => None,
         _ => pool.text("image").map(str::to_owned),
     }
@@ -212,7 +212,8 @@ fn image(pool: &Item) -> Option<String> {
 fn written(install: &Install) -> Value {
     let written = install.template.as_ref().and_then(Confidential::text);
     let mut fields = json!(install);
-    fields["template"] = written.map_or(Value::Null, |it| as_json(it).unwrap_or_else(|| format!("{it}\n").into()));
-    let says_something = |(_, it): &(String, Value)| !it.is_null() && *it != json!([]);
+    fields["template"] =
+        written.map_or(Value::Null, |text| as_json(text).unwrap_or_else(|| format!("{text}\n").into()));
+    let says_something = |(_, object): &(String, Value)| !object.is_null() && *object != json!([]);
     fields.as_object().cloned().into_iter().flatten().filter(says_something).collect()
 }

@@ -18,25 +18,26 @@ use crate::{HARDWARE, WORKFLOW};
 /// The servers that these objects describe, by name. `nodes` are the cluster's, and `fleet` is the one that asks.
 pub fn servers(hardware: &[Value], nodes: &[Value], fleet: &str) -> Vec<Server> {
     let (nodes, mut names) = (NodeIndex::new(nodes), HashMap::<&str, u32>::new());
-    hardware.iter().for_each(|it| *names.entry(name(it)).or_default() += 1);
-    let read = |it: &Value| {
-        let runs = || nodes.on(it).map(|node| format!("node {}", name(node)));
-        let is_twin = || (names[name(it)] > 1).then(|| "a namesake in another namespace".to_owned());
-        let last_pool = annotation(it, LAST_POOL).and_then(|it| it.strip_prefix(fleet)?.strip_prefix('/'));
-        let claim = ServerClaim::on(it);
+    hardware.iter().for_each(|hardware| *names.entry(name(hardware)).or_default() += 1);
+    let read = |object: &Value| {
+        let runs = || nodes.on(object).map(|node| format!("node {}", name(node)));
+        let is_twin = || (names[name(object)] > 1).then(|| "a namesake in another namespace".to_owned());
+        let last_pool = annotation(object, LAST_POOL).and_then(|text| text.strip_prefix(fleet)?.strip_prefix('/'));
+        let claim = ServerClaim::on(object);
         Server {
-            id: name(it).into(),
-            labels: Deserialize::deserialize(&it["metadata"]["labels"]).unwrap_or_default(),
+            id: name(object).into(),
+            labels: Deserialize::deserialize(&object["metadata"]["labels"]).unwrap_or_default(),
             held_by: match &claim {
                 Some(claim) if claim.fleet == fleet => Some(format!("pool {}", claim.pool)),
                 Some(claim) => Some(format!("Fleet {}", claim.fleet)),
-                None => {
-                    owner(it).or_else(runs).or_else(is_twin).or_else(|| is_deleting(it).then(|| "its deletion".into()))
-                }
+                None => owner(object)
+                    .or_else(runs)
+                    .or_else(is_twin)
+                    .or_else(|| is_deleting(object).then(|| "its deletion".into())),
             },
-            pool: claim.map_or(last_pool.map(PoolName::from), |it| (it.fleet == fleet).then_some(it.pool)),
-            set_aside: set_aside(it),
-            is_manual: bmc(it).is_none(),
+            pool: claim.map_or(last_pool.map(PoolName::from), |claim| (claim.fleet == fleet).then_some(claim.pool)),
+            set_aside: set_aside(object),
+            is_manual: bmc(object).is_none(),
             ..Server::default()
         }
     };
@@ -56,19 +57,20 @@ pub fn read(tinkerbell: &dyn Objects, nodes: &[Value], fleet: &str) -> Result<Ve
 /// Whether Tinkerbell would serve a Workflow to this server, which it knows by its agent's id alone.
 pub(crate) fn is_for(workflow: &Value, hardware: &Value) -> bool {
     let spec = &workflow["spec"];
-    let mapped = spec["hardwareMap"].as_object().into_iter().flat_map(|it| it.values());
-    let of_tasks = items(&workflow["status"]["tasks"]).iter().flat_map(|it| [&it["agentID"], &it["worker"]]);
+    let mapped = spec["hardwareMap"].as_object().into_iter().flat_map(|hardware_map| hardware_map.values());
+    let of_tasks = items(&workflow["status"]["tasks"]).iter().flat_map(|task| [&task["agentID"], &task["worker"]]);
     let is_its =
-        |id: &str| [mac(hardware), text(&hardware["spec"]["agentID"])].iter().any(|it| it.eq_ignore_ascii_case(id));
+        |id: &str| [mac(hardware), text(&hardware["spec"]["agentID"])].iter().any(|text| text.eq_ignore_ascii_case(id));
     spec["hardwareRef"] == name(hardware) || mapped.chain(of_tasks).map(text).any(|id| !id.is_empty() && is_its(id))
 }
 
 /// An unfinished Workflow holds its server, whoever wrote it.
 pub(crate) fn add_workflows(servers: &mut [Server], hardware: &[Value], workflows: &[Value]) {
-    for workflow in workflows.iter().filter(|it| state_of(&it["status"]) != "SUCCESS") {
-        let (state, actions) = (state_of(&workflow["status"]), Actions::of(&workflow["status"]));
-        let targets = Vec::from_iter(hardware.iter().filter(|it| is_for(workflow, it)).map(name));
-        for server in servers.iter_mut().filter(|it| targets.contains(&it.id.as_str())) {
+    for workflow in workflows.iter().filter(|workflow| state_of(&workflow["status"]) != "SUCCESS") {
+        let state = state_of(&workflow["status"]);
+        let actions = Actions::of(&workflow["status"]);
+        let targets = Vec::from_iter(hardware.iter().filter(|hardware| is_for(workflow, hardware)).map(name));
+        for server in servers.iter_mut().filter(|server| targets.contains(&server.id.as_str())) {
             if !has_ended(workflow) {
                 server.held_by.get_or_insert_with(|| format!("Workflow {}", name(workflow)));
             }
@@ -90,8 +92,10 @@ pub(crate) fn owner(hardware: &Value) -> Option<String> {
     let references = items(&hardware["metadata"]["ownerReferences"]);
     let is_in_use = annotation(hardware, "v1alpha1.tinkerbell.org/provisioned") == Some("true")
         || hardware["spec"]["metadata"]["state"] == "in_use"
-        || items(&hardware["metadata"]["finalizers"]).iter().any(|it| text(it).contains("tinkerbellmachine"));
-    match (label(hardware, OWNER_NAME), references.iter().find(|it| it["controller"] == true)) {
+        || items(&hardware["metadata"]["finalizers"])
+            .iter()
+            .any(|finalizer| text(finalizer).contains("tinkerbellmachine"));
+    match (label(hardware, OWNER_NAME), references.iter().find(|reference| reference["controller"] == true)) {
         (Some(owner), _) => Some(format!("machine {}/{owner}", label(hardware, OWNER_NAMESPACE).unwrap_or_default())),
         (_, Some(owner)) => Some(format!("{} {}", text(&owner["kind"]), text(&owner["name"]))),
         _ => is_in_use.then(|| "whatever marked it as in use".to_owned()),
@@ -102,7 +106,8 @@ pub(crate) fn owner(hardware: &Value) -> Option<String> {
 fn set_aside(hardware: &Value) -> Option<SetAside> {
     let Some(note) = annotation(hardware, SET_ASIDE) else {
         let spec = &hardware["spec"];
-        let address = items(&spec["interfaces"]).iter().find_map(|it| it["dhcp"]["ip"]["address"].as_str());
+        let address =
+            items(&spec["interfaces"]).iter().find_map(|interface| interface["dhcp"]["ip"]["address"].as_str());
         // The metadata service finds a server by its address, and cloud-init takes no user data without an id.
         let lacks = [
             (mac(hardware), "MAC address"),
@@ -115,13 +120,14 @@ fn set_aside(hardware: &Value) -> Option<SetAside> {
     };
     let read =
         serde_json::from_str(note).unwrap_or_else(|_| SetAside { cause: note.to_owned(), ..SetAside::default() });
-    let (within, name) = (quote(namespace(hardware)), quote(name(hardware)));
+    let within = quote(namespace(hardware));
+    let name = quote(name(hardware));
     Some(SetAside { undo: format!("kubectl -n {within} annotate hardware.tinkerbell.org {name} {SET_ASIDE}-"), ..read })
 }
 
 /// The name of its BMC's Machine.
 pub(crate) fn bmc(hardware: &Value) -> Option<&str> {
-    hardware["spec"]["bmcRef"]["name"].as_str().filter(|it| !it.is_empty())
+    hardware["spec"]["bmcRef"]["name"].as_str().filter(|name| !name.is_empty())
 }
 
 /// Its first interface's settings.
@@ -139,13 +145,13 @@ pub(crate) fn provider_id(hardware: &Value) -> String {
 
 /// Whether Tinkerbell would answer its request to boot from the network.
 pub(crate) fn may_netboot(hardware: &Value) -> bool {
-    items(&hardware["spec"]["interfaces"]).iter().any(|it| it["netboot"]["allowPXE"] == true)
+    items(&hardware["spec"]["interfaces"]).iter().any(|interface| interface["netboot"]["allowPXE"] == true)
 }
 
 /// Adds that setting to a patch. Tinkerbell switches it on every interface, and older releases crash on one without.
 pub(crate) fn allow_netboot(hardware: &Value, allowed: bool, patch: &mut Value) {
     let mut interfaces = items(&hardware["spec"]["interfaces"]).to_vec();
-    for interface in interfaces.iter_mut().filter(|it| it.is_object()) {
+    for interface in interfaces.iter_mut().filter(|interface| interface.is_object()) {
         if interface["netboot"].is_object() || interface["netboot"].is_null() {
             interface["netboot"]["allowPXE"] = allowed.into();
             interface["netboot"]["allowWorkflow"] = true.into();
@@ -160,11 +166,11 @@ pub(crate) struct NodeIndex<'a>(HashMap<String, &'a Value>);
 impl<'a> NodeIndex<'a> {
     pub fn new(nodes: &'a [Value]) -> NodeIndex<'a> {
         let keys = |node: &'a Value| {
-            let addresses = items(&node["status"]["addresses"]).iter().map(|it| text(&it["address"]));
+            let addresses = items(&node["status"]["addresses"]).iter().map(|address| text(&address["address"]));
             let all = addresses
                 .chain([name(node)])
                 .chain(text(&node["spec"]["providerID"]).rsplit('/').next())
-                .filter(|it| !it.is_empty());
+                .filter(|address| !address.is_empty());
             all.map(move |key| (key.to_lowercase(), node))
         };
         NodeIndex(nodes.iter().flat_map(keys).collect())
@@ -173,8 +179,9 @@ impl<'a> NodeIndex<'a> {
     /// The Node that a server may be running: by its providerID, a host name or an address.
     pub fn on(&self, hardware: &Value) -> Option<&'a Value> {
         let spec = &hardware["spec"];
-        let interfaces = items(&spec["interfaces"]).iter().map(|it| &it["dhcp"]);
-        let of_interfaces = interfaces.flat_map(|it| [text(&it["hostname"]), text(&it["ip"]["address"])]);
+        let interfaces = items(&spec["interfaces"]).iter().map(|interface| &interface["dhcp"]);
+        let of_interfaces =
+            interfaces.flat_map(|interface| [text(&interface["hostname"]), text(&interface["ip"]["address"])]);
         let mut keys =
             [name(hardware), text(&spec["metadata"]["instance"]["hostname"])].into_iter().chain(of_interfaces);
         keys.find_map(|key| self.0.get(&key.to_lowercase()).copied())
@@ -213,7 +220,8 @@ mod tests {
     fn holder(metadata: Value, node: Value) -> Option<String> {
         let dhcp = json!({"mac": "02:00:00:00:00:01", "hostname": "Rack1", "ip": {"address": "10.0.0.5"}});
         let mut hardware = json!({"metadata": metadata, "spec": {"interfaces": [{"dhcp": dhcp}]}});
-        (hardware["metadata"]["name"], hardware["metadata"]["namespace"]) = ("a".into(), "tink".into());
+        hardware["metadata"]["name"] = "a".into();
+        hardware["metadata"]["namespace"] = "tink".into();
         servers(&[hardware], &[node], "shop").remove(0).held_by
     }
 
@@ -251,7 +259,8 @@ mod tests {
             (by_mac, json!({"state": "FAILED"}), false),
             (json!({"hardwareRef": "b", "hardwareMap": {"device_1": ""}}), json!({"tasks": [{}]}), false),
         ] {
-            let (hardware, workflow) = ([complete()], json!({"spec": spec, "status": status}));
+            let hardware = [complete()];
+            let workflow = json!({"spec": spec, "status": status});
             let mut all = servers(&hardware, &[], "shop");
             add_workflows(&mut all, &hardware, std::slice::from_ref(&workflow));
             assert_eq!(all[0].held_by.is_some(), is_held, "{workflow}");

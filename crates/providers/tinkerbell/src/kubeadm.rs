@@ -41,12 +41,12 @@ impl Discovery {
         let pem = STANDARD.decode(text(&cluster["certificate-authority-data"])).ok()?;
         let pem = pem.trim_ascii();
         let chain = Certificate::load_pem_chain(pem.starts_with(b"-----").then_some(pem)?).ok()?;
-        let hash = |it: &Certificate| {
-            Some(format!("sha256:{}", digest(&it.tbs_certificate().subject_public_key_info().to_der().ok()?, 64)))
+        let hash = |inner: &Certificate| {
+            Some(format!("sha256:{}", digest(&inner.tbs_certificate().subject_public_key_info().to_der().ok()?, 64)))
         };
         Some(Discovery {
             endpoint: if has_port { host.to_owned() } else { format!("{host}:443") },
-            ca_hashes: chain.iter().map(hash).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())?,
+            ca_hashes: chain.iter().map(hash).collect::<Option<Vec<_>>>().filter(|items| !items.is_empty())?,
         })
     }
 }
@@ -98,8 +98,8 @@ impl BootstrapToken {
 
     /// Whether a stored Secret has long enough left.
     pub fn is_fresh(secret: &Value, now: Time) -> bool {
-        let expiration = secret_text(secret, "expiration").and_then(|it| it.parse::<jiff::Timestamp>().ok());
-        expiration.is_some_and(|it| Time(it.as_millisecond()) > now + RENEWED_WITH)
+        let expiration = secret_text(secret, "expiration").and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        expiration.is_some_and(|timestamp| Time(timestamp.as_millisecond()) > now + RENEWED_WITH)
     }
 }
 
@@ -150,8 +150,9 @@ impl KubeadmJoin<'_> {
             (name.trim_start_matches('-'), value.to_owned())
         });
         let own = [("node-labels", labels), ("provider-id", self.provider_id.to_owned())];
-        let arguments = stated.chain(spec.metal().max_pods.map(|it| ("max-pods", it.to_string()))).chain(own);
-        let is_old = spec.kubernetes_version.as_deref().and_then(minor_of).is_some_and(|it| it < FIRST_WITH_V1BETA4);
+        let arguments = stated.chain(spec.metal().max_pods.map(|number| ("max-pods", number.to_string()))).chain(own);
+        let is_old =
+            spec.kubernetes_version.as_deref().and_then(minor_of).is_some_and(|number| number < FIRST_WITH_V1BETA4);
         let (version, arguments) = match is_old {
             true => ("v1beta3", Value::from_iter(arguments)),
             false => ("v1beta4", arguments.map(|(name, value)| json!({"name": name, "value": value})).collect()),

@@ -34,7 +34,9 @@ pub struct ServerGroup {
 
 impl ServerGroup {
     pub fn new(launch: &Launch) -> ServerGroup {
-        let (pool, generation, settings) = (launch.pool.clone(), launch.generation.clone(), launch.settings.clone());
+        let pool = launch.pool.clone();
+        let generation = launch.generation.clone();
+        let settings = launch.settings.clone();
         ServerGroup { pool, generation, settings, desired: 0, min: 0, max: 0, leaving: Vec::new() }
     }
 }
@@ -73,7 +75,9 @@ impl GroupLedger {
             None => {
                 let metadata = json!({"name": ledger_name(fleet), "namespace": SYSTEM});
                 let made = cluster.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}))?;
-                Some(made).filter(|it| it["data"].is_null()).ok_or(Fault::Conflict("the groups have changed".into()))?
+                Some(made)
+                    .filter(|object| object["data"].is_null())
+                    .ok_or(Fault::Conflict("the groups have changed".into()))?
             }
         };
         self.stored = Some(cluster.patch(&stored, json!({"data": {KEY: json!(self.groups).to_string()}}))?);

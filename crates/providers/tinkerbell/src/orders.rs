@@ -31,7 +31,7 @@ impl ClaimObjects<'_> {
     /// With an ISO, Tinkerbell boots the server itself, as it also has to eject that afterwards.
     pub fn workflow(&self, iso: Option<&str>) -> Value {
         let spec = &self.hardware["spec"];
-        let known_as = [text(&spec["agentID"]), mac(self.hardware)].into_iter().find(|it| !it.is_empty());
+        let known_as = [text(&spec["agentID"]), mac(self.hardware)].into_iter().find(|text| !text.is_empty());
         let mut spec = json!({"templateRef": self.claim.id, "hardwareRef": name(self.hardware), "hardwareMap": {"device_1": known_as}});
         // So that the server boots from its disk even if no run is there to see to it.
         spec["bootOptions"]["toggleAllowNetboot"] = true.into();

@@ -69,8 +69,9 @@ fn asking(due: NextAction, step: impl Into<String>) -> ClaimProgress {
 
 /// The message of a condition, if it holds.
 pub fn condition(object: Option<&Value>, kind: &str) -> Option<String> {
-    let found =
-        items(&object?["status"]["conditions"]).iter().find(|it| it["type"] == kind && it["status"] == "True")?;
+    let found = items(&object?["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == kind && condition["status"] == "True")?;
     Some(detail(&found["message"]))
 }
 
@@ -92,7 +93,7 @@ pub fn has_ended(workflow: &Value) -> bool {
 
 /// What Tinkerbell last said of a Workflow.
 fn last_word(status: &Value) -> &Value {
-    items(&status["conditions"]).last().map_or(&Value::Null, |it| &it["message"])
+    items(&status["conditions"]).last().map_or(&Value::Null, |object| &object["message"])
 }
 
 /// A Workflow's actions, in order.
@@ -105,7 +106,7 @@ impl Actions<'_> {
 
     /// The first that has not succeeded.
     pub fn open(&self) -> Option<usize> {
-        self.0.iter().position(|it| state_of(it) != "SUCCESS")
+        self.0.iter().position(|object| state_of(object) != "SUCCESS")
     }
 
     /// Whether it is the last of several, which restarts the server. That may then never report.
@@ -160,7 +161,7 @@ impl ObservedClaim<'_> {
                 return self.boot("restarting from the network");
             }
         }
-        let Some(status) = self.workflow.map(|it| &it["status"]) else {
+        let Some(status) = self.workflow.map(|workflow| &workflow["status"]) else {
             return doing(NextAction::WriteWorkflow, "writing its Workflow");
         };
         let lost_a_race = text(last_word(status)).contains("the object has been modified");
@@ -184,11 +185,13 @@ impl ObservedClaim<'_> {
     }
 
     fn install(&self) -> ClaimProgress {
-        let Some(status) = self.workflow.map(|it| &it["status"]) else {
+        let Some(status) = self.workflow.map(|workflow| &workflow["status"]) else {
             return self.give_up("its Workflow was deleted".to_owned(), true);
         };
         let all = Actions::of(status);
-        let (actions, open, named) = (&all.0, all.open(), |at: usize| all.named(at));
+        let actions = &all.0;
+        let open = all.open();
+        let named = |at: usize| all.named(at);
         let waiting = NextAction::Wait { written: false };
         let joining = || doing(NextAction::Wait { written: true }, "installed, and joining");
         let is_unrendered = ["templateRendering", "templateRending"].iter().any(|key| status[key] == "failed");
@@ -223,8 +226,12 @@ mod tests {
     use super::*;
 
     fn sight(claim: &ServerClaim, minutes: u64) -> ObservedClaim<'_> {
-        let (boot_timeout, now) = (Duration::from_secs(600), Time(0) + Duration::from_secs(60 * minutes));
-        let (workflow, netboot, power_off, node) = (None, None, None, None);
+        let boot_timeout = Duration::from_secs(600);
+        let now = Time(0) + Duration::from_secs(60 * minutes);
+        let workflow = None;
+        let netboot = None;
+        let power_off = None;
+        let node = None;
         ObservedClaim {
             claim,
             has_bmc: true,
@@ -251,7 +258,8 @@ mod tests {
             let tasks = json!([{"actions": [{"state": "PENDING"}]}]);
             json!({"status": {"state": state, "tasks": tasks, "conditions": [{"message": message}]}})
         };
-        let (done, waiting) = (Some(job("Completed")), NextAction::Wait { written: false });
+        let done = Some(job("Completed"));
+        let waiting = NextAction::Wait { written: false };
         for (netboot, workflow, due) in [
             (None, None, NextAction::Boot),
             (Some(job("Running")), None, waiting.clone()),
@@ -282,7 +290,7 @@ mod tests {
         for (key, prefix) in [("state", ""), ("status", "STATE_")] {
             let step = |state: &str, first: &str, last: &str| {
                 let actions = [("write", first), ("kexec", last)]
-                    .map(|(name, it)| json!({"name": name, key: format!("{prefix}{it}")}));
+                    .map(|(name, text)| json!({"name": name, key: format!("{prefix}{text}")}));
                 let found =
                     progress(json!({"state": format!("{prefix}{state}"), "tasks": [{"actions": actions}]}), true, 1);
                 (found.step.unwrap(), matches!(found.due, NextAction::GiveUp(_)))

@@ -33,7 +33,7 @@ pub fn check(pool: &Item, is_indirect: bool, problems: &mut Problems) {
 }
 
 fn completeness(fields: &Item, is_indirect: bool, problems: &mut Problems) {
-    let is_unread = |name: &str| fields.get(name).is_some_and(|it| !it.is_valid());
+    let is_unread = |name: &str| fields.get(name).is_some_and(|item| !item.is_valid());
     let selects =
         fields.entries("hardwareSelector").next().is_some() || !fields.list("hardwareAffinity.required").is_empty();
     let has_template = is_unread("install.template") || fields::template(fields).is_some();
@@ -59,10 +59,13 @@ fn selection(fields: &Item, problems: &mut Problems) {
         problems
             .error(&item.place, Diagnostic::new(message, "move the selector's labels into each term's `matchLabels`"));
     }
-    let preferred = fields.list("hardwareAffinity.preferred").iter().filter_map(|it| it.get("hardwareAffinityTerm"));
-    for selector in required.iter().chain(preferred).filter_map(|it| it.get("labelSelector")).filter(|it| it.is_valid())
+    let preferred =
+        fields.list("hardwareAffinity.preferred").iter().filter_map(|item| item.get("hardwareAffinityTerm"));
+    for selector in
+        required.iter().chain(preferred).filter_map(|item| item.get("labelSelector")).filter(|item| item.is_valid())
     {
-        let is_sound = ["matchLabels", "matchExpressions"].iter().all(|it| selector.get(it).is_none_or(Item::is_valid));
+        let is_sound =
+            ["matchLabels", "matchExpressions"].iter().all(|text| selector.get(text).is_none_or(Item::is_valid));
         if is_sound && selector.entries("matchLabels").next().is_none() && selector.list("matchExpressions").is_empty()
         {
             let diagnostic = Diagnostic::new(
@@ -84,7 +87,7 @@ fn selection(fields: &Item, problems: &mut Problems) {
 fn installation(fields: &Item, problems: &mut Problems) {
     let mut flags = fields.texts("kubelet.flags");
     if let Some((_, item)) =
-        flags.find(|(flag, _)| ["--provider-id", "--hostname-override"].iter().any(|it| flag.starts_with(it)))
+        flags.find(|(flag, _)| ["--provider-id", "--hostname-override"].iter().any(|text| flag.starts_with(text)))
     {
         problems
             .error(&item.place, Diagnostic::new("this flag ties a node to its server, so remuda sets it", "remove it"));
@@ -94,14 +97,14 @@ fn installation(fields: &Item, problems: &mut Problems) {
         let fix = "write a Template's `spec.data`: `tasks`, each with a `worker` and `actions`";
         return problems.error(&item.key_place(), Diagnostic::new("this template has no actions", fix));
     }
-    match (image_in(&template), fields.get("image").filter(|it| it.is_valid())) {
+    match (image_in(&template), fields.get("image").filter(|item| item.is_valid())) {
         (Some(url), None) if url.is_empty() => {
             problems.warning(
                 &item.key_place(),
                 Diagnostic::new("the template's `IMG_URL` is empty", "write the image's URL there"),
             );
         }
-        (url, Some(image)) if url.as_deref().is_none_or(|it| !it.is_empty() && Some(it) != image.as_text()) => {
+        (url, Some(image)) if url.as_deref().is_none_or(|url| !url.is_empty() && Some(url) != image.as_text()) => {
             let fix = "change `IMG_URL` in the template, or make that empty and it takes this image";
             problems.warning(
                 &image.place,

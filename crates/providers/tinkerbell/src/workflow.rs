@@ -40,8 +40,8 @@ fn to_yaml(mut document: Value) -> Option<String> {
                     (lifted.len() - 1).to_string()
                 });
             }
-            Value::Array(items) => items.iter_mut().for_each(|it| lift(it, lifted)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| lift(it, lifted)),
+            Value::Array(items) => items.iter_mut().for_each(|item| lift(item, lifted)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| lift(field, lifted)),
             _ => {}
         }
     }
@@ -80,7 +80,7 @@ pub fn image_in(template: &str) -> Option<String> {
     }
     // Go's template syntax need not be YAML.
     match serde_saphyr::from_str::<Value>(template) {
-        Ok(document) => find(&document).map(|it| it.as_str().unwrap_or_default().to_owned()),
+        Ok(document) => find(&document).map(|object| object.as_str().unwrap_or_default().to_owned()),
         Err(_) => template.lines().find_map(image_on).map(|(_, url)| url.to_owned()),
     }
 }
@@ -102,7 +102,8 @@ fn streaming(spec: &MachineSpec, metadata_urls: &[&str]) -> String {
     let image = spec.metal().image.as_deref().unwrap_or_default();
     let is_compressed = PACKED.iter().any(|end| image.ends_with(end));
     let datasource = (!metadata_urls.is_empty()).then(|| {
-        let (partition, urls) = (spec.metal().install.root_partition.unwrap_or(1), metadata_urls.join("', '"));
+        let partition = spec.metal().install.root_partition.unwrap_or(1);
+        let urls = metadata_urls.join("', '");
         let source = format!("datasource: {{Ec2: {{metadata_urls: ['{urls}'], strict_id: false}}}}");
         write_file("name the metadata service", partition, "cloud.cfg.d/10_tinkerbell.cfg", &source)
             + &write_file("choose that data source", partition, "ds-identify.cfg", "datasource: Ec2")

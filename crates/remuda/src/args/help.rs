@@ -69,7 +69,7 @@ mod tests {
     fn parse(line: &str) -> String {
         let words = shlex::split(line).unwrap().into_iter().take_while(|word| !["|", ">"].contains(&word.as_str()));
         let matches = parser("remuda").try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
-        let below = std::iter::successors(matches.subcommand(), |(_, it)| it.subcommand());
+        let below = std::iter::successors(matches.subcommand(), |(_, matches)| matches.subcommand());
         Vec::from_iter(below.map(|(name, _)| name)).join(" ")
     }
 

@@ -29,8 +29,9 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     args.run.show(|style| text::changes(&plan, style));
 
     let is_idle = !plan.has_changes() && !prepared.has_housekeeping(simulation.cluster.state());
-    let place =
-        real.as_ref().map_or(SIMULATED.to_owned(), |(live, it)| format!("{}, {}", live.description(), it.description));
+    let place = real
+        .as_ref()
+        .map_or(SIMULATED.to_owned(), |(live, backend)| format!("{}, {}", live.description(), backend.description));
     let expected = args.expect.as_deref().map(str::trim);
     let accepted = proposal.accept(expected).ok_or_else(|| unexpected(&prepared.digest, expected.unwrap_or_default()));
     let agreed = accepted.and_then(|accepted| {

@@ -30,7 +30,7 @@ pub fn render(args: &HardwareArgs) -> Result<Code> {
 /// A file's servers. Those that run one of the cluster's nodes are held.
 pub fn servers(path: &Path, state: &ClusterState, fleet: &str) -> Result<Vec<Server>> {
     let mut hardware = objects(path, "")?;
-    hardware.retain(|it| it["kind"] == remuda_tinkerbell::HARDWARE.name);
+    hardware.retain(|hardware| hardware["kind"] == remuda_tinkerbell::HARDWARE.name);
     Ok(remuda_tinkerbell::hardware::servers(&hardware, &nodes_of(state), fleet))
 }
 
@@ -38,6 +38,6 @@ pub fn servers(path: &Path, state: &ClusterState, fleet: &str) -> Result<Vec<Ser
 pub fn nodes_of(state: &ClusterState) -> Vec<Value> {
     state
         .nodes()
-        .map(|(_, it)| json!({"metadata": {"name": it.name}, "spec": {"providerID": it.provider_id}}))
+        .map(|(_, node)| json!({"metadata": {"name": node.name}, "spec": {"providerID": node.provider_id}}))
         .collect()
 }

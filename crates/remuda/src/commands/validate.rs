@@ -22,7 +22,7 @@ struct Findings {
 pub fn validate(args: &ValidateArgs) -> Result<Code> {
     let (name, bytes) = files::read(&args.file)?;
     let found = if HardwareFile::is_one(&name, &bytes) { of_hardware(&name, &bytes) } else { of_fleet(&name, &bytes) };
-    let count = |severity, noun| counted(found.severities.iter().filter(|it| **it == severity).count(), noun);
+    let count = |severity, noun| counted(found.severities.iter().filter(|other| **other == severity).count(), noun);
     match args.output {
         Format::Json => console::print_json(&json!({"valid": found.valid.is_some(), "problems": found.problems})),
         Format::Text => {
@@ -38,8 +38,11 @@ pub fn validate(args: &ValidateArgs) -> Result<Code> {
 fn of_fleet(name: &str, bytes: &[u8]) -> Findings {
     let file = remuda_import::load(&PROVIDERS, name, bytes);
     Findings {
-        valid: file.fleet.as_ref().map(|it| format!("Fleet {} is valid: {}", it.name, counted(it.pools.len(), "pool"))),
-        severities: file.problems.iter().map(|it| it.severity).collect(),
+        valid: file
+            .fleet
+            .as_ref()
+            .map(|fleet| format!("Fleet {} is valid: {}", fleet.name, counted(fleet.pools.len(), "pool"))),
+        severities: file.problems.iter().map(|problem| problem.severity).collect(),
         problems: json!(file.problems),
         rendered: file.render(console::style().colour),
     }
@@ -49,7 +52,7 @@ fn of_hardware(name: &str, bytes: &[u8]) -> Findings {
     let file = HardwareFile::read(bytes);
     Findings {
         valid: file.count().map(|count| format!("The file is valid: {}", counted(count, "server"))),
-        severities: file.problems.iter().map(|it| it.severity).collect(),
+        severities: file.problems.iter().map(|problem| problem.severity).collect(),
         problems: json!(file.problems),
         rendered: file.render(name),
     }

@@ -13,11 +13,11 @@ fn change(desk: &Desk, change: impl FnOnce(&mut Vec<Value>)) {
 }
 
 fn named<'a>(items: &'a mut [Value], kind: &str, name: &str) -> &'a mut Value {
-    items.iter_mut().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
+    items.iter_mut().find(|item| item["kind"] == kind && item["metadata"]["name"] == name).unwrap()
 }
 
 fn reasons(findings: &Value) -> Vec<&str> {
-    findings.as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap()).collect()
+    findings.as_array().unwrap().iter().map(|object| object["reason"].as_str().unwrap()).collect()
 }
 
 /// A desk whose first node has a bound local volume.
@@ -65,7 +65,7 @@ fn a_fleet_accepts_the_same() {
             .as_array_mut()
             .unwrap()
             .iter_mut()
-            .for_each(|it| it["rollout"]["accept"] = json!([text]));
+            .for_each(|object| object["rollout"]["accept"] = json!([text]));
         desk.write("fleet.yaml", &fleet.to_string());
     };
     accept("local-data=shop/archive");
@@ -88,7 +88,8 @@ fn an_accepted_budget_lets_a_drain_try_and_still_holds() {
     let report = desk.run("check --snapshot blocked.json -o json").exits(3).json();
     let is_it = |node: &&Value| reasons(&node["blockers"]) == ["budget-exhausted"];
     let node = report["nodes"].as_array().unwrap().iter().find(is_it).unwrap();
-    let (name, pod) = (node["name"].as_str().unwrap(), node["blockers"][0]["pod"].as_str().unwrap());
+    let name = node["name"].as_str().unwrap();
+    let pod = node["blockers"][0]["pod"].as_str().unwrap();
 
     let flags = format!("{name} --snapshot blocked.json --accept budget-exhausted -o json");
     assert!(

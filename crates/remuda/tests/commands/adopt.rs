@@ -14,7 +14,8 @@ fn adopting() -> Desk {
 #[test]
 fn a_matching_group_is_adopted_with_no_node_replaced() {
     let desk = adopting();
-    let (nodes, plan) = (desk.node_names(), desk.plan());
+    let nodes = desk.node_names();
+    let plan = desk.plan();
     assert_eq!(
         (plan["pools"][0]["action"].as_str(), plan["rehearsal"]["evictions"].as_u64()),
         (Some("update"), Some(0))
@@ -67,7 +68,7 @@ fn the_plan_lists_the_groups_that_it_adopts_creates_and_deletes() {
     let groups = desk.plan()["pools"][0]["groups"].as_array().unwrap().clone();
     let (deleted, created) = groups.split_last().unwrap();
     assert_eq!([&deleted["action"], &deleted["name"]], ["delete", "legacy"]);
-    assert!(!created.is_empty() && created.iter().all(|it| it["action"] == "create"), "{created:?}");
+    assert!(!created.is_empty() && created.iter().all(|object| object["action"] == "create"), "{created:?}");
 }
 
 #[test]

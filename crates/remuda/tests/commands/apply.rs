@@ -7,7 +7,7 @@ fn the_example_rolls_and_then_plans_nothing() {
     let desk = Desk::new();
     let pods = desk.ready_pods();
     let events = desk.apply("-o json").exits(0).events();
-    assert_eq!(events.iter().filter(|it| *it == "terminating").count(), 6);
+    assert_eq!(events.iter().filter(|event| *event == "terminating").count(), 6);
     assert_eq!(events.last().unwrap(), "finished");
     assert_eq!(desk.labels(ZONE), ["a", "a", "b", "b", "c", "c"].map(|zone| format!("eu-west-1{zone}")));
     assert_eq!((desk.labels("remuda.dev/pool"), desk.ready_pods()), (vec!["general".to_owned(); 6], pods));

@@ -25,7 +25,7 @@ fn the_image_and_the_rights_follow_the_version() {
         let flags = format!("--kubernetes-version {version}");
         assert_eq!(container(&desk, &flags)["image"], format!("registry.k8s.io/autoscaling/cluster-autoscaler:{tag}"));
         let printed = desk.run(&format!("render autoscaler -f fleet.yaml {flags}")).out;
-        assert_eq!(["volumeattachments", "resourceslices"].map(|it| printed.contains(it)), rights);
+        assert_eq!(["volumeattachments", "resourceslices"].map(|text| printed.contains(text)), rights);
     }
     desk.edit("  autoscaler:\n", "  autoscaler:\n    expanders: [least-nodes]\n");
     desk.run("render autoscaler -f fleet.yaml --kubernetes-version 1.30").exits(2).complains("least-nodes");
@@ -55,11 +55,12 @@ fn whoever_makes_the_certificates_the_output_is_stable_and_holds_no_key() {
     for (who, makers) in [("job", &["Job"][..]), ("cert-manager", &["Certificate"; 3]), ("existing", &[])] {
         let command = format!("render autoscaler -f fleet.yaml --certificates {who}");
         let all = objects(&desk, &command);
-        let kinds =
-            each(&all, "/kind").into_iter().filter(|it| ["Job", "Certificate", "Secret"].iter().any(|kind| it == kind));
+        let kinds = each(&all, "/kind")
+            .into_iter()
+            .filter(|object| ["Job", "Certificate", "Secret"].iter().any(|kind| object == kind));
         assert_eq!(
             (Vec::from_iter(kinds), &all),
-            (Vec::from_iter(makers.iter().map(|it| json!(it))), &objects(&desk, &command))
+            (Vec::from_iter(makers.iter().map(|maker| json!(maker))), &objects(&desk, &command))
         );
     }
     desk.run("render autoscaler -f fleet.yaml --address https://remuda:1").exits(2).complains("no scheme");
@@ -70,8 +71,9 @@ fn whoever_makes_the_certificates_the_output_is_stable_and_holds_no_key() {
 fn the_operator_gets_no_right_that_its_fleet_does_not_need() {
     let desk = desk();
     let rules = each(&objects(&desk, "render operator -f fleet.yaml"), "/rules");
-    let writes = |rule: &&Value| rule["verbs"].as_array().unwrap().iter().any(|it| it == "patch" || it == "delete");
-    let rules = rules.iter().flat_map(|it| it.as_array().unwrap()).filter(writes);
+    let writes =
+        |rule: &&Value| rule["verbs"].as_array().unwrap().iter().any(|verb| verb == "patch" || verb == "delete");
+    let rules = rules.iter().flat_map(|rule| rule.as_array().unwrap()).filter(writes);
     let written = rules.map(|rule| format!("{} {}", rule["resources"][0], rule["resourceNames"][0]).replace('"', ""));
     let expected = [
         "nodes null",

@@ -111,7 +111,7 @@ impl Desk {
 
     pub fn node_names(&self) -> Vec<String> {
         let mut names: Vec<_> =
-            self.all("Node").iter().map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+            self.all("Node").iter().map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect();
         names.sort();
         names
     }
@@ -119,7 +119,7 @@ impl Desk {
     pub fn ready_pods(&self) -> usize {
         let is_ready = |pod: &&Value| {
             let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+            conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
         };
         self.all("Pod").iter().filter(is_ready).count()
     }

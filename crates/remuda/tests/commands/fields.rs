@@ -12,7 +12,7 @@ fn managed() -> Desk {
 
 /// Each change, and whether it replaces nodes.
 fn changes(pool: &Value) -> Value {
-    pool["changes"].as_array().unwrap().iter().map(|it| json!([it["field"], it["replacesNodes"]])).collect()
+    pool["changes"].as_array().unwrap().iter().map(|change| json!([change["field"], change["replacesNodes"]])).collect()
 }
 
 fn rewrite(desk: &Desk, mut change: impl FnMut(&mut Value)) {
@@ -69,7 +69,9 @@ fn choosing_the_release_that_runs_replaces_nothing() {
     let desk = managed();
     desk.apply("").exits(0);
     rewrite(&desk, |object| {
-        for text in object.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut()) {
+        for text in
+            object.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|fields| fields.values_mut())
+        {
             let mut record: Value = serde_json::from_str(text.as_str().unwrap()).unwrap();
             record["pools"]["general"]["current"]["pins"]["release"] = "1.34.1-20251101".into();
             *text = record.to_string().into();
@@ -101,7 +103,7 @@ fn a_generation_that_was_made_from_an_eksctl_file_without_these_fields_stays() {
     let nodes = desk.node_names();
     desk.apply("--update-images").exits(0);
     let new =
-        desk.all("Node").into_iter().find(|it| !nodes.iter().any(|name| it["metadata"]["name"] == *name)).unwrap();
+        desk.all("Node").into_iter().find(|node| !nodes.iter().any(|name| node["metadata"]["name"] == *name)).unwrap();
     assert_eq!(new["status"]["allocatable"]["vpc.amazonaws.com/efa"], "4");
     write("efaEnabled: true, placement: {groupName: b}");
     assert_eq!(changes(&desk.plan()["pools"][0]), json!([["placement.group", true]]));

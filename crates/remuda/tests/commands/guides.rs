@@ -15,7 +15,7 @@ fn commands(page: &str) -> Vec<(String, Vec<&str>)> {
         match (line.strip_prefix("$ "), commands.last_mut()) {
             (Some(command), _) => commands.push((command.to_owned(), Vec::new())),
             (None, Some((command, _))) if command.ends_with('\\') => command.extend(["\n", line]),
-            (None, last) => last.unwrap().1.extend(Some(line).filter(|it| !["", "..."].contains(&it.trim()))),
+            (None, last) => last.unwrap().1.extend(Some(line).filter(|text| !["", "..."].contains(&text.trim()))),
         }
     }
     commands
@@ -35,14 +35,14 @@ fn follow(page: &str) {
         assert_eq!(output.code, code, "{page}: {command}\n{}", output.out);
         let mut printed = output.out.lines();
         for line in shown {
-            assert!(printed.any(|it| it == line), "{page}: {command}\ndoes not print {line:?}\n{}", output.out);
+            assert!(printed.any(|text| text == line), "{page}: {command}\ndoes not print {line:?}\n{}", output.out);
         }
     }
 }
 
 #[test]
 fn every_guide_works_as_it_says() {
-    let pages = fs::read_dir(repository().join("docs/guides")).unwrap().map(|it| it.unwrap().file_name());
+    let pages = fs::read_dir(repository().join("docs/guides")).unwrap().map(|result| result.unwrap().file_name());
     let guides = Vec::from_iter(pages);
     assert_eq!(guides.len(), 7);
     guides.iter().for_each(|name| follow(&format!("docs/guides/{}", name.display())));
@@ -56,21 +56,24 @@ fn the_readme_shows_real_output() {
 #[test]
 fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
     let folders = ["", "docs", "docs/dev", "docs/guides", "docs/providers", "docs/reference", "examples"]
-        .map(|it| repository().join(it));
-    let files = folders.iter().flat_map(|it| fs::read_dir(it).unwrap()).map(|it| it.unwrap().path());
+        .map(|text| repository().join(text));
+    let files = folders.iter().flat_map(|path| fs::read_dir(path).unwrap()).map(|result| result.unwrap().path());
     let anchor = |heading: &str| {
-        let kept =
-            heading.trim_start_matches('#').trim().chars().filter(|it| it.is_alphanumeric() || " -_".contains(*it));
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .chars()
+            .filter(|character| character.is_alphanumeric() || " -_".contains(*character));
         String::from_iter(kept).to_lowercase().replace(' ', "-")
     };
-    for page in files.filter(|it| it.extension().is_some_and(|it| it == "md")) {
+    for page in files.filter(|path| path.extension().is_some_and(|str| str == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
-        for link in links.filter(|it| !it.contains("://")) {
+        for link in links.filter(|link| !link.contains("://")) {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             assert!(target.exists(), "{page:?}: {link}");
-            let has_it = |text: String| text.lines().any(|it| it.starts_with('#') && anchor(it) == wanted);
+            let has_it = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted);
             assert!(wanted.is_empty() || has_it(fs::read_to_string(target).unwrap()), "{page:?}: {link}");
         }
     }

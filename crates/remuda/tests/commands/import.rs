@@ -61,7 +61,7 @@ fn a_snapshots_import_keeps_labels_taints_and_the_os() {
     ] {
         let desk = Desk::new();
         let mut dump: serde_json::Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
-        let nodes = dump["items"].as_array_mut().unwrap().iter_mut().filter(|it| it["kind"] == "Node");
+        let nodes = dump["items"].as_array_mut().unwrap().iter_mut().filter(|object| object["kind"] == "Node");
         for (index, node) in nodes.enumerate() {
             let os = if system.starts_with("Windows") { "windows" } else { "linux" };
             let labels = json!({

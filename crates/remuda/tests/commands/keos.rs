@@ -91,8 +91,10 @@ fn every_broken_rule_is_reported_at_once_at_its_line() {
     mistakes.iter().for_each(|(from, to, ..)| desk.edit(from, to));
     let problems = desk.run("validate -f fleet.yaml -o json").exits(2).json()["problems"].take();
     for (.., line, words) in mistakes {
-        let is_it = |it: &serde_json::Value| {
-            it["severity"] == "error" && it["line"] == line && it["message"].as_str().unwrap().contains(words)
+        let is_it = |object: &serde_json::Value| {
+            object["severity"] == "error"
+                && object["line"] == line
+                && object["message"].as_str().unwrap().contains(words)
         };
         assert!(problems.as_array().unwrap().iter().any(is_it), "no {words:?} at line {line} in {problems:#}");
     }
@@ -103,7 +105,9 @@ fn each_public_descriptor_imports_or_names_the_cause() {
     let Some(folder) = remuda_skip::shared("public/keos") else { return };
     let files = std::fs::read_dir(&folder).unwrap();
     let desk = Desk::new();
-    for name in files.map(|it| it.unwrap().file_name().into_string().unwrap()).filter(|it| it.ends_with(".yaml")) {
+    for name in
+        files.map(|file| file.unwrap().file_name().into_string().unwrap()).filter(|text| text.ends_with(".yaml"))
+    {
         desk.copy(&folder.join(&name), "fleet.yaml");
         let output = desk.run("import -f fleet.yaml");
         match name.split(['-', '.']).next().unwrap() {

@@ -28,17 +28,18 @@ const MAY_NAME_ONE: [&str; 6] = [
 /// A crate's dependencies, without those of its tests.
 fn dependencies(name: &str) -> Vec<String> {
     let manifest = fs::read_to_string(repository().join("crates").join(name).join("Cargo.toml")).unwrap();
-    let section = manifest.split_once("\n[dependencies]\n").unwrap().1.lines().take_while(|it| !it.starts_with('['));
+    let section =
+        manifest.split_once("\n[dependencies]\n").unwrap().1.lines().take_while(|line| !line.starts_with('['));
     section.filter_map(|line| Some(line.split_once(['.', ' '])?.0.to_owned())).collect()
 }
 
 /// Each file under a folder, with its code: without comments and tests.
 fn sources(path: &Path) -> Vec<(PathBuf, String)> {
     if path.is_dir() {
-        let entries = fs::read_dir(path).unwrap().map(|it| it.unwrap().path());
+        let entries = fs::read_dir(path).unwrap().map(|result| result.unwrap().path());
         return entries
-            .filter(|it| it.file_stem().is_some_and(|it| it != "tests"))
-            .flat_map(|it| sources(&it))
+            .filter(|path| path.file_stem().is_some_and(|str| str != "tests"))
+            .flat_map(|path| sources(&path))
             .collect();
     }
     let text = fs::read_to_string(path).unwrap();
@@ -56,7 +57,7 @@ fn names_a_provider(code: &str) -> bool {
         }
         spaced.push(letter.to_ascii_lowercase());
     }
-    spaced.split(|it: char| !it.is_alphanumeric()).any(|word| PROVIDERS_WORDS.contains(&word))
+    spaced.split(|character: char| !character.is_alphanumeric()).any(|word| PROVIDERS_WORDS.contains(&word))
 }
 
 #[test]

@@ -49,8 +49,8 @@ fn all_text_fits_80_columns() {
     let desk = Desk::new();
     desk.write("bad.yaml", &desk.read("fleet.yaml").replace("m7i.xlarge", "m7i.xlarg").replace("gp3", "gp9"));
     let help = desk.run("--help").exits(0).out;
-    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|it| !it.is_empty());
-    let names = listed.filter(|it| !it.starts_with("   ")).map(|it| it.split_whitespace().next().unwrap());
+    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+    let names = listed.filter(|text| !text.starts_with("   ")).map(|text| text.split_whitespace().next().unwrap());
     let mut commands = Vec::from_iter(names.map(|name| format!("help {name}")));
     assert!(commands.len() > 15, "{help}");
     let others = [
@@ -66,8 +66,9 @@ fn all_text_fits_80_columns() {
     for command in commands {
         let output = desk.run(&command);
         // One word is never split, and in a log the error is one line.
-        let lines = output.out.lines().chain(output.err.lines().filter(|it| !it.starts_with("error: the rehearsal")));
-        let wide = Vec::from_iter(lines.filter(|it| it.chars().count() > 80 && it.trim().contains(' ')));
+        let lines =
+            output.out.lines().chain(output.err.lines().filter(|line| !line.starts_with("error: the rehearsal")));
+        let wide = Vec::from_iter(lines.filter(|line| line.chars().count() > 80 && line.trim().contains(' ')));
         assert!(wide.is_empty() && !(output.out.is_empty() && output.err.is_empty()), "{command}: {wide:#?}");
     }
 }
@@ -93,7 +94,7 @@ fn a_closed_pipe_ends_the_output_quietly_and_not_the_work() {
     {
         // The reader is gone before the first write.
         let output = desk.shell(&format!("exec 3> >(true); wait $!; {command} >&3")).exits(0);
-        assert!(!["error", "panic", "pipe"].iter().any(|it| output.err.contains(it)), "{command}: {}", output.err);
+        assert!(!["error", "panic", "pipe"].iter().any(|text| output.err.contains(text)), "{command}: {}", output.err);
     }
     desk.shell(&format!("{PLAN} --exit-code")).exits(0);
 }
@@ -101,7 +102,8 @@ fn a_closed_pipe_ends_the_output_quietly_and_not_the_work() {
 #[test]
 fn verbose_adds_only_to_standard_error() {
     let desk = Desk::new();
-    let (plain, verbose) = (desk.shell(PLAN), desk.shell(&format!("{PLAN} -v")).complains("Reading the cluster"));
+    let plain = desk.shell(PLAN);
+    let verbose = desk.shell(&format!("{PLAN} -v")).complains("Reading the cluster");
     assert_eq!((plain.err.as_str(), plain.out), ("", verbose.out));
 }
 
@@ -126,7 +128,7 @@ fn each_command_has_a_man_page_with_examples() {
     desk.run("man --out man1").exits(0);
     for page in ["remuda", "remuda-apply", "remuda-render-iam"] {
         let text = desk.read(&format!("man1/{page}.1"));
-        assert!([".TH ", ".SH OPTIONS", ".SH EXAMPLES"].iter().all(|it| text.contains(it)), "{page}");
+        assert!([".TH ", ".SH OPTIONS", ".SH EXAMPLES"].iter().all(|name| text.contains(name)), "{page}");
     }
 }
 

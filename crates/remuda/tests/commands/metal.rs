@@ -9,7 +9,8 @@ const PLAN: &str = "plan -f fleet.yaml --snapshot cluster.json --hardware hardwa
 
 /// The example pool on the first three of its four servers, and a file with a new image.
 fn desk() -> Desk {
-    let (desk, examples) = (Desk::new(), repository().join("examples"));
+    let desk = Desk::new();
+    let examples = repository().join("examples");
     desk.copy(&examples.join("racks.yaml"), "fleet.yaml");
     desk.copy(&examples.join("hardware.csv"), "hardware.csv");
     desk.apply("--hardware hardware.csv").exits(0);
@@ -18,7 +19,7 @@ fn desk() -> Desk {
 }
 
 fn servers(desk: &Desk) -> Vec<String> {
-    desk.node_names().into_iter().filter(|it| it.starts_with("rack-")).collect()
+    desk.node_names().into_iter().filter(|node_name| node_name.starts_with("rack-")).collect()
 }
 
 fn notes(plan: &Value) -> String {
@@ -77,25 +78,28 @@ fn pools_that_share_servers_are_counted_together() {
 fn passwords_are_only_in_secrets() {
     let desk = desk();
     let rendered = objects(&desk, "render hardware -f hardware.csv");
-    let has_it =
-        Vec::from_iter(rendered.iter().filter(|it| it.to_string().contains("change-me")).map(|it| &it["kind"]));
+    let has_it = Vec::from_iter(
+        rendered.iter().filter(|object| object.to_string().contains("change-me")).map(|object| &object["kind"]),
+    );
     assert_eq!((rendered.len(), has_it), (12, vec![&json!("Secret"); 4]));
 
     // A slipped row puts the password in another column.
     desk.write("hardware.csv", &desk.read("hardware.csv").replace("/dev/sda,198.51.100.12,admin,", ""));
     let commands =
         ["validate", "validate -o json", "render hardware", "import", "plan --snapshot cluster.json", "rotate --print"];
-    for command in commands.map(|it| format!("{it} -f hardware.csv")).iter().map(String::as_str).chain([PLAN]) {
+    for command in commands.map(|command| format!("{command} -f hardware.csv")).iter().map(String::as_str).chain([PLAN])
+    {
         let output = desk.run(command).exits(2);
-        assert!(![&output.out, &output.err].iter().any(|it| it.contains("change-me")), "{command}: {}", output.err);
+        assert!(![&output.out, &output.err].iter().any(|text| text.contains("change-me")), "{command}: {}", output.err);
     }
 }
 
 #[test]
 fn upstreams_specs_import_and_its_hardware_files_read() {
     let Some(folder) = remuda_skip::shared("public/eksa") else { return };
-    let (desk, specs) = (Desk::new(), std::fs::read_dir(folder.join("specs")).unwrap());
-    for path in specs.map(|it| it.unwrap().path()) {
+    let desk = Desk::new();
+    let specs = std::fs::read_dir(folder.join("specs")).unwrap();
+    for path in specs.map(|spec| spec.unwrap().path()) {
         desk.copy(&path, "spec.yaml");
         let imported = desk.run("import -f spec.yaml");
         match path.file_stem().unwrap().to_str().unwrap() {
@@ -104,12 +108,12 @@ fn upstreams_specs_import_and_its_hardware_files_read() {
             name => {
                 desk.write("fleet.yaml", &imported.exits(0).out);
                 let [direct, again] =
-                    ["spec", "fleet"].map(|it| desk.run(&format!("import -f {it}.yaml -o json")).json());
+                    ["spec", "fleet"].map(|text| desk.run(&format!("import -f {text}.yaml -o json")).json());
                 assert_eq!(direct, again, "{name}");
             }
         }
     }
-    for path in std::fs::read_dir(folder.join("csv")).unwrap().map(|it| it.unwrap().path()) {
+    for path in std::fs::read_dir(folder.join("csv")).unwrap().map(|result| result.unwrap().path()) {
         desk.copy(&path, "hardware.csv");
         let output = desk.run("render hardware -f hardware.csv");
         if path.to_string_lossy().contains("invalid") {
@@ -126,13 +130,16 @@ fn a_new_image_is_found_against_the_objects_that_eks_anywhere_itself_renders() {
     let Some(folder) = remuda_skip::shared("public/eksa") else { return };
     let desk = Desk::new();
     desk.copy(&folder.join("rendered/main_md_iso_boot.yaml"), "workers.yaml");
-    ["stored.yaml", "fleet.yaml"].iter().for_each(|it| desk.copy(&folder.join("specs/cluster_hook_iso_boot.yaml"), it));
+    ["stored.yaml", "fleet.yaml"]
+        .iter()
+        .for_each(|text| desk.copy(&folder.join("specs/cluster_hook_iso_boot.yaml"), text));
     let plan = "plan -f fleet.yaml --snapshot cluster.json --snapshot stored.yaml --snapshot workers.yaml -o json";
     let workers = || desk.run(plan).json()["pools"][1].take();
     assert_eq!([&workers()["name"], &workers()["action"]], ["md-0", "none"]);
 
     desk.edit("ubuntu-1-21.gz", "rebuilt-1-21.gz");
-    let (from, to) = ("https://ubuntu-1-21.gz", "https://rebuilt-1-21.gz");
+    let from = "https://ubuntu-1-21.gz";
+    let to = "https://rebuilt-1-21.gz";
     assert_eq!(workers()["changes"], json!([{"field": "image", "from": from, "to": to, "replacesNodes": true}]));
     desk.run(&plan.replace("plan", "apply --yes")).exits(2).complains("another controller owns these machines");
 }

@@ -12,7 +12,7 @@ const AGENTS: &str = "agent.example.com/booting:PreferNoSchedule";
 /// Changes each object of a kind in `cluster.json`.
 fn change(desk: &Desk, kind: &str, change: impl FnMut(&mut Value)) {
     let mut list: Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
-    list["items"].as_array_mut().unwrap().iter_mut().filter(|it| it["kind"] == kind).for_each(change);
+    list["items"].as_array_mut().unwrap().iter_mut().filter(|object| object["kind"] == kind).for_each(change);
     desk.write("cluster.json", &list.to_string());
 }
 
@@ -50,8 +50,8 @@ fn another_fleets_nodes_are_known_by_their_label_or_else_their_machines_tag() {
     for has_label in [true, false] {
         let desk = Desk::applied();
         if !has_label {
-            change(&desk, "Node", |it| {
-                _ = it["metadata"]["labels"].as_object_mut().unwrap().remove("remuda.dev/fleet")
+            change(&desk, "Node", |object| {
+                _ = object["metadata"]["labels"].as_object_mut().unwrap().remove("remuda.dev/fleet")
             });
         }
         rename(&desk, "second");
@@ -89,7 +89,8 @@ fn nodes_that_one_fleet_has_begun_to_replace_are_not_drained_by_a_second() {
 #[test]
 fn a_renamed_fleet_is_noted_and_takes_over_once_the_old_one_is_pruned() {
     let desk = Desk::applied();
-    let (old, pods) = (desk.read("fleet.yaml"), desk.ready_pods());
+    let old = desk.read("fleet.yaml");
+    let pods = desk.ready_pods();
     rename(&desk, "renamed");
     assert!(desk.plan()["pools"][0]["notes"].to_string().contains("Fleet storefront has a pool general too"));
     desk.apply("").exits(0);
@@ -107,7 +108,7 @@ fn with_taints(desk: &Desk, taints: &str) {
 }
 
 fn taints(desk: &Desk) -> Vec<Value> {
-    let mut all = Vec::from_iter(desk.all("Node").iter().map(|it| it["spec"]["taints"].clone()));
+    let mut all = Vec::from_iter(desk.all("Node").iter().map(|node| node["spec"]["taints"].clone()));
     all.dedup();
     all
 }
@@ -161,11 +162,13 @@ fn a_known_start_up_taint_is_never_put_on_a_running_node() {
 #[test]
 fn a_restored_record_does_not_reverse_a_rollout() {
     let desk = Desk::applied();
-    let (backup, old) = (desk.all("ConfigMap").remove(0), desk.read("fleet.yaml"));
+    let backup = desk.all("ConfigMap").remove(0);
+    let old = desk.read("fleet.yaml");
     desk.edit("sizeGiB: 60", "sizeGiB: 90");
     desk.apply("").exits(0);
-    let (new, nodes) = (desk.read("fleet.yaml"), desk.node_names());
-    change(&desk, "ConfigMap", |it| *it = backup.clone());
+    let new = desk.read("fleet.yaml");
+    let nodes = desk.node_names();
+    change(&desk, "ConfigMap", |object| *object = backup.clone());
 
     desk.write("fleet.yaml", &old);
     assert_refused(&desk, "restored from a backup");
@@ -188,7 +191,7 @@ fn rolled() -> Desk {
 fn rollback_shows_what_it_will_do_and_with_no_terminal_does_not_ask() {
     let desk = rolled();
     let pool = desk.run("status --snapshot cluster.json -o json").json()["pools"][0].clone();
-    let [from, to] = [&pool["generation"], &pool["previousGeneration"]].map(|it| it.as_str().unwrap());
+    let [from, to] = [&pool["generation"], &pool["previousGeneration"]].map(|object| object.as_str().unwrap());
     let shown = unwrapped(&desk.run(ROLLBACK).exits(0).out);
     let machine = "image ami-simulated, Kubernetes 1.34";
     let expected = format!(

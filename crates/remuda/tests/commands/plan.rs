@@ -17,7 +17,8 @@ fn each_edit_leads_to_its_action() {
         desk.write("fleet.yaml", &applied);
         desk.edit(from, to);
         let pool = &desk.plan()["pools"][0];
-        let changes = pool["changes"].as_array().unwrap().iter().map(|it| json!([it["field"], it["replacesNodes"]]));
+        let changes =
+            pool["changes"].as_array().unwrap().iter().map(|change| json!([change["field"], change["replacesNodes"]]));
         assert_eq!((&pool["action"], changes.collect()), (&json!(action), json!([[field, action == "replace"]])));
     }
 }

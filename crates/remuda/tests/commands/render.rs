@@ -15,12 +15,12 @@ pub fn objects(desk: &Desk, command: &str) -> Vec<Value> {
 fn of_pool(desk: &Desk, pool: &str) -> Vec<Value> {
     objects(desk, "render capi -f fleet.yaml")
         .into_iter()
-        .filter(|it| it["metadata"]["labels"]["remuda.dev/pool"] == pool)
+        .filter(|object| object["metadata"]["labels"]["remuda.dev/pool"] == pool)
         .collect()
 }
 
 pub fn each(objects: &[Value], pointer: &str) -> Vec<Value> {
-    objects.iter().filter_map(|it| it.pointer(pointer).cloned()).collect()
+    objects.iter().filter_map(|object| object.pointer(pointer).cloned()).collect()
 }
 
 #[test]
@@ -50,7 +50,8 @@ fn an_autoscaled_pool_has_a_range_and_a_shape_and_no_replicas() {
             (&Value::Null, &gpus)
         );
         assert_eq!(
-            ["min", "max"].map(|it| noted(&format!("cluster.x-k8s.io/cluster-api-autoscaler-node-group-{it}-size"))),
+            ["min", "max"]
+                .map(|text| noted(&format!("cluster.x-k8s.io/cluster-api-autoscaler-node-group-{text}-size"))),
             ["0", most]
         );
         assert_eq!(noted("capacity.cluster-autoscaler.kubernetes.io/taints"), "gpu:NoExecute,team=ml:NoSchedule");
@@ -66,7 +67,8 @@ fn nothing_is_left_to_the_providers_own_key_or_its_comparison_of_prices() {
 
 #[test]
 fn only_a_version_whose_webhook_knows_the_topologys_check_skips_it() {
-    let (desk, skipped) = (desk(), "/metadata/annotations/machineset.cluster.x-k8s.io~1skip-preflight-checks");
+    let desk = desk();
+    let skipped = "/metadata/annotations/machineset.cluster.x-k8s.io~1skip-preflight-checks";
     assert!(each(&objects(&desk, "render capi -f fleet.yaml"), skipped).is_empty());
     assert_eq!(
         each(&objects(&desk, "render capi -f fleet.yaml --api-version v1beta2"), skipped),
@@ -130,8 +132,10 @@ fn a_mixed_cluster_gets_two_autoscalers_that_share_no_lease() {
         "registry.k8s.io/autoscaling/cluster-autoscaler:v1.32.5"
     );
     desk.run("render autoscaler -f fleet.yaml").exits(0).complains("both grow for a pod that fits a pool of each");
-    let role = all.iter().find(|it| it["metadata"]["namespace"] == "cluster-shop").unwrap().to_string();
-    assert!(["machinepools/scale", "awsmanagedmachinepools", "awsmachinetemplates"].iter().all(|it| role.contains(it)));
+    let role = all.iter().find(|object| object["metadata"]["namespace"] == "cluster-shop").unwrap().to_string();
+    assert!(
+        ["machinepools/scale", "awsmanagedmachinepools", "awsmachinetemplates"].iter().all(|text| role.contains(text))
+    );
     desk.run("render autoscaler -f fleet.yaml --kubernetes-version 1.99")
         .exits(2)
         .complains("no Cluster Autoscaler image");
@@ -149,13 +153,16 @@ fn each_party_has_its_own_policy() {
         "iam:UntagRole",
         "iam:PassRole",
     ];
-    assert!(needs.iter().all(|it| policy("").contains(it) && !policy("--for remuda").contains(it)));
+    assert!(needs.iter().all(|need| policy("").contains(need) && !policy("--for remuda").contains(need)));
     assert_eq!(
         ["--for remuda", "--for autoscaler", "--read-only"]
-            .map(|it| policy(it).contains("TerminateInstanceInAutoScalingGroup")),
+            .map(|text| policy(text).contains("TerminateInstanceInAutoScalingGroup")),
         [true, true, false]
     );
-    assert_eq!(["--for remuda", "--read-only"].map(|it| policy(it).contains("UpdateAutoScalingGroup")), [true, false]);
+    assert_eq!(
+        ["--for remuda", "--read-only"].map(|text| policy(text).contains("UpdateAutoScalingGroup")),
+        [true, false]
+    );
     assert!(policy("--read-only").contains("iam:GetRole"));
 }
 
@@ -168,7 +175,8 @@ fn a_fleet_cannot_change_to_cluster_api_under_its_machines() {
 
 #[test]
 fn a_machine_pool_with_zones_keeps_to_private_subnets_unless_it_names_its_own() {
-    let (desk, kind) = (desk(), "/spec/availabilityZoneSubnetType");
+    let desk = desk();
+    let kind = "/spec/availabilityZoneSubnetType";
     let zoned = objects(&desk, "render capi -f fleet.yaml --zones eu-west-1a");
     assert_eq!(each(&zoned, kind), ["private", "private"]);
     assert!(each(&of_pool(&desk, "mixed"), kind).is_empty());

@@ -25,7 +25,8 @@ fn with(objects: impl IntoIterator<Item = Value>) -> Desk {
 
 /// A StatefulSet `NAMESPACE/app` with a pod on [`NODE`] for each readiness.
 fn app(namespace: &str, readiness: &[bool]) -> Vec<Value> {
-    let (labels, spec) = (json!({"app": "a", "tier": "b"}), json!({"containers": [{"name": "main"}]}));
+    let labels = json!({"app": "a", "tier": "b"});
+    let spec = json!({"containers": [{"name": "main"}]});
     let pod = |(index, is_ready): (usize, &bool)| {
         let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "app", "uid": namespace, "controller": true});
         json!({
@@ -53,7 +54,7 @@ fn at_least_one() -> Value {
 }
 
 fn unreachable_node() -> Value {
-    let mut node = Desk::new().all("Node").into_iter().find(|it| it["metadata"]["name"] == NODE).unwrap();
+    let mut node = Desk::new().all("Node").into_iter().find(|node| node["metadata"]["name"] == NODE).unwrap();
     node["spec"]["taints"] = json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]);
     node["status"]["conditions"] = json!([{"type": "Ready", "status": "Unknown", "lastTransitionTime": LONG_AGO}]);
     node
@@ -63,13 +64,13 @@ fn unreachable_node() -> Value {
 fn blocked_pods(desk: &Desk) -> Vec<String> {
     let plan = desk.run("plan -f fleet.yaml --snapshot cluster.json -o json").json();
     let blockers = plan["rehearsal"]["blockers"].as_array().unwrap();
-    blockers.iter().filter_map(|it| Some(it["pod"].as_str()?.to_owned())).collect()
+    blockers.iter().filter_map(|blocker| Some(blocker["pod"].as_str()?.to_owned())).collect()
 }
 
 #[track_caller]
 fn assert_shows(output: Output, phrases: &[&str]) {
     let shown = unwrapped(&output.out);
-    assert!(phrases.iter().all(|it| shown.contains(it)), "{phrases:?} in\n{}", output.out);
+    assert!(phrases.iter().all(|phrase| shown.contains(phrase)), "{phrases:?} in\n{}", output.out);
 }
 
 fn plan(desk: &Desk) -> Output {
@@ -131,7 +132,7 @@ fn a_pod_past_its_deadline_on_an_unreachable_node_is_reported_and_not_waited_for
     objects[0]["metadata"]["deletionTimestamp"] = LONG_AGO.into();
     let desk = with([objects, vec![unreachable_node()]].concat());
     let events = desk.apply("-o json").exits(0).out;
-    assert!(events.lines().any(|it| it.contains(r#""abandoned""#) && it.contains("x/app-0")), "{events}");
+    assert!(events.lines().any(|line| line.contains(r#""abandoned""#) && line.contains("x/app-0")), "{events}");
     assert!(!desk.node_names().contains(&NODE.to_owned()));
 }
 
@@ -140,8 +141,9 @@ fn a_pod_that_tolerates_every_taint_is_warned_of() {
     let mut objects = app("x", &[true]);
     objects[0]["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
     let plan = with(objects).run("plan -f fleet.yaml --snapshot cluster.json -o json").json();
-    let is_it = |it: &&Value| it["pod"] == "x/app-0" && it["message"].as_str().unwrap().contains("tolerates");
-    assert!(plan["warnings"].as_array().unwrap().iter().any(|it| is_it(&it)), "{}", plan["warnings"]);
+    let is_it =
+        |object: &&Value| object["pod"] == "x/app-0" && object["message"].as_str().unwrap().contains("tolerates");
+    assert!(plan["warnings"].as_array().unwrap().iter().any(|warning| is_it(&warning)), "{}", plan["warnings"]);
 }
 
 #[test]
@@ -153,7 +155,7 @@ fn a_managed_pool_that_leaves_the_file_is_kept_while_its_pods_cannot_go() {
     desk.edit("- name: general", "- name: successor");
     let events = desk.apply("--snapshot strict.yaml --prune --allow-blocked -o json").exits(3).events();
     assert!(!events.contains(&"group-deleted".to_owned()), "{events:?}");
-    assert_eq!(desk.all("Pod").iter().filter(|it| it["metadata"]["name"] == "orders-db-0").count(), 1);
+    assert_eq!(desk.all("Pod").iter().filter(|pod| pod["metadata"]["name"] == "orders-db-0").count(), 1);
 }
 
 #[test]
@@ -185,15 +187,15 @@ fn a_label_that_a_kubelet_may_not_set_arrives_after_the_node_has_joined() {
     assert_eq!(desk.labels("node-role.kubernetes.io/worker"), ["a"; 6]);
     desk.edit("  pools:", "  clusterApi: {cluster: shop, namespace: shop}\n  pools:");
     let rendered = desk.run("render capi -f fleet.yaml").exits(0).out;
-    let flags = Vec::from_iter(rendered.lines().filter(|it| it.contains("node-labels")));
+    let flags = Vec::from_iter(rendered.lines().filter(|line| line.contains("node-labels")));
     assert!(
-        !flags.is_empty() && flags.iter().all(|it| it.contains("kind=b") && !it.contains("node-role")),
+        !flags.is_empty() && flags.iter().all(|flag| flag.contains("kind=b") && !flag.contains("node-role")),
         "{flags:?}"
     );
 }
 
 fn has_test(folder: &Path, name: &str) -> bool {
-    fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).any(|path| match path.is_dir() {
+    fs::read_dir(folder).unwrap().map(|result| result.unwrap().path()).any(|path| match path.is_dir() {
         true => has_test(&path, name),
         false => fs::read_to_string(path).is_ok_and(|text| text.contains(&format!("#[test]\nfn {name}()"))),
     })
@@ -202,7 +204,7 @@ fn has_test(folder: &Path, name: &str) -> bool {
 #[test]
 fn every_report_names_tests_that_exist() {
     let page = fs::read_to_string(repository().join("docs/dev/regressions.md")).unwrap();
-    let rows = Vec::from_iter(page.lines().filter(|it| it.contains("](https://")));
+    let rows = Vec::from_iter(page.lines().filter(|line| line.contains("](https://")));
     assert_eq!(rows.len(), 25);
     for row in rows {
         let names = Vec::from_iter(row.split('|').nth_back(1).unwrap().split('`').skip(1).step_by(2));
@@ -244,8 +246,10 @@ fn a_webhook_keeps_a_pod_to_admit_its_successors() {
 
     let output = webhook(2).run("apply -f fleet.yaml --yes --snapshot cluster.json -o json").exits(0);
     let events = output.out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let evictions = events.filter(|it| it["event"] == "evicted" && it["pod"].as_str().unwrap().starts_with("x/"));
-    let [first, second] = evictions.map(|it| it["seconds"].as_f64().unwrap()).collect::<Vec<_>>()[..] else {
+    let evictions =
+        events.filter(|event| event["event"] == "evicted" && event["pod"].as_str().unwrap().starts_with("x/"));
+    let [first, second] = evictions.map(|eviction| eviction["seconds"].as_f64().unwrap()).collect::<Vec<_>>()[..]
+    else {
         panic!("{}", output.out)
     };
     // A simulated pod takes 5 s to stop, and its replacement 15 s to start.
@@ -256,7 +260,7 @@ fn a_webhook_keeps_a_pod_to_admit_its_successors() {
 fn without(kind: &str) -> Desk {
     let desk = Desk::new();
     let mut dump: Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
-    dump["items"].as_array_mut().unwrap().retain(|it| it["kind"] != kind && it["kind"] != "Snapshot");
+    dump["items"].as_array_mut().unwrap().retain(|object| object["kind"] != kind && object["kind"] != "Snapshot");
     desk.write("cluster.json", &dump.to_string());
     desk
 }

@@ -42,7 +42,7 @@ fn any_providers_templates_are_named_by_content_and_all_else_stays() {
     let out = printed(&desk, MANIFESTS);
     let all = objects(&desk, "rotate -f out.yaml --print");
     let [_, machine, bootstrap] =
-        &each(&all, "/metadata/name").iter().map(|it| it.as_str().unwrap().to_owned()).collect::<Vec<_>>()[..]
+        &each(&all, "/metadata/name").iter().map(|object| object.as_str().unwrap().to_owned()).collect::<Vec<_>>()[..]
     else {
         panic!()
     };
@@ -88,7 +88,8 @@ fn a_template_alone_moves_only_its_own_users_and_a_stale_version_is_refused() {
         })
     };
     let write = |file: &str, items: &[Value]| desk.write(file, &json!({"kind": "List", "items": items}).to_string());
-    let (web, gpu) = ("shop-1700000000", "shop-1700009999");
+    let web = "shop-1700000000";
+    let gpu = "shop-1700009999";
     write(
         "hub.json",
         &[template(web, "s"), template(gpu, "l"), owner("web", web, "v1.34.1"), owner("gpu", gpu, "v1.34.1")],
@@ -167,7 +168,8 @@ fn eks_anywheres_manifests_change_only_in_their_names() {
     let Some(folder) = remuda_skip::shared("public/eksa/rendered") else { return };
     let files = std::fs::read_dir(folder).unwrap();
     let desk = Desk::new();
-    for path in files.map(|it| it.unwrap().path()).filter(|it| it.extension().is_some_and(|it| it == "yaml")) {
+    for path in files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|str| str == "yaml"))
+    {
         let text = std::fs::read_to_string(path).unwrap();
         let out = printed(&desk, &text);
         assert!(out.lines().count() == text.lines().count() && !out.contains("name: <no value>"));

@@ -137,7 +137,7 @@ fn each_form_gives_the_clean_files_result() {
         let clean = run(&desk, command, quoted).exits(0).json();
         assert!(clean.to_string().contains(r#""fast":"true","rank":"7","v":"1.30"}"#), "{clean}");
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let json = String::from_iter(text.split("---\n").map(|it| format!("{:#}\n", as_json(it))));
+        let json = String::from_iter(text.split("---\n").map(|part| format!("{:#}\n", as_json(part))));
         let forms = [
             text.into(),
             windows.clone().into_bytes(),
@@ -161,7 +161,8 @@ fn each_mistake_is_an_error_with_its_line() {
     let desk = Desk::new();
     for Sample { command, text, typo } in SAMPLES {
         let line_of = |words: &str| text.lines().position(|line| line.contains(words)).unwrap() + 1;
-        let (line, whole) = (line_of(LABELS), text.lines().nth(line_of(LABELS) - 1).unwrap());
+        let line = line_of(LABELS);
+        let whole = text.lines().nth(line_of(LABELS) - 1).unwrap();
         let mut mistakes = vec![
             (text.replace(whole, &format!("\t{LABELS}")), line, "tab"),
             (text.replace(whole, &format!("{whole}\n{whole}")), line + 1, "key"),
@@ -186,16 +187,19 @@ fn a_slip_outside_the_groups_of_another_tools_file_is_an_error_too() {
         (ANYWHERE, "kubernetesVersion", "kubernetesVerison", 5),
     ] {
         let report = run(&desk, "validate -f in -o json", sample.text.replace(key, typo)).exits(2).json();
-        let is_it = |it: &Value| it["line"] == line && it.to_string().contains(&format!("did you mean `{key}`"));
+        let is_it =
+            |object: &Value| object["line"] == line && object.to_string().contains(&format!("did you mean `{key}`"));
         assert!(report["problems"].as_array().unwrap().iter().any(is_it), "{report:#}");
     }
 }
 
 #[test]
 fn a_list_of_servers_is_read_in_each_encoding_and_not_when_cut_or_misspelt() {
-    let (desk, command) = (Desk::new(), "render hardware -f in");
+    let desk = Desk::new();
+    let command = "render hardware -f in";
     let text = std::fs::read_to_string(repository().join("examples/hardware.csv")).unwrap();
-    let (clean, windows) = (run(&desk, command, &text).exits(0).out, format!("\u{feff}{}", text.replace('\n', "\r\n")));
+    let clean = run(&desk, command, &text).exits(0).out;
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let wide = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
     for form in [windows.as_bytes(), &wide, text.trim_end().as_bytes()] {
         assert_eq!(run(&desk, command, form).exits(0).out, clean);
@@ -208,7 +212,8 @@ fn a_list_of_servers_is_read_in_each_encoding_and_not_when_cut_or_misspelt() {
 
 #[test]
 fn a_fleet_may_come_from_kubectl_in_a_list() {
-    let (desk, fleet) = (Desk::new(), as_json(FLEET.text));
+    let desk = Desk::new();
+    let fleet = as_json(FLEET.text);
     let list = |items: &[&Value]| serde_json::json!({"apiVersion": "v1", "items": items, "kind": "List"}).to_string();
     assert_eq!(run(&desk, FLEET.command, list(&[&fleet])).exits(0).out, run(&desk, FLEET.command, FLEET.text).out);
     assert!(run(&desk, "validate -f in", list(&[&fleet, &fleet])).exits(2).out.contains("a second Fleet"));

@@ -10,7 +10,7 @@ const ENCODED: [&str; 3] = ["aHVudGVy", "h1bnRlcj", "odW50ZXIy"];
 
 #[track_caller]
 fn assert_clean(what: &str, text: &str) {
-    assert!(!text.contains(MARKER) && !ENCODED.iter().any(|it| text.contains(it)), "{what} gives away:\n{text}");
+    assert!(!text.contains(MARKER) && !ENCODED.iter().any(|name| text.contains(name)), "{what} gives away:\n{text}");
 }
 
 #[track_caller]
@@ -34,7 +34,8 @@ fn plant(value: &mut Value) {
     }
     for container in value.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten() {
         container["env"] = json!([{"name": "PASSWORD", "value": MARKER}]);
-        (container["args"], container["image"]) = (json!([MARKER]), json!(MARKER));
+        container["args"] = json!([MARKER]);
+        container["image"] = json!(MARKER);
     }
     if value["lastTransitionTime"].is_string() {
         value["message"] = MARKER.into();

@@ -35,13 +35,13 @@ fn in_mid_rollout() -> Desk {
 /// Every value in `then` is in `now` too, also within JSON that is kept as a string. A release may add others.
 #[track_caller]
 fn assert_kept(then: &Value, now: &Value, path: &str) {
-    let inner = |it: &Value| serde_json::from_str::<Value>(it.as_str()?).ok().filter(Value::is_object);
+    let inner = |object: &Value| serde_json::from_str::<Value>(object.as_str()?).ok().filter(Value::is_object);
     match (then, inner(then).zip(inner(now))) {
         (Value::Object(fields), _) => {
-            fields.iter().for_each(|(key, it)| assert_kept(it, &now[key], &format!("{path}.{key}")))
+            fields.iter().for_each(|(key, object)| assert_kept(object, &now[key], &format!("{path}.{key}")))
         }
         (Value::Array(items), _) => {
-            items.iter().enumerate().for_each(|(at, it)| assert_kept(it, &now[at], &format!("{path}[{at}]")))
+            items.iter().enumerate().for_each(|(at, object)| assert_kept(object, &now[at], &format!("{path}[{at}]")))
         }
         (_, Some((then, now))) => assert_kept(&then, &now, path),
         _ => assert_eq!(then, now, "{path}"),
@@ -49,7 +49,7 @@ fn assert_kept(then: &Value, now: &Value, path: &str) {
 }
 
 fn actions(plan: &Value) -> Vec<&str> {
-    plan["pools"].as_array().unwrap().iter().map(|it| it["action"].as_str().unwrap()).collect()
+    plan["pools"].as_array().unwrap().iter().map(|pool| pool["action"].as_str().unwrap()).collect()
 }
 
 fn stages(desk: &Desk) -> Vec<String> {
@@ -76,7 +76,8 @@ fn a_fleet_with_every_field_opens_whole() {
 fn each_backends_generations_keep_their_hashes() {
     let pools =
         |name| remuda_config::load(&PROVIDERS, "", stored(&format!("{name}.yaml")).as_bytes()).fleet.unwrap().pools;
-    let hashes = FLEETS.into_iter().flat_map(pools).map(|it| format!("{} {}", it.machine.backend, it.machine.hash()));
+    let hashes =
+        FLEETS.into_iter().flat_map(pools).map(|pool| format!("{} {}", pool.machine.backend, pool.machine.hash()));
     assert_eq!(
         Vec::from_iter(hashes),
         [
@@ -101,7 +102,7 @@ fn each_backends_generations_keep_their_hashes() {
 fn a_saved_snapshot_opens_whole() {
     for name in ["v1-settled.json", "v1-mid-rollout.json"] {
         let [mut then, now] = [stored(name), desk(name).run("snapshot --snapshot cluster.json").exits(0).out]
-            .map(|it| serde_json::from_str::<Value>(&it).unwrap());
+            .map(|text| serde_json::from_str::<Value>(&text).unwrap());
         // Time moves on at each reading.
         then["items"][0]["spec"].as_object_mut().unwrap().remove("takenAt").unwrap();
         assert_kept(&then, &now, name);
@@ -114,7 +115,8 @@ fn an_unchanged_fleet_plans_nothing_for_any_backend() {
     assert_eq!(actions(&desk.plan()), ["none"; 8]);
     desk.run(&format!("{PLAN} --exit-code")).exits(0);
     let record = |desk: &Desk| desk.all("ConfigMap").remove(0);
-    let (nodes, before) = (desk.node_names(), record(&desk));
+    let nodes = desk.node_names();
+    let before = record(&desk);
     assert_eq!(desk.apply("-o json").exits(0).events(), ["finished"]);
     assert_eq!(desk.node_names(), nodes);
     assert_kept(&before, &record(&desk), "record");
@@ -125,7 +127,7 @@ fn a_rollout_resumes_and_keeps_the_nodes_that_it_had_launched() {
     let desk = in_mid_rollout();
     let is_new = |node: &Value| node["metadata"]["labels"]["remuda.dev/generation"] == "521c63ac24-6f630c";
     let new_nodes =
-        || Vec::from_iter(desk.all("Node").into_iter().filter(is_new).map(|it| it["metadata"]["uid"].clone()));
+        || Vec::from_iter(desk.all("Node").into_iter().filter(is_new).map(|node| node["metadata"]["uid"].clone()));
     let launched = new_nodes();
     assert!(launched.len() == 1 && stages(&desk).contains(&"draining".to_owned()));
 
@@ -133,8 +135,8 @@ fn a_rollout_resumes_and_keeps_the_nodes_that_it_had_launched() {
     let last: Value = serde_json::from_str(events.lines().last().unwrap()).unwrap();
     // A second machine was booting, and had no node yet.
     assert_eq!([&last["launched"], &last["removed"]], [4, 6], "{events}");
-    assert!(new_nodes().len() == 6 && launched.iter().all(|it| new_nodes().contains(it)));
-    assert!(stages(&desk).is_empty() && desk.all("Node").iter().all(|it| it["spec"]["unschedulable"].is_null()));
+    assert!(new_nodes().len() == 6 && launched.iter().all(|object| new_nodes().contains(object)));
+    assert!(stages(&desk).is_empty() && desk.all("Node").iter().all(|node| node["spec"]["unschedulable"].is_null()));
     assert_eq!(actions(&desk.plan()), ["none"; 8]);
 }
 
@@ -179,16 +181,16 @@ fn a_newer_fleet_is_refused_for_that_alone() {
 #[test]
 fn a_newer_snapshot_stops_every_command() {
     let desk = with_snapshot_edit(r#""apiVersion":"remuda.dev/v1""#, r#""apiVersion":"remuda.dev/v2""#);
-    let others =
-        ["check", "snapshot", "status", "pause --save cluster.json"].map(|it| format!("{it} --snapshot cluster.json"));
+    let others = ["check", "snapshot", "status", "pause --save cluster.json"]
+        .map(|text| format!("{text} --snapshot cluster.json"));
     assert_stops(&desk, &[PLAN, APPLY]);
     assert_stops(&desk, &others.each_ref().map(String::as_str));
 }
 
 #[test]
 fn a_newer_record_stops_its_fleet() {
-    let steering =
-        ["status", "pause", "resume", "rollback"].map(|it| format!("{it} --snapshot cluster.json --save cluster.json"));
+    let steering = ["status", "pause", "resume", "rollback"]
+        .map(|text| format!("{text} --snapshot cluster.json --save cluster.json"));
     // In a rollout, a provider's spec, settled settings, and a provider's section.
     let neighbours = ["startCount", "amiType", "rolePolicies", "eksCluster"].map(|field| format!(r#"\"{field}\""#));
     let new_fields = neighbours.map(|field| (field.clone(), format!(r#"\"later\":true,{field}"#)));

@@ -55,7 +55,8 @@ fn no_name_in_a_cluster_acts_in_any_output() {
 
 #[test]
 fn no_text_in_a_file_acts_in_its_problems_or_in_what_is_printed_from_it() {
-    let (desk, quoted) = (Desk::new(), remuda_model::visible::harmless_json(Value::from(HOSTILE).to_string()));
+    let desk = Desk::new();
+    let quoted = remuda_model::visible::harmless_json(Value::from(HOSTILE).to_string());
     let head = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: shop, region: eu-west-1}\n";
     desk.write("in", &format!("{head}nodeGroups: [{{name: a, {quoted}: 1, labels: {{{quoted}: {quoted}}}}}]"));
     for command in ["validate -f in", "validate -f in -o json", "import -f in", "import -f in -o json"] {

@@ -23,7 +23,11 @@ fn every_problem_of_a_file_comes_at_once() {
     let report = desk.run("validate -f fleet.yaml -o json").exits(2).json();
     let problems = report["problems"].as_array().unwrap();
     assert!(report["valid"] == false && problems.len() >= 2, "{report}");
-    assert!(problems.iter().all(|it| it["line"].is_u64() && it["column"].is_u64() && it["path"].is_string()));
+    assert!(
+        problems
+            .iter()
+            .all(|problem| problem["line"].is_u64() && problem["column"].is_u64() && problem["path"].is_string())
+    );
     desk.apply("").exits(2).complains("instanceTypes").complains("gp9");
 }
 

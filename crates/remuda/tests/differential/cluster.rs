@@ -36,7 +36,8 @@ impl<'a> Cluster<'a> {
         for (index, name) in cluster.nodes.iter().enumerate() {
             add_node(api, rng, name, zones[index % zones.len()]);
         }
-        let (mut apps, mut volumes) = (Vec::new(), Vec::new());
+        let mut apps = Vec::new();
+        let mut volumes = Vec::new();
         // With many odd workloads nearly every drain is blocked, and one blocker hides a mistake about another.
         let count = rng.usize(2..=6);
         let ordinary = count.saturating_sub(pick(rng, &[1, 1, 2, 2, 6]));
@@ -114,7 +115,7 @@ impl<'a> Cluster<'a> {
         let Some(key) = rng.choice(&pods).filter(|_| pods.len() > 1).map(object::key) else { return };
         self.api.patch(Kind::POD, &key, &json!({"metadata": {"annotations": {annotation::NEVER_READY: ""}}}));
         wait_until("the pod is unready", PATIENCE, || {
-            self.api.get(Kind::POD, &key).is_none_or(|it| !object::is_ready(&it))
+            self.api.get(Kind::POD, &key).is_none_or(|api| !object::is_ready(&api))
         });
         self.settle();
     }

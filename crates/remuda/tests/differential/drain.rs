@@ -22,7 +22,8 @@ pub fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<String> 
         pods.retain(|pod| !is_owned_by(pod, "DaemonSet") && !is_owned_by(pod, "Node"));
         pods
     };
-    let (before, mut evictions) = (running(&api.list(Kind::POD)), to_leave().len() + RETURNS);
+    let before = running(&api.list(Kind::POD));
+    let mut evictions = to_leave().len() + RETURNS;
     nodes.iter().for_each(|node| close(cluster, node));
     cluster.await_silence();
     loop {
@@ -50,7 +51,7 @@ fn close(cluster: &Cluster, node: &str) {
     let anti_affinity_against = [taints(), vec![json!({"key": "draining", "effect": "PreferNoSchedule"})]].concat();
     cluster.api.patch(Kind::NODE, node, &json!({"spec": {"unschedulable": true, "taints": anti_affinity_against}}));
     wait_until("the cordon is a taint", PATIENCE, || {
-        taints().iter().any(|it| it["key"] == "node.kubernetes.io/unschedulable")
+        taints().iter().any(|taint| taint["key"] == "node.kubernetes.io/unschedulable")
     });
 }
 

@@ -45,21 +45,25 @@ fn predictions_match_real_drains() {
     let plane = ControlPlane::start();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
     std::fs::create_dir_all(&folder).unwrap();
-    let (mut tally, mut fixes, mut wrong) = (Tally::default(), Fixes::default(), Vec::new());
+    let mut tally = Tally::default();
+    let mut fixes = Fixes::default();
+    let mut wrong = Vec::new();
     for seed in remuda_conformance::chosen_seeds().unwrap_or(1..13) {
         let mut rng = Rng::with_seed(seed);
         let stop_delay = Duration::from_millis(if rng.bool() { 30 } else { 200 });
         let kubelet = plane.kubelet(KubeletOptions::default().stop_delay(stop_delay));
         let cluster = Cluster::create(plane.api(), &mut rng);
         let nodes = cluster.choose_nodes(&mut rng);
-        let (dump, files) = (plane.dump(), ["", "-least"].map(|suffix| folder.join(format!("{seed}{suffix}.json"))));
+        let dump = plane.dump();
+        let files = ["", "-least"].map(|suffix| folder.join(format!("{seed}{suffix}.json")));
         std::fs::write(&files[0], dump.to_string()).unwrap();
         write_least(&dump, &files[1]);
         let [whole, least] = files.map(|file| Prediction::of(&[file], &nodes));
         fixes.try_new_ones(&plane, &whole);
 
         let troubles = drain::drain(&cluster, &nodes, &mut rng);
-        let (predicted, real) = (whole.answer(), if troubles.is_empty() { Answer::Drainable } else { Answer::Blocked });
+        let predicted = whole.answer();
+        let real = if troubles.is_empty() { Answer::Drainable } else { Answer::Blocked };
         println!("seed {seed}, {}: predicted {predicted:?}, was {real:?} {troubles:?}", nodes.join("+"));
         tally.count(&whole, &least, real);
         if predicted != real {
@@ -74,6 +78,7 @@ fn predictions_match_real_drains() {
     assert!(wrong.is_empty(), "wrong for seeds {wrong:?}, whose dumps are in {}", folder.display());
     // An answer of "unknown" is never wrong, so it must be rare. About one in twenty is.
     let all: u32 = tally.whole_dump.values().sum();
-    let unknown: u32 = tally.whole_dump.iter().filter(|((it, _), _)| *it == Answer::Unknown).map(|(_, n)| n).sum();
+    let unknown: u32 =
+        tally.whole_dump.iter().filter(|((answer, _), _)| *answer == Answer::Unknown).map(|(_, n)| n).sum();
     assert!(all < 12 || unknown * 4 <= all, "{unknown} of {all} answers are unknown");
 }

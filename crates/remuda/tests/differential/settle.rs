@@ -53,7 +53,8 @@ impl Cluster<'_> {
     }
 
     fn has_its_pods(&self, controller: &Value, pods: &[Value]) -> bool {
-        let (name, spec) = (object::name(controller), &controller["spec"]);
+        let name = object::name(controller);
+        let spec = &controller["spec"];
         let own: Vec<_> = pods.iter().filter(|pod| object::label(pod, "app") == Some(name) && is_active(pod)).collect();
         let replicas = spec["replicas"].as_u64().unwrap_or(1);
         if controller["kind"] == "DaemonSet" {

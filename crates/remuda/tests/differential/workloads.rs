@@ -47,7 +47,8 @@ pub fn ordinary(rng: &mut Rng, name: &str) -> Made {
 
 /// A small workload that tests only its budget.
 pub fn guarded(rng: &mut Rng, name: &str) -> Made {
-    let (app, replicas) = ((NAMESPACES[0], name.to_owned()), rng.u32(1..=6));
+    let app = (NAMESPACES[0], name.to_owned());
+    let replicas = rng.u32(1..=6);
     let mut builder = match rng.u8(..10) {
         0..7 => build::deployment(name, replicas),
         7..9 => build::stateful_set(name, replicas).spec("podManagementPolicy", "OrderedReady".into()),
@@ -83,7 +84,8 @@ pub fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[
     if chance(rng, 8) {
         builder = builder.annotation(annotation::NEVER_READY, "");
     }
-    let (mut controller, mut volumes) = (builder.build(), Vec::new());
+    let mut controller = builder.build();
+    let mut volumes = Vec::new();
     let spec = &mut controller["spec"]["template"]["spec"];
     shape(rng, spec);
     choose_nodes(rng, spec, zones, nodes);
@@ -135,7 +137,8 @@ fn shape(rng: &mut Rng, spec: &mut Value) {
         spec["resources"] = json!({"requests": {"cpu": "1600m"}});
     }
     if chance(rng, 10) {
-        let (protocol, address) = (pick(rng, &["TCP", "TCP", "UDP"]), pick(rng, &["", "10.0.0.1", "10.0.0.2"]));
+        let protocol = pick(rng, &["TCP", "TCP", "UDP"]);
+        let address = pick(rng, &["", "10.0.0.1", "10.0.0.2"]);
         spec["containers"][0]["ports"] =
             json!([{"containerPort": 80, "hostPort": 80, "protocol": protocol, "hostIP": address}]);
     }

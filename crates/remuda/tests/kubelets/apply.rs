@@ -27,7 +27,8 @@ struct Site<'a> {
 impl<'a> Site<'a> {
     fn start(cluster: &'a Cluster) -> Self {
         let aws = Aws::start();
-        let (front, seeded) = (aws.front(), aws.seed("shop", "1.34"));
+        let front = aws.front();
+        let seeded = aws.seed("shop", "1.34");
         let _instances = cluster.boot_instances(&aws, |instance| instance.instance_type != NO_VOLUME_DRIVER);
         let site = Site { _instances, front, aws, seeded, cluster };
         site.write(FIRST, json!({}));
@@ -52,14 +53,20 @@ impl<'a> Site<'a> {
 
     /// The ids of the live instances of a type, which are their nodes' names.
     fn machines(&self, instance_type: &str) -> BTreeSet<String> {
-        self.aws.live_instances().into_iter().filter(|it| it.instance_type == instance_type).map(|it| it.id).collect()
+        self.aws
+            .live_instances()
+            .into_iter()
+            .filter(|instance| instance.instance_type == instance_type)
+            .map(|instance| instance.id)
+            .collect()
     }
 }
 
 #[test]
 fn a_rollout_loses_no_request() {
     kubelets::test(|cluster| {
-        let (api, site) = (cluster.api(), Site::start(cluster));
+        let api = cluster.api();
+        let site = Site::start(cluster);
         let apps = [App::deployment("web", 3), App::stateful_set("db", 2)].map(|app| app.pre_stop(PRE_STOP));
         App::launch_all(&apps, api);
 
@@ -83,7 +90,8 @@ fn a_rollout_loses_no_request() {
 #[test]
 fn a_generation_that_mounts_no_volume_takes_down_one_database_and_gives_it_back() {
     kubelets::test(|cluster| {
-        let (api, site) = (cluster.api(), Site::start(cluster));
+        let api = cluster.api();
+        let site = Site::start(cluster);
         let web = [App::deployment("web", 2).pre_stop(PRE_STOP)];
         let databases = ["db-a", "db-b", "db-c", "db-d"].map(|name| App::stateful_set(name, 1).with_volume());
         App::launch_all(&[&web[..], &databases].concat(), api);
@@ -102,7 +110,7 @@ fn a_generation_that_mounts_no_volume_takes_down_one_database_and_gives_it_back(
 
         assert_eq!(ended.reasons(), ["canary-failed"]);
         let blocked = ended.events("blocked").remove(0);
-        let messages: Vec<_> = items(&blocked["blockers"]).iter().map(|it| text(&it["message"])).collect();
+        let messages: Vec<_> = items(&blocked["blockers"]).iter().map(|blocker| text(&blocker["message"])).collect();
         let pod = format!("{}-0", moved[0]);
         // Only the kubelet's event says this.
         let names_the_cause = |message: &&str| message.contains(&pod) && message.contains("no volume plugin matched");
@@ -113,7 +121,7 @@ fn a_generation_that_mounts_no_volume_takes_down_one_database_and_gives_it_back(
         }
         let failed = site.machines(NO_VOLUME_DRIVER);
         let cordoned =
-            || BTreeSet::from_iter(api.list(Kind::NODE).iter().filter(|it| is_cordoned(it)).map(object::key));
+            || BTreeSet::from_iter(api.list(Kind::NODE).iter().filter(|node| is_cordoned(node)).map(object::key));
         assert_eq!((failed.len(), cordoned()), (1, failed.clone()));
 
         // The failure is stored, so another run hurts no other database.

@@ -28,13 +28,15 @@ fn avoiding<T>(api: &Api, nodes: &[&str], work: impl FnOnce() -> T) -> T {
 #[test]
 fn a_drain_loses_no_request() {
     kubelets::test(|cluster| {
-        let (api, _nodes) = (cluster.api(), cluster.add_nodes(&["old-0", "old-1", "new-0", "new-1"]));
+        let api = cluster.api();
+        let _nodes = cluster.add_nodes(&["old-0", "old-1", "new-0", "new-1"]);
         let apps = [App::deployment("web", 6), App::stateful_set("db", 3), App::deployment("lone", 1)];
         let apps = apps.map(|app| app.pre_stop(PRE_STOP));
         avoiding(api, &["new-0", "new-1"], || App::launch_all(&apps, api));
 
         let old = api.list(Kind::POD).iter().map(|pod| object::uid(pod).to_owned()).collect();
-        let (observer, pods) = (Observer::start(api, None), api.watch(&[Kind::POD]));
+        let observer = Observer::start(api, None);
+        let pods = api.watch(&[Kind::POD]);
         let ended = losing_no_request(api, &apps, || {
             let ended = drain(cluster, "old-0 old-1 --surge-lone-replicas").finish().exits(0);
             assert_eq!(api.list(Kind::POD).iter().filter(|pod| is_ready(pod)).count(), 10);
@@ -62,11 +64,13 @@ fn a_drain_loses_no_request() {
 /// kube-proxy takes in changes once a second. The times are the cluster's own, so a slow machine cannot add a name.
 fn hasty_departures(changes: impl Iterator<Item = Value>, mut staying: HashSet<String>) -> Vec<String> {
     let seconds = |time: &Value| text(time).parse::<jiff::Timestamp>().unwrap().as_second();
-    let (mut turned_ready, mut hasty) = (HashMap::new(), Vec::new());
+    let mut turned_ready = HashMap::new();
+    let mut hasty = Vec::new();
     for pod in changes {
         let latest = turned_ready.entry(object::label(&pod, "app").unwrap().to_owned()).or_insert(0);
         if is_ready(&pod) {
-            let ready = items(&pod["status"]["conditions"]).iter().find(|it| it["type"] == "Ready").unwrap();
+            let ready =
+                items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready").unwrap();
             *latest = seconds(&ready["lastTransitionTime"]).max(*latest);
         } else if is_deleting(&pod) && staying.remove(object::uid(&pod)) {
             let grace = pod["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap();
@@ -84,7 +88,8 @@ fn hasty_departures(changes: impl Iterator<Item = Value>, mut staying: HashSet<S
 #[test]
 fn a_job_with_no_retry_finishes_before_its_node_is_drained() {
     kubelets::test(|cluster| {
-        let (api, _nodes) = (cluster.api(), cluster.add_nodes(&["busy", "other", "new"]));
+        let api = cluster.api();
+        let _nodes = cluster.add_nodes(&["busy", "other", "new"]);
         let job = avoiding(api, &["other", "new"], || {
             // It succeeds once something connects to it.
             let work = container("trap 'exit 1' TERM; nc -l -p 8080 -e sleep 0 & wait $!");

@@ -19,7 +19,8 @@ fn run_secretive_and_stubborn_workloads(site: &Site) {
     web["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": SECRET});
     let container = &mut web["spec"]["template"]["spec"]["containers"][0];
     container["env"] = json!([{"name": "PASSWORD", "value": SECRET}]);
-    (container["command"], container["args"]) = (json!([SECRET]), json!([SECRET]));
+    container["command"] = json!([SECRET]);
+    container["args"] = json!([SECRET]);
     container["livenessProbe"] = json!({"exec": {"command": [SECRET]}});
     launch(api, &web, 2);
 

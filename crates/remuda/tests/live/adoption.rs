@@ -46,7 +46,8 @@ impl Site {
             self.run("import --region eu-west-1 --cluster shop -o json").exits(0).json()["spec"]["pools"][0].take();
         self.write(&[&pool]);
         self.front.as_ref().unwrap().enforce(&self.policy());
-        let (plan, machines) = (self.run(PLAN).exits(0).json()["pools"][0].take(), self.machines());
+        let plan = self.run(PLAN).exits(0).json()["pools"][0].take();
+        let machines = self.machines();
         assert_eq!(json!([plan["launches"], plan["removes"], plan["groups"][0]["action"]]), json!([0, [], "adopt"]));
         self.run(APPLY).exits(0);
         assert_eq!((self.machines(), self.actions("")), (machines, vec!["none".to_owned()]));
@@ -62,7 +63,7 @@ impl Site {
     fn inherited(&self) -> String {
         let hooks = self.on_group("DescribeLifecycleHooks", &[]);
         assert_eq!(
-            Vec::from_iter(items(&hooks["LifecycleHooks"]).iter().map(|it| text(&it["LifecycleHookName"]))),
+            Vec::from_iter(items(&hooks["LifecycleHooks"]).iter().map(|hook| text(&hook["LifecycleHookName"]))),
             ["bye"]
         );
         assert!(!json!(self.api().list(Kind::CONFIG_MAP)).to_string().contains("hunter2"));
@@ -82,7 +83,8 @@ fn an_unlabelled_group_keeps_its_user_data_and_hooks_through_a_rollback_and_late
     // After the import, so that the pool does not state it.
     site.add_hook();
 
-    (pool["image"], pool["labels"]["tier"]) = (Image::AL2023.newer().id().into(), "shop".into());
+    pool["image"] = Image::AL2023.newer().id().into();
+    pool["labels"]["tier"] = "shop".into();
     site.write(&[&pool]);
     let plan = site.run(PLAN).exits(0).stdout;
     assert!(
@@ -139,7 +141,8 @@ fn what_cannot_be_carried_stops_a_run_and_a_rollback_until_it_is_accepted() {
     let (site, seeded) = start();
     self_managed(&site, &seeded, &user_data("'--node-labels=tier=web'"));
     site.on_group("PutScalingPolicy", &[("PolicyName", "cpu"), ("ScalingAdjustment", "1")]);
-    let (mut pool, front) = (site.adopt(), site.front.as_ref().unwrap());
+    let mut pool = site.adopt();
+    let front = site.front.as_ref().unwrap();
     pool["image"] = Image::AL2023.newer().id().into();
     site.write(&[&pool]);
 
@@ -152,7 +155,10 @@ fn what_cannot_be_carried_stops_a_run_and_a_rollback_until_it_is_accepted() {
     // As under a policy that was printed before remuda read notifications.
     let mut older = site.policy();
     for statement in older["Statement"].as_array_mut().unwrap() {
-        statement["Action"].as_array_mut().unwrap().retain(|it| it != "autoscaling:DescribeNotificationConfigurations");
+        statement["Action"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|object| object != "autoscaling:DescribeNotificationConfigurations");
     }
     front.enforce(&older);
     let plan = site.run(PLAN).exits(3).stdout;
@@ -183,7 +189,8 @@ fn a_take_over_hands_on_user_data_hooks_and_security_groups() {
     site.add_hook();
 
     let mut pool = crate::site::pool(&seeded, "asg", 1);
-    (pool["replaces"], pool["zones"]) = (json!({"from": "legacy"}), json!(["eu-west-1a"]));
+    pool["replaces"] = json!({"from": "legacy"});
+    pool["zones"] = json!(["eu-west-1a"]);
     site.write(&[&pool]);
     site.front.as_ref().unwrap().enforce(&site.policy());
     site.run(APPLY).exits(0);

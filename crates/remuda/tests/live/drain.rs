@@ -123,11 +123,12 @@ fn a_node_leaves_its_load_balancers_before_its_pods_go() {
         let ended = scene.drain("--load-balancer-wait 2s").exits(0);
         for (pod, (nodes, pods)) in pods.iter().zip(&watches) {
             let node = node_of(pod).unwrap();
-            let left = first(nodes, |it| object::name(it) == node && object::label(it, EXCLUDED).is_some());
-            let evicted = first(pods, |it| object::uid(it) == object::uid(pod) && is_deleting(it));
+            let left = first(nodes, |object| object::name(object) == node && object::label(object, EXCLUDED).is_some());
+            let evicted = first(pods, |object| object::uid(object) == object::uid(pod) && is_deleting(object));
             assert!(object::revision(&left) < object::revision(&evicted));
             // The wait counts from the decision, which comes after the cordon was reported.
-            let when = |name| ended.events(name).into_iter().find(|it| it["node"] == node).unwrap()["seconds"].as_f64();
+            let when =
+                |name| ended.events(name).into_iter().find(|event| event["node"] == node).unwrap()["seconds"].as_f64();
             assert!(when("evicted").unwrap() - when("draining").unwrap() >= 1.99, "{}", ended.stdout);
         }
         assert_eq!(api.select(Kind::NODE, EXCLUDED), [Value::Null; 0]);

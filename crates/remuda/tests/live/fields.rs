@@ -58,7 +58,8 @@ fn live_under_policy(backend: &str) {
     };
     assert!(!apply(&pool, "create").contains("DeleteRolePermissionsBoundary"));
     let machines = site.machines();
-    (pool["createRole"]["permissionsBoundary"], pool["lifecycleHooks"]) = (second, json!([]));
+    pool["createRole"]["permissionsBoundary"] = second;
+    pool["lifecycleHooks"] = json!([]);
     pool["nodeRepair"] = false.into();
     apply(&pool, "update");
     pool["createRole"] = true.into();

@@ -55,7 +55,8 @@ fn a_killed_rollout_resumes_and_launches_each_machine_once() {
     pool["disk"] = json!({"sizeGiB": 80});
     site.write(&[&pool]);
     assert_eq!(site.actions(""), ["replace"]);
-    let (old, observer) = (site.machines(), site.observe());
+    let old = site.machines();
+    let observer = site.observe();
     let mut kills = 0;
     for (event, millis) in MOMENTS {
         let mut run = site.spawn(APPLY);

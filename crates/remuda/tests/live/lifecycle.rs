@@ -127,7 +127,7 @@ impl Life {
     /// Sets fields of the pool, and asserts what is planned for it.
     #[track_caller]
     fn edit(&mut self, fields: Value, action: &str) {
-        let stated = fields.as_object().unwrap().clone().into_iter().filter(|(_, it)| !it.is_null());
+        let stated = fields.as_object().unwrap().clone().into_iter().filter(|(_, object)| !object.is_null());
         self.general.as_object_mut().unwrap().extend(stated);
         self.site.write(&[&self.general]);
         assert_eq!(self.site.actions(""), [action]);
@@ -175,7 +175,8 @@ impl Life {
     }
 
     fn replace_and_roll_back(&mut self) {
-        let (first, new) = (self.general.clone(), "http://images.example.com/new.gz");
+        let first = self.general.clone();
+        let new = "http://images.example.com/new.gz";
         let (change, before, after) = match self.is_in_the_cloud() {
             true => (json!({"instanceTypes": ["m6i.2xlarge"]}), "m6i.xlarge", "m6i.2xlarge"),
             false => (json!({"image": new}), object::text(&first["image"]), new),
@@ -191,8 +192,10 @@ impl Life {
     /// `kind` is the new machines' instance type, or the servers' image.
     #[track_caller]
     fn assert_replaced(&self, report: &Report, kind: &str) {
-        let kind_of = |it: &Instance| if self.is_in_the_cloud() { it.instance_type.clone() } else { it.image.clone() };
-        let launched: Vec<_> = report.launched.iter().map(|it| (kind_of(it), it.is_live())).collect();
+        let kind_of = |instance: &Instance| {
+            if self.is_in_the_cloud() { instance.instance_type.clone() } else { instance.image.clone() }
+        };
+        let launched: Vec<_> = report.launched.iter().map(|instance| (kind_of(instance), instance.is_live())).collect();
         assert_eq!(launched, vec![(kind.to_owned(), true); 3]);
         assert_eq!((report.peak_live_instances, report.lowest_ready_nodes), (4, 3));
         assert_eq!(report.moves["default/web"].total, 5);
@@ -200,12 +203,14 @@ impl Life {
     }
 
     fn take_over_and_prune(&mut self) {
-        let (site, api, subnets) = (&self.site, self.site.api(), &self.seeded.network.private_subnets);
+        let site = &self.site;
+        let api = self.site.api();
+        let subnets = &self.seeded.network.private_subnets;
         let general = site.machines();
         match &site.rack {
             Some(rack) => {
                 rack.add(&["x", "y"], "worker");
-                ["x", "y"].iter().for_each(|it| rack.run_node(it, &[("from", "legacy"), ("job", "batch")]));
+                ["x", "y"].iter().for_each(|text| rack.run_node(text, &[("from", "legacy"), ("job", "batch")]));
             }
             None => {
                 let legacy = ForeignGroup { name: "legacy", size: 2, subnets, labels: "from=legacy,job=batch" };
@@ -222,7 +227,10 @@ impl Life {
         let taken = self.apply("", &["launching", "terminating"], 5);
         assert_eq!((taken.launched.len(), taken.moves["default/batch"].total, taken.moves.len()), (2, 4, 1));
         let legacy = site.aws.groups().into_iter().find(|group| group.name == "legacy");
-        assert_eq!(legacy.map(|it| (it.desired, it.instances.len())), self.is_in_the_cloud().then_some((0, 0)));
+        assert_eq!(
+            legacy.map(|group| (group.desired, group.instances.len())),
+            self.is_in_the_cloud().then_some((0, 0))
+        );
 
         api.delete(Kind::DEPLOYMENT, "batch");
         api.wait_for_ready_pods("app=batch", 0);
@@ -232,6 +240,8 @@ impl Life {
         assert_eq!(site.actions("--prune"), ["none", "delete"]);
         assert_eq!(self.apply("--prune", &["terminating"], 3).launched.len(), 0);
         assert_eq!((site.machines(), site.actions("--prune")), (general, vec!["none".to_owned()]));
-        assert!(site.aws.groups().iter().all(|it| it.tags.get("remuda.dev/pool").is_none_or(|pool| pool != "batch")));
+        assert!(
+            site.aws.groups().iter().all(|group| group.tags.get("remuda.dev/pool").is_none_or(|pool| pool != "batch"))
+        );
     }
 }

@@ -54,7 +54,7 @@ fn a_profile_gives_the_credentials_also_through_sso() {
     let tokens = thread::spawn(move || {
         let keys = json!({"accessKeyId": "a", "secretAccessKey": "b", "sessionToken": "c", "expiration": 32e12 as u64});
         Vec::from_iter(server.incoming_requests().map(|request| {
-            let token = request.headers().iter().find(|it| it.field.equiv("x-amz-sso_bearer_token"));
+            let token = request.headers().iter().find(|header| header.field.equiv("x-amz-sso_bearer_token"));
             let token = token.unwrap().value.to_string();
             request.respond(Response::from_string(json!({"roleCredentials": keys}).to_string())).unwrap();
             token

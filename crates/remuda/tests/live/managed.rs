@@ -90,12 +90,14 @@ fn linux_and_windows_go_up_a_minor_version_and_back() {
 #[test]
 fn eks_updates_a_group_itself_only_when_nothing_blocks() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
-    let (front, api) = (site.front.as_ref().unwrap(), site.api());
+    let front = site.front.as_ref().unwrap();
+    let api = site.api();
     let mut pool = managed("general", "AL2023_x86_64_STANDARD", &seeded.node_role, 2);
     pool["rollout"] = json!({"strategy": "eksUpdate"});
     site.write(&[&pool]);
     site.run(APPLY).exits(0);
-    let (names, old) = (shown(&site, "nodegroupName"), site.machines());
+    let names = shown(&site, "nodegroupName");
+    let old = site.machines();
 
     let stubborn = api.create(&build::deployment("stubborn", 1).build());
     api.create(&build::budget("stubborn").min_available(1).build());

@@ -10,7 +10,8 @@ use crate::site::{APPLY, FLEET, Site, pool};
 fn a_new_pool_is_like_the_working_nodes_and_keeps_its_network_when_they_change() {
     let mut site = Site::on(Aws::start(), KubeletOptions::default(), JoinerOptions::default());
     site.front = Some(site.aws.front());
-    let (aws, front) = (&site.aws, site.front.as_ref().unwrap());
+    let aws = &site.aws;
+    let front = site.front.as_ref().unwrap();
     let network = aws.seed_network();
     let isolated = aws.seed_isolated_subnets(&network.vpc);
     let of_control_plane = Network { private_subnets: isolated.clone(), public_subnets: Vec::new(), ..network.clone() };
@@ -48,7 +49,7 @@ fn a_new_pool_is_like_the_working_nodes_and_keeps_its_network_when_they_change()
         let found = aws.query("ec2", "DescribeInstances", &filters);
         let [reservation] = items(&found["reservationSet"]) else { panic!("{found}") };
         let instance = &reservation["instancesSet"][0];
-        [&instance["subnetId"], &instance["groupSet"][0]["groupId"]].map(|it| text(it).to_owned())
+        [&instance["subnetId"], &instance["groupSet"][0]["groupId"]].map(|object| text(object).to_owned())
     };
     site.write(&[&general]);
     site.run(APPLY).exits(0);

@@ -22,9 +22,11 @@ fn assert_refused(command: &mut Command, code: i32, cause: &str) {
 #[test]
 fn each_cause_is_named_and_nothing_changes() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
-    let (front, dir) = (site.front.as_ref().unwrap(), site.plane.dir());
+    let front = site.front.as_ref().unwrap();
+    let dir = site.plane.dir();
     site.api().create(&build::node("bystander").build());
-    let (pool, before) = (pool(&seeded, "asg", 1), footprints(site.api()));
+    let pool = pool(&seeded, "asg", 1);
+    let before = footprints(site.api());
 
     let edited = |field: &str, value: &str| {
         let mut pool = pool.clone();

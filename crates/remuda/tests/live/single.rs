@@ -8,7 +8,8 @@ use crate::site::{APPLY, Site, deploy, pool};
 #[test]
 fn dead_machines_are_replaced_and_a_sold_out_zone_is_waited_for() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
-    let (front, mut general) = (site.front.as_ref().unwrap(), pool(&seeded, "ec2", 3));
+    let front = site.front.as_ref().unwrap();
+    let mut general = pool(&seeded, "ec2", 3);
     site.write(&[&general]);
     site.run(APPLY).exits(0);
     deploy(site.api(), "web", 1);
@@ -28,7 +29,8 @@ fn dead_machines_are_replaced_and_a_sold_out_zone_is_waited_for() {
     assert_eq!(Vec::from_iter(old.iter().map(|id| site.machines().contains(id))), [false, false, true]);
 
     front.sell_out(&["m6i.xlarge"]);
-    (general["size"], general["rollout"]) = (json!(4), json!({"joinTimeout": "3s"}));
+    general["size"] = json!(4);
+    general["rollout"] = json!({"joinTimeout": "3s"});
     site.write(&[&general]);
     let blocked = site.run(&format!("{APPLY} --allow-blocked")).exits(3);
     assert_eq!(blocked.reasons(), ["launch-failed"]);

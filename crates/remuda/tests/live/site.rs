@@ -122,7 +122,8 @@ impl Site {
         self.run("plan -f fleet.json --exit-code").exits(0);
         let nodes = self.api().list(Kind::NODE);
         let joined: BTreeSet<_> = nodes.iter().map(|node| object::text(&node["spec"]["providerID"]).into()).collect();
-        let mut live: BTreeSet<String> = self.aws.live_instances().iter().map(|it| it.provider_id()).collect();
+        let mut live: BTreeSet<String> =
+            self.aws.live_instances().iter().map(|instance| instance.provider_id()).collect();
         live.extend(self.servers().map(|name| format!("tinkerbell://{}/{name}", tinkerbell::NAMESPACE)));
         assert_eq!(self.rack.as_ref().map(Rack::leftovers).unwrap_or_default(), [""; 0]);
         assert_eq!((&joined, live.len()), (&live, machines));
@@ -183,17 +184,18 @@ pub fn marked_nodes(api: &Api) -> Vec<String> {
 
 /// Each object that remuda could write, with the API server's own note of what remuda last wrote in it.
 pub fn footprints(api: &Api) -> BTreeMap<String, Value> {
-    let footprint = |it: &Value| {
-        let writes = object::items(&it["metadata"]["managedFields"]).iter();
+    let footprint = |object: &Value| {
+        let writes = object::items(&object["metadata"]["managedFields"]).iter();
         let writes: Vec<_> = writes.filter(|write| write["manager"] == "remuda").collect();
-        json!([writes, object::is_deleting(it), it["data"]])
+        json!([writes, object::is_deleting(object), object["data"]])
     };
     let kinds = [Kind::NODE, Kind::POD, Kind::DEPLOYMENT, Kind::CONFIG_MAP, Kind::LEASE];
     let objects = kinds.into_iter().flat_map(|kind| api.list(kind));
-    let is_the_servers =
-        |it: &Value| object::namespace(it) == Some("kube-system") && !object::name(it).starts_with("remuda");
+    let is_the_servers = |object: &Value| {
+        object::namespace(object) == Some("kube-system") && !object::name(object).starts_with("remuda")
+    };
     objects
-        .filter(|it| !is_the_servers(it))
-        .map(|it| (format!("{} {}", it["kind"], object::key(&it)), footprint(&it)))
+        .filter(|object| !is_the_servers(object))
+        .map(|object| (format!("{} {}", object["kind"], object::key(&object)), footprint(&object)))
         .collect()
 }

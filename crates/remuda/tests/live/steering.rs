@@ -13,7 +13,8 @@ use crate::site::{APPLY, Site, deploy, footprints, marked_nodes, pool, unhurried
 
 /// Lets only so many instances ever join, which holds a rollout still.
 fn gate(most: &Arc<AtomicUsize>) -> JoinerOptions {
-    let (most, admitted) = (most.clone(), Mutex::new(BTreeSet::new()));
+    let most = most.clone();
+    let admitted = Mutex::new(BTreeSet::new());
     JoinerOptions::default().never_join(move |instance| {
         let mut admitted = admitted.lock().unwrap();
         if admitted.len() < most.load(Ordering::Relaxed) {
@@ -60,7 +61,8 @@ fn a_rollout_is_followed_paused_interrupted_and_rolled_back() {
     let mut run = site.spawn(&apply);
     run.expect("node-deleted");
     wait_until("a fifth machine is launched", PATIENCE, || site.aws.instances().len() == 5);
-    let (seen, holder) = (status(&site), format!("(pid {})", run.id()));
+    let seen = status(&site);
+    let holder = format!("(pid {})", run.id());
     let counts = ["state", "current", "old"].map(|key| seen["pools"][0][key].clone());
     assert_eq!(counts, [json!("rolling"), json!(1), json!(2)]);
     assert!(object::text(&seen["writer"]).ends_with(&holder), "{seen}");

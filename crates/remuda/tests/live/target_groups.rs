@@ -12,7 +12,8 @@ use crate::site::{APPLY, Site, deploy, pool};
 #[test]
 fn no_pod_leaves_a_registered_target_and_no_old_target_goes_before_a_new_one_is_healthy() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
-    let (front, api) = (site.front.as_ref().unwrap(), site.api());
+    let front = site.front.as_ref().unwrap();
+    let api = site.api();
     let arn = site.aws.seed_target_group(&seeded.network.vpc, "web");
     let group = ForeignGroup { name: "legacy", size: 2, subnets: &seeded.network.private_subnets[..1], labels: "" };
     site.aws.seed_group_with(&seeded, &group, b"", &[]);
@@ -33,14 +34,16 @@ fn no_pod_leaves_a_registered_target_and_no_old_target_goes_before_a_new_one_is_
 
     let healthy = old.clone();
     front.check_targets_with(move |id| healthy.contains(id));
-    (pool["disk"], pool["rollout"]) = (json!({"sizeGiB": 40}), json!({"joinTimeout": "30s", "loadBalancerWait": "2s"}));
+    pool["disk"] = json!({"sizeGiB": 40});
+    pool["rollout"] = json!({"joinTimeout": "30s", "loadBalancerWait": "2s"});
     site.write(&[&pool]);
     let failed = site.run(&format!("{APPLY} --allow-blocked")).exits(3);
     assert!(text(&failed.events("canary-failed")[0]["cause"]).contains("is not a healthy target of web"));
     assert_eq!((failed.events("evicted").len(), front.calls_of("DeregisterTargets").len()), (0, 0));
 
     front.check_targets_with(|_| true);
-    (pool["disk"], pool["rollout"]) = (json!({"sizeGiB": 50}), json!({"loadBalancerWait": "1h"}));
+    pool["disk"] = json!({"sizeGiB": 50});
+    pool["rollout"] = json!({"loadBalancerWait": "1h"});
     site.write(&[&pool]);
     let mut run = site.spawn(APPLY);
     let is_whole = || site.machines().is_subset(&front.targets_of(&arn));
@@ -49,12 +52,13 @@ fn no_pod_leaves_a_registered_target_and_no_old_target_goes_before_a_new_one_is_
     run.reach("interrupted");
     let stopped = run.finish();
     assert!(is_whole() && stopped.events("evicted").is_empty());
-    let suspended = || BTreeSet::from_iter(site.aws.groups().into_iter().flat_map(|it| it.suspended_processes));
+    let suspended = || BTreeSet::from_iter(site.aws.groups().into_iter().flat_map(|group| group.suspended_processes));
     assert_eq!(suspended(), ["AZRebalance".to_owned()].into());
 
     // Each old machine must still have its pod when it is deregistered.
     let pods_then = Arc::new(Mutex::new(Vec::new()));
-    let (seen, watcher) = (pods_then.clone(), api.clone());
+    let seen = pods_then.clone();
+    let watcher = api.clone();
     front.before_answers(move |call| {
         let Some(id) = call.param("Targets.member.1.Id").filter(|_| call.action == "DeregisterTargets") else { return };
         let nodes = watcher.list(Kind::NODE);
@@ -81,9 +85,11 @@ fn no_pod_leaves_a_registered_target_and_no_old_target_goes_before_a_new_one_is_
 #[test]
 fn a_managed_pools_machines_are_deregistered() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
-    let (front, arn) = (site.front.as_ref().unwrap(), site.aws.seed_target_group(&seeded.network.vpc, "web"));
+    let front = site.front.as_ref().unwrap();
+    let arn = site.aws.seed_target_group(&seeded.network.vpc, "web");
     let mut pool = pool(&seeded, "eks", 1);
-    (pool["targetGroups"], pool["rollout"]) = (json!([arn]), json!({"loadBalancerWait": "1s"}));
+    pool["targetGroups"] = json!([arn]);
+    pool["rollout"] = json!({"loadBalancerWait": "1s"});
     site.write(&[&pool]);
     front.enforce(&site.run("render iam -f fleet.json").exits(0).json());
     site.run(APPLY).exits(0);
@@ -97,7 +103,8 @@ fn a_managed_pools_machines_are_deregistered() {
 #[test]
 fn a_group_that_is_taken_over_is_deregistered_though_no_file_names_its_target_group() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
-    let (front, arn) = (site.front.as_ref().unwrap(), site.aws.seed_target_group(&seeded.network.vpc, "web"));
+    let front = site.front.as_ref().unwrap();
+    let arn = site.aws.seed_target_group(&seeded.network.vpc, "web");
     let subnets = &seeded.network.private_subnets[..1];
     site.aws.seed_group(&seeded, &ForeignGroup { name: "legacy", size: 1, subnets, labels: "group=legacy" });
     for (action, param) in [
@@ -108,7 +115,8 @@ fn a_group_that_is_taken_over_is_deregistered_though_no_file_names_its_target_gr
     }
     site.api().wait_for_ready_nodes("group=legacy", 1);
     let mut pool = pool(&seeded, "asg", 1);
-    (pool["replaces"], pool["rollout"]) = (json!({"group": "legacy"}), json!({"loadBalancerWait": "1s"}));
+    pool["replaces"] = json!({"group": "legacy"});
+    pool["rollout"] = json!({"loadBalancerWait": "1s"});
     site.write(&[&pool]);
     front.enforce(&site.run("render iam -f fleet.json").exits(0).json());
     site.run(&format!("{APPLY} --accept settings-lost")).exits(0);

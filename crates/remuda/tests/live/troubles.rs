@@ -59,7 +59,7 @@ impl Shop {
     }
 
     fn cordoned(&self) -> Vec<String> {
-        self.site.api().list(Kind::NODE).iter().filter(|it| is_cordoned(it)).map(object::key).collect()
+        self.site.api().list(Kind::NODE).iter().filter(|node| is_cordoned(node)).map(object::key).collect()
     }
 }
 
@@ -101,14 +101,16 @@ impl Errand {
 
 /// Each errand meets its troubles from its first request on, in three rounds. Lists come in short and empty pages.
 fn unreliable() -> impl FnMut(&Visit) -> Option<Trouble> {
-    let (mut counts, mut has_expired) = (BTreeMap::new(), false);
+    let mut counts = BTreeMap::new();
+    let mut has_expired = false;
     move |visit| {
         if visit.is_later_page() && !std::mem::replace(&mut has_expired, true) {
             return Some(Trouble::Expire);
         }
         let errand = Errand::of(visit);
         let ((every, troubles), count) = (errand.troubles(), counts.entry(errand).or_insert(0_usize));
-        let (turn, is_due) = (*count / every, count.is_multiple_of(every));
+        let turn = *count / every;
+        let is_due = count.is_multiple_of(every);
         *count += 1;
         Some(if is_due && turn < 9 { troubles[turn % 3].clone() } else { Trouble::ShortPages })
     }
@@ -123,8 +125,10 @@ fn assert_no_secret(ended: &Ended) {
 fn a_rollout_outlasts_failing_servers_and_expiring_credentials() {
     let mut shop = Shop::open();
     let mut server = shop.site.plane.spare_server();
-    let (gateway, observer) = (Gateway::start(server.api(), shop.site.plane.dir()), shop.outdate(80));
-    let (api, front) = (shop.site.api(), shop.site.front.as_ref().unwrap());
+    let gateway = Gateway::start(server.api(), shop.site.plane.dir());
+    let observer = shop.outdate(80);
+    let api = shop.site.api();
+    let front = shop.site.front.as_ref().unwrap();
     let theirs = object::key(&api.list(Kind::NODE)[2]);
     api.cordon(&theirs, true);
     gateway.inject(unreliable());
@@ -161,23 +165,30 @@ fn a_rollout_outlasts_failing_servers_and_expiring_credentials() {
     ended.exits(0);
 
     let visits = gateway.visits();
-    let paging = [Trouble::ShortPages, Trouble::Expire].map(|it| (Errand::Read, it));
-    for (errand, trouble) in Errand::ALL.into_iter().flat_map(|it| it.troubles().1.map(|its| (it, its))).chain(paging) {
-        let struck = visits.iter().any(|it| Errand::of(it) == errand && it.trouble.as_ref() == Some(&trouble));
+    let paging = [Trouble::ShortPages, Trouble::Expire].map(|trouble| (Errand::Read, trouble));
+    for (errand, trouble) in
+        Errand::ALL.into_iter().flat_map(|errand| errand.troubles().1.map(|its| (errand, its))).chain(paging)
+    {
+        let struck = visits.iter().any(|visit| Errand::of(visit) == errand && visit.trouble.as_ref() == Some(&trouble));
         assert!(struck, "no {errand:?} met {trouble:?}");
     }
     assert!(gateway.rejections() > 0 && gateway.outages() > 0);
     for action in actions {
         assert_eq!(
             Vec::from_iter(
-                front.calls_of(action).iter().map(|it| it.status).filter(|it| *it != 200 && *it != 403).take(2)
+                front
+                    .calls_of(action)
+                    .iter()
+                    .map(|call| call.status)
+                    .filter(|status| *status != 200 && *status != 403)
+                    .take(2)
             ),
             [400, 500]
         );
     }
     // The page after an empty one, and the page after a short one.
     for token in ["from-0", "from-2"] {
-        assert!(front.calls().iter().any(|it| it.param("NextToken") == Some(token)), "{token}");
+        assert!(front.calls().iter().any(|call| call.param("NextToken") == Some(token)), "{token}");
     }
     front.clear_faults();
     shop.site.shorten_lease();
@@ -196,9 +207,11 @@ fn of_two_writers_one_acts_and_no_stale_view_is_acted_on() {
 
 /// Both find the Lease free, and only then does either write it.
 fn two_applies_start_together(shop: &mut Shop) {
-    let (observer, arrivals) = (shop.outdate(80), Arc::new([0, 0, 0].map(AtomicUsize::new)));
+    let observer = shop.outdate(80);
+    let arrivals = Arc::new([0, 0, 0].map(AtomicUsize::new));
     let gateways = [(); 2].map(|()| {
-        let (gateway, arrivals) = (shop.gateway(), Arc::clone(&arrivals));
+        let gateway = shop.gateway();
+        let arrivals = Arc::clone(&arrivals);
         // A write to the Lease has a short deadline, so they first meet just before it, at the reviews that follow the plan.
         let mut meetings = ["dryRun", "accessreviews", "/leases"].into_iter().enumerate().peekable();
         gateway.inject(move |visit| {
@@ -209,18 +222,19 @@ fn two_applies_start_together(shop: &mut Shop) {
         });
         gateway
     });
-    let runs = gateways.each_ref().map(|it| shop.apply_through(it)).map(Run::finish);
+    let runs = gateways.each_ref().map(|gateway| shop.apply_through(gateway)).map(Run::finish);
     let idle = usize::from(runs[0].code == Some(0));
     assert_eq!((runs[1 - idle].code, runs[idle].code), (Some(0), Some(1)));
     assert!(runs[idle].stderr.contains("another run"), "{}", runs[idle].stderr);
-    let writes = Vec::from_iter(gateways[idle].visits().iter().filter(|it| it.is_write()).map(Errand::of));
+    let writes = Vec::from_iter(gateways[idle].visits().iter().filter(|visit| visit.is_write()).map(Errand::of));
     assert_eq!(writes, [Errand::Lease]);
     shop.assert_replaced_once(observer);
 }
 
 /// It is stopped in the middle of a step, with the size of a new group still to be written.
 fn a_stopped_run_wakes_after_another_has_finished(shop: &mut Shop) {
-    let (gateway, observer) = (shop.gateway(), shop.outdate(90));
+    let gateway = shop.gateway();
+    let observer = shop.outdate(90);
     let (front, (stopped, has_stopped)) = (shop.site.front.as_ref().unwrap(), mpsc::channel());
     let sleeper = shop.apply_through(&gateway);
     let mut id = Some(sleeper.id());
@@ -236,7 +250,7 @@ fn a_stopped_run_wakes_after_another_has_finished(shop: &mut Shop) {
     shop.site.api().cordon(&theirs, true);
 
     // A write to the Lease is conditional, and may have been on its way.
-    let is_change = |it: &&Visit| it.is_write() && Errand::of(it) != Errand::Lease;
+    let is_change = |visit: &&Visit| visit.is_write() && Errand::of(visit) != Errand::Lease;
     let writes = || (front.writes().len(), gateway.visits().iter().filter(is_change).count());
     let before = writes();
     signal(sleeper.id(), "CONT");
@@ -247,10 +261,12 @@ fn a_stopped_run_wakes_after_another_has_finished(shop: &mut Shop) {
 }
 
 fn a_pod_lands_that_no_watch_shows(shop: &Shop) {
-    let (api, gateway) = (shop.site.api(), shop.gateway());
+    let api = shop.site.api();
+    let gateway = shop.gateway();
     api.create(&build::node("empty").build());
     // The pod is bound just before the cordon, and after the listing.
-    let (server, mut late) = (api.clone(), Some(build::pod("late").on_node("empty").build()));
+    let server = api.clone();
+    let mut late = Some(build::pod("late").on_node("empty").build());
     gateway.inject(move |visit| {
         late.take_if(|_| visit.is_write() && visit.path.contains("/nodes/")).map(|pod| server.create(&pod));
         (visit.is_watch() && visit.path.contains("/pods")).then_some(Trouble::Silence)
@@ -260,7 +276,8 @@ fn a_pod_lands_that_no_watch_shows(shop: &Shop) {
 }
 
 fn ctrl_c_comes_while_a_watch_is_broken(shop: &Shop) {
-    let (api, gateway) = (shop.site.api(), shop.gateway());
+    let api = shop.site.api();
+    let gateway = shop.gateway();
     api.create(&build::node("held").build());
     api.create(&build::deployment("held", 1).on_node("held").annotation(annotation::NEVER_TERMINATE, "").build());
     api.wait_for_ready_pods("app=held", 1);
@@ -271,7 +288,7 @@ fn ctrl_c_comes_while_a_watch_is_broken(shop: &Shop) {
     assert_eq!(shop.cordoned(), ["held"]);
 
     run.interrupt();
-    let failures = || gateway.visits().iter().filter(|it| it.trouble.is_some()).count();
+    let failures = || gateway.visits().iter().filter(|visit| visit.trouble.is_some()).count();
     let before = failures();
     wait_until("it has tried for a while", PATIENCE, || failures() >= before + 4 || run.has_ended());
     gateway.calm();

@@ -21,7 +21,8 @@ const BEFORE: &str = "# Ask ops first.
 #[test]
 fn prerequisites_are_offered_fixed_and_restored() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
-    let (front, api) = (site.front.as_ref().unwrap(), site.api());
+    let front = site.front.as_ref().unwrap();
+    let api = site.api();
     front.set_authentication_mode("CONFIG_MAP");
     site.aws.seed_node_role("win");
     site.aws.seed_node_role("eks-cluster");
@@ -34,7 +35,8 @@ fn prerequisites_are_offered_fixed_and_restored() {
         "name": "windows", "backend": "eks", "size": 1, "instanceTypes": ["m6i.xlarge"],
         "amiType": "WINDOWS_CORE_2022_x86_64", "nodeRole": "win",
     });
-    (linux["zones"], windows["zones"]) = (json!(["eu-west-1a"]), json!(["eu-west-1a"]));
+    linux["zones"] = json!(["eu-west-1a"]);
+    windows["zones"] = json!(["eu-west-1a"]);
     site.write(&[&linux, &windows]);
     front.enforce(&site.run("render iam -f fleet.json").exits(0).json());
     let plan = site.run("plan -f fleet.json").exits(0).stdout;

@@ -110,7 +110,8 @@ impl Builder<'_> {
         );
         for pool in (0..self.random.usize(family.pools.clone())).map(|number| format!("pool{number}")) {
             let (size, (surge, unavailable)) = (self.random.u32(family.nodes.clone()), self.one_of(family.limits));
-            let (canary, soak) = (self.one_of(family.canary), self.one_of(family.soak_seconds));
+            let canary = self.one_of(family.canary);
+            let soak = self.one_of(family.soak_seconds);
             file += &format!(
                 "    - {{name: {pool}, backend: asg, size: {size}, zones: {zones:?}, instanceTypes: [m6i.xlarge], \
                  nodeRole: nodes, capacity: {{cpu: {NODE_CPU}m}}, replaces: {{group: {pool}}}, rollout: \
@@ -147,7 +148,8 @@ impl Builder<'_> {
     fn workload(&mut self, name: &str, unfilled: i64) -> i64 {
         let family = self.family;
         let kind = if self.chance(family.stateful) { OwnerKind::StatefulSet } else { OwnerKind::Deployment };
-        let (cpu, start) = (self.one_of(&[100, 100, 250, 250, 500, 1000]), self.one_of(family.start_seconds));
+        let cpu = self.one_of(&[100, 100, 250, 250, 500, 1000]);
+        let start = self.one_of(family.start_seconds);
         let mut wanted = self.one_of(family.replicas).min((unfilled / cpu).max(1) as u32);
         let mut template = template_of(kind.clone(), name, cpu);
         let selector = Some(Selector { labels: template.labels.clone(), expressions: Vec::new() });
@@ -158,14 +160,16 @@ impl Builder<'_> {
             wanted = wanted.min(self.state.nodes().count().div_ceil(2) as u32);
         }
         if self.chance(family.spread) {
-            let (topology_key, selector) = (names::ZONE.to_owned(), selector.clone());
+            let topology_key = names::ZONE.to_owned();
+            let selector = selector.clone();
             template.spread = vec![Spread { max_skew: 1, topology_key, required: true, selector, ..Spread::default() }];
         }
         let template = Arc::new(template);
         let pods = (0..wanted).map(|number| running(format!("{name}-{number}"), &template, start));
         let replicas = pods.take_while(|pod| self.place(pod.clone())).count() as u32;
 
-        let (namespace, name) = (NAMESPACE.to_owned(), name.to_owned());
+        let namespace = NAMESPACE.to_owned();
+        let name = name.to_owned();
         self.state.put_workload(Workload {
             key: WorkloadKey { namespace: namespace.clone(), kind, name: name.clone() },
             uid: String::new(),
@@ -182,8 +186,11 @@ impl Builder<'_> {
             replica_failure: None,
         });
         if self.chance(family.balanced) {
-            let (namespace, name, selector) = (namespace.clone(), name.clone(), template.labels.clone());
-            let (kind, local) = (ServiceKind::LoadBalancer, self.chance(family.local));
+            let namespace = namespace.clone();
+            let name = name.clone();
+            let selector = template.labels.clone();
+            let kind = ServiceKind::LoadBalancer;
+            let local = self.chance(family.local);
             self.state.put(Object::Service(Box::new(Service { namespace, name, selector, kind, local })));
         }
         if let Some(most) = Amount::parse(self.one_of(family.budgets)) {
@@ -203,8 +210,10 @@ impl Builder<'_> {
         self.state.remove_pod(id);
         let Some(node) = found.and_then(|id| self.state.node(id)).cloned() else { return false };
         if pod.template.is_owned_by(&OwnerKind::StatefulSet) {
-            let (name, driver) = (pod.name.clone(), "disk".to_owned());
-            let (labels, volume) = (labels(&[(names::ZONE, node.zone().unwrap_or_default())]), Some(name.clone()));
+            let name = pod.name.clone();
+            let driver = "disk".to_owned();
+            let labels = labels(&[(names::ZONE, node.zone().unwrap_or_default())]);
+            let volume = Some(name.clone());
             let disk = Volume { name: name.clone(), labels, driver: Some(driver.clone()), ..Volume::default() };
             let claim = Claim {
                 namespace: NAMESPACE.to_owned(),

@@ -23,12 +23,13 @@ struct Ratios {
 
 fn main() {
     let mut arguments = std::env::args().skip(1);
-    let seeds: u64 = arguments.next().map_or(20, |it| it.parse().expect("the first argument is a number of seeds"));
+    let seeds: u64 = arguments.next().map_or(20, |text| text.parse().expect("the first argument is a number of seeds"));
     let only = arguments.next();
     println!("| Family | Clusters | Blocked | Mean | Worst | Within {TARGET} | One node at a time |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    let (mut all, mut drawn) = (Vec::new(), 0);
-    for family in FAMILIES.iter().filter(|it| only.as_ref().is_none_or(|name| name == it.name)) {
+    let mut all = Vec::new();
+    let mut drawn = 0;
+    for family in FAMILIES.iter().filter(|family| only.as_ref().is_none_or(|name| name == family.name)) {
         let ratios: Vec<_> = (0..seeds).filter_map(|seed| measure(family, seed, only.is_some())).collect();
         print_row(family.name, seeds, &ratios);
         all.extend(ratios);
@@ -58,7 +59,8 @@ fn one_at_a_time(mut case: Case) -> Option<u64> {
     case.fleet.max_parallel_pools = 1;
     for rollout in case.fleet.pools.iter_mut().map(|pool| &mut pool.rollout) {
         let surge = u32::from(rollout.max_surge != Amount::Count(0));
-        (rollout.max_surge, rollout.max_unavailable) = (Amount::Count(surge), Amount::Count(1 - surge));
+        rollout.max_surge = Amount::Count(surge);
+        rollout.max_unavailable = Amount::Count(1 - surge);
     }
     let (mut simulation, task) = case.stage();
     let tasks = match task {
@@ -75,27 +77,40 @@ fn one_at_a_time(mut case: Case) -> Option<u64> {
             all.nodes.iter().enumerate().map(alone).collect()
         }
     };
-    tasks.iter().map(|task| Some(rehearse(&mut simulation, task)).filter(|it| it.completes).map(|it| it.seconds)).sum()
+    tasks
+        .iter()
+        .map(|task| {
+            Some(rehearse(&mut simulation, task))
+                .filter(|rehearsal| rehearsal.completes)
+                .map(|rehearsal| rehearsal.seconds)
+        })
+        .sum()
 }
 
 fn details(case: &Case, rehearsal: &Rehearsal) -> String {
     let Rehearsal { seconds, lower_bound_seconds: bound, evictions, repeat_evictions: repeats, .. } = rehearsal;
-    let pools = case.fleet.pools.iter().map(|it| format!("+{} -{}", it.rollout.max_surge, it.rollout.max_unavailable));
-    let (nodes, limits) = (case.state.nodes().count(), pools.collect::<Vec<_>>().join(", "));
+    let pools =
+        case.fleet.pools.iter().map(|pool| format!("+{} -{}", pool.rollout.max_surge, pool.rollout.max_unavailable));
+    let nodes = case.state.nodes().count();
+    let limits = pools.collect::<Vec<_>>().join(", ");
     let outcome = match rehearsal.blockers.first() {
         Some(blocker) => blocker.message.clone(),
         None => format!("{seconds} s / {bound} s = {:.2}", *seconds as f64 / *bound as f64),
     };
-    let chains = rehearsal.pace.iter().take(3).map(|it| format!("{}/{} {} s", it.pods, it.at_once, it.seconds));
+    let chains =
+        rehearsal.pace.iter().take(3).map(|chain| format!("{}/{} {} s", chain.pods, chain.at_once, chain.seconds));
     let chains = chains.collect::<Vec<_>>().join(", ");
     format!("{outcome}; {nodes} nodes ({limits}), {evictions} evictions ({repeats} repeats), chains {chains}")
 }
 
 fn print_row(name: &str, drawn: u64, ratios: &[Ratios]) {
     let mean = |values: Vec<f64>| values.iter().sum::<f64>() / values.len() as f64;
-    let rehearsed = || ratios.iter().map(|it| it.rehearsed);
-    let (worst, within) = (rehearsed().fold(0.0, f64::max), rehearsed().filter(|it| *it <= TARGET).count());
-    let (blocked, baseline) = (drawn - ratios.len() as u64, ratios.iter().filter_map(|it| it.one_at_a_time));
-    let (rehearsed, baseline) = (mean(rehearsed().collect()), mean(baseline.collect()));
+    let rehearsed = || ratios.iter().map(|ratios| ratios.rehearsed);
+    let worst = rehearsed().fold(0.0, f64::max);
+    let within = rehearsed().filter(|number| *number <= TARGET).count();
+    let blocked = drawn - ratios.len() as u64;
+    let baseline = ratios.iter().filter_map(|ratios| ratios.one_at_a_time);
+    let rehearsed = mean(rehearsed().collect());
+    let baseline = mean(baseline.collect());
     println!("| {name} | {drawn} | {blocked} | {rehearsed:.2} | {worst:.2} | {within} | {baseline:.2} |");
 }

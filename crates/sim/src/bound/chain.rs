@@ -92,7 +92,7 @@ impl Queue {
 
     pub fn at_once(&self, policy: &DrainPolicy, wider: Wider) -> u32 {
         match self.limiter {
-            Limiter::Budget(id) => wider.filter(|(it, _)| *it == id).map_or(self.spare, |(_, pods)| pods),
+            Limiter::Budget(id) => wider.filter(|(budget_id, _)| *budget_id == id).map_or(self.spare, |(_, pods)| pods),
             Limiter::Pace(_) => policy.pace(self.scale).saturating_add(self.spare),
         }
     }
@@ -127,9 +127,9 @@ fn rest_of(state: &ClusterState, limiter: Limiter) -> u64 {
     };
     let mut peopled = classes.iter().filter(|class| !state.class(**class).pods.is_empty());
     match (peopled.next(), peopled.next()) {
-        (Some(class), None) if services_of(state, *class).next().is_some() => {
-            PROXY_SYNC.saturating_sub(state.workload_of(*class).map(|it| it.min_ready()).unwrap_or_default()).as_secs()
-        }
+        (Some(class), None) if services_of(state, *class).next().is_some() => PROXY_SYNC
+            .saturating_sub(state.workload_of(*class).map(|workload| workload.min_ready()).unwrap_or_default())
+            .as_secs(),
         _ => 0,
     }
 }

@@ -16,7 +16,7 @@ impl Lanes {
         jobs.sort_unstable();
         let mut sums = vec![0];
         jobs.iter().for_each(|job| sums.push(sums[sums.len() - 1] + job + rest));
-        Lanes { openings: openings.chunk_by(|a, b| a == b).map(|it| (it[0], it.len())).collect(), sums, rest }
+        Lanes { openings: openings.chunk_by(|a, b| a == b).map(|items| (items[0], items.len())).collect(), sums, rest }
     }
 
     /// The earliest that the first, second and each later job can start: a lane's next job follows its earlier ones,

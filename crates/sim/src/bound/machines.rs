@@ -28,11 +28,11 @@ pub(super) fn daemon_starts(
         daemon_template(state, set).is_some_and(|template| new_nodes.iter().all(|node| runs_on(template, node)))
     };
     for (_, set) in state.daemon_sets().filter(|(_, set)| set.healthy > 0 && runs_on_all(set)) {
-        let pods = set.classes.iter().flat_map(|class| state.pods_of(*class)).filter(|it| it.pod.is_healthy());
-        let mut hosts: Vec<NodeId> = pods.filter_map(|it| it.node).collect();
+        let pods = set.classes.iter().flat_map(|class| state.pods_of(*class)).filter(|entry| entry.pod.is_healthy());
+        let mut hosts: Vec<NodeId> = pods.filter_map(|entry| entry.node).collect();
         hosts.sort_unstable();
         let lasts = hosts.iter().any(|id| !leaving[id.index()]);
-        let mut serving = pool.members.iter().filter(|it| it.serving).filter_map(|it| it.node);
+        let mut serving = pool.members.iter().filter(|member| member.serving).filter_map(|member| member.node);
         let is_on_all = serving.all(|(id, _)| hosts.binary_search(&id).is_ok());
         let start = set.classes.first().map_or(0, |class| timing.start_of(state, *class).as_secs());
         for (slowest, counts) in slowest.iter_mut().zip([lasts, lasts || is_on_all]) {
@@ -52,17 +52,21 @@ pub(super) fn quickest_probe(
     skippers: &[bool],
 ) -> Option<(u64, bool)> {
     let policy = &pool.goal.pool.rollout.drain;
-    let old = || pool.leaving().filter(|it| it.is_ready()).filter_map(|it| it.node);
+    let old = || pool.leaving().filter(|member| member.is_ready()).filter_map(|member| member.node);
     let candidates = || {
-        let has_replicas = |it: &PodEntry| state.workload_of(it.class).is_some_and(|it| it.key.kind != OwnerKind::Job);
+        let has_replicas = |entry: &PodEntry| {
+            state.workload_of(entry.class).is_some_and(|workload| workload.key.kind != OwnerKind::Job)
+        };
         let pods = old().flat_map(|(id, _)| state.pods_on(id));
-        pods.filter(move |it| must_leave(state, it, policy) && !is_forbidden(it, policy) && has_replicas(it))
+        pods.filter(move |entry| {
+            must_leave(state, entry, policy) && !is_forbidden(entry, policy) && has_replicas(entry)
+        })
     };
     // Whether such a pod fits does not depend on where the others are by then.
-    let is_simple = |it: &&PodEntry| {
-        let template = &it.pod.template;
-        it.pod.is_healthy()
-            && it.pod.claims.is_empty()
+    let is_simple = |entry: &&PodEntry| {
+        let template = &entry.pod.template;
+        entry.pod.is_healthy()
+            && entry.pod.claims.is_empty()
             && template.affinity.is_empty()
             && template.anti_affinity.iter().all(|term| term.topology_key == names::HOSTNAME)
             && template.spread.iter().all(|spread| !spread.required)
@@ -70,7 +74,7 @@ pub(super) fn quickest_probe(
     let mut placer = Placer::new(state);
     let mut tried = candidates().filter(is_simple).collect::<Vec<_>>();
     if tried.len() > PROBES_TRIED {
-        tried.select_nth_unstable_by_key(PROBES_TRIED, |it| (state.class(it.class).requests.cpu, &it.pod.uid));
+        tried.select_nth_unstable_by_key(PROBES_TRIED, |entry| (state.class(entry.class).requests.cpu, &entry.pod.uid));
         tried.truncate(PROBES_TRIED);
     }
     // Pending pods could fill the canary first.

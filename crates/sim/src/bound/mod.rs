@@ -55,11 +55,12 @@ impl Work {
     }
 
     pub fn of_rollout(state: &ClusterState, timing: &Timing, pools: &[ObservedPool<'_>], parallel: u32) -> Work {
-        let leaving = marked(state, pools.iter().flat_map(ObservedPool::leaving).filter_map(|it| Some(it.node?.0)));
+        let leaving =
+            marked(state, pools.iter().flat_map(ObservedPool::leaving).filter_map(|member| Some(member.node?.0)));
         let traffic = Traffic::new(state, &leaving);
         // A backend's own update keeps other limits than the pool's, so nothing is claimed for it.
         let own_work = pools.iter().enumerate().filter(|(_, pool)| !pool.is_delegated());
-        let mut due: Vec<_> = own_work.filter_map(|(at, it)| Some((it.turn()?, at, it))).collect();
+        let mut due: Vec<_> = own_work.filter_map(|(at, pool)| Some((pool.turn()?, at, pool))).collect();
         due.sort_by_key(|(turn, at, pool)| (*turn, pool.progress().is_none(), *at));
         let is_alone = parallel == 1 || due.iter().filter(|(turn, ..)| *turn != Turn::Grow).count() == 1;
         let works = due.iter().enumerate().map(|(place, (turn, goal, pool))| {
@@ -78,11 +79,12 @@ impl Work {
             }
             (Work::Rollout(pools), Task::Apply(intent)) => {
                 let rollout_of = |pool: &PoolWork| -> &Rollout { &intent.goals[pool.order.goal].pool.rollout };
-                let ends: Vec<_> = pools.iter().map(|it| (it.order.turn, it.ends(rollout_of(it), wider))).collect();
+                let ends: Vec<_> =
+                    pools.iter().map(|work| (work.order.turn, work.ends(rollout_of(work), wider))).collect();
                 let in_turn = in_turn(&ends, intent.max_parallel_pools.into());
                 // Pools that roll together still share budgets.
                 let shared = (pools.len() > 1).then(|| self.queues(task, wider)).into_iter().flatten();
-                let first = ends.iter().map(|(_, it)| it.first_drain).min().unwrap_or(0);
+                let first = ends.iter().map(|(_, ends)| ends.first_drain).min().unwrap_or(0);
                 shared.map(|(queue, at_once)| first + queue.until_last(at_once)).fold(in_turn, u64::max)
             }
             _ => 0,
@@ -93,10 +95,16 @@ impl Work {
     pub fn bottlenecks(&self, state: &ClusterState, task: &Task, most: usize) -> Vec<Bottleneck> {
         let queues = self.queues(task, None).into_iter().filter(|(queue, at_once)| queue.pods > *at_once);
         let mut all: Vec<_> = queues
-            .map(|(it, at_once)| Bottleneck { limiter: it.limiter, pods: it.pods, at_once, seconds: it.total(at_once) })
+            .map(|(queue, at_once)| Bottleneck {
+                limiter: queue.limiter,
+                pods: queue.pods,
+                at_once,
+                seconds: queue.total(at_once),
+            })
             .collect();
         // Ids follow the order of the dump, so names settle ties.
-        let rank = |it: &Bottleneck| (Reverse((it.seconds, it.pods)), it.limiter.key(state));
+        let rank =
+            |bottleneck: &Bottleneck| (Reverse((bottleneck.seconds, bottleneck.pods)), bottleneck.limiter.key(state));
         if all.len() > most {
             all.select_nth_unstable_by_key(most, rank);
             all.truncate(most);
@@ -108,13 +116,13 @@ impl Work {
     /// The few pools that take longest: each one's place in the intent, and its size.
     pub fn busiest_pools(&self, intent: &Intent) -> Vec<(usize, u32)> {
         let mut pools: Vec<_> = self.pools().iter().collect();
-        pools.sort_by_cached_key(|it| Reverse(it.ends(&intent.goals[it.order.goal].pool.rollout, None).finished));
-        pools.into_iter().take(BUSIEST).map(|it| (it.order.goal, it.size())).collect()
+        pools.sort_by_cached_key(|work| Reverse(work.ends(&intent.goals[work.order.goal].pool.rollout, None).finished));
+        pools.into_iter().take(BUSIEST).map(|work| (work.order.goal, work.size())).collect()
     }
 
     /// How many pools replace or remove nodes.
     pub fn rolling_pools(&self) -> u32 {
-        self.pools().iter().filter(|it| it.order.turn != Turn::Grow).count() as u32
+        self.pools().iter().filter(|work| work.order.turn != Turn::Grow).count() as u32
     }
 
     fn pools(&self) -> &[PoolWork] {
@@ -126,13 +134,13 @@ impl Work {
         let loads: Vec<_> = match (self, task) {
             (Work::Drain(load), Task::Drain(request)) => vec![(load, &request.policy)],
             (Work::Rollout(pools), Task::Apply(intent)) => {
-                pools.iter().map(|it| (&it.load, &intent.goals[it.order.goal].pool.rollout.drain)).collect()
+                pools.iter().map(|work| (&work.load, &intent.goals[work.order.goal].pool.rollout.drain)).collect()
             }
             _ => Vec::new(),
         };
         let mut all = Vec::new();
         for (load, policy) in loads {
-            all.extend(load.chains.iter().map(|it| (it.queue, it.queue.at_once(policy, wider))));
+            all.extend(load.chains.iter().map(|load| (load.queue, load.queue.at_once(policy, wider))));
         }
         all.sort_unstable_by_key(|(queue, _)| queue.limiter);
         all.dedup_by(|next, kept| {
@@ -165,7 +173,7 @@ fn in_turn(pools: &[(Turn, Ends)], parallel: u64) -> u64 {
             recovered = recovered.max(start + ends.recovered);
             start += if width == 1 { ends.finished } else { 0 };
         }
-        let lanes = lanes::Lanes::new(vec![0; width], turn.iter().map(|(_, it)| it.finished).collect(), 0);
+        let lanes = lanes::Lanes::new(vec![0; width], turn.iter().map(|(_, ends)| ends.finished).collect(), 0);
         clock += lanes.finish_of(turn.len());
     }
     clock.max(recovered)

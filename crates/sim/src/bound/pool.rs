@@ -70,43 +70,47 @@ impl PoolWork {
         let rollout = &pool.goal.pool.rollout;
         let count = |which: fn(&&Member<'_>) -> bool| pool.members.iter().filter(which).count() as u32;
         let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
-        let takes_traffic = |it: &Member<'_>| it.node.is_some_and(|(_, node)| !node.is_out_of_load_balancers());
+        let takes_traffic = |member: &Member<'_>| member.node.is_some_and(|(_, node)| !node.is_out_of_load_balancers());
         let keeps_a_target = pool.size.min(pool.serving()) > rollout.limits(pool.size).1
-            && pool.members.iter().filter(|it| it.serving).all(takes_traffic);
+            && pool.members.iter().filter(|member| member.serving).all(takes_traffic);
         let skippers = traffic.wait_skippers(keeps_a_target);
 
         // Which of too many nodes go is chosen when the pool's turn comes, by the pods that they have then.
-        let is_certain = |it: &Member<'_>| order.is_first || !it.in_target && !matches!(pool.aim, Aim::Retreat);
-        let old = pool.leaving().filter(|it| it.is_alive()).map(|it| Some(it.node.filter(|_| is_certain(it))?.0));
+        let is_certain = |member: &Member<'_>| order.is_first || !member.in_target && !matches!(pool.aim, Aim::Retreat);
+        let old = pool
+            .leaving()
+            .filter(|member| member.is_alive())
+            .map(|member| Some(member.node.filter(|_| is_certain(member))?.0));
         let balanced = traffic.has_load_balancers() || !pool.goal.pool.settings.target_groups.is_empty();
         let load = Load::new(state, timing, old, &rollout.drain, balanced, &skippers);
         // Where nodes may be unavailable, a machine can go before its pods have room.
         let load = if rollout.limits(pool.size).1 == 0 { load.keeping_machines() } else { load };
 
         let launch = pool.launch().filter(|_| pool.size > 0);
-        let in_zones = launch.iter().flat_map(|it| it.settings.zones.iter().map(|zone| vacant_node(state, it, zone)));
+        let in_zones =
+            launch.iter().flat_map(|launch| launch.settings.zones.iter().map(|zone| vacant_node(state, launch, zone)));
         let new_nodes: Vec<_> = in_zones.collect();
         let is_fresh = launch.is_some() && pool.zones.iter().all(|zone| zone.kept == 0) && unfilled == 0;
         let is_unproven = launch.is_some()
-            && pool.entry.is_some_and(|it| !it.is_proven())
-            && pool.progress().is_none_or(|it| it.canary == Canary::Starting);
+            && pool.entry.is_some_and(|entry| !entry.is_proven())
+            && pool.progress().is_none_or(|rollout| rollout.canary == Canary::Starting);
         let may_probe = is_fresh && is_unproven && order.is_alone && rollout.limits(pool.size).0 > 0;
         PoolWork {
             order,
             load,
             size: pool.size,
-            base: pool.size.max(pool.progress().map_or(pool.alive() + unfilled, |it| it.start_count)),
+            base: pool.size.max(pool.progress().map_or(pool.alive() + unfilled, |rollout| rollout.start_count)),
             alive: pool.alive(),
             serving: pool.serving(),
-            unbound: count(|it| it.is_alive() && !it.serving) + unfilled,
+            unbound: count(|member| member.is_alive() && !member.serving) + unfilled,
             launches: pool.deficit(),
             is_fresh,
             is_unproven,
-            boot: launch.map_or(0, |it| timing.boot_of(&it.traits).as_secs()),
+            boot: launch.map_or(0, |launch| timing.boot_of(&launch.traits).as_secs()),
             daemons: launch.map_or([0; 2], |_| daemon_starts(state, timing, pool, &new_nodes, leaving)),
             terminate: timing.terminate.as_secs(),
             probe: may_probe.then(|| quickest_probe(state, timing, pool, &new_nodes, &skippers)).flatten(),
-            has_terminating: count(|it| it.machine.is_some() && !it.is_alive()) > 0,
+            has_terminating: count(|member| member.machine.is_some() && !member.is_alive()) > 0,
         }
     }
 
@@ -130,7 +134,7 @@ impl PoolWork {
         let first_arrival = if self.is_fresh { first_launch + arrival } else { 0 };
         // On trial, that node is followed by a moved pod and the soak. Nothing else starts before they are over.
         let on_trial = self.is_unproven && rollout.canary;
-        let is_balanced = self.load.nodes.iter().any(|it| it.balanced);
+        let is_balanced = self.load.nodes.iter().any(|load| load.balanced);
         let probing = self.probe.map_or(0, |(cycle, waits)| cycle + if waits && is_balanced { wait } else { 0 });
         let passed = if on_trial { first_arrival + probing + rollout.soak.as_secs() } else { 0 };
 
@@ -142,7 +146,13 @@ impl PoolWork {
         let mut early = Vec::new();
         if on_trial && (places > 0 || !self.is_fresh) {
             // The probes' node starts with the canary's permit, and gets one eviction ahead at most.
-            let ahead = self.load.nodes.iter().map(|it| it.until(wait, |it| it.cycle.max(it.gone))).max().unwrap_or(0);
+            let ahead = self
+                .load
+                .nodes
+                .iter()
+                .map(|load| load.until(wait, |passage| passage.cycle.max(passage.gone)))
+                .max()
+                .unwrap_or(0);
             early.push(first_arrival.max(passed.saturating_sub(ahead.max(wait))));
             openings.truncate(openings.len() - usize::from(self.is_fresh));
         }
@@ -175,7 +185,8 @@ impl PoolWork {
         let wait = rollout.drain.load_balancer_wait.as_secs();
         let mut ends = Ends { first_drain: starts.first().copied().unwrap_or(0), finished, recovered: 0 };
         // At best, the nodes whose pods are slowest to recover start first.
-        let mut recoveries: Vec<u64> = self.load.nodes.iter().map(|it| it.until(wait, |it| it.awaited)).collect();
+        let mut recoveries: Vec<u64> =
+            self.load.nodes.iter().map(|load| load.until(wait, |passage| passage.awaited)).collect();
         recoveries.sort_unstable();
         ends.recovered = recoveries.iter().rev().zip(starts).map(|(time, start)| start + time).max().unwrap_or(0);
 

@@ -20,7 +20,8 @@ impl Traffic {
     /// `leaving` marks the nodes that go, by index.
     pub fn new(state: &ClusterState, leaving: &[bool]) -> Traffic {
         let lasts = |id: NodeId| {
-            !leaving[id.index()] && state.node(id).is_some_and(|it| it.is_ready() && !it.is_out_of_load_balancers())
+            !leaving[id.index()]
+                && state.node(id).is_some_and(|node| node.is_ready() && !node.is_out_of_load_balancers())
         };
         let mut traffic = Traffic {
             has_load_balancers: false,
@@ -28,8 +29,8 @@ impl Traffic {
             has_daemon_at_risk: false,
             serves_locally: vec![false; state.classes().count()],
         };
-        let services = state.services.values().flat_map(|it| it.values());
-        for service in services.filter(|it| it.kind == ServiceKind::LoadBalancer) {
+        let services = state.services.values().flat_map(|services| services.values());
+        for service in services.filter(|service| service.kind == ServiceKind::LoadBalancer) {
             traffic.has_load_balancers = true;
             if !service.local || service.selector.is_empty() {
                 continue;
@@ -37,7 +38,7 @@ impl Traffic {
             let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
             let classes: Vec<_> = state.classes_matching(&service.namespace, &selector).collect();
             let mut pods = classes.iter().flat_map(|class| state.pods_of(*class));
-            if !pods.any(|it| it.pod.is_healthy() && it.node.is_some_and(lasts)) {
+            if !pods.any(|entry| entry.pod.is_healthy() && entry.node.is_some_and(lasts)) {
                 for class in classes {
                     traffic.serves_locally[class.index()] = true;
                     traffic.has_daemon_at_risk |= state.class(class).stays_with_node;

@@ -23,7 +23,9 @@ fn following_rehearsed_advice_saves_what_it_says() {
     let before = rehearsed(&case, Advise::Always);
     case.fleet.pools[0].rollout.max_surge = Amount::Count(2);
     let saves_seconds = before.seconds - rehearsed(&case, Advise::Never).seconds;
-    let (setting, from, to) = ("rollout.maxSurge of pool pool0".into(), "1".into(), "2".into());
+    let setting = "rollout.maxSurge of pool pool0".into();
+    let from = "1".into();
+    let to = "2".into();
     assert_eq!(before.advice, Some(Advice { setting, from, to, saves_seconds, rehearsed: true }));
 }
 
@@ -48,7 +50,7 @@ fn no_safeguard_is_given_up_although_it_is_all_that_takes_time() {
         Family { balanced: 100, ..all_at_once(3) },
     ] {
         let advice = advice_for(&family).unwrap_or_default();
-        assert!(["canary", "soak", "loadBalancerWait"].iter().all(|it| !advice.contains(it)), "{advice}");
+        assert!(["canary", "soak", "loadBalancerWait"].iter().all(|text| !advice.contains(text)), "{advice}");
     }
 }
 
@@ -57,7 +59,7 @@ fn a_budget_is_widened_in_its_own_terms() {
     for (budgets, change) in [(&["1"], "1 to 2"), (&["10%"], "10% to 20%")] {
         let family = Family { replicas: &[10], start_seconds: &[120], budgets, fill: 60..=60, ..all_at_once(5) };
         let mut case = Case::draw(&family, 1);
-        let others: Vec<_> = case.state.budgets().skip(1).map(|(_, it)| it.budget.name.clone()).collect();
+        let others: Vec<_> = case.state.budgets().skip(1).map(|(_, budget)| budget.budget.name.clone()).collect();
         others.iter().for_each(|name| case.state.remove_budget("shop", name));
         let Advice { setting, from, to, .. } = rehearsed(&case, Advise::Always).advice.unwrap();
         assert_eq!(

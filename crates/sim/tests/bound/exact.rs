@@ -14,13 +14,14 @@ const START: u64 = 20;
 
 /// How long the case's DaemonSet takes to start.
 fn daemon(case: &Case) -> u64 {
-    let pod = &case.state.pods().find(|it| it.pod.made_for.is_some()).unwrap().pod;
+    let pod = &case.state.pods().find(|entry| entry.pod.made_for.is_some()).unwrap().pod;
     (pod.ready_at.unwrap() - pod.scheduled_at.unwrap()).as_secs()
 }
 
 fn assert_takes(family: &Family, expected: impl Fn(u64) -> u64) {
     let case = Case::draw(family, 1);
-    let (rehearsal, seconds) = (rehearsed(&case, Advise::Never), expected(BOOT + daemon(&case)));
+    let rehearsal = rehearsed(&case, Advise::Never);
+    let seconds = expected(BOOT + daemon(&case));
     assert_eq!((rehearsal.lower_bound_seconds, rehearsal.seconds), (seconds, seconds));
 }
 
@@ -61,13 +62,14 @@ fn a_budget_sets_the_pace_of_a_drain_and_a_stateful_set_also_stops_first() {
     for (stateful, cycle) in [(0, START), (100, STOP + START)] {
         let case = Case::draw(&Family { drains: true, replicas: &[20], budgets: &["1"], stateful, ..plain(8) }, 1);
         let drained = |node: &Option<String>| case.drain.as_ref().unwrap().nodes.contains(node.as_ref().unwrap());
-        let moving = case.state.pods().filter(|it| drained(&it.pod.node) && it.pod.made_for.is_none());
-        let mut apps: Vec<_> = moving.map(|it| it.pod.template.labels["app"].clone()).collect();
+        let moving = case.state.pods().filter(|entry| drained(&entry.pod.node) && entry.pod.made_for.is_none());
+        let mut apps: Vec<_> = moving.map(|entry| entry.pod.template.labels["app"].clone()).collect();
         apps.sort();
         let most = apps.chunk_by(|a, b| a == b).rev().max_by_key(|pods| pods.len()).unwrap();
 
         let rehearsal = rehearsed(&case, Advise::Never);
-        let (chain, seconds) = (&rehearsal.pace[0], most.len() as u64 * cycle);
+        let chain = &rehearsal.pace[0];
+        let seconds = most.len() as u64 * cycle;
         assert_eq!((rehearsal.lower_bound_seconds, rehearsal.seconds), (seconds, seconds));
         assert_eq!(chain.name, format!("PodDisruptionBudget shop/{}", most[0]));
         assert_eq!((chain.pods as usize, chain.at_once, chain.seconds), (most.len(), 1, seconds));

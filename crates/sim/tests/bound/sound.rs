@@ -26,7 +26,9 @@ const ENDLESS_PREEMPTION: u64 = 1447;
 #[test]
 fn no_rehearsal_beats_its_bound() {
     let seeds = chosen_seeds().unwrap_or(0..300);
-    let (mut beaten, mut completed, mut close) = (Vec::new(), 0, 0);
+    let mut beaten = Vec::new();
+    let mut completed = 0;
+    let mut close = 0;
     for seed in seeds.clone().chain([ENDLESS_PREEMPTION]) {
         let mut random = Rng::with_seed(seed);
         let case = odd_case(&mut random, seed);
@@ -47,16 +49,19 @@ fn no_rehearsal_beats_its_bound() {
             if !rehearsal.completes {
                 break;
             }
-            let (bound, seconds) = (rehearsal.lower_bound_seconds, rehearsal.seconds);
+            let bound = rehearsal.lower_bound_seconds;
+            let seconds = rehearsal.seconds;
             beaten.extend((bound > seconds).then(|| format!("seed {seed}, round {round}: {bound} s > {seconds} s")));
-            (completed, close) = (completed + 1, close + u64::from(bound * 5 >= seconds * 4));
+            completed = completed + 1;
+            close = close + u64::from(bound * 5 >= seconds * 4);
         }
     }
     println!("{completed} rehearsals completed, {close} of them near their bound");
     assert_eq!(beaten, Vec::<String>::new());
     // A bound of zero would pass, and so would clusters that are all blocked.
     let played = seeds.count() as u64;
-    let (is_telling, is_replay) = (completed > played && close * 3 > completed, played == 1);
+    let is_telling = completed > played && close * 3 > completed;
+    let is_replay = played == 1;
     assert!(is_telling || is_replay, "{completed} completed, {close} near their bound");
 }
 
@@ -124,7 +129,8 @@ fn odd_case(random: &mut Rng, seed: u64) -> Case {
 fn vary_policy(random: &mut Rng, policy: &mut DrainPolicy) {
     policy.load_balancer_wait = Duration::from_secs(random.choice([0, 30, 30, 120]).unwrap());
     policy.unbudgeted_max_unavailable = Amount::parse(random.choice(["25%", "25%", "1", "100%"]).unwrap()).unwrap();
-    (policy.surge_lone_replicas, policy.force) = (random.u8(..4) == 0, true);
+    policy.surge_lone_replicas = random.u8(..4) == 0;
+    policy.force = true;
     policy.accept.0.push("running-job".parse().unwrap());
 }
 
@@ -132,13 +138,15 @@ fn vary_policy(random: &mut Rng, policy: &mut DrainPolicy) {
 fn disturb(random: &mut Rng, state: &mut ClusterState) {
     let pods: Vec<_> = state.pods().cloned().collect();
     let entry = random.choice(pods).unwrap();
-    let (id, node, namespace) = (entry.id, entry.node, entry.pod.template.namespace.clone());
-    let workload = state.workload_of(entry.class).and_then(|it| it.object.clone());
+    let id = entry.id;
+    let node = entry.node;
+    let namespace = entry.pod.template.namespace.clone();
+    let workload = state.workload_of(entry.class).and_then(|workload| workload.object.clone());
     let reshape = |state: &mut ClusterState, change: &dyn Fn(&mut PodTemplate)| {
         let mut template = (*entry.pod.template).clone();
         change(&mut template);
         let template = Arc::new(template);
-        for pod in state.pods_of(entry.class).map(|it| it.pod.clone()).collect::<Vec<_>>() {
+        for pod in state.pods_of(entry.class).map(|entry| entry.pod.clone()).collect::<Vec<_>>() {
             state.put_pod(Pod { template: Arc::clone(&template), ..pod });
         }
     };
@@ -146,23 +154,30 @@ fn disturb(random: &mut Rng, state: &mut ClusterState) {
         node.into_iter().for_each(|id| state.update_node(id, change));
     };
     match (random.u8(..15), workload) {
-        (0, _) => state.update_pod(id, |it| (it.ready, it.ready_at) = (false, None)),
-        (1, _) => state.update_pod(id, |it| (it.ready, it.phase, it.scheduled_at) = (false, Phase::Pending, Some(NOW))),
-        (2, _) => state.update_pod(id, |it| it.deleted_by = Some(NOW + Duration::from_secs(2))),
+        (0, _) => state.update_pod(id, |pod| (pod.ready, pod.ready_at) = (false, None)),
+        (1, _) => {
+            state.update_pod(id, |pod| (pod.ready, pod.phase, pod.scheduled_at) = (false, Phase::Pending, Some(NOW)))
+        }
+        (2, _) => state.update_pod(id, |pod| pod.deleted_by = Some(NOW + Duration::from_secs(2))),
         (3, Some(_)) => _ = state.put_pod(Pod { node: None, ready: false, phase: Phase::Pending, ..entry.pod.clone() }),
         (4, Some(workload)) => {
-            let replicas = workload.replicas.map(|it| (it + random.u32(..3)).saturating_sub(1));
+            let replicas = workload.replicas.map(|replica| (replica + random.u32(..3)).saturating_sub(1));
             state.put_workload(Workload { replicas, ..workload });
         }
-        (5, _) => reshape(state, &|it| it.grace_seconds = Some(0)),
-        (6, _) => reshape(state, &|it| it.grace_seconds = Some(2)),
-        (7, Some(_)) => reshape(state, &|it| it.owner.iter_mut().for_each(|owner| owner.kind = OwnerKind::Job)),
-        (8, Some(_)) => reshape(state, &|it| it.priority = -10),
-        (9, Some(_)) => reshape(state, &|it| it.owner = None),
-        (10, _) => edit_node(state, |it| it.readiness = Readiness::NotReady),
-        (11, _) => edit_node(state, |it| _ = it.labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "".into())),
+        (5, _) => reshape(state, &|template| template.grace_seconds = Some(0)),
+        (6, _) => reshape(state, &|template| template.grace_seconds = Some(2)),
+        (7, Some(_)) => {
+            reshape(state, &|template| template.owner.iter_mut().for_each(|owner| owner.kind = OwnerKind::Job))
+        }
+        (8, Some(_)) => reshape(state, &|template| template.priority = -10),
+        (9, Some(_)) => reshape(state, &|template| template.owner = None),
+        (10, _) => edit_node(state, |node| node.readiness = Readiness::NotReady),
+        (11, _) => {
+            edit_node(state, |node| _ = node.labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "".into()))
+        }
         (12, _) => {
-            let (name, selector) = ("ingress".to_owned(), entry.pod.template.labels.clone());
+            let name = "ingress".to_owned();
+            let selector = entry.pod.template.labels.clone();
             let service = Service { namespace, name, selector, kind: ServiceKind::LoadBalancer, local: true };
             state.put(Object::Service(Box::new(service)));
         }
@@ -173,7 +188,7 @@ fn disturb(random: &mut Rng, state: &mut ClusterState) {
         }
         _ => {
             // One budget over every workload.
-            let budgets: Vec<_> = state.budgets().map(|(_, it)| it.budget.name.clone()).collect();
+            let budgets: Vec<_> = state.budgets().map(|(_, budget)| budget.budget.name.clone()).collect();
             budgets.iter().for_each(|name| state.remove_budget(&namespace, name));
             let others = Requirement { key: "app".into(), operator: Operator::NotIn, values: vec!["agent".into()] };
             let selector = Some(Selector { labels: Labels::new(), expressions: vec![others] });

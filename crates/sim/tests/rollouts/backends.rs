@@ -68,9 +68,9 @@ fn a_pool_moves_between_backends_though_killed_at_any_point() {
 fn a_single_machine_that_dies_is_replaced_by_the_next_apply() {
     let mut site = Site::with("backend: ec2, size: 3");
     let dead = site.node_names().remove(1);
-    site.outside(|it| {
-        it.reclaim(&dead);
-        it.pass(300);
+    site.outside(|outside| {
+        outside.reclaim(&dead);
+        outside.pass(300);
     });
     assert_eq!(site.inventory().machines.len(), 2);
     assert_eq!(site.apply("backend: ec2, size: 3").done().launched(), 1);
@@ -98,12 +98,12 @@ fn mixed(version: &str) -> String {
 #[test]
 fn linux_and_windows_go_up_a_minor_version_though_windows_takes_twelve_minutes_to_join() {
     let on = |os: &str| labels(&[(names::OS, os)]);
-    let iis = App::new("iis", 2).max_unavailable("1").with(|it| {
-        it.node_selector = on("windows");
-        it.node_selector.extend(labels(&[("node.kubernetes.io/windows-build", "10.0.20348")]));
-        it.containers[0].requests.set("vpc.amazonaws.com/PrivateIPv4Address", "1").unwrap();
+    let iis = App::new("iis", 2).max_unavailable("1").with(|template| {
+        template.node_selector = on("windows");
+        template.node_selector.extend(labels(&[("node.kubernetes.io/windows-build", "10.0.20348")]));
+        template.containers[0].requests.set("vpc.amazonaws.com/PrivateIPv4Address", "1").unwrap();
     });
-    let dns = App::new("dns", 2).max_unavailable("1").with(|it| it.node_selector = on("linux"));
+    let dns = App::new("dns", 2).max_unavailable("1").with(|template| template.node_selector = on("linux"));
     let mut site = Site::with(&mixed("1.33")).running(iis).running(dns);
     site.sim.cluster.timing().windows_boot = Duration::from_secs(12 * 60);
 
@@ -125,7 +125,7 @@ fn windows_needs_linux_nodes_for_dns() {
 
     let mut tainted = Site::legacy(&["a1"]);
     let taint = Taint::bare("gpu", remuda_model::api::Effect::NoSchedule);
-    tainted.outside(|it| it.edit_node("a1", |node| node.taints.push(taint)));
+    tainted.outside(|outside| outside.edit_node("a1", |node| node.taints.push(taint)));
     assert!(!tainted.plan(windows).rehearsal.completes);
 }
 
@@ -133,8 +133,8 @@ fn windows_needs_linux_nodes_for_dns() {
 fn a_busy_group_is_waited_for_and_not_written_to() {
     let mut site = Site::with("backend: eks, size: 3");
     let set_busy = |doing: Option<&'static str>| {
-        move |it: &mut crate::harness::Outside<'_>| {
-            it.cluster.mutate(|_, cloud| {
+        move |outside: &mut crate::harness::Outside<'_>| {
+            outside.cluster.mutate(|_, cloud| {
                 let group = cloud.inventory().groups[0].id.clone();
                 cloud.set_busy(&group, doing);
             });
@@ -158,7 +158,8 @@ impl EventSink for Listener {
 
 /// Runs without the checker, whose invariants a backend's own update does not promise.
 fn hand_over(site: &mut Site, pools: &str) -> (Outcome, Vec<Event>) {
-    let (prepared, mut listener) = (site.prepare(pools).1, Listener(Vec::new()));
+    let prepared = site.prepare(pools).1;
+    let mut listener = Listener(Vec::new());
     site.sim = site.sim.fork();
     site.sim.begin(&prepared.intent, &prepared.record);
     let task = Task::Apply(prepared.intent);
@@ -169,15 +170,16 @@ fn hand_over(site: &mut Site, pools: &str) -> (Outcome, Vec<Event>) {
 fn the_backends_own_update_keeps_the_group_and_replaces_its_machines() {
     let mut site = Site::with(&format!("{OWN_UPDATE}, kubernetesVersion: '1.33'"));
     site = site.running(App::new("web", 6).max_unavailable("1"));
-    let (group, plan) = (site.inventory().groups[0].id.clone(), site.plan(OWN_UPDATE));
+    let group = site.inventory().groups[0].id.clone();
+    let plan = site.plan(OWN_UPDATE);
     assert!(plan.rehearsal.completes && plan.rehearsal.evictions == 6, "{:?}", plan.rehearsal);
     assert!(plan.pools[0].notes.iter().any(|note| note.contains("does not keep maxSurge, the canary")));
 
     let (outcome, events) = hand_over(&mut site, OWN_UPDATE);
     assert_eq!(outcome, Outcome::Done);
-    assert_eq!(events.iter().filter(|it| matches!(it, Event::Delegated { .. })).count(), 1);
-    assert!(!events.iter().any(|it| matches!(it, Event::Evicted { .. } | Event::Launching { .. })));
-    assert_eq!(Vec::from_iter(site.inventory().groups.iter().map(|it| it.id.clone())), [group]);
+    assert_eq!(events.iter().filter(|event| matches!(event, Event::Delegated { .. })).count(), 1);
+    assert!(!events.iter().any(|event| matches!(event, Event::Evicted { .. } | Event::Launching { .. })));
+    assert_eq!(Vec::from_iter(site.inventory().groups.iter().map(|group| group.id.clone())), [group]);
     let versions: Vec<_> = site.nodes().iter().filter_map(|node| node.minor_version()).collect();
     assert_eq!((versions, site.ready("web")), (vec!["1.34".to_owned(); 3], 6));
     assert_eq!(site.plan(OWN_UPDATE).pools[0].action, Action::None);
@@ -203,9 +205,9 @@ fn a_failed_update_is_reported_and_the_next_apply_tries_again() {
 
     site.sim.cluster.set_defects(Default::default());
     let unready: Vec<_> = site.pods("web").iter().filter(|pod| !pod.ready).map(|pod| pod.uid.clone()).collect();
-    site.outside(|it| {
-        unready.iter().for_each(|uid| it.edit_pod(uid, |pod| pod.ready = true));
-        it.pass(60);
+    site.outside(|outside| {
+        unready.iter().for_each(|uid| outside.edit_pod(uid, |pod| pod.ready = true));
+        outside.pass(60);
     });
     assert_eq!(hand_over(&mut site, OWN_UPDATE).0, Outcome::Done);
     assert_eq!((site.nodes().len(), site.ready("web")), (3, 3));

@@ -48,7 +48,8 @@ impl Rogue {
     fn evict(&mut self, app: &str, bypass_budgets: bool) {
         let active = self.site.pods(app).into_iter().filter(|pod| pod.is_active());
         let pod = active.min_by_key(|pod| pod.created).unwrap().clone();
-        let (namespace, node) = (NAMESPACE.to_owned(), pod.node.unwrap());
+        let namespace = NAMESPACE.to_owned();
+        let node = pod.node.unwrap();
         self.step(ClusterStep::Evict(Eviction {
             namespace,
             name: pod.name,
@@ -180,8 +181,9 @@ fn leaving_a_cordon_or_a_machine_behind() {
 
 #[test]
 fn going_on_with_a_bad_generation() {
-    let (mut site, pools) = (Site::with(THREE), "size: 3, rollout: {maxSurge: 3}, disk: {sizeGiB: 50}");
-    site.spoil(pools, |it| &mut it.never_join);
+    let mut site = Site::with(THREE);
+    let pools = "size: 3, rollout: {maxSurge: 3}, disk: {sizeGiB: 50}";
+    site.spoil(pools, |defects| &mut defects.never_join);
     let mut rogue = Rogue::on(site, pools);
     rogue.grow('a', 0, 1);
     rogue.is_blameless();
@@ -193,7 +195,7 @@ fn going_on_with_a_bad_generation() {
 fn resetting_an_autoscalers_count() {
     let pools = "size: {min: 3, max: 9}";
     let mut site = Site::with(pools);
-    site.outside(|it| assert!(it.scale_up("main", 'a', true, 1)));
+    site.outside(|outside| assert!(outside.scale_up("main", 'a', true, 1)));
     let mut rogue = Rogue::on(site, pools);
     rogue.grow('a', 2, 1);
     rogue.broke(Rule::AutoscalersCount, "from 2 to 1");
@@ -301,7 +303,7 @@ fn evicting_a_pod_for_good() {
 fn removing_a_machine_with_data_on_it() {
     let mut site = shrinking(App::new("logs", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/data"));
     let first = site.node_names().remove(0);
-    site.outside(|it| it.add_local_volume("unmounted", &first));
+    site.outside(|outside| outside.add_local_volume("unmounted", &first));
     let mut rogue = Rogue::on(site, SHRUNK);
     rogue.enter(0, Stage::Draining);
     rogue.evict("logs", false);
@@ -326,7 +328,8 @@ fn removing_a_machine_under_a_local_volumes_pod() {
 fn leaving_a_daemon_set_with_no_node() {
     let site = Site::with(THREE);
     let old = labels(&[(names::GENERATION, site.nodes()[0].label(names::GENERATION).unwrap())]);
-    let mut rogue = Rogue::on(site.running(App::daemon("agent").with(|it| it.node_selector = old)), REPLACED);
+    let mut rogue =
+        Rogue::on(site.running(App::daemon("agent").with(|template| template.node_selector = old)), REPLACED);
     rogue.grow('a', 0, 1);
     rogue.pass(120);
     rogue.remove(0);
@@ -390,7 +393,8 @@ fn an_allowance_for_one_pool_excuses_no_other() {
         |gib| format!("{{name: main, size: 3, disk: {{sizeGiB: {gib}}}}}, {{name: other, size: {{min: 3, max: 9}}}}");
     let mut rogue = Rogue::on(Site::with(&pools(20)), &pools(50));
     rogue.nodes.sort();
-    let (now, others) = (rogue.site.sim.cluster.now(), rogue.nodes[3].clone());
+    let now = rogue.site.sim.cluster.now();
+    let others = rogue.nodes[3].clone();
     assert!(others.starts_with("other"));
     rogue.site.checker.borrow_mut().edit_failed(&others, now);
     rogue.enter(3, Stage::Draining);

@@ -27,7 +27,7 @@ fn a_pod_under_two_budgets_is_never_sent_to_the_api_server() {
     let mut second = app.budget.clone().unwrap();
     second.name = "tier".to_owned();
     let mut site = site().running(app);
-    site.outside(|it| it.cluster.mutate(|state, _| state.put_budget(second)));
+    site.outside(|outside| outside.cluster.mutate(|state, _| state.put_budget(second)));
     site.script.eviction_fault = Some(remuda_engine::Fault::Fatal("an eviction was sent".to_owned()));
     let message = site.drain(&["a1"]).blocked_by(BlockReason::BudgetOverlap).message.clone();
     assert!(message.contains("tier") && message.contains("web"), "{message}");
@@ -50,7 +50,7 @@ fn unready_pods_of_a_spent_budget_go_only_with_always_allow() {
         let mut app = App::new("web", 2).min_available("1").on(&["a1"]);
         app.budget.as_mut().unwrap().always_allows_unhealthy = always;
         let mut site = site().running(app);
-        site.outside(|it| ["web-0", "web-1"].map(|pod| it.edit_pod(pod, |pod| pod.ready = false)));
+        site.outside(|outside| ["web-0", "web-1"].map(|pod| outside.edit_pod(pod, |pod| pod.ready = false)));
         site.drain(&["a1"])
     };
     drain(true).done();
@@ -61,7 +61,7 @@ fn unready_pods_of_a_spent_budget_go_only_with_always_allow() {
 fn an_unready_pod_of_an_intact_budget_goes_and_its_ready_sibling_does_not() {
     let drain = |node| {
         let mut site = site().running(App::new("web", 2).min_available("1").on(&["a1", "a2"]));
-        site.outside(|it| it.edit_pod("web-0", |pod| pod.ready = false));
+        site.outside(|outside| outside.edit_pod("web-0", |pod| pod.ready = false));
         site.drain(&[node])
     };
     drain("a1").done();
@@ -80,7 +80,7 @@ fn a_workload_with_no_budget_is_paced() {
     let times = |replicas, pace: &str| {
         let mut site = site().running(App::new("web", replicas).on(&["a1"]));
         let pace = Amount::parse(pace).unwrap();
-        site.drain_with(&["a1"], |it| it.policy.unbudgeted_max_unavailable = pace).done().times("evicted")
+        site.drain_with(&["a1"], |request| request.policy.unbudgeted_max_unavailable = pace).done().times("evicted")
     };
     assert_eq!(times(8, "25%"), [0, 0, 15, 15, 30, 30, 45, 45]);
     assert_eq!(times(2, "25%"), [0, 15]);
@@ -92,9 +92,9 @@ fn a_pod_with_no_controller_needs_force_and_only_disable_eviction_ignores_budget
     let mut site = site().running(App::new("bare", 1).ownerless().on(&["a1"]));
     site = site.running(App::new("db", 1).max_unavailable("0").on(&["a2"]));
     site.drain(&["a1"]).blocked_by(BlockReason::NoController);
-    site.drain_with(&["a1", "a2"], |it| it.policy.force = true).blocked_by(BlockReason::BudgetExhausted);
+    site.drain_with(&["a1", "a2"], |request| request.policy.force = true).blocked_by(BlockReason::BudgetExhausted);
     assert_eq!((site.ready("bare"), site.pods("db")[0].uid.as_str()), (0, "db-0"));
-    site.drain_with(&["a2"], |it| it.policy.disable_eviction = true).done();
+    site.drain_with(&["a2"], |request| request.policy.disable_eviction = true).done();
 }
 
 #[test]
@@ -111,14 +111,14 @@ fn lone() -> (Site, App) {
 #[test]
 fn a_lone_replica_gets_a_second_pod_before_its_first_goes() {
     let (mut site, _) = lone();
-    let run = site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = true).done();
+    let run = site.drain_with(&["a1"], |request| request.policy.surge_lone_replicas = true).done();
     insta::assert_snapshot!(run.story());
     assert_eq!((site.pods("db").len(), site.ready("db")), (1, 1));
 }
 
 #[test]
 fn a_lone_replica_is_restored_after_a_crash_at_any_point() {
-    let drain = |site: &mut Site| site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = true);
+    let drain = |site: &mut Site| site.drain_with(&["a1"], |request| request.policy.surge_lone_replicas = true);
     for point in 0..drain(&mut lone().0).points {
         let (mut site, _) = lone();
         site.script.kill_at = Some(point);
@@ -133,8 +133,9 @@ fn a_lone_replica_is_restored_after_a_crash_at_any_point() {
 #[test]
 fn a_lone_replica_is_restored_when_its_second_pod_never_runs() {
     let mut site = Site::legacy(&["a1"]).running(App::new("db", 1).min_available("1"));
-    let run = site
-        .drain_with(&["a1"], |it| (it.policy.surge_lone_replicas, it.timeout) = (true, Some(Duration::from_secs(60))));
+    let run = site.drain_with(&["a1"], |request| {
+        (request.policy.surge_lone_replicas, request.timeout) = (true, Some(Duration::from_secs(60)))
+    });
     run.blocked_by(BlockReason::Unschedulable);
     assert_eq!(site.pods("db").iter().map(|pod| pod.uid.as_str()).collect::<Vec<_>>(), ["db-0"]);
 }
@@ -143,8 +144,8 @@ fn a_lone_replica_is_restored_when_its_second_pod_never_runs() {
 fn a_lone_replica_under_an_hpa_is_not_scaled() {
     let (mut site, app) = lone();
     let hpa = PodAutoscaler::new("db".to_owned(), app.key().unwrap(), 1, 3);
-    site.outside(|it| it.cluster.mutate(|state, _| state.put(Object::Autoscaler(Box::new(hpa)))));
-    let run = site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = true);
+    site.outside(|outside| outside.cluster.mutate(|state, _| state.put(Object::Autoscaler(Box::new(hpa)))));
+    let run = site.drain_with(&["a1"], |request| request.policy.surge_lone_replicas = true);
     run.blocked_by(BlockReason::BudgetExhausted);
     assert_eq!(run.count("surged"), 0);
 }

@@ -30,39 +30,40 @@ fn stopped_by(defect: fn(&mut Defects) -> &mut BTreeSet<GenerationName>) -> (Str
 
 #[test]
 fn a_machine_that_never_joins() {
-    let (why, ready) = stopped_by(|it| &mut it.never_join);
+    let (why, ready) = stopped_by(|defects| &mut defects.never_join);
     assert!(why.contains("did not join") && ready == 12, "{why}");
 }
 
 #[test]
 fn a_node_on_which_a_daemon_set_fails() {
-    let (why, ready) = stopped_by(|it| &mut it.broken_daemons);
+    let (why, ready) = stopped_by(|defects| &mut defects.broken_daemons);
     assert!(why.contains("DaemonSet shop/agent has no ready pod") && ready == 12, "{why}");
 }
 
 #[test]
 fn a_node_on_which_pods_fail() {
-    let (why, ready) = stopped_by(|it| &mut it.broken_pods);
+    let (why, ready) = stopped_by(|defects| &mut defects.broken_pods);
     assert!(why.contains("is not ready on") && ready == 12, "{why}");
 }
 
 #[test]
 fn pods_are_tried_on_the_canary_although_another_pool_has_room() {
     let site = Site::with("size: 3").running(App::new("web", 6).max_unavailable("1"));
-    let (mut site, pools) = (site, "{name: main, size: 3, disk: {sizeGiB: 80}}, {name: extra, size: 1}");
+    let mut site = site;
+    let pools = "{name: main, size: 3, disk: {sizeGiB: 80}}, {name: extra, size: 1}";
     site.apply("{name: main, size: 3}, {name: extra, size: 1}").done();
-    site.spoil(pools, |it| &mut it.broken_pods);
+    site.spoil(pools, |defects| &mut defects.broken_pods);
     site.apply(pools).blocked_by(BlockReason::CanaryFailed);
 }
 
 #[test]
 fn a_node_that_is_ready_before_its_taint_is_lifted_is_still_tried_with_pods() {
     let mut site = shop();
-    site.spoil(REPLACED, |it| &mut it.broken_pods);
+    site.spoil(REPLACED, |defects| &mut defects.broken_pods);
     let set = |taints: Vec<Taint>| {
-        move |it: &mut Outside<'_>| {
-            let newest = it.node_names().pop().unwrap();
-            it.edit_node(&newest, |node| node.taints = taints);
+        move |outside: &mut Outside<'_>| {
+            let newest = outside.node_names().pop().unwrap();
+            outside.edit_node(&newest, |node| node.taints = taints);
         }
     };
     site.during(When::Second(100), set(vec![Taint::bare("node.kubernetes.io/not-ready", Effect::NoSchedule)]));
@@ -81,9 +82,10 @@ fn no_more_nodes_follow_until_the_soak_is_over() {
 #[test]
 fn a_pod_that_fails_during_the_soak_fails_the_canary() {
     let mut site = shop();
-    site.during(When::Second(600), |it| {
-        let moved = it.cluster.state().pods().map(|it| &it.pod).find(|pod| pod.name.starts_with("web-sim")).unwrap();
-        it.edit_pod(&moved.uid.clone(), |pod| pod.ready = false);
+    site.during(When::Second(600), |outside| {
+        let moved =
+            outside.cluster.state().pods().map(|entry| &entry.pod).find(|pod| pod.name.starts_with("web-sim")).unwrap();
+        outside.edit_pod(&moved.uid.clone(), |pod| pod.ready = false);
     });
     let run = site.apply("size: 6, disk: {sizeGiB: 80}, rollout: {soak: 30m}");
     assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("during the soak"));
@@ -93,11 +95,12 @@ fn a_pod_that_fails_during_the_soak_fails_the_canary() {
 #[test]
 fn a_pod_that_is_only_starting_does_not_fail_the_soak() {
     let mut site = shop();
-    site.during(When::Second(600), |it| {
-        let moved = it.cluster.state().pods().map(|it| &it.pod).find(|pod| pod.name.starts_with("web-sim")).unwrap();
-        let later = Pod { uid: "later".into(), ready: false, created: Some(it.cluster.now()), ..moved.clone() };
-        it.cluster.mutate(|state, _| state.put_pod(later));
-        it.edit_pod("web-5", |pod| pod.ready = false);
+    site.during(When::Second(600), |outside| {
+        let moved =
+            outside.cluster.state().pods().map(|entry| &entry.pod).find(|pod| pod.name.starts_with("web-sim")).unwrap();
+        let later = Pod { uid: "later".into(), ready: false, created: Some(outside.cluster.now()), ..moved.clone() };
+        outside.cluster.mutate(|state, _| state.put_pod(later));
+        outside.edit_pod("web-5", |pod| pod.ready = false);
     });
     site.script.interrupt = Some(When::Second(700));
     assert_eq!(site.apply("size: 6, disk: {sizeGiB: 80}, rollout: {soak: 30m}").count("canary-failed"), 0);
@@ -105,9 +108,10 @@ fn a_pod_that_is_only_starting_does_not_fail_the_soak() {
 
 #[test]
 fn a_failure_rolls_back_where_the_pool_asks_for_it() {
-    let (mut site, pools) = (shop(), "size: 6, disk: {sizeGiB: 80}, rollout: {autoRollback: true}");
+    let mut site = shop();
+    let pools = "size: 6, disk: {sizeGiB: 80}, rollout: {autoRollback: true}";
     let old = site.node_names();
-    site.spoil(pools, |it| &mut it.broken_pods);
+    site.spoil(pools, |defects| &mut defects.broken_pods);
     let run = site.apply(pools);
     assert_eq!((site.node_names(), site.ready("web"), site.status()), (old, 12, PoolState::Settled));
     insta::assert_snapshot!(run.story());
@@ -118,7 +122,7 @@ fn a_failure_rolls_back_where_the_pool_asks_for_it() {
 #[test]
 fn a_failed_generation_is_tried_again_only_with_retry() {
     let mut site = shop();
-    site.spoil(REPLACED, |it| &mut it.never_join);
+    site.spoil(REPLACED, |defects| &mut defects.never_join);
     site.apply(REPLACED);
     site.fix();
     let run = site.apply(REPLACED);
@@ -132,7 +136,7 @@ fn a_failed_generation_is_tried_again_only_with_retry() {
 fn returning_to_the_old_file_removes_only_the_canary() {
     let mut site = shop();
     let old = site.node_names();
-    site.spoil(REPLACED, |it| &mut it.broken_daemons);
+    site.spoil(REPLACED, |defects| &mut defects.broken_daemons);
     site.apply(REPLACED);
     assert_eq!((site.apply("size: 6").done().launched(), site.node_names()), (0, old));
 }
@@ -141,7 +145,7 @@ fn returning_to_the_old_file_removes_only_the_canary() {
 fn a_failure_stops_the_pools_that_come_after() {
     let mut site = Site::with("{name: main, size: 2}, {name: extra, size: 2}");
     let pools = "{name: main, size: 2, disk: {sizeGiB: 80}}, {name: extra, size: 2, disk: {sizeGiB: 90}}";
-    site.spoil(pools, |it| &mut it.never_join);
+    site.spoil(pools, |defects| &mut defects.never_join);
     assert_eq!(site.apply(pools).count("pool-started"), 1);
 }
 
@@ -156,7 +160,7 @@ fn a_fixed_file_rolls_although_the_failed_canary_holds_the_only_disruption() {
     for surge in [1, 3] {
         let mut site = Site::with("size: 3").running(App::new("web", 6).max_unavailable("1"));
         let pools = |gib: u32| format!("size: 3, disk: {{sizeGiB: {gib}}}, rollout: {{maxSurge: {surge}}}");
-        site.spoil(&pools(80), |it| &mut it.broken_pods);
+        site.spoil(&pools(80), |defects| &mut defects.broken_pods);
         // It is stopped before it can send the stuck pod back.
         site.script.interrupt = Some(When::After("canary-failed", 1));
         site.apply(&pools(80));
@@ -168,12 +172,13 @@ fn a_fixed_file_rolls_although_the_failed_canary_holds_the_only_disruption() {
 
 #[test]
 fn a_zone_that_has_lost_its_nodes_gets_one_before_the_verdict() {
-    let (old, new) = ("backend: ec2, size: 3", "backend: ec2, size: 3, disk: {sizeGiB: 80}");
+    let old = "backend: ec2, size: 3";
+    let new = "backend: ec2, size: 3, disk: {sizeGiB: 80}";
     let mut site = Site::with(old).running(App::new("db", 3).volumes_in("abc").max_unavailable("1"));
     let lost = site.node_names().split_off(1);
-    site.outside(|it| {
-        lost.iter().for_each(|name| it.reclaim(name));
-        it.pass(600);
+    site.outside(|outside| {
+        lost.iter().for_each(|name| outside.reclaim(name));
+        outside.pass(600);
     });
     site.apply(new).done();
     assert_eq!((site.zone_counts(), site.ready("db")), ([1, 1, 1], 3));
@@ -184,13 +189,15 @@ fn machines_that_keep_ending_before_they_join_fail_the_canary() {
     for backend in ["asg", "ec2"] {
         let mut site = Site::with(&format!("size: 2, backend: {backend}")).running(App::new("web", 2));
         for second in (5..3000).step_by(5) {
-            site.during(When::Second(second), |it| {
-                let listed = remuda_engine::Backend::list(it.backend, &[]).unwrap();
-                let has_node = |id: &str| remuda_engine::Cluster::state(it.cluster).node_of_machine(id).is_some();
-                let booting = Vec::from_iter(listed.machines.iter().filter(|it| !it.terminating && !has_node(&it.id)));
+            site.during(When::Second(second), |outside| {
+                let listed = remuda_engine::Backend::list(outside.backend, &[]).unwrap();
+                let has_node = |id: &str| remuda_engine::Cluster::state(outside.cluster).node_of_machine(id).is_some();
+                let booting = Vec::from_iter(
+                    listed.machines.iter().filter(|machine| !machine.terminating && !has_node(&machine.id)),
+                );
                 for machine in booting {
-                    it.tell(|checker, view| checker.loses(view, &machine.id));
-                    it.cluster.reclaim(&machine.id);
+                    outside.tell(|checker, view| checker.loses(view, &machine.id));
+                    outside.cluster.reclaim(&machine.id);
                 }
             });
         }

@@ -58,14 +58,14 @@ fn a_services_last_target_is_not_removed() {
 #[test]
 fn a_lone_ingress_pod_is_never_without_a_target_when_it_is_surged() {
     let mut site = site().running(App::new("ingress", 1).behind_load_balancer(true).on(&["a1"]));
-    let run = site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = true).done();
+    let run = site.drain_with(&["a1"], |request| request.policy.surge_lone_replicas = true).done();
     assert_eq!((run.times("left-load-balancers"), run.times("evicted")), (vec![17], vec![47]));
 }
 
 #[test]
 fn an_unreachable_node_goes_once_its_pods_are_past_their_grace_period() {
     let mut site = Site::legacy(&["a1", "b1"]).running(App::new("web", 2).on(&["a1", "b1"]));
-    site.outside(|it| it.cut_off("a1"));
+    site.outside(|outside| outside.cut_off("a1"));
     let run = site.apply(TAKE_OVER).done();
     assert_eq!((run.count("abandoned"), site.ready("web"), site.nodes().len()), (1, 2, 2));
 }
@@ -73,20 +73,25 @@ fn an_unreachable_node_goes_once_its_pods_are_past_their_grace_period() {
 #[test]
 fn a_budget_holds_on_an_unreachable_node_until_the_deadline_or_an_override() {
     let mut site = site().running(App::new("db", 1).min_available("1").on(&["a1"]));
-    site.outside(|it| it.cut_off("a1"));
+    site.outside(|outside| outside.cut_off("a1"));
     let run = site.drain(&["a1"]);
     run.blocked_by(BlockReason::BudgetExhausted);
     assert_eq!(run.seconds(), 900);
-    assert_eq!(site.drain_with(&["a1"], |it| it.policy.disable_eviction = true).done().times("abandoned"), [30]);
+    assert_eq!(
+        site.drain_with(&["a1"], |request| request.policy.disable_eviction = true).done().times("abandoned"),
+        [30]
+    );
 }
 
 /// A cluster with a pod on `a1` whose grace period ended ten minutes ago.
 fn stuck() -> Site {
     let mut site = site().running(App::new("web", 1).on(&["a1"]));
-    site.outside(|it| {
-        let now = it.cluster.now();
-        it.edit_pod("web-0", |pod| (pod.deleted_by, pod.finalizers) = (Some(now), vec!["example.com/hold".to_owned()]));
-        it.pass(600);
+    site.outside(|outside| {
+        let now = outside.cluster.now();
+        outside.edit_pod("web-0", |pod| {
+            (pod.deleted_by, pod.finalizers) = (Some(now), vec!["example.com/hold".to_owned()])
+        });
+        outside.pass(600);
     });
     site
 }
@@ -95,9 +100,12 @@ fn stuck() -> Site {
 fn a_pod_that_never_stops_blocks_unless_its_node_is_unreachable_or_the_user_says_so() {
     assert!(stuck().drain(&["a1"]).blocked_by(BlockReason::StuckTerminating).message.contains("example.com/hold"));
     let skip = Some(Duration::from_secs(660));
-    assert_eq!(stuck().drain_with(&["a1"], |it| it.policy.skip_wait_for_delete = skip).done().times("abandoned"), [60]);
+    assert_eq!(
+        stuck().drain_with(&["a1"], |request| request.policy.skip_wait_for_delete = skip).done().times("abandoned"),
+        [60]
+    );
     let mut site = stuck();
-    site.outside(|it| it.cut_off("a1"));
+    site.outside(|outside| outside.cut_off("a1"));
     assert_eq!(site.drain(&["a1"]).done().times("abandoned"), [0]);
 }
 
@@ -118,7 +126,7 @@ fn a_pod_that_keeps_coming_back_ends_the_drain() {
 #[test]
 fn a_persons_cordon_outlasts_a_blocked_drain() {
     let mut site = site().running(App::new("db", 1).max_unavailable("0").on(&["a1"]));
-    site.outside(|it| it.edit_node("a2", |node| node.unschedulable = true));
+    site.outside(|outside| outside.edit_node("a2", |node| node.unschedulable = true));
     site.drain(&["a1", "a2"]).blocked_by(BlockReason::BudgetExhausted);
     assert_eq!([site.node("a1").unschedulable, site.node("a2").unschedulable], [false, true]);
 }
@@ -126,7 +134,7 @@ fn a_persons_cordon_outlasts_a_blocked_drain() {
 #[test]
 fn a_node_that_is_uncordoned_in_mid_drain_is_cordoned_again() {
     let mut site = site().running(App::new("web", 3).on(&["a1"]));
-    site.during(When::Second(7), |it| it.edit_node("a1", |node| node.unschedulable = false));
+    site.during(When::Second(7), |outside| outside.edit_node("a1", |node| node.unschedulable = false));
     assert_eq!(site.drain(&["a1"]).done().count("evicted"), 3);
 }
 
@@ -134,7 +142,7 @@ fn a_node_that_is_uncordoned_in_mid_drain_is_cordoned_again() {
 fn the_time_limit_holds_when_every_eviction_is_refused() {
     let mut site = site().running(App::new("web", 1).on(&["a1"]));
     site.script.eviction_fault = Some(Fault::Refused("429 Too Many Requests".to_owned()));
-    let run = site.drain_with(&["a1"], |it| it.timeout = Some(Duration::from_secs(2)));
+    let run = site.drain_with(&["a1"], |request| request.timeout = Some(Duration::from_secs(2)));
     assert!(run.blocked_by(BlockReason::EvictionRefused).message.contains("429"));
     assert_eq!(run.seconds(), 2);
     site.drain(&["a1"]).done();
@@ -168,13 +176,14 @@ fn an_overdue_pod_is_not_sent_to_another_node_of_the_same_drain() {
 
 #[test]
 fn a_drain_takes_a_failed_generations_node_over_and_never_opens_it() {
-    let (mut site, pools) = (Site::with("size: 3").running(App::daemon("agent")), "size: 3, disk: {sizeGiB: 80}");
-    site.spoil(pools, |it| &mut it.broken_daemons);
+    let mut site = Site::with("size: 3").running(App::daemon("agent"));
+    let pools = "size: 3, disk: {sizeGiB: 80}";
+    site.spoil(pools, |defects| &mut defects.broken_daemons);
     site.apply(pools).blocked_by(BlockReason::CanaryFailed);
     let failed = site.node_names().pop().unwrap();
     let mut site = site.running(App::new("held", 1).max_unavailable("0").on(&[&failed]));
     site.drain(&[&failed]).blocked_by(BlockReason::BudgetExhausted);
     assert!(site.node(&failed).unschedulable);
-    site.drain_with(&[&failed], |it| it.policy.disable_eviction = true).done();
+    site.drain_with(&[&failed], |request| request.policy.disable_eviction = true).done();
     assert!(site.node(&failed).unschedulable && site.node(&failed).marks.is_none());
 }

@@ -38,7 +38,7 @@ fn state_of(site: &Site) -> PoolState {
 }
 
 fn cordoned(site: &Site) -> Vec<Option<&str>> {
-    site.nodes().into_iter().filter(|it| it.unschedulable).map(|it| it.label(names::GENERATION)).collect()
+    site.nodes().into_iter().filter(|node| node.unschedulable).map(|node| node.label(names::GENERATION)).collect()
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_failure_is_contained_wherever_the_run_is_killed() {
         site.script.kill_at = Some(point);
         assert!(site.apply(REPLACED).killed);
         site.apply(REPLACED).blocked_by(BlockReason::CanaryFailed);
-        site.outside(|it| it.pass(60));
+        site.outside(|outside| outside.pass(60));
         assert_eq!(DATABASES.map(|name| site.ready(name)), [1; 6], "{point}");
         assert_eq!((cordoned(&site), site.nodes().len()), (vec![Some(bad.as_str())], 7), "{point}");
     }
@@ -115,8 +115,8 @@ fn a_need_that_the_canary_could_not_try_is_risked_on_one_pod() {
         site = site.running(App::new(name, 1).volumes_in("b").min_available("1"));
     }
     site.spoil_for(pools, Victims::WithVolumes, Symptom::StaysPending);
-    site.during(When::After("canary-passed", 1), |it| {
-        it.cluster.mutate(|state, _| DATABASES.iter().for_each(|name| state.remove_budget("shop", name)));
+    site.during(When::After("canary-passed", 1), |outside| {
+        outside.cluster.mutate(|state, _| DATABASES.iter().for_each(|name| state.remove_budget("shop", name)));
     });
     let run = site.apply(pools);
     assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("after its canary"), "{}", run.story());
@@ -138,7 +138,7 @@ fn so_is_one_of_a_pool_that_was_made_before_any_pod_was_to_move() {
 #[test]
 fn a_pod_that_was_broken_before_its_move_stops_no_later_drain() {
     let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 1).on(&["a1"]));
-    site.outside(|it| it.edit_pod("api-0", |pod| (pod.phase, pod.ready) = (Phase::Pending, false)));
+    site.outside(|outside| outside.edit_pod("api-0", |pod| (pod.phase, pod.ready) = (Phase::Pending, false)));
     site.sim.cluster.timing().start = Duration::from_secs(100_000);
     site.drain(&["a1"]).done();
     assert!(site.nodes().iter().all(|node| node.moved.is_empty()));
@@ -147,20 +147,20 @@ fn a_pod_that_was_broken_before_its_move_stops_no_later_drain() {
 #[test]
 fn a_drain_of_a_dead_node_waits_for_its_pods_to_run() {
     let mut site = Site::legacy(&["a1", "b1"]).running(App::new("api", 1).on(&["a1"]));
-    site.outside(|it| it.cut_off("a1"));
-    let run = site.drain_with(&["a1"], |it| it.policy.grace_period = Some(Duration::from_secs(1))).done();
+    site.outside(|outside| outside.cut_off("a1"));
+    let run = site.drain_with(&["a1"], |request| request.policy.grace_period = Some(Duration::from_secs(1))).done();
     assert_eq!((run.seconds(), site.ready("api")), (15, 1));
 }
 
 #[test]
 fn a_placeholder_with_no_room_holds_nothing_up() {
-    let spare = App::new("spare", 2).cpu(3000).with(|it| it.priority = -10).on(&["a1", "b1"]);
+    let spare = App::new("spare", 2).cpu(3000).with(|template| template.priority = -10).on(&["a1", "b1"]);
     Site::legacy(&["a1", "b1"]).running(spare).drain(&["a1"]).done();
 }
 
 #[test]
 fn a_pod_of_negative_priority_that_something_depends_on_is_no_placeholder() {
-    let cheap = || App::new("cheap", 2).cpu(3000).with(|it| it.priority = -10).on(&["a1", "b1"]);
+    let cheap = || App::new("cheap", 2).cpu(3000).with(|template| template.priority = -10).on(&["a1", "b1"]);
     for app in [cheap().behind_service(), cheap().volumes_in("ab"), cheap().min_available("1")] {
         let run = Site::legacy(&["a1", "b1"]).running(app).drain(&["a1"]);
         run.blocked_by(BlockReason::Unschedulable);
@@ -170,10 +170,11 @@ fn a_pod_of_negative_priority_that_something_depends_on_is_no_placeholder() {
 #[test]
 fn a_note_says_nothing_of_trouble_that_comes_days_after_its_pod_ran_again() {
     let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 2).on(&["a1", "b1"]));
-    site.drain_with(&["a1"], |it| it.timeout = Some(Duration::from_secs(10))).blocked_by(BlockReason::NotReady);
-    site.outside(|it| it.pass(8 * 86_400));
+    site.drain_with(&["a1"], |request| request.timeout = Some(Duration::from_secs(10)))
+        .blocked_by(BlockReason::NotReady);
+    site.outside(|outside| outside.pass(8 * 86_400));
     let now = site.sim.cluster.now();
-    site.outside(|it| it.edit_pod("api-1", |pod| (pod.ready, pod.created) = (false, Some(now))));
+    site.outside(|outside| outside.edit_pod("api-1", |pod| (pod.ready, pod.created) = (false, Some(now))));
     assert_eq!(overdue_pods(site.state(), &DrainPolicy::default(), now + Duration::from_secs(600)), []);
 }
 
@@ -205,15 +206,16 @@ fn after_the_canary_one_workload_that_stays_down_stops_the_rollout() {
 fn with_a_stuck_pod() -> (Site, Run) {
     let site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 1).on(&["a1"]));
     let mut site = site.running(App::new("web", 1).on(&["b1"]));
-    site.outside(|it| it.edit_node("b1", |node| node.allocatable.cpu = 100));
-    site.during(When::Second(16), |it| {
-        let uid = it.cluster.state().pods().find(|it| it.pod.name.starts_with("api-sim")).unwrap().pod.uid.clone();
+    site.outside(|outside| outside.edit_node("b1", |node| node.allocatable.cpu = 100));
+    site.during(When::Second(16), |outside| {
+        let uid =
+            outside.cluster.state().pods().find(|entry| entry.pod.name.starts_with("api-sim")).unwrap().pod.uid.clone();
         let crashing = UnreadyContainer {
             name: "main".to_owned(),
             waiting: Some("CrashLoopBackOff".to_owned()),
             last_exit: Some((137, "OOMKilled".to_owned())),
         };
-        it.edit_pod(&uid, |pod| (pod.ready, pod.unready_container) = (false, Some(Box::new(crashing))));
+        outside.edit_pod(&uid, |pod| (pod.ready, pod.unready_container) = (false, Some(Box::new(crashing))));
     });
     site.sim.cluster.timing().start = Duration::from_secs(100_000);
     let run = site.drain(&["a1"]);
@@ -236,7 +238,7 @@ fn a_later_drain_moves_nothing_until_that_pod_runs_or_is_accepted() {
     assert_eq!((run.count("draining"), run.count("evicted")), (0, 0));
 
     site.sim.cluster.timing().start = Duration::from_secs(15);
-    site.outside(|it| it.heal_pods());
+    site.outside(|outside| outside.heal_pods());
     assert_eq!(site.drain(&["b1"]).done().count("evicted"), 1);
     assert!(site.nodes().iter().all(|node| node.moved.is_empty()));
 
@@ -259,11 +261,12 @@ fn status_knows_of_a_pod_that_a_drain_left_down() {
     let mut site = Site::with("size: 3").running(App::new("api", 1));
     let host = site.pods("api")[0].node.clone().unwrap();
     site.sim.cluster.timing().start = Duration::from_secs(100_000);
-    site.drain_with(&[&host], |it| it.timeout = Some(Duration::from_secs(20))).blocked_by(BlockReason::NotReady);
+    site.drain_with(&[&host], |request| request.timeout = Some(Duration::from_secs(20)))
+        .blocked_by(BlockReason::NotReady);
     assert_eq!(state_of(&site), PoolState::Blocked);
     site.apply("size: 3").blocked_by(BlockReason::NotReady);
     let stuck = site.pods("api")[0].uid.clone();
-    site.outside(|it| it.edit_pod(&stuck, |pod| pod.ready = true));
+    site.outside(|outside| outside.edit_pod(&stuck, |pod| pod.ready = true));
     assert_eq!(state_of(&site), PoolState::Settled);
 }
 

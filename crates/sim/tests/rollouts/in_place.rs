@@ -11,7 +11,7 @@ use crate::harness::{App, Site, When};
 fn labels_taints_and_tags_come_and_go_in_place() {
     let mut site = Site::with("size: 3, labels: {old: x}, tags: {cost: a}").running(App::new("web", 3));
     let first = site.node_names().remove(0);
-    site.outside(|it| it.edit_node(&first, |node| _ = node.labels.insert("theirs".into(), "x".into())));
+    site.outside(|outside| outside.edit_node(&first, |node| _ = node.labels.insert("theirs".into(), "x".into())));
     let run = site.apply("size: 3, labels: {new: x}, taints: ['team=ml:NoSchedule'], tags: {cost: b}").done();
     assert_eq!((run.pools[0].action, run.launched(), run.count("evicted")), (Action::Update, 0, 0));
     let node = site.node(&first);
@@ -40,9 +40,9 @@ fn a_machine_launched_later_gets_the_new_labels() {
     let mut site = Site::with("size: 3");
     site.apply("size: 3, labels: {new: x}").done();
     let first = site.node_names().remove(0);
-    site.outside(|it| {
-        it.reclaim(&first);
-        it.pass(200);
+    site.outside(|outside| {
+        outside.reclaim(&first);
+        outside.pass(200);
     });
     assert_eq!(site.nodes().last().map(|node| (node.name != first, node.label("new"))), Some((true, Some("x"))));
 }
@@ -72,7 +72,7 @@ fn a_node_that_is_being_cleared_for_a_taint_gets_its_cordon_back() {
     let mut site = Site::with(&pools(""));
     let node = site.node_names().remove(0);
     site = site.running(App::new("web", 4).max_unavailable("1").on(&[&node]));
-    site.during(When::After("evicted", 1), move |it| it.cordon(&node, false));
+    site.during(When::After("evicted", 1), move |outside| outside.cordon(&node, false));
     assert_eq!(site.apply(&pools("'new:NoExecute'")).done().count("evicted"), 4);
 }
 
@@ -101,7 +101,7 @@ fn nor_does_clearing_go_on_once_the_file_has_come_to_shrink_the_pool() {
     site.script.kill_at = Some(5);
     assert_eq!(site.apply(&in_one_zone(3, NEW_TAINT)).count("evicted"), 0);
     // A person lifts what the killed run left on the empty node.
-    site.outside(|it| it.edit_node(&nodes[0], |node| node.apply(&NodeEdit::Release { keep_cordon: false })));
+    site.outside(|outside| outside.edit_node(&nodes[0], |node| node.apply(&NodeEdit::Release { keep_cordon: false })));
     let run = site.apply(&(in_one_zone(2, NEW_TAINT) + ", {name: extra, size: 1}")).done();
     assert_eq!((run.count("evicted"), site.ready("web")), (4, 4));
 }
@@ -116,7 +116,7 @@ fn retry_beside_another_rollout(limits: &str) {
     };
     let mut site = Site::with(&pools(20)).running(App::daemon("agent")).running(App::new("web", 18).cpu(500));
     site.parallel_pools = 2;
-    let bad = site.spoil(&pools(50), |it| &mut it.broken_daemons);
+    let bad = site.spoil(&pools(50), |defects| &mut defects.broken_daemons);
     site.apply(&pools(50)).blocked_by(BlockReason::CanaryFailed);
     let is_on_bad_node = |pod: &&Pod| site.node(pod.node.as_ref().unwrap()).label(names::GENERATION) == Some(&bad);
     assert_eq!(site.pods("web").into_iter().filter(is_on_bad_node).count(), 0);

@@ -28,7 +28,7 @@ fn it_rolls_within_the_invariants() {
 #[test]
 fn a_pause_stops_evictions_at_once() {
     let mut site = large();
-    site.during(When::After("evicted", 20), |it| it.set_paused(true));
+    site.during(When::After("evicted", 20), |outside| outside.set_paused(true));
     let run = site.apply(POOL);
     let paused = run.events.iter().position(|(_, event)| *event == Event::Paused).unwrap();
     let evicts_after = run.events[paused..].iter().any(|(_, event)| matches!(event, Event::Evicted { .. }));

@@ -102,7 +102,7 @@ fn pools_roll_together_where_the_fleet_allows_it() {
 #[test]
 fn pools_that_are_ready_together_finish_in_one_write_of_the_record() {
     let saves = |count: u32| {
-        let pools = Vec::from_iter((0..count).map(|it| format!("{{name: p{it}, size: 1}}")));
+        let pools = Vec::from_iter((0..count).map(|number| format!("{{name: p{number}, size: 1}}")));
         Site::of([]).apply(&pools.join(", ")).done().saves
     };
     assert_eq!(saves(12), saves(1));
@@ -112,6 +112,6 @@ fn pools_that_are_ready_together_finish_in_one_write_of_the_record() {
 fn a_lost_record_replaces_nothing() {
     let mut site = Site::with("size: 3");
     site.newest_image = "ami-2".to_owned();
-    site.outside(|it| it.cluster.mutate(|state, _| state.records.clear()));
+    site.outside(|outside| outside.cluster.mutate(|state, _| state.records.clear()));
     assert_eq!(site.apply("size: 3").done().launched(), 0);
 }

@@ -14,7 +14,9 @@ const REPLACED: &str = "size: 3, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}";
 fn a_pod_with_a_volume_moves_once_its_zone_has_a_new_node() {
     let mut site = Site::with("size: 3").running(App::new("db", 3).volumes_in("abc").max_unavailable("1"));
     let run = site.apply(REPLACED).done();
-    let (ready, evicted, terminated) = (run.times("node-ready"), run.times("evicted"), run.times("terminating"));
+    let ready = run.times("node-ready");
+    let evicted = run.times("evicted");
+    let terminated = run.times("terminating");
     assert_eq!(evicted, ready);
     // It takes five seconds to stop, and five more to detach.
     assert!(evicted.iter().zip(terminated).all(|(evicted, terminated)| terminated >= evicted + 10));
@@ -51,21 +53,21 @@ fn a_machine_is_terminated_only_once_its_volumes_have_detached() {
     let mut site = Site::legacy(&["a1"]);
     let attachment =
         Object::Attachment(Attachment { name: "stuck".into(), node: "a1".into(), ..Attachment::default() });
-    site.outside(|it| it.cluster.mutate(|state, _| state.put(attachment.clone())));
+    site.outside(|outside| outside.cluster.mutate(|state, _| state.put(attachment.clone())));
     let pools = "size: 1, replaces: {group: legacy}";
     site.apply(pools).blocked_by(BlockReason::VolumeAttached);
-    site.during(When::Second(3), move |it| it.cluster.mutate(|state, _| state.remove(&attachment)));
+    site.during(When::Second(3), move |outside| outside.cluster.mutate(|state, _| state.remove(&attachment)));
     assert_eq!(site.apply(pools).done().times("terminating"), [3]);
 }
 
 #[test]
 fn a_cordon_is_lifted_for_a_pod_that_stays_pending() {
     let mut site = Site::with("size: 3").running(App::new("web", 3).cpu(1000));
-    site.during(When::After("canary-passed", 1), |it| it.deploy(&App::new("burst", 2).cpu(2500)));
+    site.during(When::After("canary-passed", 1), |outside| outside.deploy(&App::new("burst", 2).cpu(2500)));
     let run = site.apply(REPLACED).done();
     let is_lift =
         |(_, event): &&(u64, Event)| matches!(event, Event::Uncordoned { pod: Some(pod), .. } if pod.contains("burst"));
-    assert_eq!(run.events.iter().find(is_lift).map(|it| it.0), Some(run.times("canary-passed")[0] + 15));
+    assert_eq!(run.events.iter().find(is_lift).map(|event| event.0), Some(run.times("canary-passed")[0] + 15));
     assert_eq!((site.ready("burst"), site.ready("web")), (2, 3));
 }
 
@@ -85,12 +87,16 @@ fn no_pod_takes_the_room_of_one_that_is_replaced_only_once_it_has_stopped() {
 #[test]
 fn a_budget_that_was_spent_on_another_workloads_pod_is_not_to_be_loosened() {
     let namespace = App::new("one", 1).key().unwrap().namespace;
-    let shared = |app: App| app.with(|it| it.labels.extend(labels(&[("role", "broker")])));
+    let shared = |app: App| app.with(|template| template.labels.extend(labels(&[("role", "broker")])));
     let mut site = Site::legacy(&["a1", "b1"])
-        .running(shared(App::new("one", 1)).on(&["a1"]).with(|it| it.node_selector = labels(&[(HOSTNAME, "a1")])))
+        .running(
+            shared(App::new("one", 1))
+                .on(&["a1"])
+                .with(|template| template.node_selector = labels(&[(HOSTNAME, "a1")])),
+        )
         .running(shared(App::new("two", 1)).on(&["b1"]));
-    site.outside(|it| {
-        it.cluster.mutate(|state, _| {
+    site.outside(|outside| {
+        outside.cluster.mutate(|state, _| {
             state.put_budget(Budget {
                 namespace: namespace.clone(),
                 name: "brokers".into(),
@@ -111,14 +117,14 @@ fn a_budget_that_was_spent_on_another_workloads_pod_is_not_to_be_loosened() {
 
 #[test]
 fn a_preempted_daemon_waits_for_room_and_comes_back() {
-    let urgent = App::new("urgent", 1).cpu(3000).with(|it| it.priority = 1000);
+    let urgent = App::new("urgent", 1).cpu(3000).with(|template| template.priority = 1000);
     let mut site = Site::legacy(&["a1"]).running(App::daemon("agent").cpu(2000)).running(urgent.clone());
     let hosts = |site: &Site| Vec::from_iter(site.pods("agent").iter().map(|pod| pod.node.clone()));
-    site.outside(|it| it.pass(60));
+    site.outside(|outside| outside.pass(60));
     assert_eq!(hosts(&site), [None]);
-    site.outside(|it| {
-        it.cluster.scale(&urgent.key().unwrap(), 0);
-        it.pass(60);
+    site.outside(|outside| {
+        outside.cluster.scale(&urgent.key().unwrap(), 0);
+        outside.pass(60);
     });
     assert_eq!(hosts(&site), [Some("a1".to_owned())]);
 }

@@ -4,7 +4,7 @@ use crate::harness::{App, Site};
 
 fn drained(apps: impl IntoIterator<Item = App>, surges: bool) -> Vec<u64> {
     let mut site = apps.into_iter().fold(Site::legacy(&["a1", "b1"]), |site, app| site.running(app.on(&["a1"])));
-    site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = surges).done().times("evicted")
+    site.drain_with(&["a1"], |request| request.policy.surge_lone_replicas = surges).done().times("evicted")
 }
 
 fn web() -> App {

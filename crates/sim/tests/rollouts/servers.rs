@@ -27,11 +27,12 @@ fn the_surge_is_what_is_spare_and_only_the_listed_servers_are_erased() {
     for (from, to) in [(2, 2), (3, 3), (5, 5), (3, 4), (4, 2)] {
         for (spares, surge) in [0, 1, 2].into_iter().flat_map(|spares| [1, 2, 5].map(|surge| (spares, surge))) {
             let case = format!("{from} to {to} nodes, {spares} spare, maxSurge {surge}");
-            let (most, new) = (from.max(to), pool("main", to, "new", surge));
+            let most = from.max(to);
+            let new = pool("main", to, "new", surge);
             let mut site = rack(most + spares, &pool("main", from, "old", surge));
             let plan = site.plan(&new);
             assert!(plan.rehearsal.completes, "{case}: {:?}", plan.rehearsal.blockers);
-            let peak = plan.rehearsal.capacity.iter().map(|it| it.machines).max();
+            let peak = plan.rehearsal.capacity.iter().map(|point| point.machines).max();
             assert!(peak <= Some(most + spares.min(surge)), "{case}: {peak:?}");
 
             assert_eq!(site.apply(&new).done().launched(), to, "{case}");
@@ -47,16 +48,18 @@ fn the_surge_is_what_is_spare_and_only_the_listed_servers_are_erased() {
 #[test]
 fn killed_at_any_write_the_next_run_finishes() {
     for (spares, surge) in [(0, 1), (1, 1), (1, 3), (2, 2)] {
-        let (old, new) = (pool("main", 3, "old", surge), pool("main", 3, "new", surge));
+        let old = pool("main", 3, "old", surge);
+        let new = pool("main", 3, "new", surge);
         for point in 0..rack(3 + spares, &old).apply(&new).done().points {
             let mut site = rack(3 + spares, &old);
             site.script.kill_at = Some(point);
             assert!(site.apply(&new).killed);
             // For an hour, in every other case, whatever had begun goes on by itself.
-            site.outside(|it| it.pass(3600 * u64::from(point % 4 / 2)));
-            let (plan, case) = (site.plan(&new), format!("{spares} spare, maxSurge {surge}, point {point}"));
+            site.outside(|outside| outside.pass(3600 * u64::from(point % 4 / 2)));
+            let plan = site.plan(&new);
+            let case = format!("{spares} spare, maxSurge {surge}, point {point}");
             assert!(plan.rehearsal.completes, "{case}: {:?}", plan.rehearsal.blockers);
-            let is_in_place = plan.pools[0].notes.iter().any(|it| it.contains("in place"));
+            let is_in_place = plan.pools[0].notes.iter().any(|note| note.contains("in place"));
             assert!(spares == 0 || !is_in_place, "{case}: {:?}", plan.pools[0].notes);
             site.apply(&new).done();
         }
@@ -67,7 +70,13 @@ fn killed_at_any_write_the_next_run_finishes() {
 fn pools_that_roll_in_turn_use_the_same_spare() {
     let pools = |image| [pool("east", 2, image, 1), pool("west", 2, image, 1)].join(", ");
     let mut site = rack(5, &pools("old"));
-    assert!(site.prepare(&pools("new")).1.allotments.iter().all(|it| it.surge.is_none() && it.shortage.is_none()));
+    assert!(
+        site.prepare(&pools("new"))
+            .1
+            .allotments
+            .iter()
+            .all(|allotment| allotment.surge.is_none() && allotment.shortage.is_none())
+    );
     assert_eq!(site.apply(&pools("new")).done().launched(), 4);
 }
 
@@ -84,9 +93,10 @@ fn servers_move_between_pools_in_two_steps() {
 
 #[test]
 fn a_bad_image_in_place_costs_one_node_until_it_is_rolled_back() {
-    let (old, new) = (pool("main", 3, "old", 1), pool("main", 3, "new", 1));
+    let old = pool("main", 3, "old", 1);
+    let new = pool("main", 3, "new", 1);
     let mut site = rack(3, &old);
-    site.spoil(&new, |it| &mut it.never_join);
+    site.spoil(&new, |defects| &mut defects.never_join);
     site.apply(&new).blocked_by(BlockReason::CanaryFailed);
     assert_eq!((site.nodes().len(), site.ready("web")), (2, 4));
     let plan = site.plan(&old);
@@ -98,10 +108,11 @@ fn a_bad_image_in_place_costs_one_node_until_it_is_rolled_back() {
 fn a_rollback_in_the_middle_of_a_run_reuses_the_servers() {
     for spares in [0, 1] {
         let mut site = rack(3 + spares, &pool("main", 3, "old", 1));
-        let generation =
-            |site: &Site| BTreeSet::from_iter(site.nodes().iter().map(|it| it.labels["remuda.dev/generation"].clone()));
+        let generation = |site: &Site| {
+            BTreeSet::from_iter(site.nodes().iter().map(|node| node.labels["remuda.dev/generation"].clone()))
+        };
         let before = generation(&site);
-        site.during(When::After("terminating", 2), |it| _ = it.roll_back().unwrap());
+        site.during(When::After("terminating", 2), |outside| _ = outside.roll_back().unwrap());
         site.apply(&pool("main", 3, "new", 1)).done();
         assert_eq!((generation(&site), site.nodes().len()), (before, 3));
     }

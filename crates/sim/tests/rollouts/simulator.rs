@@ -8,9 +8,9 @@ use crate::harness::{App, Site};
 /// Deletes an app's first pod that is not leaving yet, and lets time pass.
 fn delete_one(site: &mut Site, app: &str, seconds: u64) {
     let uid = site.pods(app).iter().find(|pod| pod.is_active()).unwrap().uid.clone();
-    site.outside(|it| {
-        it.cluster.delete_pod(&uid);
-        it.pass(seconds);
+    site.outside(|outside| {
+        outside.cluster.delete_pod(&uid);
+        outside.pass(seconds);
     });
 }
 
@@ -27,9 +27,9 @@ fn a_job_replaces_pods_until_its_retries_are_used_up_and_then_ends_them_all() {
 fn a_pod_that_has_finished_is_not_replaced() {
     let mut site = Site::legacy(&["a1"]).running(App::job("batch", 2, 6).finishing_after(400));
     let phases = |site: &Site| Vec::from_iter(site.pods("batch").iter().map(|pod| pod.phase));
-    site.outside(|it| it.cluster.finish_pod("batch-0"));
+    site.outside(|outside| outside.cluster.finish_pod("batch-0"));
     assert_eq!(phases(&site), [Phase::Succeeded, Phase::Running]);
-    site.outside(|it| it.pass(115));
+    site.outside(|outside| outside.pass(115));
     assert_eq!(phases(&site), [Phase::Succeeded; 2]);
 }
 
@@ -65,18 +65,19 @@ fn a_partial_defect_fails_only_its_victims() {
 #[test]
 fn a_quota_refuses_a_replacement_until_it_has_room() {
     let app = App::new("web", 3).in_own_namespace();
-    let (key, mut site) = (app.key().unwrap(), Site::legacy(&["a1"]).running(app));
+    let key = app.key().unwrap();
+    let mut site = Site::legacy(&["a1"]).running(app);
     let has_failure = |site: &Site| {
         let workload = site.state().workload(site.state().workload_id(&key).unwrap());
         workload.object.as_ref().unwrap().replica_failure.is_some()
     };
     // A full quota has room once the old pod has stopped.
-    site.outside(|it| it.set_quota("web", 3));
+    site.outside(|outside| outside.set_quota("web", 3));
     delete_one(&mut site, "web", 20);
     assert_eq!((site.ready("web"), has_failure(&site)), (3, false));
-    site.outside(|it| it.set_quota("web", 2));
+    site.outside(|outside| outside.set_quota("web", 2));
     delete_one(&mut site, "web", 600);
     assert_eq!((site.pods("web").len(), has_failure(&site)), (2, true));
-    site.outside(|it| it.set_quota("web", 9));
+    site.outside(|outside| outside.set_quota("web", 9));
     assert_eq!((site.pods("web").len(), has_failure(&site)), (3, false));
 }

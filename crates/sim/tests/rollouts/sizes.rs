@@ -29,7 +29,8 @@ fn growing_moves_no_pod() {
 #[test]
 fn shrinking_drains_the_emptiest_nodes_and_keeps_the_zones_even() {
     let site = Site::with("size: 6");
-    let busy: Vec<_> = site.node_names().into_iter().filter(|it| site.node(it).zone() == Some(&zone('a'))).collect();
+    let busy: Vec<_> =
+        site.node_names().into_iter().filter(|node_name| site.node(node_name).zone() == Some(&zone('a'))).collect();
     let mut site = site.running(App::new("web", 2).on(&busy[..1])).running(App::new("job", 1).on(&busy[1..]));
     let run = site.apply("size: 3").done();
     assert_eq!((run.launched(), run.count("evicted"), site.zone_counts()), (0, 1, [1, 1, 1]));
@@ -39,7 +40,8 @@ fn shrinking_drains_the_emptiest_nodes_and_keeps_the_zones_even() {
 #[test]
 fn shrinking_to_an_uneven_size_launches_nothing_however_slowly_a_zone_drains() {
     let site = Site::with("size: 7");
-    let last: Vec<_> = site.node_names().into_iter().filter(|it| site.node(it).zone() == Some(&zone('c'))).collect();
+    let last: Vec<_> =
+        site.node_names().into_iter().filter(|node_name| site.node(node_name).zone() == Some(&zone('c'))).collect();
     let mut site = site.running(App::new("web", 2).max_unavailable("1").on(&last));
     assert_eq!(site.apply("size: 2").done().launched(), 0);
 }
@@ -56,7 +58,8 @@ fn a_pool_is_not_shrunk_below_what_its_pods_need() {
 fn a_new_disk_replaces_every_node() {
     let mut site = Site::with("size: 3").running(App::daemon("agent")).running(App::new("web", 3).max_unavailable("1"));
     let pools = "size: 3, disk: {sizeGiB: 80}";
-    let (plan, old) = (site.plan(pools), site.node_names());
+    let plan = site.plan(pools);
+    let old = site.node_names();
     let run = site.apply(pools).done();
     let pool = &plan.pools[0];
     assert_eq!((pool.action, pool.changes[0].field.as_str(), pool.launches), (Action::Replace, "disk.sizeGiB", 3));
@@ -78,7 +81,7 @@ fn limits_are_counts_or_percentages() {
         let mut site = Site::with("size: 10").running(App::new("web", 20).max_unavailable("50%"));
         let pools = format!("size: 10, disk: {{sizeGiB: 80}}, rollout: {{{limits}}}");
         let capacity = site.plan(&pools).rehearsal.capacity;
-        let seen = (capacity.iter().map(|it| it.machines).max(), capacity.iter().map(|it| it.ready).min());
+        let seen = (capacity.iter().map(|point| point.machines).max(), capacity.iter().map(|point| point.ready).min());
         assert_eq!(seen, (Some(most), Some(fewest)), "{limits}");
         assert_eq!(site.apply(&pools).done().launched(), 10);
     }
@@ -110,7 +113,8 @@ fn a_zone_is_added_or_removed_with_the_fewest_new_nodes() {
 
 #[test]
 fn a_sold_out_zone_blocks_with_its_old_nodes_in_service() {
-    let (mut site, pools) = (Site::with("size: 3").running(App::new("web", 6)), "size: 3, disk: {sizeGiB: 80}");
+    let mut site = Site::with("size: 3").running(App::new("web", 6));
+    let pools = "size: 3, disk: {sizeGiB: 80}";
     site.sim.cluster.set_defects(Defects { sold_out: [zone('c')].into(), ..Defects::default() });
     let run = site.apply(pools);
     assert!(run.blocked_by(BlockReason::LaunchFailed).message.contains("no capacity in eu-west-1c"));
@@ -132,10 +136,11 @@ fn dropping_a_sold_out_zone_lets_the_rollout_finish() {
 fn a_reclaimed_machine_old_or_new_does_not_stop_a_rollout() {
     for place in [2, 6] {
         let mut site = Site::with("size: 6").running(App::new("web", 12).max_unavailable("2"));
-        let (name, old) = (site.node_names(), site.nodes()[0].labels["remuda.dev/generation"].clone());
-        site.during(When::After("canary-passed", 1), move |it| {
-            let new = it.node_names().into_iter().find(|it| !name.contains(it)).unwrap();
-            it.reclaim(name.get(place).unwrap_or(&new));
+        let name = site.node_names();
+        let old = site.nodes()[0].labels["remuda.dev/generation"].clone();
+        site.during(When::After("canary-passed", 1), move |outside| {
+            let new = outside.node_names().into_iter().find(|node_name| !name.contains(node_name)).unwrap();
+            outside.reclaim(name.get(place).unwrap_or(&new));
         });
         site.apply("size: 6, disk: {sizeGiB: 80}").done();
         assert_eq!((site.zone_counts(), site.ready("web")), ([2, 2, 2], 12));
@@ -147,9 +152,9 @@ fn a_reclaimed_machine_old_or_new_does_not_stop_a_rollout() {
 fn a_reclaim_late_in_a_slow_rollout_gets_its_own_deadlines() {
     let mut site = Site::with("size: 3").running(App::new("web", 9).max_unavailable("1"));
     site.sim.cluster.timing().start = Duration::from_secs(600);
-    site.during(When::Second(3000), |it| {
-        it.cluster.set_defects(Defects { sold_out: ['a', 'b', 'c'].map(zone).into(), ..Defects::default() });
-        it.reclaim(&it.node_names().pop().unwrap());
+    site.during(When::Second(3000), |outside| {
+        outside.cluster.set_defects(Defects { sold_out: ['a', 'b', 'c'].map(zone).into(), ..Defects::default() });
+        outside.reclaim(&outside.node_names().pop().unwrap());
     });
     site.script.interrupt = Some(When::Second(3400));
     let run = site.apply("size: 3, disk: {sizeGiB: 80}, rollout: {maxSurge: 100%}");

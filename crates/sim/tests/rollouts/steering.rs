@@ -21,15 +21,20 @@ fn generations(site: &Site) -> Vec<String> {
 #[test]
 fn a_pause_lifts_every_mark_and_resume_goes_on() {
     let mut site = shop();
-    site.during(MIDWAY, |it| it.set_paused(true));
-    site.during(When::Second(2000), |it| {
-        assert!(it.cluster.state().nodes().all(|(_, it)| !it.unschedulable && !it.is_out_of_load_balancers()));
-        it.set_paused(false);
+    site.during(MIDWAY, |outside| outside.set_paused(true));
+    site.during(When::Second(2000), |outside| {
+        assert!(
+            outside.cluster.state().nodes().all(|(_, node)| !node.unschedulable && !node.is_out_of_load_balancers())
+        );
+        outside.set_paused(false);
     });
     let run = site.apply(REPLACED).done();
     let paused = run.times("paused")[0] + 1..2000;
     assert!(
-        ["evicted", "launching", "terminating"].iter().flat_map(|it| run.times(it)).all(|it| !paused.contains(&it))
+        ["evicted", "launching", "terminating"]
+            .iter()
+            .flat_map(|text| run.times(text))
+            .all(|number| !paused.contains(&number))
     );
     assert_eq!((run.times("resumed"), run.launched()), (vec![2000], 3));
 }
@@ -37,7 +42,7 @@ fn a_pause_lifts_every_mark_and_resume_goes_on() {
 #[test]
 fn a_pause_that_nobody_ends_blocks_the_run_after_an_hour() {
     let mut site = shop();
-    site.during(MIDWAY, |it| it.set_paused(true));
+    site.during(MIDWAY, |outside| outside.set_paused(true));
     let run = site.apply(REPLACED);
     run.blocked_by(BlockReason::Paused);
     assert_eq!((run.seconds() - run.times("paused")[0], site.status()), (3600, PoolState::Paused));
@@ -47,7 +52,7 @@ fn a_pause_that_nobody_ends_blocks_the_run_after_an_hour() {
 fn a_rollback_in_mid_rollout_keeps_the_old_nodes_that_are_left() {
     let mut site = shop();
     let before = generations(&site);
-    site.during(MIDWAY, |it| assert_eq!(it.roll_back().unwrap(), ["main"]));
+    site.during(MIDWAY, |outside| assert_eq!(outside.roll_back().unwrap(), ["main"]));
     assert_eq!(site.apply(REPLACED).done().launched(), 2 + 1);
     assert_eq!(generations(&site), before);
 
@@ -62,7 +67,7 @@ fn a_finished_rollout_can_be_rolled_back_once() {
     let mut site = shop();
     let before = generations(&site);
     site.apply(REPLACED).done();
-    site.outside(|it| assert!(it.roll_back().is_ok() && it.roll_back().is_err()));
+    site.outside(|outside| assert!(outside.roll_back().is_ok() && outside.roll_back().is_err()));
     assert_eq!(site.status(), PoolState::RollingBack);
     site.apply(REPLACED).done();
     assert_eq!(generations(&site), before);
@@ -71,7 +76,7 @@ fn a_finished_rollout_can_be_rolled_back_once() {
 #[test]
 fn a_rolled_back_take_over_keeps_the_pool_at_its_size() {
     let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("web", 3).behind_load_balancer(false));
-    site.during(MIDWAY, |it| assert!(it.roll_back().is_ok()));
+    site.during(MIDWAY, |outside| assert!(outside.roll_back().is_ok()));
     site.apply("size: 3, replaces: {group: legacy}").done();
     let foreign = site.nodes().iter().filter(|node| node.label("group").is_some()).count();
     assert_eq!((site.zone_counts(), foreign, site.ready("web")), ([1, 1, 1], 2, 3));
@@ -81,7 +86,7 @@ fn a_rolled_back_take_over_keeps_the_pool_at_its_size() {
 fn an_interrupted_run_lifts_its_marks_but_not_a_persons_cordon() {
     let mut site = shop();
     let theirs = site.node_names().remove(2);
-    site.outside(|it| it.edit_node(&theirs, |node| node.unschedulable = true));
+    site.outside(|outside| outside.edit_node(&theirs, |node| node.unschedulable = true));
     site.script.interrupt = Some(When::After("left-load-balancers", 1));
     assert_eq!(site.apply(REPLACED).outcome, Outcome::Interrupted);
     let cordoned: Vec<_> = site.nodes().into_iter().filter(|node| node.unschedulable).map(|node| &node.name).collect();

@@ -30,7 +30,11 @@ fn unhealthy() -> TargetHealth {
 }
 
 fn registered(site: &Site) -> usize {
-    site.inventory().machines.iter().filter(|it| it.targets.iter().all(|it| it.is_registered())).count()
+    site.inventory()
+        .machines
+        .iter()
+        .filter(|machine| machine.targets.iter().all(|status| status.is_registered()))
+        .count()
 }
 
 fn is_on_record(site: &Site) -> bool {
@@ -40,12 +44,14 @@ fn is_on_record(site: &Site) -> bool {
 #[test]
 fn a_machine_is_deregistered_for_the_whole_wait_before_its_first_pod_goes() {
     let mut site = shop();
-    site.during(When::After("left-load-balancers", 1), |it| {
-        let listed = it.backend.list(&[]).unwrap();
-        let out = Vec::from_iter(listed.machines.iter().filter(|it| !it.targets[0].is_registered()));
+    site.during(When::After("left-load-balancers", 1), |outside| {
+        let listed = outside.backend.list(&[]).unwrap();
+        let out = Vec::from_iter(listed.machines.iter().filter(|machine| !machine.targets[0].is_registered()));
         let [machine] = out[..] else { panic!("{out:?}") };
-        let (id, node) = it.cluster.state().node_of_machine(&machine.id).unwrap();
-        assert!(node.is_out_of_load_balancers() && it.cluster.state().pods_on(id).all(|it| it.pod.is_healthy()));
+        let (id, node) = outside.cluster.state().node_of_machine(&machine.id).unwrap();
+        assert!(
+            node.is_out_of_load_balancers() && outside.cluster.state().pods_on(id).all(|entry| entry.pod.is_healthy())
+        );
     });
     let run = site.apply(&pool("disk: {sizeGiB: 80}, rollout: {loadBalancerWait: 90s}")).done();
     assert_eq!(run.times("evicted")[0] - run.times("left-load-balancers")[0], 90);
@@ -57,7 +63,7 @@ fn a_node_that_a_person_has_labelled_still_leaves_its_target_groups_first() {
     let mut site = shop();
     for name in site.node_names() {
         let label = remuda_model::names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned();
-        site.outside(|it| it.edit_node(&name, |node| _ = node.labels.insert(label, "true".to_owned())));
+        site.outside(|outside| outside.edit_node(&name, |node| _ = node.labels.insert(label, "true".to_owned())));
     }
     let run = site.apply(&pool("disk: {sizeGiB: 80}, rollout: {loadBalancerWait: 90s}")).done();
     assert!(run.times("evicted")[0] >= run.times("draining")[0] + 90, "{}", run.story());
@@ -66,7 +72,7 @@ fn a_node_that_a_person_has_labelled_still_leaves_its_target_groups_first() {
 #[test]
 fn a_generation_whose_targets_stay_unhealthy_fails_its_canary_with_nothing_drained() {
     let mut site = shop();
-    site.outside(|it| it.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
+    site.outside(|outside| outside.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
     let run = site.apply(&replaced());
     let message = &run.blocked_by(BlockReason::CanaryFailed).message;
     assert!(message.contains("is not a healthy target of web: Health checks failed"), "{message}");
@@ -76,16 +82,16 @@ fn a_generation_whose_targets_stay_unhealthy_fails_its_canary_with_nothing_drain
 #[test]
 fn a_target_group_with_no_healthy_target_holds_nothing_up() {
     let mut site = Site::with("size: 1");
-    site.outside(|it| it.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
+    site.outside(|outside| outside.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
     assert_eq!(site.apply(&replaced()).done().launched(), 3);
 }
 
 /// One pod on each node takes the traffic at a host port, so a new node is unhealthy until it has one.
 fn ingress() -> Site {
     let port = HostPort { port: 80, protocol: "TCP".to_owned(), address: None };
-    let app = App::new("ingress", 3).one_per_node().with(|it| it.containers[0].host_ports.push(port));
+    let app = App::new("ingress", 3).one_per_node().with(|template| template.containers[0].host_ports.push(port));
     let mut site = Site::with(&pool("")).running(app.max_unavailable("3"));
-    site.outside(|it| it.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
+    site.outside(|outside| outside.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
     site
 }
 
@@ -99,17 +105,22 @@ fn where_health_follows_pods_the_next_node_waits_for_the_last_ones_pod_to_be_a_h
 
     let mut site = ingress();
     for second in (10..3000).step_by(10) {
-        site.during(When::Second(second), |it| {
-            let (listed, state) = (it.backend.list(&[]).unwrap(), it.cluster.state());
+        site.during(When::Second(second), |outside| {
+            let listed = outside.backend.list(&[]).unwrap();
+            let state = outside.cluster.state();
             let has_pod = |id: &str| {
-                state.node_of_machine(id).is_some_and(|(id, _)| state.pods_on(id).any(|it| it.pod.is_healthy()))
+                state.node_of_machine(id).is_some_and(|(id, _)| state.pods_on(id).any(|entry| entry.pod.is_healthy()))
             };
             let due = Vec::from_iter(
-                listed.machines.iter().filter(|it| it.targets[0].health == unhealthy() && has_pod(&it.id)),
+                listed
+                    .machines
+                    .iter()
+                    .filter(|machine| machine.targets[0].health == unhealthy() && has_pod(&machine.id)),
             );
-            it.cluster
-                .mutate(|_, cloud| due.iter().for_each(|it| cloud.set_target_health(&it.id, &TargetHealth::Healthy)));
-            let healthy = listed.machines.iter().filter(|it| it.targets[0].health == TargetHealth::Healthy);
+            outside.cluster.mutate(|_, cloud| {
+                due.iter().for_each(|machine| cloud.set_target_health(&machine.id, &TargetHealth::Healthy))
+            });
+            let healthy = listed.machines.iter().filter(|machine| machine.targets[0].health == TargetHealth::Healthy);
             assert!(healthy.count() >= 2);
         });
     }
@@ -121,16 +132,23 @@ fn a_drain_that_is_called_off_puts_back_its_own_target_and_not_a_persons() {
     for is_paused in [false, true] {
         let mut site = shop();
         let theirs = site.inventory().machines[2].id.clone();
-        site.outside(|it| it.cluster.mutate(|_, cloud| cloud.set_target_health(&theirs, &TargetHealth::Absent)));
+        site.outside(|outside| {
+            outside.cluster.mutate(|_, cloud| cloud.set_target_health(&theirs, &TargetHealth::Absent))
+        });
         let when = When::After("left-load-balancers", 1);
         if is_paused {
-            site.during(when, |it| it.set_paused(true));
+            site.during(when, |outside| outside.set_paused(true));
         } else {
             site.script.interrupt = Some(when);
         }
         assert_ne!(site.apply(&replaced()).outcome, Outcome::Done);
-        let out = Vec::from_iter(site.inventory().machines.iter().filter(|it| !it.targets[0].is_registered()).cloned());
-        assert_eq!((Vec::from_iter(out.iter().map(|it| &it.id)), is_on_record(&site)), (vec![&theirs], false));
+        let out = Vec::from_iter(
+            site.inventory().machines.iter().filter(|machine| !machine.targets[0].is_registered()).cloned(),
+        );
+        assert_eq!(
+            (Vec::from_iter(out.iter().map(|machine| &machine.id)), is_on_record(&site)),
+            (vec![&theirs], false)
+        );
     }
 }
 

@@ -88,7 +88,8 @@ pub fn live(site: &mut impl Site, weather: &Weather) {
     ];
     for (name, generation, settings, size, leaving) in changes {
         weather.note(name.to_owned());
-        let (launch, before) = (launch(site, generation, settings), site.truth());
+        let launch = launch(site, generation, settings);
+        let before = site.truth();
         let drained = before.running.iter().take(leaving).cloned().collect();
         let goal = Goal { launch, span: site.span().into(), size, drained };
         // Stale reads may make a run think that it is done. One more, with no faults, has the last word.
@@ -154,18 +155,21 @@ impl Goal {
 
     fn next(&self, listed: &Inventory) -> Next {
         let generation = &self.launch.generation.name;
-        let is_target = |it: &&Group| self.size > 0 && it.owned.as_ref().is_some_and(|it| it.generation == *generation);
+        let is_target =
+            |group: &&Group| self.size > 0 && group.owned.as_ref().is_some_and(|owned| owned.generation == *generation);
         let (target, old): (Vec<_>, Vec<_>) = listed.groups.iter().partition(is_target);
-        let count = |group: &Group| listed.machines.iter().filter(|it| it.group.as_ref() == Some(&group.id)).count();
-        let is_installing = listed.servers.iter().flatten().any(|it| it.step.is_some());
-        let leaving = listed.machines.iter().find(|it| self.drained.contains(&it.id));
-        let (launch, zone) = (self.launch.clone(), self.span.clone());
+        let count =
+            |group: &Group| listed.machines.iter().filter(|machine| machine.group.as_ref() == Some(&group.id)).count();
+        let is_installing = listed.servers.iter().flatten().any(|server| server.step.is_some());
+        let leaving = listed.machines.iter().find(|machine| self.drained.contains(&machine.id));
+        let launch = self.launch.clone();
+        let zone = self.span.clone();
 
         let step = match (target.first(), self.launch.settings.size) {
             _ if listed.has_servers_to_reconcile() => CloudStep::ReconcileServers,
-            _ if listed.groups.iter().any(|it| it.busy.is_some()) => return Next::Wait,
+            _ if listed.groups.iter().any(|group| group.busy.is_some()) => return Next::Wait,
             (None, _) if self.size > 0 => CloudStep::Grow { launch, zone: zone.into(), from: 0, to: self.size },
-            (Some(group), _) if group.owned.as_ref().is_some_and(|it| it.stamp != launch.stamp()) => {
+            (Some(group), _) if group.owned.as_ref().is_some_and(|owned| owned.stamp != launch.stamp()) => {
                 CloudStep::Configure { launch, group: group.id.clone() }
             }
             (Some(group), _) if group.desired < self.size => {

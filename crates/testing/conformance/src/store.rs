@@ -45,12 +45,12 @@ fn key(object: &Value) -> [String; 3] {
 impl Shelf {
     /// All objects of a kind, by name.
     pub fn all(&self, kind: &str) -> Vec<Value> {
-        self.iter().filter(|it| it["kind"] == kind).cloned().collect()
+        self.iter().filter(|object| object["kind"] == kind).cloned().collect()
     }
 
     /// The object of this kind and name.
     pub fn named(&self, kind: &str, wanted: &str) -> Option<Value> {
-        self.iter().find(|it| it["kind"] == kind && name(it) == wanted).cloned()
+        self.iter().find(|object| object["kind"] == kind && name(object) == wanted).cloned()
     }
 
     /// Every object.
@@ -83,8 +83,10 @@ impl Shelf {
 
     /// Is a conflict if the object states a version that is not the stored one.
     fn check_version(&self, object: &Value) -> Result<(), Fault> {
-        let (stated, stored) = (&object["metadata"]["resourceVersion"], self.objects.get(&key(object)));
-        let is_current = stated.is_null() || stored.is_some_and(|it| it["metadata"]["resourceVersion"] == *stated);
+        let stated = &object["metadata"]["resourceVersion"];
+        let stored = self.objects.get(&key(object));
+        let is_current =
+            stated.is_null() || stored.is_some_and(|object| object["metadata"]["resourceVersion"] == *stated);
         is_current.then_some(()).ok_or_else(|| Fault::Conflict(format!("{} has changed", title(object))))
     }
 }
@@ -132,7 +134,8 @@ impl<C> Clone for Store<C> {
 impl<C: Controllers> Store<C> {
     /// It serves every kind in one version. The seed decides when the controllers act.
     pub fn new(controllers: C, version: &'static str, weather: &Weather, seed: u64) -> Store<C> {
-        let (rng, now) = (Rng::with_seed(!seed), Time(1_800_000_000_000));
+        let rng = Rng::with_seed(!seed);
+        let now = Time(1_800_000_000_000);
         let inner = Inner { shelf: Shelf::default(), controllers, rng, now, late: Vec::new() };
         Store { inner: Rc::new(RefCell::new(inner)), weather: weather.clone(), version }
     }
@@ -189,13 +192,14 @@ impl<C: Controllers> Objects for Store<C> {
     fn list(&self, kind: ObjectKind<'_>, within: &str) -> Result<Vec<Value>, Fault> {
         let [group, kind, within] = [kind.group, kind.name, within].map(str::to_owned);
         self.call((&format!("read {kind}"), false), move |shelf, _| {
-            let is_asked_for = |it: &Value| kind_of(it).group == group && [namespace(it), ""].contains(&&*within);
+            let is_asked_for =
+                |object: &Value| kind_of(object).group == group && [namespace(object), ""].contains(&&*within);
             Ok(shelf.all(&kind).into_iter().filter(is_asked_for).collect())
         })
     }
 
     fn get(&self, kind: ObjectKind<'_>, within: &str, wanted: &str) -> Result<Option<Value>, Fault> {
-        Ok(self.list(kind, within)?.into_iter().find(|it| name(it) == wanted))
+        Ok(self.list(kind, within)?.into_iter().find(|object| name(object) == wanted))
     }
 
     fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {
@@ -204,7 +208,8 @@ impl<C: Controllers> Objects for Store<C> {
 
     /// Unlike a real one, it keeps the fields that an earlier apply set and this one leaves out.
     fn apply(&self, object: &Value) -> Result<Value, Fault> {
-        let (what, object) = (format!("apply {}", title(object)), object.clone());
+        let what = format!("apply {}", title(object));
+        let object = object.clone();
         self.call((&what, true), move |shelf, _| shelf.check_version(&object).map(|()| shelf.put(&object)))
     }
 
@@ -213,12 +218,14 @@ impl<C: Controllers> Objects for Store<C> {
     }
 
     fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault> {
-        let (what, object) = (format!("patch {} {patch}", title(object)), object.clone());
+        let what = format!("patch {} {patch}", title(object));
+        let object = object.clone();
         self.call((&what, true), move |shelf, _| shelf.check_version(&object).map(|()| shelf.merge(&object, &patch)))
     }
 
     fn delete(&self, object: &Value) -> Result<(), Fault> {
-        let (what, object) = (format!("delete {}", title(object)), object.clone());
+        let what = format!("delete {}", title(object));
+        let object = object.clone();
         self.call((&what, true), move |shelf, _| match shelf.objects.get(&key(&object)) {
             Some(stored) if stored["metadata"]["finalizers"][0].is_string() => {
                 let deleting = json!({"metadata": {"deletionTimestamp": "2027-01-15T08:00:00Z"}});

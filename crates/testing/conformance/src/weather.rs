@@ -120,7 +120,8 @@ impl Weather {
     /// Starts the faults, or stops them.
     pub fn set(&self, is_on: bool) {
         let mut state = self.state();
-        (state.is_on, state.struck) = (is_on, 0);
+        state.is_on = is_on;
+        state.struck = 0;
     }
 
     /// Lets a new process start. Returns whether the last one has crashed.

@@ -26,7 +26,8 @@ pub(crate) fn decode(form: &str) -> impl Iterator<Item = (String, String)> {
 
 /// Undoes [`escape`].
 pub(crate) fn unescape(text: &str) -> String {
-    let (mut bytes, mut at) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut at = 0;
     while let Some(&byte) = text.as_bytes().get(at) {
         let hex = text.get(at + 1..at + 3).and_then(|hex| u8::from_str_radix(hex, 16).ok());
         let (decoded, width) = match (byte, hex) {

@@ -127,7 +127,8 @@ print(len(list(asg.get_paginator("describe_scaling_activities").paginate())))
         "AccessDenied Throttling 200",
         "6",
     ];
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(stdout.lines().collect::<Vec<_>>(), expected, "{stderr}");
     assert_eq!(front.calls_of("DescribeCluster")[0].param("clusterName"), Some("shop"));
     assert_eq!(front.writes(), []);

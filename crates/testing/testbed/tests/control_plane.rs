@@ -27,7 +27,8 @@ fn one_control_plane_serves_many_scenarios() {
         cluster.reset();
     }
 
-    let (ids, dir) = (cluster.process_ids(), cluster.dir().to_owned());
+    let ids = cluster.process_ids();
+    let dir = cluster.dir().to_owned();
     let runs = |id: &u32| {
         let ps = Command::new("ps").args(["-p", &id.to_string()]).output();
         ps.map_or_else(|_| Path::new(&format!("/proc/{id}")).exists(), |ps| ps.status.success())
@@ -43,7 +44,8 @@ fn running(api: &Api, pod: &str) -> Value {
 }
 
 fn budgets_refuse_evictions(cluster: &ControlPlane) {
-    let (api, _kubelet) = (cluster.api(), cluster.kubelet(KubeletOptions::default()));
+    let api = cluster.api();
+    let _kubelet = cluster.kubelet(KubeletOptions::default());
     api.create(&build::node("a").build());
     api.create(&build::deployment("web", 3).build());
     api.create(&build::budget("web").max_unavailable(1).build());
@@ -82,7 +84,8 @@ fn pods_start_after_their_delay(cluster: &ControlPlane) {
 
 fn pods_misbehave_on_request(cluster: &ControlPlane) {
     let options = KubeletOptions::default().never_ready_on(|node| label(node, "bad").is_some());
-    let (api, _kubelet) = (cluster.api(), cluster.kubelet(options));
+    let api = cluster.api();
+    let _kubelet = cluster.kubelet(options);
     api.create(&build::node("good").build());
     api.create(&build::node("bad").label("bad", "yes").build());
     api.create(&build::pod("canary").on_node("bad").build());
@@ -130,7 +133,8 @@ fn a_watch_sees_every_change(cluster: &ControlPlane) {
 }
 
 fn a_busy_cluster_is_dumped_and_reset(cluster: &ControlPlane) {
-    let (api, _kubelet) = (cluster.api(), cluster.kubelet(KubeletOptions::default()));
+    let api = cluster.api();
+    let _kubelet = cluster.kubelet(KubeletOptions::default());
     api.namespace("shop");
     for node in ["a", "b", "c", "d"] {
         api.create(&build::node(node).allocatable("cpu", "8").taint("team=ml:NoSchedule").build());

@@ -45,13 +45,15 @@ fn seed(front: &Front, seeded: &Seeded, name: &str, fields: Value) -> String {
 
 fn it_refuses_to_create_what_eks_refuses(front: &Front, seeded: &Seeded) {
     let create = |fields: Value| {
-        let (role, subnet) = ("arn:aws:iam::123456789012:role/shop-nodes", &seeded.network.private_subnets[0].id);
+        let role = "arn:aws:iam::123456789012:role/shop-nodes";
+        let subnet = &seeded.network.private_subnets[0].id;
         let mut body = json!({"nodegroupName": "web", "nodeRole": role, "subnets": [subnet]});
         body.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         front.eks("POST", GROUPS, &body)
     };
     let with = |field: &str, value| template(front, field, field, value);
-    let (typed, imaged) = (with("InstanceType", "m5.large"), with("ImageId", &seeded.image));
+    let typed = with("InstanceType", "m5.large");
+    let imaged = with("ImageId", &seeded.image);
     for (fields, words) in [
         (json!({"nodegroupName": "x".repeat(64)}), "name is invalid"),
         (json!({"version": "1.33"}), "must be the cluster's"),
@@ -118,7 +120,8 @@ fn it_refuses_updates_that_eks_refuses(front: &Front, seeded: &Seeded) {
 
 fn a_version_update_replaces_instances_or_fails_as_told(front: &Front, seeded: &Seeded) {
     let scaling = seed(front, seeded, "rolling", json!({}));
-    let members = || Vec::from_iter(front.live_instances().into_iter().filter(|it| it.group() == Some(&scaling)));
+    let members =
+        || Vec::from_iter(front.live_instances().into_iter().filter(|instance| instance.group() == Some(&scaling)));
     let update = |release: Image| {
         let body = json!({"version": "1.34", "releaseVersion": release.release("1.34")});
         let started = front.eks("POST", &format!("{GROUPS}/rolling/update-version"), &body)?;
@@ -134,13 +137,17 @@ fn a_version_update_replaces_instances_or_fails_as_told(front: &Front, seeded: &
     assert_eq!(members(), before);
 
     assert_eq!(update(Image::AL2023.newer()).unwrap()["update"]["status"], "Successful");
-    assert_eq!(Vec::from_iter(members().into_iter().map(|it| it.image)), vec![Image::AL2023.newer().id(); 2]);
+    assert_eq!(
+        Vec::from_iter(members().into_iter().map(|instance| instance.image)),
+        vec![Image::AL2023.newer().id(); 2]
+    );
     assert_refused(update(Image::AL2023), "rolled back");
 }
 
 fn it_records_each_way_to_have_aws_pick_victims(front: &Front, seeded: &Seeded) {
     let sizes = json!({"scalingConfig": {"minSize": 0, "desiredSize": 3, "maxSize": 3}});
-    let (scaling, path) = (seed(front, seeded, "shrinking", sizes), format!("{GROUPS}/shrinking"));
+    let scaling = seed(front, seeded, "shrinking", sizes);
+    let path = format!("{GROUPS}/shrinking");
     front.eks("POST", &format!("{path}/update-config"), &json!({"scalingConfig": {"desiredSize": 2}})).unwrap();
     front.settle_nodegroups();
     front.query("autoscaling", "SetDesiredCapacity", &[("AutoScalingGroupName", &scaling), ("DesiredCapacity", "1")]);

@@ -67,7 +67,9 @@ fn run_web(api: &Api, replicas: u32) -> Vec<Value> {
 }
 
 fn instances_join_once_and_late(bed: &Bed) {
-    let (api, delay, start) = (bed.cluster.api(), Duration::from_secs(1), Instant::now());
+    let api = bed.cluster.api();
+    let delay = Duration::from_secs(1);
+    let start = Instant::now();
     let options = JoinerOptions::default().delay(delay).never_join(|instance| instance.group() == Some("broken"));
     let _joiner = bed.aws.joiner(api, options);
     bed.group("broken", 1, "");
@@ -166,7 +168,8 @@ fn a_second_move_is_caught(bed: &Bed) {
 }
 
 fn careless_machine_handling_is_caught(bed: &Bed) {
-    let (api, front) = (bed.cluster.api(), bed.aws.front());
+    let api = bed.cluster.api();
+    let front = bed.aws.front();
     let _joiner =
         bed.aws.joiner(api, JoinerOptions::default().never_join(|instance| instance.group() == Some("spare")));
     bed.group("busy", 2, "");

@@ -36,8 +36,8 @@ impl<'a> WorkerGroup<'a> {
             );
         }
         let machine = follow(root, &fields, "machineGroupRef", MACHINE);
-        let config = machine.as_ref().and_then(|it| follow(root, it, "templateRef", TEMPLATE));
-        let template = config.as_ref().and_then(|it| it.peek("template"));
+        let config = machine.as_ref().and_then(|cursor| follow(root, cursor, "templateRef", TEMPLATE));
+        let template = config.as_ref().and_then(|cursor| cursor.peek("template"));
         if let (Some(config), None) = (&config, &template) {
             config.refuse("the template config has no `template`", "add it, or remove the `templateRef`");
         }
@@ -46,7 +46,8 @@ impl<'a> WorkerGroup<'a> {
 
     /// The pool of this name. Whatever it does not carry over is reported.
     pub fn pool(&self, name: &str) -> Node {
-        let (fields, at) = (&self.fields, self.fields.key_span);
+        let fields = &self.fields;
+        let at = self.fields.key_span;
         let mut pool = Node::map(at);
         pool.set("name", Node::text(at, name));
         pool.set("backend", Node::text(at, BARE_METAL));
@@ -61,16 +62,16 @@ impl<'a> WorkerGroup<'a> {
                 pool.set("hardwareSelector.type", Node::text(at, "<label>"));
             }
         }
-        pool.set("labels", fields.take("labels").map(|it| it.node.clone()));
-        let taint = |it: &Cursor| {
-            let mut taint = Node::map(it.node.span);
-            ["key", "value", "effect"].into_iter().for_each(|key| taint.set(key, it.take_text(key)));
+        pool.set("labels", fields.take("labels").map(|cursor| cursor.node.clone()));
+        let taint = |cursor: &Cursor| {
+            let mut taint = Node::map(cursor.node.span);
+            ["key", "value", "effect"].into_iter().for_each(|key| taint.set(key, cursor.take_text(key)));
             taint
         };
         pool.set("taints", Node::list(at, fields.items("taints").iter().map(taint)));
         pool.set("rollout", self.rollout());
         fields.report_the_rest(|name| {
-            let is_theirs = ["kubeletConfiguration", "machineHealthCheck"].iter().any(|it| name.starts_with(it));
+            let is_theirs = ["kubeletConfiguration", "machineHealthCheck"].iter().any(|text| name.starts_with(text));
             is_theirs.then_some("it holds only where EKS Anywhere launches the machines")
         });
         pool
@@ -79,13 +80,16 @@ impl<'a> WorkerGroup<'a> {
     /// Where a reference to its machine config or its template is missing, or leads nowhere.
     fn broken_reference(&self) -> Option<Span> {
         let Some(machine) = &self.machine else {
-            return Some(self.fields.peek("machineGroupRef.name").map_or(self.fields.key_span, |it| it.node.span));
+            return Some(
+                self.fields.peek("machineGroupRef.name").map_or(self.fields.key_span, |cursor| cursor.node.span),
+            );
         };
-        machine.peek("templateRef.name").filter(|_| self.template.is_none()).map(|it| it.node.span)
+        machine.peek("templateRef.name").filter(|_| self.template.is_none()).map(|cursor| cursor.node.span)
     }
 
     fn size(&self) -> Node {
-        let (fields, count) = (&self.fields, self.fields.take_plain("count"));
+        let fields = &self.fields;
+        let count = self.fields.take_plain("count");
         let Some(range) = fields.peek("autoscalingConfiguration") else {
             return count.unwrap_or_else(|| Node::plain(fields.key_span, 1));
         };
@@ -96,9 +100,10 @@ impl<'a> WorkerGroup<'a> {
     }
 
     fn rollout(&self) -> Node {
-        let (fields, mut rollout) = (&self.fields, Node::map(self.fields.key_span));
+        let fields = &self.fields;
+        let mut rollout = Node::map(self.fields.key_span);
         let kind = fields.take("upgradeRolloutStrategy.type");
-        let (surge, unavailable) = match kind.as_ref().map(|it| (it, it.text().unwrap_or_default())) {
+        let (surge, unavailable) = match kind.as_ref().map(|cursor| (cursor, cursor.text().unwrap_or_default())) {
             Some((at, "InPlace")) => {
                 let message = "`InPlace` swaps Kubernetes' binaries and never reimages, so a new image does not arrive";
                 at.warn(message, "to reimage with no spare, use `RollingUpdate` with `maxSurge: 0`, as this pool does");
@@ -111,8 +116,8 @@ impl<'a> WorkerGroup<'a> {
             // Where the block is there, what it leaves out is zero.
             _ if fields
                 .peek("upgradeRolloutStrategy.rollingUpdate.maxUnavailable")
-                .and_then(|it| it.text())
-                .is_some_and(|it| it != "0") =>
+                .and_then(|cursor| cursor.text())
+                .is_some_and(|text| text != "0") =>
             {
                 (0, 0)
             }
@@ -127,25 +132,26 @@ impl<'a> WorkerGroup<'a> {
 
     /// Reports what is amiss with its `osImageURL`, if it has one.
     pub fn check_image(&self) {
-        if [&self.machine, &self.datacenter].into_iter().flatten().any(|it| it.peek("osImageURL").is_some()) {
+        if [&self.machine, &self.datacenter].into_iter().flatten().any(|cursor| cursor.peek("osImageURL").is_some()) {
             self.image();
         }
     }
 
     /// The `osImageURL` that counts, unless the template has its own.
     fn image(&self) -> Option<Node> {
-        let [own, shared] = [&self.machine, &self.datacenter].map(|it| it.as_ref()?.peek("osImageURL"));
+        let [own, shared] = [&self.machine, &self.datacenter].map(|value| value.as_ref()?.peek("osImageURL"));
         if let (Some(own), Some(_)) = (&own, &shared) {
             own.refuse("`osImageURL` is also on the datacenter config", "keep it there, or on every machine config");
         }
         let Some(stated) = own.or(shared) else {
-            let machine = self.machine.as_ref().filter(|it| it.peek("templateRef.name").is_none());
+            let machine = self.machine.as_ref().filter(|cursor| cursor.peek("templateRef.name").is_none());
             let fix = "add it, as in `osImageURL: https://images.example.com/ubuntu-1.34.gz`";
-            return machine
-                .map(|it| it.lacks("osImageURL", "the machine config has no `osImageURL` and no template", fix));
+            return machine.map(|cursor| {
+                cursor.lacks("osImageURL", "the machine config has no `osImageURL` and no template", fix)
+            });
         };
         let version = self.fields.peek("kubernetesVersion").or_else(|| self.cluster.peek("kubernetesVersion"));
-        if let Some((url, version)) = stated.text().zip(version.and_then(|it| it.text()))
+        if let Some((url, version)) = stated.text().zip(version.and_then(|cursor| cursor.text()))
             && [".", "-", "_", ""].iter().all(|joiner| !url.contains(&version.replace('.', joiner)))
         {
             stated.warn(
@@ -153,10 +159,10 @@ impl<'a> WorkerGroup<'a> {
                 "rename the image, as in `ubuntu-1.34.gz`",
             );
         }
-        let in_template = self.template.as_ref().map(|it| image_in(&it.node.to_json().to_string()));
+        let in_template = self.template.as_ref().map(|cursor| image_in(&cursor.node.to_json().to_string()));
         match in_template {
             Some(url) if url.as_deref() != stated.text() => {
-                let is_empty = url.is_some_and(|it| it.is_empty());
+                let is_empty = url.is_some_and(|url| url.is_empty());
                 let message = "`osImageURL` will not reach the workflow: with a `templateRef`, EKS Anywhere uses only the template's own `IMG_URL`";
                 stated.warn(
                     message,
@@ -169,8 +175,11 @@ impl<'a> WorkerGroup<'a> {
     }
 
     fn server(&self, machine: &Cursor<'a>, pool: &mut Node) {
-        let copy = |name: &str| machine.peek(name).map(|it| it.node.clone()).filter(|it| !it.is_empty_collection());
-        let (mut selector, affinity) = (copy("hardwareSelector"), copy("hardwareAffinity"));
+        let copy = |name: &str| {
+            machine.peek(name).map(|cursor| cursor.node.clone()).filter(|node| !node.is_empty_collection())
+        };
+        let mut selector = copy("hardwareSelector");
+        let affinity = copy("hardwareAffinity");
         if selector.is_none() && affinity.is_none() {
             let mut labels = Node::map(machine.node.span);
             let message = "the machine config has no `hardwareSelector` or `hardwareAffinity`";
@@ -180,21 +189,22 @@ impl<'a> WorkerGroup<'a> {
         pool.set("hardwareSelector", selector);
         pool.set("hardwareAffinity", affinity);
         let family = machine.peek("osFamily");
-        let is = |name: &str| family.as_ref().filter(|it| it.text() == Some(name));
+        let is = |name: &str| family.as_ref().filter(|cursor| cursor.text() == Some(name));
         pool.set("os", is("bottlerocket").map(Cursor::as_text_node));
-        pool.set("install.users", copy("users").filter(|it| matches!(it.content, Content::List(_))));
-        pool.set("install.template", self.template.as_ref().map(|it| it.node.clone()));
+        pool.set("install.users", copy("users").filter(|node| matches!(node.content, Content::List(_))));
+        pool.set("install.template", self.template.as_ref().map(|cursor| cursor.node.clone()));
 
-        let Some((datacenter, address)) = self.datacenter.as_ref().and_then(|it| Some((it, it.peek("tinkerbellIP")?)))
+        let Some((datacenter, address)) =
+            self.datacenter.as_ref().and_then(|cursor| Some((cursor, cursor.peek("tinkerbellIP")?)))
         else {
             return;
         };
-        let host = address.text().map(|it| if it.contains(':') { format!("[{it}]") } else { it.to_owned() });
+        let host = address.text().map(|text| if text.contains(':') { format!("[{text}]") } else { text.to_owned() });
         let url =
             |rest: String| host.as_ref().map(|host| Node::text(address.node.span, format!("http://{host}:{rest}")));
         if self.template.is_none() {
             pool.set("install.metadataUrl", url(METADATA_PORT.to_string()));
-            pool.set("install.rootPartition", is("ubuntu").map(|it| Node::plain(it.node.span, 2)));
+            pool.set("install.rootPartition", is("ubuntu").map(|cursor| Node::plain(cursor.node.span, 2)));
         }
         if datacenter.take_flag("isoBoot") == Some(true) {
             pool.set("install.isoUrl", url(format!("{ISO_PORT}/iso/:macAddress/hook.iso")));

@@ -20,17 +20,18 @@ const TEMPLATE: &str = "TinkerbellTemplateConfig";
 
 /// Whether a document is one of EKS Anywhere's.
 pub fn is_config(document: &Node) -> bool {
-    document.text_of("apiVersion").is_some_and(|it| it.starts_with(GROUP))
+    document.text_of("apiVersion").is_some_and(|text| text.starts_with(GROUP))
 }
 
 /// Its documents as one tree, by kind and then by name. `None` unless it has one Cluster, and that is on bare metal.
 pub fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
     let mut all = Node::map(Span::default());
-    for document in documents.iter().filter(|it| is_config(it)) {
+    for document in documents.iter().filter(|node| is_config(node)) {
         let Some(kind) = document.entry("kind") else { continue };
-        let (place, kind) = (Place::new("kind", kind.value.span), kind.value.as_text().unwrap_or_default());
-        let name = document.entry("metadata").and_then(|it| it.value.text_of("name")).unwrap_or_default();
-        match all.entry(kind).map(|it| it.value.entry(name).is_some()) {
+        let place = Place::new("kind", kind.value.span);
+        let kind = kind.value.as_text().unwrap_or_default();
+        let name = document.entry("metadata").and_then(|entry| entry.value.text_of("name")).unwrap_or_default();
+        match all.entry(kind).map(|entry| entry.value.entry(name).is_some()) {
             None => all.insert(kind, place.span, Node::map(place.span)),
             Some(is_repeated) if is_repeated || kind == CLUSTER => {
                 let message = format!("a second {} {} in one file", quoted(kind), quoted(name));
@@ -39,17 +40,17 @@ pub fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
             }
             Some(_) => {}
         }
-        all.value_mut(kind).into_iter().for_each(|it| it.insert(name, place.span, document.clone()));
+        all.value_mut(kind).into_iter().for_each(|node| node.insert(name, place.span, document.clone()));
     }
-    let Some(cluster) = documents.iter().find(|it| is_config(it) && it.text_of("kind") == Some(CLUSTER)) else {
-        let place = Place::new("", documents.iter().find(|it| is_config(it))?.span);
+    let Some(cluster) = documents.iter().find(|node| is_config(node) && node.text_of("kind") == Some(CLUSTER)) else {
+        let place = Place::new("", documents.iter().find(|node| is_config(node))?.span);
         problems
             .error(&place, Diagnostic::new("this EKS Anywhere file has no `Cluster`", "use the cluster's whole file"));
         return None;
     };
     let provider = ["spec", "datacenterRef", "kind"].iter().try_fold(cluster, |at, key| Some(&at.entry(key)?.value));
     if let Some((node, kind)) =
-        provider.and_then(|it| Some((it, it.as_text()?))).filter(|(_, kind)| *kind != DATACENTER)
+        provider.and_then(|node| Some((node, node.as_text()?))).filter(|(_, kind)| *kind != DATACENTER)
     {
         let message = format!(
             "the datacenter is a {}, and of EKS Anywhere's providers remuda supports only Tinkerbell",
@@ -66,7 +67,7 @@ pub fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
 
 /// The `spec` of each document of a kind, by name.
 fn specs<'a>(root: &Cursor<'a>, kind: &str) -> Vec<(&'a str, Cursor<'a>)> {
-    let named = root.peek(kind).map(|it| it.entries()).unwrap_or_default();
+    let named = root.peek(kind).map(|cursor| cursor.entries()).unwrap_or_default();
     named.into_iter().map(|(name, document)| (name, document.peek("spec").unwrap_or(document))).collect()
 }
 
@@ -83,7 +84,7 @@ fn follow<'a>(root: &Cursor<'a>, holder: &Cursor<'a>, reference: &str, kind: &st
             fix,
         ));
     }
-    found.filter(|it| it.affords(it.node))
+    found.filter(|cursor| cursor.affords(cursor.node))
 }
 
 /// The Fleet document for a tree that [`gather`] made.
@@ -111,12 +112,13 @@ pub fn translate(root: &Cursor) -> Node {
     let (stated, groups): (Vec<_>, Vec<_>) = spec
         .items("workerNodeGroupConfigurations")
         .into_iter()
-        .partition(|it| !matches!(it.node.content, Content::Map(_)));
-    stated
-        .iter()
-        .for_each(|it| it.refuse("this is not a worker group, and is skipped", "write a map, like `- name: md-0`"));
-    let name_of =
-        |(at, it): (usize, &Cursor)| it.take("name").and_then(|it| it.text()).map_or(format!("md-{at}"), str::to_owned);
+        .partition(|cursor| !matches!(cursor.node.content, Content::Map(_)));
+    stated.iter().for_each(|cursor| {
+        cursor.refuse("this is not a worker group, and is skipped", "write a map, like `- name: md-0`")
+    });
+    let name_of = |(at, cursor): (usize, &Cursor)| {
+        cursor.take("name").and_then(|cursor| cursor.text()).map_or(format!("md-{at}"), str::to_owned)
+    };
     let names = Vec::from_iter(groups.iter().enumerate().map(name_of));
     for (name, group) in repeats(names.iter().zip(&groups)) {
         group.refuse(format!("duplicate worker group name {}", quoted(name)), "give each group its own name");

@@ -27,7 +27,7 @@ pub fn check<'a>(root: &Cursor<'a>, cluster: &Cursor<'a>, datacenter: Option<&Cu
     specs(root, DATACENTER).iter().for_each(|(_, spec)| known_fields(spec, DATACENTER, OF_A_DATACENTER));
     for (_, spec) in specs(root, MACHINE) {
         known_fields(&spec, MACHINE, OF_A_MACHINE);
-        spec.peek("hostOSConfiguration").iter().for_each(|it| it.lose("hostOSConfiguration", ONLY_THEIRS));
+        spec.peek("hostOSConfiguration").iter().for_each(|cursor| cursor.lose("hostOSConfiguration", ONLY_THEIRS));
     }
     for template in specs(root, TEMPLATE).iter().filter_map(|(_, spec)| spec.peek("template")) {
         known_fields(&template, "template", OF_A_TEMPLATE);
@@ -37,7 +37,7 @@ pub fn check<'a>(root: &Cursor<'a>, cluster: &Cursor<'a>, datacenter: Option<&Cu
         }
     }
     for name in ["proxyConfiguration", "registryMirrorConfiguration"] {
-        cluster.peek(name).iter().for_each(|it| it.lose(name, ONLY_THEIRS));
+        cluster.peek(name).iter().for_each(|cursor| cursor.lose(name, ONLY_THEIRS));
     }
     if let Some(etcd) = cluster.peek("externalEtcdConfiguration") {
         follow(root, &etcd, "machineGroupRef", MACHINE);

@@ -21,7 +21,7 @@ impl EksctlGroup<'_> {
             self.bottlerocket(pool);
         } else {
             pool.set("bootstrap.before", self.commands(os));
-            if let Some(settings) = fields.peek("bottlerocket").filter(|it| !it.node.is_empty_collection()) {
+            if let Some(settings) = fields.peek("bottlerocket").filter(|cursor| !cursor.node.is_empty_collection()) {
                 settings.lose("bottlerocket", "it takes `amiFamily: Bottlerocket`");
             }
         }
@@ -45,7 +45,7 @@ impl EksctlGroup<'_> {
             return pool.set("kubelet.flags", self.list(Vec::from_iter(dns.map(flag))));
         }
         let mut config = Node::map(self.fields.key_span);
-        let extra = self.fields.peek("kubeletExtraConfig").map(|it| it.entries()).unwrap_or_default();
+        let extra = self.fields.peek("kubeletExtraConfig").map(|cursor| cursor.entries()).unwrap_or_default();
         // eksctl gives Bottlerocket none of these.
         for (key, value) in extra.into_iter().filter(|(key, _)| os != Os::Bottlerocket && *key != "maxPods") {
             value.settle();
@@ -66,21 +66,25 @@ impl EksctlGroup<'_> {
             }
             // On Linux eksctl runs each in a shell of its own, so one that exits does not stop the next.
             let is_apart = |command: &str| os != Os::Windows && items.len() > 1 && affects_its_shell(command);
-            command.map(|it| if is_apart(it) { format!("(\n{it}\n)") } else { it.to_owned() })
+            command.map(|command| if is_apart(command) { format!("(\n{command}\n)") } else { command.to_owned() })
         };
         Some(Node::text(items.first()?.node.span, Vec::from_iter(items.iter().filter_map(script)).join("\n")))
     }
 
     fn bottlerocket(&self, pool: &mut Node) {
         let fields = &self.fields;
-        let stated = fields.peek("bottlerocket.settings").filter(|it| matches!(it.node.content, Content::Map(_)));
-        let mut settings = stated.as_ref().inspect(|it| it.settle()).map_or(json!({}), |it| it.node.to_json());
-        if let Some(limit) = settings.get_mut("kubernetes").and_then(|it| it.as_object_mut()?.remove("max-pods")) {
+        let stated =
+            fields.peek("bottlerocket.settings").filter(|cursor| matches!(cursor.node.content, Content::Map(_)));
+        let mut settings =
+            stated.as_ref().inspect(|cursor| cursor.settle()).map_or(json!({}), |cursor| cursor.node.to_json());
+        if let Some(limit) =
+            settings.get_mut("kubernetes").and_then(|object| object.as_object_mut()?.remove("max-pods"))
+        {
             pool.set("maxPods", pool.entry("maxPods").is_none().then(|| self.plain(limit)));
         }
         let has_key = ["publicKeyName", "publicKeyPath", "publicKey"]
             .iter()
-            .any(|it| fields.peek(&format!("ssh.{it}")).is_some());
+            .any(|text| fields.peek(&format!("ssh.{text}")).is_some());
         let allows_ssh = fields.peek("ssh.allow").map_or(has_key, |allow| allow.node.to_json() == true);
         if let Some(enabled) = fields.take_flag("bottlerocket.enableAdminContainer").or(allows_ssh.then_some(true)) {
             set_if_absent(&mut settings, &["host-containers", "admin", "enabled"], enabled.into());

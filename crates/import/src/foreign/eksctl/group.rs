@@ -26,7 +26,8 @@ pub struct EksctlGroup<'a> {
 impl EksctlGroup<'_> {
     /// The pool of this name. Whatever it does not carry over is reported.
     pub fn pool(&self, name: &str) -> Node {
-        let (mut pool, own_name) = (Node::map(self.fields.key_span), self.fields.take_text("name"));
+        let mut pool = Node::map(self.fields.key_span);
+        let own_name = self.fields.take_text("name");
         pool.set("name", self.text(name));
         pool.set("backend", self.text(if self.managed { "eks" } else { "asg" }));
         pool.set("size", self.size());
@@ -85,10 +86,10 @@ impl EksctlGroup<'_> {
         // `sshPublicKeyName` is from before v1alpha5.
         pool.set(
             "keyPair",
-            ["ssh.publicKeyName", "sshPublicKeyName"].into_iter().find_map(|it| self.fields.take_text(it)),
+            ["ssh.publicKeyName", "sshPublicKeyName"].into_iter().find_map(|text| self.fields.take_text(text)),
         );
-        let (without_v1, without_pods) =
-            (self.fields.take_flag("disableIMDSv1"), self.fields.take_flag("disablePodIMDS"));
+        let without_v1 = self.fields.take_flag("disableIMDSv1");
+        let without_pods = self.fields.take_flag("disablePodIMDS");
         if without_pods == Some(true) {
             pool.set("instanceMetadata.hopLimit", self.plain(1));
         } else if without_v1 == Some(false) {
@@ -146,7 +147,8 @@ impl EksctlGroup<'_> {
 
     fn tags(&self, name: Option<&Node>) -> Node {
         let mut tags = Node::map(self.fields.key_span);
-        let (prefix, stated) = (self.fields.take_text("instancePrefix"), self.fields.take_text("instanceName"));
+        let prefix = self.fields.take_text("instancePrefix");
+        let stated = self.fields.take_text("instanceName");
         if let Some(at) = stated.as_ref().or(prefix.as_ref()) {
             let text = |node: Option<&Node>| node.and_then(Node::as_text).map(str::to_owned);
             let usual = || Some(format!("{}-{}-Node", self.cluster.as_text()?, name?.as_text()?));

@@ -43,7 +43,7 @@ impl EksctlGroup<'_> {
     /// Sets `amiType`, or `image` and `os`. The pool has its instance types already.
     pub fn image(&self, pool: &mut Node) -> Family {
         let stated = self.fields.take("amiFamily");
-        let name = stated.as_ref().map_or(Some(DEFAULT_FAMILY), |it| it.text());
+        let name = stated.as_ref().map_or(Some(DEFAULT_FAMILY), |cursor| cursor.text());
         let at = stated.as_ref().unwrap_or(&self.fields);
         let Some(family) = name.and_then(family) else {
             let fix = "use one such as `AmazonLinux2023`, `Bottlerocket` or `WindowsServer2022CoreContainer`";
@@ -83,7 +83,7 @@ impl EksctlGroup<'_> {
     fn release(&self, ami: &AmiType) -> Option<Node> {
         let release = self.fields.peek("releaseVersion").filter(|_| self.managed)?;
         let text = release.text().filter(|text| ami.is_release(text))?;
-        let version = self.config.peek("metadata.version").and_then(|it| it.text());
+        let version = self.config.peek("metadata.version").and_then(|cursor| cursor.text());
         let is_current = ami.version_in(text).is_none_or(|its| Some(its.as_str()) == version);
         is_current.then(|| self.fields.take_text("releaseVersion"))?
     }
@@ -100,8 +100,13 @@ pub fn instance_types(pool: &Node) -> Vec<&str> {
 fn ami_type(family: Family, pool: &Node) -> Option<&'static AmiType> {
     let names = instance_types(pool);
     let known: Vec<_> = names.iter().filter_map(|name| instance_type(name)).collect();
-    let arch = known.first().map(|it| it.arch).or(names.first().map(|name| likely_arch(name))).unwrap_or(Arch::Amd64);
-    let (nvidia, neuron) = (known.iter().any(|it| it.nvidia_gpus > 0), known.iter().any(|it| it.neuron_devices > 0));
+    let arch = known
+        .first()
+        .map(|instance_type| instance_type.arch)
+        .or(names.first().map(|name| likely_arch(name)))
+        .unwrap_or(Arch::Amd64);
+    let nvidia = known.iter().any(|instance_type| instance_type.nvidia_gpus > 0);
+    let neuron = known.iter().any(|instance_type| instance_type.neuron_devices > 0);
     let mark = family.mark?;
     let members = AMI_TYPES.iter().filter(|ami| ami.name.contains(mark) && ami.name.ends_with("FIPS") == family.fips);
     // Of several that are as good, the first is the plainest.

@@ -61,9 +61,17 @@ impl EksctlGroup<'_> {
 /// The types that an `instanceSelector` matches, offline.
 fn select(selector: &Cursor) -> Vec<Node> {
     let matches = criteria(selector).map(|is_wanted| {
-        let is_selectable = |it: &&InstanceType| it.name.split('.').next().is_some_and(|it| SELECTABLE.contains(&it));
-        let found = instance_types().iter().filter(is_selectable).filter(|it| !it.name.contains("metal"));
-        Vec::from_iter(found.filter(|it| is_wanted(it)).map(|it| it.name.as_str()).take(MOST_SELECTED))
+        let is_selectable = |instance_type: &&InstanceType| {
+            instance_type.name.split('.').next().is_some_and(|part| SELECTABLE.contains(&part))
+        };
+        let found =
+            instance_types().iter().filter(is_selectable).filter(|instance_type| !instance_type.name.contains("metal"));
+        Vec::from_iter(
+            found
+                .filter(|instance_type| is_wanted(instance_type))
+                .map(|instance_type| instance_type.name.as_str())
+                .take(MOST_SELECTED),
+        )
     });
     let Some(names) = matches.filter(|names| !names.is_empty()) else {
         let message = "remuda finds no common instance type for this `instanceSelector`";
@@ -83,13 +91,15 @@ fn criteria(selector: &Cursor) -> Option<impl Fn(&InstanceType) -> bool> {
         None => Some(None),
     };
     let count = |text: &str| text.parse().ok();
-    let (vcpus, memory) = (read(vcpus, count)?.filter(|vcpus| *vcpus > 0), read(memory, mebibytes)?);
-    let (gpus, neurons) = (read(gpus, count)?.unwrap_or(0), read(neurons, count)?.unwrap_or(0));
+    let vcpus = read(vcpus, count)?.filter(|vcpus| *vcpus > 0);
+    let memory = read(memory, mebibytes)?;
+    let gpus = read(gpus, count)?.unwrap_or(0);
+    let neurons = read(neurons, count)?.unwrap_or(0);
     let arch = arch.map_or(Some(Arch::Amd64), |arch| Arch::named(arch.text()?))?;
-    Some(move |it: &InstanceType| {
-        (it.arch, it.nvidia_gpus, it.neuron_devices) == (arch, gpus, neurons)
-            && vcpus.is_none_or(|vcpus| vcpus == it.vcpus)
-            && memory.is_none_or(|memory| memory == it.memory_mib)
+    Some(move |instance_type: &InstanceType| {
+        (instance_type.arch, instance_type.nvidia_gpus, instance_type.neuron_devices) == (arch, gpus, neurons)
+            && vcpus.is_none_or(|vcpus| vcpus == instance_type.vcpus)
+            && memory.is_none_or(|memory| memory == instance_type.memory_mib)
     })
 }
 

@@ -63,7 +63,8 @@ pub fn translate(config: &Cursor) -> Node {
             metadata.lacks(name, format!("`metadata.{name}` is missing"), format!("add it, as in `{name}: {example}`"))
         })
     };
-    let (cluster, region) = (needed("name", "shop"), needed("region", "eu-west-1"));
+    let cluster = needed("name", "shop");
+    let region = needed("region", "eu-west-1");
     let mut spec = Node::map(top);
     let is_a_number = |version: &Node| !matches!(version.as_text(), Some("auto" | "default" | "latest"));
     spec.set("kubernetesVersion", config.take_text("metadata.version").filter(is_a_number));
@@ -95,7 +96,7 @@ fn lists<'a>(config: &Cursor<'a>) -> Vec<(Cursor<'a>, bool)> {
         let meant = nearest(key, LISTS.map(|(name, _)| name));
         let is_new = found.iter().all(|(list, _)| list.node.span != at.node.span);
         let is_list =
-            matches!(&at.node.content, Content::List(items) if items.iter().any(|it| it.entry("name").is_some()));
+            matches!(&at.node.content, Content::List(items) if items.iter().any(|node| node.entry("name").is_some()));
         if let Some(meant) = meant.filter(|_| is_new && is_list) {
             at.refuse(
                 format!("eksctl reads no {} here", quoted(key)),
@@ -141,9 +142,9 @@ fn pools(config: &Cursor, cluster: &Node) -> Vec<Node> {
 
 /// One note for all that is not a node group.
 fn cluster_settings(config: &Cursor) {
-    let is_among = |key: &str, known: &[&str]| known.iter().any(|it| it.eq_ignore_ascii_case(key));
+    let is_among = |key: &str, known: &[&str]| known.iter().any(|text| text.eq_ignore_ascii_case(key));
     let is_read =
-        |key| is_among(key, &["apiVersion", "kind", "metadata"]) || nearest(key, LISTS.map(|it| it.0)).is_some();
+        |key| is_among(key, &["apiVersion", "kind", "metadata"]) || nearest(key, LISTS.map(|list| list.0)).is_some();
     let outer = config.entries().into_iter().filter(|(key, _)| !is_read(key));
     let inner = config.peek("metadata").map(|metadata| metadata.entries()).unwrap_or_default();
     let inner = inner.into_iter().filter(|(key, _)| !is_among(key, &["name", "region", "version", "tags"]));

@@ -31,7 +31,8 @@ impl<'a> EksctlGroup<'a> {
         let fields = &self.fields;
         // Before v1alpha4 it was a list.
         let mut groups = [fields.take_texts("securityGroups.attachIDs"), fields.take_texts("securityGroups")].concat();
-        let [shared, local] = ["withShared", "withLocal"].map(|it| fields.take_flag(&format!("securityGroups.{it}")));
+        let [shared, local] =
+            ["withShared", "withLocal"].map(|text| fields.take_flag(&format!("securityGroups.{text}")));
         if !groups.is_empty() && (self.managed || shared != Some(false) || local != Some(false)) {
             groups.insert(0, self.text(CLUSTER_GROUPS));
         }
@@ -48,7 +49,7 @@ impl<'a> EksctlGroup<'a> {
         let defined = self.defined_subnets(if private == Some(true) { "private" } else { "public" });
         let may_be_used = |(name, subnet): &&(&str, Cursor)| {
             let zone = zone_of(name, subnet);
-            zones.is_empty() || zone.is_none() || zones.iter().any(|it| it.as_text() == zone)
+            zones.is_empty() || zone.is_none() || zones.iter().any(|node| node.as_text() == zone)
         };
         let ids: Option<Vec<Node>> = defined.iter().filter(may_be_used).map(|(_, subnet)| id_of(subnet)).collect();
         let ids = ids.unwrap_or_default();

@@ -32,7 +32,7 @@ impl EksctlGroup<'_> {
 
 fn exception(item: &Cursor) -> Option<Node> {
     let action = item.peek("repairAction");
-    if action.as_ref().and_then(|it| it.text()).is_some_and(|it| word::<RepairAction>(it).is_none()) {
+    if action.as_ref().and_then(|cursor| cursor.text()).is_some_and(|text| word::<RepairAction>(text).is_none()) {
         item.lose("nodeRepairConfigOverrides", "EKS takes only the actions `Replace`, `Reboot` and `NoAction`");
         return None;
     }

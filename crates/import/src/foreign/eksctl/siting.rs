@@ -19,7 +19,7 @@ impl EksctlGroup<'_> {
             }
         }
         if let Some(market) =
-            fields.peek("instanceMarketOptions.marketType").filter(|it| it.text() == Some("capacity-block"))
+            fields.peek("instanceMarketOptions.marketType").filter(|cursor| cursor.text() == Some("capacity-block"))
         {
             market.settle();
             pool.set("capacityReservation.block", Node::plain(market.node.span, true));
@@ -27,7 +27,11 @@ impl EksctlGroup<'_> {
         let Some(efa) = fields.peek("efaEnabled").filter(|_| fields.take_flag("efaEnabled") == Some(true)) else {
             return;
         };
-        if instance_types(pool).into_iter().filter_map(instance_type).any(|it| it.efa_interfaces == 0) {
+        if instance_types(pool)
+            .into_iter()
+            .filter_map(instance_type)
+            .any(|instance_type| instance_type.efa_interfaces == 0)
+        {
             return efa.lose("efaEnabled", "not every instance type of the group takes an adapter");
         }
         pool.set("efa", Node::plain(efa.node.span, true));

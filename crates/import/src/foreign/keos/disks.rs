@@ -58,14 +58,16 @@ fn extra_volume(at: &Cursor, taken: &mut HashSet<(&'static str, String)>) -> Nod
             field.refuse(format!("an earlier volume has the same `{name}`"), "give each its own");
         }
     }
-    at.peek("mount_path").into_iter().for_each(|it| it.warn("this disk is attached, but not mounted", UNMOUNTED));
+    at.peek("mount_path")
+        .into_iter()
+        .for_each(|cursor| cursor.warn("this disk is attached, but not mounted", UNMOUNTED));
     disk(at, volume)
 }
 
 fn disk(at: &Cursor, mut disk: Node) -> Node {
     disk.set("sizeGiB", at.take_plain("size"));
     let kind = at.take_text("type");
-    if let Some(kind) = kind.as_ref().filter(|it| matches!(it.as_text(), Some("io1" | "io2"))) {
+    if let Some(kind) = kind.as_ref().filter(|node| matches!(node.as_text(), Some("io1" | "io2"))) {
         disk.set("iops", Node::plain(kind.span, PROVISIONED_IOPS));
     }
     disk.set("type", kind);

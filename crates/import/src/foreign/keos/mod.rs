@@ -40,8 +40,8 @@ pub fn is_descriptor(document: &Node) -> bool {
 
 /// The KeosCluster, unless it is for another cloud. The other documents are checked.
 pub fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a Node> {
-    let chosen = documents.iter().find(|it| is_cluster(it));
-    for other in documents.iter().filter(|it| !chosen.is_some_and(|chosen| std::ptr::eq(*it, chosen))) {
+    let chosen = documents.iter().find(|node| is_cluster(node));
+    for other in documents.iter().filter(|node| !chosen.is_some_and(|chosen| std::ptr::eq(*node, chosen))) {
         let place = other.entry("kind").map_or(Place::new("", other.span), |kind| Place::new("kind", kind.value.span));
         match other.text_of("kind") {
             Some("ClusterConfig") if chosen.is_some() => rules::cluster_config(other, problems),
@@ -57,7 +57,7 @@ pub fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a 
         }
     }
     let provider = spec_of(chosen?).entry("infra_provider").map(|entry| &entry.value);
-    if let Some((span, diagnostic)) = provider.and_then(|it| Some((it.span, other_cloud(it.as_text()?)?))) {
+    if let Some((span, diagnostic)) = provider.and_then(|node| Some((node.span, other_cloud(node.as_text()?)?))) {
         problems.error(&Place::new("spec.infra_provider", span), diagnostic);
         return None;
     }
@@ -89,7 +89,7 @@ pub fn explain_unreadable(text: &str, problems: &mut Problems) {
         {
             problems.error(&place(value), diagnostic);
         }
-        if let Some(variable) = placeholder_in(value).filter(|it| it.starts_with("${") && *it == value) {
+        if let Some(variable) = placeholder_in(value).filter(|text| text.starts_with("${") && *text == value) {
             let message = unfilled(variable);
             problems.error(&place(variable), Diagnostic::new(message, "render the template first"));
         }
@@ -105,7 +105,8 @@ pub fn explain_unreadable(text: &str, problems: &mut Problems) {
 
 /// The Fleet document for a KeosCluster.
 pub fn translate(root: &Cursor) -> Node {
-    let (top, spec) = (root.node.span, root.peek("spec").unwrap_or_else(|| root.clone()));
+    let top = root.node.span;
+    let spec = root.peek("spec").unwrap_or_else(|| root.clone());
     let needed = |found: Option<Node>, name: &str, example: &str| {
         found.unwrap_or_else(|| {
             spec.lacks(
@@ -129,7 +130,7 @@ pub fn translate(root: &Cursor) -> Node {
     fields.set("aws.eksCluster", cluster.clone());
     fields.set("clusterApi.cluster", named(fleet_name(name)));
     fields.set("clusterApi.namespace", named(format!("cluster-{}", fleet_name(name))));
-    let full = spec.peek("k8s_version").filter(|at| at.text().is_some_and(|it| full_version(it).is_ok()));
+    let full = spec.peek("k8s_version").filter(|at| at.text().is_some_and(|text| full_version(text).is_ok()));
     fields.set("clusterApi.version", full.map(|at| at.as_text_node()));
     fields.insert("pools", top, Node::list(Span::default(), pools(&spec)));
     rules::cluster(root, &spec);

@@ -50,16 +50,18 @@ pub fn cluster(root: &Cursor, spec: &Cursor) {
 }
 
 fn networks(at: &Cursor) {
-    let has = |name: &str| at.peek(name).is_some_and(|it| !it.node.is_empty_collection());
+    let has = |name: &str| at.peek(name).is_some_and(|cursor| !cursor.node.is_empty_collection());
     let needs = [("vpc_id", "subnets"), ("subnets", "vpc_id"), ("pods_subnets", "vpc_id")];
     for (name, other) in needs.into_iter().filter(|(name, other)| has(name) && !has(other)) {
-        at.peek(name).iter().for_each(|it| it.refuse(format!("`{name}` needs `{other}`"), "add that, or remove this"));
+        at.peek(name)
+            .iter()
+            .for_each(|cursor| cursor.refuse(format!("`{name}` needs `{other}`"), "add that, or remove this"));
     }
     let excludes = [("vpc_cidr", "vpc_id"), ("pods_cidr", "pods_subnets")];
     for (name, other) in excludes.into_iter().filter(|(name, other)| has(name) && has(other)) {
         at.peek(name)
             .iter()
-            .for_each(|it| it.refuse(format!("`{name}` and `{other}` exclude each other"), "remove one"));
+            .for_each(|cursor| cursor.refuse(format!("`{name}` and `{other}` exclude each other"), "remove one"));
     }
     if let Some(list) = at.peek("subnets").filter(|_| (1..ZONES as usize).contains(&at.items("subnets").len())) {
         list.refuse(format!("Keos needs private subnets in {ZONES} zones"), "list one for each");
@@ -113,7 +115,7 @@ pub fn workers(spec: &Cursor, workers: &[Worker]) {
     let Some(list) = spec.peek("worker_nodes").filter(|_| !workers.is_empty()) else { return };
     let has_nodes = |worker: &&Worker| worker.count("quantity") != Some(0);
     let is_open = |worker: &Worker| {
-        let is_spot = worker.fields.peek("spot").and_then(|it| boolean(it.text()?)) == Some(true);
+        let is_spot = worker.fields.peek("spot").and_then(|cursor| boolean(cursor.text()?)) == Some(true);
         !is_spot && worker.fields.items("taints").is_empty()
     };
     if !workers.iter().any(|worker| has_nodes(&worker)) {
@@ -140,8 +142,11 @@ fn counts(worker: &Worker) {
     if let Some(max) = worker.count("max_size").filter(|max| *max > 0 && quantity > *max) {
         at.refuse(format!("`quantity` {quantity} is above `max_size` {max}"), "lower it, or raise `max_size`");
     }
-    let distribution = worker.fields.peek("zone_distribution").and_then(|it| it.text());
-    if worker.fields.peek("az").is_none() && distribution.is_none_or(|it| it == "balanced") && quantity % ZONES != 0 {
+    let distribution = worker.fields.peek("zone_distribution").and_then(|cursor| cursor.text());
+    if worker.fields.peek("az").is_none()
+        && distribution.is_none_or(|distribution| distribution == "balanced")
+        && quantity % ZONES != 0
+    {
         let message = format!("`quantity` {quantity} cannot be balanced over {ZONES} zones");
         at.refuse(message, format!("use a multiple of {ZONES}, or `zone_distribution: unbalanced`"));
     }

@@ -21,8 +21,9 @@ pub struct Worker<'a> {
 impl Worker<'_> {
     /// The pool of this name. Whatever it does not carry over is reported.
     pub fn pool(&self, name: &str) -> Node {
-        let (fields, mut pool) = (&self.fields, Node::map(self.fields.key_span));
-        let own_name = fields.take_text("name").filter(|it| it.as_text().and_then(placeholder_in).is_some());
+        let fields = &self.fields;
+        let mut pool = Node::map(self.fields.key_span);
+        let own_name = fields.take_text("name").filter(|node| node.as_text().and_then(placeholder_in).is_some());
         pool.set("name", own_name.unwrap_or_else(|| self.text(name)));
         let image = fields.take_text("node_image");
         pool.set("backend", self.text(if image.is_some() { "ec2" } else { "eks" }));
@@ -70,7 +71,8 @@ impl Worker<'_> {
     /// A `max_size` above zero hands the count to an autoscaler.
     fn size(&self) -> Node {
         let quantity = self.required("quantity", "3", Cursor::take_plain);
-        let (min, max) = (self.fields.take_plain("min_size"), self.fields.take_plain("max_size"));
+        let min = self.fields.take_plain("min_size");
+        let max = self.fields.take_plain("max_size");
         let Some(max) = max.filter(|_| self.count("max_size") != Some(0)) else {
             if let Some(at) = self.fields.peek("min_size").filter(|_| self.count("min_size") != Some(0)) {
                 at.warn(
@@ -96,7 +98,7 @@ impl Worker<'_> {
     fn own_image(&self, image: Node, pool: &mut Node) {
         self.fields.take("ami_type");
         let stated = self.fields.take_text("os");
-        let minor = self.spec.peek("k8s_version").and_then(|it| minor_of(it.text()?));
+        let minor = self.spec.peek("k8s_version").and_then(|cursor| minor_of(cursor.text()?));
         if let (None, Some(at), true) = (&stated, self.fields.peek("node_image"), minor > Some(LAST_WITH_AL2)) {
             let message = format!(
                 "this image is bootstrapped as AL2, by an EKSConfigTemplate, and AL2 ends at 1.{LAST_WITH_AL2}"
@@ -108,14 +110,18 @@ impl Worker<'_> {
     }
 
     fn managed(&self, pool: &mut Node) {
-        let size = self.fields.peek("size").and_then(|it| instance_type(it.text()?));
-        let usual = if size.is_some_and(|it| it.arch == Arch::Arm64) { "BOTTLEROCKET_ARM_64" } else { AMI_TYPE };
+        let size = self.fields.peek("size").and_then(|cursor| instance_type(cursor.text()?));
+        let usual = if size.is_some_and(|instance_type| instance_type.arch == Arch::Arm64) {
+            "BOTTLEROCKET_ARM_64"
+        } else {
+            AMI_TYPE
+        };
         pool.set("amiType", self.fields.take_text("ami_type").unwrap_or_else(|| self.text(usual)));
         pool.set("nodeRole", self.spec.take_text("control_plane.aws.mp_role_name"));
         if let Some(at) = self
             .spec
             .peek("security.aws.create_iam")
-            .filter(|it| it.text().and_then(remuda_document::yaml::boolean) != Some(false))
+            .filter(|cursor| cursor.text().and_then(remuda_document::yaml::boolean) != Some(false))
         {
             pool.set(
                 "createRole.ebsCsi",

@@ -32,10 +32,10 @@ fn disturb(state: &mut ClusterState, name: &str, kind: usize) {
     };
     match kind {
         0 => state.remove_node(name),
-        1 => state.update_node(id, |it| it.unschedulable = !it.unschedulable),
-        2 => state.update_node(id, |it| it.taints.push(Taint::bare("team", Effect::NoSchedule))),
-        3 => state.update_node(id, |it| it.allocatable.pods = 2),
-        _ => state.update_node(id, |it| it.labels.extend(labels(&[("disk", "ssd")]))),
+        1 => state.update_node(id, |node| node.unschedulable = !node.unschedulable),
+        2 => state.update_node(id, |node| node.taints.push(Taint::bare("team", Effect::NoSchedule))),
+        3 => state.update_node(id, |node| node.allocatable.pods = 2),
+        _ => state.update_node(id, |node| node.labels.extend(labels(&[("disk", "ssd")]))),
     }
 }
 
@@ -49,8 +49,8 @@ proptest! {
         let mut state = cluster(&NODES);
         for (index, (kind, millis, nodes)) in workloads.iter().enumerate() {
             let name = format!("w{index}");
-            let nodes = nodes.iter().map(|it| NODES[*it]).collect::<Vec<_>>();
-            state.deploy(&name, &nodes, |it| shape(it, &name, *kind, *millis));
+            let nodes = nodes.iter().map(|node| NODES[*node]).collect::<Vec<_>>();
+            state.deploy(&name, &nodes, |template| shape(template, &name, *kind, *millis));
         }
         changes.iter().for_each(|(node, kind)| disturb(&mut state, NODES[*node], *kind));
         let mut placer = Placer::new(&state);
@@ -64,20 +64,20 @@ proptest! {
             let home = pod.node.unwrap();
             if step == 0 {
                 placer.cordon(home);
-                real.update_node(home, |it| it.unschedulable = true);
+                real.update_node(home, |node| node.unschedulable = true);
             }
-            real.update_pod(pod.id, |it| it.node = None);
+            real.update_pod(pod.id, |pod| pod.node = None);
             let plain = Placer::new(&real);
-            let mut fitting: Vec<_> = real.nodes().map(|it| it.0).filter(|id| plain.fits(pod, *id)).collect();
+            let mut fitting: Vec<_> = real.nodes().map(|node| node.0).filter(|id| plain.fits(pod, *id)).collect();
             let counts = placer.why_not(pod).message;
-            let refused: usize = counts.split([':', ',']).filter_map(|it| it.split(' ').nth(1)?.parse::<usize>().ok()).sum();
+            let refused: usize = counts.split([':', ',']).filter_map(|part| part.split(' ').nth(1)?.parse::<usize>().ok()).sum();
             prop_assert_eq!(refused + fitting.len(), real.nodes().count(), "{}", counts);
 
             fitting.retain(|id| *id != home);
             let moved = placer.try_move(pod);
             prop_assert!(moved.map_or(fitting.is_empty(), |id| fitting.contains(&id)), "{moved:?} of {fitting:?}");
             let name = moved.map(|id| state.node(id).unwrap().name.clone()).or(pod.pod.node.clone());
-            real.update_pod(pod.id, |it| it.node = name);
+            real.update_pod(pod.id, |pod| pod.node = name);
         }
     }
 }

@@ -16,7 +16,7 @@ fn the_emptiest_node_wins_unless_it_is_discouraged() {
     state.fill("load", &["a1", "a1", "a3"], 1000);
     state.deploy("web", &[""], |_| ());
     assert_eq!(best(&state, "web-0"), "a2");
-    state.edit_node("a2", |it| it.taints.push(Taint::bare("spot", Effect::PreferNoSchedule)));
+    state.edit_node("a2", |node| node.taints.push(Taint::bare("spot", Effect::PreferNoSchedule)));
     assert_eq!(best(&state, "web-0"), "a3");
 }
 
@@ -26,7 +26,7 @@ fn siblings_spread_over_nodes_and_zones() {
     state.fill("load", &["a2", "b1", "b1"], 300);
     state.deploy("web", &["", "a1"], |_| ());
     assert_eq!(best(&state, "web-0"), "b1");
-    state.edit_node("b1", |it| it.unschedulable = true);
+    state.edit_node("b1", |node| node.unschedulable = true);
     assert_eq!(best(&state, "web-0"), "a2");
 }
 
@@ -34,8 +34,8 @@ fn siblings_spread_over_nodes_and_zones() {
 fn preferences_outweigh_room() {
     let mut state = cluster(&["a1", "a2", "b1"]);
     state.fill("load", &["a2", "b1"], 2000);
-    state.deploy("zonal", &[""], |it| it.preferred_nodes.push((1, node_term(ZONE, "b"))));
-    state.deploy("clingy", &[""], |it| it.preferred_pods.push((1, pod_term("load", HOSTNAME))));
+    state.deploy("zonal", &[""], |template| template.preferred_nodes.push((1, node_term(ZONE, "b"))));
+    state.deploy("clingy", &[""], |template| template.preferred_pods.push((1, pod_term("load", HOSTNAME))));
     assert_eq!((best(&state, "zonal-0"), best(&state, "clingy-0")), ("b1", "a2"));
 }
 
@@ -60,7 +60,7 @@ fn a_cordon_can_be_imagined_away() {
     let mut state = cluster(&["a1", "a2", "a3"]);
     state.fill("web", &["a1", "a2"], 3000);
     let nodes = ["a2", "a1", "a3"].map(|name| state.id(name));
-    nodes.iter().for_each(|id| state.update_node(*id, |it| it.unschedulable = true));
+    nodes.iter().for_each(|id| state.update_node(*id, |node| node.unschedulable = true));
     let mut placer = Placer::new(&state);
     let pod = state.named("web-0");
     assert_eq!(placer.first_fit_if_uncordoned(pod, &nodes), Some(state.id("a1")));
@@ -71,8 +71,8 @@ fn a_cordon_can_be_imagined_away() {
 #[test]
 fn a_new_node_is_a_new_host_but_not_a_new_zone() {
     let mut state = cluster(&["a1", "b1"]);
-    state.deploy("hosts", &["a1", "b1"], |it| it.anti_affinity.push(pod_term("hosts", HOSTNAME)));
-    state.deploy("zones", &["a1", "b1"], |it| it.anti_affinity.push(pod_term("zones", ZONE)));
+    state.deploy("hosts", &["a1", "b1"], |template| template.anti_affinity.push(pod_term("hosts", HOSTNAME)));
+    state.deploy("zones", &["a1", "b1"], |template| template.anti_affinity.push(pod_term("zones", ZONE)));
     state.fill("huge", &[""], 4001);
     let mut placer = Placer::new(&state);
     let mut fits = |pod, name| placer.fits_new(state.named(pod), &node(name));
@@ -81,7 +81,8 @@ fn a_new_node_is_a_new_host_but_not_a_new_zone() {
 }
 
 fn add(state: &mut ClusterState, name: &str, nodes: &[&str], millis: i64, priority: i32) {
-    state.deploy(name, nodes, |it| (it.containers[0].requests, it.priority) = (cpu(millis), priority));
+    state
+        .deploy(name, nodes, |template| (template.containers[0].requests, template.priority) = (cpu(millis), priority));
 }
 
 fn victims<'s>(state: &'s ClusterState, pod: &str) -> Option<Vec<&'s str>> {
@@ -99,7 +100,7 @@ fn preemption_takes_the_fewest_and_lowest_and_spares_budgets() {
     state.protect("low", min_available("1"), |_| ());
     assert_eq!(victims(&state, "high-0").unwrap(), ["mid-0"]);
     add(&mut state, "peer", &[""], 2000, 1);
-    state.deploy("polite", &[""], |it| (it.priority, it.never_preempts) = (10, true));
+    state.deploy("polite", &[""], |template| (template.priority, template.never_preempts) = (10, true));
     assert_eq!((victims(&state, "peer-0"), victims(&state, "polite-0")), (None, None));
 }
 
@@ -107,7 +108,7 @@ fn preemption_takes_the_fewest_and_lowest_and_spares_budgets() {
 fn why_not_counts_every_node_and_blames_the_closest_miss() {
     let mut state = cluster(&["a1", "a2", "a3", "a4", "a5", "a6"]);
     state.fill("load", &["a1", "a2", "a3", "a4", "a5"], 3000);
-    state.edit_node("a6", |it| it.taints.push(Taint::bare("team", Effect::NoSchedule)));
+    state.edit_node("a6", |node| node.taints.push(Taint::bare("team", Effect::NoSchedule)));
     let mut placer = Placer::new(&state);
     placer.cordon(state.id("a2"));
     let blocker = placer.why_not(state.named("load-1"));

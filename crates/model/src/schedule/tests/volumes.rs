@@ -23,17 +23,17 @@ fn add_class(state: &mut ClusterState, provisioner: &str, waits_for_pod: bool) {
 #[test]
 fn a_volume_is_reached_by_its_affinity() {
     let mut state = with_database();
-    state.mount("db-0", "data", "ReadWriteOnce", |it| it.node_affinity = Some(vec![node_term(ZONE, "a")]));
+    state.mount("db-0", "data", "ReadWriteOnce", |volume| volume.node_affinity = Some(vec![node_term(ZONE, "a")]));
     assert_eq!(fitting(&state, "db-0"), ["a1", "a2"]);
-    state.edit_claim("data", |it| it.deleting = true);
+    state.edit_claim("data", |claim| claim.deleting = true);
     assert_eq!(fitting(&state, "db-0"), NOWHERE);
 }
 
 #[test]
 fn old_zone_labels_match_new_ones_and_spare_unlabelled_nodes() {
     let mut state = with_database();
-    state.mount("db-0", "data", "ReadWriteOnce", |it| it.labels = labels(&[(LEGACY_ZONE, "b__d")]));
-    state.edit_node("a2", |it| _ = it.labels.remove(ZONE));
+    state.mount("db-0", "data", "ReadWriteOnce", |volume| volume.labels = labels(&[(LEGACY_ZONE, "b__d")]));
+    state.edit_node("a2", |node| _ = node.labels.remove(ZONE));
     assert_eq!(fitting(&state, "db-0"), ["a2", "b1"]);
 }
 
@@ -41,7 +41,7 @@ fn old_zone_labels_match_new_ones_and_spare_unlabelled_nodes() {
 fn an_unbound_claim_follows_its_class() {
     let mut state = with_database();
     state.mount("db-0", "data", "ReadWriteOnce", |_| ());
-    state.edit_claim("data", |it| (it.volume, it.storage_class) = (None, Some("fast".to_owned())));
+    state.edit_claim("data", |claim| (claim.volume, claim.storage_class) = (None, Some("fast".to_owned())));
     add_class(&mut state, "disk", true);
     assert_eq!(fitting(&state, "db-0"), ["b1"]);
     add_class(&mut state, "disk", false);
@@ -55,7 +55,7 @@ fn an_ephemeral_volume_is_made_where_its_class_allows() {
     let mut state = cluster(&["a1", "b1"]);
     add_class(&mut state, "disk", true);
     let volume = EphemeralVolume { name: "scratch".to_owned(), storage_class: Some("fast".to_owned()) };
-    state.deploy("web", &["a1"], |it| it.ephemeral_volumes.push(volume));
+    state.deploy("web", &["a1"], |template| template.ephemeral_volumes.push(volume));
     assert_eq!(fitting(&state, "web-0"), ["b1"]);
     add_class(&mut state, "kubernetes.io/no-provisioner", true);
     assert!(unmodelled(&state, state.named("web-0")).is_some());
@@ -97,7 +97,7 @@ fn attach_limits_count_pods_and_attachments_but_a_shared_volume_once() {
 fn an_unlisted_claim_ties_a_pod_to_its_zone_and_a_missing_one_is_unknown() {
     let mut state = with_database();
     assert_eq!(assume_missing(&mut state), NOWHERE);
-    state.edit_pod("db-0", |it| it.claims.push("data".to_owned()));
+    state.edit_pod("db-0", |pod| pod.claims.push("data".to_owned()));
     assert_eq!(fitting(&state, "db-0"), ["a1", "a2"]);
     assert_eq!(unmodelled(&state, state.named("db-0")), None);
 
@@ -108,13 +108,13 @@ fn an_unlisted_claim_ties_a_pod_to_its_zone_and_a_missing_one_is_unknown() {
 
     let assumed = assume_missing(&mut state);
     assert!(matches!(&assumed[..], [only] if only.contains("tied to its present zone")), "{assumed:?}");
-    state.edit_pod("db-0", |it| it.node = None);
+    state.edit_pod("db-0", |pod| pod.node = None);
     assert_eq!(fitting(&state, "db-0"), ["a1", "a2"]);
 }
 
 fn with_disk(state: &mut ClusterState, name: &str, node: &str, id: &str, exclusive: bool) {
     let disk = InlineDisk { id: id.to_owned(), driver: Some("disk".to_owned()), exclusive, ..InlineDisk::default() };
-    state.deploy(name, &[node], |it| it.inline_disks.push(disk));
+    state.deploy(name, &[node], |template| template.inline_disks.push(disk));
 }
 
 #[test]

@@ -55,9 +55,13 @@ fn limit(budget: &Budget) -> String {
 }
 
 fn exhausted(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
-    let (budget, allowance) = (&state.budget(id).budget, state.allowance(id));
-    let (name, title, limit) = (pod.pod.full_name(), title(budget), limit(budget));
-    let (needs, has) = (counted(allowance.desired_healthy as usize, "healthy pod"), allowance.healthy);
+    let budget = &state.budget(id).budget;
+    let allowance = state.allowance(id);
+    let name = pod.pod.full_name();
+    let title = title(budget);
+    let limit = limit(budget);
+    let needs = counted(allowance.desired_healthy as usize, "healthy pod");
+    let has = allowance.healthy;
     let (message, fix) = if state.live && budget.status.as_ref().is_none_or(|status| status.stale) {
         let message = format!("{name} cannot be evicted until the disruption controller has caught up with {title}.");
         (message, describe(budget, "is kube-controller-manager running"))
@@ -96,7 +100,8 @@ fn exhausted(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
 
 /// The least drastic change that gives a budget one disruption.
 fn make_room(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> String {
-    let (budget, allowance) = (&state.budget(id).budget, state.allowance(id));
+    let budget = &state.budget(id).budget;
+    let allowance = state.allowance(id);
     let down = allowance.expected.saturating_sub(allowance.healthy);
     // A looser budget would let a second member of a quorum go.
     if down > 0 && state.allowance_with(id, down.into(), 0).disruptions > 0 {
@@ -104,15 +109,15 @@ fn make_room(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> String {
     }
     let workload = state.workload_of(pod.class);
     let more = (1..=2).find(|extra| state.allowance_with(id, 0, *extra).disruptions > 0);
-    let replicas = more.zip(workload).map(|(more, it)| it.scale().saturating_add(more));
+    let replicas = more.zip(workload).map(|(more, workload)| workload.scale().saturating_add(more));
     if let Some(command) = replicas
         .filter(|_| budget.owner.is_none() && !guards_a_primary(state, id))
-        .and_then(|it| scale(state, pod.class, it))
+        .and_then(|replica| scale(state, pod.class, replica))
     {
         return command;
     }
     let countable =
-        workload.is_some() && state.budget(id).workloads().all(|it| has_scale(&state.workload(it).key.kind));
+        workload.is_some() && state.budget(id).workloads().all(|id| has_scale(&state.workload(id).key.kind));
     let looser = if countable {
         json!({"minAvailable": null, "maxUnavailable": down.saturating_add(1)})
     } else {
@@ -156,9 +161,10 @@ fn overlap(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let classes = |id: BudgetId| state.budget(id).classes.iter().map(|class| state.class(*class));
     let is_users = |id: &BudgetId| state.budget(*id).budget.owner.is_none() && !guards_a_primary(state, *id);
     // A budget can go if each of its pods has another, and the narrowest leaves the most protected.
-    let is_spare = |id: &BudgetId| is_users(id) && classes(*id).all(|it| it.pods.is_empty() || it.budgets.len() > 1);
+    let is_spare =
+        |id: &BudgetId| is_users(id) && classes(*id).all(|class| class.pods.is_empty() || class.budgets.len() > 1);
     let spare =
-        ids.iter().copied().filter(is_spare).min_by_key(|id| classes(*id).map(|it| it.pods.len()).sum::<usize>());
+        ids.iter().copied().filter(is_spare).min_by_key(|id| classes(*id).map(|class| class.pods.len()).sum::<usize>());
     let advice = "change the selectors so that each pod has one PDB";
     let id = spare.or(ids.iter().copied().find(is_users)).or(ids.first().copied())?;
     let budget = &state.budget(id).budget;
@@ -175,8 +181,8 @@ fn overlap(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
 fn broken(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
     let entry = state.budget(id);
     let budget = &entry.budget;
-    let unscaled = entry.workloads().map(|it| &state.workload(it).key).find(|key| !has_scale(&key.kind));
-    let why = match (budget.status.as_ref().and_then(|it| it.sync_failure.as_ref()), unscaled) {
+    let unscaled = entry.workloads().map(|id| &state.workload(id).key).find(|key| !has_scale(&key.kind));
+    let why = match (budget.status.as_ref().and_then(|status| status.sync_failure.as_ref()), unscaled) {
         (Some(failure), _) => format!("the disruption controller reports \"{failure}\""),
         (None, Some(key)) => format!("it selects pods of {key}, which has no replica count"),
         (None, None) => "it selects pods whose controller has no replica count".to_owned(),

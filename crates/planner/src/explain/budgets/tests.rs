@@ -34,12 +34,12 @@ fn assert_shows(state: &ClusterState, object: &str, advice: &str) {
 fn an_owned_budget_is_left_to_its_owner_whatever_is_wrong_with_it() {
     let owned = |kind, limit| {
         let mut state = guarded(kind, &["a1"], limit);
-        state.protect("db", limit, |it| it.owner = owner("Cluster"));
+        state.protect("db", limit, |budget| budget.owner = owner("Cluster"));
         state
     };
     let mut state = owned(OwnerKind::Deployment, min_available("1"));
     assert_shows(&state, "cluster.example.com main", "--accept budget-exhausted=shop/db");
-    state.edit_pod("db-0", |it| it.ready = false);
+    state.edit_pod("db-0", |pod| pod.ready = false);
     assert_shows(&state, "cluster.example.com main", "Cluster main owns it");
     assert_shows(&owned(OwnerKind::Job, max_unavailable("1")), "cluster.example.com main", "owns it");
 }
@@ -47,10 +47,11 @@ fn an_owned_budget_is_left_to_its_owner_whatever_is_wrong_with_it() {
 #[test]
 fn a_primary_is_switched_over() {
     let mut state = guarded(OwnerKind::StatefulSet, &["a1", "a2"], None);
-    state
-        .edit_pod("db-0", |it| _ = Arc::make_mut(&mut it.template).labels.insert("vault-active".into(), "true".into()));
+    state.edit_pod("db-0", |pod| {
+        _ = Arc::make_mut(&mut pod.template).labels.insert("vault-active".into(), "true".into())
+    });
     let selector = Selector { labels: labels(&[("vault-active", "true")]), expressions: Vec::new() };
-    state.protect("db", min_available("1"), |it| it.selector = Some(selector));
+    state.protect("db", min_available("1"), |budget| budget.selector = Some(selector));
     assert_shows(&state, "pdb db", "switch the primary over");
     assert!(!may_loosen(&state, state.budgets().next().unwrap().0));
     state.protect("db", min_available("1"), |_| ());
@@ -60,13 +61,13 @@ fn a_primary_is_switched_over() {
 #[test]
 fn what_an_operator_owns_is_neither_scaled_nor_patched() {
     let mut state = guarded(OwnerKind::Deployment, &["a1"], min_available("1"));
-    state.edit_workload("db-0", |it| it.owner = owner("Grafana"));
+    state.edit_workload("db-0", |workload| workload.owner = owner("Grafana"));
     assert_shows(&state, "grafana.example.com main", "add a replica there");
     assert!(!can_surge(&state, state.named("db-0")));
     let warning = warnings(&state, &[state.id("a1")], &DrainPolicy::default()).remove(0);
     assert!(warning.fix.unwrap().starts_with("kubectl -n shop describe grafana.example.com main"));
     state.protect("db", max_unavailable("1"), |_| ());
-    state.edit_workload("db-0", |it| it.pinned_to = Some("a1".to_owned()));
+    state.edit_workload("db-0", |workload| workload.pinned_to = Some("a1".to_owned()));
     assert_shows(&state, "grafana.example.com main", "make the change there");
 }
 
@@ -78,8 +79,8 @@ fn an_owned_autoscaler_and_an_unlisted_rollout_are_named() {
     assert_shows(&state, "scaledobject.example.com main", "to 2");
 
     let mut state = cluster(&["a1", "a2"]);
-    state.run(OwnerKind::ReplicaSet, "web-5d8f", &["a1"], |it| {
-        _ = it.labels.insert("rollouts-pod-template-hash".into(), "5d8f".into())
+    state.run(OwnerKind::ReplicaSet, "web-5d8f", &["a1"], |template| {
+        _ = template.labels.insert("rollouts-pod-template-hash".into(), "5d8f".into())
     });
     state.protect("web-5d8f", min_available("1"), |_| ());
     assert_shows(&state, "rollout.argoproj.io web", "add a replica there");
@@ -88,7 +89,7 @@ fn an_owned_autoscaler_and_an_unlisted_rollout_are_named() {
 #[test]
 fn a_singleton_is_never_scaled() {
     let mut state = guarded(OwnerKind::Deployment, &["a1"], min_available("1"));
-    state.edit_workload("db-0", |it| it.recreates = true);
+    state.edit_workload("db-0", |workload| workload.recreates = true);
     assert!(fix(&state).contains("patch pdb") && fix(&state).contains("down while it moves"));
     assert_eq!(warnings(&state, &[state.id("a1")], &DrainPolicy::default())[0].fix, None);
 
@@ -101,15 +102,15 @@ fn a_singleton_is_never_scaled() {
 #[test]
 fn the_budget_of_a_degraded_quorum_is_not_loosened() {
     let mut state = guarded(OwnerKind::StatefulSet, &["a1", "a2", "a2"], max_unavailable("1"));
-    state.edit_pod("db-2", |it| it.ready = false);
+    state.edit_pod("db-2", |pod| pod.ready = false);
     assert_shows(&state, "pdb db", "repair the 1 pod");
 }
 
 #[test]
 fn of_two_budgets_only_one_that_is_spare_and_unowned_is_deleted() {
     let mut state = guarded(OwnerKind::Deployment, &["a1"], None);
-    state.protect("db", max_unavailable("1"), |it| it.owner = owner("Cluster"));
-    state.protect("all", max_unavailable("1"), |it| it.selector = Some(Selector::default()));
+    state.protect("db", max_unavailable("1"), |budget| budget.owner = owner("Cluster"));
+    state.protect("all", max_unavailable("1"), |budget| budget.selector = Some(Selector::default()));
     assert!(fix(&state).starts_with("kubectl -n shop delete pdb all "));
     state.deploy("web", &["a2"], |_| ());
     assert_shows(&state, "pdb all", "change the selectors");

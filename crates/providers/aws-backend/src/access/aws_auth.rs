@@ -38,7 +38,8 @@ impl MapRoles {
         let mut wanted = self.items.clone();
         let Some(index) = self.position(arn) else {
             let groups = [BOOTSTRAPPERS, NODES].into_iter().chain(is_windows.then_some(WINDOWS_PROXY));
-            let (arn, groups) = (without_path(arn), Vec::from_iter(groups));
+            let arn = without_path(arn);
+            let groups = Vec::from_iter(groups);
             let item = json!({"rolearn": arn, "username": USERNAME, "groups": groups});
             let guesses = [self.appended_block(&arn, &groups), self.appended_flow(&item)];
             wanted.push(item);
@@ -73,7 +74,9 @@ impl MapRoles {
     /// The authenticator ignores case, never matches an ARN with a path, and lets the last mapping win.
     fn position(&self, arn: &str) -> Option<usize> {
         let arn = without_path(arn);
-        self.items.iter().rposition(|item| item["rolearn"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(&arn)))
+        self.items
+            .iter()
+            .rposition(|item| item["rolearn"].as_str().is_some_and(|rolearn| rolearn.eq_ignore_ascii_case(&arn)))
     }
 
     fn line_end(&self) -> &'static str {
@@ -82,7 +85,8 @@ impl MapRoles {
 
     fn appended_block(&self, arn: &str, groups: &[&str]) -> String {
         let first = self.text.lines().find(|line| line.trim_start().starts_with('-') && !line.starts_with("---"));
-        let (margin, end) = (" ".repeat(first.map_or(0, indent)), self.line_end());
+        let margin = " ".repeat(first.map_or(0, indent));
+        let end = self.line_end();
         let head = [format!("- rolearn: {arn}"), format!("  username: {USERNAME}"), "  groups:".to_owned()];
         let lines = head.into_iter().chain(groups.iter().map(|group| format!("    - {group}")));
         let before = if self.text.trim() == "[]" { "" } else { &self.text };
@@ -98,9 +102,11 @@ impl MapRoles {
 
     /// The Windows group after the `system:nodes` at this place: as a line like it, or within its brackets.
     fn with_group(&self, at: usize) -> [String; 2] {
-        let (before, after) = (&self.text[..at], &self.text[at + NODES.len()..]);
+        let before = &self.text[..at];
+        let after = &self.text[at + NODES.len()..];
         let quote = if after.starts_with(['"', '\'']) { &after[..1] } else { "" };
-        let (lead, after) = (before.rsplit('\n').next().unwrap_or_default(), &after[quote.len()..]);
+        let lead = before.rsplit('\n').next().unwrap_or_default();
+        let after = &after[quote.len()..];
         let (rest_of_line, later) = after.split_at(after.find(['\r', '\n']).unwrap_or(after.len()));
         let end = self.line_end();
         [

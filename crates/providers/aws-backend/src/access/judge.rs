@@ -59,7 +59,7 @@ pub(crate) fn judge(need: &RoleNeeds, facts: &Facts) -> Vec<Finding> {
             one_line(first)
         );
         // An entry is the Linux nodes' too. A group more in aws-auth takes nothing from them.
-        let is_harmless = |it: &Finding| !need.launches && matches!(it.fixes[..], [Fix::Map { .. }]);
+        let is_harmless = |finding: &Finding| !need.launches && matches!(finding.fixes[..], [Fix::Map { .. }]);
         let about = need.about("Windows role");
         let works = verdict.is_none() && facts.admission.is_ok();
         findings.push(if works { about.warns(message) } else { about.blocks(message) });
@@ -75,7 +75,9 @@ pub(crate) fn judge(need: &RoleNeeds, facts: &Facts) -> Vec<Finding> {
 
 /// Judges a role whose nodes must be admitted.
 fn admit(need: &RoleNeeds, facts: &Facts, admission: &NodeAccess) -> Option<Finding> {
-    let (about, wanted, is_windows) = (need.about("node access of role"), entry_type(need.is_windows), need.is_windows);
+    let about = need.about("node access of role");
+    let wanted = entry_type(need.is_windows);
+    let is_windows = need.is_windows;
     let entry = format!("{} --principal-arn {}", facts.cluster_flags, quote(&facts.arn));
     let create = format!("aws eks create-access-entry {entry} --type {wanted}");
     let recreate = format!("aws eks delete-access-entry {entry} && {create}");
@@ -136,7 +138,8 @@ fn admit(need: &RoleNeeds, facts: &Facts, admission: &NodeAccess) -> Option<Find
 
 /// EKS admits a managed Linux group's role itself, and unmaps it with the last such group, whoever else needs it.
 fn restore(need: &RoleNeeds, facts: &Facts) -> Option<Finding> {
-    let (about, arn) = (need.about("node access of role"), facts.arn.clone());
+    let about = need.about("node access of role");
+    let arn = facts.arn.clone();
     if facts.is_new && matches!(facts.admission, Ok(NodeAccess::Entry { .. })) {
         let message = "Its access entry is that of a deleted role of this name. `apply` deletes it.";
         return Some(about.fixable(message.to_owned(), [Fix::DeleteStaleEntry { arn }]));
@@ -144,7 +147,8 @@ fn restore(need: &RoleNeeds, facts: &Facts) -> Option<Finding> {
     let users = match (&facts.admission, &facts.users) {
         (Ok(NodeAccess::None), Ok(users)) => users,
         (Err(fault), _) | (_, Err(fault)) => {
-            return Some(about.unverified("whether other nodes lose their access", fault)).filter(|it| it.is_transient);
+            return Some(about.unverified("whether other nodes lose their access", fault))
+                .filter(|finding| finding.is_transient);
         }
         _ => return None,
     };
@@ -170,7 +174,9 @@ mod tests {
     }
 
     fn facts(uses_entries: bool, admission: NodeAccess) -> Facts {
-        let (cluster_flags, arn, users) = (String::new(), "r".to_owned(), Ok(Users::default()));
+        let cluster_flags = String::new();
+        let arn = "r".to_owned();
+        let users = Ok(Users::default());
         Facts { cluster_flags, uses_entries, arn, is_new: false, created: None, admission: Ok(admission), users }
     }
 
@@ -205,8 +211,8 @@ mod tests {
     fn verdict(need: &RoleNeeds, facts: &Facts) -> (Vec<Remedy>, Vec<Fix>) {
         let findings = judge(need, facts);
         (
-            findings.iter().map(|it| it.prerequisite.remedy).collect(),
-            findings.into_iter().flat_map(|it| it.fixes).collect(),
+            findings.iter().map(|finding| finding.prerequisite.remedy).collect(),
+            findings.into_iter().flat_map(|finding| finding.fixes).collect(),
         )
     }
 
@@ -257,15 +263,16 @@ mod tests {
 
     #[test]
     fn a_shared_role_that_is_in_service_still_gets_its_group_back() {
-        let (idle, stripped) =
-            (RoleNeeds { launches: false, ..need(true) }, used_by_linux(facts(false, mapping(&[NODES]))));
+        let idle = RoleNeeds { launches: false, ..need(true) };
+        let stripped = used_by_linux(facts(false, mapping(&[NODES])));
         assert_eq!(verdict(&idle, &stripped), (vec![Warns, Fixes], map(true)));
         assert_eq!(verdict(&need(true), &stripped), (vec![Blocks], vec![]));
     }
 
     #[test]
     fn a_managed_groups_role_is_restored_only_for_nodes_that_use_it() {
-        let (need, unmapped) = (RoleNeeds { needs_access: false, ..need(false) }, facts(false, NodeAccess::None));
+        let need = RoleNeeds { needs_access: false, ..need(false) };
+        let unmapped = facts(false, NodeAccess::None);
         assert_eq!(verdict(&need, &unmapped), (vec![], vec![]));
         assert_eq!(verdict(&need, &used_by_linux(unmapped)), (vec![Fixes], map(false)));
     }

@@ -49,17 +49,20 @@ impl Asg {
             found.spec.aws_mut().node_role = profile::role_in(&self.session.aws, name).await?;
             found.spec.aws_mut().instance_profile = found.spec.aws().node_role.is_none().then(|| name.to_owned());
         }
-        found.spec.aws_mut().spot =
-            spot(group).or_else(|| template.as_ref().filter(|it| it.asks_for_spot()).map(|_| Spot::default()));
+        found.spec.aws_mut().spot = spot(group)
+            .or_else(|| template.as_ref().filter(|version| version.asks_for_spot()).map(|_| Spot::default()));
 
         if template.is_none() {
             candidate::refuse(&mut found, "its launch template no longer exists");
         }
         let overrides = group.setup.overrides();
-        if overrides.iter().any(|it| it.weighted_capacity().is_some_and(|weight| weight != "1")) {
+        if overrides.iter().any(|overrides| overrides.weighted_capacity().is_some_and(|weight| weight != "1")) {
             candidate::refuse(&mut found, "its instance types have weights, and remuda counts machines");
         }
-        if overrides.iter().any(|it| it.instance_type().is_none() || it.launch_template_specification().is_some()) {
+        if overrides
+            .iter()
+            .any(|overrides| overrides.instance_type().is_none() || overrides.launch_template_specification().is_some())
+        {
             candidate::refuse(&mut found, "it does not launch a plain list of instance types from one template");
         }
         Ok(found)

@@ -161,7 +161,8 @@ impl Asg {
         // Read after the template has changed, so that no machine launches with the old tags unseen.
         let machines = instances::of_group(aws, &group.name).await?;
         // A change that was cut short may have tagged machines and not the group.
-        let keys: BTreeSet<_> = machines.iter().flat_map(|it| it.tags.keys()).chain(group.setup.tags.keys()).collect();
+        let keys: BTreeSet<_> =
+            machines.iter().flat_map(|instance| instance.tags.keys()).chain(group.setup.tags.keys()).collect();
         let unwanted = keys.into_iter().filter(|key| !wanted.tags.contains_key(*key));
         let dropped_keys: Vec<_> = unwanted.filter(is_dropped).cloned().collect();
         instances::retag(aws, &machines, &machine_tags(&self.session, launch), &dropped_keys).await?;
@@ -226,9 +227,11 @@ pub(super) async fn write_tags(
     launch: &Launch,
     tags: Labels,
 ) -> Result<(), Fault> {
-    let (aws, name, before) = (&session.aws, &group.name, &group.setup.tags);
+    let aws = &session.aws;
+    let name = &group.name;
+    let before = &group.setup.tags;
     let dropped: Vec<_> =
-        before.keys().filter(|key| !tags.contains_key(*key)).map(|it| tag(name, it).build()).collect();
+        before.keys().filter(|key| !tags.contains_key(*key)).map(|key| tag(name, key).build()).collect();
     for batch in dropped.chunks(TAGS_PER_CALL) {
         aws.scaling.delete_tags().set_tags(Some(batch.to_vec())).send().await.called("autoscaling:DeleteTags")?;
     }
@@ -239,7 +242,7 @@ pub(super) async fn write_tags(
         if GroupCreator::of(&tags) == GroupCreator::Own { Labels::new() } else { machine_tags(session, launch) };
     let mut requests = tag_requests(name, &changed, &propagated);
     // The owner's tags go together and first. The stamp vouches for the rest, and so goes last.
-    requests.sort_by_key(|it| it.key().map(|key| (key == tags::STAMP, !key.starts_with("remuda.dev/"))));
+    requests.sort_by_key(|tag| tag.key().map(|key| (key == tags::STAMP, !key.starts_with("remuda.dev/"))));
     for batch in requests.chunks(TAGS_PER_CALL) {
         let call = aws.scaling.create_or_update_tags().set_tags(Some(batch.to_vec()));
         call.send().await.called("autoscaling:CreateOrUpdateTags")?;

@@ -16,10 +16,10 @@ impl Asg {
     pub(crate) async fn read_external(&mut self, name: &GroupName) -> Result<Option<CloudGroup>, Fault> {
         let Some((group, nodegroup)) = self.find_external(name).await? else { return Ok(None) };
         let instances = instances::of_group(&self.session.aws, &group.name).await?;
-        let instances = instances.into_iter().map(|it| (it.id.clone(), it)).collect();
+        let instances = instances.into_iter().map(|instance| (instance.id.clone(), instance)).collect();
         let GroupSize { min, desired, max } = group.size;
         let mut machines = machines(&[group], &[], &instances, now());
-        machines.iter_mut().for_each(|it| it.terminating |= self.recent.has_terminated(&it.id));
+        machines.iter_mut().for_each(|machine| machine.terminating |= self.recent.has_terminated(&machine.id));
         let group = CloudGroup { min, desired, max, machines, ..CloudGroup::default() };
         Ok(Some(nodegroup.iter().fold(group, with_nodegroup)))
     }
@@ -50,7 +50,7 @@ impl Asg {
             GroupName::Managed(name) => {
                 let nodegroup = nodegroup::describe_in_full(&self.session, name).await?;
                 let read = nodegroup.as_ref().map(nodegroup::Nodegroup::read).transpose()?;
-                (read.and_then(|it| it.scaling_group), nodegroup)
+                (read.and_then(|nodegroup| nodegroup.scaling_group), nodegroup)
             }
         };
         let Some(name) = name else { return Ok(None) };
@@ -68,10 +68,10 @@ fn absent(name: &GroupName) -> Fault {
 fn with_nodegroup(group: CloudGroup, nodegroup: &Nodegroup) -> CloudGroup {
     let sizes = nodegroup.scaling_config();
     CloudGroup {
-        desired_on_file: sizes.and_then(|it| unsigned(it.desired_size)),
-        range_on_file: sizes.and_then(|it| unsigned(it.min_size).zip(unsigned(it.max_size))),
+        desired_on_file: sizes.and_then(|config| unsigned(config.desired_size)),
+        range_on_file: sizes.and_then(|config| unsigned(config.min_size).zip(unsigned(config.max_size))),
         is_impaired: nodegroup.status == Some(NodegroupStatus::Degraded)
-            || nodegroup.taints().iter().any(|it| it.value.is_none()),
+            || nodegroup.taints().iter().any(|taint| taint.value.is_none()),
         ..group
     }
 }

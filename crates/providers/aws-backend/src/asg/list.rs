@@ -37,7 +37,8 @@ impl Asg {
         Box::pin(self.targets.amend(&mut machines, own, &others)).await?;
         let mut groups = Vec::new();
         for group in own.iter().filter(|group| !group.is_deleting) {
-            let (owned, launch_error) = (Some(setup::owned(group)), self.launch_error(group).await);
+            let owned = Some(setup::owned(group));
+            let launch_error = self.launch_error(group).await;
             let keeps_template = group.origin() == scaling_group::GroupCreator::Adopted;
             groups.push(cloud::Group { owned, launch_error, keeps_template, ..outline(group) });
         }
@@ -76,7 +77,9 @@ impl Asg {
                 return Err(Fault::Transient(format!("AWS does not list group {name} by its tags yet")));
             }
             if !self.foreign.contains_key(&name) {
-                let root = present().find(|it| it.group() == Some(&name)).and_then(|it| it.root_device.as_deref());
+                let root = present()
+                    .find(|instance| instance.group() == Some(&name))
+                    .and_then(|instance| instance.root_device.as_deref());
                 let settings = Box::pin(foreign::settings(&self.session.aws, &reported, root)).await?;
                 self.foreign.insert(name.clone(), settings);
             }
@@ -98,7 +101,8 @@ impl Asg {
 
 /// Why the latest launch failed, unless that was before the group was last grown. Activities come newest first.
 fn latest_failure(activities: &[Activity], grown: Option<SystemTime>) -> Option<String> {
-    let latest = activities.iter().find(|it| it.description().is_some_and(|text| text.starts_with("Launching")))?;
+    let latest =
+        activities.iter().find(|activity| activity.description().is_some_and(|text| text.starts_with("Launching")))?;
     let started = latest.start_time().and_then(|time| SystemTime::try_from(*time).ok());
     let is_old = started.zip(grown).is_some_and(|(started, grown)| started + CLOCK_SLACK < grown);
     let failed =

@@ -45,7 +45,8 @@ pub(crate) struct Asg {
 
 impl Asg {
     pub(crate) fn new(session: Arc<Session>) -> Asg {
-        let (named, managed) = (BTreeSet::new(), BTreeSet::new());
+        let named = BTreeSet::new();
+        let managed = BTreeSet::new();
         Asg {
             targets: Targets::new(session.clone()),
             session,

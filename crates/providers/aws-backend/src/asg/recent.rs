@@ -39,7 +39,8 @@ impl RecentAsgWrites {
     /// `group` has just been given the Fleet's tags, so a search by them may not find it yet.
     pub(crate) fn claimed(&mut self, group: &ScalingGroup, now: Instant) {
         let written = self.note(group, now);
-        (written.is_new, written.has_new_setup) = (true, true);
+        written.is_new = true;
+        written.has_new_setup = true;
     }
 
     /// `group` has its new size.
@@ -70,7 +71,8 @@ impl RecentAsgWrites {
     fn note(&mut self, group: &ScalingGroup, at: Instant) -> &mut Written {
         let blank = || Written { at, expected: None, is_new: false, has_new_setup: false, stale_sizes: Vec::new() };
         let written = self.groups.entry(group.name.clone()).or_insert_with(blank);
-        (written.at, written.expected) = (at, Some(group.clone()));
+        written.at = at;
+        written.expected = Some(group.clone());
         written
     }
 
@@ -138,7 +140,8 @@ mod tests {
 
     #[test]
     fn a_stale_size_is_corrected_until_aws_shows_the_write() {
-        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
+        let mut recent = RecentAsgWrites::default();
+        let now = Instant::now();
         recent.resized(&sized(4), sized(5).size, now);
         recent.resized(&sized(3), sized(4).size, now);
         assert_eq!([5, 4, 3, 5].map(|reported| desired(&mut recent, reported, now)), [3, 3, 3, 5]);
@@ -146,7 +149,8 @@ mod tests {
 
     #[test]
     fn anothers_write_and_time_both_end_the_correction() {
-        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
+        let mut recent = RecentAsgWrites::default();
+        let now = Instant::now();
         recent.resized(&sized(3), sized(2).size, now);
         assert_eq!(desired(&mut recent, 7, now), 7);
         recent.resized(&sized(8), sized(7).size, now);
@@ -155,7 +159,8 @@ mod tests {
 
     #[test]
     fn a_new_group_is_listed_before_aws_lists_it_and_a_deleted_one_is_marked() {
-        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
+        let mut recent = RecentAsgWrites::default();
+        let now = Instant::now();
         recent.created(&sized(0), now);
         recent.resized(&sized(2), sized(0).size, now);
         assert_eq!(recent.correct_all(vec![], now), [sized(2)]);
@@ -166,7 +171,8 @@ mod tests {
 
     #[test]
     fn a_setup_is_corrected_until_its_stamp_shows() {
-        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
+        let mut recent = RecentAsgWrites::default();
+        let now = Instant::now();
         let mut stamped = sized(1);
         stamped.setup.tags.insert(tags::STAMP.into(), "new".into());
         recent.configured(&stamped, now);
@@ -177,8 +183,11 @@ mod tests {
 
     #[test]
     fn a_terminated_member_never_counts_again() {
-        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
-        let (id, zone, stage) = ("i-1".to_owned(), String::new(), LifecycleState::InService);
+        let mut recent = RecentAsgWrites::default();
+        let now = Instant::now();
+        let id = "i-1".to_owned();
+        let zone = String::new();
+        let stage = LifecycleState::InService;
         let member = GroupMember { id, zone, stage, is_protected: true, weight: 1, template_id: None };
         recent.terminated("i-1");
         let group =

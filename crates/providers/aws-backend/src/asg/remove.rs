@@ -130,7 +130,8 @@ mod tests {
 
     /// The minimum and desired size after the first member goes.
     fn after(min: u32, desired: u32, weight: u32, stages: &[LifecycleState]) -> Option<(u32, u32)> {
-        let (id, zone) = (String::new(), String::new());
+        let id = String::new();
+        let zone = String::new();
         let member =
             GroupMember { id, zone, stage: LifecycleState::InService, is_protected: true, weight, template_id: None };
         let members = stages.iter().map(|&stage| GroupMember { stage, ..member.clone() }).collect();

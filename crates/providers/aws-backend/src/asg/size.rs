@@ -20,7 +20,8 @@ impl Asg {
         let mut found = self.read(&name).await?;
         if found.is_none() {
             // An adopted group has a name of its own.
-            let is_it = |it: &ScalingGroup| it.tag(tags::ZONE) == *zone && facts::holds(&setup::owned(it), launch);
+            let is_it =
+                |group: &ScalingGroup| group.tag(tags::ZONE) == *zone && facts::holds(&setup::owned(group), launch);
             found = self.read_own().await?.into_iter().find(|group| !group.is_deleting && is_it(group));
             name = found.as_ref().map_or(name, |group| group.name.clone());
         }
@@ -95,7 +96,8 @@ impl Asg {
 
     /// Writes only the sizes that differ, so that changing a bound never writes the desired size.
     pub(super) async fn resize(&mut self, group: &mut ScalingGroup, size: GroupSize) -> Result<(), Fault> {
-        let (scaling, before) = (&self.session.aws.scaling_once, group.size);
+        let scaling = &self.session.aws.scaling_once;
+        let before = group.size;
         let changed = |old: u32, new: u32| (old != new).then_some(signed(new));
         let desired = changed(before.desired, size.desired);
         match (changed(before.min, size.min), changed(before.max, size.max)) {

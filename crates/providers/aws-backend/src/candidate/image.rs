@@ -30,7 +30,7 @@ pub(crate) fn published_as(name: &str) -> Option<(&'static AmiType, &str)> {
 /// The OS that any other name gives away.
 pub(crate) fn os_in(name: &str) -> Option<Os> {
     let words = [("bottlerocket", Os::Bottlerocket), ("al2023", Os::Al2023), ("al2", Os::Al2)];
-    words.into_iter().find(|(word, _)| name.split('-').any(|it| it == *word)).map(|(_, os)| os)
+    words.into_iter().find(|(word, _)| name.split('-').any(|part| part == *word)).map(|(_, os)| os)
 }
 
 #[cfg(test)]
@@ -51,7 +51,7 @@ mod tests {
         ] {
             assert_eq!(
                 published_as(name).map(|(ami, version)| (ami.name, version)),
-                kind.map(|it| (it, "1.32")),
+                kind.map(|kind| (kind, "1.32")),
                 "{name}"
             );
         }

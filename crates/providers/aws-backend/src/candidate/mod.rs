@@ -66,7 +66,7 @@ impl<'a> CandidateBuilder<'a> {
         let Some(source) = Box::pin(SourceGroup::read(self.session, "", &it)).await? else { return Ok(found) };
         // A hook's metadata may be a secret, so such a hook is left to be inherited.
         let can_be_stated =
-            |it: &LifecycleHook| it.metadata.is_none() && it.role.is_some() == it.notification_target.is_some();
+            |hook: &LifecycleHook| hook.metadata.is_none() && hook.role.is_some() == hook.notification_target.is_some();
         found.settings.aws_mut().lifecycle_hooks = source.hooks.into_iter().filter(can_be_stated).collect();
         found.settings.aws_mut().lifecycle_hooks.sort_by(|a, b| a.name.cmp(&b.name));
         found.settings.aws_mut().node_repair = source.node_repair;
@@ -75,10 +75,10 @@ impl<'a> CandidateBuilder<'a> {
                 found.spec.aws_mut().placement.group = Some(name);
             }
         }
-        if source.lost.iter().any(|it| it.field == WARM_POOL) {
+        if source.lost.iter().any(|setting| setting.field == WARM_POOL) {
             refuse(&mut found, "it has a warm pool, whose machines would keep remuda from ever deleting it");
         }
-        let lost = source.lost.iter().filter(|it| !stated::keeps(it, &found.spec, &found.settings));
+        let lost = source.lost.iter().filter(|setting| !stated::keeps(setting, &found.spec, &found.settings));
         let lost = lost.map(|ForeignSetting { field, value }| {
             format!("It has {field}: {value}, which its successor cannot; replacing it takes `--accept settings-lost`.")
         });
@@ -93,7 +93,9 @@ impl<'a> CandidateBuilder<'a> {
 
     pub(crate) fn set_size(&mut self, scaling_group::GroupSize { min, desired, max }: scaling_group::GroupSize) {
         let Candidate { group, settings, .. } = &mut self.found;
-        (group.min, group.desired, group.max) = (min, desired, max);
+        group.min = min;
+        group.desired = desired;
+        group.max = max;
         settings.size = if min == max { Size::Fixed(desired) } else { Size::Range { min, max } };
     }
 
@@ -113,20 +115,21 @@ impl<'a> CandidateBuilder<'a> {
         self.found.group = listing::outline(group);
         self.set_size(group.size);
         let ids: Vec<&str> = group.members.iter().map(|member| member.id.as_str()).collect();
-        let instances = instances::by_id(aws, &ids).await?.into_iter().map(|it| (it.id.clone(), it)).collect();
+        let instances =
+            instances::by_id(aws, &ids).await?.into_iter().map(|instance| (instance.id.clone(), instance)).collect();
         self.found.machines = listing::machines(std::slice::from_ref(group), &[], &instances, clock::now());
 
         let is_exposed = !group.setup.protects_new_members || !group.exposed().is_empty();
         let is_managed = group.setup.tags.contains_key(tags::NODEGROUP);
         let guards = [(group.setup.rebalances, SUSPENDS_REBALANCING), (is_exposed && !is_managed, PROTECTS)];
-        self.found.guards = guards.into_iter().filter(|(is_due, _)| *is_due).map(|(_, it)| it.to_owned()).collect();
+        self.found.guards = guards.into_iter().filter(|(is_due, _)| *is_due).map(|(_, text)| text.to_owned()).collect();
         let discovery = tags::discovery_tags(&self.session.cluster.name).into_iter().map(|(key, _)| key);
         self.found.discovery_tags = discovery.filter(|key| group.setup.tags.contains_key(key)).collect();
 
         let template = group.version(aws).await?;
         self.add_template(template.as_ref()).await?;
         let Candidate { spec, settings, gaps, .. } = &mut self.found;
-        let types: Vec<_> = group.setup.overrides().iter().filter_map(|it| it.instance_type()).collect();
+        let types: Vec<_> = group.setup.overrides().iter().filter_map(|overrides| overrides.instance_type()).collect();
         if !types.is_empty() {
             spec.aws_mut().instance_types = types.into_iter().map(str::to_owned).collect();
         }
@@ -162,8 +165,12 @@ impl<'a> CandidateBuilder<'a> {
         }
         let metadata = template.data.metadata_options();
         spec.aws_mut().instance_metadata = InstanceMetadata {
-            require_tokens: metadata.and_then(|it| it.http_tokens()).is_some_and(|it| it.as_str() == "required"),
-            hop_limit: metadata.and_then(|it| u32::try_from(it.http_put_response_hop_limit()?).ok()).unwrap_or(1),
+            require_tokens: metadata
+                .and_then(|options| options.http_tokens())
+                .is_some_and(|state| state.as_str() == "required"),
+            hop_limit: metadata
+                .and_then(|options| u32::try_from(options.http_put_response_hop_limit()?).ok())
+                .unwrap_or(1),
         };
 
         let own = image.disk_device(spec.aws().os);
@@ -198,7 +205,7 @@ impl<'a> CandidateBuilder<'a> {
             self.set_ami_type(ami.name, Some(version.to_owned()));
         } else {
             self.found.spec.aws_mut().image = id.map(str::to_owned);
-            match image.as_ref().and_then(|it| it.is_windows.then_some(Os::Windows)).or(name.and_then(image::os_in)) {
+            match image.as_ref().and_then(|ami| ami.is_windows.then_some(Os::Windows)).or(name.and_then(image::os_in)) {
                 Some(os) => self.found.spec.aws_mut().os = os,
                 None => self.found.unknown.push("os".to_owned()),
             }
@@ -209,10 +216,13 @@ impl<'a> CandidateBuilder<'a> {
     /// Adds the labels and taints that a template's user data plainly registers. The rest of it is never shown.
     pub(crate) fn add_user_data(&mut self, template: Option<&TemplateVersion>) {
         let Some(template) = template.filter(|template| template.has_user_data()) else { return };
-        let (found, user_data) = (&mut self.found, Inherited::read(&template.user_data_bytes()));
+        let found = &mut self.found;
+        let user_data = Inherited::read(&template.user_data_bytes());
         registration::add_from_user_data(&mut found.settings, &user_data);
-        found.spec.aws_mut().os =
-            user_data.os().filter(|_| found.unknown.iter().any(|it| it == "os")).unwrap_or(found.spec.aws().os);
+        found.spec.aws_mut().os = user_data
+            .os()
+            .filter(|_| found.unknown.iter().any(|unknown| unknown == "os"))
+            .unwrap_or(found.spec.aws().os);
         found.unknown.extend(FROM_USER_DATA.iter().map(|field| (*field).to_owned()));
         let gap = "It has user data, which later generations inherit. If one cannot, its plan is blocked.";
         found.gaps.extend((!user_data.is_empty()).then(|| gap.to_owned()));

@@ -28,7 +28,8 @@ pub(crate) fn free_slots(members: &[Instance], now: Time) -> impl Iterator<Item 
 pub(crate) fn is_spot(spec: &MachineSpec, members: &[Instance]) -> bool {
     let Some(spot) = &spec.aws().spot else { return false };
     let staying = || members.iter().filter(|instance| instance.life == Life::Live && !instance.is_stopped);
-    let (total, base) = (staying().count() as u64 + 1, u64::from(spot.on_demand_base));
+    let total = staying().count() as u64 + 1;
+    let base = u64::from(spot.on_demand_base);
     let wanted = total.min(base) + (total.saturating_sub(base) * u64::from(spot.on_demand_percent)).div_ceil(100);
     staying().filter(|instance| !instance.is_spot).count() as u64 >= wanted
 }
@@ -63,14 +64,12 @@ mod tests {
     fn the_base_comes_first_and_then_the_share_rounded_up() {
         let markets = |on_demand_base, on_demand_percent| {
             let spot = Some(Spot { on_demand_base, on_demand_percent, ..Spot::default() });
-            let (spec, mut members) = (
-                MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| aws.spot = spot),
-                Vec::new(),
-            );
+            let spec = MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| aws.spot = spot);
+            let mut members = Vec::new();
             for _ in 0..6 {
                 members.push(Instance { is_spot: is_spot(&spec, &members), ..Instance::default() });
             }
-            String::from_iter(members.iter().map(|it| if it.is_spot { 's' } else { 'O' }))
+            String::from_iter(members.iter().map(|instance| if instance.is_spot { 's' } else { 'O' }))
         };
         assert_eq!(
             [markets(0, 0), markets(2, 0), markets(1, 25), markets(0, 100)],

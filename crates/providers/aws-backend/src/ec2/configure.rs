@@ -24,7 +24,8 @@ impl Ec2 {
             )));
         };
         instance_tags(&self.session, launch, &LaunchPlace::of(launch, &zone.into())?)?;
-        let (mut wanted, new_stamp) = (settings_tags(&self.session, launch), launch.stamp());
+        let mut wanted = settings_tags(&self.session, launch);
+        let new_stamp = launch.stamp();
         let mut behind = self.read(id).await?;
         behind.retain(|instance| instance.life == Life::Live && stamp(instance) != new_stamp);
 
@@ -33,7 +34,8 @@ impl Ec2 {
         dropped.extend(behind.iter().flat_map(|instance| dropped_keys(&instance.tags, &wanted)));
         instances::retag(&self.session.aws, &behind, &wanted, &Vec::from_iter(dropped)).await?;
         let stamped = Labels::from([(tags::STAMP.to_owned(), new_stamp.clone())]);
-        let bare: Vec<_> = behind.into_iter().map(|it| Instance { own_volumes: Vec::new(), ..it }).collect();
+        let bare: Vec<_> =
+            behind.into_iter().map(|instance| Instance { own_volumes: Vec::new(), ..instance }).collect();
         instances::retag(&self.session.aws, &bare, &stamped, &[]).await?;
 
         wanted.extend(stamped);

@@ -33,7 +33,7 @@ pub(crate) fn alive(members: &[Instance]) -> u32 {
 pub(crate) fn settings_tags(session: &Session, launch: &Launch) -> Labels {
     let mut all = machine_tags(session, launch);
     let marks: BTreeSet<_> =
-        all.keys().filter(|key| !key.starts_with("remuda.dev/")).map(|it| facts::mark(it)).collect();
+        all.keys().filter(|key| !key.starts_with("remuda.dev/")).map(|key| facts::mark(key)).collect();
     tags::set_list(&mut all, tags::MANAGED, marks);
     all
 }
@@ -61,11 +61,12 @@ pub(crate) fn listing(
 ) -> Inventory {
     let mut inventory = Inventory::default();
     for id in BTreeSet::from_iter(members.keys().chain(orders.keys())) {
-        let (members, order) = (members.get(id).map_or(&[][..], Vec::as_slice), orders.get(id));
+        let members = members.get(id).map_or(&[][..], Vec::as_slice);
+        let order = orders.get(id);
         let present = || members.iter().filter(|instance| instance.life != Life::Gone);
         let by_tags = present().next().map(|instance| facts::owned(&instance.tags, stamp(instance)));
         let Some(mut owned) = by_tags.or(order.map(owned_by_order)) else { continue };
-        let stamps = BTreeSet::from_iter(present().filter(|it| it.life == Life::Live).map(stamp));
+        let stamps = BTreeSet::from_iter(present().filter(|instance| instance.life == Life::Live).map(stamp));
         owned.stamp = match Vec::from_iter(stamps)[..] {
             [] => recent.stamp_of_group(id).map_or(owned.stamp, str::to_owned),
             [only] => only.to_owned(),
@@ -92,6 +93,7 @@ pub(crate) fn listing(
 fn owned_by_order(Order { launch, zone, .. }: &Order) -> Owned {
     let mut pins = launch.generation.pins.clone();
     pins.subnets.retain(|each, _| zone == each);
-    let (pool, generation) = (launch.pool.clone(), launch.generation.name.clone());
+    let pool = launch.pool.clone();
+    let generation = launch.generation.name.clone();
     Owned { pool, backend: NAME.to_owned(), generation, zone: zone.clone().into(), pins, stamp: launch.stamp() }
 }

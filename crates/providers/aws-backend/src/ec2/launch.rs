@@ -66,10 +66,14 @@ enum Answer {
 impl Ec2 {
     /// Launches until the group has the order's size, and returns whether it has. If not, the order says why.
     pub(super) async fn fill(&mut self, order: &mut Order, mut members: Vec<Instance>) -> Result<bool, Fault> {
-        let (session, launch, began) = (self.session.clone(), order.launch.clone(), Instant::now());
-        let (spec, poll) = (&launch.generation.spec, session.aws.poll_interval());
+        let session = self.session.clone();
+        let launch = order.launch.clone();
+        let began = Instant::now();
+        let spec = &launch.generation.spec;
+        let poll = session.aws.poll_interval();
         let place = LaunchPlace::of(&launch, &order.zone)?;
-        let (subnets, tags) = (&place.subnet_ids(), instance_tags(&session, &launch, &place)?);
+        let subnets = &place.subnet_ids();
+        let tags = instance_tags(&session, &launch, &place)?;
         Box::pin(inherit::ensure(&session, &launch)).await?;
         let template = Box::pin(template::ensure(&session, &launch)).await?;
         let adapters = &adapters::of(&session.aws, spec).await?;
@@ -77,11 +81,13 @@ impl Ec2 {
         let group = digest(session.owner.group_name(&launch.pool, &launch.generation.name, &order.zone).as_bytes(), 32);
 
         if let Some(why) = self.recent.failures(&members) {
-            (order.error, order.next_try) = (Some(why), Instant::now() + poll * 4);
+            order.error = Some(why);
+            order.next_try = Instant::now() + poll * 4;
             return Ok(false);
         }
 
-        let (mut error, mut pause) = (None, Duration::ZERO);
+        let mut error = None;
+        let mut pause = Duration::ZERO;
         for slot in choice::free_slots(&members, now()) {
             let token = format!("remuda-{group}-{slot}");
             if self.recent.spent.contains(&token) {
@@ -96,23 +102,25 @@ impl Ec2 {
                 RunRequest { order, template: &template, tags, is_spot: choice::is_spot(spec, &members), adapters };
             match Box::pin(self.launch_one(&request, &token, &choice::candidates(spec, subnets, slot))).await? {
                 // One that is listed under this token has merely lost its slot tag.
-                Answer::Instance(instance) if members.iter().all(|it| it.id != instance.id) => {
+                Answer::Instance(instance) if members.iter().all(|other| other.id != instance.id) => {
                     self.recent.launched((*instance).clone(), Instant::now());
                     members.push(*instance);
                 }
                 Answer::Instance(_) | Answer::Spent => {}
                 Answer::Taken if is_listing_whole => {}
                 Answer::Taken => {
-                    (error, pause) =
-                        (Some("an earlier run may have launched one that EC2 does not list yet".into()), poll);
+                    error = Some("an earlier run may have launched one that EC2 does not list yet".into());
+                    pause = poll;
                     break;
                 }
                 Answer::NoRoom(why) => {
-                    (error, pause) = (Some(why), poll * 4);
+                    error = Some(why);
+                    pause = poll * 4;
                     break;
                 }
                 Answer::Throttled => {
-                    (error, pause) = (Some("AWS is throttling ec2:RunInstances".to_owned()), poll);
+                    error = Some("AWS is throttling ec2:RunInstances".to_owned());
+                    pause = poll;
                     break;
                 }
             }
@@ -121,7 +129,8 @@ impl Ec2 {
                 break;
             }
         }
-        (order.error, order.next_try) = (error, Instant::now() + pause);
+        order.error = error;
+        order.next_try = Instant::now() + pause;
         Ok(alive(&members) >= order.size)
     }
 
@@ -132,7 +141,8 @@ impl Ec2 {
         token: &str,
         candidates: &[(&str, &str)],
     ) -> Result<Answer, Fault> {
-        let (mut refusal, mut untried) = (None, Vec::new());
+        let mut refusal = None;
+        let mut untried = Vec::new();
         for (index, candidate) in candidates.iter().enumerate() {
             match self.run(request, token, *candidate).await? {
                 Answer::NoRoom(why) => _ = refusal.get_or_insert(why),

@@ -53,9 +53,9 @@ impl Ec2 {
     /// Adds this backend's groups to a listing, and puts its machines in them. `owned` is what EC2 reported.
     pub(crate) fn amend(&mut self, inventory: &mut Inventory, owned: &[Instance]) {
         let members = self.members(owned);
-        self.orders.retain(|id, order| members.get(id).map_or(0, |it| alive(it)) < order.size);
+        self.orders.retain(|id, order| members.get(id).map_or(0, |items| alive(items)) < order.size);
         let listed = groups::listing(&members, &self.orders, &self.recent);
-        inventory.machines.retain(|machine| listed.machines.iter().all(|it| it.id != machine.id));
+        inventory.machines.retain(|machine| listed.machines.iter().all(|other| other.id != machine.id));
         inventory.machines.extend(listed.machines);
         inventory.groups.extend(listed.groups);
     }
@@ -103,7 +103,8 @@ impl Ec2 {
         if to <= from {
             return Ok(());
         }
-        let (launch, zone) = (launch.clone(), zone.to_owned());
+        let launch = launch.clone();
+        let zone = zone.to_owned();
         let mut order = Order { launch, zone, size: to, error: None, next_try: Instant::now() };
         match Box::pin(self.fill(&mut order, members)).await? {
             true => self.orders.remove(&id),
@@ -125,8 +126,8 @@ impl Ec2 {
 
     async fn remove(&mut self, id: &str) -> Result<(), Fault> {
         let reported = instances::by_id(&self.session.aws, &[id]).await?;
-        let found = self.recent.correct(reported, Instant::now()).into_iter().find(|it| it.id == id);
-        let Some(instance) = found.filter(|it| it.life == Life::Live) else { return Ok(()) };
+        let found = self.recent.correct(reported, Instant::now()).into_iter().find(|instance| instance.id == id);
+        let Some(instance) = found.filter(|instance| instance.life == Life::Live) else { return Ok(()) };
         let Some(group) = id_of(&instance).filter(|_| self.session.owner.owns(&instance.tags)) else {
             return Err(Fault::Fatal(format!("{id} is not one of this Fleet's single instances, so it is left alone")));
         };

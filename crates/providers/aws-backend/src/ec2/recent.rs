@@ -38,8 +38,8 @@ impl RecentEc2Writes {
     /// Why a group launches no more, if this process's last launches in it have all failed. That lasts while EC2
     /// lists them, which is about an hour.
     pub(crate) fn failures(&self, members: &[Instance]) -> Option<String> {
-        let newest = self.sequence.iter().rev().filter_map(|id| members.iter().find(|it| it.id == *id));
-        let failed = newest.map_while(|it| it.failure.as_ref().filter(|_| it.life != Life::Live));
+        let newest = self.sequence.iter().rev().filter_map(|id| members.iter().find(|instance| instance.id == *id));
+        let failed = newest.map_while(|instance| instance.failure.as_ref().filter(|_| instance.life != Life::Live));
         let failed = Vec::from_iter(failed.take(MOST_FAILURES));
         let latest = failed.first().filter(|_| failed.len() == MOST_FAILURES)?;
         Some(format!(
@@ -99,7 +99,8 @@ mod tests {
 
     #[test]
     fn a_launch_is_listed_through_stale_replies_until_it_is_seen_to_end() {
-        let (mut recent, now) = (RecentEc2Writes::default(), Instant::now());
+        let mut recent = RecentEc2Writes::default();
+        let now = Instant::now();
         recent.launched(instance(Life::Live), now);
         let replies = [None, Some(Life::Live), None, Some(Life::Gone), None];
         let lives = replies.map(|life| recent.correct(Vec::from_iter(life.map(instance)), now)[0].life);
@@ -109,7 +110,8 @@ mod tests {
 
     #[test]
     fn tags_are_corrected_only_until_a_reply_has_them() {
-        let (mut recent, now) = (RecentEc2Writes::default(), Instant::now());
+        let mut recent = RecentEc2Writes::default();
+        let now = Instant::now();
         let tags = Labels::from([("team".into(), "web".into())]);
         recent.retagged("i-1", tags.clone(), now);
         let replies = [Labels::new(), tags, Labels::new()];

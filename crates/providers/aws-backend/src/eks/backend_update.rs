@@ -23,7 +23,8 @@ use crate::{clock, inherit, tags};
 impl Eks<'_> {
     /// If EKS has to be told the pace first, a later call starts the update.
     pub(super) async fn delegate(&mut self, launch: &Launch, id: &str, pace: Pace) -> Result<(), Fault> {
-        let (session, generation) = (self.session, &launch.generation);
+        let session = self.session;
+        let generation = &launch.generation;
         let mut group = self.read_idle(id).await?.group;
         let owned = group.owned();
         if owned.pool != launch.pool {
@@ -35,7 +36,10 @@ impl Eks<'_> {
         // Without a version, EKS would take the group to the cluster's.
         let version = generation.spec.kubernetes_version.as_ref().or(group.version.as_ref());
         let version = version.filter(|_| group.ami_type.is_some()).cloned();
-        if version.as_ref().is_some_and(|it| ![&group.version, &session.cluster.version].contains(&&Some(it.clone()))) {
+        if version
+            .as_ref()
+            .is_some_and(|version| ![&group.version, &session.cluster.version].contains(&&Some(version.clone())))
+        {
             return Err(cannot(id, "it takes a group only to the cluster's Kubernetes version"));
         }
         let template = Box::pin(next_template(session, &group, launch)).await?;
@@ -101,7 +105,8 @@ impl Eks<'_> {
 
 /// The version of a group's template that holds a launch. `None` if the group keeps the one that it has.
 async fn next_template(session: &Session, group: &Nodegroup, launch: &Launch) -> Result<Option<Template>, Fault> {
-    let (spec, pins) = (&launch.generation.spec, &launch.generation.pins);
+    let spec = &launch.generation.spec;
+    let pins = &launch.generation.pins;
     if let Some(theirs) = users_template(session, spec, pins.template_version).await? {
         return Ok(Some(theirs.template));
     }
@@ -120,7 +125,7 @@ async fn next_template(session: &Session, group: &Nodegroup, launch: &Launch) ->
     };
     let generation = group.owned().generation;
     if form == UserDataForm::Additions
-        && [None, group.release.clone()].map(as_before).iter().any(|it| it == hash_in(&generation))
+        && [None, group.release.clone()].map(as_before).iter().any(|text| text == hash_in(&generation))
     {
         return Ok(None);
     }

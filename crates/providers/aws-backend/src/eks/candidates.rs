@@ -55,7 +55,8 @@ impl Eks<'_> {
 
         builder.set_id(group.id().to_string());
         let mut found = builder.finish().await?;
-        (found.group.busy, found.group.health) = (group.busy().map(str::to_owned), list::health(group));
+        found.group.busy = group.busy().map(str::to_owned);
+        found.group.health = list::health(group);
         found.node_labels.insert(NAME_LABEL.to_owned(), group.name.clone());
         found.pins.release = group.release.clone().filter(|_| group.ami_type.is_some());
         add_own_fields(&mut found, group, full);
@@ -79,7 +80,7 @@ fn add_own_fields(found: &mut Candidate, group: &Nodegroup, full: &sdk::Nodegrou
         spec.aws_mut().key_pair = full.remote_access().and_then(|access| access.ec2_ssh_key()).map(str::to_owned);
     }
     settings.labels.extend(group.labels.clone().into_iter().filter(|(key, _)| !registration::is_system_label(key)));
-    settings.taints.retain(|taint| group.taints.iter().all(|it| !it.collides_with(taint)));
+    settings.taints.retain(|taint| group.taints.iter().all(|other| !other.collides_with(taint)));
     settings.taints.extend(group.taints.iter().cloned());
     settings.tags.extend(group.tags.clone().into_iter().filter(|(key, _)| !tags::is_system(key)));
 }
@@ -103,7 +104,7 @@ fn defer_to_template(found: &mut Candidate, theirs: &TemplateVersion, has_ami_ty
 }
 
 fn add_gaps(found: &mut Candidate, group: &Nodegroup, full: &sdk::Nodegroup) {
-    if full.resources().is_some_and(|it| it.remote_access_security_group().is_some()) {
+    if full.resources().is_some_and(|resources| resources.remote_access_security_group().is_some()) {
         found.gaps.push("It has a security group for remote access, which EKS deletes with it.".to_owned());
     }
     if !matches!(group.status, NodegroupState::Ready | NodegroupState::Updating) {

@@ -51,7 +51,7 @@ pub(crate) fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&scaling_group::Sc
     let mut present: BTreeSet<_> =
         group.tags.keys().map(|key| mark(key)).chain(NodeMetadata::on(group).marks()).collect();
     present.insert(repair::mark(&group.repair));
-    let is_whole = marks(&group.tags).is_subset(&present) && scaling.is_none_or(|it| asg::stamp(it) == stamp);
+    let is_whole = marks(&group.tags).is_subset(&present) && scaling.is_none_or(|group| asg::stamp(group) == stamp);
     if is_whole && group.backend_update.is_none() { stamp } else { "" }
 }
 
@@ -77,7 +77,8 @@ impl Eks<'_> {
         let (added, removed) = metadata.changes_to(group);
 
         // Whatever is cut short leaves no stamp, and a record of all that the pool has set.
-        let (mut all, set_before) = (group.tags.clone(), marks(&group.tags));
+        let mut all = group.tags.clone();
+        let set_before = marks(&group.tags);
         all.remove(tags::STAMP);
         all.extend(facts::claim(&self.session.owner, launch, &place));
         tags::set_list(&mut all, tags::MANAGED, set_before.union(&marks(&wanted)));
@@ -92,7 +93,11 @@ impl Eks<'_> {
             Box::pin(self.asg.apply_settings(scaling, launch, &place)).await?;
         }
 
-        if group.backend_update.take().is_some_and(|it| it.outcome == UpdateOutcome::Succeeded && it.renews_user_data) {
+        if group
+            .backend_update
+            .take()
+            .is_some_and(|update| update.outcome == UpdateOutcome::Succeeded && update.renews_user_data)
+        {
             note_boot_taints(
                 &mut all,
                 launch,

@@ -66,8 +66,9 @@ pub(crate) fn specification(template: &Template) -> LaunchTemplateSpecification 
 fn releases_to_try(launch: &Launch, own: &[Nodegroup]) -> Vec<Option<String>> {
     let mut releases = vec![launch.generation.pins.release.clone()];
     if launch.generation.spec.aws().release_version.is_none() {
-        let sibling = own.iter().find(|it| it.ami_type.is_some() && facts::holds(&it.owned(), launch));
-        releases.extend([sibling.and_then(|it| it.release.clone()), None]);
+        let sibling =
+            own.iter().find(|nodegroup| nodegroup.ami_type.is_some() && facts::holds(&nodegroup.owned(), launch));
+        releases.extend([sibling.and_then(|nodegroup| nodegroup.release.clone()), None]);
         releases.dedup();
     }
     releases
@@ -83,16 +84,19 @@ impl Eks<'_> {
         to: u32,
         own: &[Nodegroup],
     ) -> Result<(), Fault> {
-        let (session, spec, pins) = (self.session, &launch.generation.spec, &launch.generation.pins);
-        let (place, metadata) = (LaunchPlace::of(launch, span)?, NodeMetadata::of(launch)?);
+        let session = self.session;
+        let spec = &launch.generation.spec;
+        let pins = &launch.generation.pins;
+        let place = LaunchPlace::of(launch, span)?;
+        let metadata = NodeMetadata::of(launch)?;
         let mut tags = group_tags(session, launch, &place, &metadata)?;
         tags.remove(tags::STAMP);
         let role = role_arn(session, spec).await?;
         let theirs = users_template(session, spec, pins.template_version).await?;
         let form = form(session, spec, theirs.as_ref())?;
         let inheritance = Box::pin(inherit::ensure(session, launch)).await?;
-        let is_block =
-            spec.aws().capacity_reservation.block || theirs.as_ref().is_some_and(|it| is_capacity_block(&it.data));
+        let is_block = spec.aws().capacity_reservation.block
+            || theirs.as_ref().is_some_and(|version| is_capacity_block(&version.data));
         let template = match theirs {
             Some(version) => version.template,
             None => {
@@ -110,7 +114,7 @@ impl Eks<'_> {
         let capacity = if is_block { CapacityTypes::CapacityBlock } else { capacity_type(spec).into() };
         let inherited = inheritance.group.contains(&GroupSetting::NodeRepair);
         let inherited = inherited.then(|| NodeRepair { enabled: true, ..NodeRepair::default() });
-        let repairs = launch.settings.aws().node_repair.clone().or(inherited).filter(|it| it.enabled);
+        let repairs = launch.settings.aws().node_repair.clone().or(inherited).filter(|repair| repair.enabled);
 
         let name = name(&session.owner, (&launch.pool, &launch.generation.name, span), own);
         let request = json!([name, tags, template, role, max, types]);
@@ -184,14 +188,16 @@ impl Eks<'_> {
             return Ok(false);
         }
         if group.status == NodegroupState::CreateFailed && (self.recent.has_created(group) || !managed.is_empty()) {
-            let (id, why) = (group.id(), explain::all(&group.issues));
+            let id = group.id();
+            let why = explain::all(&group.issues);
             return Err(Fault::Fatal(format!("EKS failed to create group {id}; the next apply starts it anew. {why}")));
         }
         self.delete(managed).await.map(|()| true)
     }
 
     pub(super) async fn delete_group(&mut self, id: &str) -> Result<(), Fault> {
-        let Some(group) = self.read(nodegroup_name(id)).await?.filter(|it| it.status != NodegroupState::Deleting)
+        let Some(group) =
+            self.read(nodegroup_name(id)).await?.filter(|nodegroup| nodegroup.status != NodegroupState::Deleting)
         else {
             return Ok(());
         };
@@ -247,10 +253,14 @@ mod tests {
 
     #[test]
     fn names_fit_and_differ() {
-        let (long, mut taken) = ("p.".repeat(31), Vec::<Nodegroup>::new());
+        let long = "p.".repeat(31);
+        let mut taken = Vec::<Nodegroup>::new();
         for (pool, span) in [(&*long, "a"), (&*long, "a"), (&*long, "b"), (&long[..60], "a")] {
             let name = name(&owner(), (pool, "0123456789-abcdef", span), &taken[..taken.len().min(1)]);
-            assert!(name.len() <= 63 && !name.contains('.') && taken.iter().all(|it| it.name != name), "{name}");
+            assert!(
+                name.len() <= 63 && !name.contains('.') && taken.iter().all(|nodegroup| nodegroup.name != name),
+                "{name}"
+            );
             taken.push(Nodegroup { name, ..Nodegroup::default() });
         }
     }

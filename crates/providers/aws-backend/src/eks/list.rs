@@ -36,8 +36,11 @@ impl Eks<'_> {
         let is_managed = |group: &mut cloud::Group| group.owned.is_some() && group.id.starts_with(NODEGROUP_PREFIX);
         let mut underneath: Vec<_> = inventory.groups.extract_if(.., is_managed).collect();
         for group in own {
-            let scaling = scaling.iter().find(|it| Some(&it.name) == group.scaling_group.as_ref() && !it.is_deleting);
-            let activity = underneath.extract_if(.., |it| it.id == group.id()).last().and_then(|it| it.launch_error);
+            let scaling = scaling.iter().find(|scaling_group| {
+                Some(&scaling_group.name) == group.scaling_group.as_ref() && !scaling_group.is_deleting
+            });
+            let activity =
+                underneath.extract_if(.., |other| other.id == group.id()).last().and_then(|group| group.launch_error);
             let mut listed = listed(group, scaling, activity);
             listed.health.extend(self.recent.failures.get(&group.name).cloned());
             inventory.groups.push(listed);
@@ -59,7 +62,8 @@ fn listed(group: &Nodegroup, scaling: Option<&scaling_group::ScalingGroup>, acti
     let is_short = scaling.map_or(0, scaling_group::ScalingGroup::live) < desired;
     let launch_error = match group.status {
         NodegroupState::CreateFailed => Some(explain::all(&group.issues)),
-        _ => activity.or_else(|| group.issues.iter().find(|it| is_short && it.stops_launches()).map(Issue::sentences)),
+        _ => activity
+            .or_else(|| group.issues.iter().find(|issue| is_short && issue.stops_launches()).map(Issue::sentences)),
     };
     cloud::Group {
         keeps_template: false,
@@ -83,7 +87,7 @@ pub(super) fn health(group: &Nodegroup) -> Vec<String> {
         _ => None,
     };
     let mut dropped = tags::list(&group.tags, tags::BOOT_TAINTS);
-    dropped.retain(|taint| group.taints.iter().all(|it| it.to_string() != *taint));
+    dropped.retain(|taint| group.taints.iter().all(|other| other.to_string() != *taint));
     let dropped = dropped.into_iter().map(|taint| {
         format!("New machines still get the taint {taint} from their user data, until the pool's nodes are replaced.")
     });

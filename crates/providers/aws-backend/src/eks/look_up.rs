@@ -27,8 +27,11 @@ use crate::template::{TemplateVersion, store, user_data};
 /// Looks up a spec of backend `eks`.
 pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
     check_fields(spec)?;
-    let theirs = users_template(session, spec, spec.aws().launch_template.as_ref().and_then(|it| it.version)).await?;
-    let (mut effective, mut notes) = (spec.clone(), Vec::new());
+    let theirs =
+        users_template(session, spec, spec.aws().launch_template.as_ref().and_then(|template| template.version))
+            .await?;
+    let mut effective = spec.clone();
+    let mut notes = Vec::new();
     if let Some(theirs) = &theirs {
         check_template(spec, theirs)?;
         effective.aws_mut().image = theirs.image().map(str::to_owned);
@@ -42,7 +45,7 @@ pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[Stri
     };
     if let Some(theirs) = &theirs {
         let device = image.disk_device(spec.aws().os);
-        let disk = theirs.data.block_device_mappings().iter().find(|it| it.device_name() == Some(device));
+        let disk = theirs.data.block_device_mappings().iter().find(|mapping| mapping.device_name() == Some(device));
         let size = disk.and_then(|disk| u32::try_from(disk.ebs()?.volume_size()?).ok());
         effective.aws_mut().disk.size_gib = size.or(image.snapshot_gib(device));
     }
@@ -88,7 +91,9 @@ pub(crate) async fn obstacles(session: &Session, demand: &Demand) -> Result<Vec<
 }
 
 async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Result<(), Fault> {
-    let (spec, pins, metadata) = (&launch.generation.spec, &launch.generation.pins, NodeMetadata::of(launch)?);
+    let spec = &launch.generation.spec;
+    let pins = &launch.generation.pins;
+    let metadata = NodeMetadata::of(launch)?;
     for span in &launch.spans {
         group_tags(session, launch, &LaunchPlace::of(launch, span)?, &metadata)?;
     }
@@ -115,9 +120,15 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
 /// Refuses a degraded group that is yet to be given to EKS's own update.
 async fn check_health(session: &Session, launch: &Launch) -> Result<(), Fault> {
     let is_old = |name: &GenerationName| *name != launch.generation.name;
-    for old in launch.succession.predecessors.iter().filter(|it| it.generation.as_ref().is_some_and(is_old)) {
-        let found = nodegroup::describe(session, nodegroup_name(&old.group)).await?.filter(|it| it.busy().is_none());
-        let issues = Vec::from_iter(found.into_iter().flat_map(|it| it.issues).filter(|it| it.stops_updates()));
+    for old in
+        launch.succession.predecessors.iter().filter(|predecessor| predecessor.generation.as_ref().is_some_and(is_old))
+    {
+        let found = nodegroup::describe(session, nodegroup_name(&old.group))
+            .await?
+            .filter(|nodegroup| nodegroup.busy().is_none());
+        let issues = Vec::from_iter(
+            found.into_iter().flat_map(|nodegroup| nodegroup.issues).filter(|issue| issue.stops_updates()),
+        );
         if !issues.is_empty() {
             return Err(Fault::Fatal(format!(
                 "group {} is degraded, and EKS updates no such group. {} Or set `rollout.strategy: replace`",
@@ -205,9 +216,13 @@ fn check_fields(spec: &MachineSpec) -> Result<(), Fault> {
 /// Refuses a template that EKS does not take, or that says what the pool says too.
 fn check_template(spec: &MachineSpec, theirs: &TemplateVersion) -> Result<(), Fault> {
     let data = &theirs.data;
-    let (has_image, has_type) = (theirs.image().is_some(), theirs.instance_type().is_some());
+    let has_image = theirs.image().is_some();
+    let has_type = theirs.instance_type().is_some();
     let rules = [
-        (data.network_interfaces().iter().any(|it| it.subnet_id().is_some()), "names a subnet; use the pool's subnets"),
+        (
+            data.network_interfaces().iter().any(|specification| specification.subnet_id().is_some()),
+            "names a subnet; use the pool's subnets",
+        ),
         (theirs.profile().is_some(), "names an instance profile; use the pool's nodeRole"),
         (
             stated::is_capacity_block(data) && (spec.aws().spot.is_some() || !has_type),
@@ -215,7 +230,7 @@ fn check_template(spec: &MachineSpec, theirs: &TemplateVersion) -> Result<(), Fa
         ),
         (theirs.asks_for_spot(), "asks for spot machines; use the pool's spot"),
         (
-            data.hibernation_options().is_some_and(|it| it.configured() == Some(true)),
+            data.hibernation_options().is_some_and(|options| options.configured() == Some(true)),
             "turns hibernation on; remove that",
         ),
         (data.instance_initiated_shutdown_behavior().is_some(), "sets a shutdown behaviour; remove that"),

@@ -62,8 +62,11 @@ impl RecentEksWrites {
         let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < LONGEST_LAG;
         self.created.retain(|_, (_, at)| is_fresh(at));
         self.tagged.retain(|_, (_, at)| is_fresh(at));
-        let just_made =
-            self.created.get(name).map(|(group, _)| group).filter(|it| it.status == NodegroupState::Creating);
+        let just_made = self
+            .created
+            .get(name)
+            .map(|(group, _)| group)
+            .filter(|nodegroup| nodegroup.status == NodegroupState::Creating);
         let mut group = reported.or_else(|| just_made.cloned())?;
         if let Some((earlier, _)) = self.created.get_mut(name) {
             // Once it has been seen to exist in full, its absence is news.
@@ -91,7 +94,8 @@ mod tests {
 
     #[test]
     fn a_new_group_is_there_before_eks_shows_it_but_not_after_it_has_gone() {
-        let (mut recent, now) = (RecentEksWrites::default(), Instant::now());
+        let mut recent = RecentEksWrites::default();
+        let now = Instant::now();
         recent.created(group(NodegroupState::Creating, 1), now);
         assert_eq!(recent.correct("g", None, now), Some(group(NodegroupState::Creating, 1)));
         recent.correct("g", Some(group(NodegroupState::Ready, 2)), now);
@@ -100,7 +104,8 @@ mod tests {
 
     #[test]
     fn a_deleted_group_is_being_deleted_until_that_has_failed() {
-        let (mut recent, now) = (RecentEksWrites::default(), Instant::now());
+        let mut recent = RecentEksWrites::default();
+        let now = Instant::now();
         recent.deleted(&group(NodegroupState::DeleteFailed, 1));
         let mut seen =
             |modified| recent.correct("g", Some(group(NodegroupState::DeleteFailed, modified)), now).unwrap().status;
@@ -109,11 +114,14 @@ mod tests {
 
     #[test]
     fn tags_are_corrected_until_eks_shows_them() {
-        let (mut recent, now) = (RecentEksWrites::default(), Instant::now());
-        let (bare, mut tagged) = (group(NodegroupState::Ready, 1), group(NodegroupState::Ready, 1));
+        let mut recent = RecentEksWrites::default();
+        let now = Instant::now();
+        let bare = group(NodegroupState::Ready, 1);
+        let mut tagged = group(NodegroupState::Ready, 1);
         tagged.tags.insert("a".into(), "b".into());
         recent.tagged(&tagged, now);
-        let seen = [&bare, &tagged, &bare].map(|it| recent.correct("g", Some(it.clone()), now).unwrap().tags.len());
+        let seen = [&bare, &tagged, &bare]
+            .map(|nodegroup| recent.correct("g", Some(nodegroup.clone()), now).unwrap().tags.len());
         assert_eq!(seen, [1, 1, 0]);
     }
 }

@@ -20,7 +20,9 @@ use crate::scaling_group::{self, GroupSize};
 impl Eks<'_> {
     pub(super) async fn grow(&mut self, launch: &Launch, span: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
         let own = self.read_own().await?;
-        let Some(group) = own.iter().find(|it| it.owned().zone == span && facts::holds(&it.owned(), launch)) else {
+        let Some(group) =
+            own.iter().find(|nodegroup| nodegroup.owned().zone == span && facts::holds(&nodegroup.owned(), launch))
+        else {
             if from > 0 {
                 return Err(gone(&format!("of pool {} in {span}", launch.pool)));
             }
@@ -80,7 +82,8 @@ impl Eks<'_> {
             return self.asg.remove(machine, None).await;
         };
         let ManagedGroup { group, scaling } = self.with_scaling(group).await?;
-        let holder = scaling.filter(|it| it.members.iter().any(|member| member.id == machine && member.is_live()));
+        let holder =
+            scaling.filter(|group| group.members.iter().any(|member| member.id == machine && member.is_live()));
         let is_allowed = self.owns(&group) || self.asg.was_asked_for(machine);
         if let Some(scaling) = holder.filter(|_| is_allowed) {
             self.lower_minimum(&group, &scaling, scaling.size.desired.saturating_sub(1)).await?;

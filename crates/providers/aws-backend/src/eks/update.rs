@@ -101,10 +101,11 @@ impl ConfigChange {
                 let remove = (!removed.labels.is_empty()).then(|| removed.labels.keys().cloned().collect());
                 let labels = (add.is_some() || remove.is_some())
                     .then(|| UpdateLabelsPayload::builder().set_add_or_update_labels(add).set_remove_labels(remove));
-                let (add, remove) = (added.sdk_taints(), removed.sdk_taints());
+                let add = added.sdk_taints();
+                let remove = removed.sdk_taints();
                 let taints = (add.is_some() || remove.is_some())
                     .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(add).set_remove_taints(remove));
-                call.set_labels(labels.map(|it| it.build())).set_taints(taints.map(|it| it.build()))
+                call.set_labels(labels.map(|builder| builder.build())).set_taints(taints.map(|builder| builder.build()))
             }
             ConfigChange::Sizes { min, desired, max } => {
                 let sizes =

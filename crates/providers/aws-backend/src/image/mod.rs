@@ -125,9 +125,10 @@ impl Ami {
 
     /// Refuses instance types and disks that the image cannot boot on.
     pub(crate) fn check_fits(&self, spec: &MachineSpec, types: &[InstanceType]) -> Result<(), Fault> {
-        let (id, device) = (&self.id, self.disk_device(spec.aws().os));
+        let id = &self.id;
+        let device = self.disk_device(spec.aws().os);
         if let Some(arch) = &self.architecture
-            && let Some(other) = types.iter().find(|it| it.arch.ec2_name() != arch)
+            && let Some(other) = types.iter().find(|instance_type| instance_type.arch.ec2_name() != arch)
         {
             return Err(Fault::Fatal(format!(
                 "image {id} is for {arch}, but {} is {}; change instanceTypes or the image",

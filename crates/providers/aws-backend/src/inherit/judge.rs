@@ -27,10 +27,11 @@ const GP3_THROUGHPUT: u32 = 125;
 pub(crate) async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
     let mut found = Vec::new();
     for Demand { launch, launches, new_groups, .. } in demands {
-        let (all, target) = (&launch.succession.predecessors, Some(&launch.generation.name));
+        let all = &launch.succession.predecessors;
+        let target = Some(&launch.generation.name);
         let comes_back = all.is_empty() && launch.succession.has_history && launches + new_groups > 0;
         let adds_group = !all.is_empty() && *new_groups > 0;
-        if !comes_back && !adds_group && all.iter().all(|it| it.generation.as_ref() == target) {
+        if !comes_back && !adds_group && all.iter().all(|predecessor| predecessor.generation.as_ref() == target) {
             continue;
         }
         match Box::pin(Lineage::read(session, launch)).await {
@@ -54,21 +55,27 @@ pub(crate) async fn unstated(session: &Session, pool: &str, groups: &[Predecesso
         else {
             continue;
         };
-        let of_group = inheritance.group.iter().filter(|it| !it.is_irrelevant_elsewhere()).map(|it| it.outline());
-        found.extend(of_group.chain(lost).map(|it| phrase(&it)));
-        found.extend(inheritance.machine.iter().map(|it| it.name().to_owned()));
+        let of_group = inheritance
+            .group
+            .iter()
+            .filter(|setting| !setting.is_irrelevant_elsewhere())
+            .map(|setting| setting.outline());
+        found.extend(of_group.chain(lost).map(|setting| phrase(&setting)));
+        found.extend(inheritance.machine.iter().map(|setting| setting.name().to_owned()));
         found.extend((!Inherited::read(&inheritance.user_data).is_empty()).then(|| "user data".to_owned()));
     }
     Ok(Vec::from_iter(found))
 }
 
 async fn judge(session: &Session, launch: &Launch, lineage: &Lineage) -> Result<Vec<Prerequisite>, Fault> {
-    let (inheritance, mut found) = (lineage.inheritance(session, launch), Vec::new());
+    let inheritance = lineage.inheritance(session, launch);
+    let mut found = Vec::new();
     let theirs = managed::users_template(session, &launch.generation.spec, launch.generation.pins.template_version);
     let theirs = theirs.await?;
     let mut has = inheritance.clone();
     if let Some(theirs) = &theirs {
-        (has.machine, has.user_data) = (machine::read(&theirs.data).0, theirs.user_data_bytes());
+        has.machine = machine::read(&theirs.data).0;
+        has.user_data = theirs.user_data_bytes();
     }
     for source in &lineage.earlier {
         let mut lost = Vec::new();
@@ -77,11 +84,12 @@ async fn judge(session: &Session, launch: &Launch, lineage: &Lineage) -> Result<
         }
         // EKS's own update leaves the template of an adopted group as it is.
         let keeps_template = launch.succession.keeps_groups && source.origin != Ancestry::Own
-            || theirs.as_ref().is_some_and(|it| source.template.as_ref() == Some(&it.template.id));
+            || theirs.as_ref().is_some_and(|version| source.template.as_ref() == Some(&version.template.id));
         if !keeps_template {
             lost.extend(of_template(session, source, launch, &has));
         }
-        let (name, denied) = (&source.names[0], source.denied.join(", "));
+        let name = &source.names[0];
+        let denied = source.denied.join(", ");
         let unverified = format!("AWS denied {denied}, which the policy of `remuda render iam` allows");
         match (denied.is_empty() || launch.succession.keeps_groups, source.origin) {
             (true, _) => {}
@@ -112,12 +120,17 @@ fn unkept(it: &ForeignSetting, launch: &Launch) -> Option<String> {
 }
 
 fn of_group(source: &SourceGroup, launch: &Launch, has: &Inheritance) -> Vec<String> {
-    let left = source.inheritance.group.iter().filter(|it| !has.group.contains(it) && !it.is_irrelevant_elsewhere());
-    let left = left.filter(|it| !stated::is_overruled(it, launch));
-    let beyond_template = source.lost.iter().filter(|it| !source.lost_with_template.contains(it)).cloned();
-    let mut lost =
-        Vec::from_iter(left.map(|it| it.outline()).chain(beyond_template).filter_map(|it| unkept(&it, launch)));
-    for setting in source.stated.iter().filter(|it| is_unstated(it, source.origin, launch)) {
+    let left = source
+        .inheritance
+        .group
+        .iter()
+        .filter(|setting| !has.group.contains(setting) && !setting.is_irrelevant_elsewhere());
+    let left = left.filter(|setting| !stated::is_overruled(setting, launch));
+    let beyond_template = source.lost.iter().filter(|setting| !source.lost_with_template.contains(setting)).cloned();
+    let mut lost = Vec::from_iter(
+        left.map(|setting| setting.outline()).chain(beyond_template).filter_map(|setting| unkept(&setting, launch)),
+    );
+    for setting in source.stated.iter().filter(|setting| is_unstated(setting, source.origin, launch)) {
         let text = format!("{}, which the pool can state", phrase(setting));
         lost.extend((!lost.contains(&text)).then_some(text));
     }
@@ -125,10 +138,11 @@ fn of_group(source: &SourceGroup, launch: &Launch, has: &Inheritance) -> Vec<Str
 }
 
 fn of_template(session: &Session, source: &SourceGroup, launch: &Launch, has: &Inheritance) -> Vec<String> {
-    let left = source.inheritance.machine.iter().filter(|it| !has.machine.contains(it));
-    let left = left.filter_map(|it| stated::rest_of(it, launch)).filter(|it| !has.machine.contains(it));
-    let mut lost = Vec::from_iter(left.map(|it| it.name().to_owned()));
-    lost.extend(source.lost_with_template.iter().filter_map(|it| unkept(it, launch)));
+    let left = source.inheritance.machine.iter().filter(|setting| !has.machine.contains(setting));
+    let left =
+        left.filter_map(|setting| stated::rest_of(setting, launch)).filter(|setting| !has.machine.contains(setting));
+    let mut lost = Vec::from_iter(left.map(|setting| setting.name().to_owned()));
+    lost.extend(source.lost_with_template.iter().filter_map(|setting| unkept(setting, launch)));
     let user_data = Inherited::read(&source.inheritance.user_data);
     if !user_data.is_empty() && !user_data.does_the_same_as(&Inherited::read(&has.user_data)) {
         let why = inherit::objection(session, launch, &user_data);
@@ -139,7 +153,9 @@ fn of_template(session: &Session, source: &SourceGroup, launch: &Launch, has: &I
 
 /// Whether the pool's file is silent on a setting. Where it gives another value, that is the user's choice.
 fn is_unstated(setting: &ForeignSetting, origin: Ancestry, launch: &Launch) -> bool {
-    let (spec, settings, value) = (&launch.generation.spec, &launch.settings, &setting.value);
+    let spec = &launch.generation.spec;
+    let settings = &launch.settings;
+    let value = &setting.value;
     // An adopted group matched its pool in the fields of a machine, so the plan shows each change to one.
     let is_new_machine = origin == Ancestry::Foreign && spec.aws().launch_template.is_none();
     match setting.field.as_str() {
@@ -153,15 +169,15 @@ fn is_unstated(setting: &ForeignSetting, origin: Ancestry, launch: &Launch) -> b
         "disk.sizeGiB" => {
             is_new_machine
                 && spec.aws().disk.size_gib.is_none()
-                && value.parse().is_ok_and(|it: u32| it > spec.aws().root_gib())
+                && value.parse().is_ok_and(|number: u32| number > spec.aws().root_gib())
         }
         "disk.iops" => {
-            is_new_machine && spec.aws().disk.iops.is_none() && value.parse().is_ok_and(|it: u32| it > GP3_IOPS)
+            is_new_machine && spec.aws().disk.iops.is_none() && value.parse().is_ok_and(|number: u32| number > GP3_IOPS)
         }
         "disk.throughput" => {
             is_new_machine
                 && spec.aws().disk.throughput.is_none()
-                && value.parse().is_ok_and(|it: u32| it > GP3_THROUGHPUT)
+                && value.parse().is_ok_and(|number: u32| number > GP3_THROUGHPUT)
         }
         // A take-over is rehearsed with the pool's own labels and taints, and its plan lists the others.
         "labels" => {
@@ -176,11 +192,15 @@ fn is_unstated(setting: &ForeignSetting, origin: Ancestry, launch: &Launch) -> b
 
 /// Stops a return to a deleted group's generation that would be only a likeness of it.
 fn unrestorable(launch: &Launch, inheritance: &Inheritance) -> Option<Prerequisite> {
-    let (original, name) = (inheritance.original.as_ref()?, &inheritance.from);
+    let original = inheritance.original.as_ref()?;
+    let name = &inheritance.from;
     // Its user data comes back as it was, with its labels and taints.
-    let unstated = original.stated.iter().filter(|it| it.field == "targetGroups" || it.field.starts_with("tags."));
-    let gone = original.lost.iter().filter(|it| !stated::is_settled(it, launch));
-    let lost = Vec::from_iter(gone.chain(unstated.filter(|it| is_unstated(it, Ancestry::Adopted, launch))).map(phrase));
+    let unstated =
+        original.stated.iter().filter(|setting| setting.field == "targetGroups" || setting.field.starts_with("tags."));
+    let gone = original.lost.iter().filter(|setting| !stated::is_settled(setting, launch));
+    let lost = Vec::from_iter(
+        gone.chain(unstated.filter(|setting| is_unstated(setting, Ancestry::Adopted, launch))).map(phrase),
+    );
     let message = format!(
         "Generation {} was group {name}, which is deleted, and remuda cannot restore all that it had: {}. \
          `apply --retry` keeps the generation in the file.",
@@ -205,7 +225,11 @@ impl Inheritance {
     /// A phrase for each setting.
     pub(crate) fn outline(&self) -> Vec<String> {
         let user_data = (!Inherited::read(&self.user_data).is_empty()).then(|| "user data".to_owned());
-        let machine = self.machine.iter().map(|it| it.name().to_owned());
-        user_data.into_iter().chain(self.group.iter().map(|it| phrase(&it.outline()))).chain(machine).collect()
+        let machine = self.machine.iter().map(|setting| setting.name().to_owned());
+        user_data
+            .into_iter()
+            .chain(self.group.iter().map(|setting| phrase(&setting.outline())))
+            .chain(machine)
+            .collect()
     }
 }

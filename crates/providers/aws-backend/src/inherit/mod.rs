@@ -24,13 +24,20 @@ pub(crate) use source::SourceGroup;
 impl Inheritance {
     /// Takes on what a launch can have of an earlier group's, unless that excludes something that it has.
     fn add(&mut self, session: &Session, launch: &Launch, earlier: &Inheritance) {
-        let (spec, was_empty) = (&launch.generation.spec, self.is_empty());
+        let spec = &launch.generation.spec;
+        let was_empty = self.is_empty();
         let Some(backend) = BackendKind::named(&spec.backend) else { return };
-        for setting in earlier.group.iter().filter(|it| it.suits(backend) && !stated::is_overruled(it, launch)) {
-            self.group.extend(self.group.iter().all(|it| !it.excludes(setting)).then(|| setting.clone()));
+        for setting in
+            earlier.group.iter().filter(|setting| setting.suits(backend) && !stated::is_overruled(setting, launch))
+        {
+            self.group.extend(
+                self.group.iter().all(|group_setting| !group_setting.excludes(setting)).then(|| setting.clone()),
+            );
         }
-        for setting in earlier.machine.iter().filter(|it| it.suits(backend) && spec.aws().launch_template.is_none()) {
-            let is_new = self.machine.iter().all(|it| it.name() != setting.name());
+        for setting in
+            earlier.machine.iter().filter(|setting| setting.suits(backend) && spec.aws().launch_template.is_none())
+        {
+            let is_new = self.machine.iter().all(|machine_setting| machine_setting.name() != setting.name());
             self.machine.extend(stated::rest_of(setting, launch).filter(|_| is_new));
         }
         let user_data = Inherited::read(&earlier.user_data);
@@ -68,7 +75,9 @@ struct Lineage {
 
 impl Lineage {
     async fn read(session: &Session, launch: &Launch) -> Result<Lineage, Fault> {
-        let (pool, generation, all) = (&launch.pool, &launch.generation.name, &launch.succession.predecessors);
+        let pool = &launch.pool;
+        let generation = &launch.generation.name;
+        let all = &launch.succession.predecessors;
         let own = store::load(session, pool, Some(generation)).await?;
         let mut lineage = Lineage { own, has_groups: false, earlier: Vec::new() };
         for predecessor in all {
@@ -95,7 +104,9 @@ impl Lineage {
             (None, _) => self.own = Some(sibling.inheritance),
             // A run that was killed may have left it without what is stored, which the next one adds.
             (Some(own), _) => {
-                let more = Vec::from_iter(sibling.inheritance.group.into_iter().filter(|it| !own.group.contains(it)));
+                let more = Vec::from_iter(
+                    sibling.inheritance.group.into_iter().filter(|setting| !own.group.contains(setting)),
+                );
                 own.group.extend(more);
             }
         }
@@ -114,7 +125,8 @@ impl Lineage {
 
 /// The same, for a generation that is about to get a group or a machine. What is not stored yet is stored now.
 pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Inheritance, Fault> {
-    let (pool, generation) = (&launch.pool, &launch.generation.name);
+    let pool = &launch.pool;
+    let generation = &launch.generation.name;
     if let Some(stored) = store::load(session, pool, Some(generation)).await? {
         return Ok(stored);
     }
@@ -131,7 +143,7 @@ pub(crate) async fn preserve(session: &Session, group: &str, owned: &Owned) -> R
     let Some(source) = Box::pin(SourceGroup::read(session, &owned.pool, &it)).await? else { return Ok(()) };
     if source.inheritance.is_empty()
         && source.lost.is_empty()
-        && source.stated.iter().all(|it| it.field != "targetGroups")
+        && source.stated.iter().all(|setting| setting.field != "targetGroups")
     {
         return Ok(());
     }

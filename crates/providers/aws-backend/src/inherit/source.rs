@@ -148,7 +148,7 @@ impl SourceGroup {
             self.node_repair = Some(group.repair.clone());
         }
         let has_warm_pool = full.warm_pool_config().is_some_and(|config| config.enabled() == Some(true));
-        if has_warm_pool && self.lost.iter().all(|it| it.field != group::WARM_POOL) {
+        if has_warm_pool && self.lost.iter().all(|setting| setting.field != group::WARM_POOL) {
             self.lost.push(setting(group::WARM_POOL, "on"));
         }
         self.lost.extend(fields::unknown(full, KNOWN_OF_NODEGROUP));
@@ -156,10 +156,12 @@ impl SourceGroup {
 
     async fn add_scaling(&mut self, session: &Session, scaling: &scaling_group::ScalingGroup) -> Result<(), Fault> {
         let reading = Box::pin(group::read(&session.aws, &scaling.name)).await?;
-        (self.inheritance.group, self.lost, self.denied) = (reading.carried, reading.lost, reading.denied);
+        self.inheritance.group = reading.carried;
+        self.lost = reading.lost;
+        self.denied = reading.denied;
         self.hooks = reading.hooks;
         if session.suspensions.is_ours(&scaling.name) {
-            self.inheritance.group.retain(|it| *it != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
+            self.inheritance.group.retain(|setting| *setting != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
         }
         let stated = match self.origin {
             Ancestry::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
@@ -172,8 +174,8 @@ impl SourceGroup {
     /// What the pool has set, as these tags tell, it may also drop.
     fn add_stated(&mut self, stated: impl IntoIterator<Item = ForeignSetting>, all: &Labels) {
         let set_by_pool = marks(all);
-        let name = |it: &ForeignSetting| mark(it.field.strip_prefix("tags.").unwrap_or(&it.value));
-        self.stated.extend(stated.into_iter().filter(|it| !set_by_pool.contains(&name(it))));
+        let name = |setting: &ForeignSetting| mark(setting.field.strip_prefix("tags.").unwrap_or(&setting.value));
+        self.stated.extend(stated.into_iter().filter(|setting| !set_by_pool.contains(&name(setting))));
     }
 
     fn add_template(&mut self, version: Option<TemplateVersion>) {
@@ -181,15 +183,19 @@ impl SourceGroup {
             return self.lost.push(setting("launch template", "deleted, so what it held is not known"));
         };
         let (carried, lost) = machine::read(&version.data);
-        (self.inheritance.machine, self.inheritance.user_data) = (carried, version.user_data_bytes());
+        self.inheritance.machine = carried;
+        self.inheritance.user_data = version.user_data_bytes();
         self.lost.extend(lost.iter().cloned());
         self.lost_with_template = lost;
         self.template = Some(version.template.id.clone());
-        for disk in version.data.block_device_mappings().iter().filter(|it| machine::is_main_disk(it.device_name())) {
-            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.sizeGiB", it.volume_size()?))));
-            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.iops", it.iops()?))));
-            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.throughput", it.throughput()?))));
-            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.kmsKey", non_empty(it.kms_key_id())?))));
+        for disk in
+            version.data.block_device_mappings().iter().filter(|mapping| machine::is_main_disk(mapping.device_name()))
+        {
+            self.stated.extend(disk.ebs().and_then(|device| Some(setting("disk.sizeGiB", device.volume_size()?))));
+            self.stated.extend(disk.ebs().and_then(|device| Some(setting("disk.iops", device.iops()?))));
+            self.stated.extend(disk.ebs().and_then(|device| Some(setting("disk.throughput", device.throughput()?))));
+            self.stated
+                .extend(disk.ebs().and_then(|device| Some(setting("disk.kmsKey", non_empty(device.kms_key_id())?))));
         }
         let mut registered = Settings::default();
         registration::add_from_user_data(&mut registered, &Inherited::read(&self.inheritance.user_data));
@@ -198,7 +204,7 @@ impl SourceGroup {
 
     fn add_registration(&mut self, Settings { labels, taints, .. }: Settings) {
         self.stated
-            .extend(labels.keys().filter(|key| !registration::is_system_label(key)).map(|it| setting("labels", it)));
+            .extend(labels.keys().filter(|key| !registration::is_system_label(key)).map(|key| setting("labels", key)));
         self.stated.extend(taints.iter().map(|taint| setting("taints", &taint.key)));
     }
 }

@@ -24,7 +24,9 @@ pub(crate) async fn describe(aws: &Account, names: &[String]) -> Result<Vec<Inst
         }
         return Err(missing(&names.join(" or ")));
     };
-    let named = |name: &String| found.iter().find(|it| it.name == *name).cloned().ok_or_else(|| missing(name));
+    let named = |name: &String| {
+        found.iter().find(|instance_type| instance_type.name == *name).cloned().ok_or_else(|| missing(name))
+    };
     names.iter().map(named).collect()
 }
 
@@ -64,13 +66,13 @@ fn condense(info: &InstanceTypeInfo) -> Option<InstanceType> {
         vcpus: unsigned(info.v_cpu_info()?.default_v_cpus())?,
         memory_mib: u32::try_from(info.memory_info()?.size_in_mib()?).ok()?,
         interfaces: unsigned(
-            card.and_then(|it| it.maximum_network_interfaces()).or(network.maximum_network_interfaces()),
+            card.and_then(|info| info.maximum_network_interfaces()).or(network.maximum_network_interfaces()),
         )?,
         addresses_per_interface: unsigned(network.ipv4_addresses_per_interface())?,
         nvidia_gpus: gpus("NVIDIA"),
         amd_gpus: gpus("AMD"),
         neuron_devices: neuron.iter().filter_map(|device| unsigned(device.count())).sum(),
         network_cards: unsigned(network.maximum_network_cards()).unwrap_or(1),
-        efa_interfaces: unsigned(network.efa_info().and_then(|it| it.maximum_efa_interfaces())).unwrap_or(0),
+        efa_interfaces: unsigned(network.efa_info().and_then(|info| info.maximum_efa_interfaces())).unwrap_or(0),
     })
 }

@@ -20,15 +20,16 @@ use crate::{adapters, tags};
 /// What stands between a launch's machines and a working node.
 pub(crate) async fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
     let about = |what: &str| About::pool(&launch.pool, format!("{what} of pool {}", launch.pool));
-    let (subnets, groups) = (about("subnets"), about("security groups"));
+    let subnets = about("subnets");
+    let groups = about("security groups");
     let network = match PoolNetwork::read(session, launch).await {
         Ok(network) => network,
         Err(fault) => return vec![subnets.unverified("whether its nodes will have a network", &fault)],
     };
     let routes = Box::pin(network.check_routes(&subnets)).await;
     let paths = Box::pin(network.check_paths(&groups)).await;
-    let mut found = routes.unwrap_or_else(|it| vec![subnets.unverified("whether they have a route out", &it)]);
-    found.extend(paths.unwrap_or_else(|it| vec![groups.unverified("whether they admit the other nodes", &it)]));
+    let mut found = routes.unwrap_or_else(|fault| vec![subnets.unverified("whether they have a route out", &fault)]);
+    found.extend(paths.unwrap_or_else(|fault| vec![groups.unverified("whether they admit the other nodes", &fault)]));
     found
 }
 
@@ -47,7 +48,7 @@ impl<'a> PoolNetwork<'a> {
         let working = working::read(session).await?.to_vec();
         let pinned = &launch.generation.pins.subnets;
         let own = Vec::from_iter(launch.settings.zones.iter().filter_map(|zone| pinned.get(zone)).flatten());
-        let ids = Vec::from_iter(own.iter().copied().chain(working.iter().map(|it| &it.subnet)));
+        let ids = Vec::from_iter(own.iter().copied().chain(working.iter().map(|network| &network.subnet)));
         Ok(PoolNetwork { subnets: describe_subnets(&session.aws, ids).await?, session, launch, own, working })
     }
 
@@ -67,9 +68,10 @@ impl<'a> PoolNetwork<'a> {
         let has_endpoints = is_closed && self.has_endpoints().await?;
         // A template can ask for an address itself, and so can one that the pool inherits from.
         let may_ask = spec.aws().launch_template.is_some()
-            || self.working.iter().any(|it| it.has_public_address) && !self.launch.succession.predecessors.is_empty();
+            || self.working.iter().any(|network| network.has_public_address)
+                && !self.launch.succession.predecessors.is_empty();
 
-        let gone = Vec::from_iter(self.own.iter().filter(|own| self.subnets.iter().all(|it| id(it) != **own)));
+        let gone = Vec::from_iter(self.own.iter().filter(|own| self.subnets.iter().all(|subnet| id(subnet) != **own)));
         let gone = gone.first().map(|id| about.blocks(format!("Subnet {id} no longer exists.")));
         let judged = ways.into_iter().filter_map(|(way, ids)| {
             let ids = ids.join(", ");
@@ -93,7 +95,7 @@ impl<'a> PoolNetwork<'a> {
             };
             Some(if is_sure { about.blocks(message) } else { about.warns(message) })
         });
-        let usual = BTreeSet::from_iter(self.working.iter().map(|it| it.subnet.as_str()));
+        let usual = BTreeSet::from_iter(self.working.iter().map(|network| network.subnet.as_str()));
         let fix = match Vec::from_iter(usual).join(", ") {
             usual if usual.is_empty() => "# set subnets to ones with a NAT gateway".to_owned(),
             usual => format!("# set subnets, and zones to match; the cluster's nodes use [{usual}]"),
@@ -106,7 +108,7 @@ impl<'a> PoolNetwork<'a> {
         let vpcs = BTreeSet::from_iter(self.own_subnets().filter_map(Subnet::vpc_id));
         let pages = self.session.aws.ec2.describe_vpc_endpoints().filters(filter("vpc-id", vpcs)).into_paginator();
         let found = pages.items().send().try_collect().await.called("ec2:DescribeVpcEndpoints")?;
-        Ok(found.iter().filter_map(|it| it.service_name()).any(|name| name.ends_with(".ec2")))
+        Ok(found.iter().filter_map(|endpoint| endpoint.service_name()).any(|name| name.ends_with(".ec2")))
     }
 
     async fn check_paths(&self, about: &About) -> Result<Vec<Finding>, Fault> {
@@ -114,8 +116,8 @@ impl<'a> PoolNetwork<'a> {
         let mut others: BTreeMap<&GroupSet, Vec<&NodeNetwork>> = BTreeMap::new();
         self.working
             .iter()
-            .filter(|it| !it.groups.is_empty())
-            .for_each(|it| others.entry(&it.groups).or_default().push(it));
+            .filter(|network| !network.groups.is_empty())
+            .for_each(|network| others.entry(&network.groups).or_default().push(network));
         let is_in_use = others.remove(&own).is_some();
         if own.is_empty() || is_in_use && others.is_empty() {
             return Ok(Vec::new());
@@ -123,20 +125,22 @@ impl<'a> PoolNetwork<'a> {
         let all = describe_groups(&self.session.aws, others.keys().copied().flatten().chain(&own)).await?;
         let usual = working::usual_groups(&self.working).map(|set| format!("# set securityGroups: [{}]", list(set)));
         let with_fix = |finding: Finding| usual.iter().cloned().fold(finding, Finding::with_command);
-        if let Some(id) = own.iter().find(|id| all.iter().all(|it| it.group_id() != Some(id))) {
+        if let Some(id) = own.iter().find(|id| all.iter().all(|group| group.group_id() != Some(id))) {
             return Ok(vec![with_fix(about.blocks(format!("Security group {id} no longer exists.")))]);
         }
 
         let range = |subnet: &Subnet| subnet.cidr_block().map(str::to_owned);
         let own_ranges = Vec::from_iter(self.own_subnets().filter_map(range));
         let lacks = |(groups, nodes): &(&&GroupSet, &Vec<&NodeNetwork>), traffic| {
-            let used = self.subnets.iter().filter(|it| nodes.iter().any(|node| node.subnet == id(it)));
+            let used = self.subnets.iter().filter(|subnet| nodes.iter().any(|node| node.subnet == id(subnet)));
             let ranges = Vec::from_iter(used.filter_map(range));
             is_cut_off(&all, Side { groups: &own, ranges: &own_ranges }, Side { groups, ranges: &ranges }, traffic)
         };
-        let no_dns = others.iter().find(|it| it.1.iter().any(|node| node.serves_dns) && lacks(it, PodTraffic::Dns));
-        let no_pods = Vec::from_iter(others.iter().filter(|it| lacks(it, PodTraffic::Pods)));
-        let cut = no_dns.map(|it| (it.0, "the cluster's DNS on")).or(no_pods.first().map(|it| (it.0, "pods on")));
+        let no_dns =
+            others.iter().find(|pair| pair.1.iter().any(|node| node.serves_dns) && lacks(pair, PodTraffic::Dns));
+        let no_pods = Vec::from_iter(others.iter().filter(|pair| lacks(pair, PodTraffic::Pods)));
+        let cut =
+            no_dns.map(|pair| (pair.0, "the cluster's DNS on")).or(no_pods.first().map(|pair| (pair.0, "pods on")));
         let path = cut.map(|(theirs, what)| {
             let message = format!(
                 "Nodes with {} turn Ready, but their pods cannot reach {what} the nodes with {}.",
@@ -155,7 +159,7 @@ impl<'a> PoolNetwork<'a> {
     fn check_tags(&self, own: &GroupSet, all: &[SecurityGroup], about: &About) -> Option<Finding> {
         let key = tags::of_cluster(&self.session.cluster.name);
         let is_own = |group: &&SecurityGroup| group.group_id().is_some_and(|id| own.contains(id));
-        let count = all.iter().filter(is_own).filter(|it| tags::from_ec2(it.tags()).contains_key(&key)).count();
+        let count = all.iter().filter(is_own).filter(|group| tags::from_ec2(group.tags()).contains_key(&key)).count();
         (own.len() > 1 && count != 1).then(|| {
             let message = format!(
                 "Of {}, {count} have the tag {key}. Load balancer controllers need exactly one to reach these nodes.",

@@ -22,14 +22,21 @@ pub(crate) async fn subnets(session: &Session, spec: &MachineSpec, zones: &[Stri
     let named = &spec.aws().subnets;
     let (chosen, source) = if named.is_empty() {
         let working = working::read(session).await?;
-        let subnets = describe_subnets(aws, working.iter().map(|it| &it.subnet).chain(&cluster.subnets)).await?;
+        let subnets =
+            describe_subnets(aws, working.iter().map(|network| &network.subnet).chain(&cluster.subnets)).await?;
         let tables = route_tables(aws, &subnets).await?;
         let has_several_interfaces = adapters::are_several(aws, spec).await?;
         let routing = Routing { tables: &tables, subnets: &subnets, working: &working, has_several_interfaces };
         (by_zone(best(&routing, &cluster.subnets, zones)), format!("cluster {}", cluster.name))
     } else {
         let found = describe_subnets(aws, named).await?;
-        check_found(session, "subnet", "subnets", named, found.iter().map(|it| (it.subnet_id(), it.vpc_id())))?;
+        check_found(
+            session,
+            "subnet",
+            "subnets",
+            named,
+            found.iter().map(|subnet| (subnet.subnet_id(), subnet.vpc_id())),
+        )?;
         (by_zone(&found), "the pool's list of subnets".to_owned())
     };
     if chosen.is_empty() {
@@ -66,7 +73,7 @@ pub(crate) async fn security_groups(session: &Session, spec: &MachineSpec) -> Re
         "security group",
         "securityGroups",
         named,
-        found.iter().map(|it| (it.group_id(), it.vpc_id())),
+        found.iter().map(|group| (group.group_id(), group.vpc_id())),
     )?;
     let defaults = session.cluster.security_groups.iter().filter(|_| listed.is_empty() || named.len() < listed.len());
     Ok(BTreeSet::from_iter(named.iter().chain(defaults)).into_iter().cloned().collect())
@@ -81,13 +88,16 @@ fn best<'a>(routing: &Routing<'a>, of_cluster: &[String], asked: &[String]) -> V
         (!is_usable(subnet), !is_used(subnet), routing.way_out(subnet), is_for_balancers)
     };
     let all = routing.subnets;
-    let is_best = |it: &&Subnet| all.iter().all(|other| zone(other) != zone(it) || rank(it) <= rank(other));
+    let is_best = |subnet: &&Subnet| all.iter().all(|other| zone(other) != zone(subnet) || rank(subnet) <= rank(other));
     // Where nodes have subnets of their own, the cluster's are for its control plane alone.
-    let mut used = all.iter().filter(|it| is_used(it) && is_usable(it)).peekable();
-    let are_apart = used.peek().is_some() && used.all(|it| of_cluster.iter().all(|other| other != id(it)));
+    let mut used = all.iter().filter(|subnet| is_used(subnet) && is_usable(subnet)).peekable();
+    let are_apart = used.peek().is_some() && used.all(|subnet| of_cluster.iter().all(|other| other != id(subnet)));
     let has_usable = all.iter().any(is_usable);
-    let is_fit = |it: &Subnet| (is_used(it) || !are_apart) && (is_usable(it) || !has_usable);
-    all.iter().filter(is_best).filter(|it| is_fit(it) || asked.iter().any(|name| name == zone(it))).collect()
+    let is_fit = |subnet: &Subnet| (is_used(subnet) || !are_apart) && (is_usable(subnet) || !has_usable);
+    all.iter()
+        .filter(is_best)
+        .filter(|subnet| is_fit(subnet) || asked.iter().any(|name| name == zone(subnet)))
+        .collect()
 }
 
 /// `found` holds each resource's id and VPC.

@@ -31,8 +31,10 @@ pub(crate) struct Routing<'a> {
 impl Routing<'_> {
     pub(crate) fn way_out(&self, subnet: &Subnet) -> WayOut {
         let routes = || self.table(subnet).into_iter().flat_map(active);
-        let is_internet = |route: &Route| route.gateway_id().is_some_and(|it| it.starts_with("igw-"));
-        let leaves = |route: &Route| route.gateway_id().is_none_or(|it| it != "local" && !it.starts_with("vpce-"));
+        let is_internet = |route: &Route| route.gateway_id().is_some_and(|gateway_id| gateway_id.starts_with("igw-"));
+        let leaves = |route: &Route| {
+            route.gateway_id().is_none_or(|gateway_id| gateway_id != "local" && !gateway_id.starts_with("vpce-"))
+        };
         match routes().find(|route| is_default(route)) {
             Some(route) if !is_internet(route) => WayOut::Private,
             Some(_) if subnet.map_public_ip_on_launch() == Some(true) && !self.has_several_interfaces => WayOut::Public,
@@ -53,20 +55,23 @@ impl Routing<'_> {
         let table = |subnet: &Subnet| self.table(subnet).map(RouteTable::route_table_id);
         // A mapped address is what makes a node of a subnet with a gateway work.
         let is_proof = |node: &NodeNetwork| !node.has_public_address || !self.has_default_route(&node.subnet);
-        let mut alike = self.subnets.iter().filter(|it| table(it) == table(subnet));
-        alike.any(|it| self.working.iter().any(|node| node.subnet == id(it) && is_proof(node)))
+        let mut alike = self.subnets.iter().filter(|other| table(other) == table(subnet));
+        alike.any(|subnet| self.working.iter().any(|node| node.subnet == id(subnet) && is_proof(node)))
     }
 
     fn has_default_route(&self, subnet: &str) -> bool {
-        let tables = self.subnets.iter().filter(|it| id(it) == subnet).filter_map(|it| self.table(it));
+        let tables = self.subnets.iter().filter(|other| id(other) == subnet).filter_map(|subnet| self.table(subnet));
         tables.flat_map(active).any(is_default)
     }
 
     /// Its own table, or else the VPC's main one.
     fn table(&self, subnet: &Subnet) -> Option<&RouteTable> {
         let mut all = self.tables.iter();
-        let own = all.clone().find(|table| table.associations().iter().any(|it| it.subnet_id() == subnet.subnet_id()));
-        let is_main = |table: &RouteTable| table.associations().iter().any(|it| it.main() == Some(true));
+        let own = all
+            .clone()
+            .find(|table| table.associations().iter().any(|association| association.subnet_id() == subnet.subnet_id()));
+        let is_main =
+            |table: &RouteTable| table.associations().iter().any(|association| association.main() == Some(true));
         own.or_else(|| all.find(|table| table.vpc_id() == subnet.vpc_id() && is_main(table)))
     }
 }
@@ -98,7 +103,8 @@ mod tests {
 
     #[test]
     fn a_way_out_is_a_live_default_route_that_a_new_machine_can_use() {
-        let (nat, gateway) = (("0.0.0.0/0", "nat-1", "active"), ("0.0.0.0/0", "igw-1", "active"));
+        let nat = ("0.0.0.0/0", "nat-1", "active");
+        let gateway = ("0.0.0.0/0", "igw-1", "active");
         let node =
             |has_public_address| [NodeNetwork { subnet: "b".into(), has_public_address, ..NodeNetwork::default() }];
         assert_eq!(way_out(&[nat], false, &[]), WayOut::Private);

@@ -18,7 +18,7 @@ pub(crate) async fn read(session: &Session) -> Result<Arc<[NodeNetwork]>, Fault>
     let ids = Vec::from_iter(nodes.iter().map(|node| node.machine.as_str()));
     let mut found = instances::by_id(&session.aws, &ids).await?;
     let is_in_cluster_vpc = |vpc: &String| session.cluster.vpc.as_ref().is_none_or(|ours| ours == vpc);
-    found.retain(|it| it.life == Life::Live && !it.is_stopped && is_in_cluster_vpc(&it.vpc));
+    found.retain(|instance| instance.life == Life::Live && !instance.is_stopped && is_in_cluster_vpc(&instance.vpc));
     let read = Arc::from_iter(found.into_iter().map(|instance| NodeNetwork {
         serves_dns: nodes.iter().any(|node| node.serves_dns && node.machine == instance.id),
         subnet: instance.subnet,
@@ -33,9 +33,12 @@ pub(crate) async fn read(session: &Session) -> Result<Arc<[NodeNetwork]>, Fault>
 /// common set. So what one pool has for itself, such as access to a database, does not spread.
 pub(crate) fn usual_groups(nodes: &[NodeNetwork]) -> Option<&GroupSet> {
     let mut counts: BTreeMap<&GroupSet, usize> = BTreeMap::new();
-    nodes.iter().filter(|it| !it.groups.is_empty()).for_each(|it| *counts.entry(&it.groups).or_default() += 1);
+    nodes
+        .iter()
+        .filter(|network| !network.groups.is_empty())
+        .for_each(|network| *counts.entry(&network.groups).or_default() += 1);
     let least = counts.keys().find(|set| counts.keys().all(|other| set.is_subset(other)));
-    let serves_dns = |set: &GroupSet| nodes.iter().any(|it| it.serves_dns && it.groups == *set);
+    let serves_dns = |set: &GroupSet| nodes.iter().any(|network| network.serves_dns && network.groups == *set);
     let rank = |(set, count): &(&&GroupSet, &usize)| (std::cmp::Reverse((**count, serves_dns(set))), set.len());
     least.or_else(|| Some(counts.iter().min_by_key(rank)?.0)).copied()
 }

@@ -45,7 +45,8 @@ impl RequestedUpdate {
 
     pub(crate) fn write(&self, all: &mut Labels) {
         let Ok(Value::Object(fields)) = serde_json::to_value(self) else { return };
-        let words = fields.iter().filter_map(|(name, value)| Some((name, value.as_str().filter(|it| !it.is_empty())?)));
+        let words =
+            fields.iter().filter_map(|(name, value)| Some((name, value.as_str().filter(|value| !value.is_empty())?)));
         tags::set_list(all, tags::HANDOVER, words.map(|(name, value)| format!("{name}={value}")));
     }
 

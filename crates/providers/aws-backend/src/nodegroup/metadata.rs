@@ -31,7 +31,8 @@ pub(crate) fn takes_label(key: &str, value: &str) -> bool {
 impl NodeMetadata {
     /// What a launch's group should have. A taint cannot come later as a label can: pods would get there first.
     pub(crate) fn of(launch: &Launch) -> Result<NodeMetadata, Fault> {
-        let (mut labels, taints) = (launch.node_labels(), launch.settings.taints.clone());
+        let mut labels = launch.node_labels();
+        let taints = launch.settings.taints.clone();
         labels.retain(|key, value| takes_label(key, value));
         match taints.iter().find(|taint| taint.key.len() > LONGEST_WORD) {
             None => Ok(NodeMetadata { labels, taints }),
@@ -51,8 +52,8 @@ impl NodeMetadata {
     /// Leaves the group's start-up taints as they are: EKS would put a new or changed one on the running nodes.
     pub(crate) fn keep_start_up_taints(&mut self, group: &Nodegroup, lifted: &[String]) {
         let (start_up, lasting): (Vec<_>, Vec<_>) =
-            self.taints.drain(..).partition(|it| it.is_start_up() || lifted.contains(&it.key));
-        let kept = group.taints.iter().filter(|it| start_up.iter().any(|wanted| wanted.key == it.key));
+            self.taints.drain(..).partition(|taint| taint.is_start_up() || lifted.contains(&taint.key));
+        let kept = group.taints.iter().filter(|taint| start_up.iter().any(|wanted| wanted.key == taint.key));
         self.taints = lasting.into_iter().chain(kept.cloned()).collect();
     }
 
@@ -68,14 +69,16 @@ impl NodeMetadata {
 
     /// What to add to a group and what to remove from it next. Only what the pool had set is removed.
     pub(crate) fn changes_to(&self, group: &Nodegroup) -> (NodeMetadata, NodeMetadata) {
-        let (mut added, mut removed, set_before) = (self.clone(), NodeMetadata::on(group), marks(&group.tags));
+        let mut added = self.clone();
+        let mut removed = NodeMetadata::on(group);
+        let set_before = marks(&group.tags);
         added.labels.retain(|key, value| group.labels.get(key) != Some(value));
         added.taints.retain(|taint| !group.taints.contains(taint));
         removed
             .labels
             .retain(|key, value| !self.labels.contains_key(key) && set_before.contains(&label_mark(key, value)));
         // A key is not both added and removed in one update.
-        let stays = |it: &Taint| self.taints.contains(it) || added.taints.iter().any(|new| new.key == it.key);
+        let stays = |taint: &Taint| self.taints.contains(taint) || added.taints.iter().any(|new| new.key == taint.key);
         removed.taints.retain(|taint| !stays(taint) && set_before.contains(&taint_mark(taint)));
         (added, removed)
     }
@@ -132,7 +135,7 @@ mod tests {
     #[test]
     fn no_update_puts_a_start_up_taint_on_running_nodes() {
         let [known, plain, before] =
-            ["cni.istio.io/not-ready", "team", "agent"].map(|it| Taint::bare(it, Effect::NoSchedule));
+            ["cni.istio.io/not-ready", "team", "agent"].map(|text| Taint::bare(text, Effect::NoSchedule));
         let mut group = Nodegroup { taints: vec![before], ..Nodegroup::default() };
         let set = NodeMetadata::on(&group).marks();
         tags::set_list(&mut group.tags, tags::MANAGED, set);

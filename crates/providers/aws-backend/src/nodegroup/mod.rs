@@ -123,7 +123,9 @@ impl Nodegroup {
         let partial = || Fault::Transient("EKS described a node group only in part".to_owned());
         let owned = |text: Option<&str>| text.map(str::to_owned);
         let size = |sizes: &sdk::NodegroupScalingConfig| {
-            let (min, desired, max) = (sizes.min_size(), sizes.desired_size(), sizes.max_size());
+            let min = sizes.min_size();
+            let desired = sizes.desired_size();
+            let max = sizes.max_size();
             Some(GroupSize { min: unsigned(min)?, desired: unsigned(desired)?, max: unsigned(max)? })
         };
         Ok(Nodegroup {
@@ -140,16 +142,27 @@ impl Nodegroup {
                 _ => NodegroupState::Updating,
             },
             stored: group.scaling_config().and_then(size).ok_or_else(partial)?,
-            scaling_group: owned(group.resources().and_then(|it| it.auto_scaling_groups().first()?.name())),
+            scaling_group: owned(
+                group.resources().and_then(|resources| resources.auto_scaling_groups().first()?.name()),
+            ),
             tags: group.tags().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect(),
             labels: group.labels().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect(),
             taints: group.taints().iter().filter_map(metadata::from_sdk).collect(),
-            issues: group.health().map(|it| it.issues()).unwrap_or_default().iter().map(Issue::of_health).collect(),
+            issues: group
+                .health()
+                .map(|health| health.issues())
+                .unwrap_or_default()
+                .iter()
+                .map(Issue::of_health)
+                .collect(),
             ami_type: owned(group.ami_type().map(|name| name.as_str()).filter(|name| *name != CUSTOM)),
             version: owned(group.version()),
             release: owned(group.release_version()),
-            template: group.launch_template().and_then(|it| {
-                Some(Template { id: owned(it.id().or(it.name()))?, version: it.version().unwrap_or("$Default").into() })
+            template: group.launch_template().and_then(|specification| {
+                Some(Template {
+                    id: owned(specification.id().or(specification.name()))?,
+                    version: specification.version().unwrap_or("$Default").into(),
+                })
             }),
             pace: group.update_config().and_then(|config| {
                 let surges = config.update_strategy() != Some(&NodegroupUpdateStrategies::Minimal);
@@ -175,7 +188,11 @@ pub(crate) async fn describe(session: &Session, name: &str) -> Result<Option<Nod
 /// A node group as EKS describes it, if it exists.
 pub(crate) async fn describe_in_full(session: &Session, name: &str) -> Result<Option<sdk::Nodegroup>, Fault> {
     let call = session.aws.eks.describe_nodegroup().cluster_name(&session.cluster.name).nodegroup_name(name);
-    Ok(call.send().await.called_unless("eks:DescribeNodegroup", &["ResourceNotFound"])?.and_then(|it| it.nodegroup))
+    Ok(call
+        .send()
+        .await
+        .called_unless("eks:DescribeNodegroup", &["ResourceNotFound"])?
+        .and_then(|output| output.nodegroup))
 }
 
 /// Whether a group's name is of the form that remuda gives, so that it was not adopted.

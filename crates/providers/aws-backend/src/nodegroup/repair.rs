@@ -32,12 +32,12 @@ impl Nodegroup {
 pub(crate) fn read(config: Option<&NodeRepairConfig>) -> NodeRepair {
     let Some(config) = config.filter(|config| config.enabled() == Some(true)) else { return NodeRepair::default() };
     let amount = |count, percent| unsigned(count).map(Amount::Count).or(unsigned(percent).map(Amount::Percent));
-    let exception = |it: &NodeRepairConfigOverrides| {
+    let exception = |overrides: &NodeRepairConfigOverrides| {
         Some(RepairOverride {
-            condition: it.node_monitoring_condition()?.to_owned(),
-            reason: it.node_unhealthy_reason()?.to_owned(),
-            after_minutes: unsigned(it.min_repair_wait_time_mins())?,
-            action: serde_json::from_value(it.repair_action()?.as_str().into()).ok()?,
+            condition: overrides.node_monitoring_condition()?.to_owned(),
+            reason: overrides.node_unhealthy_reason()?.to_owned(),
+            after_minutes: unsigned(overrides.min_repair_wait_time_mins())?,
+            action: serde_json::from_value(overrides.repair_action()?.as_str().into()).ok()?,
         })
     };
     let mut overrides = Vec::from_iter(config.node_repair_config_overrides().iter().filter_map(exception));
@@ -65,17 +65,17 @@ pub(crate) fn config(repair: &NodeRepair) -> NodeRepairConfig {
         .set_max_unhealthy_node_threshold_percentage(percent(repair.max_unhealthy))
         .set_max_parallel_nodes_repaired_count(count(repair.max_parallel))
         .set_max_parallel_nodes_repaired_percentage(percent(repair.max_parallel));
-    let exceptions = repair.overrides.iter().map(|it| {
-        let action = match it.action {
+    let exceptions = repair.overrides.iter().map(|repair_override| {
+        let action = match repair_override.action {
             RepairAction::Replace => sdk::RepairAction::Replace,
             RepairAction::Reboot => sdk::RepairAction::Reboot,
             RepairAction::NoAction => sdk::RepairAction::NoAction,
         };
-        (NodeRepairConfigOverrides::builder().node_monitoring_condition(&it.condition))
-            .node_unhealthy_reason(&it.reason)
-            .min_repair_wait_time_mins(signed(it.after_minutes))
+        (NodeRepairConfigOverrides::builder().node_monitoring_condition(&repair_override.condition))
+            .node_unhealthy_reason(&repair_override.reason)
+            .min_repair_wait_time_mins(signed(repair_override.after_minutes))
             .repair_action(action)
             .build()
     });
-    exceptions.fold(config, |config, it| config.node_repair_config_overrides(it)).build()
+    exceptions.fold(config, |config, overrides| config.node_repair_config_overrides(overrides)).build()
 }

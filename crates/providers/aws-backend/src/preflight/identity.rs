@@ -48,11 +48,12 @@ impl Preflight {
             return Ok(role::name(&self.session, &each.spec).map(|name| (name, None)));
         };
         let profile = profile::get(&self.session.aws, name_in(name)).await?;
-        Ok(profile.and_then(|mut it| it.roles.pop()).map(|role| (role.role_name, Some(role.arn))))
+        Ok(profile.and_then(|mut profile| profile.roles.pop()).map(|role| (role.role_name, Some(role.arn))))
     }
 
     async fn check_role(&self, need: &RoleNeeds, arn: Option<String>) -> Vec<Finding> {
-        let (session, mut findings) = (&*self.session, Vec::new());
+        let session = &*self.session;
+        let mut findings = Vec::new();
         let role = role::get(session, &need.role).await;
         if let Some(more) = &need.creation {
             let wanted = nodes::policies(session.partition(), need.is_windows, more);
@@ -69,7 +70,7 @@ impl Preflight {
         }
         let role = role.ok().flatten();
         let arn =
-            role.as_ref().map(|it| it.arn.clone()).or(arn).unwrap_or_else(|| role::plain_arn(session, &need.role));
+            role.as_ref().map(|role| role.arn.clone()).or(arn).unwrap_or_else(|| role::plain_arn(session, &need.role));
         let admission = access::admission(session, &self.maps, &arn).await;
         let users = match access::judge::turns_on_users(need, &admission) {
             true => self.read_users(need).await,
@@ -84,7 +85,7 @@ impl Preflight {
             uses_entries: session.cluster.authentication.uses_entries(),
             arn,
             is_new,
-            created: role.map(|it| it.created),
+            created: role.map(|role| role.created),
             admission,
             users,
         };
@@ -98,7 +99,9 @@ impl Preflight {
         role: &Known<Option<Role>>,
         wanted: &BTreeSet<String>,
     ) -> Known<(Option<Role>, Policies)> {
-        let (aws, role, mut policies) = (&self.session.aws, role.clone()?, Policies::default());
+        let aws = &self.session.aws;
+        let role = role.clone()?;
+        let mut policies = Policies::default();
         if role.is_some() {
             policies.attached = role::policies(aws, &need.role).await?.unwrap_or_default();
         }
@@ -134,7 +137,8 @@ impl Preflight {
     }
 
     async fn read_cluster_role(&self) -> Known<ClusterRole> {
-        let (aws, arn) = (&self.session.aws, self.session.cluster.role.as_deref());
+        let aws = &self.session.aws;
+        let arn = self.session.cluster.role.as_deref();
         let name = name_in(arn.ok_or_else(|| Fault::Fatal("EKS names no role for the cluster".to_owned()))?);
         let attached = role::policies(aws, name).await?;
         let attached = attached.ok_or_else(|| Fault::Fatal(format!("IAM has no role {name}")))?;

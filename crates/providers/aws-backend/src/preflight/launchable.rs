@@ -17,7 +17,8 @@ const AWS_KEY: &str = "alias/aws/ebs";
 /// For a pool that is about to launch machines.
 pub(crate) async fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
     let about = |what: &str| About::pool(&launch.pool, format!("{what} of pool {}", launch.pool));
-    let (types, disks) = (about("instance types"), about("disks"));
+    let types = about("instance types");
+    let disks = about("disks");
     let offered = check_zones(session, launch, &types).await;
     let key = check_key(session, launch, &disks).await;
     let offered = offered.unwrap_or_else(|fault| Some(types.unverified("whether each zone has them", &fault)));
@@ -39,7 +40,8 @@ pub(crate) fn check_image(launch: &Launch, status: ImageStatus, is_needed: bool)
 async fn check_zones(session: &Session, launch: &Launch, about: &About) -> Result<Option<Finding>, Fault> {
     let types = &launch.generation.spec.aws().instance_types;
     let Some(offering) = zones_offering(&session.aws, types).await? else { return Ok(None) };
-    let lacking = Vec::from_iter(launch.settings.zones.iter().filter(|it| !offering.contains(*it)).map(String::as_str));
+    let lacking =
+        Vec::from_iter(launch.settings.zones.iter().filter(|zone| !offering.contains(*zone)).map(String::as_str));
     Ok((!lacking.is_empty()).then(|| {
         let offering = Vec::from_iter(offering).join(", ");
         let message = format!("EC2 has no {} in {}.", types.join(" or "), lacking.join(", "));
@@ -49,10 +51,15 @@ async fn check_zones(session: &Session, launch: &Launch, about: &About) -> Resul
 
 /// A launch with a key that may not be used succeeds, and its machine ends at once.
 async fn check_key(session: &Session, launch: &Launch, about: &About) -> Result<Option<Finding>, Fault> {
-    let (spec, name) = (&launch.generation.spec, &launch.generation.name);
+    let spec = &launch.generation.spec;
+    let name = &launch.generation.name;
     let mut disks = spec.aws().volumes.iter().map(|volume| &volume.disk).chain([&spec.aws().disk]);
-    let has_launched = launch.succession.predecessors.iter().any(|it| it.generation.as_ref() == Some(name));
-    if has_launched || spec.aws().launch_template.is_some() || !disks.any(|it| it.encrypted && it.kms_key.is_none()) {
+    let has_launched =
+        launch.succession.predecessors.iter().any(|predecessor| predecessor.generation.as_ref() == Some(name));
+    if has_launched
+        || spec.aws().launch_template.is_some()
+        || !disks.any(|disk| disk.encrypted && disk.kms_key.is_none())
+    {
         return Ok(None);
     }
     let reply = session.aws.ec2.get_ebs_default_kms_key_id().send().await.called("ec2:GetEbsDefaultKmsKeyId")?;

@@ -50,7 +50,8 @@ impl Preflight {
     /// Checks everything. What cannot be read is a warning, so it never fails.
     pub(crate) async fn check(&mut self, demands: &[Demand]) -> Vec<Prerequisite> {
         let launches = |demand: &Demand| demand.launches > 0 || demand.new_groups > 0;
-        self.launching = Some(demands.iter().filter(|it| launches(it)).map(|it| it.launch.pool.clone()).collect());
+        self.launching =
+            Some(demands.iter().filter(|demand| launches(demand)).map(|demand| demand.launch.pool.clone()).collect());
         self.generations.set_targets(demands.iter().map(|demand| (&*demand.launch, launches(demand))));
         let mut findings = Box::pin(self.check_identities()).await;
         findings.extend(demands.iter().flat_map(|demand| settings::check(&self.session, &demand.launch)));
@@ -74,7 +75,8 @@ impl Preflight {
 
     /// EKS chooses an `amiType`'s image itself, and `eks::obstacles` judges any other when a group is to be made.
     async fn check_image(&self, Demand { launch, .. }: &Demand, launches: bool) -> Option<Finding> {
-        let (spec, image) = (&launch.generation.spec, &launch.generation.pins.image);
+        let spec = &launch.generation.spec;
+        let image = &launch.generation.pins.image;
         let is_managed = spec.backend == eks::NAME;
         if image.is_empty() || is_managed && (launches || spec.aws().ami_type.is_some()) {
             return None;
@@ -89,7 +91,8 @@ impl Preflight {
         let launching = self.launching.replace(BTreeSet::new());
         let is_launching = |launch: &Launch| launching.as_ref().is_none_or(|pools| pools.contains(&launch.pool));
         self.generations.set_targets(launches.iter().map(|launch| (&**launch, is_launching(launch))));
-        let (mut done, mut round) = (Vec::new(), 0);
+        let mut done = Vec::new();
+        let mut round = 0;
         loop {
             round += 1;
             let findings = Box::pin(self.check_identities()).await;
@@ -112,7 +115,7 @@ impl Preflight {
             self.generations.uses().filter(|each| each.pool == pool && each.is_retired && each.spec.aws().create_role);
         let mut names: BTreeSet<_> = given_up.filter_map(|each| role::name(session, &each.spec)).collect();
         for name in
-            self.generations.uses().filter(|each| !each.is_retired).filter_map(|it| role::name(session, &it.spec))
+            self.generations.uses().filter(|each| !each.is_retired).filter_map(|usage| role::name(session, &usage.spec))
         {
             names.remove(&name);
         }
@@ -136,7 +139,8 @@ impl Preflight {
     }
 
     async fn write(&self, fix: &Fix) -> Result<Option<String>, Fault> {
-        let (session, aws) = (&*self.session, &self.session.aws);
+        let session = &*self.session;
+        let aws = &self.session.aws;
         let os = |is_windows: &bool| if *is_windows { "Windows" } else { "Linux" };
         Ok(Some(match fix {
             Fix::DeleteStaleEntry { arn } => {

@@ -21,27 +21,30 @@ const SPREAD_PER_ZONE: u32 = 7;
 
 /// Checks a pool that launches anything.
 pub(crate) async fn check(aws: &Account, demand: &Demand) -> Vec<Finding> {
-    let (launch, mut found) = (&*demand.launch, Vec::new());
+    let launch = &*demand.launch;
+    let mut found = Vec::new();
     if demand.launches == 0 && demand.new_groups == 0 {
         return found;
     }
-    let (spec, about) = (&launch.generation.spec, |subject: String| About::pool(&launch.pool, subject));
+    let spec = &launch.generation.spec;
+    let about = |subject: String| About::pool(&launch.pool, subject);
     if let Some(name) = &spec.aws().placement.group {
         let group = Box::pin(placement_group(aws, name, spec.aws().placement.names_group_by_id())).await;
-        found
-            .extend(judged(&about(format!("placement group {name}")), group, |it, group| placement(it, launch, group)));
+        found.extend(judged(&about(format!("placement group {name}")), group, |about, group| {
+            placement(about, launch, group)
+        }));
     }
     if let Some(id) = &spec.aws().capacity_reservation.id {
         let reserved = Box::pin(capacity_reservation(aws, id)).await;
-        found.extend(judged(&about(format!("capacity reservation {id}")), reserved, |it, read| {
-            reservation(it, demand, read)
+        found.extend(judged(&about(format!("capacity reservation {id}")), reserved, |about, read| {
+            reservation(about, demand, read)
         }));
     }
-    let sizes = spec.aws().volumes.iter().map(|it| it.disk.size_gib);
+    let sizes = spec.aws().volumes.iter().map(|volume| volume.disk.size_gib);
     for (disk, size) in spec.aws().disks().zip([Some(spec.aws().root_gib())].into_iter().chain(sizes)) {
         let Some(id) = &disk.snapshot else { continue };
         let read = Box::pin(snapshot(aws, id)).await;
-        found.extend(judged(&about(format!("snapshot {id}")), read, |it, snapshot| volume(it, size, snapshot)));
+        found.extend(judged(&about(format!("snapshot {id}")), read, |about, snapshot| volume(about, size, snapshot)));
     }
     if spec.aws().efa {
         found.extend(Box::pin(check_efa(aws, &about(format!("EFA of pool {}", launch.pool)), launch)).await);
@@ -76,11 +79,12 @@ async fn snapshot(aws: &Account, id: &str) -> Known<Option<Snapshot>> {
 }
 
 fn placement(about: &About, launch: &Launch, group: &PlacementGroup) -> Option<Finding> {
-    let (zones, partition) = (&launch.settings.zones, launch.generation.spec.aws().placement.partition);
+    let zones = &launch.settings.zones;
+    let partition = launch.generation.spec.aws().placement.partition;
     let partitions = unsigned(group.partition_count());
     let partitions = partitions.filter(|_| group.strategy() == Some(&PlacementStrategy::Partition)).unwrap_or(0);
-    let (most, room) =
-        (launch.settings.greatest_size().saturating_add(launch.surge), SPREAD_PER_ZONE * zones.len() as u32);
+    let most = launch.settings.greatest_size().saturating_add(launch.surge);
+    let room = SPREAD_PER_ZONE * zones.len() as u32;
     match group.strategy() {
         _ if partition.is_some_and(|number| number > partitions) => {
             Some(about.blocks(format!("It has {partitions} partitions. Change placement.partition, or remove it.")))
@@ -98,11 +102,12 @@ fn placement(about: &About, launch: &Launch, group: &PlacementGroup) -> Option<F
 }
 
 fn reservation(about: &About, demand: &Demand, reserved: &CapacityReservation) -> Option<Finding> {
-    let (spec, zones) = (&demand.launch.generation.spec, &demand.launch.settings.zones);
+    let spec = &demand.launch.generation.spec;
+    let zones = &demand.launch.settings.zones;
     let kind = one_line(reserved.instance_type().unwrap_or_default());
     let zone = one_line(reserved.availability_zone().unwrap_or_default());
     let is_block = reserved.reservation_type() == Some(&CapacityReservationType::CapacityBlock);
-    let is_dedicated = reserved.tenancy().is_some_and(|it| it.as_str() == Tenancy::Dedicated.name());
+    let is_dedicated = reserved.tenancy().is_some_and(|tenancy| tenancy.as_str() == Tenancy::Dedicated.name());
     let state = one_line(reserved.state().map_or("active", State::as_str));
     let has_ended = matches!(reserved.state(), Some(State::Expired | State::Cancelled | State::Failed));
     let free = unsigned(reserved.available_instance_count()).unwrap_or(0);
@@ -112,7 +117,7 @@ fn reservation(about: &About, demand: &Demand, reserved: &CapacityReservation) -
         format!("It {is} a Capacity Block. Set capacityReservation.block to {is_block}.")
     } else if !spec.aws().instance_types.contains(&kind) {
         format!("It is for {kind}. Name that in instanceTypes.")
-    } else if zones.iter().any(|it| *it != zone) {
+    } else if zones.iter().any(|text| *text != zone) {
         format!("It is in {zone}, and the pool has {}. Name only that zone in `zones`.", zones.join(", "))
     } else if is_dedicated != (spec.aws().placement.tenancy == Tenancy::Dedicated) {
         format!("Set placement.tenancy to its own, which is {}.", if is_dedicated { "dedicated" } else { "default" })
@@ -162,7 +167,7 @@ async fn check_efa(aws: &Account, about: &About, launch: &Launch) -> Option<Find
 fn passes_efa(group: &SecurityGroup) -> bool {
     let is_to_itself = |rule: &IpPermission| {
         rule.ip_protocol() == Some("-1")
-            && rule.user_id_group_pairs().iter().any(|it| it.group_id() == group.group_id())
+            && rule.user_id_group_pairs().iter().any(|pair| pair.group_id() == group.group_id())
     };
     group.ip_permissions().iter().any(is_to_itself) && group.ip_permissions_egress().iter().any(is_to_itself)
 }

@@ -31,8 +31,9 @@ async fn check_groups(session: &Session, demands: &[Demand]) -> Vec<Finding> {
         Vec::from_iter(demands.iter().filter(|demand| demand.new_groups > 0 && is_of(demand)))
     };
     // There is an Auto Scaling group under each managed one.
-    let (managed, scaling, mut findings) =
-        (creating(&[BackendKind::Eks]), creating(&[BackendKind::Asg, BackendKind::Eks]), Vec::new());
+    let managed = creating(&[BackendKind::Eks]);
+    let scaling = creating(&[BackendKind::Asg, BackendKind::Eks]);
+    let mut findings = Vec::new();
     if !managed.is_empty() {
         let found =
             async { Ok((limit(&session.aws, MANAGED_GROUPS).await?, managed_groups(session).await?.len() as u64)) };
@@ -50,7 +51,8 @@ async fn check_groups(session: &Session, demands: &[Demand]) -> Vec<Finding> {
 }
 
 async fn check_vcpus(session: &Session, demands: &[Demand]) -> Vec<Finding> {
-    let (mut findings, mut read) = (Vec::new(), None);
+    let mut findings = Vec::new();
+    let mut read = None;
     for quota in BTreeSet::from_iter(demands.iter().flat_map(VcpuQuota::all_of)) {
         let limit = match limit(&session.aws, ("ec2", quota.code)).await {
             Ok(limit) => limit,
@@ -67,8 +69,9 @@ async fn check_vcpus(session: &Session, demands: &[Demand]) -> Vec<Finding> {
                 (all, own)
             }));
         }
-        let found =
-            read.iter().map(|it| it.as_ref().map(|(all, own)| (limit, &all[..], &own[..])).map_err(Fault::clone));
+        let found = read
+            .iter()
+            .map(|result| result.as_ref().map(|(all, own)| (limit, &all[..], &own[..])).map_err(Fault::clone));
         findings.extend(found.filter_map(|found| capacity::vcpus(quota, demands, found)));
     }
     findings
@@ -80,7 +83,8 @@ async fn check_addresses(session: &Session, demands: &[Demand]) -> Vec<Finding> 
     let Some(first) = launching().next().filter(|_| !ids.is_empty()) else { return Vec::new() };
     match network::describe_subnets(&session.aws, ids).await {
         Ok(subnets) => {
-            let counts = subnets.iter().filter_map(|it| Some((it.subnet_id()?, it.available_ip_address_count()?)));
+            let counts =
+                subnets.iter().filter_map(|subnet| Some((subnet.subnet_id()?, subnet.available_ip_address_count()?)));
             let free: BTreeMap<_, _> = counts.collect();
             capacity::addresses(demands, session.cluster.is_ipv6(), |id| u64::try_from(*free.get(id)?).ok())
         }

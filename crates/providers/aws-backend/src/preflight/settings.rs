@@ -27,7 +27,8 @@ pub(crate) fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
 
 /// A range's maximum is shared between the groups, and AWS refuses a group's maximum below its base.
 fn on_demand_base(launch: &Launch) -> Option<String> {
-    let (base, groups) = (launch.generation.spec.aws().spot.as_ref()?.on_demand_base, launch.spans.len().max(1) as u32);
+    let base = launch.generation.spec.aws().spot.as_ref()?.on_demand_base;
+    let groups = launch.spans.len().max(1) as u32;
     let Size::Range { max, .. } = launch.settings.size else { return None };
     (base > max / groups).then(|| {
         format!(

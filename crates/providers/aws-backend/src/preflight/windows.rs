@@ -95,7 +95,7 @@ mod tests {
             let spec = MachineSpec { backend: "asg".into(), ..MachineSpec::default() }
                 .with_aws(|aws| aws.instance_types = instance_types);
             let findings = pool(&GenerationUse { spec, launches: true, ..GenerationUse::default() }, is_ipv6);
-            Vec::from_iter(findings.into_iter().map(|it| it.prerequisite.remedy))
+            Vec::from_iter(findings.into_iter().map(|finding| finding.prerequisite.remedy))
         };
         assert_eq!(remedies(&["m4.16xlarge", "m6i.large", "c4a.large"], false), []);
         assert_eq!(remedies(&["m6a.large"], true), [Remedy::Blocks, Remedy::Warns]);

@@ -26,12 +26,14 @@ pub(crate) fn judge(
     wanted: &BTreeSet<String>,
     found: &Known<(Option<Role>, Policies)>,
 ) -> Vec<Finding> {
-    let (name, about) = (&need.role, need.about("role"));
+    let name = &need.role;
+    let about = need.about("role");
     let (role, policies @ Policies { attached, unknown, .. }) = match found {
         Ok(found) => found,
         Err(fault) => return vec![about.unverified("whether it exists", fault)],
     };
-    let missing: BTreeSet<_> = wanted.iter().filter(|it| !attached.contains(*it) && !unknown.contains(*it)).collect();
+    let missing: BTreeSet<_> =
+        wanted.iter().filter(|text| !attached.contains(*text) && !unknown.contains(*text)).collect();
     let mut findings = Vec::from_iter(unknown.intersection(wanted).map(|arn| match is_built_in(arn) {
         true => about.warns(format!("IAM has no policy {arn}, so the role does without it.")),
         false => about.blocks(format!("IAM has no policy {arn}. Check createRole.policies.")),
@@ -107,7 +109,7 @@ mod tests {
     #[test]
     fn only_policies_that_remuda_attached_are_detached() {
         let role =
-            Role { is_ours: true, marks: set(&["A", "B"]).iter().map(|it| mark(it)).collect(), ..Role::default() };
+            Role { is_ours: true, marks: set(&["A", "B"]).iter().map(|text| mark(text)).collect(), ..Role::default() };
         let findings = judged(Some(role.clone()), &["A"], &["A", "B", "ByHand"], &[]);
         let detached = findings[0].fixes.iter().filter_map(|fix| match fix {
             Fix::Detach { policy, .. } => Some(policy.clone()),
@@ -126,7 +128,7 @@ mod tests {
     #[test]
     fn an_unknown_policy_blocks_only_if_the_user_named_it() {
         let unknown = ["AmazonEKS_CNI_Policy", "Typo"];
-        let remedies = judged(None, &unknown, &[], &unknown).into_iter().map(|it| it.prerequisite.remedy);
+        let remedies = judged(None, &unknown, &[], &unknown).into_iter().map(|finding| finding.prerequisite.remedy);
         assert_eq!(Vec::from_iter(remedies), [Remedy::Warns, Remedy::Blocks, Remedy::Fixes]);
     }
 }

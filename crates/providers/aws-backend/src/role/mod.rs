@@ -54,7 +54,7 @@ pub(crate) async fn get(session: &Session, name: &str) -> Result<Option<Role>, F
     Ok(reply.and_then(|reply| reply.role).map(|role| {
         let all = tags::collect(role.tags().iter().map(|tag| (Some(tag.key()), Some(tag.value()))));
         let created = Time(role.create_date().to_millis().unwrap_or_default());
-        let boundary = role.permissions_boundary.and_then(|it| it.permissions_boundary_arn);
+        let boundary = role.permissions_boundary.and_then(|boundary| boundary.permissions_boundary_arn);
         Role { boundary, created, is_ours: session.owner.owns(&all), marks: facts::marks(&all), arn: role.arn }
     }))
 }
@@ -120,6 +120,6 @@ pub(crate) fn to_iam(tags: Labels) -> Vec<Tag> {
 /// A role's tags, if there is one of this name.
 pub(crate) async fn read_tags(session: &Session, name: &str) -> Result<Option<Labels>, Fault> {
     let reply = session.aws.iam.get_role().role_name(name).send().await;
-    let role = reply.called_unless("iam:GetRole", MISSING)?.and_then(|it| it.role);
-    Ok(role.map(|it| tags::collect(it.tags().iter().map(|tag| (Some(tag.key()), Some(tag.value()))))))
+    let role = reply.called_unless("iam:GetRole", MISSING)?.and_then(|output| output.role);
+    Ok(role.map(|role| tags::collect(role.tags().iter().map(|tag| (Some(tag.key()), Some(tag.value()))))))
 }

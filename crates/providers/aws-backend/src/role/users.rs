@@ -26,7 +26,8 @@ pub(crate) async fn profiles(aws: &Account, role: &str) -> Result<Vec<String>, F
 
 /// The cluster's instances that run as a role, whoever launched them.
 pub(crate) async fn instances(session: &Session, role: &str) -> Result<Users, Fault> {
-    let (profiles, mut users) = (profiles(&session.aws, role).await?, Users::default());
+    let profiles = profiles(&session.aws, role).await?;
+    let mut users = Users::default();
     if profiles.is_empty() {
         return Ok(users);
     }
@@ -41,12 +42,16 @@ pub(crate) async fn instances(session: &Session, role: &str) -> Result<Users, Fa
 
 /// The managed node groups that launch Linux nodes as a role. They count even while they are empty.
 pub(crate) async fn linux_groups(session: &Session, role: &str) -> Result<Vec<String>, Fault> {
-    let (eks, cluster, mut found) = (&session.aws.eks, &session.cluster.name, Vec::new());
+    let eks = &session.aws.eks;
+    let cluster = &session.cluster.name;
+    let mut found = Vec::new();
     for name in managed_groups(session).await? {
         let reply = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(&name).send().await;
-        let group = reply.called_unless("eks:DescribeNodegroup", &["ResourceNotFound"])?.and_then(|it| it.nodegroup);
-        let Some(group) = group.filter(|it| it.node_role().map(name_in) == Some(role)) else { continue };
-        if group.ami_type().is_some_and(|it| ["AL2", "BOTTLEROCKET"].iter().any(|os| it.as_str().starts_with(os))) {
+        let group =
+            reply.called_unless("eks:DescribeNodegroup", &["ResourceNotFound"])?.and_then(|output| output.nodegroup);
+        let Some(group) = group.filter(|nodegroup| nodegroup.node_role().map(name_in) == Some(role)) else { continue };
+        if group.ami_type().is_some_and(|types| ["AL2", "BOTTLEROCKET"].iter().any(|os| types.as_str().starts_with(os)))
+        {
             found.push(format!("node group {name}"));
         }
     }

@@ -22,7 +22,8 @@ pub(crate) async fn settings(
     root_device: Option<&str>,
 ) -> Result<Vec<ForeignSetting>, Fault> {
     let reading = Box::pin(group::read(aws, &group.name)).await?;
-    let carried = reading.carried.iter().filter(|it| !it.is_irrelevant_elsewhere()).map(GroupSetting::outline);
+    let carried =
+        reading.carried.iter().filter(|setting| !setting.is_irrelevant_elsewhere()).map(GroupSetting::outline);
     let mut all = Vec::from_iter(carried.chain(reading.lost.iter().cloned()));
     all.extend(stated(aws, group, root_device).await?);
     Ok(sorted(all))
@@ -77,9 +78,9 @@ impl ForeignSettings {
         self.add("keyPair", version.key_pair());
         self.add("securityGroups", version.security_groups());
         self.add("instanceProfile", version.profile().filter(|_| !is_managed).map(name_in));
-        let devices = version.data.block_device_mappings().iter().filter(|it| it.ebs().is_some());
+        let devices = version.data.block_device_mappings().iter().filter(|mapping| mapping.ebs().is_some());
         let devices = devices.filter_map(|mapping| mapping.device_name());
-        self.add("volumes", devices.filter(|it| Some(*it) != root_device && !is_root_device(Some(it))));
+        self.add("volumes", devices.filter(|device| Some(*device) != root_device && !is_root_device(Some(device))));
         self.add("spot", version.asks_for_spot().then_some("{onDemandPercent: 0}"));
         let user_data = if is_managed { "EKS's, and any in its launch template" } else { "present" };
         self.add("user data", version.has_user_data().then_some(user_data));

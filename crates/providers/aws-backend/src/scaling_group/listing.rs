@@ -40,8 +40,9 @@ pub(crate) fn machines(
         };
         machines.insert(id, machine);
     }
-    for member in own.iter().flat_map(|group| &group.members).filter(|it| !instances.contains_key(&it.id)) {
-        let (id, zone) = (member.id.clone(), member.zone.clone());
+    for member in own.iter().flat_map(|group| &group.members).filter(|member| !instances.contains_key(&member.id)) {
+        let id = member.id.clone();
+        let zone = member.zone.clone();
         machines.insert(
             &member.id,
             Machine { provider_id: provider_id(&zone, &id), id: id.into(), zone, launched: now, ..Machine::default() },
@@ -74,7 +75,8 @@ mod tests {
 
     fn instance(id: &str, life: Life) -> (String, Instance) {
         let tags = [(tags::GROUP_NAME.to_owned(), "g".to_owned())].into();
-        let (id, zone) = (id.to_owned(), "a".to_owned());
+        let id = id.to_owned();
+        let zone = "a".to_owned();
         (id.clone(), Instance { id, zone, launched: Time(1), life, tags, ..Instance::default() })
     }
 
@@ -98,7 +100,8 @@ mod tests {
         ]);
         let listed = machines(&own, &[], &instances, Time(9));
         assert!(listed.iter().all(|machine| machine.group.as_deref() == Some("g")));
-        let listed: Vec<_> = listed.iter().map(|it| (&it.id[..1], it.launched.0, it.terminating)).collect();
+        let listed: Vec<_> =
+            listed.iter().map(|machine| (&machine.id[..1], machine.launched.0, machine.terminating)).collect();
         assert_eq!(listed, [("1", 9, false), ("2", 1, false), ("3", 1, true), ("4", 1, true)]);
     }
 
@@ -108,7 +111,8 @@ mod tests {
         group.setup.tags = [(tags::POOL.to_owned(), "web".to_owned()), (tags::ZONE.to_owned(), "a".to_owned())].into();
         let mut instances = Instances::from([instance("detached", Life::Live), instance("going", Life::Terminating)]);
         instances.values_mut().for_each(|instance| instance.tags = group.setup.tags.clone());
-        let groups: Vec<_> = machines(&[group], &[], &instances, Time(9)).into_iter().map(|it| it.group).collect();
+        let groups: Vec<_> =
+            machines(&[group], &[], &instances, Time(9)).into_iter().map(|machine| machine.group).collect();
         assert_eq!(groups, [None, Some("g".into())]);
     }
 
@@ -119,7 +123,8 @@ mod tests {
         group.setup.tags.insert(tags::FLEET.to_owned(), "a".to_owned());
         let mut instances = Instances::from(["1-member", "2-alone", "3-free"].map(|id| instance(id, Life::Live)));
         instances.get_mut("2-alone").unwrap().tags.insert(tags::FLEET.to_owned(), "b".to_owned());
-        let fleets = Vec::from_iter(machines(&[], &[group], &instances, Time(9)).into_iter().map(|it| it.fleet));
+        let fleets =
+            Vec::from_iter(machines(&[], &[group], &instances, Time(9)).into_iter().map(|machine| machine.fleet));
         assert_eq!(fleets, [Some("a".to_owned()), Some("b".to_owned()), None]);
     }
 }

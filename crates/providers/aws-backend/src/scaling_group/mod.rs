@@ -133,7 +133,10 @@ impl GroupMember {
             },
             is_protected: instance.protected_from_scale_in() == Some(true),
             weight: instance.weighted_capacity().and_then(|weight| weight.parse().ok()).unwrap_or(1),
-            template_id: instance.launch_template().and_then(|it| it.launch_template_id()).map(str::to_owned),
+            template_id: instance
+                .launch_template()
+                .and_then(|specification| specification.launch_template_id())
+                .map(str::to_owned),
         })
     }
 }
@@ -178,10 +181,10 @@ impl ScalingGroup {
         let count = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok()).ok_or_else(partial);
         let mix = group.mixed_instances_policy();
         let in_mix = mix.and_then(|mix| mix.launch_template()?.launch_template_specification());
-        let template = in_mix.or(group.launch_template()).and_then(|it| {
+        let template = in_mix.or(group.launch_template()).and_then(|specification| {
             Some(Template {
-                id: non_empty(it.launch_template_id())?,
-                version: it.version().unwrap_or("$Default").into(),
+                id: non_empty(specification.launch_template_id())?,
+                version: specification.version().unwrap_or("$Default").into(),
             })
         });
         let desired = count(group.desired_capacity())?;
@@ -195,7 +198,7 @@ impl ScalingGroup {
                 template,
                 mix: mix.cloned(),
                 protects_new_members: group.new_instances_protected_from_scale_in() == Some(true),
-                rebalances: group.suspended_processes().iter().all(|it| it.process_name() != Some(REBALANCE)),
+                rebalances: group.suspended_processes().iter().all(|process| process.process_name() != Some(REBALANCE)),
             },
             members: group.instances().iter().filter_map(GroupMember::read).collect(),
             is_deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
@@ -205,7 +208,11 @@ impl ScalingGroup {
                     .collect(),
                 checks_targets: group.health_check_type().is_some_and(|kinds| kinds.contains("ELB")),
                 launch_configuration: non_empty(group.launch_configuration_name()),
-                suspended: group.suspended_processes().iter().filter_map(|it| non_empty(it.process_name())).collect(),
+                suspended: group
+                    .suspended_processes()
+                    .iter()
+                    .filter_map(|process| non_empty(process.process_name()))
+                    .collect(),
             },
         })
     }
@@ -242,6 +249,6 @@ async fn describe(call: DescribeAutoScalingGroupsFluentBuilder) -> Result<Vec<Sc
 impl Setup {
     /// The instance types of its mix.
     pub(crate) fn overrides(&self) -> &[LaunchTemplateOverrides] {
-        self.mix.as_ref().and_then(|mix| mix.launch_template()).map(|it| it.overrides()).unwrap_or_default()
+        self.mix.as_ref().and_then(|mix| mix.launch_template()).map(|template| template.overrides()).unwrap_or_default()
     }
 }

@@ -17,23 +17,25 @@ pub(crate) fn unknown(value: &impl Debug, known: &[&str]) -> Vec<ForeignSetting>
             None => path.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')),
         })
     };
-    let paths = BTreeSet::from_iter(leaves(value).into_iter().filter(|it| !is_known(it)).map(|(path, _)| path));
+    let paths = BTreeSet::from_iter(leaves(value).into_iter().filter(|pair| !is_known(pair)).map(|(path, _)| path));
     paths.iter().map(|path| ForeignSetting { field: as_aws_spells(path), value: "set".to_owned() }).collect()
 }
 
 /// Each value that is present and not empty, with its path.
 fn leaves(value: &impl Debug) -> Vec<(String, String)> {
-    let (text, mut found) = (format!("{value:#?}"), Vec::new());
+    let text = format!("{value:#?}");
+    let mut found = Vec::new();
     let mut path: Vec<(usize, &str)> = Vec::new();
     for line in text.lines() {
-        let (depth, mut rest) = (line.len() - line.trim_start().len(), line.trim_start());
+        let depth = line.len() - line.trim_start().len();
+        let mut rest = line.trim_start();
         path.retain(|(above, _)| *above < depth);
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_#".contains(c));
         if let Some((name, value)) = rest.split_once(": ").filter(|(name, _)| is_name(name)) {
             path.push((depth, name.trim_start_matches("r#")));
             rest = value;
         }
-        let leaf = rest.strip_suffix(',').filter(|it| !["None", "[]", "{}", "\"\"", ")", "]", "}"].contains(it));
+        let leaf = rest.strip_suffix(',').filter(|text| !["None", "[]", "{}", "\"\"", ")", "]", "}"].contains(text));
         let names = || Vec::from_iter(path.iter().map(|(_, name)| *name)).join(".");
         found.extend(leaf.map(|leaf| (names(), leaf.trim_matches('"').to_owned())));
     }
@@ -69,8 +71,9 @@ mod tests {
             .block_device_mappings(disk(false));
         let known =
             ["user_data block_device_mappings.ebs.volume_size", "block_device_mappings.ebs.delete_on_termination=true"];
-        let names =
-            |data: &ResponseLaunchTemplateData| Vec::from_iter(unknown(data, &known).into_iter().map(|it| it.field));
+        let names = |data: &ResponseLaunchTemplateData| {
+            Vec::from_iter(unknown(data, &known).into_iter().map(|setting| setting.field))
+        };
         assert_eq!(names(&data.clone().build()), ["KernelId", "Placement.Tenancy"]);
         assert_eq!(
             names(&data.block_device_mappings(disk(true)).build())[0],

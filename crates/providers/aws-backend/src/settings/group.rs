@@ -241,7 +241,8 @@ pub(crate) async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]
 
 /// Reads a group and all that hangs on it. One that is gone has nothing.
 pub(crate) async fn read(aws: &Account, name: &str) -> Result<SortedSettings, Fault> {
-    let (scaling, mut reading) = (&aws.scaling, SortedSettings::default());
+    let scaling = &aws.scaling;
+    let mut reading = SortedSettings::default();
     let reply = scaling.describe_auto_scaling_groups().auto_scaling_group_names(name).send().await;
     let reply = reply.called("autoscaling:DescribeAutoScalingGroups")?;
     let Some(group) = reply.auto_scaling_groups().first() else { return Ok(reading) };
@@ -257,7 +258,7 @@ pub(crate) async fn read(aws: &Account, name: &str) -> Result<SortedSettings, Fa
     let all = tags::collect(group.tags().iter().map(|tag| (tag.key(), tag.value())));
     let is_users = |name: &str| !(is_managed && EKS_HOOKS.contains(&name) || hooks::is_claimed(&all, name));
     let hooks = hooks.iter().flat_map(|reply| reply.lifecycle_hooks());
-    let hooks = Vec::from_iter(hooks.filter(|it| it.lifecycle_hook_name().is_some_and(is_users)));
+    let hooks = Vec::from_iter(hooks.filter(|hook| hook.lifecycle_hook_name().is_some_and(is_users)));
     reading.carried.extend(hooks.iter().copied().filter_map(hook).map(GroupSetting::Hook));
     reading.hooks.extend(hooks.into_iter().filter_map(hooks::read));
 
@@ -265,12 +266,14 @@ pub(crate) async fn read(aws: &Account, name: &str) -> Result<SortedSettings, Fa
     let pages = scaling.describe_policies().auto_scaling_group_name(name).into_paginator();
     let policies = pages.items().send().try_collect().await.called("autoscaling:DescribePolicies");
     let policies = reading.unless_denied(policies)?.unwrap_or_default();
-    reading.lost.extend(policies.iter().filter_map(|it| Some(setting("scaling policy", it.policy_name()?))));
+    reading.lost.extend(policies.iter().filter_map(|policy| Some(setting("scaling policy", policy.policy_name()?))));
     let pages = scaling.describe_scheduled_actions().auto_scaling_group_name(name).into_paginator();
     let actions = pages.items().send().try_collect().await.called("autoscaling:DescribeScheduledActions");
     let mut actions = reading.unless_denied(actions)?.unwrap_or_default();
-    actions.retain(|it| !is_managed || it.scheduled_action_name() != Some(EKS_SCALE_DOWN));
-    reading.lost.extend(actions.iter().filter_map(|it| Some(setting("scheduled action", it.scheduled_action_name()?))));
+    actions.retain(|action| !is_managed || action.scheduled_action_name() != Some(EKS_SCALE_DOWN));
+    reading
+        .lost
+        .extend(actions.iter().filter_map(|action| Some(setting("scheduled action", action.scheduled_action_name()?))));
 
     Box::pin(reading.add_notifications(aws, name)).await?;
     Ok(reading)
@@ -309,9 +312,10 @@ impl SortedSettings {
                 Err(failure) if !is_aws && failure.detail() == "HTTP status 500" => Vec::new(),
                 reply => self.unless_denied(reply)?.unwrap_or_default(),
             };
-        for topic in BTreeSet::from_iter(all.iter().filter_map(|it| it.topic_arn())) {
-            let events = all.iter().filter(|it| it.topic_arn() == Some(topic));
-            let events = BTreeSet::from_iter(events.filter_map(|it| non_empty(it.notification_type())));
+        for topic in BTreeSet::from_iter(all.iter().filter_map(|configuration| configuration.topic_arn())) {
+            let events = all.iter().filter(|configuration| configuration.topic_arn() == Some(topic));
+            let events =
+                BTreeSet::from_iter(events.filter_map(|configuration| non_empty(configuration.notification_type())));
             self.carried.push(GroupSetting::Notification { topic: topic.to_owned(), events: Vec::from_iter(events) });
         }
         Ok(())
@@ -319,15 +323,18 @@ impl SortedSettings {
 
     fn add_attached(&mut self, group: &AutoScalingGroup) {
         self.carried.extend(group.load_balancer_names().iter().cloned().map(GroupSetting::LoadBalancer));
-        let sources = group.traffic_sources().iter().filter(|it| !matches!(it.r#type(), Some("elb" | "elbv2")));
-        self.lost.extend(sources.filter_map(|it| Some(setting("VPC Lattice target group", it.identifier()?))));
+        let sources =
+            group.traffic_sources().iter().filter(|identifier| !matches!(identifier.r#type(), Some("elb" | "elbv2")));
+        self.lost.extend(
+            sources.filter_map(|identifier| Some(setting("VPC Lattice target group", identifier.identifier()?))),
+        );
         let warm = group.warm_pool_configuration().map(|pool| pool.min_size().unwrap_or(0));
         self.lost.extend(warm.map(|min| setting(WARM_POOL, format!("at least {min}"))));
         // It passes over machines that are protected from scale-in. `upkeep.maxNodeAge` drains them instead.
         let lifetime = group.max_instance_lifetime().filter(|seconds| *seconds > 0);
         self.lost.extend(lifetime.map(|seconds| setting("max instance lifetime", format!("{seconds}s"))));
 
-        for process in group.suspended_processes().iter().filter_map(|it| it.process_name()) {
+        for process in group.suspended_processes().iter().filter_map(|process| process.process_name()) {
             match process {
                 REBALANCE => {}
                 _ if VITAL_PROCESSES.contains(&process) => self.lost.push(setting("suspended process", process)),
@@ -344,12 +351,16 @@ impl SortedSettings {
         use GroupSetting::*;
         let kind = non_empty(group.health_check_type()).unwrap_or_else(|| "EC2".to_owned());
         let grace_seconds = group.health_check_grace_period().filter(|seconds| *seconds > 0);
-        let metrics = BTreeSet::from_iter(group.enabled_metrics().iter().filter_map(|it| non_empty(it.metric())));
-        let (policies, maintenance) = (group.termination_policies(), group.instance_maintenance_policy());
-        let min_percent = maintenance.and_then(|it| it.min_healthy_percentage()).filter(|percent| *percent >= 0);
-        let max_percent = maintenance.and_then(|it| it.max_healthy_percentage()).filter(|percent| *percent >= 0);
+        let metrics =
+            BTreeSet::from_iter(group.enabled_metrics().iter().filter_map(|metric| non_empty(metric.metric())));
+        let policies = group.termination_policies();
+        let maintenance = group.instance_maintenance_policy();
+        let min_percent =
+            maintenance.and_then(|policy| policy.min_healthy_percentage()).filter(|percent| *percent >= 0);
+        let max_percent =
+            maintenance.and_then(|policy| policy.max_healthy_percentage()).filter(|percent| *percent >= 0);
         let set = [
-            (kind != "EC2" || grace_seconds.is_some_and(|it| it != USUAL_GRACE))
+            (kind != "EC2" || grace_seconds.is_some_and(|number| number != USUAL_GRACE))
                 .then_some(HealthCheck { kind, grace_seconds }),
             (!metrics.is_empty()).then(|| Metrics(Vec::from_iter(metrics))),
             group.default_cooldown().filter(|seconds| *seconds != DEFAULT_COOLDOWN).map(Cooldown),
@@ -371,7 +382,7 @@ impl SortedSettings {
 fn is_for_controllers(key: &str) -> bool {
     match key.strip_prefix(AUTOSCALER).and_then(|rest| rest.strip_prefix('/')) {
         Some(rest) => {
-            ["node-template/resources/", "node-template/autoscaling-options/"].iter().any(|it| rest.starts_with(it))
+            ["node-template/resources/", "node-template/autoscaling-options/"].iter().any(|text| rest.starts_with(text))
         }
         None => {
             key.starts_with("k8s.io/")

@@ -104,38 +104,44 @@ fn name_of(value: Option<&impl AsRef<str>>) -> Option<String> {
 pub(crate) fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<ForeignSetting>) {
     use MachineSetting::*;
     let is_on = |flag: Option<bool>| flag == Some(true);
-    let reservation = data.capacity_reservation_specification().map(|it| {
-        let target = it.capacity_reservation_target();
-        let preference = name_of(it.capacity_reservation_preference()).filter(|name| name != "open");
-        let id = non_empty(target.and_then(|it| it.capacity_reservation_id()));
-        (preference, id, non_empty(target.and_then(|it| it.capacity_reservation_resource_group_arn())))
+    let reservation = data.capacity_reservation_specification().map(|response| {
+        let target = response.capacity_reservation_target();
+        let preference = name_of(response.capacity_reservation_preference()).filter(|name| name != "open");
+        let id = non_empty(target.and_then(|response| response.capacity_reservation_id()));
+        (preference, id, non_empty(target.and_then(|response| response.capacity_reservation_resource_group_arn())))
     });
-    let cpu = data.cpu_options().map(|it| (it.core_count(), it.threads_per_core()));
-    let dns = data.private_dns_name_options().map(|it| {
-        let records = [it.enable_resource_name_dns_a_record(), it.enable_resource_name_dns_aaaa_record()];
-        (name_of(it.hostname_type()), records)
+    let cpu = data.cpu_options().map(|options| (options.core_count(), options.threads_per_core()));
+    let dns = data.private_dns_name_options().map(|options| {
+        let records = [options.enable_resource_name_dns_a_record(), options.enable_resource_name_dns_aaaa_record()];
+        (name_of(options.hostname_type()), records)
     });
-    let licences = data.license_specifications().iter().filter_map(|it| non_empty(it.license_configuration_arn()));
-    let (licences, interfaces) =
-        (Vec::from_iter(licences), Vec::from_iter(data.network_interfaces().iter().map(interface)));
-    let over_ipv6 = name_of(data.metadata_options().and_then(|it| it.http_protocol_ipv6()));
+    let licences = data
+        .license_specifications()
+        .iter()
+        .filter_map(|configuration| non_empty(configuration.license_configuration_arn()));
+    let licences = Vec::from_iter(licences);
+    let interfaces = Vec::from_iter(data.network_interfaces().iter().map(interface));
+    let over_ipv6 = name_of(data.metadata_options().and_then(|options| options.http_protocol_ipv6()));
     let other_tags = other_tags(data);
     let set = [
-        name_of(data.maintenance_options().and_then(|it| it.auto_recovery()))
-            .filter(|it| it != "default")
+        name_of(data.maintenance_options().and_then(|options| options.auto_recovery()))
+            .filter(|text| text != "default")
             .map(AutoRecovery),
-        (reservation.filter(|it| *it != (None, None, None)))
+        (reservation.filter(|reservation| *reservation != (None, None, None)))
             .map(|(preference, id, resource_group)| CapacityReservation { preference, id, resource_group }),
-        cpu.filter(|it| *it != (None, None)).map(|(cores, threads)| Cpu { cores, threads }),
-        non_empty(data.credit_specification().and_then(|it| it.cpu_credits())).map(CpuCredits),
+        cpu.filter(|cpu| *cpu != (None, None)).map(|(cores, threads)| Cpu { cores, threads }),
+        non_empty(data.credit_specification().and_then(|specification| specification.cpu_credits())).map(CpuCredits),
         is_on(data.ebs_optimized()).then_some(EbsOptimized),
-        is_on(data.enclave_options().and_then(|it| it.enabled())).then_some(Enclave),
-        interfaces.iter().any(|it| *it != Interface::default()).then_some(Interfaces(interfaces)),
+        is_on(data.enclave_options().and_then(|options| options.enabled())).then_some(Enclave),
+        interfaces.iter().any(|interface| *interface != Interface::default()).then_some(Interfaces(interfaces)),
         (!licences.is_empty()).then_some(Licences(licences)),
         (over_ipv6.as_deref() == Some("enabled")).then_some(MetadataOverIpv6),
-        is_on(data.monitoring().and_then(|it| it.enabled())).then_some(Monitoring),
-        data.placement().map(placement).filter(|it| *it != self::TemplatePlacement::default()).map(Placement),
-        (dns.filter(|it| *it != (None, [None, None]))).map(|(hostname, [a_record, aaaa_record])| PrivateDns {
+        is_on(data.monitoring().and_then(|monitoring| monitoring.enabled())).then_some(Monitoring),
+        data.placement()
+            .map(placement)
+            .filter(|placement| *placement != self::TemplatePlacement::default())
+            .map(Placement),
+        (dns.filter(|pair| *pair != (None, [None, None]))).map(|(hostname, [a_record, aaaa_record])| PrivateDns {
             hostname,
             a_record,
             aaaa_record,
@@ -146,16 +152,18 @@ pub(crate) fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, V
     ];
     let mut lost = fields::unknown(data, KNOWN);
     // A root disk's snapshot is that of the image, and a new image brings its own.
-    let others = data.block_device_mappings().iter().filter(|it| !is_root_device(it.device_name()));
-    lost.extend(others.filter_map(|it| Some(setting(SNAPSHOT, non_empty(it.ebs()?.snapshot_id())?))));
+    let others = data.block_device_mappings().iter().filter(|mapping| !is_root_device(mapping.device_name()));
+    lost.extend(others.filter_map(|mapping| Some(setting(SNAPSHOT, non_empty(mapping.ebs()?.snapshot_id())?))));
     lost.extend(is_capacity_block(data).then(|| setting(CAPACITY_TYPE, "capacity block")));
     // This one is set by being present and empty.
-    let suppressed = data.block_device_mappings().iter().filter(|it| it.no_device().is_some() && it.ebs().is_none());
-    lost.extend(suppressed.filter_map(|it| Some(setting("suppressed device", it.device_name()?))));
+    let suppressed =
+        data.block_device_mappings().iter().filter(|mapping| mapping.no_device().is_some() && mapping.ebs().is_none());
+    lost.extend(suppressed.filter_map(|mapping| Some(setting("suppressed device", mapping.device_name()?))));
     // A pool has one list of security groups, and a group's subnets take the place of the first interface's.
     let mut all = data.network_interfaces().iter();
-    let first = all.next().map(|it| it.groups()).unwrap_or_default();
-    let differs = all.any(|it| it.groups() != first || non_empty(it.subnet_id()).is_some());
+    let first = all.next().map(|specification| specification.groups()).unwrap_or_default();
+    let differs =
+        all.any(|specification| specification.groups() != first || non_empty(specification.subnet_id()).is_some());
     lost.extend(differs.then(|| setting("network interfaces", "with their own subnets or security groups")));
     (set.into_iter().flatten().collect(), lost)
 }
@@ -187,10 +195,10 @@ fn interface(it: &sdk::LaunchTemplateInstanceNetworkInterfaceSpecification) -> I
 }
 
 fn other_tags(data: &ResponseLaunchTemplateData) -> Vec<(String, Labels)> {
-    let by_kind = data.tag_specifications().iter().filter_map(|it| {
-        let mut all = tags::from_ec2(it.tags());
+    let by_kind = data.tag_specifications().iter().filter_map(|specification| {
+        let mut all = tags::from_ec2(specification.tags());
         all.retain(|key, _| !tags::is_system(key));
-        Some((name_of(it.resource_type())?, all))
+        Some((name_of(specification.resource_type())?, all))
     });
     by_kind.filter(|(kind, all)| !["instance", "volume"].contains(&kind.as_str()) && !all.is_empty()).collect()
 }
@@ -265,7 +273,7 @@ impl MachineSetting {
             }),
             Self::MetadataOverIpv6 => {
                 let mut options = data.get_metadata_options().clone();
-                options.iter_mut().for_each(|it| it.http_protocol_ipv6 = Some("enabled".into()));
+                options.iter_mut().for_each(|request| request.http_protocol_ipv6 = Some("enabled".into()));
                 data.set_metadata_options(options)
             }
             Self::Monitoring => data.monitoring(sdk::LaunchTemplatesMonitoringRequest::builder().enabled(true).build()),

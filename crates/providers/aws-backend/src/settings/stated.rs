@@ -20,7 +20,7 @@ pub(crate) const REPAIR_LIMITS: &str = "node repair limits";
 
 /// Whether a template launches in a Capacity Block.
 pub(crate) fn is_capacity_block(data: &ResponseLaunchTemplateData) -> bool {
-    data.instance_market_options().and_then(|it| it.market_type()) == Some(&MarketType::CapacityBlock)
+    data.instance_market_options().and_then(|options| options.market_type()) == Some(&MarketType::CapacityBlock)
 }
 
 /// Sets the fields of a spec that say what a template does of placement, adapters and reservations.
@@ -28,16 +28,21 @@ pub(crate) fn read_into(spec: &mut MachineSpec, data: &ResponseLaunchTemplateDat
     for setting in machine::read(data).0 {
         match setting {
             MachineSetting::Interfaces(all) => spec.aws_mut().efa = all.iter().any(Interface::is_efa),
-            MachineSetting::Placement(it) => {
+            MachineSetting::Placement(placement) => {
                 spec.aws_mut().placement = remuda_aws::spec::Placement {
-                    group: it.group_name.or(it.group_id),
-                    partition: it.partition.and_then(|number| u32::try_from(number).ok()),
-                    tenancy: if it.host_resource_group.is_some() { Tenancy::Host } else { word(it.tenancy) },
-                    host_resource_group: it.host_resource_group,
+                    group: placement.group_name.or(placement.group_id),
+                    partition: placement.partition.and_then(|number| u32::try_from(number).ok()),
+                    tenancy: if placement.host_resource_group.is_some() {
+                        Tenancy::Host
+                    } else {
+                        word(placement.tenancy)
+                    },
+                    host_resource_group: placement.host_resource_group,
                 };
             }
             MachineSetting::CapacityReservation { preference, id, resource_group } => {
-                let (preference, block) = (word(preference), is_capacity_block(data));
+                let preference = word(preference);
+                let block = is_capacity_block(data);
                 spec.aws_mut().capacity_reservation = CapacityReservation { id, resource_group, preference, block };
             }
             _ => {}
@@ -58,17 +63,22 @@ fn specs(launch: &Launch) -> impl Iterator<Item = &MachineSpec> {
 pub(crate) fn rest_of(setting: &MachineSetting, launch: &Launch) -> Option<MachineSetting> {
     let states = |holds: fn(&MachineSpec) -> bool| specs(launch).any(holds);
     match setting.clone() {
-        MachineSetting::CapacityReservation { .. } if states(|it| !is_default(&it.aws().capacity_reservation)) => None,
+        MachineSetting::CapacityReservation { .. } if states(|spec| !is_default(&spec.aws().capacity_reservation)) => {
+            None
+        }
         MachineSetting::Placement(mut rest) => {
-            if states(|it| it.aws().placement.group.is_some()) {
-                (rest.group_id, rest.group_name, rest.partition) = (None, None, None);
+            if states(|spec| spec.aws().placement.group.is_some()) {
+                rest.group_id = None;
+                rest.group_name = None;
+                rest.partition = None;
             }
-            if states(|it| it.aws().placement.tenancy != Tenancy::Default) {
-                (rest.tenancy, rest.host_resource_group) = (None, None);
+            if states(|spec| spec.aws().placement.tenancy != Tenancy::Default) {
+                rest.tenancy = None;
+                rest.host_resource_group = None;
             }
             (!is_default(&rest)).then_some(MachineSetting::Placement(rest))
         }
-        MachineSetting::Interfaces(all) if states(|it| it.aws().efa) && all.iter().any(Interface::is_efa) => {
+        MachineSetting::Interfaces(all) if states(|spec| spec.aws().efa) && all.iter().any(Interface::is_efa) => {
             // A layout of the user's own, as with EFA-only interfaces, holds for as long as the pool has `efa`.
             let is_kept = launch.generation.spec.aws().efa && !all.iter().all(Interface::is_plain);
             is_kept.then_some(MachineSetting::Interfaces(all))
@@ -80,9 +90,11 @@ pub(crate) fn rest_of(setting: &MachineSetting, launch: &Launch) -> Option<Machi
 /// Whether a group's setting is the pool's to say.
 pub(crate) fn is_overruled(setting: &GroupSetting, launch: &Launch) -> bool {
     match setting {
-        GroupSetting::Hook(hook) => launch.settings.aws().lifecycle_hooks.iter().any(|it| it.name == hook.name),
+        GroupSetting::Hook(hook) => {
+            launch.settings.aws().lifecycle_hooks.iter().any(|lifecycle_hook| lifecycle_hook.name == hook.name)
+        }
         GroupSetting::NodeRepair => launch.settings.aws().node_repair.is_some(),
-        GroupSetting::PlacementGroup(_) => specs(launch).any(|it| it.aws().placement.group.is_some()),
+        GroupSetting::PlacementGroup(_) => specs(launch).any(|spec| spec.aws().placement.group.is_some()),
         _ => false,
     }
 }
@@ -115,12 +127,12 @@ pub(crate) fn field_for(name: &str, launch: &Launch) -> Option<&'static str> {
 
 /// A template's inherited settings, with those that its pool states.
 pub(crate) fn lay_over(mut all: Vec<MachineSetting>, spec: &MachineSpec, adapters: &[Adapter]) -> Vec<MachineSetting> {
-    let inherited = |is_it: fn(&MachineSetting) -> bool| all.iter().find(|it| is_it(it)).cloned();
-    let placement = match inherited(|it| matches!(it, MachineSetting::Placement(_))) {
+    let inherited = |is_it: fn(&MachineSetting) -> bool| all.iter().find(|setting| is_it(setting)).cloned();
+    let placement = match inherited(|setting| matches!(setting, MachineSetting::Placement(_))) {
         Some(MachineSetting::Placement(placement)) => placement,
         _ => TemplatePlacement::default(),
     };
-    let interfaces = match inherited(|it| matches!(it, MachineSetting::Interfaces(_))) {
+    let interfaces = match inherited(|setting| matches!(setting, MachineSetting::Interfaces(_))) {
         Some(MachineSetting::Interfaces(interfaces)) => interfaces,
         _ => Vec::new(),
     };
@@ -131,7 +143,7 @@ pub(crate) fn lay_over(mut all: Vec<MachineSetting>, spec: &MachineSpec, adapter
         (!is_default(&spec.aws().capacity_reservation)).then(|| reservation(&spec.aws().capacity_reservation)),
     ];
     for setting in own.into_iter().flatten() {
-        all.retain(|it| it.name() != setting.name());
+        all.retain(|machine_setting| machine_setting.name() != setting.name());
         all.push(setting);
     }
     all
@@ -158,7 +170,7 @@ fn adapted(mut all: Vec<Interface>, adapters: &[Adapter]) -> Vec<Interface> {
     for adapter in adapters {
         let [card, device] = [adapter.card, adapter.device].map(|index| Some(index).filter(|index| *index > 0));
         let kind = adapter.is_efa.then(|| EFA.to_owned());
-        match all.iter_mut().find(|it| (it.card, it.device) == (card, device)) {
+        match all.iter_mut().find(|interface| (interface.card, interface.device) == (card, device)) {
             Some(inherited) => inherited.kind = kind,
             None => all.push(Interface { card, device, kind, ..Interface::default() }),
         }

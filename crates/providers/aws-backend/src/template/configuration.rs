@@ -44,8 +44,8 @@ fn as_template(it: LaunchConfiguration) -> sdk::ResponseLaunchTemplateData {
             .set_http_put_response_hop_limit(options.http_put_response_hop_limit)
             .build()
     });
-    let monitoring =
-        sdk::LaunchTemplatesMonitoring::builder().set_enabled(it.instance_monitoring.and_then(|it| it.enabled));
+    let monitoring = sdk::LaunchTemplatesMonitoring::builder()
+        .set_enabled(it.instance_monitoring.and_then(|monitoring| monitoring.enabled));
     let placement =
         sdk::LaunchTemplatePlacement::builder().set_tenancy(it.placement_tenancy.as_deref().map(Into::into));
     sdk::ResponseLaunchTemplateData::builder()

@@ -64,7 +64,8 @@ pub(crate) fn machine_tags(session: &Session, launch: &Launch) -> Labels {
 impl TemplateContent {
     /// The content for a launch, without what a managed node group states itself.
     pub(crate) async fn new(session: &Session, launch: &Launch, form: UserDataForm) -> Result<TemplateContent, Fault> {
-        let (spec, pinned) = (&launch.generation.spec, &launch.generation.pins.image);
+        let spec = &launch.generation.spec;
+        let pinned = &launch.generation.pins.image;
         let image = match form {
             UserDataForm::Whole => Ami::describe(&session.aws, pinned).await?,
             // EKS finds the image by its release, so only the layout of its disks matters here.
@@ -79,8 +80,8 @@ impl TemplateContent {
             Some(_) => None,
             None => Box::pin(user_data::of(session, launch, form, &Inherited::read(&inheritance.user_data))).await?,
         };
-        let (adapters, is_capacity_block) =
-            (adapters::of(&session.aws, spec).await?, spec.aws().capacity_reservation.block);
+        let adapters = adapters::of(&session.aws, spec).await?;
+        let is_capacity_block = spec.aws().capacity_reservation.block;
         Ok(TemplateContent {
             image: (form == UserDataForm::Whole).then(|| pinned.clone()),
             // EKS wants a block's type in the template.
@@ -157,7 +158,8 @@ fn volumes(spec: &MachineSpec, image: &Ami) -> Vec<ExtraVolume> {
     let mut volumes = Vec::new();
     if device != image.root_device {
         // The OS has a small volume of its own, which should be no less encrypted than the pods'.
-        let (encrypted, kms_key) = (spec.aws().disk.encrypted, spec.aws().disk.kms_key.clone());
+        let encrypted = spec.aws().disk.encrypted;
+        let kms_key = spec.aws().disk.kms_key.clone();
         let disk = Disk { size_gib: image.snapshot_gib(&image.root_device), encrypted, kms_key, ..Disk::default() };
         volumes.push(ExtraVolume { device: image.root_device.clone(), disk });
     }
@@ -220,7 +222,7 @@ mod tests {
             r#""metadata":{"requireTokens":true,"hopLimit":2},"ipv6":false,"user_data":null,"tags":{}}"#
         );
         assert_eq!(content.digest(), digest(released.as_bytes(), 12));
-        let in_metadata = content.to_request().metadata_options.and_then(|it| it.instance_metadata_tags);
+        let in_metadata = content.to_request().metadata_options.and_then(|request| request.instance_metadata_tags);
         assert_eq!(in_metadata, Some(LaunchTemplateInstanceMetadataTagsState::Disabled));
     }
 }

@@ -108,7 +108,8 @@ pub(crate) async fn ensure_version(
     id: &str,
     form: UserDataForm,
 ) -> Result<Template, Fault> {
-    let (aws, content) = (&session.aws, TemplateContent::new(session, launch, form).await?);
+    let aws = &session.aws;
+    let content = TemplateContent::new(session, launch, form).await?;
     let digest = content.digest();
     let version = match TemplateVersion::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
         Some(found) => Some(found),
@@ -138,21 +139,23 @@ pub(crate) async fn delete_unused(
     let mut all = own(session).await?;
     all.retain(|template| tags::value(&template.tags, tags::POOL) == pool);
     let with_additions = all.iter().filter(|template| template.tags.contains_key(tags::ADDITIONS));
-    let newest: BTreeMap<_, _> = with_additions.map(|it| (tags::value(&it.tags, tags::GENERATION), &it.id)).collect();
+    let newest: BTreeMap<_, _> =
+        with_additions.map(|own| (tags::value(&own.tags, tags::GENERATION), &own.id)).collect();
     let is_spared = |id: &String| spare.iter().any(|generation| newest.get(generation.as_str()) == Some(&id));
-    let inheritor =
-        |it: &Own| it.tags.get(tags::INHERITED).and(it.tags.get(tags::GENERATION)).cloned().map(GenerationName::from);
+    let inheritor = |own: &Own| {
+        own.tags.get(tags::INHERITED).and(own.tags.get(tags::GENERATION)).cloned().map(GenerationName::from)
+    };
     let mut inheritors = spare.to_vec();
     // A pool with no group has nothing else to inherit from, however many generations it goes through.
     if !spare.is_empty() && all.iter().all(|template| !used.contains(&template.id)) {
         inheritors.extend(all.iter().rev().find_map(inheritor));
     }
-    let is_needed = |it: &&Own| {
-        used.contains(&it.id) || is_spared(&it.id) || inheritor(it).is_some_and(|it| inheritors.contains(&it))
+    let is_needed = |own: &&Own| {
+        used.contains(&own.id) || is_spared(&own.id) || inheritor(own).is_some_and(|name| inheritors.contains(&name))
     };
     let (kept, mut unused): (Vec<_>, Vec<_>) = all.iter().partition(is_needed);
     // Inherited settings name their user data, which is older, and must not outlive it.
-    unused.sort_by_key(|it| tags::value(&it.tags, tags::INHERITED) != store::SETTINGS);
+    unused.sort_by_key(|own| tags::value(&own.tags, tags::INHERITED) != store::SETTINGS);
     session.inherited.lock().clear();
     for Own { id, tags } in unused {
         if let Some(name) = tags.get(tags::INSTANCE_PROFILE)
@@ -171,8 +174,9 @@ pub(crate) async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
     let mut all = describe(&session.aws, filters.into()).await?;
     all.sort_by_key(|template| template.create_time);
-    let all =
-        all.into_iter().filter_map(|it| Some(Own { tags: tags::from_ec2(it.tags()), id: it.launch_template_id? }));
+    let all = all
+        .into_iter()
+        .filter_map(|template| Some(Own { tags: tags::from_ec2(template.tags()), id: template.launch_template_id? }));
     Ok(all.filter(|template| session.owner.owns(&template.tags)).collect())
 }
 

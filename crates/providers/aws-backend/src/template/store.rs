@@ -39,8 +39,8 @@ pub(crate) async fn load(
         return Ok(Some(known));
     }
     let mut all = template::own(session).await?;
-    all.retain(|it| {
-        let value = |key| tags::value(&it.tags, key);
+    all.retain(|own| {
+        let value = |key| tags::value(&own.tags, key);
         (value(tags::INHERITED), value(tags::POOL)) == (SETTINGS, pool)
             && generation.is_none_or(|generation| value(tags::GENERATION) == generation)
     });
@@ -64,7 +64,9 @@ pub(crate) async fn save(
     let put = async |kind: &str, bytes: &[u8]| {
         let name = format!("{}-{generation}-kept-{}", session.owner.prefix(pool), digest(bytes, 12));
         let mut all = session.owner.tags(pool);
-        all.extend([(tags::GENERATION, generation), (tags::INHERITED, kind)].map(|(key, it)| (key.into(), it.into())));
+        all.extend(
+            [(tags::GENERATION, generation), (tags::INHERITED, kind)].map(|(key, text)| (key.into(), text.into())),
+        );
         let data = RequestLaunchTemplateData::builder().user_data(BASE64_STANDARD.encode(bytes)).build();
         template::find_or_create_named(session, &name, &all, &format!("inherited {kind}"), data).await
     };

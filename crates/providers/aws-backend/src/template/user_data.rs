@@ -43,8 +43,8 @@ pub(crate) fn tag(spec: &MachineSpec, form: UserDataForm) -> Option<&'static str
 pub(crate) async fn earlier(session: &Session, spec: &MachineSpec, form: UserDataForm) -> Result<String, Fault> {
     let hash = Aws::OFFLINE.hash(spec);
     let mut all = own(session).await?;
-    all.retain(|it| hash_in(tags::value(&it.tags, tags::GENERATION)) == hash);
-    all.retain(|it| it.tags.get(tags::ADDITIONS).map(String::as_str) == tag(spec, form));
+    all.retain(|own| hash_in(tags::value(&own.tags, tags::GENERATION)) == hash);
+    all.retain(|own| own.tags.get(tags::ADDITIONS).map(String::as_str) == tag(spec, form));
     let version = match all.last() {
         Some(newest) => TemplateVersion::get(&session.aws, &newest.id, VERSION).await?,
         None => None,

@@ -81,7 +81,11 @@ impl TemplateVersion {
     /// The tags that it gives instances and their volumes.
     pub(crate) fn machine_tags(&self) -> Labels {
         let all = self.data.tag_specifications().iter();
-        let all = all.filter(|it| it.resource_type().is_some_and(|it| matches!(it.as_str(), "instance" | "volume")));
+        let all = all.filter(|specification| {
+            specification
+                .resource_type()
+                .is_some_and(|resource_type| matches!(resource_type.as_str(), "instance" | "volume"))
+        });
         all.flat_map(|specification| tags::from_ec2(specification.tags())).collect()
     }
 

@@ -26,16 +26,19 @@ fn tagged(world: &mut World, tags: &[(&str, &str)]) -> Arc<Launch> {
 fn only_what_the_pool_set_and_dropped_is_removed() {
     let mut world = World::new();
     let [old, new, theirs] = ["old", "new", "theirs"].map(|name| world.target_group(name));
-    let (size, tags) = (Size::Range { min: 0, max: 5 }, labels(&[("kept", "1"), ("dropped", "1")]));
+    let size = Size::Range { min: 0, max: 5 };
+    let tags = labels(&[("kept", "1"), ("dropped", "1")]);
     let before = world.launch(world.spec(), Settings { size, tags, target_groups: vec![old], ..Settings::default() });
     world.perform(grow(&before, 0, 1));
-    let (group, instance) = (world.group().name, world.aws.instances().remove(0).id);
+    let group = world.group().name;
+    let instance = world.aws.instances().remove(0).id;
     world.scaling("AttachLoadBalancerTargetGroups", &group, &[("TargetGroupARNs.member.1", &theirs)]);
     let tag = [("Tags.member.1.ResourceId", &*group), ("Tags.member.1.Key", "theirs"), ("Tags.member.1.Value", "1")];
     world.aws.query("autoscaling", "CreateOrUpdateTags", &tag);
     world.aws.query("ec2", "CreateTags", &[("ResourceId.1", &instance), ("Tag.1.Key", "theirs"), ("Tag.1.Value", "1")]);
 
-    let (tags, labels) = (labels(&[("kept", "2")]), labels(&[("tier", "new")]));
+    let tags = labels(&[("kept", "2")]);
+    let labels = labels(&[("tier", "new")]);
     let settings = Settings { tags, labels, target_groups: vec![new.clone()], ..Settings::default() };
     let after = world.launch(world.spec(), settings);
     world.restart();
@@ -60,7 +63,8 @@ fn only_what_the_pool_set_and_dropped_is_removed() {
 #[test]
 fn a_change_that_was_cut_short_has_no_stamp_and_can_be_taken_back() {
     let mut world = World::new();
-    let (before, after) = (tagged(&mut world, &[]), tagged(&mut world, &[("trial", "1")]));
+    let before = tagged(&mut world, &[]);
+    let after = tagged(&mut world, &[("trial", "1")]);
     world.perform(grow(&before, 0, 1));
     world.front.inject("CreateTags", Injected::FailAfterEffect);
     assert!(world.backend.perform(&configure(&world, &after)).is_err());

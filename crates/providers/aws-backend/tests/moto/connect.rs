@@ -58,7 +58,7 @@ fn the_standard_chain_is_used() {
     const IS_CHILD: &str = "REMUDA_TEST_CHILD";
     if std::env::var_os(IS_CHILD).is_some() {
         let backend = AwsBackend::connect(&cluster("shop"), identity(), None);
-        println!("{:?}", backend.map(|it| (it.account().to_owned(), it.poll_interval())));
+        println!("{:?}", backend.map(|backend| (backend.account().to_owned(), backend.poll_interval())));
         return;
     }
     let world = World::new();

@@ -36,11 +36,15 @@ fn instances_are_listed_as_a_group_and_retagged_in_place() {
     assert!(matches!(world.backend.perform(&grow(&first, 1, 3)), Err(Fault::Conflict(_))));
     world.restart();
     let listed = world.list();
-    let (group, owned) = (&listed.groups[0], listed.groups[0].owned.as_ref().unwrap());
+    let group = &listed.groups[0];
+    let owned = listed.groups[0].owned.as_ref().unwrap();
     assert_eq!((listed.groups.len(), group.desired, listed.machines.len()), (1, 2, 2));
     assert_eq!((&*owned.backend, &*owned.zone, &owned.stamp), ("ec2", ZONE, &first.stamp()));
     assert_eq!(owned.pins.subnets[ZONE], first.generation.pins.subnets[ZONE]);
-    assert!(listed.machines.iter().all(|it| it.group.as_ref() == Some(&group.id)) && world.aws.groups().is_empty());
+    assert!(
+        listed.machines.iter().all(|machine| machine.group.as_ref() == Some(&group.id))
+            && world.aws.groups().is_empty()
+    );
 
     let ids = live(&world);
     world.aws.query("ec2", "CreateTags", &[("ResourceId.1", &ids[0]), ("Tag.1.Key", "theirs"), ("Tag.1.Value", "y")]);
@@ -59,7 +63,10 @@ fn instances_are_listed_as_a_group_and_retagged_in_place() {
     assert!(fatal(neighbour.perform(&remove(&ids[0], &group.id))).contains("left alone"));
 
     world.aws.query("ec2", "StopInstances", &[("InstanceId.1", &ids[0])]);
-    assert_eq!(Vec::from_iter(world.list().machines.iter().filter(|it| it.stopped).map(|it| &it.id)), [&ids[0]]);
+    assert_eq!(
+        Vec::from_iter(world.list().machines.iter().filter(|machine| machine.stopped).map(|machine| &machine.id)),
+        [&ids[0]]
+    );
     ids.iter().for_each(|id| world.perform(remove(id, &group.id)));
     world.perform(garbage_collect());
     assert_eq!((&*world.list(), world.templates().len()), (&Default::default(), 0));

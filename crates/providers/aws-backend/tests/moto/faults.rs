@@ -69,7 +69,8 @@ fn a_termination_whose_reply_is_lost_decrements_once() {
     let mut world = World::new();
     let launch = world.plain_launch();
     world.perform(grow(&launch, 0, 3));
-    let (group, action) = (world.group(), "TerminateInstanceInAutoScalingGroup");
+    let group = world.group();
+    let action = "TerminateInstanceInAutoScalingGroup";
     let step = remove(&group.instances[0], &group.name);
     world.front.inject_times(action, Injected::FailAfterEffect, 1);
     assert!(matches!(world.backend.perform(&step), Err(Fault::Transient(_))));
@@ -80,8 +81,10 @@ fn a_termination_whose_reply_is_lost_decrements_once() {
 #[test]
 fn a_step_stops_between_two_calls_once_the_lease_is_lost() {
     let mut world = World::new();
-    let (launch, is_lost) = (world.plain_launch(), Arc::new(AtomicBool::new(false)));
-    let (lose, lost) = (Arc::clone(&is_lost), || Fault::LeaseLost("taken".to_owned()));
+    let launch = world.plain_launch();
+    let is_lost = Arc::new(AtomicBool::new(false));
+    let lose = Arc::clone(&is_lost);
+    let lost = || Fault::LeaseLost("taken".to_owned());
     world.front.before_answers(move |call| _ = lose.fetch_or(call.action == "CreateAutoScalingGroup", SeqCst));
     world.backend.guard(Fence::new(move || if is_lost.load(SeqCst) { Err(lost()) } else { Ok(()) }));
     assert_eq!(world.backend.perform(&grow(&launch, 0, 1)), Err(lost()));
@@ -94,12 +97,13 @@ fn many_tags_go_in_batches_with_the_stamp_last() {
     let launch = world.plain_launch();
     world.perform(grow(&launch, 0, 1));
     let tags = (0..30).map(|n| (format!("tag{n}"), "x".to_owned())).collect();
-    let (launch, group) = (world.launch(world.spec(), Settings { tags, ..Settings::default() }), world.group().name);
+    let launch = world.launch(world.spec(), Settings { tags, ..Settings::default() });
+    let group = world.group().name;
     world.front.clear_calls();
     world.perform(CloudStep::Configure { launch: launch.clone(), group: group.into() });
     let calls = world.front.calls_of("CreateOrUpdateTags");
     assert!(calls.iter().all(|call| call.param("Tags.member.26.Key").is_none()));
-    let stamped = calls.iter().position(|call| call.params.values().any(|it| it == "remuda.dev/stamp"));
+    let stamped = calls.iter().position(|call| call.params.values().any(|param| param == "remuda.dev/stamp"));
     assert_eq!(stamped, Some(calls.len() - 1));
     assert_eq!(world.list().groups[0].owned.as_ref().unwrap().stamp, launch.stamp());
 }

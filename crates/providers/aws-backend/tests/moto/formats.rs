@@ -31,7 +31,7 @@ fn tagged(tags: &[(&str, &str)]) -> World {
     for (key, value) in tags {
         let fields = [("ResourceId", &*group), ("ResourceType", "auto-scaling-group"), ("Key", key), ("Value", value)];
         let fields = fields.map(|(field, value)| (format!("Tags.member.1.{field}"), value));
-        world.aws.query("autoscaling", "CreateOrUpdateTags", &fields.each_ref().map(|(field, it)| (&**field, *it)));
+        world.aws.query("autoscaling", "CreateOrUpdateTags", &fields.each_ref().map(|(field, text)| (&**field, *text)));
     }
     world.restart();
     world

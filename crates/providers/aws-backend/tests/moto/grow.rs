@@ -86,7 +86,8 @@ fn every_field_reaches_the_machine() {
     world.perform(grow(&launch, 0, 1));
     world.perform(grow(&launch, 1, 2));
 
-    let (group, described) = (world.group(), world.described_group());
+    let group = world.group();
+    let described = world.described_group();
     let mix = &described["MixedInstancesPolicy"];
     assert_eq!(
         mix["LaunchTemplate"]["Overrides"],
@@ -153,7 +154,7 @@ fn the_disk_goes_where_each_os_keeps_pods() {
         world.perform(grow(&launch, 0, 1));
         let data = template_data(&world, &world.templates().pop().unwrap());
         let mappings = items(&data["blockDeviceMappingSet"]);
-        assert_eq!(mappings.iter().map(|it| text(&it["deviceName"])).collect::<Vec<_>>(), devices);
+        assert_eq!(mappings.iter().map(|mapping| text(&mapping["deviceName"])).collect::<Vec<_>>(), devices);
         assert_eq!(mappings.last().unwrap()["ebs"]["volumeSize"], "99");
     }
 }

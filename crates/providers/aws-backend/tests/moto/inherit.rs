@@ -31,7 +31,7 @@ impl World {
         let mut launch = Launch::clone(&self.launch(spec, Settings::default()));
         launch.succession.predecessors.extend(groups.iter().map(|(group, own)| Predecessor {
             group: (*group).into(),
-            generation: own.map(|it| it.generation.name.clone()),
+            generation: own.map(|launch| launch.generation.name.clone()),
             settings: Vec::new(),
         }));
         Arc::new(launch)
@@ -41,26 +41,27 @@ impl World {
         let demand = Demand { launch: launch.clone(), new_groups: 1, launches: 1, peak_extra: 1, lasting_extra: 0 };
         let found = self.backend.preflight(&[demand]).unwrap();
         assert!(!format!("{found:?}").contains("hunter2"));
-        found.into_iter().filter(|it| it.remedy == remedy).collect()
+        found.into_iter().filter(|prerequisite| prerequisite.remedy == remedy).collect()
     }
 
     fn losses(&mut self, launch: &Arc<Launch>) -> String {
-        String::from_iter(self.findings(launch, Remedy::Loses).into_iter().map(|it| it.message))
+        String::from_iter(self.findings(launch, Remedy::Loses).into_iter().map(|prerequisite| prerequisite.message))
     }
 
     /// Launches one machine, and returns its group's name, hooks and template, and its user data.
     fn launched(&mut self, launch: &Arc<Launch>) -> (String, Vec<String>, Value, String) {
         self.perform(grow(launch, 0, 1));
         self.front.settle_nodegroups();
-        let is_it = |it: &remuda_testbed::Group| {
-            it.tags.get("remuda.dev/generation") == Some(&launch.generation.name.to_string())
+        let is_it = |group: &remuda_testbed::Group| {
+            group.tags.get("remuda.dev/generation") == Some(&launch.generation.name.to_string())
         };
-        if self.aws.groups().iter().all(|it| !is_it(it)) {
+        if self.aws.groups().iter().all(|group| !is_it(group)) {
             self.perform(grow(launch, 0, 1));
         }
         let group = self.aws.groups().into_iter().find(is_it).unwrap();
         let hooks = self.scaling("DescribeLifecycleHooks", &group.name, &[]);
-        let hook = |it: &Value| format!("{} {}", text(&it["LifecycleHookName"]), text(&it["HeartbeatTimeout"]));
+        let hook =
+            |object: &Value| format!("{} {}", text(&object["LifecycleHookName"]), text(&object["HeartbeatTimeout"]));
         let id = [("LaunchTemplateId", &*group.launch_template_id)];
         let mut versions = self.aws.query("ec2", "DescribeLaunchTemplateVersions", &id);
         let template = versions["launchTemplateVersionSet"][0]["launchTemplateData"].take();
@@ -118,7 +119,7 @@ fn settings_pass_from_generation_to_generation_and_go_with_the_pool() {
         assert!(
             [tag, "GroupMaxSize", "ReplaceUnhealthy", "AZRebalance"]
                 .iter()
-                .all(|it| described.to_string().contains(it))
+                .all(|text| described.to_string().contains(text))
         );
 
         if size == 30 {
@@ -219,7 +220,7 @@ fn a_managed_groups_successor_gets_its_hooks_user_data_and_repair() {
     assert_eq!(world.losses(&launch), "");
     let (_, hooks, template, user_data) = world.launched(&launch);
     assert!(hooks == ["bye 77"] && user_data.contains(SCRIPT) && template["monitoring"]["enabled"] == "true");
-    assert!(world.front.nodegroups().iter().all(|it| it["nodeRepairConfig"]["enabled"] == true));
+    assert!(world.front.nodegroups().iter().all(|nodegroup| nodegroup["nodeRepairConfig"]["enabled"] == true));
 
     let self_managed = world.after(world.spec(), &[("nodegroup/legacy", None)]);
     assert!(world.losses(&self_managed).ends_with("would lack: node repair: on."));
@@ -246,7 +247,8 @@ fn a_hook_that_was_put_on_remudas_own_group_is_handed_on() {
 #[test]
 fn a_launch_configuration_is_read_like_a_template() {
     let mut world = World::new();
-    let (seeded, tag) = (world.seeded.clone(), "kubernetes.io/cluster/shop");
+    let seeded = world.seeded.clone();
+    let tag = "kubernetes.io/cluster/shop";
     let configuration = [
         ("LaunchConfigurationName", "old"),
         ("ImageId", &seeded.image),

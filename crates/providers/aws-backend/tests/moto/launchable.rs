@@ -11,7 +11,10 @@ use remuda_provider::Backend;
 use crate::world::*;
 
 fn in_zones(letters: &str) -> Settings {
-    Settings { zones: letters.chars().map(|it| format!("eu-west-1{it}")).collect(), ..Settings::default() }
+    Settings {
+        zones: letters.chars().map(|character| format!("eu-west-1{character}")).collect(),
+        ..Settings::default()
+    }
 }
 
 #[test]
@@ -63,7 +66,10 @@ fn a_group_whose_image_is_withdrawn_says_so_and_can_still_be_emptied() {
     assert_eq!(world.said_of(&launch, &["image"])[0].0, Blocks);
     let idle = Demand { launch, new_groups: 0, launches: 0, peak_extra: 0, lasting_extra: 0 };
     let found = world.backend.preflight(&[idle]).unwrap();
-    assert!(found.iter().any(|it| it.remedy == Warns && it.subject == "image of pool web"), "{found:?}");
+    assert!(
+        found.iter().any(|prerequisite| prerequisite.remedy == Warns && prerequisite.subject == "image of pool web"),
+        "{found:?}"
+    );
 
     world.perform(remove(&group.instances[0], &group.name));
     assert_eq!((world.group().min, world.aws.live_instances().len()), (0, 0));

@@ -27,7 +27,10 @@ fn defaults_come_from_the_cluster_and_nothing_is_written() {
     let network = world.seeded.network.clone();
     assert_eq!(found.pins.image, Image::AL2023.id());
     assert_eq!(found.pins.security_groups, [network.security_group]);
-    assert_eq!(found.pins.subnets, network.private_subnets.into_iter().map(|it| (it.zone, vec![it.id])).collect());
+    assert_eq!(
+        found.pins.subnets,
+        network.private_subnets.into_iter().map(|subnet| (subnet.zone, vec![subnet.id])).collect()
+    );
     assert!(found.notes.len() == 1 && found.notes[0].contains("role bare"), "{:?}", found.notes);
 
     let named = world.spec().with_aws(|aws| aws.subnets = ids(&network.public_subnets[..1]));
@@ -42,7 +45,7 @@ fn defaults_come_from_the_cluster_and_nothing_is_written() {
 fn live_shapes_agree_with_the_built_in_table() {
     let mut world = World::new();
     for names in [&["m6i.xlarge", "c5.2xlarge"][..], &["p4d.24xlarge"], &["trn1.32xlarge"], &["g6f.large"]] {
-        let spec = world.spec().with_aws(|aws| aws.instance_types = names.iter().map(|it| (*it).into()).collect());
+        let spec = world.spec().with_aws(|aws| aws.instance_types = names.iter().map(|name| (*name).into()).collect());
         let types: Vec<_> =
             names.iter().map(|name| remuda_aws::catalog::instance_type(name).unwrap().clone()).collect();
         let offline = remuda_aws::catalog::shape(&spec, &types, "eu-west-1");

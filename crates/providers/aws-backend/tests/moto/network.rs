@@ -41,7 +41,10 @@ impl Apart {
             let group = ForeignGroup { name, size: 1, subnets, labels: "" };
             aws.seed_group_with(seeded, &group, b"", &[("SecurityGroupId.1", &self.node_group)]);
         }
-        let nodes = aws.live_instances().into_iter().map(|it| WorkingNode { machine: it.id.into(), serves_dns: true });
+        let nodes = aws
+            .live_instances()
+            .into_iter()
+            .map(|instance| WorkingNode { machine: instance.id.into(), serves_dns: true });
         backend.model_on(&Vec::from_iter(nodes));
         self
     }
@@ -59,11 +62,15 @@ impl Apart {
 #[test]
 fn a_pool_that_names_no_network_gets_that_of_the_working_nodes() {
     let mut apart = Apart::new().running();
-    let (spec, private) = (apart.world.spec(), apart.world.seeded.network.private_subnets.clone());
+    let spec = apart.world.spec();
+    let private = apart.world.seeded.network.private_subnets.clone();
     for backend in ["asg", "ec2", "eks"] {
         let spec = MachineSpec { backend: backend.into(), ..spec.clone() };
         let pins = apart.launch(spec.clone()).generation.pins.clone();
-        assert_eq!(pins.subnets, private[..2].iter().map(|it| (it.zone.clone(), vec![it.id.clone()])).collect());
+        assert_eq!(
+            pins.subnets,
+            private[..2].iter().map(|subnet| (subnet.zone.clone(), vec![subnet.id.clone()])).collect()
+        );
         assert_eq!(pins.security_groups, [apart.node_group.clone()]);
         assert_eq!(apart.check(spec), []);
     }
@@ -95,10 +102,11 @@ fn a_subnet_with_no_way_out_blocks_unless_the_vpc_has_endpoints() {
 #[test]
 fn security_groups_with_no_path_to_the_other_nodes_block() {
     let mut apart = Apart::new().running();
-    let (spec, nodes, of_cluster) =
-        (apart.world.spec(), apart.node_group.clone(), apart.world.seeded.network.security_group.clone());
+    let spec = apart.world.spec();
+    let nodes = apart.node_group.clone();
+    let of_cluster = apart.world.seeded.network.security_group.clone();
     let with = |groups: &[&str]| {
-        spec.clone().with_aws(|aws| aws.security_groups = groups.iter().map(|it| (*it).into()).collect())
+        spec.clone().with_aws(|aws| aws.security_groups = groups.iter().map(|group| (*group).into()).collect())
     };
     let found = apart.check(with(&["cluster"]));
     assert!(matches!(&found[..], [(Blocks, why)] if why.contains("cannot reach the cluster's DNS")), "{found:?}");

@@ -53,7 +53,8 @@ impl ConfigMaps for Maps {
 }
 
 fn world_in(mode: &str) -> (World, Maps) {
-    let (mut world, maps) = (World::new(), Maps::default());
+    let mut world = World::new();
+    let maps = Maps::default();
     world.bare_role("eks-cluster");
     world.front.set_authentication_mode(mode);
     world.backend = connect(world.front.url(), identity()).in_cluster(Box::new(maps.clone()), &Record::default());
@@ -86,7 +87,7 @@ fn check(world: &mut World, launch: &Arc<Launch>, launches: u32) -> Vec<(Remedy,
     assert_eq!(world.front.writes().len(), writes);
     found
         .into_iter()
-        .inspect(|it| println!("{it:?}"))
+        .inspect(|prerequisite| println!("{prerequisite:?}"))
         .map(|Prerequisite { remedy, subject, .. }| (remedy, subject))
         .collect()
 }
@@ -99,7 +100,7 @@ fn policies(world: &World, role: &str) -> Vec<String> {
     let reply = world.front.query("iam", "ListAttachedRolePolicies", &[("RoleName", role)]);
     items(&reply["AttachedPolicies"])
         .iter()
-        .map(|it| text(&it["PolicyArn"]).rsplit('/').next().unwrap().into())
+        .map(|policy| text(&policy["PolicyArn"]).rsplit('/').next().unwrap().into())
         .collect()
 }
 
@@ -107,8 +108,8 @@ fn roles(world: &World) -> Vec<String> {
     let reply = world.aws.query("iam", "ListRoles", &[]);
     items(&reply["Roles"])
         .iter()
-        .map(|it| text(&it["RoleName"]).to_owned())
-        .filter(|it| it.starts_with("remuda"))
+        .map(|role| text(&role["RoleName"]).to_owned())
+        .filter(|text| text.starts_with("remuda"))
         .collect()
 }
 
@@ -131,7 +132,7 @@ fn what_cannot_be_read_only_warns() {
     let launch = world.launch(world.spec(), in_zone());
     let mut plain = connect(world.aws.url(), identity()).in_cluster(Box::new(maps.clone()), &Record::default());
     let found = plain.preflight(&[demand(&launch, 3)]).unwrap();
-    assert!(found.len() == 4 && found.iter().all(|it| it.remedy == Warns), "{found:?}");
+    assert!(found.len() == 4 && found.iter().all(|prerequisite| prerequisite.remedy == Warns), "{found:?}");
     assert_eq!(
         (plain.ensure_prerequisites(std::slice::from_ref(&launch)), maps.roles()),
         (Ok(Vec::new()), String::new())
@@ -140,7 +141,8 @@ fn what_cannot_be_read_only_warns() {
     world.front.inject("*", Injected::Deny);
     let found = world.backend.preflight(&[demand(&launch, 3)]).unwrap();
     assert!(
-        found.len() == 7 && found.iter().all(|it| it.remedy == Warns && it.message.contains("denied")),
+        found.len() == 7
+            && found.iter().all(|prerequisite| prerequisite.remedy == Warns && prerequisite.message.contains("denied")),
         "{found:?}"
     );
     assert_eq!(ensure_prerequisites(&mut world, &launch), [""; 0]);
@@ -186,7 +188,7 @@ fn windows_gets_its_entry_its_addresses_and_a_role_of_its_own() {
     ensure_prerequisites(&mut world, &linux);
     let launch = world.launch(windows(&world, "win"), in_zone());
     let subjects = ["node access of role win", "Windows IPAM", "the cluster's role"];
-    assert_eq!(check(&mut world, &launch, 1), subjects.map(|it| (Fixes, it.to_owned())));
+    assert_eq!(check(&mut world, &launch, 1), subjects.map(|subject| (Fixes, subject.to_owned())));
 
     // The old entry must not go if no new one may be made.
     world.front.inject("CreateAccessEntry", Injected::Deny);
@@ -217,7 +219,7 @@ fn a_role_is_made_through_lost_replies_and_goes_with_its_last_pool() {
     });
     let asking = |policy: &str| in_zone().with_aws(|aws| aws.role_policies = vec![policy.into()]);
     let typo = world.launch(spec.clone(), asking("AmazonTypo"));
-    assert_eq!(Vec::from_iter(check(&mut world, &typo, 1).into_iter().map(|it| it.0)), [Blocks, Fixes, Fixes]);
+    assert_eq!(Vec::from_iter(check(&mut world, &typo, 1).into_iter().map(|pair| pair.0)), [Blocks, Fixes, Fixes]);
 
     let launch = world.launch(spec.clone(), asking("service-role/AmazonEBSCSIDriverPolicy"));
     for action in ["CreateRole", "AttachRolePolicy", "CreateAccessEntry"] {

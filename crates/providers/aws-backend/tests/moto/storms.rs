@@ -73,15 +73,15 @@ impl Site for Account {
         let all = self.world.aws.instances();
         Truth {
             launched: all.len(),
-            running: all.into_iter().filter(|it| it.is_live()).map(|it| it.id.into()).collect(),
+            running: all.into_iter().filter(|instance| instance.is_live()).map(|instance| instance.id.into()).collect(),
         }
     }
 
     fn leftovers(&self) -> Vec<String> {
         let World { aws, front, .. } = &self.world;
-        let groups = aws.groups().into_iter().map(|it| it.name);
-        let nodegroups = front.nodegroups().into_iter().map(|it| it["nodegroupName"].to_string());
-        let profiles = self.world.profiles().into_iter().map(|it| it["InstanceProfileName"].to_string());
+        let groups = aws.groups().into_iter().map(|group| group.name);
+        let nodegroups = front.nodegroups().into_iter().map(|nodegroup| nodegroup["nodegroupName"].to_string());
+        let profiles = self.world.profiles().into_iter().map(|profile| profile["InstanceProfileName"].to_string());
         let own_profiles = profiles.filter(|name| name.contains("remuda"));
         groups
             .chain(nodegroups)

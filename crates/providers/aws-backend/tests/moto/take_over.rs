@@ -14,7 +14,8 @@ fn legacy(world: &World) -> Group {
 #[test]
 fn a_foreign_groups_settings_are_read_once() {
     let mut world = World::new();
-    let (group, target) = (legacy(&world), world.target_group("front"));
+    let group = legacy(&world);
+    let target = world.target_group("front");
     let tag = |key| [("Tags.member.1.ResourceId", "legacy"), ("Tags.member.1.Key", key), ("Tags.member.1.Value", "x")];
     let hook = [("LifecycleHookName", "bye"), ("LifecycleTransition", "autoscaling:EC2_INSTANCE_TERMINATING")];
     for (action, params) in [
@@ -31,10 +32,10 @@ fn a_foreign_groups_settings_are_read_once() {
 
     let asked = [&group.instances[0], "i-00000000000000000", "*", ""].map(MachineId::from);
     let listed = world.backend.list(&asked).unwrap();
-    let machines: Vec<_> = listed.machines.iter().map(|it| (&it.id, it.group.as_deref())).collect();
+    let machines: Vec<_> = listed.machines.iter().map(|machine| (&machine.id, machine.group.as_deref())).collect();
     assert_eq!(machines, [(&asked[0], Some("legacy"))]);
     assert_eq!((listed.groups.len(), &listed.groups[0].owned, listed.groups[0].desired), (1, &None, 3));
-    let settings: Vec<_> = listed.groups[0].settings.iter().map(|it| (&*it.field, &*it.value)).collect();
+    let settings: Vec<_> = listed.groups[0].settings.iter().map(|setting| (&*setting.field, &*setting.value)).collect();
     let expected = [
         ("instanceProfile", "shop-nodes"),
         ("lifecycle hook", "bye"),

@@ -14,12 +14,13 @@ fn statuses(world: &mut World) -> Vec<TargetStatus> {
 #[test]
 fn a_target_leaves_and_returns_and_its_group_does_not_replace_it_meanwhile() {
     let mut world = World::new();
-    let (arn, theirs) = (world.target_group("web"), world.target_group("theirs"));
+    let arn = world.target_group("web");
+    let theirs = world.target_group("theirs");
     let launch = world.launch(world.spec(), Settings { target_groups: vec![arn.clone()], ..Settings::default() });
     world.perform(grow(&launch, 0, 2));
     let group = world.group().name;
     world.scaling("AttachLoadBalancerTargetGroups", &group, &[("TargetGroupARNs.member.1", &theirs)]);
-    assert!(statuses(&mut world).iter().all(|it| it.checked_by.is_none() && it.target.target_group == arn));
+    assert!(statuses(&mut world).iter().all(|status| status.checked_by.is_none() && status.target.target_group == arn));
     world.scaling("UpdateAutoScalingGroup", &group, &[("HealthCheckType", "ELB")]);
     let [first, second] = &statuses(&mut world)[..] else { panic!("there are two") };
     assert_eq!((&first.health, first.checked_by.as_deref()), (&TargetHealth::Healthy, Some(group.as_str())));

@@ -85,7 +85,8 @@ impl World {
     /// The backend goes through the front.
     pub fn new() -> World {
         let aws = Aws::start();
-        let (seeded, front) = (aws.seed("shop", "1.34"), aws.front());
+        let seeded = aws.seed("shop", "1.34");
+        let front = aws.front();
         World { backend: connect(front.url(), identity()), front, aws, seeded }
     }
 
@@ -126,8 +127,9 @@ impl World {
     pub fn said_of(&mut self, launch: &Arc<Launch>, subjects: &[&str]) -> Vec<(Remedy, String)> {
         let demand = Demand { launch: launch.clone(), new_groups: 1, launches: 1, peak_extra: 1, lasting_extra: 1 };
         let found = self.backend.preflight(&[demand]).unwrap().into_iter();
-        let found = found.filter(|it| subjects.iter().any(|subject| it.subject.starts_with(subject)));
-        found.map(|it| (it.remedy, it.message)).collect()
+        let found =
+            found.filter(|prerequisite| subjects.iter().any(|subject| prerequisite.subject.starts_with(subject)));
+        found.map(|prerequisite| (prerequisite.remedy, prerequisite.message)).collect()
     }
 
     /// The account's only group.
@@ -151,7 +153,7 @@ impl World {
 
     pub fn templates(&self) -> Vec<String> {
         let reply = self.aws.query("ec2", "DescribeLaunchTemplates", &[]);
-        items(&reply["launchTemplates"]).iter().map(|it| text(&it["launchTemplateId"]).to_owned()).collect()
+        items(&reply["launchTemplates"]).iter().map(|template| text(&template["launchTemplateId"]).to_owned()).collect()
     }
 
     pub fn profiles(&self) -> Vec<Value> {

@@ -64,7 +64,8 @@ pub fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
 }
 
 fn call(spec: &MachineSpec, Join { cluster, .. }: &Join, flags: &String) -> String {
-    let (dns, ipv6_range) = (cluster.dns_address(), cluster.service_cidr.as_ref().filter(|cidr| cidr.contains(':')));
+    let dns = cluster.dns_address();
+    let ipv6_range = cluster.service_cidr.as_ref().filter(|cidr| cidr.contains(':'));
     let mut words = vec![format!("/etc/eks/bootstrap.sh {}", quoted(&cluster.name))];
     let options = stated([
         ("--apiserver-endpoint", cluster.endpoint.as_ref()),

@@ -12,7 +12,8 @@ use crate::bootstrap::{BootstrapError, Part, text};
 const GROUP: &str = "node.eks.aws";
 
 pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
-    let (before, settings) = (text(&spec.aws().bootstrap.before), text(&spec.aws().bootstrap.settings));
+    let before = text(&spec.aws().bootstrap.before);
+    let settings = text(&spec.aws().bootstrap.settings);
     match node_config(spec, join) {
         Some(own) if join.is_some() && before.is_none() && settings.is_none() && inherited.is_empty() => own,
         // Of two NodeConfigs, the later wins.
@@ -58,7 +59,8 @@ fn node_config(spec: &MachineSpec, join: Option<&Join>) -> Option<String> {
         lines.push("  cluster:".to_owned());
         lines.extend(facts.map(|(key, value)| format!("    {key}: {}", json!(value))));
     }
-    let (config, flags) = (kubelet_config(spec), flags(spec, join));
+    let config = kubelet_config(spec);
+    let flags = flags(spec, join);
     lines.extend((!config.is_empty() || !flags.is_empty()).then(|| "  kubelet:".to_owned()));
     lines.extend((!config.is_empty()).then(|| "    config:".to_owned()));
     let key =

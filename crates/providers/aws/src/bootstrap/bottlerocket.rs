@@ -69,7 +69,7 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> R
         }
     }
     // The address is only worked out, and someone may have chosen another.
-    if all.get("settings").and_then(|it| it.get("kubernetes")?.get(DNS)).is_some()
+    if all.get("settings").and_then(|setting| setting.get("kubernetes")?.get(DNS)).is_some()
         && !spec.aws().kubelet.config.contains_key("clusterDNS")
     {
         kubernetes.remove(DNS);
@@ -97,7 +97,8 @@ fn has_quoted_header(all: &Table) -> bool {
 
 /// The text of the table at `path`, with inline tables wherever a header would need quotes.
 fn for_eks(all: &Table, path: &str) -> String {
-    let (mut values, mut tables) = (String::new(), String::new());
+    let mut values = String::new();
+    let mut tables = String::new();
     for (key, value) in all {
         match value {
             Value::Table(inner) if is_bare(key) => {
@@ -165,12 +166,12 @@ fn read_settings(text: &str) -> Result<Table, BootstrapError> {
         return Err(BootstrapError::new(Part::Settings, "`bootstrap.settings` has a key outside `settings`", FIX));
     }
     let kubernetes = all.get("settings").and_then(|settings| settings.get("kubernetes"));
-    if kubernetes.is_some_and(|it| !it.is_table()) {
+    if kubernetes.is_some_and(|object| !object.is_table()) {
         return Err(BootstrapError::new(Part::Settings, "`settings.kubernetes` is not a table", FIX));
     }
     // A rehearsal must know these.
     for (key, field) in [("node-labels", "labels"), ("node-taints", "taints"), ("max-pods", "maxPods")] {
-        if kubernetes.is_some_and(|it| it.get(key).is_some()) {
+        if kubernetes.is_some_and(|object| object.get(key).is_some()) {
             let message = format!("remuda sets `settings.kubernetes.{key}` itself");
             return Err(BootstrapError::new(Part::Settings, message, format!("use the pool's `{field}` instead")));
         }

@@ -63,7 +63,9 @@ pub fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
 }
 
 fn call(spec: &MachineSpec, join: &Join) -> String {
-    let (cluster, dns, kubelet) = (join.cluster, join.cluster.dns_address(), kubelet_arguments(spec, Some(join)));
+    let cluster = join.cluster;
+    let dns = join.cluster.dns_address();
+    let kubelet = kubelet_arguments(spec, Some(join));
     let options = stated([
         ("-EKSClusterName", Some(&cluster.name)),
         ("-APIServerEndpoint", cluster.endpoint.as_ref()),

@@ -83,7 +83,9 @@ impl AmiType {
 
     /// Where the image of one release is published.
     pub fn release_at(&self, version: &str, release: &str) -> Published {
-        let (arch, variant, build) = (self.arch, self.variant, release.rsplit('-').next().unwrap_or(release));
+        let arch = self.arch;
+        let variant = self.variant;
+        let build = release.rsplit('-').next().unwrap_or(release);
         let folder = match self.os {
             Os::Al2023 => format!("amazon-eks-node-al2023-{arch}-{variant}-{version}-v{build}"),
             Os::Al2 => format!("amazon-eks{variant}-node-{version}-v{build}"),
@@ -106,7 +108,7 @@ impl AmiType {
     pub fn is_release(&self, text: &str) -> bool {
         let parts = |text: &str| {
             let (version, build) = text.split_once('-')?;
-            let is_numbers = version.split('.').all(|it| it.parse::<u32>().is_ok());
+            let is_numbers = version.split('.').all(|part| part.parse::<u32>().is_ok());
             let is_hash = |c: char| self.os == Os::Bottlerocket && c.is_ascii_hexdigit();
             let is_build = build.chars().all(|c| c.is_ascii_digit() || c == '.' || is_hash(c));
             (is_numbers && is_build).then(|| (version.split('.').count(), build.len()))
@@ -121,7 +123,8 @@ impl AmiType {
     }
 
     fn parameter_in(&self, version: &str, folder: &str) -> String {
-        let (arch, variant) = (self.arch, self.variant);
+        let arch = self.arch;
+        let variant = self.variant;
         let path = match self.os {
             Os::Al2023 => format!("eks/optimized-ami/{version}/amazon-linux-2023/{arch}/{variant}/{folder}"),
             Os::Al2 => format!("eks/optimized-ami/{version}/amazon-linux-2{variant}/{folder}"),

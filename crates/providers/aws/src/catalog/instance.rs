@@ -80,7 +80,8 @@ fn rows() -> impl Iterator<Item = &'static str> {
 
 fn parse(row: &str) -> Option<InstanceType> {
     let mut columns = row.split('\t');
-    let (name, arch) = (columns.next()?.to_owned(), Arch::named(columns.next()?)?);
+    let name = columns.next()?.to_owned();
+    let arch = Arch::named(columns.next()?)?;
     let mut number = || columns.next()?.parse().ok();
     Some(InstanceType {
         name,
@@ -118,7 +119,11 @@ mod tests {
 
     #[test]
     fn known_types_have_their_published_sizes() {
-        let facts = |name| instance_type(name).map(|it| (it.arch, it.vcpus, it.memory_mib, it.nvidia_gpus));
+        let facts = |name| {
+            instance_type(name).map(|instance_type| {
+                (instance_type.arch, instance_type.vcpus, instance_type.memory_mib, instance_type.nvidia_gpus)
+            })
+        };
         assert_eq!(facts("m6i.xlarge"), Some((Arch::Amd64, 4, 16 << 10, 0)));
         assert_eq!(facts("c7g.2xlarge"), Some((Arch::Arm64, 8, 16 << 10, 0)));
         assert_eq!(facts("g5.12xlarge"), Some((Arch::Amd64, 48, 192 << 10, 4)));

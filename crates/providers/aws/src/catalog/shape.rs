@@ -122,7 +122,9 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
         ("aws.amazon.com/neuron", instance.neuron_devices, ami.is_none_or(AmiType::drives_neuron)),
         (EFA, instance.efa_interfaces, spec.aws().efa),
     ];
-    let has_efa_driver = ami.is_some_and(|it| it.os != Os::Bottlerocket && (it.drives_nvidia() || it.drives_neuron()));
+    let has_efa_driver = ami.is_some_and(|ami_type| {
+        ami_type.os != Os::Bottlerocket && (ami_type.drives_nvidia() || ami_type.drives_neuron())
+    });
     let huge_pages = (spec.aws().efa && has_efa_driver).then_some(EFA_HUGE_PAGES_MIB * MIB);
     let left = |resource: &str, seen: i64, reserved: i64, eviction: i64| {
         let stated = |setting: Setting| stated_share(spec, setting, resource, seen);
@@ -217,7 +219,8 @@ mod tests {
     fn a_managed_group_caps_its_pods_unless_the_pool_has_its_own_limit_or_image() {
         let managed = |ami| MachineSpec { backend: "eks".into(), ..with_ami(ami) };
         let offered = |spec: &MachineSpec, name| shape_of(spec, &[name]).allocatable;
-        let (al2023, bottlerocket) = (managed("AL2023_x86_64_STANDARD"), managed("BOTTLEROCKET_x86_64"));
+        let al2023 = managed("AL2023_x86_64_STANDARD");
+        let bottlerocket = managed("BOTTLEROCKET_x86_64");
         let pods = ["m5.xlarge", "m5.4xlarge", "m5.8xlarge", "p4d.24xlarge"].map(|name| offered(&al2023, name).pods);
         assert_eq!(pods, [58, 110, 234, 250]);
         assert_eq!(offered(&al2023.clone().with_aws(|aws| aws.max_pods = Some(200)), "m5.4xlarge").pods, 200);
@@ -243,7 +246,8 @@ mod tests {
     fn efa_brings_its_devices_and_with_its_driver_huge_pages() {
         let plain = with_ami("AL2023_x86_64_NVIDIA");
         let offered = |spec: &MachineSpec, names: &[&str]| shape_of(spec, names).allocatable;
-        let (without, spec) = (offered(&plain, &["p5.48xlarge"]), plain.with_aws(|aws| aws.efa = true));
+        let without = offered(&plain, &["p5.48xlarge"]);
+        let spec = plain.with_aws(|aws| aws.efa = true);
         let with = offered(&spec, &["p5.48xlarge"]);
         assert_eq!((without.get(EFA), with.get(EFA), with.get(HUGE_PAGES)), (0, 32, 10_256 * MIB));
         assert_eq!(without.memory - with.memory, with.get(HUGE_PAGES));

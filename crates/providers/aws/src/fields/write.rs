@@ -42,7 +42,8 @@ fn role(out: &mut Writer, spec: &AwsMachine, settings: &AwsSettings) {
     out.put("nodeRole", &spec.node_role);
     out.put("instanceProfile", &spec.instance_profile);
     if spec.create_role {
-        let (ebs_csi, others): (Vec<_>, Vec<_>) = settings.role_policies.iter().partition(|it| *it == EBS_CSI_POLICY);
+        let (ebs_csi, others): (Vec<_>, Vec<_>) =
+            settings.role_policies.iter().partition(|role_policy| *role_policy == EBS_CSI_POLICY);
         let mut record = Writer::default();
         record.put_unless("ebsCsi", !ebs_csi.is_empty(), false);
         record.put("policies", others);
@@ -66,10 +67,11 @@ fn machine(out: &mut Writer, spec: &AwsMachine) {
     }
     out.put("securityGroups", &spec.security_groups);
     out.put_record("disk", disk(None, &Disk { size_gib: Some(spec.root_gib()), ..spec.disk.clone() }));
-    out.put_list("volumes", spec.volumes.iter().map(|it| disk(Some(&it.device), &it.disk)));
+    out.put_list("volumes", spec.volumes.iter().map(|volume| disk(Some(&volume.device), &volume.disk)));
     siting(out, spec);
     out.put("keyPair", &spec.key_pair);
-    let (metadata, usual) = (&spec.instance_metadata, InstanceMetadata::default());
+    let metadata = &spec.instance_metadata;
+    let usual = InstanceMetadata::default();
     out.put_unless("instanceMetadata.requireTokens", metadata.require_tokens, usual.require_tokens);
     out.put_unless("instanceMetadata.hopLimit", metadata.hop_limit, usual.hop_limit);
     out.put("maxPods", spec.max_pods);
@@ -102,12 +104,12 @@ fn hook(hook: &LifecycleHook) -> Writer {
 }
 
 fn node_repair(repair: &NodeRepair) -> Writer {
-    let exception = |it: &RepairOverride| {
+    let exception = |repair_override: &RepairOverride| {
         let mut out = Writer::default();
-        out.put("condition", &it.condition);
-        out.put("reason", &it.reason);
-        out.put("after", format!("{}m", it.after_minutes));
-        out.put("action", it.action);
+        out.put("condition", &repair_override.condition);
+        out.put("reason", &repair_override.reason);
+        out.put("after", format!("{}m", repair_override.after_minutes));
+        out.put("action", repair_override.action);
         out
     };
     let mut out = Writer::default();

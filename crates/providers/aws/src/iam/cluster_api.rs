@@ -95,16 +95,16 @@ const AUTOSCALER: &[Grant] = &[
 
 /// A party's policy document.
 pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
-    let has = |backend: &str| pools.iter().any(|it| it.machine.backend == backend);
+    let has = |backend: &str| pools.iter().any(|pool| pool.machine.backend == backend);
     let applies = |when: When| match when {
         Always => true,
         Machines => has("ec2"),
         MachinePools => has("eks") || has("asg"),
         Managed => has("eks"),
-        CreatesRole => pools.iter().any(|it| it.machine.aws().create_role),
-        NamesRole => {
-            pools.iter().any(|it| it.machine.aws().node_role.is_some() || it.machine.aws().instance_profile.is_some())
-        }
+        CreatesRole => pools.iter().any(|pool| pool.machine.aws().create_role),
+        NamesRole => pools
+            .iter()
+            .any(|pool| pool.machine.aws().node_role.is_some() || pool.machine.aws().instance_profile.is_some()),
         Writes => party != Party::Remuda(Access::Read),
     };
     let grants = match party {
@@ -117,7 +117,8 @@ pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
         actions.entry(*on).or_default().extend(names.split(' ').map(|name| format!("{service}:{name}")));
     }
     let statements = actions.into_iter().map(|(on, actions)| {
-        let (id, resources) = (format!("{on:?}"), resources(on, aws, pools));
+        let id = format!("{on:?}");
+        let resources = resources(on, aws, pools);
         let mut statement = json!({"Sid": id, "Effect": "Allow", "Action": actions, "Resource": resources});
         if on == ClusterGroups {
             let tag = format!("aws:ResourceTag/kubernetes.io/cluster/{}", aws.eks_cluster);
@@ -132,19 +133,19 @@ fn resources(on: On, AwsCluster { region, eks_cluster }: &AwsCluster, pools: &[P
     let arn = |rest: String| format!("arn:{}:{rest}", partition(region));
     let role = |path: &str| arn(format!("iam::*:role/{path}"));
     // The provider's own names may be hashed, and only IAM knows the role in a profile.
-    let roles = pools.iter().map(|it| it.machine.aws().node_role.as_deref());
-    let profiles = pools.iter().map(|it| it.machine.aws().instance_profile.as_deref()).filter(Option::is_some);
-    let named: Option<Vec<&str>> = roles.chain(profiles).map(|it| it.map(name_in)).collect();
-    match (on, named.filter(|it| !it.is_empty())) {
+    let roles = pools.iter().map(|pool| pool.machine.aws().node_role.as_deref());
+    let profiles = pools.iter().map(|pool| pool.machine.aws().instance_profile.as_deref()).filter(Option::is_some);
+    let named: Option<Vec<&str>> = roles.chain(profiles).map(|role| role.map(name_in)).collect();
+    match (on, named.filter(|items| !items.is_empty())) {
         (Anything, _) => ["*".to_owned()].into(),
         (Images, _) => [arn(format!("ssm:{region}::parameter/aws/service/eks/optimized-ami/*"))].into(),
         (Groups | ClusterGroups, _) => {
             [arn(format!("autoscaling:{region}:*:autoScalingGroup:*:autoScalingGroupName/*"))].into()
         }
         (Cluster, _) => [format!("cluster/{eks_cluster}"), format!("nodegroup/{eks_cluster}/*")]
-            .map(|it| arn(format!("eks:{region}:*:{it}")))
+            .map(|text| arn(format!("eks:{region}:*:{text}")))
             .into(),
-        (NodeRoles, Some(names)) => names.iter().flat_map(|it| [role(it), role(&format!("*/{it}"))]).collect(),
+        (NodeRoles, Some(names)) => names.iter().flat_map(|name| [role(name), role(&format!("*/{name}"))]).collect(),
         (NodeRoles, None) => [role("*")].into(),
         (ServiceRoles, _) => [role("aws-service-role/*")].into(),
     }

@@ -47,7 +47,10 @@ pub fn policy(fleet: &str, aws: &AwsCluster, pools: &[Pool], access: Access) -> 
     let fits = |policy: &Policy| policy.size() <= LONGEST_POLICY;
     let whole = [true, false].into_iter().map(|has_ids| draft(usize::MAX, has_ids)).find(fits);
     let cut = || {
-        let (length, mut policy) = NAME_LENGTHS.into_iter().map(|it| (it, draft(it, false))).find(|it| fits(&it.1))?;
+        let (length, mut policy) = NAME_LENGTHS
+            .into_iter()
+            .map(|name_length| (name_length, draft(name_length, false)))
+            .find(|pair| fits(&pair.1))?;
         policy.notes.push(format!("to fit IAM's size limit, names are matched by their first {length} characters"));
         Some(policy)
     };
@@ -60,8 +63,9 @@ pub fn policy(fleet: &str, aws: &AwsCluster, pools: &[Pool], access: Access) -> 
         ));
         policy
     });
-    let hidden =
-        pools.iter().filter(|it| it.machine.aws().instance_profile.is_some() && it.machine.aws().node_role.is_none());
+    let hidden = pools
+        .iter()
+        .filter(|pool| pool.machine.aws().instance_profile.is_some() && pool.machine.aws().node_role.is_none());
     policy.notes.extend(hidden.filter(|_| access == Access::Write).map(|pool| {
         format!("pool {} names only a profile, so any role may be passed; add its nodeRole to narrow that", pool.name)
     }));
@@ -84,7 +88,11 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
     let mut statements: Vec<Statement> = Vec::new();
     for (scope, action) in actions {
         for (at, (resource, condition)) in subject.statements(scope).into_iter().enumerate() {
-            let resource = if has_ids { resource } else { resource.into_iter().map(|it| abridge(scope, it)).collect() };
+            let resource = if has_ids {
+                resource
+            } else {
+                resource.into_iter().map(|resource| abridge(scope, resource)).collect()
+            };
             let sid = has_ids.then(|| if at == 0 { format!("{scope:?}") } else { format!("{scope:?}{}", at + 1) });
             let new = Statement { sid, effect: "Allow", action: action.clone(), resource, condition };
             match statements.iter_mut().find(|earlier| !has_ids && earlier.can_hold(&new)) {
@@ -117,17 +125,17 @@ impl Statement {
     /// Whether the two allow no more as one. An action never applies to another service's resources, and each of IAM's
     /// applies to one kind of them.
     fn can_hold(&self, other: &Statement) -> bool {
-        let services = |it: &Statement| {
+        let services = |statement: &Statement| {
             let of = |arn: &String| match Vec::from_iter(arn.split([':', '/']))[..] {
                 [_, _, "iam", _, _, kind, ..] => Some(format!("iam:{kind}")),
                 [_, _, service, ..] => Some(service.to_owned()),
                 _ => None,
             };
-            BTreeSet::from_iter(it.resource.iter().filter_map(of))
+            BTreeSet::from_iter(statement.resource.iter().filter_map(of))
         };
         self.condition == other.condition
             && services(self).is_disjoint(&services(other))
-            && [self, other].iter().all(|it| !it.resource.contains("*"))
+            && [self, other].iter().all(|statement| !statement.resource.contains("*"))
     }
 }
 

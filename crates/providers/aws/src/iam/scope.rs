@@ -86,9 +86,11 @@ impl Subject<'_> {
     }
 
     fn limits(&self, scope: Scope) -> (BTreeSet<String>, Value) {
-        let (cluster, partition) = (&self.aws.eks_cluster, partition(&self.aws.region));
+        let cluster = &self.aws.eks_cluster;
+        let partition = partition(&self.aws.region);
         let tagged = |kind: &str| {
-            let (fleet, of) = (format!("aws:{kind}Tag/{FLEET}"), format!("aws:{kind}Tag/{CLUSTER_TAG}"));
+            let fleet = format!("aws:{kind}Tag/{FLEET}");
+            let of = format!("aws:{kind}Tag/{CLUSTER_TAG}");
             json!({"StringEquals": {fleet: self.fleet, of: cluster}})
         };
         let equals = |key: &str, values: Value| json!({"StringEquals": {key: values}});
@@ -97,7 +99,8 @@ impl Subject<'_> {
         let eks = |within: Vec<String>| self.regional("eks", within.into_iter().chain([format!("cluster/{cluster}")]));
         let in_cluster = json!({format!("aws:ResourceTag/kubernetes.io/cluster/{cluster}"): "false"});
         let plain = |resources| (resources, Value::Null);
-        let (own, stem) = (["instance", "launch-template", "volume"], format!("remuda-{}-*", readable(cluster)));
+        let own = ["instance", "launch-template", "volume"];
+        let stem = format!("remuda-{}-*", readable(cluster));
         match scope {
             Scope::Anything => plain(["*".to_owned()].into()),
             Scope::Quotas => plain(self.regional("servicequotas", ["*".to_owned()])),
@@ -120,8 +123,8 @@ impl Subject<'_> {
                 // Another's template can name anything, and tags nothing.
                 let mut all = ec2(if self.any(When::OwnTemplate) || self.any(When::Adopts) { &["*"] } else { &parts });
                 let specs = self.pools.iter().map(|pool| &pool.machine);
-                let groups = specs.flat_map(|it| {
-                    [&it.aws().capacity_reservation.resource_group, &it.aws().placement.host_resource_group]
+                let groups = specs.flat_map(|spec| {
+                    [&spec.aws().capacity_reservation.resource_group, &spec.aws().placement.host_resource_group]
                 });
                 all.extend(groups.flatten().cloned());
                 plain(all)
@@ -141,7 +144,9 @@ impl Subject<'_> {
             Scope::TargetGroups if self.any(When::Replaces) => {
                 plain(self.regional("elasticloadbalancing", ["targetgroup/*".to_owned()]))
             }
-            Scope::TargetGroups => plain(self.pools.iter().flat_map(|it| it.settings.target_groups.clone()).collect()),
+            Scope::TargetGroups => {
+                plain(self.pools.iter().flat_map(|pool| pool.settings.target_groups.clone()).collect())
+            }
             Scope::Keys => {
                 // IAM does not resolve an alias.
                 let key = |key: &String| if key.contains("alias/") { "*".to_owned() } else { name_in(key).to_owned() };
@@ -154,7 +159,7 @@ impl Subject<'_> {
             Scope::UnderNodeGroups => (groups(""), equals("aws:ResourceTag/eks:cluster-name", json!(cluster))),
             Scope::NewInEks => {
                 let adopted =
-                    self.having(When::Eks).filter_map(|pool| pool.adopts.as_deref()).map(|it| self.pattern(it));
+                    self.having(When::Eks).filter_map(|pool| pool.adopts.as_deref()).map(|text| self.pattern(text));
                 let names = adopted.chain(self.any(When::Eks).then(|| "remuda-*".to_owned()));
                 let within = names.map(|name| format!("nodegroup/{cluster}/{name}/*"));
                 (eks(within.chain([format!("access-entry/{cluster}/*")]).collect()), tagged("Request"))
@@ -164,7 +169,7 @@ impl Subject<'_> {
                 (eks(Vec::new()), equals("eks:accessEntryType", json!(["EC2_LINUX", "EC2_WINDOWS"])))
             }
             Scope::NodeEntries => {
-                let pools = self.pools.iter().filter(|it| When::CreateRole.holds(it) || When::Windows.holds(it));
+                let pools = self.pools.iter().filter(|pool| When::CreateRole.holds(pool) || When::Windows.holds(pool));
                 let roles = pools.filter_map(|pool| self.role_of(pool));
                 plain(self.regional("eks", roles.map(|role| format!("access-entry/{cluster}/role/*/{role}/*"))))
             }
@@ -232,7 +237,8 @@ impl Subject<'_> {
 
     /// The account is not known offline, and a policy only ever acts within its own.
     fn regional(&self, service: &str, resources: impl IntoIterator<Item = String>) -> BTreeSet<String> {
-        let (partition, region) = (partition(&self.aws.region), &self.aws.region);
+        let partition = partition(&self.aws.region);
+        let region = &self.aws.region;
         resources.into_iter().map(|resource| format!("arn:{partition}:{service}:{region}:*:{resource}")).collect()
     }
 

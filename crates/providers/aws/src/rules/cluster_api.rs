@@ -28,8 +28,9 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
         _ => return,
     }
     let disks = pool.fields.get("disk").into_iter().chain(pool.fields.list("volumes"));
-    for size in
-        disks.filter_map(|disk| disk.get("sizeGiB")).filter(|it| it.as_count().is_some_and(|gib| gib < SMALLEST_DISK))
+    for size in disks
+        .filter_map(|disk| disk.get("sizeGiB"))
+        .filter(|item| item.as_count().is_some_and(|gib| gib < SMALLEST_DISK))
     {
         let message = format!("the Cluster API provider takes no disk under {SMALLEST_DISK} GiB");
         rules.problems.error(&size.place, Diagnostic::new(message, "make it larger"));
@@ -72,7 +73,7 @@ fn managed(pool: &AwsPool, rules: &mut Rules) {
         }
     }
     if let Some(name) =
-        pool.ami_type().map(|ami| ami.name).filter(|it| it.contains("2025") || it.ends_with("NVIDIA_FIPS"))
+        pool.ami_type().map(|ami| ami.name).filter(|name| name.contains("2025") || name.ends_with("NVIDIA_FIPS"))
     {
         rules.refuse("amiType", format!("an AWSManagedMachinePool cannot have `{name}`"), "choose another `amiType`");
     }
@@ -90,22 +91,25 @@ fn self_managed(pool: &AwsPool, backend: &str, rules: &mut Rules) {
         let message = "the Cluster API provider creates roles only for managed groups".to_owned();
         rules.refuse("createRole", message, "name a `nodeRole` that is in an instance profile of its own name");
     }
-    let [role, profile] = ["nodeRole", "instanceProfile"].map(|it| pool.fields.text(it)?.rsplit('/').next());
+    let [role, profile] = ["nodeRole", "instanceProfile"].map(|text| pool.fields.text(text)?.rsplit('/').next());
     if role.is_some() && role != profile {
         let message = "the Cluster API provider takes a profile's name for the name of its role".to_owned();
         rules.warn("instanceProfile", message, "use a profile that is named like `nodeRole`");
     }
-    if let Some(ami) = pool.ami_type().filter(|it| it.name.ends_with("NEURON") || it.name.ends_with("ARM_64_NVIDIA")) {
+    if let Some(ami) =
+        pool.ami_type().filter(|ami_type| ami_type.name.ends_with("NEURON") || ami_type.name.ends_with("ARM_64_NVIDIA"))
+    {
         rules.refuse("amiType", format!("the Cluster API provider cannot look up `{}`", ami.name), "name an `image`");
     }
-    let has_on_demand = ["spot.onDemandBase", "spot.onDemandPercent"].iter().any(|it| pool.fields.count(it) > Some(0));
+    let has_on_demand =
+        ["spot.onDemandBase", "spot.onDemandPercent"].iter().any(|text| pool.fields.count(text) > Some(0));
     if backend == "asg" && (has_on_demand || pool.fields.list("instanceTypes").len() > 1) {
         let message = "an AWSMachinePool takes no price for a mix of machines".to_owned();
         rules.refuse("spot.maxPrice", message, "remove it; the on-demand price is then the limit");
     }
     if backend == "ec2" {
         for name in
-            ["spot.onDemandBase", "spot.onDemandPercent"].into_iter().filter(|it| pool.fields.count(it) > Some(0))
+            ["spot.onDemandBase", "spot.onDemandPercent"].into_iter().filter(|text| pool.fields.count(text) > Some(0))
         {
             rules.refuse(
                 name,
@@ -118,8 +122,8 @@ fn self_managed(pool: &AwsPool, backend: &str, rules: &mut Rules) {
 
 fn bootstrap_provider(pool: &AwsPool, rules: &mut Rules) {
     if matches!(pool.os(), Some(Os::Bottlerocket | Os::Windows)) {
-        let (message, fix) =
-            ("Cluster API can write user data only for Amazon Linux", "use `backend: eks` with an `amiType`");
+        let message = "Cluster API can write user data only for Amazon Linux";
+        let fix = "use `backend: eks` with an `amiType`";
         ["os", "amiType"].into_iter().for_each(|name| rules.refuse(name, message.to_owned(), fix));
     }
 }
@@ -146,7 +150,7 @@ impl<'a> Rules<'a> {
     }
 
     fn refuse_tags_beyond_ascii(&mut self) {
-        let Some(Value::Map(tags)) = self.stated("tags").map(|it| &it.value) else { return };
+        let Some(Value::Map(tags)) = self.stated("tags").map(|item| &item.value) else { return };
         let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || " _.:/=+-@".contains(c));
         for (_, tag) in tags.iter().filter(|(key, tag)| !is_plain(key) || !tag.as_text().is_none_or(is_plain)) {
             let message = "the Cluster API provider takes only ASCII letters, digits, spaces and `_.:/=+-@` in a tag";

@@ -133,7 +133,8 @@ impl<'a> StatedDisk<'a> {
             && throughput * IOPS_FOR_EACH_MIB > iops
         {
             let message = format!("{throughput} MiB/s is too much for {iops} IOPS: gp3 allows a quarter of the IOPS");
-            let (most, needed) = (iops / IOPS_FOR_EACH_MIB, throughput * IOPS_FOR_EACH_MIB);
+            let most = iops / IOPS_FOR_EACH_MIB;
+            let needed = throughput * IOPS_FOR_EACH_MIB;
             let fix = format!("lower `throughput` to {most}, or raise `iops` to {needed}");
             self.conflict("throughput", &["iops"], Diagnostic::new(message, fix), problems);
         }
@@ -148,7 +149,8 @@ impl<'a> StatedDisk<'a> {
         problems: &mut Problems,
     ) -> Option<u32> {
         let Some(item) = self.fields.get(field) else { return default };
-        let (number, name) = (item.as_count()?, &self.name);
+        let number = item.as_count()?;
+        let name = &self.name;
         let diagnostic = match range {
             Some(range) if range.contains(&number) => return Some(number),
             Some(range) => Diagnostic::new(

@@ -80,7 +80,8 @@ fn separate_windows_roles(pools: &[AwsPool], field: &str, problems: &mut Problem
         let (Some(item), Some(role), Some(os)) = (pool.fields.get(field), pool.fields.text(field), pool.os()) else {
             continue;
         };
-        let (name, windows) = (iam_short_name(role), os == Os::Windows);
+        let name = iam_short_name(role);
+        let windows = os == Os::Windows;
         first_use.entry((name.to_lowercase(), windows)).or_insert(item);
         if let Some(other) = first_use.get(&(name.to_lowercase(), !windows)) {
             let message = format!("Windows and Linux pools share the {field} {}", quoted(name));

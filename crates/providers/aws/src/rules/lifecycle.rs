@@ -20,7 +20,8 @@ pub fn hook_name(text: &str) -> Result<(), Diagnostic> {
 }
 
 pub fn hook_timeout(text: &str) -> Result<(), Diagnostic> {
-    let holds = parse_duration(text).is_some_and(|it| (30..=7200).contains(&it.as_secs()) && it.subsec_nanos() == 0);
+    let holds = parse_duration(text)
+        .is_some_and(|duration| (30..=7200).contains(&duration.as_secs()) && duration.subsec_nanos() == 0);
     expect(holds, text, "a timeout that a hook takes", "write whole seconds from `30s` to `2h`")
 }
 
@@ -46,7 +47,8 @@ pub fn repair_limit(text: &str) -> Result<(), Diagnostic> {
 }
 
 pub fn repair_wait(text: &str) -> Result<(), Diagnostic> {
-    let holds = parse_duration(text).is_some_and(|it| !it.is_zero() && it.as_millis().is_multiple_of(60_000));
+    let holds =
+        parse_duration(text).is_some_and(|duration| !duration.is_zero() && duration.as_millis().is_multiple_of(60_000));
     expect(holds, text, "a whole number of minutes", "write it like `10m`")
 }
 
@@ -59,7 +61,8 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
     if !pool.has_backend() {
         return;
     }
-    let (fields, backend) = (pool.fields, pool.backend.unwrap_or_default());
+    let fields = pool.fields;
+    let backend = pool.backend.unwrap_or_default();
     if let Some(repair) = pool.switched_on("nodeRepair").filter(|item| item.is_valid() && backend != "eks") {
         let message = format!("`nodeRepair` is for managed node groups, and the backend is `{backend}`");
         let fix = "use `upkeep.repair`, which works on every backend, or `backend: eks`";

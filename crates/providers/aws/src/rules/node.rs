@@ -30,7 +30,8 @@ fn created_role(pool: &AwsPool, problems: &mut Problems) {
         let message = "`createRole` and `instanceProfile` exclude each other: a profile has its role already";
         problems.error(blame(profile, [create]), Diagnostic::new(message, "remove one of them"));
     }
-    if let Some(role) = pool.fields.get("nodeRole").filter(|role| role.as_text().is_some_and(|it| it.contains(':'))) {
+    if let Some(role) = pool.fields.get("nodeRole").filter(|role| role.as_text().is_some_and(|text| text.contains(':')))
+    {
         let fix = "write the name that the new role should have, or `createRole: false` to use this one";
         problems.error(blame(role, [create]), Diagnostic::new("with `createRole`, `nodeRole` cannot be an ARN", fix));
     }

@@ -95,7 +95,8 @@ fn at_most(fields: &Item, name: &str, limit: usize, holder: &str, problems: &mut
 }
 
 fn room_for_own_tags(fields: &Item, problems: &mut Problems) {
-    let (count, room) = (fields.entries("tags").count(), MAX_TAGS - OWN_TAGS);
+    let count = fields.entries("tags").count();
+    let room = MAX_TAGS - OWN_TAGS;
     if let Some(tags) = fields.get("tags").filter(|_| (room + 1..=MAX_TAGS).contains(&count)) {
         let message =
             format!("{count} tags leave too little room: remuda needs about {OWN_TAGS} of a group's {MAX_TAGS}");

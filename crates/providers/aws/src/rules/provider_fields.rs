@@ -38,8 +38,9 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
     if backend == "ec2" {
         let by_id = Placement { group: fields.text("placement.group").map(str::to_owned), ..Placement::default() };
         refuse(stated("placement.group").filter(|_| by_id.names_group_by_id()), "takes a group only by name", DIRECT);
-        let has_several =
-            fields.texts("instanceTypes").any(|(it, _)| instance_type(it).is_none_or(|it| it.efa_interfaces > 1));
+        let has_several = fields
+            .texts("instanceTypes")
+            .any(|(text, _)| instance_type(text).is_none_or(|instance_type| instance_type.efa_interfaces > 1));
         refuse(
             stated("efa").filter(|_| has_several),
             "gives a machine one adapter, and this type may take more",

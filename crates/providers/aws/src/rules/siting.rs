@@ -25,9 +25,11 @@ fn placement(pool: &AwsPool, problems: &mut Problems) {
     if let Some(item) = valid(fields, "placement.partition").filter(|_| fields.get("placement.group").is_none()) {
         problems.error(&item.key_place(), Diagnostic::new("`partition` needs a `group`", "name one, or remove this"));
     }
-    let (tenancy, hosts) = (fields.get("placement.tenancy"), fields.get("placement.hostResourceGroup"));
+    let tenancy = fields.get("placement.tenancy");
+    let hosts = fields.get("placement.hostResourceGroup");
     let on_hosts = tenancy.filter(|item| item.as_text() == Some("host"));
-    if let Some(item) = hosts.filter(|it| it.is_valid() && on_hosts.is_none() && tenancy.is_none_or(Item::is_valid)) {
+    if let Some(item) = hosts.filter(|item| item.is_valid() && on_hosts.is_none() && tenancy.is_none_or(Item::is_valid))
+    {
         let diagnostic = Diagnostic::new("`hostResourceGroup` needs `tenancy: host`", "add that, or remove this");
         problems.error(blame(item, tenancy), diagnostic);
     }
@@ -36,7 +38,7 @@ fn placement(pool: &AwsPool, problems: &mut Problems) {
         let message = "Auto Scaling launches on Dedicated Hosts only through a host resource group";
         problems.error(&item.place, Diagnostic::new(message, "add `hostResourceGroup`, or use `backend: ec2`"));
     }
-    if let Some(spot) = pool.switched_on("spot").filter(|it| it.is_valid()) {
+    if let Some(spot) = pool.switched_on("spot").filter(|item| item.is_valid()) {
         problems.error(blame(item, [spot]), Diagnostic::new("a Dedicated Host runs no spot machines", "remove `spot`"));
     }
 }
@@ -54,7 +56,7 @@ fn efa(fields: &Item, problems: &mut Problems) {
 
 fn reservation(pool: &AwsPool, problems: &mut Problems) {
     let fields = pool.fields;
-    let [id, group] = ["capacityReservation.id", "capacityReservation.resourceGroup"].map(|it| valid(fields, it));
+    let [id, group] = ["capacityReservation.id", "capacityReservation.resourceGroup"].map(|text| valid(fields, text));
     if let Some((id, group)) = id.zip(group) {
         problems
             .error(blame(group, [id]), Diagnostic::new("`id` and `resourceGroup` exclude each other", "remove one"));
@@ -66,8 +68,8 @@ fn reservation(pool: &AwsPool, problems: &mut Problems) {
             Diagnostic::new("`preference: none` contradicts the reservation beside it", "remove one of them");
         problems.error(blame(item, [target]), diagnostic);
     }
-    let spot = pool.switched_on("spot").filter(|it| it.is_valid());
-    let has_on_demand = ["spot.onDemandBase", "spot.onDemandPercent"].iter().any(|it| fields.count(it) > Some(0));
+    let spot = pool.switched_on("spot").filter(|item| item.is_valid());
+    let has_on_demand = ["spot.onDemandBase", "spot.onDemandPercent"].iter().any(|text| fields.count(text) > Some(0));
     let block =
         fields.get("capacityReservation.block").filter(|_| fields.flag("capacityReservation.block") == Some(true));
     let wanted = id.or(group).or(prefers("capacity-reservations-only"));

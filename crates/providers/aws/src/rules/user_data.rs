@@ -20,7 +20,9 @@ pub fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
             Part::Config(key) => fields.entries("kubelet.config").find(|(name, _)| name == key).map(|(_, item)| item),
             Part::Flags => fields.get("kubelet.flags"),
             Part::MaxPods => fields.get("maxPods"),
-            Part::Size | Part::Registration => ["bootstrap", "kubelet", "taints"].iter().find_map(|it| fields.get(it)),
+            Part::Size | Part::Registration => {
+                ["bootstrap", "kubelet", "taints"].iter().find_map(|text| fields.get(text))
+            }
         };
         let place = culprit.unwrap_or(fields).key_place();
         if !problems.has_error_at(place.span) {

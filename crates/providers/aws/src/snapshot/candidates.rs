@@ -49,7 +49,9 @@ const OTHER_SYSTEMS: [&str; 7] = ["Ubuntu", "Debian", "Red Hat", "Rocky", "Flatc
 /// A candidate for each group that has a node which no Fleet owns.
 pub(crate) fn of_nodes(state: &ClusterState) -> Vec<Candidate> {
     let mut groups: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
-    for (_, node) in state.nodes().filter(|(_, it)| it.label(names::FLEET).is_none() && it.untouchable_as().is_none()) {
+    for (_, node) in
+        state.nodes().filter(|(_, node)| node.label(names::FLEET).is_none() && node.untouchable_as().is_none())
+    {
         if let Some(group) = GROUP_LABELS.iter().find_map(|(key, backend)| Some((node.label(key)?, *key, *backend))) {
             groups.entry(group).or_default().push(node);
         }
@@ -63,14 +65,16 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
         Vec::from_iter(nodes.iter().filter_map(|node| of(node)).collect::<BTreeSet<_>>())
     };
     let labelled = |key: &str| values(&|node| node.label(key).map(str::to_owned));
-    let (zones, count) = (values(&|node| node.zone().map(str::to_owned)), nodes.len() as u32);
-    let (capacity, pinned) =
-        (labelled("eks.amazonaws.com/capacityType"), labelled("eks.amazonaws.com/nodegroup-image").pop());
-    let (systems, mut spec) = (values(&|node| node.os_image.clone()), AwsMachine::default());
+    let zones = values(&|node| node.zone().map(str::to_owned));
+    let count = nodes.len() as u32;
+    let capacity = labelled("eks.amazonaws.com/capacityType");
+    let pinned = labelled("eks.amazonaws.com/nodegroup-image").pop();
+    let systems = values(&|node| node.os_image.clone());
+    let mut spec = AwsMachine::default();
     let ami_type = nodes.first().and_then(|node| ami_type_of(node));
     let is_windows = labelled(names::OS) == ["windows"];
-    spec.os = ami_type.map_or(if is_windows { Os::Windows } else { Os::default() }, |it| it.os);
-    spec.ami_type = ami_type.map(|it| it.name.to_owned());
+    spec.os = ami_type.map_or(if is_windows { Os::Windows } else { Os::default() }, |ami_type| ami_type.os);
+    spec.ami_type = ami_type.map(|ami_type| ami_type.name.to_owned());
     // By default the pool would get Amazon Linux.
     if systems.iter().any(|system| OTHER_SYSTEMS.iter().any(|name| system.contains(name))) {
         spec.image = Some(pinned.clone().unwrap_or_else(|| "<image>".to_owned()));
@@ -116,7 +120,8 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
 /// The labels and taints that all of these nodes have, and that no controller or agent has put there.
 fn registered(nodes: &[&Node]) -> Settings {
     let Some((first, rest)) = nodes.split_first() else { return Settings::default() };
-    let (mut labels, mut taints) = (first.labels.clone(), first.taints.clone());
+    let mut labels = first.labels.clone();
+    let mut taints = first.taints.clone();
     labels.retain(|key, value| is_users(key) && rest.iter().all(|node| node.labels.get(key) == Some(value)));
     taints.retain(|taint| {
         let is_chosen = is_users(&taint.key) && !taint.key.starts_with("node.kubernetes.io/") || taint.key == GPU_TAINT;
@@ -139,7 +144,7 @@ fn ami_type_of(node: &Node) -> Option<&'static AmiType> {
     let name = if node.label(names::OS) == Some("windows") {
         let build = node.label(WINDOWS_BUILD).or(crate::catalog::windows_build_in(system))?;
         // No node tells Core from Full.
-        return crate::catalog::AMI_TYPES.iter().find(|it| it.windows_build() == Some(build));
+        return crate::catalog::AMI_TYPES.iter().find(|ami_type| ami_type.windows_build() == Some(build));
     } else if system.starts_with("Bottlerocket") {
         format!("BOTTLEROCKET_{arch}{}{}", part(has_gpu, "_NVIDIA"), part(system.contains("-fips"), "_FIPS"))
     } else if system.starts_with("Amazon Linux 2023") {

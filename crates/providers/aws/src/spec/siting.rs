@@ -55,7 +55,7 @@ impl Placement {
     /// Whether `group` is an id, as a group that another account shares must be named.
     pub fn names_group_by_id(&self) -> bool {
         let digits = self.group.as_deref().and_then(|group| group.strip_prefix("pg-"));
-        digits.is_some_and(|it| it.len() == 17 && it.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        digits.is_some_and(|digit| digit.len() == 17 && digit.bytes().all(|byte| byte.is_ascii_hexdigit()))
     }
 }
 

@@ -9,7 +9,7 @@ const NODE_CONFIG: &str = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n
                            kubelet:\n    flags: ['--node-labels=old=yes', '--register-with-taints=a=b:NoSchedule']\n";
 
 fn carried(text: &str, spec: &MachineSpec) -> Result<String, String> {
-    user_data_with(&cluster("shop"), &launch(spec), &Inherited::read(text.as_bytes())).map_err(|it| it.message)
+    user_data_with(&cluster("shop"), &launch(spec), &Inherited::read(text.as_bytes())).map_err(|error| error.message)
 }
 
 fn multipart(parts: &[(&str, &str)]) -> String {
@@ -146,7 +146,8 @@ fn no_cut_of_a_script_panics() {
     for (end, _) in text.char_indices() {
         let result = carried(&text[..end], &spec(Os::Al2));
         assert!(
-            result.is_err() || result.is_ok_and(|it| it.contains("remuda.dev/pool=web") || it.contains("base64")),
+            result.is_err()
+                || result.is_ok_and(|result| result.contains("remuda.dev/pool=web") || result.contains("base64")),
             "{end}"
         );
     }

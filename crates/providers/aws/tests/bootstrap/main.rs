@@ -75,7 +75,7 @@ fn parts(message: &str) -> Vec<(String, String)> {
 
 /// The folder that holds `pwsh` and `jq`. The testbed's crate knows it too, but takes minutes to build.
 fn shells() -> PathBuf {
-    let installed = std::env::var("REMUDA_TESTBED").ok().filter(|it| !it.is_empty()).unwrap_or(".testbed".into());
+    let installed = std::env::var("REMUDA_TESTBED").ok().filter(|text| !text.is_empty()).unwrap_or(".testbed".into());
     let folder = PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "../../..", &installed, "shells/bin"]);
     assert!(folder.is_dir(), "{} is missing. Run scripts/install-testbed.", folder.display());
     folder

@@ -14,8 +14,9 @@ fn powershell(user_data: &[String]) -> String {
     let programs = home.path().join("Program Files");
     fs::create_dir_all(programs.join("Amazon/EKS")).unwrap();
     fs::write(programs.join("Amazon/EKS/Start-EKSBootstrap.ps1"), BOOTSTRAP).unwrap();
-    let inner =
-        user_data.iter().map(|it| it.strip_prefix("<powershell>").unwrap().strip_suffix("</powershell>\n").unwrap());
+    let inner = user_data
+        .iter()
+        .map(|user_data| user_data.strip_prefix("<powershell>").unwrap().strip_suffix("</powershell>\n").unwrap());
     fs::write(home.path().join("user-data.ps1"), String::from_iter(inner)).unwrap();
     run(Command::new(shells().join("pwsh"))
         .args(["-NoProfile", "-NonInteractive", "-File", "user-data.ps1"])

@@ -143,9 +143,11 @@ fn without(template: &Value, image: &str) -> String {
 /// Without what is empty, as a trip through a controller may add or drop that.
 pub fn plain(value: &Value) -> Value {
     let kept = match value {
-        Value::Object(fields) => {
-            fields.iter().map(|(key, it)| (key.clone(), plain(it))).filter(|(_, it)| !it.is_null()).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, object)| (key.clone(), plain(object)))
+            .filter(|(_, object)| !object.is_null())
+            .collect(),
         Value::Array(items) => items.iter().map(plain).collect(),
         other => other.clone(),
     };

@@ -41,8 +41,8 @@ impl ObjectEdit {
             let gone = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
             let changed = new
                 .iter()
-                .filter(|(key, it)| from[key] != **it)
-                .map(|(key, it)| (key.clone(), between(&from[key], it)));
+                .filter(|(key, object)| from[key] != **object)
+                .map(|(key, object)| (key.clone(), between(&from[key], object)));
             gone.chain(changed).collect()
         }
         json!({"spec": between(self.stored.as_ref().map_or(&Value::Null, |stored| &stored["spec"]), &self.wanted["spec"])})
@@ -94,7 +94,7 @@ pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<V
 fn as_its_tool_sends(written: &Value) -> Value {
     fn fill(holder: &mut Value, zeros: Value) {
         let Some((fields, Value::Object(zeros))) = holder.as_object_mut().zip(Some(zeros)) else { return };
-        fields.retain(|_, it| !it.is_null());
+        fields.retain(|_, object| !object.is_null());
         zeros.into_iter().for_each(|(key, zero)| _ = fields.entry(key).or_insert(zero));
     }
     fn each<'a>(holder: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
@@ -118,7 +118,7 @@ fn as_its_tool_sends(written: &Value) -> Value {
             .into_iter()
             .for_each(|limits| fill(limits, json!({"maxSurge": 0, "maxUnavailable": 0})));
         if let Some(Value::Object(range)) = group.get_mut("autoscalingConfiguration") {
-            range.retain(|_, it| *it != 0);
+            range.retain(|_, object| *object != 0);
         }
     }
     object

@@ -84,7 +84,7 @@ pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> 
     let (Some(owner), Some(image)) = (owner_now(objects, handover, roll)?, &roll.desired.image) else {
         return Ok(None);
     };
-    let Some((running, old)) = image_of(objects, &owner)?.filter(|(it, _)| it != image) else { return Ok(None) };
+    let Some((running, old)) = image_of(objects, &owner)?.filter(|(text, _)| text != image) else { return Ok(None) };
     if version_of(&owner).is_some_and(|version| Some(version) != minor_of(&roll.desired.version)) {
         let refusal = format!(
             "{} runs another version, and no EKS Anywhere is here to upgrade it; use `remuda rotate`",

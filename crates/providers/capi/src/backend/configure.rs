@@ -32,11 +32,12 @@ impl CapiBackend {
             let state = if is_deleting(&earlier) { "is still being deleted" } else { "exists already" };
             return Err(Fault::Conflict(format!("{} {state}", title(&earlier))));
         }
-        let (objects, kind) = (self.objects.as_ref(), kind_of(&parts.infrastructure));
+        let objects = self.objects.as_ref();
+        let kind = kind_of(&parts.infrastructure);
         let infrastructure = self.fit_for_provider(parts.infrastructure.clone())?;
         // Groups share a machine template, which is named by its content and cannot be changed.
         let mut shared = if is_pool(&parts.owner) { None } else { objects.stored(&infrastructure)? };
-        if let Some(useless) = shared.take_if(|it| templates::lack(it, &infrastructure).is_some()) {
+        if let Some(useless) = shared.take_if(|object| templates::lack(object, &infrastructure).is_some()) {
             remove(objects, &useless)?;
         }
         let infrastructure = shared.is_none().then_some(&infrastructure);
@@ -44,7 +45,7 @@ impl CapiBackend {
             objects.apply(object)?;
         }
         if [AWS_TEMPLATE, SCALING_POOL].contains(&kind) {
-            cluster::read(objects, &self.api).iter().for_each(|it| cluster::hasten_role_mapping(objects, it));
+            cluster::read(objects, &self.api).iter().for_each(|object| cluster::hasten_role_mapping(objects, object));
         }
         Ok(())
     }
@@ -55,7 +56,7 @@ impl CapiBackend {
             stored = self.forget_autoscaler(stored)?;
         }
         let span = &ZoneSet::from(annotation(&stored, keys::ZONE).unwrap_or_default());
-        let noted = |key| annotation(&stored, key).and_then(|it| it.parse().ok());
+        let noted = |key| annotation(&stored, key).and_then(|text| text.parse().ok());
         let size = replicas(&stored);
         let sizes = Sizes {
             replicas: Some(size),
@@ -71,7 +72,8 @@ impl CapiBackend {
         if is_pool(&stored) {
             self.configure_pool(launch, span, &stored)?;
         }
-        let (wanted, kept) = (&mut owner["spec"]["template"]["spec"], &stored["spec"]["template"]["spec"]);
+        let wanted = &mut owner["spec"]["template"]["spec"];
+        let kept = &stored["spec"]["template"]["spec"];
         wanted["infrastructureRef"]["name"] = kept["infrastructureRef"]["name"].clone();
         wanted["version"] = kept["version"].clone();
         if let Some(name) = wanted.pointer_mut("/bootstrap/configRef/name") {
@@ -114,13 +116,17 @@ impl CapiBackend {
     pub(super) fn delete_unused(&self, pool: &str) -> Result<(), Fault> {
         let objects = self.objects.as_ref();
         let mut owners = members(objects, &self.api, MACHINE_POOL)?;
-        owners.extend(members(objects, &self.api, MACHINE_DEPLOYMENT)?.into_iter().filter(|it| !is_deleting(it)));
-        owners.extend(members(objects, &self.api, MACHINE_SET)?.into_iter().filter(|it| replicas(it) > 0));
+        owners.extend(
+            members(objects, &self.api, MACHINE_DEPLOYMENT)?.into_iter().filter(|deployment| !is_deleting(deployment)),
+        );
+        owners.extend(members(objects, &self.api, MACHINE_SET)?.into_iter().filter(|set| replicas(set) > 0));
         let is_used = |object: &Value| {
             let mut references = owners.iter().flat_map(|owner| RefRole::ALL.map(|role| role.of(owner)));
-            references.any(|it| it["kind"] == object["kind"] && it["name"] == name(object))
+            references.any(|reference| reference["kind"] == object["kind"] && reference["name"] == name(object))
         };
-        let is_ours = |it: &Value| label(it, names::FLEET) == Some(&self.fleet) && label(it, names::POOL) == Some(pool);
+        let is_ours = |object: &Value| {
+            label(object, names::FLEET) == Some(&self.fleet) && label(object, names::POOL) == Some(pool)
+        };
         // The provider's copies for each Machine belong to that.
         let kinds = [
             AWS_TEMPLATE,
@@ -135,9 +141,10 @@ impl CapiBackend {
         ];
         for kind in kinds {
             let all = members(objects, &self.api, kind)?;
-            let unused =
-                all.iter().filter(|it| is_ours(it) && !is_used(it) && annotation(it, keys::CLONED_FROM).is_none());
-            unused.into_iter().try_for_each(|it| remove(objects, it))?;
+            let unused = all.iter().filter(|object| {
+                is_ours(object) && !is_used(object) && annotation(object, keys::CLONED_FROM).is_none()
+            });
+            unused.into_iter().try_for_each(|object| remove(objects, object))?;
         }
         Ok(())
     }

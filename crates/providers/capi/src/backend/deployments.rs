@@ -21,8 +21,9 @@ pub fn is_marked(machine: &Value) -> bool {
 /// Whether a MachineSet may delete this Machine before a marked one. Older releases rank the two alike.
 fn rivals_a_mark(machine: &Value) -> bool {
     let status = &machine["status"];
-    let is_failing =
-        |it: &Value| ["NodeHealthy", "HealthCheckSucceeded"].contains(&text(&it["type"])) && it["status"] == "False";
+    let is_failing = |object: &Value| {
+        ["NodeHealthy", "HealthCheckSucceeded"].contains(&text(&object["type"])) && object["status"] == "False"
+    };
     !status["nodeRef"].is_object()
         || ["failureReason", "failureMessage"].iter().any(|field| status[field].is_string())
         || items(&status["conditions"]).iter().any(is_failing)
@@ -30,14 +31,14 @@ fn rivals_a_mark(machine: &Value) -> bool {
 
 /// Whether the size has been lowered for every marked Machine.
 pub fn are_marks_due(owner: &Value, machines: &[&Value]) -> bool {
-    machines.iter().filter(|it| !is_deleting(it) && !is_marked(it)).count() >= replicas(owner) as usize
+    machines.iter().filter(|machine| !is_deleting(machine) && !is_marked(machine)).count() >= replicas(owner) as usize
 }
 
 impl CapiBackend {
     pub(super) fn grow_deployment(&self, owner: &Value, from: u32, to: u32) -> Result<(), Fault> {
         check_size(owner, replicas(owner), from)?;
         let mut patch = json!({"spec": {"replicas": to.max(from)}});
-        if annotation(owner, MAX_SIZE).and_then(|it| it.parse().ok()).is_some_and(|max: u32| max < to) {
+        if annotation(owner, MAX_SIZE).and_then(|text| text.parse().ok()).is_some_and(|max: u32| max < to) {
             patch["metadata"]["annotations"][MAX_SIZE] = to.to_string().into();
         }
         self.objects.patch(owner, patch).map(drop)
@@ -45,8 +46,10 @@ impl CapiBackend {
 
     /// Lifts that check from the Fleet's groups that it holds back. Only then is the release known to have it.
     pub(super) fn waive_topology_check(&self) {
-        let is_held = |it: &&Group| it.launch_error.as_ref().is_some_and(|it| it.contains(TOPOLOGY_CHECK));
-        for owner in self.seen.0.groups.iter().filter(is_held).filter_map(|it| self.own_writable(&it.id).ok()) {
+        let is_held = |group: &&Group| {
+            group.launch_error.as_ref().is_some_and(|launch_error| launch_error.contains(TOPOLOGY_CHECK))
+        };
+        for owner in self.seen.0.groups.iter().filter(is_held).filter_map(|group| self.own_writable(&group.id).ok()) {
             let skipped = annotation(&owner, SKIP_CHECKS).unwrap_or_default();
             if !skipped.contains(TOPOLOGY_CHECK) {
                 let all = format!("{skipped},{TOPOLOGY_CHECK}");
@@ -60,7 +63,8 @@ impl CapiBackend {
 
     pub(super) fn remove_from_deployment(&self, owner: &Value, id: &str) -> Result<(), Fault> {
         let machines = self.live_machines(owner)?;
-        let doomed = Vec::from_iter(machines.iter().filter(|it| machine_id(&it["spec"]["providerID"]) == Some(id)));
+        let doomed =
+            Vec::from_iter(machines.iter().filter(|machine| machine_id(&machine["spec"]["providerID"]) == Some(id)));
         if doomed.is_empty() { Ok(()) } else { self.shrink(owner, &machines, &doomed, replicas(owner)) }
     }
 
@@ -68,7 +72,8 @@ impl CapiBackend {
         check_size(owner, replicas(owner), from)?;
         let machines = self.live_machines(owner)?;
         let excess = machines.len().saturating_sub(to as usize);
-        let doomed = Vec::from_iter(machines.iter().filter(|it| !it["spec"]["providerID"].is_string()).take(excess));
+        let doomed =
+            Vec::from_iter(machines.iter().filter(|machine| !machine["spec"]["providerID"].is_string()).take(excess));
         if doomed.len() < excess {
             return Err(Fault::Conflict(format!("{} has more than {to} machines now", title(owner))));
         }
@@ -76,12 +81,12 @@ impl CapiBackend {
     }
 
     fn live_machines(&self, owner: &Value) -> Result<Vec<Value>, Fault> {
-        Ok(machines_of(self.objects.as_ref(), owner)?.into_iter().filter(|it| !is_deleting(it)).collect())
+        Ok(machines_of(self.objects.as_ref(), owner)?.into_iter().filter(|object| !is_deleting(object)).collect())
     }
 
     /// Marks `doomed`, and lowers the size so that exactly the marked Machines go, and to `most` at least.
     fn shrink(&self, owner: &Value, machines: &[Value], doomed: &[&Value], most: u32) -> Result<(), Fault> {
-        if BTreeSet::from_iter(machines.iter().map(|it| label(it, SET_NAME))).len() > 1 {
+        if BTreeSet::from_iter(machines.iter().map(|machine| label(machine, SET_NAME))).len() > 1 {
             return Err(Fault::Transient(format!(
                 "{} is rolling by itself, and would pick other machines",
                 title(owner)
@@ -91,7 +96,8 @@ impl CapiBackend {
             check_unpaused(machine)?;
             self.objects.patch(machine, json!({"metadata": {"annotations": {DELETE_MACHINE: value}}}))
         };
-        let mut others = Vec::from_iter(machines.iter().filter(|it| is_marked(it) && !doomed.contains(it)));
+        let mut others =
+            Vec::from_iter(machines.iter().filter(|machine| is_marked(machine) && !doomed.contains(machine)));
         // A mark that the size was never lowered for would take the place of ours.
         if machines.len() - others.len() < replicas(owner) as usize {
             for stale in others.drain(..) {
@@ -105,7 +111,8 @@ impl CapiBackend {
             }
         }
         // A Machine that is being deleted outranks all. If the run dies before the size is lowered, it is replaced.
-        let has_rival = machines.iter().any(|it| !doomed.contains(&it) && !is_marked(it) && rivals_a_mark(it));
+        let has_rival =
+            machines.iter().any(|machine| !doomed.contains(&machine) && !is_marked(machine) && rivals_a_mark(machine));
         for machine in doomed {
             let marked = if is_marked(machine) { (*machine).clone() } else { mark(machine, Some(OUR_MARK))? };
             if has_rival {

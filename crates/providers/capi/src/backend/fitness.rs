@@ -20,8 +20,10 @@ const ROLE_NAMES: [&str; 3] =
 
 impl CapiBackend {
     pub(super) fn check_fitness(&mut self, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {
-        let (objects, launch) = (self.objects.as_ref(), &demand.launch);
-        let (spec, cluster) = (&launch.generation.spec, cluster::read(objects, &self.api)?);
+        let objects = self.objects.as_ref();
+        let launch = &demand.launch;
+        let spec = &launch.generation.spec;
+        let cluster = cluster::read(objects, &self.api)?;
         let current = self.current_group(launch).filter(|_| demand.new_groups == 0);
         let mut found = Vec::from_iter(dns::check(&cluster, &launch.pool, spec, self.dns));
         if !is_machine_pool(spec) {
@@ -31,10 +33,13 @@ impl CapiBackend {
             found.extend(version::check(&launch.pool, current.unwrap_or(&rendered), &plane.unwrap_or_default()));
         }
         if demand.launches == 0 && demand.new_groups == 0 {
-            found.iter_mut().for_each(|it| it.remedy = Remedy::Warns);
+            found.iter_mut().for_each(|prerequisite| prerequisite.remedy = Remedy::Warns);
         }
         if spec.backend == "eks" {
-            let stored = current.map(|it| follow(objects, it, RefRole::Infrastructure.of(it))).transpose()?.flatten();
+            let stored = current
+                .map(|current| follow(objects, current, RefRole::Infrastructure.of(current)))
+                .transpose()?
+                .flatten();
             found.extend(taints::check(&launch.pool, &launch.settings.taints, &stored.unwrap_or_default()));
         }
         let eks_name = if spec.backend == "eks" { cluster::eks_name(objects, &cluster)? } else { String::new() };
@@ -43,14 +48,16 @@ impl CapiBackend {
     }
 
     fn check_roles(&mut self, demand: &Demand, eks_name: &str) -> Option<Prerequisite> {
-        let (launch, creates) = (&demand.launch, demand.new_groups > 0);
+        let launch = &demand.launch;
+        let creates = demand.new_groups > 0;
         let spec = &launch.generation.spec;
         if let Some(profile) = roles::doubtful_profile(spec).filter(|_| creates) {
             return roles::check_profile(profile, spec, &self.read_role(profile));
         }
-        let mut owned = self.seen.0.groups.iter().filter_map(|it| it.owned.as_ref());
-        let deletes =
-            owned.any(|it| it.pool == launch.pool && it.backend == "eks" && it.generation != launch.generation.name);
+        let mut owned = self.seen.0.groups.iter().filter_map(|group| group.owned.as_ref());
+        let deletes = owned.any(|owned| {
+            owned.pool == launch.pool && owned.backend == "eks" && owned.generation != launch.generation.name
+        });
         let role = roles::shared_by(spec).filter(|_| (creates || deletes) && self.may_provider_own_roles())?;
         let reading = self.read_role(role);
         roles::check_shared(role, eks_name, &reading, deletes || spec.aws().create_role)
@@ -62,7 +69,7 @@ impl CapiBackend {
 
     fn may_provider_own_roles(&self) -> bool {
         let deployment = controllers::AWS.find(self.objects.as_ref()).ok().flatten();
-        deployment.is_none_or(|it| controllers::is_on(&controllers::arguments(&it), ENABLE_IAM))
+        deployment.is_none_or(|deployment| controllers::is_on(&controllers::arguments(&deployment), ENABLE_IAM))
     }
 
     /// Refuses to delete a MachinePool that would take along a role which other machines have.
@@ -75,15 +82,21 @@ impl CapiBackend {
         for kind in [MANAGED_POOL, SCALING_POOL, AWS_TEMPLATE] {
             others.extend(members(objects, &self.api, kind)?);
         }
-        others.retain(|it| name(it) != name(&own) && !is_deleting(it));
-        let is_shared = others.iter().any(|it| ROLE_NAMES.iter().any(|at| it.pointer(at).is_some_and(|it| it == role)));
+        others.retain(|object| name(object) != name(&own) && !is_deleting(object));
+        let is_shared = others
+            .iter()
+            .any(|object| ROLE_NAMES.iter().any(|at| object.pointer(at).is_some_and(|object| object == role)));
         if !is_shared || !self.may_provider_own_roles() {
             return Ok(());
         }
         let eks_name = cluster::eks_name(objects, &cluster::read(objects, &self.api)?)?;
         let reading @ Ok(Some(_)) = self.read_role(role) else { return Ok(()) };
-        roles::check_shared(role, &eks_name, &reading, false).map_or(Ok(()), |it| {
-            Err(Fault::Fatal(format!("{} Run this first: {}", it.message, it.fix.unwrap_or_default())))
+        roles::check_shared(role, &eks_name, &reading, false).map_or(Ok(()), |prerequisite| {
+            Err(Fault::Fatal(format!(
+                "{} Run this first: {}",
+                prerequisite.message,
+                prerequisite.fix.unwrap_or_default()
+            )))
         })
     }
 }

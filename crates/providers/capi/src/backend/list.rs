@@ -27,15 +27,17 @@ impl CapiBackend {
         let mut owners = members(objects, &self.api, MACHINE_DEPLOYMENT)?;
         owners.extend(members(objects, &self.api, MACHINE_POOL)?);
         let all_machines = members(objects, &self.api, MACHINE)?;
-        let (mut inventory, mut listed) = (Inventory::default(), Vec::new());
+        let mut inventory = Inventory::default();
+        let mut listed = Vec::new();
         for owner in owners {
-            let own = Vec::from_iter(all_machines.iter().filter(|it| is_machine_of(&owner, it)));
-            let ids = own.iter().map(|it| &it["spec"]["providerID"]).chain(items(&owner["spec"]["providerIDList"]));
+            let own = Vec::from_iter(all_machines.iter().filter(|object| is_machine_of(&owner, object)));
+            let ids =
+                own.iter().map(|object| &object["spec"]["providerID"]).chain(items(&owner["spec"]["providerIDList"]));
             let is_ours = self.owns(&owner)?;
             if !is_ours && !ids.filter_map(machine_id).any(|id| self.named.contains(id)) {
                 continue;
             }
-            let size = |key| annotation(&owner, key).and_then(|it| it.parse().ok());
+            let size = |key| annotation(&owner, key).and_then(|text| text.parse().ok());
             let mut group = Group {
                 id: id_of(&owner),
                 owned: is_ours.then(|| self.owned(&owner)),
@@ -50,11 +52,11 @@ impl CapiBackend {
                 group.launch_error = failure::of_launch(self.objects.as_ref(), &owner, &own);
                 read_deployment(&owner, &own)
             };
-            let placed = machines.into_iter().map(|it| Machine {
+            let placed = machines.into_iter().map(|machine| Machine {
                 group: Some(group.id.clone()),
-                terminating: it.terminating || is_deleting(&owner),
+                terminating: machine.terminating || is_deleting(&owner),
                 fleet: label(&owner, names::FLEET).map(str::to_owned),
-                ..it
+                ..machine
             });
             inventory.machines.extend(placed);
             if !is_deleting(&owner) {
@@ -105,7 +107,8 @@ impl CapiBackend {
         let mut machine = |provider_id: &Value| {
             let id = machine_id(provider_id)?.to_owned();
             let launched = *self.first_seen.entry(id.clone()).or_insert(since);
-            let (zone, provider_id) = (zone_in(provider_id).to_owned(), provider_id.as_str().map(str::to_owned));
+            let zone = zone_in(provider_id).to_owned();
+            let provider_id = provider_id.as_str().map(str::to_owned);
             Some(Machine { id: id.into(), provider_id, zone, launched, ..Machine::default() })
         };
         Ok(ids.iter().filter_map(&mut machine).collect())

@@ -19,15 +19,16 @@ impl CapiBackend {
     pub(super) fn credit_installs(&self, inventory: &mut Inventory, owners: &[Value]) -> Result<(), Fault> {
         let Some(servers) = &mut inventory.servers else { return Ok(()) };
         let machines = members(self.objects.as_ref(), &self.api, MACHINE)?;
-        for machine in machines.iter().filter(|it| !is_deleting(it)) {
-            let owner = owners.iter().find(|it| is_machine_of(it, machine)).map(id_of);
-            let group = inventory.groups.iter_mut().find(|it| Some(&it.id) == owner.as_ref());
-            let is_its = |it: &&mut Server| {
-                is_claimed_for(&it.labels, machine) && inventory.machines.iter().all(|own| own.id != it.id)
+        for machine in machines.iter().filter(|machine| !is_deleting(machine)) {
+            let owner = owners.iter().find(|owner| is_machine_of(owner, machine)).map(id_of);
+            let group = inventory.groups.iter_mut().find(|group| Some(&group.id) == owner.as_ref());
+            let is_its = |server: &&mut Server| {
+                is_claimed_for(&server.labels, machine) && inventory.machines.iter().all(|own| own.id != server.id)
             };
             let Some((server, group)) = servers.iter_mut().find(is_its).zip(group) else { continue };
             let Some(owned) = &group.owned else { continue };
-            (server.held_by, server.pool) = (None, Some(owned.pool.clone()));
+            server.held_by = None;
+            server.pool = Some(owned.pool.clone());
             if let Some(step) = server.step.as_ref().filter(|_| server.needs_hand) {
                 group.launch_error = Some(format!("server {}: {step}", server.id));
             }
@@ -36,12 +37,16 @@ impl CapiBackend {
     }
 
     pub(super) fn check_servers(&self, demand: &Demand) -> Vec<Prerequisite> {
-        let (inventory, spec) = (&self.seen.0, &demand.launch.generation.spec);
+        let inventory = &self.seen.0;
+        let spec = &demand.launch.generation.spec;
         // The provider gives a server back a moment before its Machine and its Node go.
-        let others =
-            inventory.servers.iter().flatten().filter(|it| inventory.machines.iter().all(|own| own.id != it.id));
+        let others = inventory
+            .servers
+            .iter()
+            .flatten()
+            .filter(|server| inventory.machines.iter().all(|own| own.id != server.id));
         others
-            .filter(|it| demand.launches > 0 && spec.metal().servers.admits(&it.labels))
+            .filter(|server| demand.launches > 0 && spec.metal().servers.admits(&server.labels))
             .filter_map(wrongly_in_reach)
             .collect()
     }

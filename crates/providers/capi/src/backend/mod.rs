@@ -168,7 +168,7 @@ impl CapiBackend {
     fn find(&self, id: &str) -> Result<Option<Value>, Fault> {
         let (kind, name) = id.split_once('/').unwrap_or_default();
         let owner = self.objects.get(ObjectKind { group: CORE, name: kind }, &self.api.namespace, name)?;
-        Ok(owner.filter(|it| !is_deleting(it) && cluster::name_in(it) == self.api.cluster))
+        Ok(owner.filter(|owner| !is_deleting(owner) && cluster::name_in(owner) == self.api.cluster))
     }
 
     /// A group as it is now, if it may be written to.
@@ -188,8 +188,8 @@ impl CapiBackend {
     }
 
     fn grow(&mut self, launch: &Launch, span: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
-        let is_it = |it: &remuda_model::cloud::Owned| {
-            it.pool == launch.pool && it.generation == launch.generation.name && it.zone == span
+        let is_it = |owned: &remuda_model::cloud::Owned| {
+            owned.pool == launch.pool && owned.generation == launch.generation.name && owned.zone == span
         };
         let known = self.seen.0.groups.iter().find(|group| group.owned.as_ref().is_some_and(is_it));
         let Some(owner) = known.map(|group| self.own_writable(&group.id)).transpose()? else {
@@ -236,14 +236,16 @@ pub(crate) fn check_is_workload_of(
     api: &ClusterApi,
     workload: &ClusterState,
 ) -> Result<(), Fault> {
-    let (machines, pools) = (cluster::members(objects, api, MACHINE)?, cluster::members(objects, api, MACHINE_POOL)?);
+    let machines = cluster::members(objects, api, MACHINE)?;
+    let pools = cluster::members(objects, api, MACHINE_POOL)?;
     let joined = machines
         .iter()
-        .filter(|it| it["status"]["nodeRef"].is_object() && !is_deleting(it))
-        .map(|it| &it["spec"]["providerID"]);
-    let pools = pools.iter().filter(|it| !items(&it["status"]["nodeRefs"]).is_empty());
-    let ids =
-        Vec::from_iter(joined.chain(pools.flat_map(|it| items(&it["spec"]["providerIDList"]))).filter_map(machine_id));
+        .filter(|machine| machine["status"]["nodeRef"].is_object() && !is_deleting(machine))
+        .map(|machine| &machine["spec"]["providerID"]);
+    let pools = pools.iter().filter(|pool| !items(&pool["status"]["nodeRefs"]).is_empty());
+    let ids = Vec::from_iter(
+        joined.chain(pools.flat_map(|pool| items(&pool["spec"]["providerIDList"]))).filter_map(machine_id),
+    );
     if ids.is_empty() || ids.iter().any(|id| workload.node_of_machine(id).is_some()) {
         return Ok(());
     }
@@ -260,8 +262,9 @@ impl Backend for CapiBackend {
             found.pins.subnets.insert(NO_ZONE.to_owned(), Vec::new());
             return Ok(found);
         }
-        if let Some(zone) =
-            zones.iter().find(|zone| self.zones.values().any(|it| !it.is_empty()) && !self.zones.contains_key(*zone))
+        if let Some(zone) = zones
+            .iter()
+            .find(|zone| self.zones.values().any(|zones| !zones.is_empty()) && !self.zones.contains_key(*zone))
         {
             return Err(Fault::Fatal(format!(
                 "Cluster {} has no private subnet in {zone}; remove the zone",
@@ -287,10 +290,11 @@ impl Backend for CapiBackend {
         inventory.servers = self.servers.as_ref().map(|read| read(self.objects.as_ref())).transpose()?;
         self.credit_installs(&mut inventory, &owners)?;
         // One that was paused from the start is in no pool that changes, or the plan was blocked.
-        let was_running =
-            |owner: &Value| self.seen.1.iter().any(|it| id_of(it) == id_of(owner) && cluster::pause_of(it).is_none());
+        let was_running = |owner: &Value| {
+            self.seen.1.iter().any(|object| id_of(object) == id_of(owner) && cluster::pause_of(object).is_none())
+        };
         if let Some(owner) =
-            owners.iter().find(|it| self.is_running && cluster::pause_of(it).is_some() && was_running(it))
+            owners.iter().find(|owner| self.is_running && cluster::pause_of(owner).is_some() && was_running(owner))
         {
             return Err(Fault::Transient(format!("{} is paused", title(owner))));
         }

@@ -104,10 +104,10 @@ impl CapiBackend {
     }
 
     pub(super) fn nudge_unfilled_pools(&mut self) -> Result<(), Fault> {
-        let is_unfilled = |it: &&Value| {
-            is_pool(it)
-                && label(it, names::FLEET) == Some(&self.fleet)
-                && items(&it["spec"]["providerIDList"]).len() < replicas(it) as usize
+        let is_unfilled = |object: &&Value| {
+            is_pool(object)
+                && label(object, names::FLEET) == Some(&self.fleet)
+                && items(&object["spec"]["providerIDList"]).len() < replicas(object) as usize
         };
         let due = Vec::from_iter(
             self.seen.1.iter().filter(|_| self.nudged.elapsed() >= NUDGE_PAUSE).filter(is_unfilled).cloned(),
@@ -123,14 +123,16 @@ impl CapiBackend {
     /// Writes a pool's range. The provider sends a size to EKS along with it: `replicas`, or EKS's own copy of the
     /// scaling group's. Both must have caught up, or AWS would pick machines to end.
     fn write_range(&mut self, owner: &Value, (min, max): (u32, u32)) -> Result<(), Fault> {
-        let (infrastructure, max) = (self.infrastructure(owner)?, max.max(1));
-        let (sizes, is_managed) = (json!({"minSize": min, "maxSize": max}), kind_of(&infrastructure) == MANAGED_POOL);
+        let infrastructure = self.infrastructure(owner)?;
+        let max = max.max(1);
+        let sizes = json!({"minSize": min, "maxSize": max});
+        let is_managed = kind_of(&infrastructure) == MANAGED_POOL;
         if range(&infrastructure) == (min, max) {
             return Ok(());
         }
         if is_managed && is_followed(owner) {
             let real = self.read_cloud(&infrastructure)?;
-            if real.desired_on_file.is_some_and(|it| it != real.desired) {
+            if real.desired_on_file.is_some_and(|file| file != real.desired) {
                 return Err(Fault::Conflict(format!("EKS has yet to copy the size of the group of {}", title(owner))));
             }
             if real.desired != replicas(owner) && !real.is_impaired {
@@ -149,7 +151,7 @@ impl CapiBackend {
         let (real, (min, max)) = (self.read_cloud(&infrastructure)?, range(&infrastructure));
         let fits = (real.min..=real.max).contains(&size) && min <= size && (size <= max || max == 0);
         // A range that the provider has yet to send would bring along a size from before our change.
-        let is_sent = max == 0 || real.range_on_file.is_none_or(|it| it == (min, max));
+        let is_sent = max == 0 || real.range_on_file.is_none_or(|pair| pair == (min, max));
         if fits && is_sent {
             self.awaited.remove(name(owner));
             return group_name(&infrastructure);
@@ -162,7 +164,7 @@ impl CapiBackend {
             // At worst, a provider that comes back launches the machine again.
             Ok(()) if is_overdue && size < real.desired => group_name(&infrastructure),
             Ok(()) => {
-                let why = failure::of(&infrastructure).map(|it| format!(" (it says: {it})")).unwrap_or_default();
+                let why = failure::of(&infrastructure).map(|text| format!(" (it says: {text})")).unwrap_or_default();
                 Err(Fault::Conflict(format!("the provider has yet to set the range of {}{why}", title(owner))))
             }
             Err(fault) => Err(fault),
@@ -186,7 +188,7 @@ impl CapiBackend {
     pub(super) fn remove_from_pool(&mut self, owner: &Value, machine: &str) -> Result<(), Fault> {
         let owner = self.hold(owner)?;
         let real = self.read_cloud(&self.infrastructure(&owner)?)?;
-        if real.machines.iter().all(|it| it.id != machine || it.terminating) {
+        if real.machines.iter().all(|other| other.id != machine || other.terminating) {
             return Ok(());
         }
         let name = self.make_room(&owner, real.desired.saturating_sub(1))?;
@@ -218,8 +220,15 @@ impl CapiBackend {
 
     /// Sets the range that an autoscaler may move a group of either kind in.
     pub(super) fn bound(&mut self, owner: &Value, min: u32, max: u32) -> Result<(), Fault> {
-        let size = self.seen.0.groups.iter().find(|it| it.id == id_of(owner)).map_or(replicas(owner), |it| it.desired);
-        let (min, max) = (min.min(size), max.max(size));
+        let size = self
+            .seen
+            .0
+            .groups
+            .iter()
+            .find(|group| group.id == id_of(owner))
+            .map_or(replicas(owner), |group| group.desired);
+        let min = min.min(size);
+        let max = max.max(size);
         if is_pool(owner) {
             self.write_range(owner, (min, max))?;
         }
@@ -237,7 +246,7 @@ impl CapiBackend {
             return Ok(None);
         }
         let shown = BTreeSet::from_iter(items(&owner["spec"]["providerIDList"]).iter().filter_map(machine_id));
-        if shown != real.machines.iter().map(|it| it.id.as_str()).collect() {
+        if shown != real.machines.iter().map(|machine| machine.id.as_str()).collect() {
             self.nudge(&infrastructure);
             return Err(Fault::Conflict(format!("{} does not show its group's machines yet", title(owner))));
         }
@@ -248,7 +257,7 @@ impl CapiBackend {
     /// every group for any autoscaler to find.
     pub(super) fn settle_pools(&mut self, pool: &str) -> Result<(), Fault> {
         for mut owner in
-            members(self.objects.as_ref(), &self.api, MACHINE_POOL)?.into_iter().filter(|it| !is_deleting(it))
+            members(self.objects.as_ref(), &self.api, MACHINE_POOL)?.into_iter().filter(|pool| !is_deleting(pool))
         {
             let is_ours = self.owns(&owner)?;
             if is_ours && label(&owner, names::POOL) != Some(pool) {

@@ -28,21 +28,25 @@ impl CapiBackend {
         let mut found = Vec::from_iter(pause_of(&cluster::read(self.objects.as_ref(), &self.api)?));
         for demand in demands {
             let of_pool = self.check_pool(demand)?.into_iter().chain(self.check_fitness(demand)?);
-            found.extend(of_pool.map(|it| Prerequisite { pool: Some(demand.launch.pool.clone()), ..it }));
+            found.extend(
+                of_pool.map(|prerequisite| Prerequisite { pool: Some(demand.launch.pool.clone()), ..prerequisite }),
+            );
         }
         found.extend(self.check_groups(demands)?);
         found.extend(self.check_cloud(demands));
         let mut said = BTreeSet::new();
-        found.retain(|it| said.insert((it.pool.clone(), it.subject.clone(), it.message.clone())));
+        found.retain(|prerequisite| {
+            said.insert((prerequisite.pool.clone(), prerequisite.subject.clone(), prerequisite.message.clone()))
+        });
         Ok(found)
     }
 
     fn check_pool(&self, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {
-        let (objects, launch, mut found) = (self.objects.as_ref(), &demand.launch, Vec::new());
-        let (parts, spec) = (
-            self.parts(launch, &ZoneSet::default(), Sizes { replicas: None, min: 0, max: 1 }),
-            &launch.generation.spec,
-        );
+        let objects = self.objects.as_ref();
+        let launch = &demand.launch;
+        let mut found = Vec::new();
+        let parts = self.parts(launch, &ZoneSet::default(), Sizes { replicas: None, min: 0, max: 1 });
+        let spec = &launch.generation.spec;
         for object in parts.without_secret() {
             found.extend(missing_crd(objects, kind_of(&object))?);
         }
@@ -56,12 +60,12 @@ impl CapiBackend {
             found.extend(
                 self.check_gates(controllers::CORE, &[MACHINE_POOL])
                     .into_iter()
-                    .filter(|it| it.remedy == Remedy::Blocks),
+                    .filter(|prerequisite| prerequisite.remedy == Remedy::Blocks),
             );
         }
         let keos = owners::keos_cluster(objects, &self.api.namespace, &self.api.cluster)?;
         if let Some(keos) =
-            keos.filter(|it| owners::workers(it).iter().any(|worker| text(&worker["name"]) == launch.pool))
+            keos.filter(|object| owners::workers(object).iter().any(|worker| text(&worker["name"]) == launch.pool))
         {
             let message =
                 format!("{} runs a worker {} already, so this pool would be a second one.", title(&keos), launch.pool);
@@ -126,8 +130,8 @@ impl CapiBackend {
         &'a self,
         launch: &'b Launch,
     ) -> impl Iterator<Item = &'a Value> + use<'a, 'b> {
-        self.seen.1.iter().filter(|it| {
-            self.group_of(it)
+        self.seen.1.iter().filter(|object| {
+            self.group_of(object)
                 .is_some_and(|owned| owned.pool == launch.pool && owned.generation == launch.generation.name)
         })
     }
@@ -138,10 +142,11 @@ impl CapiBackend {
 
     /// The groups that may change are not paused, and nothing would undo the shrinking of foreign ones.
     fn check_groups(&self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
-        let (objects, mut found) = (self.objects.as_ref(), Vec::new());
+        let objects = self.objects.as_ref();
+        let mut found = Vec::new();
         for owner in &self.seen.1 {
             match self.group_of(owner) {
-                Some(owned) if demands.iter().all(|it| it.launch.pool != owned.pool) => continue,
+                Some(owned) if demands.iter().all(|demand| demand.launch.pool != owned.pool) => continue,
                 Some(_) => {}
                 None => found.extend(owners::reverter(objects, owner)?),
             }
@@ -158,20 +163,21 @@ impl CapiBackend {
             inventory
                 .groups
                 .iter()
-                .filter(|it| it.owned.as_ref().is_some_and(|it| it.pool == pool))
-                .map(|it| it.desired)
+                .filter(|group| group.owned.as_ref().is_some_and(|owned| owned.pool == pool))
+                .map(|group| group.desired)
                 .sum::<u32>()
         };
         // `None` for a pool that is paused or has left the file, which may or may not be pruned.
         let loses = |owner: &Value| {
             let Some(owned) = self.group_of(owner) else { return Some(true) };
-            let launch = &demands.iter().find(|it| it.launch.pool == owned.pool)?.launch;
+            let launch = &demands.iter().find(|demand| demand.launch.pool == owned.pool)?.launch;
             let shrinks = matches!(launch.settings.size, Size::Fixed(size) if size < size_of(&owned.pool));
             Some(shrinks || launch.generation.name != owned.generation || !launch.spans.contains(&owned.zone))
         };
-        let losses = Vec::from_iter(owners.iter().filter(|it| is_pool(it)).map(loses));
-        let is_scaled =
-            demands.iter().any(|it| it.launch.is_autoscaled() && is_machine_pool(&it.launch.generation.spec));
+        let losses = Vec::from_iter(owners.iter().filter(|owner| is_pool(owner)).map(loses));
+        let is_scaled = demands
+            .iter()
+            .any(|demand| demand.launch.is_autoscaled() && is_machine_pool(&demand.launch.generation.spec));
         let remedy = match is_scaled || losses.contains(&Some(true)) {
             true => Remedy::Blocks,
             false => losses.contains(&None).then_some(Remedy::Warns)?,

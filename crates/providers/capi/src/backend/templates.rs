@@ -40,7 +40,7 @@ impl CapiBackend {
         if kind_of(&object) == METAL_TEMPLATE
             && matches!(self.objects.admission(&object, None)?, Admission::Refused(why) if why.contains(BOOT_OPTIONS))
         {
-            object["spec"]["template"]["spec"].as_object_mut().map(|it| it.remove(BOOT_OPTIONS));
+            object["spec"]["template"]["spec"].as_object_mut().map(|fields| fields.remove(BOOT_OPTIONS));
         }
         Ok(object)
     }
@@ -48,12 +48,12 @@ impl CapiBackend {
     /// The templates that a launch's groups should have, each with what is wrong with the present one.
     fn templates_due(&self, launch: &Launch) -> Result<Vec<(Value, &'static str)>, Fault> {
         let mut due: Vec<(Value, &str)> = Vec::new();
-        for owner in self.current_groups(launch).filter(|it| !is_pool(it)) {
+        for owner in self.current_groups(launch).filter(|current_group| !is_pool(current_group)) {
             let reference = RefRole::Infrastructure.of(owner);
             let span = &ZoneSet::from(annotation(owner, keys::ZONE).unwrap_or_default());
             let mut wanted = self.parts(launch, span, Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
             wanted["metadata"]["name"] = reference["name"].clone();
-            if due.iter().any(|(it, _)| name(it) == name(&wanted)) {
+            if due.iter().any(|(object, _)| name(object) == name(&wanted)) {
                 continue;
             }
             let Some(stored) = follow(self.objects.as_ref(), owner, reference)? else {
@@ -64,7 +64,7 @@ impl CapiBackend {
             let value = wanted["spec"]["template"]["spec"][field].take();
             wanted["spec"] = stored["spec"].clone();
             let machine = wanted.pointer_mut("/spec/template/spec").and_then(Value::as_object_mut);
-            machine.map(|it| it.insert(field.to_owned(), value));
+            machine.map(|machine| machine.insert(field.to_owned(), value));
             let wanted = self.fit_for_provider(wanted)?;
             due.extend(lack(&stored, &wanted).map(|_| (wanted, harm)));
         }

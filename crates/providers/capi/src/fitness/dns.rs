@@ -20,7 +20,7 @@ const DEFAULT_RANGE: &str = "172.20.0.0/16";
 /// Where a workload cluster's DNS is, if that can be read.
 pub fn address(workload: &dyn Objects) -> Option<IpAddr> {
     let services = workload.list(SERVICE, "kube-system").ok()?;
-    text(&services.iter().find(|it| name(it) == "kube-dns")?["spec"]["clusterIP"]).parse().ok()
+    text(&services.iter().find(|service| name(service) == "kube-dns")?["spec"]["clusterIP"]).parse().ok()
 }
 
 /// The tenth address, which nodeadm takes for DNS.
@@ -34,14 +34,15 @@ fn tenth_of(range: &str) -> Option<IpAddr> {
 /// Says so if a pool's pods would resolve no name.
 pub fn check(cluster: &Value, pool: &str, spec: &MachineSpec, dns: Option<IpAddr>) -> Option<Prerequisite> {
     let is_stated = spec.aws().kubelet.config.contains_key("clusterDNS")
-        || spec.aws().kubelet.flags.iter().any(|it| it.starts_with("--cluster-dns"));
+        || spec.aws().kubelet.flags.iter().any(|flag| flag.starts_with("--cluster-dns"));
     if !has_own_bootstrap(spec) || !remuda_aws::spec::is_on_aws(spec) || spec.aws().os != Os::Al2023 || is_stated {
         return None;
     }
     let stated = cluster["spec"]["clusterNetwork"]["services"]["cidrBlocks"][0].as_str();
-    let (dns, assumed) = (dns?, tenth_of(stated.unwrap_or(DEFAULT_RANGE))?);
+    let dns = dns?;
+    let assumed = tenth_of(stated.unwrap_or(DEFAULT_RANGE))?;
     (dns != assumed).then(|| {
-        let why = stated.map_or("states no service range".to_owned(), |it| format!("has the service range {it}"));
+        let why = stated.map_or("states no service range".to_owned(), |text| format!("has the service range {text}"));
         let message = format!(
             "{} {why}, so the pods of pool {pool} would ask {assumed} for names. Service kube-dns is at {dns}.",
             title(cluster)
@@ -89,6 +90,6 @@ mod tests {
         let managed = MachineSpec { backend: "eks".into(), ..spec.clone() };
         let with_image = managed.clone().with_aws(|aws| aws.image = Some("ami-0aaa".into()));
         let specs = [stated, managed, spec.with_aws(|aws| aws.os = Os::Al2), with_image];
-        assert_eq!(specs.map(|it| is_blocked(None, &it, "10.100.0.10")), [false, false, false, true]);
+        assert_eq!(specs.map(|spec| is_blocked(None, &spec, "10.100.0.10")), [false, false, false, true]);
     }
 }

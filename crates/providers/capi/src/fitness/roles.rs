@@ -25,10 +25,11 @@ pub fn shared_by(spec: &MachineSpec) -> Option<&str> {
 
 /// Says so if the provider would delete a role under nodes that use it. With `must_know`, so does not knowing.
 pub fn check_shared(role: &str, eks_name: &str, reading: &RoleTags, must_know: bool) -> Option<Prerequisite> {
-    let (subject, tag) = (format!("role {role}"), format!("kubernetes.io/cluster/{eks_name}"));
+    let subject = format!("role {role}");
+    let tag = format!("kubernetes.io/cluster/{eks_name}");
     let harm = "with the first group that names it, while other nodes still use it";
     match reading {
-        Ok(Some(tags)) if tags.get(&tag).is_none_or(|it| it != "owned") => None,
+        Ok(Some(tags)) if tags.get(&tag).is_none_or(|tag| tag != "owned") => None,
         Ok(Some(_)) => Some(obstacle(
             subject,
             format!("The provider owns role {role}, and would delete it {harm}."),
@@ -54,7 +55,7 @@ pub fn doubtful_profile(spec: &MachineSpec) -> Option<&str> {
         .instance_profile
         .as_deref()
         .map(name_in)
-        .filter(|it| spec.aws().node_role.as_deref().map(name_in) != Some(it))
+        .filter(|text| spec.aws().node_role.as_deref().map(name_in) != Some(text))
 }
 
 /// The provider lets nodes join by the role of their profile's name. If there is none, it maps no role at all.

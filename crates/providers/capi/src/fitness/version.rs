@@ -15,13 +15,13 @@ const MOST_BEHIND: u32 = 3;
 
 /// Says so if this MachineDeployment would get no Machine.
 pub fn check(pool: &str, deployment: &Value, control_plane: &Value) -> Option<Prerequisite> {
-    let (own, theirs) =
-        (text(&deployment["spec"]["template"]["spec"]["version"]), control_plane["spec"]["version"].as_str()?);
-    let (subject, joins_by_kubeadm) =
-        (format!("version of pool {pool}"), RefRole::Bootstrap.of(deployment)["kind"] == KUBEADM_CONFIG_TEMPLATE.name);
+    let own = text(&deployment["spec"]["template"]["spec"]["version"]);
+    let theirs = control_plane["spec"]["version"].as_str()?;
+    let subject = format!("version of pool {pool}");
+    let joins_by_kubeadm = RefRole::Bootstrap.of(deployment)["kind"] == KUBEADM_CONFIG_TEMPLATE.name;
     let newest = minor_of(theirs)?;
     let allowed = newest.saturating_sub(if joins_by_kubeadm { 0 } else { MOST_BEHIND })..=newest;
-    if minor_of(own).is_some_and(|it| !allowed.contains(&it)) {
+    if minor_of(own).is_some_and(|number| !allowed.contains(&number)) {
         let message = format!(
             "Cluster API creates no Machine at {own} for pool {pool}, as {} is at {theirs}.",
             title(control_plane)
@@ -53,11 +53,19 @@ mod tests {
         let plane = json!({"spec": {"version": "v1.34.2"}, "status": {"version": "v1.34.2"}});
         let verdict = |kind: &str, version: &str, plane: &Value| {
             let machine = json!({"version": version, "bootstrap": {"configRef": {"kind": kind}}});
-            check("web", &json!({"spec": {"template": {"spec": machine}}}), plane).map(|it| it.remedy)
+            check("web", &json!({"spec": {"template": {"spec": machine}}}), plane)
+                .map(|prerequisite| prerequisite.remedy)
         };
-        let (versions, no) = (["v1.35.0", "v1.34.0", "v1.33.0", "v1.31.0", "v1.30.0", ""], Some(Remedy::Blocks));
-        assert_eq!(versions.map(|it| verdict("KubeadmConfigTemplate", it, &plane)), [no, None, no, no, no, None]);
-        assert_eq!(versions.map(|it| verdict("NodeadmConfigTemplate", it, &plane)), [no, None, None, None, no, None]);
+        let versions = ["v1.35.0", "v1.34.0", "v1.33.0", "v1.31.0", "v1.30.0", ""];
+        let no = Some(Remedy::Blocks);
+        assert_eq!(
+            versions.map(|version| verdict("KubeadmConfigTemplate", version, &plane)),
+            [no, None, no, no, no, None]
+        );
+        assert_eq!(
+            versions.map(|version| verdict("NodeadmConfigTemplate", version, &plane)),
+            [no, None, None, None, no, None]
+        );
         assert_eq!(verdict("NodeadmConfigTemplate", "v1.34.0", &json!({"spec": plane["spec"]})), Some(Remedy::Warns));
         assert_eq!(verdict("NodeadmConfigTemplate", "v1.20.0", &Value::Null), None);
     }

@@ -22,9 +22,11 @@ impl TargetPool {
             Some(connect) => connect()?.role_tags(role),
             None => Err(Fault::Fatal("a snapshot does not show IAM".to_owned())),
         };
-        let of_keos =
-            migration_state.keos.as_ref().and_then(|it| it["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
-        let eks_name = AwsCluster::of(&self.fleet).map_or(&migration_state.api.cluster, |it| &it.eks_cluster);
+        let of_keos = migration_state
+            .keos
+            .as_ref()
+            .and_then(|object| object["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
+        let eks_name = AwsCluster::of(&self.fleet).map_or(&migration_state.api.cluster, |cluster| &cluster.eks_cluster);
         let mut found = Vec::new();
         for pool in &self.fleet.pools {
             let spec = &pool.machine;
@@ -35,7 +37,7 @@ impl TargetPool {
             if let Some(profile) = roles::doubtful_profile(spec) {
                 found.extend(roles::check_profile(profile, spec, &read_role(profile)));
             }
-            if let Some(role) = roles::shared_by(spec).or(of_keos).filter(|it| !it.is_empty()) {
+            if let Some(role) = roles::shared_by(spec).or(of_keos).filter(|text| !text.is_empty()) {
                 let is_to_be_created = spec.aws().create_role && spec.aws().node_role.is_some();
                 found.extend(roles::check_shared(role, eks_name, &read_role(role), is_to_be_created));
             }

@@ -65,7 +65,8 @@ impl TargetPool {
         let unknown =
             || Fault::Fatal(format!("{} has no AWSMachineTemplate to copy; describe the pool with -f", title(source)));
         let kind = old["instanceType"].as_str().ok_or_else(unknown)?;
-        let (arch, gpus) = instance_type(kind).map_or((Arch::Amd64, 0), |it| (it.arch, it.nvidia_gpus));
+        let (arch, gpus) = instance_type(kind)
+            .map_or((Arch::Amd64, 0), |instance_type| (instance_type.arch, instance_type.nvidia_gpus));
         let refusal = match &migration_state.keos {
             Some(_) if arch == Arch::Arm64 => {
                 Some(format!("Keos's pools run only BOTTLEROCKET_x86_64, and {kind} is Arm"))
@@ -93,7 +94,8 @@ impl TargetPool {
             aws.create_role = role.is_none();
             aws.disk = Disk { size_gib: count(&old["rootVolume"]["size"]), ..Disk::default() };
             aws.spot = old["spotMarketOptions"].is_object().then(Spot::default);
-            aws.key_pair = old["sshKeyName"].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+            aws.key_pair =
+                old["sshKeyName"].as_str().filter(|ssh_key_name| !ssh_key_name.is_empty()).map(str::to_owned);
         });
         let mut settings = settings_like(migration_state, nodes);
         settings.tags = serde_json::from_value(old["additionalTags"].clone()).unwrap_or_default();
@@ -110,7 +112,7 @@ impl TargetPool {
         let pool = Pool { name: migration_state.to.clone().into(), machine, settings, ..Pool::default() };
         let lost = ["nonRootVolumes", "additionalSecurityGroups", "subnet", "instanceMetadataOptions"]
             .into_iter()
-            .filter(|it| !old[it].is_null());
+            .filter(|text| !old[text].is_null());
         let lost =
             Vec::from_iter(lost.chain((old["rootVolume"]["encrypted"] == true).then_some("rootVolume.encrypted")));
         let mut notes = vec![
@@ -153,12 +155,11 @@ impl TargetPool {
             journal.worker = Some(worker_like(source, &migration_state.to, self.size));
             return Ok(None);
         }
-        let (version, mut secret) = (cluster::core_version(objects)?, None);
+        let version = cluster::core_version(objects)?;
+        let mut secret = None;
         for pool in &self.fleet.pools {
-            let (launch, mut ranges) = (
-                render::launch_of(&self.fleet, pool),
-                [0, 0].map(|_| Vec::from_iter(groups.iter().map(|(_, size)| *size))),
-            );
+            let launch = render::launch_of(&self.fleet, pool);
+            let mut ranges = [0, 0].map(|_| Vec::from_iter(groups.iter().map(|(_, size)| *size)));
             if let Size::Range { min, max } = pool.settings.size {
                 ranges
                     .iter_mut()
@@ -180,30 +181,32 @@ impl TargetPool {
 }
 
 fn settings_like(migration_state: &MigrationState, nodes: &[&Node]) -> Settings {
-    let total =
-        |key| migration_state.sources.iter().map(|it| annotation(it, key)?.parse::<u32>().ok()).sum::<Option<u32>>();
+    let total = |key| {
+        migration_state.sources.iter().map(|source| annotation(source, key)?.parse::<u32>().ok()).sum::<Option<u32>>()
+    };
     let size = migration_state.source_size();
     let range = total(keys::MIN_SIZE)
         .zip(total(keys::MAX_SIZE))
         .map(|(min, max)| Size::Range { min: min.min(size), max: max.max(size) });
-    let stated =
-        migration_state.sources.iter().filter_map(|it| it["spec"]["template"]["spec"]["failureDomain"].as_str());
-    let zones = BTreeSet::from_iter(stated.chain(nodes.iter().filter_map(|it| it.zone())).map(str::to_owned));
+    let stated = migration_state
+        .sources
+        .iter()
+        .filter_map(|source| source["spec"]["template"]["spec"]["failureDomain"].as_str());
+    let zones = BTreeSet::from_iter(stated.chain(nodes.iter().filter_map(|node| node.zone())).map(str::to_owned));
     let mut settings = Settings {
         size: range.unwrap_or(Size::Fixed(size)),
         zones: zones.into_iter().collect(),
         ..Settings::default()
     };
     if let Some(first) = nodes.first() {
-        let labels = first
-            .labels
-            .iter()
-            .filter(|(key, value)| !is_system_key(key) && nodes.iter().all(|it| it.labels.get(*key) == Some(value)));
+        let labels = first.labels.iter().filter(|(key, value)| {
+            !is_system_key(key) && nodes.iter().all(|node| node.labels.get(*key) == Some(value))
+        });
         settings.labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
         let is_passing = |key: &str| is_system_key(key) || key.ends_with("ClusterAutoscaler");
         settings.taints = lasting(&first.taints)
             .into_iter()
-            .filter(|it| !is_passing(&it.key) && nodes.iter().all(|node| node.taints.contains(it)))
+            .filter(|taint| !is_passing(&taint.key) && nodes.iter().all(|node| node.taints.contains(taint)))
             .collect();
     }
     settings

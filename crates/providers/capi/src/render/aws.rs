@@ -35,8 +35,12 @@ impl GroupToRender<'_> {
     /// What a launch template and a single machine have in common.
     fn machine(&self) -> Value {
         let spec = self.spec();
-        let has_gpu =
-            spec.aws().ami_type.as_deref().and_then(remuda_aws::catalog::ami_type).is_some_and(|it| it.drives_nvidia());
+        let has_gpu = spec
+            .aws()
+            .ami_type
+            .as_deref()
+            .and_then(remuda_aws::catalog::ami_type)
+            .is_some_and(|ami_type| ami_type.drives_nvidia());
         let lookup = format!(
             "AmazonLinux{}{}",
             if spec.aws().os == Os::Al2 { "" } else { "2023" },
@@ -45,13 +49,13 @@ impl GroupToRender<'_> {
         let mut groups = Vec::from_iter(spec.aws().security_groups.iter().filter(|id| *id != CLUSTER_GROUPS));
         let mut volumes = Vec::from_iter(&spec.aws().volumes);
         groups.sort();
-        volumes.sort_by_key(|it| &it.device);
+        volumes.sort_by_key(|volume| &volume.device);
         json!({
             "instanceType": spec.aws().instance_types.first(),
             "ami": spec.aws().image.as_ref().map_or(json!({"eksLookupType": lookup}), |id| json!({"id": id})),
             "sshKeyName": spec.aws().key_pair,
             "rootVolume": volume(&spec.aws().disk, Some(spec.aws().root_gib()), None),
-            "nonRootVolumes": Value::from_iter(volumes.iter().map(|it| volume(&it.disk, it.disk.size_gib, Some(&it.device)))),
+            "nonRootVolumes": Value::from_iter(volumes.iter().map(|extra_volume| volume(&extra_volume.disk, extra_volume.disk.size_gib, Some(&extra_volume.device)))),
             "additionalSecurityGroups": Value::from_iter(groups.iter().map(|id| json!({"id": id}))),
             "instanceMetadataOptions": {
                 "httpTokens": if spec.aws().instance_metadata.require_tokens { "required" } else { "optional" },
@@ -62,7 +66,8 @@ impl GroupToRender<'_> {
 
     /// A profile is assumed to be named like its role, as the console and `clusterawsadm` do.
     fn machine_with_profile(&self) -> Value {
-        let (mut machine, spec) = (self.machine(), self.spec());
+        let mut machine = self.machine();
+        let spec = self.spec();
         machine["iamInstanceProfile"] = spec
             .aws()
             .instance_profile
@@ -97,7 +102,7 @@ impl GroupToRender<'_> {
         machine["sshKeyName"] = self.spec().aws().key_pair.as_deref().unwrap_or_default().into();
         machine["subnet"] = json!(self.subnet_filter());
         machine["spotMarketOptions"] =
-            json!(self.spec().aws().spot.as_ref().map(|it| json!({"maxPrice": it.max_price})));
+            json!(self.spec().aws().spot.as_ref().map(|spot| json!({"maxPrice": spot.max_price})));
         // nodeadm reads its configuration from the user data itself, not from Secrets Manager.
         machine["cloudInit"] = json!({"insecureSkipSecretsManager": true});
         siting::place(&mut machine, self.spec());
@@ -105,15 +110,16 @@ impl GroupToRender<'_> {
     }
 
     pub fn scaling_pool(&self) -> Value {
-        let (spec, mut template) = (self.spec(), self.machine_with_profile());
-        let is_mixed =
-            spec.aws().instance_types.len() > 1 || spec.aws().spot.as_ref().is_some_and(|it| it.max_price.is_none());
+        let spec = self.spec();
+        let mut template = self.machine_with_profile();
+        let is_mixed = spec.aws().instance_types.len() > 1
+            || spec.aws().spot.as_ref().is_some_and(|spot| spot.max_price.is_none());
         let mix = json!({
-            "overrides": Value::from_iter(spec.aws().instance_types.iter().map(|it| json!({"instanceType": it}))),
+            "overrides": Value::from_iter(spec.aws().instance_types.iter().map(|instance_type| json!({"instanceType": instance_type}))),
             "instancesDistribution": {
-                "onDemandBaseCapacity": spec.aws().spot.as_ref().map_or(0, |it| it.on_demand_base),
-                "onDemandPercentageAboveBaseCapacity": spec.aws().spot.as_ref().map_or(100, |it| it.on_demand_percent),
-                "spotAllocationStrategy": spec.aws().spot.as_ref().map(|it| it.allocation_strategy),
+                "onDemandBaseCapacity": spec.aws().spot.as_ref().map_or(0, |spot| spot.on_demand_base),
+                "onDemandPercentageAboveBaseCapacity": spec.aws().spot.as_ref().map_or(100, |spot| spot.on_demand_percent),
+                "spotAllocationStrategy": spec.aws().spot.as_ref().map(|spot| spot.allocation_strategy),
             },
         });
         template["spotMarketOptions"] = json!(
@@ -121,7 +127,7 @@ impl GroupToRender<'_> {
                 .spot
                 .as_ref()
                 .filter(|_| !is_mixed)
-                .map(|it| json!({"maxPrice": it.max_price.as_deref().map(padded)}))
+                .map(|spot| json!({"maxPrice": spot.max_price.as_deref().map(padded)}))
         );
         let mut pool = json!({
             "awsLaunchTemplate": template,
@@ -141,7 +147,8 @@ impl GroupToRender<'_> {
     }
 
     pub fn managed_pool(&self) -> Value {
-        let (spec, settings) = (self.spec(), &self.launch.settings);
+        let spec = self.spec();
+        let settings = &self.launch.settings;
         let mut taints = settings.taints.clone();
         taints.sort();
         let taints = taints.iter().map(|taint| {
@@ -153,7 +160,8 @@ impl GroupToRender<'_> {
             json!({"key": taint.key, "value": taint.value, "effect": effect})
         });
         let region = self.launch.shape.labels.get(remuda_model::names::REGION).map_or("", String::as_str);
-        let policies = settings.aws().role_policies.iter().map(|it| policy_arn(partition(region), it));
+        let policies =
+            settings.aws().role_policies.iter().map(|role_policy| policy_arn(partition(region), role_policy));
         let mut pool = json!({
             "eksNodegroupName": self.name(),
             "amiType": spec.aws().ami_type.as_deref().unwrap_or("CUSTOM"),
@@ -183,7 +191,7 @@ impl GroupToRender<'_> {
     fn subnet_ids(&self) -> Vec<String> {
         let pinned = self.zones().into_iter().filter_map(|zone| self.launch.generation.pins.subnets.get(zone));
         let mut ids = Some(Vec::from_iter(pinned.flatten().cloned()))
-            .filter(|it| !it.is_empty())
+            .filter(|items| !items.is_empty())
             .unwrap_or(self.spec().aws().subnets.clone());
         ids.sort();
         ids

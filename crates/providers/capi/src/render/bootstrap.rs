@@ -46,7 +46,8 @@ impl GroupToRender<'_> {
 
     /// By name, without dashes. A flag with no value is a switch.
     fn kubelet_arguments(&self) -> BTreeMap<String, String> {
-        let (mut labels, mut taints) = (self.registered_labels(), self.taints(&self.launch.settings.taints));
+        let mut labels = self.registered_labels();
+        let mut taints = self.taints(&self.launch.settings.taints);
         if self.spec().backend == "eks" {
             // The group carries these. Here, a change to them would make a new template version, which rolls it.
             labels.retain(|key, _| !self.launch.settings.labels.contains_key(key));
@@ -67,7 +68,7 @@ impl GroupToRender<'_> {
         let (.., bootstrap) = self.node_fields();
         [("before", &bootstrap.before), ("after", &bootstrap.after)]
             .into_iter()
-            .filter_map(|(key, it)| Some((key, it.as_ref()?)))
+            .filter_map(|(key, value)| Some((key, value.as_ref()?)))
     }
 
     fn secret_name(&self) -> String {
@@ -79,8 +80,10 @@ impl GroupToRender<'_> {
     pub fn scripts(&self) -> Option<Value> {
         let script =
             |text: &str| format!("{}{text}\n", if text.starts_with("#!") { "" } else { "#!/bin/bash\nset -eu\n" });
-        let data: BTreeMap<_, _> =
-            self.commands().map(|(key, it)| Some((key, script(it.text()?)))).collect::<Option<_>>()?;
+        let data: BTreeMap<_, _> = self
+            .commands()
+            .map(|(key, confidential)| Some((key, script(confidential.text()?))))
+            .collect::<Option<_>>()?;
         let mut secret = self.object(ObjectKind { group: "", name: "Secret" }, "v1", &self.secret_name(), Value::Null);
         secret["stringData"] = json!(data);
         (!data.is_empty()).then_some(secret)
@@ -98,7 +101,8 @@ impl GroupToRender<'_> {
 
     /// A MachinePool refers to a config, and a MachineDeployment to a template of one.
     pub fn amazon_linux(&self) -> Value {
-        let (spec, arguments) = (self.spec(), self.kubelet_arguments());
+        let spec = self.spec();
+        let arguments = self.kubelet_arguments();
         let (kinds, config) = if spec.aws().os == Os::Al2 {
             let config = json!({
                 "kubeletExtraArgs": arguments, "useMaxPods": spec.aws().max_pods.map(|_| false), "files": self.files(),
@@ -107,8 +111,7 @@ impl GroupToRender<'_> {
             ((EKS_CONFIG, EKS_CONFIG_TEMPLATE), config)
         } else {
             let flags = Value::from_iter(arguments.iter().map(|(name, value)| format!("--{name}={value}")));
-            let kubelet =
-                json!({"flags": flags, "config": Some(&spec.aws().kubelet.config).filter(|it| !it.is_empty())});
+            let kubelet = json!({"flags": flags, "config": Some(&spec.aws().kubelet.config).filter(|entries| !entries.is_empty())});
             let config = json!({"kubelet": kubelet, "files": self.files(), "preNodeadmCommands": self.run("before")});
             ((NODEADM_CONFIG, NODEADM_CONFIG_TEMPLATE), config)
         };
@@ -129,7 +132,7 @@ impl GroupToRender<'_> {
             }
         };
         let join = json!({"nodeRegistration": {"kubeletExtraArgs": arguments}});
-        let user = |it: &User| json!({"name": it.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "sshAuthorizedKeys": it.ssh_authorized_keys});
+        let user = |user: &User| json!({"name": user.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "sshAuthorizedKeys": user.ssh_authorized_keys});
         let users = Value::from_iter(self.spec().metal().install.users.iter().map(user));
         let config = json!({"joinConfiguration": join, "users": users, "files": self.files(), "preKubeadmCommands": self.run("before")});
         self.template(KUBEADM_CONFIG_TEMPLATE, self.version.name(), config)

@@ -107,11 +107,17 @@ impl GroupToRender<'_> {
 
     fn kubernetes_version(&self) -> Option<String> {
         let stem = format!("v{}.", self.spec().kubernetes_version.as_ref()?);
-        Some(self.full_version.filter(|it| it.starts_with(&stem)).map_or(format!("{stem}0"), str::to_owned))
+        Some(
+            self.full_version
+                .filter(|full_version| full_version.starts_with(&stem))
+                .map_or(format!("{stem}0"), str::to_owned),
+        )
     }
 
     fn owner(&self, infrastructure: &Value, bootstrap: Option<&Value>) -> Value {
-        let (name, launch, cluster) = (self.name(), self.launch, &self.api.cluster);
+        let name = self.name();
+        let launch = self.launch;
+        let cluster = &self.api.cluster;
         let machine = json!({
             "clusterName": cluster,
             "version": self.kubernetes_version(),
@@ -127,8 +133,8 @@ impl GroupToRender<'_> {
             spec["failureDomains"] = json!(self.zones());
         } else {
             let labels = json!({keys::CLUSTER_NAME: cluster, keys::DEPLOYMENT_NAME: name});
-            (spec["selector"], spec["template"]["metadata"]) =
-                (json!({"matchLabels": labels}), json!({"labels": labels}));
+            spec["selector"] = json!({"matchLabels": labels});
+            spec["template"]["metadata"] = json!({"labels": labels});
             spec["template"]["spec"]["failureDomain"] = json!(self.zones().first().filter(|_| self.zones().len() == 1));
         }
         let mut owner = self.object(kind, self.version.name(), &name, spec);

@@ -75,7 +75,8 @@ pub(crate) fn launch_of(fleet: &Fleet, pool: &Pool) -> Launch {
 pub fn fleet(fleet: &Fleet, api: &ClusterApi, version: CoreVersion) -> Rendered {
     let mut rendered = Rendered::default();
     for pool in &fleet.pools {
-        let (launch, mut zones) = (launch_of(fleet, pool), pool.settings.zones.clone());
+        let launch = launch_of(fleet, pool);
+        let mut zones = pool.settings.zones.clone();
         zones.sort();
         let spans = if is_machine_pool(&pool.machine) || zones.is_empty() {
             vec![ZoneSet::of(&zones)]
@@ -107,7 +108,9 @@ pub fn fleet(fleet: &Fleet, api: &ClusterApi, version: CoreVersion) -> Rendered 
 }
 
 fn secret_note(pool: &Pool, secret: &Value) -> String {
-    let keys = Vec::from_iter(secret["stringData"].as_object().into_iter().flat_map(|it| it.keys().cloned()));
+    let keys = Vec::from_iter(
+        secret["stringData"].as_object().into_iter().flat_map(|string_data| string_data.keys().cloned()),
+    );
     format!(
         "pool {} reads its bootstrap commands from Secret {}/{}, which is not printed; create it with the keys {}",
         pool.name,
@@ -118,9 +121,14 @@ fn secret_note(pool: &Pool, secret: &Value) -> String {
 }
 
 fn gaps(pool: &Pool) -> impl Iterator<Item = &'static str> {
-    let (spec, settings) = (&pool.machine, &pool.settings);
+    let spec = &pool.machine;
+    let settings = &pool.settings;
     let is_in_one_zone = !is_machine_pool(spec) && spec.backend != BARE_METAL && settings.zones.is_empty();
-    let is_shapeless = spec.aws().instance_types.iter().all(|it| remuda_aws::catalog::instance_type(it).is_none())
+    let is_shapeless = spec
+        .aws()
+        .instance_types
+        .iter()
+        .all(|instance_type| remuda_aws::catalog::instance_type(instance_type).is_none())
         && pool.capacity.cpu == 0;
     let gaps = [
         (
@@ -132,7 +140,7 @@ fn gaps(pool: &Pool) -> impl Iterator<Item = &'static str> {
             "takes its DNS address from the Cluster's `clusterNetwork.services`; `remuda plan` checks that before you sync",
         ),
         (
-            spec.backend == "eks" && settings.taints.iter().any(|it| it.value.is_empty()),
+            spec.backend == "eks" && settings.taints.iter().any(|taint| taint.value.is_empty()),
             "has a taint with no value, which can keep the provider from ever resizing it; give it one",
         ),
         (is_in_one_zone, "names no zones, so its machines all land in one; name `zones`, or pass --zones"),

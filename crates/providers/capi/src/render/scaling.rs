@@ -25,14 +25,15 @@ impl GroupToRender<'_> {
             return Labels::new();
         }
         let room = &self.launch.shape.allocatable;
-        let amount =
-            |resource: &str| Some(room.get(resource)).filter(|it| *it > 0).map(|it| format_quantity(resource, it));
+        let amount = |resource: &str| {
+            Some(room.get(resource)).filter(|number| *number > 0).map(|number| format_quantity(resource, number))
+        };
         let joined = |parts: Vec<String>| Some(parts.join(",")).filter(|text| !text.is_empty());
         let capacity = [
             ("cpu", amount("cpu")),
             ("memory", amount("memory")),
             ("ephemeral-disk", amount("ephemeral-storage")),
-            ("maxPods", Some(room.pods).filter(|it| *it > 0).map(|it| it.to_string())),
+            ("maxPods", Some(room.pods).filter(|number| *number > 0).map(|number| number.to_string())),
             ("gpu-count", amount(GPU)),
             ("gpu-type", amount(GPU).map(|_| GPU.to_owned())),
             ("labels", joined(self.expected_labels().iter().map(|(key, value)| format!("{key}={value}")).collect())),
@@ -57,7 +58,8 @@ impl GroupToRender<'_> {
         if self.launch.is_autoscaled() && self.spec().backend == "asg" {
             let labels = self.launch.node_labels().into_iter().map(|(key, value)| (format!("label/{key}"), value));
             let taints = lasting(&self.launch.settings.taints).into_iter();
-            let taints = taints.map(|it| (format!("taint/{}", it.key), format!("{}:{:?}", it.value, it.effect)));
+            let taints =
+                taints.map(|taint| (format!("taint/{}", taint.key), format!("{}:{:?}", taint.value, taint.effect)));
             tags.extend(labels.chain(taints).map(|(key, value)| (format!("{NODE_TEMPLATE}{key}"), value)));
         }
         tags

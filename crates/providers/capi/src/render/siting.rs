@@ -35,7 +35,7 @@ pub fn place(machine: &mut Value, spec: &MachineSpec) {
     let fields = [
         ("placementGroupName", json!(placement.group)),
         ("placementGroupPartition", json!(placement.partition)),
-        ("tenancy", json!(Some(placement.tenancy).filter(|it| *it != Tenancy::Default))),
+        ("tenancy", json!(Some(placement.tenancy).filter(|tenancy| *tenancy != Tenancy::Default))),
         ("networkInterfaceType", json!(efa.then_some("efa"))),
     ];
     set(machine, fields);
@@ -44,7 +44,8 @@ pub fn place(machine: &mut Value, spec: &MachineSpec) {
 /// Adds to an AWSMachinePool's spec.
 pub fn hook(pool: &mut Value, settings: &Settings) {
     let hook = |hook: &LifecycleHook| {
-        let (launches, seconds) = (hook.transition == Transition::Launching, hook.timeout_seconds);
+        let launches = hook.transition == Transition::Launching;
+        let seconds = hook.timeout_seconds;
         json!({
             "name": hook.name,
             "lifecycleTransition": format!("autoscaling:EC2_INSTANCE_{}", if launches { "LAUNCHING" } else { "TERMINATING" }),
@@ -61,8 +62,14 @@ pub fn hook(pool: &mut Value, settings: &Settings) {
 /// Adds to an AWSManagedMachinePool's spec.
 pub fn manage(pool: &mut Value, settings: &Settings, partition: &str) {
     let fields = [
-        ("nodeRepairConfig", json!(settings.aws().node_repair.as_ref().map(|it| json!({"enabled": it.enabled})))),
-        ("rolePermissionsBoundary", json!(settings.aws().role_boundary.as_ref().map(|it| policy_arn(partition, it)))),
+        (
+            "nodeRepairConfig",
+            json!(settings.aws().node_repair.as_ref().map(|repair| json!({"enabled": repair.enabled}))),
+        ),
+        (
+            "rolePermissionsBoundary",
+            json!(settings.aws().role_boundary.as_ref().map(|role_boundary| policy_arn(partition, role_boundary))),
+        ),
     ];
     set(pool, fields);
 }

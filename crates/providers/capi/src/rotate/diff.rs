@@ -47,7 +47,7 @@ fn shown(path: &str, value: &str) -> String {
         _ if is_sensitive(path) => HIDDEN.to_owned(),
         Some((scheme, rest)) => {
             let (user, rest) =
-                rest.rsplit_once('@').map_or((String::new(), rest), |(_, it)| (format!("{HIDDEN}@"), it));
+                rest.rsplit_once('@').map_or((String::new(), rest), |(_, text)| (format!("{HIDDEN}@"), text));
             let is_cut = rest.contains('?');
             // What follows an `@` within a query is still the query.
             let rest = if value.find('?') < value.rfind('@') && value.contains('?') { "" } else { rest };

@@ -30,7 +30,12 @@ fn verdict(hub: &mut Hub, launch: &Arc<Launch>, new_groups: u32, subject: &str) 
     let mut backend = hub.start().unwrap();
     backend.list(&[]).unwrap();
     let demand = Demand { launch: launch.clone(), new_groups, launches: new_groups, peak_extra: 0, lasting_extra: 0 };
-    backend.preflight(&[demand]).unwrap().into_iter().find(|it| it.subject.starts_with(subject)).map(|it| it.remedy)
+    backend
+        .preflight(&[demand])
+        .unwrap()
+        .into_iter()
+        .find(|prerequisite| prerequisite.subject.starts_with(subject))
+        .map(|prerequisite| prerequisite.remedy)
 }
 
 fn set_role(hub: &Hub, role: &str, owner: &str) {
@@ -53,9 +58,11 @@ fn a_role_that_the_provider_would_delete_blocks_the_next_generation() {
 #[test]
 fn no_group_is_deleted_with_a_role_that_another_has() {
     let (mut hub, _) = settled("eks", 1);
-    let (next, zone, mut backend) = (launch(&mut hub, 1, of_size(0)), hub.span().to_owned(), hub.start().unwrap());
+    let next = launch(&mut hub, 1, of_size(0));
+    let zone = hub.span().to_owned();
+    let mut backend = hub.start().unwrap();
     backend.perform(&CloudStep::Grow { launch: next, zone: zone.into(), from: 0, to: 0 }).unwrap();
-    let group = backend.list(&[]).unwrap().groups.iter().find(|it| it.desired == 0).unwrap().id.clone();
+    let group = backend.list(&[]).unwrap().groups.iter().find(|group| group.desired == 0).unwrap().id.clone();
     set_role(&hub, "shop-nodes", "shop");
     let refusal = backend.perform(&CloudStep::DeleteGroup { group: group.clone() });
     assert!(matches!(&refusal, Err(Fault::Fatal(why)) if why.contains("untag-role")), "{refusal:?}");
@@ -76,9 +83,10 @@ fn the_providers_tag_has_the_clusters_name_in_eks() {
     set_role(&hub, "shop-nodes", "hub_shop-control-plane");
     assert_eq!(verdict(&mut hub, &next, 1, "role"), Some(Remedy::Blocks));
 
-    let (zone, mut backend) = (hub.span().to_owned(), hub.start().unwrap());
+    let zone = hub.span().to_owned();
+    let mut backend = hub.start().unwrap();
     backend.perform(&CloudStep::Grow { launch: next, zone: zone.into(), from: 0, to: 0 }).unwrap();
-    let group = backend.list(&[]).unwrap().groups.iter().find(|it| it.desired == 0).unwrap().id.clone();
+    let group = backend.list(&[]).unwrap().groups.iter().find(|group| group.desired == 0).unwrap().id.clone();
     let refusal = backend.perform(&CloudStep::DeleteGroup { group });
     assert!(
         matches!(&refusal, Err(Fault::Fatal(why)) if why.contains("cluster/hub_shop-control-plane")),
@@ -103,8 +111,9 @@ fn a_managed_group_gains_no_taint_without_a_value_and_keeps_one_that_it_has() {
         let taint = Taint { key: "gpu".into(), value: value.into(), effect: Effect::NoSchedule };
         Settings { taints: vec![taint], ..of_size(1) }
     };
-    let (bare, valued) = (launch(&mut hub, 0, with("")), launch(&mut hub, 0, with("true")));
-    assert_eq!([&bare, &valued].map(|it| verdict(&mut hub, it, 0, "taints")), [Some(Remedy::Blocks), None]);
+    let bare = launch(&mut hub, 0, with(""));
+    let valued = launch(&mut hub, 0, with("true"));
+    assert_eq!([&bare, &valued].map(|launch| verdict(&mut hub, launch, 0, "taints")), [Some(Remedy::Blocks), None]);
     settle(&mut hub, &bare, 1);
     assert_eq!([0, 1].map(|groups| verdict(&mut hub, &bare, groups, "taints")), [None, Some(Remedy::Blocks)]);
 }
@@ -170,7 +179,8 @@ fn a_template_that_leaves_the_key_to_the_provider_is_made_again_under_its_name()
     let template = hub.first("AWSMachineTemplate");
     assert_eq!(template["spec"]["template"]["spec"]["sshKeyName"], "");
     hub.patch(&template, json!({"spec": {"template": {"spec": {"sshKeyName": null}}}}));
-    let (owner, mut backend) = (hub.first("MachineDeployment"), hub.start().unwrap());
+    let owner = hub.first("MachineDeployment");
+    let mut backend = hub.start().unwrap();
     backend.list(&[]).unwrap();
     let fixed = [0, 1].map(|_| backend.ensure_prerequisites(std::slice::from_ref(&first)).unwrap().len());
     let made = hub.first("AWSMachineTemplate");
@@ -186,6 +196,6 @@ fn a_new_group_makes_the_template_that_it_shares_again_if_that_leaves_the_key_to
     let another_zone = CloudStep::Grow { launch: first, zone: "eu-west-1b".into(), from: 0, to: 1 };
     hub.start().unwrap().perform(&another_zone).unwrap();
     let all = hub.store.with(|shelf, _| shelf.all("AWSMachineTemplate"));
-    let made = Vec::from_iter(all.iter().map(|it| (&it["metadata"]["name"], &it["spec"])));
+    let made = Vec::from_iter(all.iter().map(|object| (&object["metadata"]["name"], &object["spec"])));
     assert_eq!(made, [(&template["metadata"]["name"], &template["spec"])]);
 }

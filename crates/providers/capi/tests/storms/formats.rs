@@ -13,10 +13,11 @@ const STORED: [(&str, &str, &str); 2] = [
 ];
 
 fn holding(backend: &str, objects: &str) -> Hub {
-    let (hub, objects) = (Hub::new(backend, &Weather::calm(), 0), serde_json::from_str::<Vec<Value>>(objects).unwrap());
+    let hub = Hub::new(backend, &Weather::calm(), 0);
+    let objects = serde_json::from_str::<Vec<Value>>(objects).unwrap();
     hub.store.with(|shelf, providers| {
         providers.is_absent = true;
-        objects.iter().for_each(|it| _ = shelf.put(it));
+        objects.iter().for_each(|object| _ = shelf.put(object));
     });
     hub
 }

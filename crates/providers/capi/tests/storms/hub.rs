@@ -62,7 +62,9 @@ impl Hub {
 
 impl Site for Hub {
     fn start(&mut self) -> Result<Box<dyn Backend>, Fault> {
-        let (objects, store, api) = (Box::new(self.store.clone()), self.store.clone(), &self.fleet.cluster_api);
+        let objects = Box::new(self.store.clone());
+        let store = self.store.clone();
+        let api = &self.fleet.cluster_api;
         let connect = Box::new(move || Ok(Box::new(Cloud(store.clone())) as _));
         // The backend makes sure that the Cluster's machines are nodes of this cluster.
         let mut cluster = workload();
@@ -88,13 +90,14 @@ impl Site for Hub {
     /// What was ordered last still happens, so it first lets that.
     fn truth(&self) -> Truth {
         (0..8).for_each(|_| self.store.pass_time());
-        self.store.with(|_, it| Truth { launched: it.truth.launched, running: it.truth.running.clone() })
+        self.store
+            .with(|_, providers| Truth { launched: providers.truth.launched, running: providers.truth.running.clone() })
     }
 
     /// The Secret with the pool's commands stays, as remuda has no right to list Secrets.
     fn leftovers(&self) -> Vec<String> {
         self.store.with(|shelf, providers| {
-            let objects = shelf.iter().filter(|it| !["Cluster", "Secret"].contains(&text(&it["kind"])));
+            let objects = shelf.iter().filter(|shelf| !["Cluster", "Secret"].contains(&text(&shelf["kind"])));
             objects.map(title).chain(providers.groups.keys().cloned()).collect()
         })
     }

@@ -47,14 +47,14 @@ fn infrastructure(shelf: &Shelf, owner: &Value) -> Value {
 fn rank(machine: &Value) -> u8 {
     let is_marked = annotation(machine, "cluster.x-k8s.io/delete-machine").is_some();
     let is_unhealthy = machine["status"]["conditions"][0]["status"] == "False";
-    [is_deleting(machine), is_unhealthy, is_marked, true].iter().position(|it| *it).unwrap() as u8
+    [is_deleting(machine), is_unhealthy, is_marked, true].iter().position(|flag| *flag).unwrap() as u8
 }
 
 impl Providers {
     fn scale_deployment(&mut self, shelf: &mut Shelf, owner: &Value) {
         infrastructure(shelf, owner);
         let mut machines = shelf.all("Machine");
-        machines.retain(|it| label(it, DEPLOYMENT_NAME) == Some(name(owner)));
+        machines.retain(|machine| label(machine, DEPLOYMENT_NAME) == Some(name(owner)));
         // Of those that rank alike, the newest goes: the tests drain the oldest.
         machines.reverse();
         machines.sort_by_key(rank);
@@ -98,16 +98,21 @@ impl Providers {
         let follows = annotation(owner, "cluster.x-k8s.io/replicas-managed-by").is_some();
         let size = if follows { group.desired_on_file.unwrap_or(group.desired) } else { replicas(owner) };
         shelf.merge(owner, &json!({"spec": {"replicas": size}}));
-        let (min, max) = (count(&range["minSize"]).unwrap(), count(&range["maxSize"]).unwrap());
+        let min = count(&range["minSize"]).unwrap();
+        let max = count(&range["maxSize"]).unwrap();
         let on_file = (Some(size), Some((min, max)));
         if !is_managed {
-            (group.min, group.desired, group.max) = (min, size.clamp(min, max), max);
+            group.min = min;
+            group.desired = size.clamp(min, max);
+            group.max = max;
         } else if on_file != (group.desired_on_file, group.range_on_file) && (min..=max).contains(&size) {
             // Any change sends all three sizes to EKS.
-            (group.min, group.desired, group.max) = (min, size, max);
+            group.min = min;
+            group.desired = size;
+            group.max = max;
             (group.desired_on_file, group.range_on_file) = on_file;
         }
-        let ids = Value::from_iter(group.machines.iter().map(|it| provider_id(&it.id)));
+        let ids = Value::from_iter(group.machines.iter().map(|machine| provider_id(&machine.id)));
         shelf.merge(owner, &json!({"spec": {"providerIDList": ids}}));
         shelf.merge(&infrastructure, &json!({"status": {"ready": true}}));
     }
@@ -115,9 +120,14 @@ impl Providers {
     fn run_groups(&mut self, wanted: &BTreeSet<String>) {
         for (name, group) in &mut self.groups {
             let size = if wanted.contains(name) { group.desired as usize } else { 0 };
-            let surplus = group.machines.iter().filter(|it| !it.terminating).skip(size).map(|it| it.id.clone());
+            let surplus = group
+                .machines
+                .iter()
+                .filter(|machine| !machine.terminating)
+                .skip(size)
+                .map(|machine| machine.id.clone());
             let surplus = Vec::from_iter(surplus);
-            for ended in group.machines.extract_if(.., |it| it.terminating || surplus.contains(&it.id)) {
+            for ended in group.machines.extract_if(.., |machine| machine.terminating || surplus.contains(&machine.id)) {
                 self.truth.running.remove(&ended.id);
             }
             if group.machines.len() < size {
@@ -144,11 +154,11 @@ impl Controllers for Providers {
             pools.iter().filter(|_| rng.u8(..3) == 0).for_each(|owner| self.sync_pool(shelf, owner));
         }
         // EKS copies a scaling group's size only now and then.
-        for group in self.groups.values_mut().filter(|it| !it.is_impaired && rng.u8(..6) == 0) {
+        for group in self.groups.values_mut().filter(|group| !group.is_impaired && rng.u8(..6) == 0) {
             group.desired_on_file = group.desired_on_file.and(Some(group.desired));
         }
         if rng.bool() {
-            self.run_groups(&pools.iter().map(|it| name(&infrastructure(shelf, it)).to_owned()).collect());
+            self.run_groups(&pools.iter().map(|pool| name(&infrastructure(shelf, pool)).to_owned()).collect());
         }
     }
 }
@@ -180,7 +190,8 @@ impl ScalingGroups for Cloud {
 
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
         self.call(("resize", true), name, move |group| {
-            let group = group.filter(|it| it.desired == from).ok_or(Fault::Conflict("the size has changed".into()))?;
+            let group =
+                group.filter(|group| group.desired == from).ok_or(Fault::Conflict("the size has changed".into()))?;
             assert!((group.min..=group.max).contains(&to), "{to} is outside the range of {group:?}");
             group.desired = to;
             Ok(())
@@ -188,16 +199,18 @@ impl ScalingGroups for Cloud {
     }
 
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault> {
-        let (id, is_absent) = (machine.to_owned(), self.0.with(|_, it| it.is_absent));
+        let id = machine.to_owned();
+        let is_absent = self.0.with(|_, providers| providers.is_absent);
         self.call(("terminate in", true), name, move |group| {
             let group = group.ok_or(Fault::Conflict("the group is gone".into()))?;
-            if let Some(machine) = group.machines.iter_mut().find(|it| it.id == id && !it.terminating) {
+            if let Some(machine) = group.machines.iter_mut().find(|machine| machine.id == id && !machine.terminating) {
                 assert!(
                     group.desired > group.min || group.is_impaired || is_absent,
                     "the provider would restore the minimum"
                 );
                 group.min = group.min.min(group.desired - 1);
-                (machine.terminating, group.desired) = (true, group.desired - 1);
+                machine.terminating = true;
+                group.desired = group.desired - 1;
             }
             Ok(())
         })

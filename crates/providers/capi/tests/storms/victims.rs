@@ -43,10 +43,11 @@ fn a_pool_whose_provider_is_behind_is_not_taken_for_empty() {
 #[test]
 fn a_managed_group_that_its_provider_has_given_up_on_is_replaced() {
     let mut hub = Hub::new("eks", &Weather::calm(), 0);
-    let [old, new] = [0, 1].map(|it| launch(&mut hub, it, Settings { size: Size::Fixed(2), ..Settings::default() }));
+    let [old, new] =
+        [0, 1].map(|index| launch(&mut hub, index, Settings { size: Size::Fixed(2), ..Settings::default() }));
     settle(&mut hub, &old, 2);
     let before = hub.truth().running;
-    hub.store.with(|_, providers| providers.groups.values_mut().for_each(|it| it.is_impaired = true));
+    hub.store.with(|_, providers| providers.groups.values_mut().for_each(|group| group.is_impaired = true));
     let mut backend = hub.start().unwrap();
     for machine in backend.list(&[]).unwrap().machines.clone() {
         backend.perform(&CloudStep::Remove { machine: machine.id, group: machine.group }).unwrap();
@@ -62,7 +63,8 @@ fn no_size_changes_while_the_provider_could_send_eks_an_older_one() {
     let launch = launch(&mut hub, 0, Settings { size: Size::Range { min: 0, max: 4 }, ..Settings::default() });
     settle(&mut hub, &launch, 1);
     hub.store.with(|_, providers| providers.is_absent = true);
-    let (zone, mut backend) = (hub.span().to_owned(), hub.start().unwrap());
+    let zone = hub.span().to_owned();
+    let mut backend = hub.start().unwrap();
     let group = backend.list(&[]).unwrap().groups[0].id.clone();
     backend.perform(&CloudStep::Bound { group, min: 0, max: 9 }).unwrap();
     let growth = backend.perform(&CloudStep::Grow { launch, zone: zone.into(), from: 1, to: 2 });

@@ -52,7 +52,10 @@ impl MetalBackend {
             Ok(())
         })?;
         // A rollback changes the target in the middle of a run.
-        self.targets.iter_mut().filter(|it| !it.contains(&group)).for_each(|it| it.push(group.clone()));
+        self.targets
+            .iter_mut()
+            .filter(|targets| !targets.contains(&group))
+            .for_each(|targets| targets.push(group.clone()));
         self.fill(&group)
     }
 
@@ -100,7 +103,8 @@ impl MetalBackend {
             return Ok(());
         }
         let group = group_id(&claim.pool, &claim.generation);
-        let (alive, held) = (metal.alive_in(&group), Vec::from_iter(metal.claims_in(&group).map(|it| it.id.clone())));
+        let alive = metal.alive_in(&group);
+        let held = Vec::from_iter(metal.claims_in(&group).map(|claim| claim.id.clone()));
         if let Some(entry) = metal.ledger.groups.get_mut(&group) {
             entry.leaving.retain(|id| held.contains(id));
             entry.leaving.push(claim.id.clone());
@@ -126,7 +130,7 @@ impl MetalBackend {
             .hardware
             .iter()
             .filter(|server| nodes.machine_id(server) == machine)
-            .filter_map(|it| Some((it, nodes.of(it)?)));
+            .filter_map(|hardware| Some((hardware, nodes.of(hardware)?)));
         let Some((hardware, node)) = running.next() else { return Ok(()) };
         let is_ambiguous = running.next().is_some();
         if let Some(owner) = owner(hardware) {

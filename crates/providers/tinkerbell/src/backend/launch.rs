@@ -31,7 +31,7 @@ const ROUNDS: u32 = 20;
 /// The texts of a spec that its record has only as digests.
 fn texts(spec: &MachineSpec) -> impl Iterator<Item = (&'static str, &Confidential)> {
     let all = [(TEMPLATE_KEY, &spec.metal().install.template), (BEFORE_KEY, &spec.metal().bootstrap.before)];
-    all.into_iter().filter_map(|(key, it)| Some((key, it.as_ref()?)))
+    all.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)))
 }
 
 impl MetalBackend {
@@ -40,7 +40,8 @@ impl MetalBackend {
     }
 
     pub(super) fn claim_on(&self, hardware: &Value, pool: &str) -> ServerClaim {
-        let (fleet, cluster_uid) = (self.fleet.clone(), self.cluster_uid.clone());
+        let fleet = self.fleet.clone();
+        let cluster_uid = self.cluster_uid.clone();
         ServerClaim {
             id: ServerClaim::id_for(hardware),
             cluster_uid,
@@ -57,7 +58,8 @@ impl MetalBackend {
             let metal = self.read()?;
             let (Some(entry), Ok(best)) = (metal.ledger.groups.get(group), metal.next_servers(group)) else { break };
             let wanted = best.iter().take(metal.shortfall(group) as usize);
-            let mut chosen = wanted.filter_map(|server| metal.hardware.iter().find(|it| name(it) == server.id));
+            let mut chosen =
+                wanted.filter_map(|server| metal.hardware.iter().find(|hardware| name(hardware) == server.id));
             match chosen.try_for_each(|hardware| self.claim(hardware, entry)) {
                 Err(Fault::Conflict(_)) => {}
                 outcome => return outcome,
@@ -81,7 +83,8 @@ impl MetalBackend {
             provider_id: &provider_id(hardware),
             before: before.as_deref(),
         };
-        let (generation, token_id) = (generation.name.clone(), token.id.clone());
+        let generation = generation.name.clone();
+        let token_id = token.id.clone();
         let claim = ServerClaim { generation, token_id, stage: ClaimStage::Claimed, ..self.claim_on(hardware, pool) };
         let mut patch = claim.take(hardware);
         patch["spec"]["userData"] = join.user_data().into();
@@ -96,8 +99,9 @@ impl MetalBackend {
     /// Stores a generation's texts, if they are at hand. An earlier generation's are stored already.
     pub(super) fn keep_texts(&self, launch: &Launch) -> Result<(), Fault> {
         let Launch { pool, generation, .. } = launch;
-        let data = texts(&generation.spec).map(|(key, it)| Some((key, STANDARD.encode(it.text()?))));
-        let Some(data) = data.collect::<Option<Vec<_>>>().filter(|it| !it.is_empty()) else { return Ok(()) };
+        let data =
+            texts(&generation.spec).map(|(key, confidential)| Some((key, STANDARD.encode(confidential.text()?))));
+        let Some(data) = data.collect::<Option<Vec<_>>>().filter(|items| !items.is_empty()) else { return Ok(()) };
         let labels = json!({names::FLEET: self.fleet, names::POOL: pool, names::GENERATION: generation.name});
         let metadata = json!({"name": self.texts_name(pool, &generation.name), "namespace": SYSTEM, "labels": labels});
         let secret =
@@ -109,18 +113,18 @@ impl MetalBackend {
     pub(super) fn kept_text(&self, pool: &str, generation: &Generation, key: &str) -> Result<Option<String>, Fault> {
         let Some((_, expected)) = texts(&generation.spec).find(|(each, _)| *each == key) else { return Ok(None) };
         let name = self.texts_name(pool, &generation.name);
-        let text = self.cluster.get(SECRET, SYSTEM, &name)?.and_then(|it| secret_text(&it, key));
+        let text = self.cluster.get(SECRET, SYSTEM, &name)?.and_then(|cluster| secret_text(&cluster, key));
         let lost = || Fault::Fatal(format!("Secret {SYSTEM}/{name} is gone or changed; apply the file that made it"));
-        text.filter(|it| Confidential::new(it) == *expected).map(Some).ok_or_else(lost)
+        text.filter(|text| Confidential::new(text) == *expected).map(Some).ok_or_else(lost)
     }
 
     /// Deletes the texts of the generations that no rollback can return to.
     pub(super) fn garbage_collect(&self, pool: &str, spare: &[GenerationName]) -> Result<(), Fault> {
         let is_unused = |secret: &&Value| {
             let generation = label(secret, names::GENERATION).unwrap_or_default();
-            name(secret) == self.texts_name(pool, generation) && spare.iter().all(|it| it != generation)
+            name(secret) == self.texts_name(pool, generation) && spare.iter().all(|name| name != generation)
         };
         let secrets = self.cluster.list(SECRET, SYSTEM)?;
-        secrets.iter().filter(is_unused).try_for_each(|it| remove(self.cluster.as_ref(), it))
+        secrets.iter().filter(is_unused).try_for_each(|secret| remove(self.cluster.as_ref(), secret))
     }
 }

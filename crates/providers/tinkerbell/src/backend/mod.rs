@@ -85,7 +85,10 @@ impl MetalBackend {
     }
 
     fn rollout_of(&self, pool: &str) -> Rollout {
-        self.pools.iter().find(|it| it.name == pool).map_or_else(Rollout::for_servers, |it| it.rollout.clone())
+        self.pools
+            .iter()
+            .find(|other| other.name == pool)
+            .map_or_else(Rollout::for_servers, |pool| pool.rollout.clone())
     }
 }
 
@@ -136,7 +139,7 @@ impl Backend for MetalBackend {
         let groups = std::mem::take(&mut self.fillable);
         groups
             .iter()
-            .filter(|group| self.targets.as_ref().is_none_or(|it| it.contains(group)))
+            .filter(|group| self.targets.as_ref().is_none_or(|targets| targets.contains(group)))
             .try_for_each(|group| self.fill(group))
     }
 
@@ -150,7 +153,7 @@ impl Backend for MetalBackend {
 
     fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         self.is_writer = true;
-        self.targets = Some(launches.iter().map(|it| group_id(&it.pool, &it.generation.name)).collect());
+        self.targets = Some(launches.iter().map(|launch| group_id(&launch.pool, &launch.generation.name)).collect());
         Ok(Vec::new())
     }
 
@@ -159,6 +162,7 @@ impl Backend for MetalBackend {
         if is_done && self.is_writer {
             _ = self.read().and_then(|metal| self.reconcile(&metal));
         }
-        (self.is_writer, self.targets) = (false, None);
+        self.is_writer = false;
+        self.targets = None;
     }
 }

@@ -37,54 +37,61 @@ fn of_pool(pool: &str, what: &str, message: String, fix: String) -> Prerequisite
 
 /// Recent releases of Tinkerbell turn a server away whenever they meet its old Workflow first. It then asks again.
 fn ended_workflows(metal: &MetalState, demands: &[Demand]) -> Vec<Prerequisite> {
-    let launching = || demands.iter().filter(|it| it.launches > 0);
-    let is_wanted =
-        |it: &&Server| it.held_by.is_none() && launching().any(|demand| it.suits(demand.launch.server_request()));
-    let wanted = Vec::from_iter(metal.servers.iter().filter(is_wanted).map(|it| it.id.as_str()));
+    let launching = || demands.iter().filter(|demand| demand.launches > 0);
+    let is_wanted = |server: &&Server| {
+        server.held_by.is_none() && launching().any(|demand| server.suits(demand.launch.server_request()))
+    };
+    let wanted = Vec::from_iter(metal.servers.iter().filter(is_wanted).map(|server| server.id.as_str()));
     let warning = |workflow: &Value| {
-        let server = name(metal.hardware.iter().find(|it| wanted.contains(&name(it)) && is_for(workflow, it))?);
+        let server = name(
+            metal.hardware.iter().find(|hardware| wanted.contains(&name(hardware)) && is_for(workflow, hardware))?,
+        );
         let message = format!("{} has ended, but can delay the next install of {server}.", title(workflow));
-        let (within, name) = (quote(namespace(workflow)), quote(name(workflow)));
+        let within = quote(namespace(workflow));
+        let name = quote(name(workflow));
         let fix = format!("kubectl -n {within} delete workflow.tinkerbell.org {name}");
         Some(Prerequisite { remedy: Remedy::Warns, ..obstacle(title(workflow), message, fix) })
     };
-    metal.workflows.iter().filter(|it| has_ended(it)).filter_map(warning).collect()
+    metal.workflows.iter().filter(|workflow| has_ended(workflow)).filter_map(warning).collect()
 }
 
 impl MetalBackend {
     pub(super) fn check(&self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
-        let (metal, mut found) = (self.read()?, Vec::new());
-        if demands.iter().any(|it| it.launches > 0) {
+        let metal = self.read()?;
+        let mut found = Vec::new();
+        if demands.iter().any(|demand| demand.launches > 0) {
             if self.discovery()?.is_none() {
                 let fix = "kubeadm init phase bootstrap-token  # on a control plane node".to_owned();
                 found.push(obstacle("discovery for kubeadm".to_owned(), format!("{NO_DISCOVERY}."), fix));
             }
-            if metal.hardware.iter().any(|it| bmc(it).is_some()) && self.tinkerbell.version(JOB)?.is_none() {
+            if metal.hardware.iter().any(|hardware| bmc(hardware).is_some()) && self.tinkerbell.version(JOB)?.is_none()
+            {
                 let message = "Servers name a BMC, but the CRD jobs.bmc.tinkerbell.org is missing.".to_owned();
                 let fix = "# install Tinkerbell's BMC controller, or remove bmcRef".to_owned();
                 found.push(obstacle("CRD jobs.bmc.tinkerbell.org".to_owned(), message, fix));
             }
         }
         for Demand { launch, .. } in
-            demands.iter().filter(|it| it.launch.generation.spec.metal().os == MetalOs::Bottlerocket)
+            demands.iter().filter(|demand| demand.launch.generation.spec.metal().os == MetalOs::Bottlerocket)
         {
             let message = "remuda joins a server through cloud-init, which Bottlerocket does not have.".to_owned();
             let fix = "# use an image with cloud-init and kubeadm, or let EKS Anywhere launch the pool".to_owned();
             found.push(of_pool(&launch.pool, "image", message, fix));
         }
-        for Demand { launch, .. } in demands.iter().filter(|it| it.launches > 0) {
+        for Demand { launch, .. } in demands.iter().filter(|demand| demand.launches > 0) {
             let spec = &launch.generation.spec;
             let own = spec.metal().install.template.as_ref().and_then(Confidential::text);
-            if own.is_some() && image_in(&template(spec, own)).is_some_and(|it| it.is_empty()) {
+            if own.is_some() && image_in(&template(spec, own)).is_some_and(|text| text.is_empty()) {
                 let message = format!("The template of pool {} has an empty IMG_URL.", launch.pool);
                 let fix = "# write the image's URL there".to_owned();
                 found.push(of_pool(&launch.pool, "image", message, fix));
             }
             // EKS Anywhere names a group's machines after its cluster and the group.
-            let (pool, stem) = (&launch.pool, format!("{}-{}-", self.fleet, launch.pool));
-            let is_theirs = |it: &&Value| {
-                label(it, OWNER_NAMESPACE) == Some("eksa-system")
-                    && label(it, OWNER_NAME).is_some_and(|it| it.starts_with(&stem))
+            let pool = &launch.pool;
+            let stem = format!("{}-{}-", self.fleet, launch.pool);
+            let is_theirs = |object: &&Value| {
+                label(object, OWNER_NAMESPACE) == Some("eksa-system")
+                    && label(object, OWNER_NAME).is_some_and(|value| value.starts_with(&stem))
             };
             if let Some(hardware) = metal.hardware.iter().find(is_theirs) {
                 let message = format!("EKS Anywhere runs a group {pool} already, as on {}.", title(hardware));
@@ -94,10 +101,12 @@ impl MetalBackend {
         }
         found.extend(ended_workflows(&metal, demands));
         let nodes = NodeIndex::new(&metal.nodes);
-        for (hardware, node) in metal.hardware.iter().filter_map(|it| Some((it, nodes.of(it)?))) {
+        for (hardware, node) in metal.hardware.iter().filter_map(|hardware| Some((hardware, nodes.of(hardware)?))) {
             let taker = taker_of(&self.pools, &labelled(node)).map(|at| &self.pools[at]);
-            let is_ours =
-                metal.claims.iter().any(|(claim, _)| ServerClaim::on(hardware).is_some_and(|it| it.id == claim.id));
+            let is_ours = metal
+                .claims
+                .iter()
+                .any(|(claim, _)| ServerClaim::on(hardware).is_some_and(|server_claim| server_claim.id == claim.id));
             if is_ours || taker.is_none_or(|pool| pool.paused) {
                 continue;
             }

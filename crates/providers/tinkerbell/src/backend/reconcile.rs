@@ -24,7 +24,8 @@ const BMC_PAUSE: Duration = Duration::from_secs(30);
 impl MetalBackend {
     /// Returns whether a claim may have changed.
     pub(super) fn reconcile(&mut self, metal: &MetalState) -> Result<bool, Fault> {
-        let (nodes, mut changed) = (NodeIndex::new(&metal.nodes), false);
+        let nodes = NodeIndex::new(&metal.nodes);
+        let mut changed = false;
         for (claim, hardware) in &metal.claims {
             let orders = ClaimObjects { hardware, claim };
             changed |= match self.advance(metal, &orders, self.sight(metal, &nodes, &orders)) {
@@ -35,7 +36,9 @@ impl MetalBackend {
         }
         for (claim, hardware) in &metal.lost {
             self.call_off(&ClaimObjects { hardware, claim })?;
-            edit(self.tinkerbell.as_ref(), hardware, |it| ServerClaim::lost_on(it).map(|_| ServerClaim::concede(it)))?;
+            edit(self.tinkerbell.as_ref(), hardware, |object| {
+                ServerClaim::lost_on(object).map(|_| ServerClaim::concede(object))
+            })?;
         }
         Ok(changed)
     }
@@ -49,13 +52,15 @@ impl MetalBackend {
         let ClaimObjects { hardware, claim } = orders;
         // So far only the ledger says so, and its entry goes with the group.
         if claim.stage == ClaimStage::Releasing
-            && ServerClaim::on(hardware).is_some_and(|it| it.stage != ClaimStage::Releasing)
+            && ServerClaim::on(hardware).is_some_and(|claim| claim.stage != ClaimStage::Releasing)
         {
             return self.tinkerbell.patch(hardware, claim.at(ClaimStage::Releasing)).map(|_| true);
         }
-        if let Some(node) = sight.node.filter(|it| text(&it["spec"]["providerID"]).is_empty()) {
+        if let Some(node) = sight.node.filter(|node| text(&node["spec"]["providerID"]).is_empty()) {
             let patch = json!({"spec": {"providerID": provider_id(hardware)}});
-            edit(self.cluster.as_ref(), node, |it| text(&it["spec"]["providerID"]).is_empty().then(|| patch.clone()))?;
+            edit(self.cluster.as_ref(), node, |object| {
+                text(&object["spec"]["providerID"]).is_empty().then(|| patch.clone())
+            })?;
         }
         let (mut patch, netboots) = match sight.progress().due {
             NextAction::Nothing => (json!({}), false),
@@ -63,7 +68,7 @@ impl MetalBackend {
                 return self.start(metal, orders, &due).map(|()| true);
             }
             NextAction::WithdrawWorkflow => {
-                return sight.workflow.map_or(Ok(()), |it| self.tinkerbell.delete(it)).map(|()| true);
+                return sight.workflow.map_or(Ok(()), |object| self.tinkerbell.delete(object)).map(|()| true);
             }
             // A Workflow that a killed run wrote may have ended since, and switched that off for the reboot.
             NextAction::Begin => {
@@ -92,7 +97,8 @@ impl MetalBackend {
         let Some(entry) = metal.entry_of(claim) else {
             return self.tinkerbell.patch(hardware, claim.at(ClaimStage::Releasing)).map(drop);
         };
-        let (spec, own) = (&entry.generation.spec, self.kept_text(&claim.pool, &entry.generation, TEMPLATE_KEY)?);
+        let spec = &entry.generation.spec;
+        let own = self.kept_text(&claim.pool, &entry.generation, TEMPLATE_KEY)?;
         let mut patch = self.afresh(claim, ClaimStage::Claimed);
         allow_netboot(hardware, true, &mut patch);
         self.tinkerbell.patch(hardware, patch)?;
@@ -106,7 +112,7 @@ impl MetalBackend {
         match self.tinkerbell.apply(&order) {
             // Up to v0.10, tink has no boot options.
             Err(Fault::Fatal(why)) if iso.is_none() && why.contains("bootOptions") => {
-                order["spec"].as_object_mut().map(|it| it.remove("bootOptions"));
+                order["spec"].as_object_mut().map(|fields| fields.remove("bootOptions"));
                 self.tinkerbell.apply(&order).map(drop)
             }
             outcome => outcome.map(drop),
@@ -117,7 +123,7 @@ impl MetalBackend {
     fn renew_token(&self, ClaimObjects { hardware, claim }: &ClaimObjects<'_>) -> Result<(), Fault> {
         let stored = self.cluster.get(SECRET, SYSTEM, &BootstrapToken::secret_name(&claim.token_id))?;
         match BootstrapToken::in_user_data(&claim.token_id, text(&hardware["spec"]["userData"])) {
-            Some(token) if !stored.is_some_and(|it| BootstrapToken::is_fresh(&it, self.cluster.now())) => {
+            Some(token) if !stored.is_some_and(|object| BootstrapToken::is_fresh(&object, self.cluster.now())) => {
                 self.cluster.apply(&token.as_secret(name(hardware), self.cluster.now())).map(drop)
             }
             _ => Ok(()),
@@ -126,14 +132,14 @@ impl MetalBackend {
 
     fn delete_token(&self, orders: &ClaimObjects<'_>) -> Result<(), Fault> {
         let stored = self.cluster.get(SECRET, SYSTEM, &BootstrapToken::secret_name(&orders.claim.token_id))?;
-        stored.map_or(Ok(()), |it| self.cluster.delete(&it))
+        stored.map_or(Ok(()), |object| self.cluster.delete(&object))
     }
 
     /// Withdraws all that could still install the server, boot it or let it join.
     fn call_off(&self, orders: &ClaimObjects<'_>) -> Result<(), Fault> {
         self.delete_token(orders)?;
         let mut objects = orders.netboot().into_iter().chain([orders.workflow(None), orders.template("")]);
-        objects.try_for_each(|it| remove(self.tinkerbell.as_ref(), &it))
+        objects.try_for_each(|object| remove(self.tinkerbell.as_ref(), &object))
     }
 
     fn power_off(&mut self, orders: &ClaimObjects<'_>, sight: ObservedClaim<'_>) -> Result<(), Fault> {

@@ -50,7 +50,7 @@ impl HardwareFile {
     /// Whether a file is meant to be one: by its name, or by a header among its first rows.
     pub fn is_one(name: &str, bytes: &[u8]) -> bool {
         let has_header =
-            || Table::read(&Source::decode(bytes, &mut Problems::default())).is_some_and(|it| it.is_sure());
+            || Table::read(&Source::decode(bytes, &mut Problems::default())).is_some_and(|table| table.is_sure());
         name.to_ascii_lowercase().ends_with(".csv") || has_header()
     }
 
@@ -73,23 +73,23 @@ impl HardwareFile {
             }
             Some(table) => file.take_in(&table),
         }
-        file.problems.sort_by_key(|it| (it.line, it.column));
+        file.problems.sort_by_key(|problem| (problem.line, problem.column));
         [Severity::Error, Severity::Warning].into_iter().for_each(|severity| file.drop_excess(severity));
         file
     }
 
     /// How many servers it describes. `None` if it has errors.
     pub fn count(&self) -> Option<usize> {
-        self.problems.iter().all(|it| it.severity != Severity::Error).then_some(self.servers.len())
+        self.problems.iter().all(|problem| problem.severity != Severity::Error).then_some(self.servers.len())
     }
 
     /// Each problem on a line, with its fix on the next.
     pub fn render(&self, name: &str) -> String {
-        let lines = self.problems.iter().map(|it| {
-            let severity = if it.severity == Severity::Error { "error" } else { "warning" };
+        let lines = self.problems.iter().map(|problem| {
+            let severity = if problem.severity == Severity::Error { "error" } else { "warning" };
             let fill = |text: &str, lead| remuda_model::wrap::fill(text, lead, lead);
-            let message = fill(&format!("{}: {}", harmless(name), it.message), severity.len() + 2);
-            format!("{severity}: {message}\n  help: {}\n", fill(&it.fix, 8))
+            let message = fill(&format!("{}: {}", harmless(name), problem.message), severity.len() + 2);
+            format!("{severity}: {message}\n  help: {}\n", fill(&problem.fix, 8))
         });
         lines.collect()
     }
@@ -101,20 +101,20 @@ impl HardwareFile {
 
     fn drop_excess(&mut self, severity: Severity) {
         let mut count = 0;
-        self.problems.retain_mut(|it| {
-            if it.severity != severity {
+        self.problems.retain_mut(|other| {
+            if other.severity != severity {
                 return true;
             }
             count += 1;
             if count == limits::PROBLEMS + 1 {
-                *it = problem(severity, (it.line, it.column), "", too_many(severity));
+                *other = problem(severity, (other.line, other.column), "", too_many(severity));
             }
             count <= limits::PROBLEMS + 1
         });
     }
 
     fn take_in(&mut self, table: &Table) {
-        self.problems.extend(table.refusal().map_or_else(|| table.problems(), |it| vec![it]));
+        self.problems.extend(table.refusal().map_or_else(|| table.problems(), |problem| vec![problem]));
         if self.count().is_none() {
             return;
         }
@@ -129,8 +129,8 @@ impl HardwareFile {
 fn problem(severity: Severity, (line, column): (usize, usize), name: &str, diagnostic: Diagnostic) -> Problem {
     let name = &shortened(name, 100);
     let named = if name.is_empty() { String::new() } else { format!(" (`{name}`)") };
-    let (message, fix) =
-        (harmless(&format!("row {line}, column {column}{named}: {}", diagnostic.message)), harmless(&diagnostic.fix));
+    let message = harmless(&format!("row {line}, column {column}{named}: {}", diagnostic.message));
+    let fix = harmless(&diagnostic.fix);
     Problem { severity, path: harmless(name), line, column, message, fix, width: 0, hides_line: true }
 }
 
@@ -144,12 +144,12 @@ struct RowReader<'a> {
 
 impl RowReader<'_> {
     fn report(&mut self, severity: Severity, column: &str, diagnostic: Diagnostic) {
-        let at = (self.row.number, self.table.position(column).map_or(1, |it| it + 1));
+        let at = (self.row.number, self.table.position(column).map_or(1, |index| index + 1));
         self.problems.push(problem(severity, at, column, diagnostic));
     }
 
     fn cell(&self, column: &str) -> &str {
-        self.table.position(column).and_then(|at| self.row.cells.get(at)).map_or("", |it| it.trim())
+        self.table.position(column).and_then(|at| self.row.cells.get(at)).map_or("", |text| text.trim())
     }
 
     fn parse<T>(&mut self, column: &str, parse: fn(&str) -> Result<T, Diagnostic>) -> Option<T> {
@@ -180,7 +180,7 @@ impl RowReader<'_> {
 
     fn server(&mut self) -> Option<CsvServer> {
         let mut extra = self.row.cells.iter().enumerate().skip(self.table.width());
-        if let Some((at, _)) = extra.find(|(_, it)| !it.trim().is_empty()) {
+        if let Some((at, _)) = extra.find(|(_, text)| !text.trim().is_empty()) {
             let diagnostic = Diagnostic::new(
                 "the row has more cells than the header",
                 "put a cell that holds a separator in double quotes",
@@ -188,14 +188,19 @@ impl RowReader<'_> {
             self.problems.push(problem(Severity::Error, (self.row.number, at + 1), "", diagnostic));
             return None;
         }
-        let (hostname, mac) = (self.unique("hostname", cells::hostname), self.unique("mac", cells::mac));
-        let (address, netmask) = (self.unique("ip_address", cells::address), self.needed("netmask", cells::netmask));
-        let (gateway, nameservers) =
-            (self.needed("gateway", cells::address), self.needed("nameservers", cells::nameservers));
+        let hostname = self.unique("hostname", cells::hostname);
+        let mac = self.unique("mac", cells::mac);
+        let address = self.unique("ip_address", cells::address);
+        let netmask = self.needed("netmask", cells::netmask);
+        let gateway = self.needed("gateway", cells::address);
+        let nameservers = self.needed("nameservers", cells::nameservers);
         let labels = self.parse("labels", cells::labels);
         let disk = if self.table.is_early() { Some(None) } else { self.needed("disk", cells::disk).map(Some) };
-        let (vlan, bmc) = (self.parse("vlan_id", cells::vlan), self.bmc());
-        let (address, netmask, gateway) = (address?, netmask?, gateway?);
+        let vlan = self.parse("vlan_id", cells::vlan);
+        let bmc = self.bmc();
+        let address = address?;
+        let netmask = netmask?;
+        let gateway = gateway?;
         if !cells::share_a_subnet(address, gateway, netmask) {
             let diagnostic = Diagnostic::new(
                 "the gateway is outside the server's subnet",
@@ -210,17 +215,23 @@ impl RowReader<'_> {
                 Diagnostic::new("with no labels, no pool selects it", "add one, as in `type=worker`"),
             );
         }
-        let (hostname, mac, nameservers, labels, disk, vlan) = (hostname?, mac?, nameservers?, labels?, disk?, vlan?);
+        let hostname = hostname?;
+        let mac = mac?;
+        let nameservers = nameservers?;
+        let labels = labels?;
+        let disk = disk?;
+        let vlan = vlan?;
         Some(CsvServer { hostname, mac, address, netmask, gateway, nameservers, labels, disk, vlan, bmc })
     }
 
     fn bmc(&mut self) -> Option<Bmc> {
-        table::OF_A_BMC.iter().find(|it| !self.cell(it).is_empty())?;
+        table::OF_A_BMC.iter().find(|text| !self.cell(text).is_empty())?;
         let address = self.unique("bmc_ip", cells::address);
         let [username, password] =
-            ["bmc_username", "bmc_password"].map(|it| self.needed(it, |text| Ok(text.to_owned())));
-        let padded =
-            Vec::from_iter(self.row.cells.iter().enumerate().filter(|(_, it)| it.trim() != *it).map(|(at, _)| at));
+            ["bmc_username", "bmc_password"].map(|name| self.needed(name, |text| Ok(text.to_owned())));
+        let padded = Vec::from_iter(
+            self.row.cells.iter().enumerate().filter(|(_, text)| text.trim() != *text).map(|(at, _)| at),
+        );
         if password.is_some() && padded == Vec::from_iter(self.table.position("bmc_password")) {
             let diagnostic =
                 Diagnostic::new("the space around the password is dropped", "if it is part of it, edit the Secret");

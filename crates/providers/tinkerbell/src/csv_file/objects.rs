@@ -18,7 +18,8 @@ impl CsvServer {
         hardware["metadata"]["labels"] = json!(self.labels);
         let Some(bmc) = &self.bmc else { return vec![hardware] };
 
-        let (name, secret_name) = (format!("bmc-{}", self.hostname), format!("bmc-{}-auth", self.hostname));
+        let name = format!("bmc-{}", self.hostname);
+        let secret_name = format!("bmc-{}-auth", self.hostname);
         let credentials = json!({"username": bmc.username, "password": bmc.password});
         let mut secret = object("v1", "Secret", &secret_name, "stringData", credentials);
         secret["type"] = "kubernetes.io/basic-auth".into();
@@ -40,7 +41,7 @@ impl CsvServer {
         let mut instance = json!({"id": self.mac, "hostname": self.hostname, "ips": [ip], "operating_system": {}});
         instance["ips"][0]["public"] = true.into();
         json!({
-            "disks": Value::from_iter(self.disk.iter().map(|it| json!({"device": it}))),
+            "disks": Value::from_iter(self.disk.iter().map(|disk| json!({"device": disk}))),
             "metadata": {"instance": instance, "facility": {"facility_code": "onprem"}},
             "interfaces": [{"dhcp": dhcp, "netboot": {"allowPXE": true, "allowWorkflow": true}}],
         })

@@ -13,7 +13,7 @@ fn joined() -> Yard {
     let objects: Vec<Value> = serde_json::from_str(include_str!("stored/v1-joined.json")).unwrap();
     yard.0.with(|shelf, rack| {
         rack.power.insert("a".to_owned(), Power::Running);
-        objects.iter().for_each(|it| _ = shelf.put(it));
+        objects.iter().for_each(|object| _ = shelf.put(object));
     });
     yard
 }

@@ -65,9 +65,9 @@ fn set_ready(shelf: &mut Shelf, node: &Value, status: &str) {
 
 fn has_token(shelf: &Shelf, hardware: &Value) -> bool {
     let decoded = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
-    let secrets = shelf.all("Secret").into_iter().filter(|it| it["type"] == "bootstrap.kubernetes.io/token");
+    let secrets = shelf.all("Secret").into_iter().filter(|secret| secret["type"] == "bootstrap.kubernetes.io/token");
     secrets
-        .map(|it| format!("{}.{}", decoded(&it["data"]["token-id"]), decoded(&it["data"]["token-secret"])))
+        .map(|secret| format!("{}.{}", decoded(&secret["data"]["token-id"]), decoded(&secret["data"]["token-secret"])))
         .any(|token| text(&hardware["spec"]["userData"]).contains(&token))
 }
 
@@ -76,14 +76,15 @@ impl Rack {
     fn advance(&mut self, shelf: &mut Shelf, hardware: &Value, power: Power) -> Power {
         let server = name(hardware);
         let netboots = hardware["spec"]["interfaces"][0]["netboot"]["allowPXE"] == true;
-        let is_due = |it: &Value| it["spec"]["machineRef"]["name"] == server && it["status"].is_null();
+        let is_due = |object: &Value| object["spec"]["machineRef"]["name"] == server && object["status"].is_null();
         if let Some(job) = shelf.all("Job").into_iter().find(is_due) {
             shelf.merge(&job, &json!({"status": {"conditions": [{"type": "Completed", "status": "True"}]}}));
             let ends_on = items(&job["spec"]["tasks"]).last().unwrap()["powerAction"] == "on";
             return if ends_on { Power::Rebooting } else { Power::Off };
         }
-        let workflows =
-            Vec::from_iter(shelf.all("Workflow").into_iter().filter(|it| it["spec"]["hardwareRef"] == server));
+        let workflows = Vec::from_iter(
+            shelf.all("Workflow").into_iter().filter(|workflow| workflow["spec"]["hardwareRef"] == server),
+        );
         assert!(workflows.len() <= 1, "server {server} has two Workflows");
         let workflow = workflows.first().unwrap_or(&Value::Null);
         let enter = |shelf: &mut Shelf, state: &str, action: &str| {
@@ -142,7 +143,8 @@ impl Yard {
         let store = Store::new(Rack::default(), "v1alpha1", weather, seed);
         store.with(|shelf, _| {
             for (index, server) in SERVERS.into_iter().enumerate() {
-                let (mac, address) = (format!("02:00:00:00:00:0{index}"), format!("192.0.2.1{index}"));
+                let mac = format!("02:00:00:00:00:0{index}");
+                let address = format!("192.0.2.1{index}");
                 let interface = json!({"dhcp": {"mac": mac, "ip": {"address": address}}, "netboot": {}});
                 shelf.put(&json!({
                     "apiVersion": "tinkerbell.org/v1alpha1", "kind": "Hardware",
@@ -201,16 +203,18 @@ impl Site for Yard {
             running: rack
                 .power
                 .iter()
-                .filter(|(_, it)| **it == Power::Running)
+                .filter(|(_, power)| **power == Power::Running)
                 .map(|(id, _)| id.as_str().into())
                 .collect(),
         })
     }
 
     fn leftovers(&self) -> Vec<String> {
-        let is_left = |it: &&Value| match text(&it["kind"]) {
-            "Hardware" => it["metadata"]["labels"] != json!({"type": "worker"}) || it["spec"]["userData"].is_string(),
-            "ConfigMap" => it["data"]["groups.json"].as_str().is_some_and(|groups| groups != "{}"),
+        let is_left = |object: &&Value| match text(&object["kind"]) {
+            "Hardware" => {
+                object["metadata"]["labels"] != json!({"type": "worker"}) || object["spec"]["userData"].is_string()
+            }
+            "ConfigMap" => object["data"]["groups.json"].as_str().is_some_and(|groups| groups != "{}"),
             _ => true,
         };
         self.0.with(|shelf, _| shelf.iter().filter(is_left).map(title).collect())

@@ -12,7 +12,8 @@ fn a_release_that_only_the_ledger_knows_of_outlives_its_group() {
     let mut yard = Yard::new(&Weather::calm(), 0);
     let launch = launch(&mut yard, 0, Settings::default());
     settle(&mut yard, &launch, 1);
-    let (group, joined) = (format!("web-{}", launch.generation.name), yard.named("Hardware", "a"));
+    let group = format!("web-{}", launch.generation.name);
+    let joined = yard.named("Hardware", "a");
     yard.start()
         .unwrap()
         .perform(&CloudStep::Remove { machine: "a".into(), group: Some(group.clone().into()) })
@@ -25,7 +26,7 @@ fn a_release_that_only_the_ledger_knows_of_outlives_its_group() {
     backend.list(&[]).unwrap();
     backend.perform(&CloudStep::DeleteGroup { group: group.into() }).unwrap();
     for _ in 0..10 {
-        assert!(backend.list(&[]).unwrap().machines.iter().all(|it| it.terminating));
+        assert!(backend.list(&[]).unwrap().machines.iter().all(|machine| machine.terminating));
         yard.pass_time();
     }
     assert_eq!((backend.list(&[]).unwrap().machines.len(), yard.truth().running.len()), (0, 0));
@@ -42,11 +43,12 @@ fn a_server_whose_claim_was_written_over_is_left_on_for_its_new_owner() {
     let owner = "v1alpha1.tinkerbell.org/ownerName";
     yard.patch("Hardware", "a", json!({"metadata": {"labels": {owner: "theirs"}}, "spec": {"userData": "theirs"}}));
     for _ in 0..10 {
-        assert!(backend.list(&[]).unwrap().machines.iter().all(|it| it.id == "b"));
+        assert!(backend.list(&[]).unwrap().machines.iter().all(|machine| machine.id == "b"));
         backend.relaunch().unwrap();
         yard.pass_time();
     }
-    let (conceded, truth) = (yard.named("Hardware", "a"), yard.truth());
+    let conceded = yard.named("Hardware", "a");
+    let truth = yard.truth();
     let metadata = &conceded["metadata"];
     assert_eq!([&metadata["labels"][owner], &conceded["spec"]["userData"]], ["theirs"; 2]);
     assert!(!json!([metadata["annotations"], metadata["finalizers"]]).to_string().contains("remuda"), "{metadata}");

@@ -80,12 +80,16 @@ impl Drop for Account {
         let mut left = Vec::new();
         if self.dir.path().join("fleet.json").exists() {
             let forget = format!("-n kube-system delete --ignore-not-found configmap,lease remuda-{}", self.name);
-            if !self.apply(&[]) || !self.command(&self.programs[1], &forget).status().is_ok_and(|it| it.success()) {
+            if !self.apply(&[])
+                || !self.command(&self.programs[1], &forget).status().is_ok_and(|status| status.success())
+            {
                 self.dir.disable_cleanup(true);
                 left.push(format!("remuda apply --prune -f {}", self.dir.path().join("fleet.json").display()));
             }
         }
-        left.extend(self.undo.iter().rev().filter(|it| self.try_aws(it).is_err()).map(|it| format!("aws {it}")));
+        left.extend(
+            self.undo.iter().rev().filter(|undo| self.try_aws(undo).is_err()).map(|undo| format!("aws {undo}")),
+        );
         if !left.is_empty() {
             eprintln!("Not all was cleaned up. Run:\n  {}", left.join("\n  "));
             assert!(std::thread::panicking(), "not all was cleaned up");

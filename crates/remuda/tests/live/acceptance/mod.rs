@@ -20,7 +20,7 @@ const CLUSTER: &str = "REMUDA_ACCEPTANCE_CLUSTER";
 #[test]
 #[ignore = "launches machines in the EKS cluster that $REMUDA_ACCEPTANCE_CLUSTER names"]
 fn on_a_real_account() {
-    let named = |variable: &str| env::var(variable).ok().filter(|it| !it.is_empty());
+    let named = |variable: &str| env::var(variable).ok().filter(|text| !text.is_empty());
     let cluster = named(CLUSTER).unwrap_or_else(|| panic!("set {CLUSTER} to a cluster that you can afford to lose"));
     let region = named("AWS_REGION").expect("set AWS_REGION to the cluster's region");
     let account = account(cluster, region, ["aws".into(), "kubectl".into()], Box::new(|_| {}));
@@ -41,8 +41,9 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
     let (site, _) = Site::start(KubeletOptions::default(), JoinerOptions::default());
     // For CoreDNS, without which Windows is refused.
     site.api().create(&build::node("linux").build());
-    let (front, kubeconfig, home) =
-        ((**site.front.as_ref().unwrap()).clone(), site.plane.kubeconfig(), site.plane.dir().to_owned());
+    let front = (**site.front.as_ref().unwrap()).clone();
+    let kubeconfig = site.plane.kubeconfig();
+    let home = site.plane.dir().to_owned();
     let configure = move |command: &mut Command| {
         front.configure(command.env_clear().env("HOME", &home).env("KUBECONFIG", &kubeconfig));
     };
@@ -53,7 +54,8 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
     let verdicts = settle(account, true);
 
     // The front is EKS at its worst, and has no Access Analyzer. No driver runs on its machines.
-    let open = Vec::from_iter(verdicts.iter().filter(|(_, it)| *it != Verdict::Holds).map(|(claim, _)| *claim));
+    let open =
+        Vec::from_iter(verdicts.iter().filter(|(_, verdict)| *verdict != Verdict::Holds).map(|(claim, _)| *claim));
     assert_eq!(open, [probes::POLICY, probes::HUGE_PAGES, probes::COPIES_SIZES, probes::KEEPS_SIZE]);
     let lists = [
         ("ec2", "DescribeLaunchTemplates"),
@@ -64,7 +66,9 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
     let mut left = Vec::from_iter(lists.map(|(service, action)| site.aws.query(service, action, &[])));
     left.extend([Kind::CONFIG_MAP, Kind::LEASE].map(|kind| json!(site.api().list(kind))));
     // The probe of sizes has the front end this pool's machines, and no cloud controller is here to delete their Nodes.
-    left.extend(site.api().list(Kind::NODE).into_iter().filter(|it| label(it, "remuda.dev/pool") != Some("managed")));
+    left.extend(
+        site.api().list(Kind::NODE).into_iter().filter(|node| label(node, "remuda.dev/pool") != Some("managed")),
+    );
     assert!(!json!(left).to_string().contains(&name), "{left:#?}");
     assert_eq!((site.machines().len(), items(&site.aws.query("iam", "ListRoles", &[])["Roles"]).len()), (0, 1));
 }
@@ -75,7 +79,8 @@ fn account(
     programs: [std::path::PathBuf; 2],
     configure: Box<dyn Fn(&mut Command)>,
 ) -> Account {
-    let (name, dir) = (format!("acceptance-{:06x}", fastrand::u32(..1 << 24)), tempfile::tempdir().unwrap());
+    let name = format!("acceptance-{:06x}", fastrand::u32(..1 << 24));
+    let dir = tempfile::tempdir().unwrap();
     Account {
         cluster,
         region,

@@ -63,9 +63,12 @@ pub fn policy(account: &Account) -> Verdict {
     {
         Err(refusal) => Verdict::Open(refusal),
         Ok(reply) => {
-            let is_fault = |it: &&Value| it["findingType"] == "ERROR" || text(&it["issueCode"]).contains("UNSUPPORTED");
-            let faults =
-                Vec::from_iter(items(&reply["findings"]).iter().filter(is_fault).map(|it| text(&it["findingDetails"])));
+            let is_fault = |object: &&Value| {
+                object["findingType"] == "ERROR" || text(&object["issueCode"]).contains("UNSUPPORTED")
+            };
+            let faults = Vec::from_iter(
+                items(&reply["findings"]).iter().filter(is_fault).map(|object| text(&object["findingDetails"])),
+            );
             Verdict::of(faults.is_empty(), faults.join(" "))
         }
     }
@@ -86,13 +89,14 @@ pub fn client_tokens(account: &mut Account) -> Verdict {
         id
     };
     let [first, again, other] = ["t3.micro", "t3.micro", "t3.small"].map(&mut launch);
-    let is_refused = other.as_ref().is_err_and(|it| it.contains("IdempotentParameterMismatch"));
+    let is_refused = other.as_ref().is_err_and(|text| text.contains("IdempotentParameterMismatch"));
     Verdict::of(first.is_ok() && first == again && is_refused, format!("{first:?}, {again:?}, {other:?}"))
 }
 
 pub fn deregistration(account: &Account, target_group: &str) -> Verdict {
     let instance = account.instances("grouped").remove(0);
-    let (id, group) = (text(&instance["InstanceId"]), tag(&instance, "aws:autoscaling:groupName"));
+    let id = text(&instance["InstanceId"]);
+    let group = tag(&instance, "aws:autoscaling:groupName");
     let scaling = |action: &str| account.aws(&format!("autoscaling {action} --auto-scaling-group-name {group}"));
     let balancing =
         |action: &str| account.aws(&format!("elbv2 {action} --target-group-arn {target_group} --targets Id={id}"));
@@ -102,7 +106,7 @@ pub fn deregistration(account: &Account, target_group: &str) -> Verdict {
     sleep(account.patience / 5);
     let health = balancing("describe-target-health")["TargetHealthDescriptions"][0]["TargetHealth"].take();
     let is_out = health["State"] == "draining" || health["Reason"] == "Target.NotRegistered";
-    let lives = account.instances("grouped").iter().any(|it| it["InstanceId"] == id);
+    let lives = account.instances("grouped").iter().any(|instance| instance["InstanceId"] == id);
     if lives {
         balancing("register-targets");
     }
@@ -148,17 +152,19 @@ pub fn managed_settings(account: &Account) -> [(&'static str, Verdict); 2] {
     group.update("--node-repair-config enabled=true");
     let repair = group.stored()["nodeRepairConfig"].take();
     group.update(r#"--taints {"addOrUpdateTaints":[{"key":"bare","value":"","effect":"PREFER_NO_SCHEDULE"}]}"#);
-    let taint = match items(&group.stored()["taints"]).iter().any(|it| it["key"] == "bare" && it["value"] == "") {
-        true => Verdict::Holds,
-        false => Verdict::Open("it drops it, so such a taint stays blocked under Cluster API".to_owned()),
-    };
+    let taint =
+        match items(&group.stored()["taints"]).iter().any(|taint| taint["key"] == "bare" && taint["value"] == "") {
+            true => Verdict::Holds,
+            false => Verdict::Open("it drops it, so such a taint stays blocked under Cluster API".to_owned()),
+        };
     [(REPLACES_REPAIR, Verdict::of(repair["maxUnhealthyNodeThresholdCount"].is_null(), repair)), (KEEPS_TAINT, taint)]
 }
 
 /// Neither group should be made, and one that is has no machines.
 pub fn refusals(account: &mut Account) -> Verdict {
     let like = Nodegroup::of(account, &account.instances("managed").remove(0)).stored();
-    let (role, subnet) = (text(&like["nodeRole"]), text(&like["subnets"][0]));
+    let role = text(&like["nodeRole"]);
+    let subnet = text(&like["subnets"][0]);
     let release = format!("--node-role {role} --release-version {}.0-20000101", text(&like["version"]));
     let mut unexplained = Vec::new();
     for (words, flags) in [("release version", release), ("role", format!("--node-role {role}-absent"))] {
@@ -189,7 +195,8 @@ pub fn spot_price(account: &mut Account) -> Verdict {
 
 pub fn huge_pages(account: &Account) -> Verdict {
     let instance = account.instances("adapted").remove(0);
-    let adapters = items(&instance["NetworkInterfaces"]).iter().filter(|it| it["InterfaceType"] == "efa").count();
+    let adapters =
+        items(&instance["NetworkInterfaces"]).iter().filter(|interface| interface["InterfaceType"] == "efa").count();
     let pages = account.nodes("adapted")["items"][0]["status"]["capacity"]["hugepages-2Mi"].take();
     Verdict::of(adapters == 1 && pages == "10256Mi", format!("it has {adapters} adapters, and {pages} of huge pages"))
 }
@@ -197,7 +204,8 @@ pub fn huge_pages(account: &Account) -> Verdict {
 /// It comes last, as it may cost the pool its node.
 pub fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
     let instance = account.instances("managed").remove(0);
-    let (group, nodegroup) = (tag(&instance, "aws:autoscaling:groupName"), Nodegroup::of(account, &instance));
+    let group = tag(&instance, "aws:autoscaling:groupName");
+    let nodegroup = Nodegroup::of(account, &instance);
     let stored = || nodegroup.stored();
     let resize = |size: u32| {
         let sizes = format!("--max-size 2 --desired-capacity {size}");

@@ -12,9 +12,11 @@ const PLAN: &str = "plan -f fleet.json --exit-code -o json";
 
 #[test]
 fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
-    let (plane, hub) = (ControlPlane::start(), ControlPlane::start());
-    let (api, _kubelet, management) =
-        (plane.api(), plane.kubelet(unhurried_pods()), capi::install(hub.api(), "v1beta2"));
+    let plane = ControlPlane::start();
+    let hub = ControlPlane::start();
+    let api = plane.api();
+    let _kubelet = plane.kubelet(unhurried_pods());
+    let management = capi::install(hub.api(), "v1beta2");
     let controllers = management.start(api, None);
     let command = |arguments: &str| {
         remuda(&plane, &format!("{arguments} --management-kubeconfig {}", hub.kubeconfig().display()))
@@ -24,28 +26,37 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
     run(&mut remuda(&plane, APPLY)).exits(1).says("the CRD clusters.cluster.x-k8s.io is missing");
     run(&mut command(APPLY)).exits(0);
     assert_eq!(
-        management.list("MachineDeployment").iter().map(|it| &it["spec"]["replicas"]).collect::<Vec<_>>(),
-        [2, 2]
-    );
-    let by_apply = |it: &Value| it["manager"] == "remuda" && it["operation"] == "Apply";
-    assert!(
         management
             .list("MachineDeployment")
             .iter()
-            .all(|it| object::items(&it["metadata"]["managedFields"]).iter().any(by_apply))
+            .map(|deployment| &deployment["spec"]["replicas"])
+            .collect::<Vec<_>>(),
+        [2, 2]
+    );
+    let by_apply = |object: &Value| object["manager"] == "remuda" && object["operation"] == "Apply";
+    assert!(
+        management.list("MachineDeployment").iter().all(|deployment| object::items(
+            &deployment["metadata"]["managedFields"]
+        )
+        .iter()
+        .any(by_apply))
     );
     deploy(api, "web", 4);
 
     let machines = management.names("Machine");
-    (pool["labels"], pool["tags"]) = (json!({"new": "y"}), json!({"team": "web"}));
+    pool["labels"] = json!({"new": "y"});
+    pool["tags"] = json!({"team": "web"});
     write_fleet(plane.dir(), &[&pool]);
     run(&mut command(APPLY)).exits(0).says("tags of pool general");
     assert_eq!((management.names("Machine"), api.select(Kind::NODE, "new=y,!old").len()), (machines.clone(), 4));
-    assert!(management.list("NodeadmConfigTemplate").iter().all(|it| it["spec"].to_string().contains("new=y")));
+    assert!(
+        management.list("NodeadmConfigTemplate").iter().all(|template| template["spec"].to_string().contains("new=y"))
+    );
 
     pool["image"] = "ami-0bbb".into();
     write_fleet(plane.dir(), &[&pool]);
-    let (before, deployment) = (revisions(&management), management.names("MachineDeployment").remove(0));
+    let before = revisions(&management);
+    let deployment = management.names("MachineDeployment").remove(0);
     management.patch("Cluster", CLUSTER, &json!({"spec": {"paused": true}}));
     run(&mut command(APPLY)).exits(3).says("Cluster cluster-shop/shop is paused");
     assert_eq!(revisions(&management), before);
@@ -75,7 +86,7 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
         management
             .names("MachineDeployment")
             .into_iter()
-            .for_each(|it| management.patch("MachineDeployment", &it, &json!({"spec": {"paused": paused}})))
+            .for_each(|name| management.patch("MachineDeployment", &name, &json!({"spec": {"paused": paused}})))
     };
     pause(true);
     assert!(object::text(&last.expect("retrying")["error"]).contains("is paused"));
@@ -83,9 +94,9 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
     last.finish().exits(0);
     observer.finish().assert_safe();
     assert_eq!(management.list("AWSMachine").len(), 8, "no machine was launched twice");
-    assert!(management.names("Machine").iter().all(|it| !machines.contains(it)));
+    assert!(management.names("Machine").iter().all(|name| !machines.contains(name)));
     assert_eq!(
-        ["MachineDeployment", "AWSMachineTemplate", "NodeadmConfigTemplate"].map(|it| management.list(it).len()),
+        ["MachineDeployment", "AWSMachineTemplate", "NodeadmConfigTemplate"].map(|text| management.list(text).len()),
         [2, 1, 1]
     );
     run(&mut command(PLAN)).exits(0);
@@ -95,8 +106,8 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
     pool["size"] = json!({"min": 1, "max": 3});
     write_fleet(plane.dir(), &[&pool]);
     run(&mut command(APPLY)).exits(0);
-    let most = |it: &Value| {
-        object::annotation(it, "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size")?.parse::<u32>().ok()
+    let most = |object: &Value| {
+        object::annotation(object, "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size")?.parse::<u32>().ok()
     };
     assert_eq!(
         (management.list("MachineDeployment").iter().map(most).sum(), management.list("Machine").len()),
@@ -109,19 +120,20 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
     api.wait_for_ready_pods("app=web", 0);
     write_fleet(plane.dir(), &[]);
     run(&mut command(&format!("{APPLY} --prune"))).exits(0);
-    assert_eq!(["MachineDeployment", "Machine", "AWSMachineTemplate"].map(|it| management.list(it).len()), [0; 3]);
+    assert_eq!(["MachineDeployment", "Machine", "AWSMachineTemplate"].map(|text| management.list(text).len()), [0; 3]);
 }
 
 #[test]
 fn rendered_objects_are_the_pools_own_and_what_is_missing_is_named() {
     let plane = ControlPlane::start();
-    let (api, _kubelet, management) =
-        (plane.api(), plane.kubelet(KubeletOptions::default()), capi::install(plane.api(), "v1beta1"));
+    let api = plane.api();
+    let _kubelet = plane.kubelet(KubeletOptions::default());
+    let management = capi::install(plane.api(), "v1beta1");
     let _controllers = management.start(api, None);
     let pool = json!({"name": "general", "size": 2, "image": "ami-0aaa", "instanceTypes": ["m6i.xlarge"]});
     write_fleet(plane.dir(), &[&pool]);
     let rendered = run(&mut remuda(&plane, "render capi -f fleet.json -o json")).exits(0).json();
-    object::items(&rendered["items"]).iter().for_each(|it| management.create(it));
+    object::items(&rendered["items"]).iter().for_each(|item| management.create(item));
     api.wait_for_ready_nodes("remuda.dev/pool=general", 2);
     remuda_testbed::wait_until("the Machines exist", remuda_testbed::PATIENCE, || {
         management.names("Machine").len() == 2
@@ -159,7 +171,8 @@ fn rendered_objects_are_the_pools_own_and_what_is_missing_is_named() {
 fn a_bad_generation_stops_at_its_canary_and_a_good_one_takes_a_foreign_deployment_over() {
     let plane = ControlPlane::start();
     let _kubelet = plane.kubelet(KubeletOptions::default().never_ready_on(|node| object::label(node, "bad").is_some()));
-    let (api, management) = (plane.api(), capi::install(plane.api(), "v1beta2"));
+    let api = plane.api();
+    let management = capi::install(plane.api(), "v1beta2");
     let controllers = management.start(api, None);
     run_deployment(&management, "legacy", 2);
     api.wait_for_ready_nodes("tier=web", 2);
@@ -177,7 +190,9 @@ fn a_bad_generation_stops_at_its_canary_and_a_good_one_takes_a_foreign_deploymen
     let observer = Observer::start(api, None);
     assert_eq!(run(&mut remuda(&plane, &format!("{APPLY} --allow-blocked"))).exits(3).reasons(), ["canary-failed"]);
     assert_eq!((management.list("Machine").len(), api.select(Kind::NODE, "tier=web").len()), (3, 2));
-    (pool["image"], pool["labels"], pool["rollout"]) = ("ami-0aaa".into(), json!({}), json!({"maxSurge": 2}));
+    pool["image"] = "ami-0aaa".into();
+    pool["labels"] = json!({});
+    pool["rollout"] = json!({"maxSurge": 2});
     write_fleet(plane.dir(), &[&pool]);
     run(&mut remuda(&plane, APPLY)).exits(0);
     assert_eq!((observer.finish().breaches, controllers.forced_removals()), (vec![], vec![]));

@@ -13,7 +13,8 @@ const GATES: &str = "--feature-gates=EKS=true,MachinePool=false,EKSEnableIAM=fal
 /// Three nodes of a MachineDeployment, with pods that need their label.
 fn site_with(source: &str, provider: &str) -> (Site, Management, Controllers) {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (api, management) = (site.api(), capi::install(site.api(), "v1beta1"));
+    let api = site.api();
+    let management = capi::install(site.api(), "v1beta1");
     let controllers = management.start(api, Some((AwsClient::clone(site.front.as_ref().unwrap()), seeded)));
     run_controller(api, PROVIDER, provider, &["--leader-elect", GATES]);
     run_deployment(&management, source, 3);
@@ -60,7 +61,8 @@ fn a_source_with_local_data_is_removed_only_once_that_is_accepted() {
 fn a_migration_is_rolled_back_and_then_finishes_though_killed_at_each_stage() {
     const MIGRATE: &str = "migrate --from workers --to pool --yes -o json";
     let (site, management, controllers) = site_with("workers", "capa:v2.9.1");
-    let (api, untouched) = (site.api(), revisions(&management));
+    let api = site.api();
+    let untouched = revisions(&management);
     site.run(MIGRATE).exits(3).says("is at v2.9.1");
     set_image(&site, PROVIDER, "capa:v2.9.2-vendor.1");
     site.run(&format!("{MIGRATE} --node-role absent")).exits(3).says("Role absent does not exist");
@@ -121,15 +123,14 @@ fn under_keos_only_the_keos_cluster_changes() {
     const RELEASE: &str = "kube-system/cluster-operator";
     const VALUES: &str = "00-cluster-operator-helm-chart-default-values";
     let (site, management, controllers) = site_with("web-md-0", "capa:v2.10.0");
-    let (api, releases) = (site.api(), capi::kind("HelmRelease", "v1beta1"));
+    let api = site.api();
+    let releases = capi::kind("HelmRelease", "v1beta1");
     let worker = json!({"name": "web", "quantity": 3, "size": "m6i.xlarge", "node_image": "ami-0aaa", "labels": {"tier": "web"}});
     let spec = json!({"infra_provider": "aws", "control_plane": {"managed": true}, "worker_nodes": [worker]});
     management.create(&management.object("KeosCluster", CLUSTER, json!({"spec": spec, "status": {"ready": false}})));
     run_controller(api, OPERATOR, "operator:0.6.0", &[]);
-    let (metadata, data) = (
-        json!({"name": VALUES, "namespace": "kube-system"}),
-        json!({"values.yaml": "a:\n  tag: 0.6.2-rc\nb:\n  tag: v1\n"}),
-    );
+    let metadata = json!({"name": VALUES, "namespace": "kube-system"});
+    let data = json!({"values.yaml": "a:\n  tag: 0.6.2-rc\nb:\n  tag: v1\n"});
     api.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}));
     let release =
         json!({"apiVersion": releases.api_version, "kind": "HelmRelease", "metadata": {"name": "cluster-operator"}});
@@ -161,5 +162,5 @@ fn under_keos_only_the_keos_cluster_changes() {
     let workers = management.get("KeosCluster", CLUSTER).unwrap()["spec"]["worker_nodes"].take();
     assert_eq!(workers, json!([{"name": "web-pool", "quantity": 3, "size": "m6i.xlarge", "labels": {"tier": "web"}}]));
     let pool = management.get("MachinePool", "web-pool-mp-0").unwrap();
-    assert!(object::items(&pool["metadata"]["managedFields"]).iter().all(|it| it["manager"] != "remuda"));
+    assert!(object::items(&pool["metadata"]["managedFields"]).iter().all(|field| field["manager"] != "remuda"));
 }

@@ -41,10 +41,8 @@ fn run_controller(api: &Api, key: &str, image: &str, arguments: &[&str]) {
 
 /// Makes the Service kube-dns.
 fn run_dns(api: &Api, address: &str) {
-    let (metadata, spec) = (
-        json!({"name": "kube-dns", "namespace": "kube-system"}),
-        json!({"clusterIP": address, "ports": [{"port": 53}]}),
-    );
+    let metadata = json!({"name": "kube-dns", "namespace": "kube-system"});
+    let spec = json!({"clusterIP": address, "ports": [{"port": 53}]});
     api.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}));
 }
 
@@ -60,12 +58,12 @@ fn revisions(management: &Management) -> Vec<(String, u64)> {
         "MachinePool",
     ];
     let journals =
-        management.api.list(Kind::CONFIG_MAP).into_iter().filter(|it| object::name(it).starts_with("remuda"));
+        management.api.list(Kind::CONFIG_MAP).into_iter().filter(|map| object::name(map).starts_with("remuda"));
     kinds
         .into_iter()
         .flat_map(|kind| management.list(kind))
         .chain(journals)
-        .map(|it| (object::key(&it), object::revision(&it)))
+        .map(|object| (object::key(&object), object::revision(&object)))
         .collect()
 }
 

@@ -10,7 +10,8 @@ use crate::site::{APPLY, Site, deploy, marked_nodes, unhurried_pods};
 #[test]
 fn a_pool_moves_from_asg_to_eks_through_kills_then_shrinks_and_is_autoscaled() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (api, management) = (site.api(), capi::install(site.api(), "v1beta1"));
+    let api = site.api();
+    let management = capi::install(site.api(), "v1beta1");
     let controllers = management.start(api, Some((AwsClient::clone(site.front.as_ref().unwrap()), seeded)));
     let _copying = site.front.as_ref().unwrap().copy_desired_sizes();
     let mut pool = json!({"name": "general", "backend": "asg", "size": 3, "zones": ["eu-west-1a"], "instanceTypes": ["m6i.xlarge"]});
@@ -58,7 +59,8 @@ fn a_pool_moves_from_asg_to_eks_through_kills_then_shrinks_and_is_autoscaled() {
 
 /// Under the stand-in, or under the real controllers.
 pub fn replace_a_degraded_group(site: &Site, seeded: &Seeded, management: &Management) {
-    let (front, role) = (site.front.as_ref().unwrap(), ("RoleName", &*seeded.node_role));
+    let front = site.front.as_ref().unwrap();
+    let role = ("RoleName", &*seeded.node_role);
     let mut pool = json!({"name": "general", "size": 2, "zones": ["eu-west-1a"], "instanceTypes": ["m6i.xlarge"], "nodeRole": "absent"});
     write_fleet(site.plane.dir(), &[&pool]);
     site.run(APPLY).exits(3).says("Role absent does not exist");
@@ -67,7 +69,10 @@ pub fn replace_a_degraded_group(site: &Site, seeded: &Seeded, management: &Manag
     site.run(APPLY).exits(0);
     deploy(site.api(), "web", 2);
     wait_until("the range is closed", PATIENCE, || {
-        front.nodegroups().iter().all(|it| it["scalingConfig"]["minSize"] == 2 && it["status"] == "ACTIVE")
+        front
+            .nodegroups()
+            .iter()
+            .all(|nodegroup| nodegroup["scalingConfig"]["minSize"] == 2 && nodegroup["status"] == "ACTIVE")
     });
 
     let tag = format!("kubernetes.io/cluster/{CLUSTER}");
@@ -92,7 +97,8 @@ pub fn replace_a_degraded_group(site: &Site, seeded: &Seeded, management: &Manag
 #[test]
 fn a_degraded_managed_group_is_replaced_with_the_least_rights_and_its_role_is_spared() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (front, management) = (site.front.as_ref().unwrap(), capi::install(site.api(), "v1beta2"));
+    let front = site.front.as_ref().unwrap();
+    let management = capi::install(site.api(), "v1beta2");
     let controllers = management.start(site.api(), Some((AwsClient::clone(front), seeded.clone())));
     let with_role = |name: &str| json!({"name": name, "size": 1, "instanceTypes": ["m6i.xlarge"], "nodeRole": name});
     write_fleet(site.plane.dir(), &[&with_role("absent"), &with_role(&seeded.node_role)]);

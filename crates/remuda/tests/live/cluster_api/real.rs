@@ -37,7 +37,8 @@ fn apply(site: &Site, pool: &Value) {
 
 /// Replaces every machine of a pool of three, under a budget, in runs that are killed.
 fn replace_through_kills(site: &Site, pool: &Value) {
-    let (observer, old) = (site.observe(), site.machines());
+    let observer = site.observe();
+    let old = site.machines();
     write_fleet(site.plane.dir(), &[pool]);
     site.run_through_kills(APPLY, &["launching", "evicted", "terminating"]);
     let report = observer.finish();
@@ -51,7 +52,8 @@ fn replace_through_kills(site: &Site, pool: &Value) {
 #[ignore = "needs $REMUDA_CLUSTER_API and $REMUDA_CLUSTER_API_AWS, with their manifests"]
 fn machine_deployments_are_changed_in_place_and_replaced_through_kills() {
     with_controllers(|site, seeded, management| {
-        let (api, mut pool) = (site.api(), pool(seeded, "ec2", 3));
+        let api = site.api();
+        let mut pool = pool(seeded, "ec2", 3);
         pool["zones"] = json!(["eu-west-1a", "eu-west-1b"]);
         write_fleet(site.plane.dir(), &[&pool]);
         run_dns(api, "10.96.0.10");
@@ -61,22 +63,24 @@ fn machine_deployments_are_changed_in_place_and_replaced_through_kills() {
         apply(site, &pool);
         let machines = site.machines();
         assert!(machines.iter().all(|id| site.aws.user_data(id).contains("cidr: 10.96.0.0/16")));
-        assert!(front(site).calls_of("RunInstances").iter().all(|it| it.param("KeyName").is_none()));
+        assert!(front(site).calls_of("RunInstances").iter().all(|call| call.param("KeyName").is_none()));
         wait_until("the role may join, long before the next resync", PATIENCE, || {
             api.get(Kind::CONFIG_MAP, "kube-system/aws-auth")
-                .is_some_and(|it| it.to_string().contains(&seeded.node_role))
+                .is_some_and(|api| api.to_string().contains(&seeded.node_role))
         });
         deploy(api, "web", 3);
 
-        (pool["labels"], pool["taints"]) = (json!({"new": "y"}), json!(["soft:PreferNoSchedule"]));
+        pool["labels"] = json!({"new": "y"});
+        pool["taints"] = json!(["soft:PreferNoSchedule"]);
         apply(site, &pool);
         assert_eq!((api.select(Kind::NODE, "new=y").len(), management.list("MachineSet").len()), (3, 2));
         assert_eq!(site.machines(), machines);
 
         pool["instanceTypes"] = json!(["m7i.xlarge"]);
         replace_through_kills(site, &pool);
-        let left =
-            || ["MachineDeployment", "AWSMachineTemplate", "NodeadmConfigTemplate"].map(|it| management.list(it).len());
+        let left = || {
+            ["MachineDeployment", "AWSMachineTemplate", "NodeadmConfigTemplate"].map(|text| management.list(text).len())
+        };
         wait_until("the old generation's objects are gone", PATIENCE, || left() == [2, 1, 1]);
     });
 }
@@ -85,7 +89,8 @@ fn machine_deployments_are_changed_in_place_and_replaced_through_kills() {
 #[ignore = "needs $REMUDA_CLUSTER_API and $REMUDA_CLUSTER_API_AWS, with their manifests"]
 fn a_launch_that_fails_or_is_withheld_says_why() {
     with_controllers(|site, seeded, _| {
-        let (mut pool, file) = (pool(seeded, "ec2", 1), site.plane.dir().join("fleet.json"));
+        let mut pool = pool(seeded, "ec2", 1);
+        let file = site.plane.dir().join("fleet.json");
         let blocked = |flags: &str, why: &str| {
             let said = site.run(&format!("{APPLY} {flags}")).exits(3).events("blocked");
             assert!(json!(said).to_string().contains(why), "{why} is not in {said:?}");
@@ -95,7 +100,8 @@ fn a_launch_that_fails_or_is_withheld_says_why() {
         write_fleet(site.plane.dir(), &[&pool]);
         blocked("--allow-blocked", "InsufficientInstanceCapacity");
 
-        (pool["instanceTypes"], pool["rollout"]) = (json!(["m7i.xlarge"]), json!({"joinTimeout": "20s"}));
+        pool["instanceTypes"] = json!(["m7i.xlarge"]);
+        pool["rollout"] = json!({"joinTimeout": "20s"});
         write_fleet(site.plane.dir(), &[&pool]);
         fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"1.34\"", "\"1.30\"")).unwrap();
         blocked("", "creates no Machine at v1.30.0");
@@ -107,7 +113,8 @@ fn a_launch_that_fails_or_is_withheld_says_why() {
 #[ignore = "needs $REMUDA_CLUSTER_API and $REMUDA_CLUSTER_API_AWS, with their manifests"]
 fn a_machine_pool_moves_from_asg_to_eks_through_kills_and_is_resized() {
     with_controllers(|site, seeded, management| {
-        let (_copying, mut pool) = (front(site).copy_desired_sizes(), pool(seeded, "asg", 3));
+        let _copying = front(site).copy_desired_sizes();
+        let mut pool = pool(seeded, "asg", 3);
         pool["zones"] = json!(["eu-west-1a"]);
         apply(site, &pool);
         deploy(site.api(), "web", 3);
@@ -122,7 +129,8 @@ fn a_machine_pool_moves_from_asg_to_eks_through_kills_and_is_resized() {
         let observer = site.observe();
         for (size, labels, count) in [(json!(2), json!({"newer": "z"}), 2), (json!({"min": 3, "max": 5}), json!({}), 3)]
         {
-            (pool["size"], pool["labels"]) = (size, labels);
+            pool["size"] = size;
+            pool["labels"] = labels;
             apply(site, &pool);
             site.run(PLAN).exits(0);
             assert_eq!(site.machines().len(), count);
@@ -167,7 +175,8 @@ fn manifests(management: &Management, seeded: &Seeded, instance_type: &str) -> [
 #[ignore = "needs $REMUDA_CLUSTER_API, $REMUDA_CLUSTER_API_AWS and $REMUDA_KUBEADM_BOOTSTRAP, with their manifests"]
 fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
     with_controllers(|site, seeded, management| {
-        let (api, dir) = (site.api(), site.plane.dir());
+        let api = site.api();
+        let dir = site.plane.dir();
         let _bootstrap = Program::new("REMUDA_KUBEADM_BOOTSTRAP", &site.plane).install().start_manager(&[], &[]);
         // It reads the control plane's version, and has that right only for kubeadm's own.
         let account = "capi-kubeadm-bootstrap-system:capi-kubeadm-bootstrap-manager";
@@ -179,16 +188,16 @@ fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
         }
         let labels = json!({"cluster.x-k8s.io/cluster-name": CLUSTER});
         let [certificate, key] =
-            ["crt", "key"].map(|it| fs::read_to_string(dir.join(format!("certs/apiserver.{it}"))).unwrap());
+            ["crt", "key"].map(|text| fs::read_to_string(dir.join(format!("certs/apiserver.{text}"))).unwrap());
         api.create(&json!({
             "apiVersion": "v1", "kind": "Secret", "stringData": {"tls.crt": certificate, "tls.key": key},
             "metadata": {"name": format!("{CLUSTER}-ca"), "namespace": NAMESPACE, "labels": labels},
         }));
-        manifests(management, seeded, "m6i.xlarge").iter().for_each(|it| management.create(it));
+        manifests(management, seeded, "m6i.xlarge").iter().for_each(|manifest| management.create(manifest));
         api.wait_for_ready_nodes("tier=web", 2);
         launch(api, &build::deployment("web", 3).node_selector("tier", "web").build(), 3);
         wait_until("the Machines have their nodes", PATIENCE, || {
-            management.list("Machine").iter().all(|it| it["status"]["nodeRef"].is_object())
+            management.list("Machine").iter().all(|machine| machine["status"]["nodeRef"].is_object())
         });
 
         const ROTATE: &str = "rotate -f manifests.json --yes";
@@ -205,7 +214,10 @@ fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
         assert!(site.run(ROTATE).exits(0).stdout.contains("nothing rolls"));
         let report = observer.finish();
         assert_eq!((report.breaches, report.undrained), (vec![], vec![]));
-        assert_eq!(Vec::from_iter(site.aws.live_instances().into_iter().map(|it| it.instance_type)), ["m7i.xlarge"; 2]);
+        assert_eq!(
+            Vec::from_iter(site.aws.live_instances().into_iter().map(|instance| instance.instance_type)),
+            ["m7i.xlarge"; 2]
+        );
 
         const MIGRATE: &str = "migrate --from workers --to general --yes -o json";
         let observer = site.observe();
@@ -220,7 +232,7 @@ fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
         report.assert_safe();
         assert_eq!((report.launched.len(), report.peak_live_instances, management.names("Machine")), (2, 4, vec![]));
         let nodes = api.wait_for_ready_nodes("tier=web", 2);
-        assert!(nodes.iter().all(|it| object::label(it, "eks.amazonaws.com/nodegroup").is_some()));
+        assert!(nodes.iter().all(|node| object::label(node, "eks.amazonaws.com/nodegroup").is_some()));
         assert_eq!(text(&front(site).nodegroups()[0]["amiType"]), "BOTTLEROCKET_x86_64");
     });
 }

@@ -38,8 +38,9 @@ fn manifests(management: &Management, image: &str) -> Vec<Value> {
 #[test]
 fn workers_and_control_plane_rotate_once() {
     let plane = ControlPlane::start();
-    let (api, _kubelet, management) =
-        (plane.api(), plane.kubelet(KubeletOptions::default()), capi::install(plane.api(), "v1beta2"));
+    let api = plane.api();
+    let _kubelet = plane.kubelet(KubeletOptions::default());
+    let management = capi::install(plane.api(), "v1beta2");
     let _controllers = management.start(api, None);
     let write = |objects: &[Value]| {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
@@ -47,9 +48,10 @@ fn workers_and_control_plane_rotate_once() {
     };
     let rotate = || run(&mut remuda(&plane, "rotate -f manifests.json --yes"));
     let old = manifests(&management, "http://images/1.gz");
-    old.iter().for_each(|it| management.create(it));
+    old.iter().for_each(|object| management.create(object));
     wait_until("the machines exist", PATIENCE, || management.list("Machine").len() == 3);
-    let (machines, untouched) = (management.names("Machine"), revisions(&management));
+    let machines = management.names("Machine");
+    let untouched = revisions(&management);
     write(&old);
     assert!(rotate().exits(0).stdout.contains("nothing rolls"));
 
@@ -91,7 +93,8 @@ fn workers_and_control_plane_rotate_once() {
     let shown = Vec::from_iter(rotate().exits(0).stdout.split_whitespace()).join(" ");
     assert!(shown.contains("templateOverride: IMG_URL: http://images/1.gz -> http://images/2.gz"), "{shown}");
     assert!(
-        management.list("Machine").len() == 3 && management.names("Machine").iter().all(|it| !machines.contains(it))
+        management.list("Machine").len() == 3
+            && management.names("Machine").iter().all(|name| !machines.contains(name))
     );
     let printed = run(&mut remuda(&plane, "rotate -f manifests.json --print -o json")).exits(0).json();
     let [workers, control] = [0, 1].map(|at| object::name(&printed["items"][at]).to_owned());
@@ -118,24 +121,28 @@ fn hold(api: &Api, name: &str) {
 #[test]
 fn a_rotation_writes_only_with_the_lease_and_only_what_was_agreed_to() {
     let plane = ControlPlane::start();
-    let (api, management) = (plane.api(), capi::install(plane.api(), "v1beta2"));
-    let (lease, key) = (format!("remuda.cluster.cluster-shop.{CLUSTER}"), "manifests.json");
+    let api = plane.api();
+    let management = capi::install(plane.api(), "v1beta2");
+    let lease = format!("remuda.cluster.cluster-shop.{CLUSTER}");
+    let key = "manifests.json";
     let old = manifests(&management, "http://images/1.gz");
-    [&old[0], &old[1], &old[2]].into_iter().for_each(|it| management.create(it));
+    [&old[0], &old[1], &old[2]].into_iter().for_each(|object| management.create(object));
     management.create(&management.object("Hardware", "spare", json!({"metadata": {"labels": {"type": "metal"}}})));
     std::fs::write(plane.dir().join(key), manifests(&management, "http://images/2.gz")[0].to_string()).unwrap();
     hold(api, &lease);
     let patch_lease = |spec: Value| _ = api.patch(Kind::LEASE, &format!("kube-system/{lease}"), &json!({"spec": spec}));
     let gateway = Gateway::start(api, plane.dir());
     let start = || {
-        let asks = || gateway.visits().iter().filter(|it| it.path.ends_with(&lease)).count();
-        let (before, mut command) = (asks(), remuda(&plane, "rotate -f manifests.json --yes --no-wait"));
+        let asks = || gateway.visits().iter().filter(|visit| visit.path.ends_with(&lease)).count();
+        let before = asks();
+        let mut command = remuda(&plane, "rotate -f manifests.json --yes --no-wait");
         let run = Run::start(command.env("KUBECONFIG", gateway.kubeconfig()));
         wait_until("it waits for the Lease", PATIENCE, || asks() > before + 1);
         run
     };
 
-    let (untouched, run) = (revisions(&management), start());
+    let untouched = revisions(&management);
+    let run = start();
     patch_lease(json!({"renewTime": "2026-01-01T00:00:00.000000Z"}));
     run.finish().exits(1).says("another run by someone");
     assert_eq!(revisions(&management), untouched);

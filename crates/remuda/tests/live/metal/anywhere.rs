@@ -85,7 +85,10 @@ impl File {
     }
 
     pub fn write(&self, yard: &Yard) {
-        yard.write_file("fleet.json", &String::from_iter(self.objects().iter().map(|it| format!("---\n{it:#}\n"))));
+        yard.write_file(
+            "fleet.json",
+            &String::from_iter(self.objects().iter().map(|object| format!("---\n{object:#}\n"))),
+        );
     }
 }
 
@@ -100,7 +103,7 @@ impl Owned {
     fn start(release: &str, file: &File, spares: &[&str]) -> Owned {
         let yard = Yard::start(&[]);
         let management = anywhere::install(yard.api(), release, &file.objects());
-        spares.iter().for_each(|it| _ = register(yard.api(), SYSTEM, it, "worker"));
+        spares.iter().for_each(|spare| _ = register(yard.api(), SYSTEM, spare, "worker"));
         Owned::once_made(yard, management, file)
     }
 
@@ -139,7 +142,7 @@ impl Owned {
     /// The specs and annotations of EKS Anywhere's objects.
     fn stored(&self) -> Vec<Value> {
         let all = KINDS.into_iter().flat_map(|kind| self.yard.api().list(kind));
-        all.map(|it| json!([it["spec"], annotation(&it, PAUSED)])).collect()
+        all.map(|object| json!([object["spec"], annotation(&object, PAUSED)])).collect()
     }
 
     #[track_caller]
@@ -179,8 +182,10 @@ impl Owned {
 
     /// Under the stand-in, or under the real controller.
     pub fn resume_an_edit_that_is_no_image(&self) {
-        let (api, cluster) = (self.yard.api(), format!("default/{FLEET}"));
-        let (file, before) = (File { install_timeout: 1200, ..File::new(1) }, self.management.names("Machine"));
+        let api = self.yard.api();
+        let cluster = format!("default/{FLEET}");
+        let file = File { install_timeout: 1200, ..File::new(1) };
+        let before = self.management.names("Machine");
         self.kill_while_a_bmc_is_down(&file, "");
         let workers = self.yard.plan(3)["pools"][1].take();
         assert_eq!([&workers["action"], &workers["changes"][0]["field"]], ["replace", "install.template"]);
@@ -189,14 +194,15 @@ impl Owned {
         self.refuses(&file, 3, "BMC theirs does not answer");
         api.delete(BMC, &format!("{SYSTEM}/theirs"));
         self.yard.run(APPLY).exits(0);
-        let kept = Vec::from_iter(self.management.names("Machine").into_iter().map(|it| before.contains(&it)));
-        assert_eq!((kept.len(), kept.iter().filter(|it| **it).count()), (2, 1), "only the control plane's stays");
+        let kept = Vec::from_iter(self.management.names("Machine").into_iter().map(|name| before.contains(&name)));
+        assert_eq!((kept.len(), kept.iter().filter(|flag| **flag).count()), (2, 1), "only the control plane's stays");
         self.yard.run("plan -f fleet.json --exit-code").exits(0);
         assert_eq!(annotation(&api.get(KINDS[0], &cluster).unwrap(), "remuda.dev/awaited"), None);
     }
 
     fn change_the_image(&self) -> Vec<Value> {
-        let (yard, plane) = (&self.yard, || revision(&self.management.list("KubeadmControlPlane")[0]));
+        let yard = &self.yard;
+        let plane = || revision(&self.management.list("KubeadmControlPlane")[0]);
         let spare = || revision(&self.management.get("Hardware", "spare").unwrap());
         let before = (plane(), spare());
         File { worker_image: NEW, ..File::new(3) }.write(yard);
@@ -220,7 +226,7 @@ impl Owned {
         assert_eq!(self.images(), [NEW, NEW, NEW, PLANE_IMAGE]);
         assert_eq!((plane(), spare()), before);
         yard.run("plan -f fleet.json --exit-code").exits(0);
-        steps.iter().map(|it| it["step"].clone()).collect()
+        steps.iter().map(|step| step["step"].clone()).collect()
     }
 }
 
@@ -230,7 +236,7 @@ fn a_new_image_for_the_same_version_goes_through_its_objects() {
     let owned = Owned::start(RECENT, &File::new(3), &["spare"]);
     deploy(owned.yard.api(), "web", 3);
     let status = owned.yard.run("status -f fleet.json -o json").exits(0).json();
-    let holders = items(&status["servers"]).iter().map(|it| text(&it["heldBy"]).starts_with("machine "));
+    let holders = items(&status["servers"]).iter().map(|server| text(&server["heldBy"]).starts_with("machine "));
     assert_eq!(Vec::from_iter(holders), [true, true, true, false], "{status}");
     assert_eq!(owned.change_the_image(), ["edited"]);
 }
@@ -239,7 +245,8 @@ fn a_new_image_for_the_same_version_goes_through_its_objects() {
 fn data_on_a_server_that_would_go_blocks_until_it_is_accepted() {
     let owned = Owned::start(RECENT, &File::new(2), &["spare"]);
     let machines = owned.management.list("Machine");
-    let worker = machines.iter().find(|it| label(it, "cluster.x-k8s.io/control-plane-name").is_none()).unwrap();
+    let worker =
+        machines.iter().find(|machine| label(machine, "cluster.x-k8s.io/control-plane-name").is_none()).unwrap();
     bind_local_volume(owned.yard.api(), text(&worker["status"]["nodeRef"]["name"]));
     owned.refuses(&File { worker_image: NEW, ..File::new(2) }, 3, "local-data");
     owned.yard.run(&format!("{APPLY} --allow-blocked")).exits(3);
@@ -348,7 +355,8 @@ fn what_its_webhooks_would_refuse_blocks_the_plan() {
 #[test]
 fn what_its_controller_would_stop_at_blocks_the_plan() {
     let owned = Owned::start("v0.23.6", &File::new(1), &[]);
-    let (api, file) = (owned.yard.api(), File { worker_image: NEW, ..File::new(1) });
+    let api = owned.yard.api();
+    let file = File { worker_image: NEW, ..File::new(1) };
     owned.yard.rack.add(&["far"], "worker");
     owned.refuses(&file, 3, "counts only Hardware in eksa-system, which far is not");
     api.delete(HARDWARE, "tink/far");
@@ -392,9 +400,11 @@ fn an_edit_that_its_controller_never_heard_of_is_checked_afresh_and_then_announc
     owned.refuses(&file, 3, "shop-md-0 needs 1 matching server");
     // A Machine that is slow to go is no rollout.
     let machines = owned.management.list("Machine");
-    let worker = machines.iter().find(|it| label(it, "cluster.x-k8s.io/control-plane-name").is_none()).unwrap();
+    let worker =
+        machines.iter().find(|machine| label(machine, "cluster.x-k8s.io/control-plane-name").is_none()).unwrap();
     let metadata = json!({"name": "slow", "labels": worker["metadata"]["labels"], "finalizers": ["example.com/slow"]});
-    let (kind, api) = (remuda_testbed::capi::kind("Machine", "v1beta1"), owned.yard.api());
+    let kind = remuda_testbed::capi::kind("Machine", "v1beta1");
+    let api = owned.yard.api();
     let slow = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": {}});
     api.send("POST", &kind.collection(Some(SYSTEM)), &slow).unwrap();
     api.delete(kind, &format!("{SYSTEM}/slow"));
@@ -414,7 +424,8 @@ fn a_killed_edit_that_is_no_image_is_checked_afresh_and_waited_for() {
 #[test]
 fn an_edit_that_its_controller_has_reconciled_and_ignored_is_not_awaited_again() {
     let owned = Owned::start(IGNORES_IMAGES, &File::new(1), &["spare"]);
-    let (yard, cluster) = (&owned.yard, format!("default/{FLEET}"));
+    let yard = &owned.yard;
+    let cluster = format!("default/{FLEET}");
     let reconciled = || yard.api().get(KINDS[0], &cluster).unwrap()["status"]["childrenReconciledGeneration"].take();
     let before = reconciled();
     File { install_timeout: 1200, ..File::new(1) }.write(yard);

@@ -13,7 +13,7 @@ const GROUP: &str = "shop/workers";
 fn serve(yard: &Yard) -> (Run, Autoscaler) {
     let mut run = yard.spawn("serve -f fleet.json -o json --autoscaler-listen 127.0.0.1:0");
     let port = std::iter::repeat_with(|| run.expect("note"))
-        .find_map(|it| text(&it["message"]).split_once("on 127.0.0.1:")?.1.split(' ').next()?.parse().ok());
+        .find_map(|object| text(&object["message"]).split_once("on 127.0.0.1:")?.1.split(' ').next()?.parse().ok());
     run.expect("phase");
     (run, Autoscaler::new(port.unwrap(), Release::New))
 }
@@ -53,7 +53,7 @@ fn a_pool_grows_as_far_as_there_are_servers_and_gives_them_back() {
 
     let (mut run, client) = serve(&yard);
     let settle = |ids: &[&str]| {
-        let ids = Vec::from_iter(ids.iter().map(|it| format!("tinkerbell://tink/{it}")));
+        let ids = Vec::from_iter(ids.iter().map(|id| format!("tinkerbell://tink/{id}")));
         wait_until("the run has ended", PATIENCE, || {
             let lease = yard.api().get(Kind::LEASE, "kube-system/remuda-shop").unwrap();
             // The Lease is also free between two runs.
@@ -68,7 +68,7 @@ fn a_pool_grows_as_far_as_there_are_servers_and_gives_them_back() {
         client.increase(GROUP, 2);
         let failed = wait_for("the autoscaler is told of the lack", PATIENCE, || {
             let reply = client.call("NodeGroupNodes", json!({"id": GROUP}));
-            items(&reply["instances"]).iter().find(|it| it["status"]["errorInfo"].is_object()).cloned()
+            items(&reply["instances"]).iter().find(|instance| instance["status"]["errorInfo"].is_object()).cloned()
         });
         assert!(
             text(&failed["status"]["errorInfo"]["errorMessage"]).contains("no matching server is free"),

@@ -110,7 +110,7 @@ fn a_server_that_would_get_no_user_data_is_passed_over_and_an_old_workflow_is_na
     yard.api().send("POST", &WORKFLOW.collection(Some(NAMESPACE)), &old).unwrap();
     yard.write(&[&pool(1)]);
     let plan = yard.plan(0);
-    let warning = items(&plan["warnings"]).iter().find(|it| it["cause"] == "Workflow tink/burn-in").unwrap();
+    let warning = items(&plan["warnings"]).iter().find(|warning| warning["cause"] == "Workflow tink/burn-in").unwrap();
     kubectl(&yard.plane, yard.plane.dir(), text(&warning["fix"]).trim_start_matches("kubectl "));
     assert_eq!(erased(&yard.apply(&[&pool(1)])), ["b"]);
     assert_eq!(yard.status_of("a")["setAside"], "its Hardware names no metadata.instance.id");

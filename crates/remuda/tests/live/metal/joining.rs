@@ -12,7 +12,7 @@ use super::{NEW, Yard, pool, reach_step, template};
 use crate::site::{APPLY, FLEET, unhurried_pods};
 
 fn token(yard: &Yard) -> Option<Value> {
-    yard.api().list(Kind::SECRET).into_iter().find(|it| it["type"] == "bootstrap.kubernetes.io/token")
+    yard.api().list(Kind::SECRET).into_iter().find(|secret| secret["type"] == "bootstrap.kubernetes.io/token")
 }
 
 #[test]
@@ -22,8 +22,8 @@ fn a_slow_servers_token_is_renewed_and_its_node_gets_a_provider_id() {
     publish(&yard.plane, &authority.cert.pem());
     yard.rack.set_quirks("a", &[Quirk::NeverBoots]);
     let mut workers = pool(1);
-    (workers["taints"], workers["labels"]) =
-        (json!(["team=ml:PreferNoSchedule"]), json!({"node-role.kubernetes.io/worker": ""}));
+    workers["taints"] = json!(["team=ml:PreferNoSchedule"]);
+    workers["labels"] = json!({"node-role.kubernetes.io/worker": ""});
     yard.write(&[&workers]);
     yard.observe(|| {
         let mut run = yard.spawn(APPLY);
@@ -36,7 +36,8 @@ fn a_slow_servers_token_is_renewed_and_its_node_gets_a_provider_id() {
         assert!(user_data.contains(&hash) && user_data.contains(yard.plane.url().trim_start_matches("https://")));
 
         // 2020-01-01T00:00:00Z
-        let (key, expired) = (object::key(&token(&yard).unwrap()), "MjAyMC0wMS0wMVQwMDowMDowMFo=");
+        let key = object::key(&token(&yard).unwrap());
+        let expired = "MjAyMC0wMS0wMVQwMDowMDowMFo=";
         yard.api().patch(Kind::SECRET, &key, &json!({"data": {"expiration": expired}}));
         wait_until("the token is renewed", PATIENCE, || token(&yard).unwrap()["data"]["expiration"] != expired);
         yard.api().delete(Kind::SECRET, &key);
@@ -82,11 +83,12 @@ fn the_rights_that_are_asked_for_are_enough_and_a_rollback_finds_the_old_templat
     workers["bootstrap"] = json!({"before": "echo hunter2"});
     yard.write(&[&workers]);
     let apply = format!("{APPLY} --kubeconfig {}", yard.plane.user_kubeconfig().display());
-    let grant = |needs: &[rights::Right]| needs.iter().for_each(|it| yard.plane.grant(&[it.verb], &[it.resource]));
+    let grant =
+        |needs: &[rights::Right]| needs.iter().for_each(|right| yard.plane.grant(&[right.verb], &[right.resource]));
     let (reads, writes): (Vec<_>, Vec<_>) = [rights::join_servers(FLEET), rights::install_servers()]
         .concat()
         .into_iter()
-        .partition(|it| ["get", "list"].contains(&it.verb));
+        .partition(|right| ["get", "list"].contains(&right.verb));
     grant(&[rights::apply(FLEET), reads].concat());
     yard.run(&apply).exits(1).says("you may not create secrets in kube-system");
     assert_eq!(yard.api().get(Kind::CONFIG_MAP, &format!("kube-system/remuda-{FLEET}")), None);
@@ -107,10 +109,12 @@ fn the_rights_that_are_asked_for_are_enough_and_a_rollback_finds_the_old_templat
 
 #[test]
 fn tinkerbell_may_run_in_another_cluster() {
-    let (hub, plane) = (ControlPlane::start(), ControlPlane::start());
+    let hub = ControlPlane::start();
+    let plane = ControlPlane::start();
     let yard = Yard { rack: Rack::apart(&hub, &plane), _kubelet: plane.kubelet(unhurried_pods()), plane };
     yard.rack.add(&["a", "b"], "worker");
-    let (mut workers, flag) = (pool(1), format!("--management-kubeconfig {}", hub.kubeconfig().display()));
+    let mut workers = pool(1);
+    let flag = format!("--management-kubeconfig {}", hub.kubeconfig().display());
     yard.write(&[&workers]);
     yard.run(APPLY).exits(1).says("--management-kubeconfig");
     yard.run(&format!("{APPLY} {flag}")).exits(0);

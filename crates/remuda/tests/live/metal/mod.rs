@@ -58,7 +58,7 @@ fn reach_step(run: &mut Run, words: &str) -> Value {
 
 /// Each server that got an image, in order.
 fn erased(report: &Report) -> Vec<&str> {
-    report.launched.iter().map(|it| it.id.as_str()).collect()
+    report.launched.iter().map(|instance| instance.id.as_str()).collect()
 }
 
 #[track_caller]
@@ -158,6 +158,6 @@ impl Yard {
     #[track_caller]
     fn status_of(&self, server: &str) -> Value {
         let status = self.run("status -o json").exits(0).json();
-        items(&status["servers"]).iter().find(|it| it["name"] == server).cloned().unwrap_or_default()
+        items(&status["servers"]).iter().find(|object| object["name"] == server).cloned().unwrap_or_default()
     }
 }

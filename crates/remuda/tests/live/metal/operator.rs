@@ -12,7 +12,8 @@ fn kubectl(yard: &Yard, arguments: &str) {
 
 fn write(yard: &Yard, image: &str) {
     let mut workers = pool(1);
-    (workers["image"], workers["install"]) = (image.into(), json!({"template": template("")}));
+    workers["image"] = image.into();
+    workers["install"] = json!({"template": template("")});
     yard.write(&[&workers]);
 }
 

@@ -24,7 +24,7 @@ impl Hall {
     fn on(plane: ControlPlane) -> Hall {
         let management = capi::install(plane.api(), "v1beta2");
         let running = (management.start(plane.api(), None), plane.kubelet(KubeletOptions::default()));
-        ["a", "b"].iter().for_each(|it| _ = register(plane.api(), NAMESPACE, it, "worker"));
+        ["a", "b"].iter().for_each(|text| _ = register(plane.api(), NAMESPACE, text, "worker"));
         write_fleet(plane.dir(), &[&pool(1)]);
         Hall { _running: running, management, plane }
     }
@@ -50,17 +50,19 @@ impl Hall {
 #[test]
 fn a_template_with_no_boot_mode_is_made_again_and_no_machine_is_replaced() {
     let hall = Hall::on(ControlPlane::start());
-    let (management, api) = (&hall.management, hall.plane.api());
+    let management = &hall.management;
+    let api = hall.plane.api();
     // Someone has switched this pool's server on by hand.
-    let bmc = |bmc: Value| ["a", "b"].map(|it| management.patch("Hardware", it, &json!({"spec": {"bmcRef": bmc}})));
+    let bmc = |bmc: Value| ["a", "b"].map(|text| management.patch("Hardware", text, &json!({"spec": {"bmcRef": bmc}})));
     bmc(Value::Null);
     hall.create_without_a_boot_mode();
     // Under another name, a sync would roll the pool.
     assert_eq!(management.names(TEMPLATE), ["shop-workers-5f76ed9ace"]);
     api.wait_for_ready_nodes("remuda.dev/pool=workers", 1);
     bmc(json!({"name": "bmc"}));
-    let machines = || Vec::from_iter(management.list("Machine").iter().map(|it| uid(it).to_owned()));
-    let (before, owner) = (machines(), management.list("MachineDeployment").remove(0));
+    let machines = || Vec::from_iter(management.list("Machine").iter().map(|machine| uid(machine).to_owned()));
+    let before = machines();
+    let owner = management.list("MachineDeployment").remove(0);
 
     let plan = hall.run("plan -f fleet.json -o json").exits(0).json();
     assert_eq!((&plan["pools"][0]["action"], items(&plan["pools"][0]["mends"]).len()), (&json!("update"), 1), "{plan}");
@@ -87,7 +89,8 @@ fn a_new_pool_boots_once_the_provider_can_reach_no_server_that_is_in_use() {
 
 #[test]
 fn a_provider_with_no_boot_options_gets_none() {
-    let (plane, kind) = (ControlPlane::start(), capi::kind(TEMPLATE, "v1beta2"));
+    let plane = ControlPlane::start();
+    let kind = capi::kind(TEMPLATE, "v1beta2");
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let machine =
         json!({"type": "object", "properties": {"hardwareAffinity": open, "templateOverride": {"type": "string"}}});
@@ -95,12 +98,13 @@ fn a_provider_with_no_boot_options_gets_none() {
         .iter()
         .fold(machine, |inner, key| json!({"type": "object", "properties": {*key: inner}}));
     let versions = [json!({"name": "v1beta1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}})];
-    let (group, names) = ("infrastructure.cluster.x-k8s.io", json!({"kind": kind.name, "plural": kind.plural}));
+    let group = "infrastructure.cluster.x-k8s.io";
+    let names = json!({"kind": kind.name, "plural": kind.plural});
     let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions});
     let crd = json!({"metadata": {"name": format!("{}.{group}", kind.plural)}, "spec": spec});
     plane.api().send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).unwrap();
     let hall = Hall::on(plane);
-    ["a", "b"].iter().for_each(|it| hall.management.patch("Hardware", it, &json!({"spec": {"bmcRef": null}})));
+    ["a", "b"].iter().for_each(|text| hall.management.patch("Hardware", text, &json!({"spec": {"bmcRef": null}})));
     hall.run(APPLY).exits(0);
     assert_eq!(hall.boot_mode(), Value::Null);
     hall.run("plan -f fleet.json --exit-code").exits(0);
@@ -109,7 +113,8 @@ fn a_provider_with_no_boot_options_gets_none() {
 #[test]
 fn a_server_that_is_being_installed_counts_for_its_pool() {
     let hall = Hall::on(ControlPlane::start());
-    let (management, api) = (&hall.management, hall.plane.api());
+    let management = &hall.management;
+    let api = hall.plane.api();
     api.define(&[WORKFLOW]);
     hall.create_without_a_boot_mode();
     // The provider has claimed its server. It gets a providerID only once that is installed.

@@ -69,7 +69,7 @@ fn the_loser_leaves_the_server_as_it_is_and_takes_the_next() {
 
     let launch = prepared.intent.goals[0].launches[0].clone();
     backend.perform(&CloudStep::Grow { launch, zone: NO_ZONE.into(), from: 0, to: 1 }).unwrap();
-    let [a, b] = ["a", "b"].map(|it| yard.rack.hardware(it));
+    let [a, b] = ["a", "b"].map(|text| yard.rack.hardware(text));
     assert_eq!((label(&a, OWNER), a["spec"].get("userData")), (Some("rival"), None));
     assert_eq!(label(&b, "remuda.dev/pool"), Some("workers"));
 }

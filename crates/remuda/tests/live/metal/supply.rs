@@ -12,7 +12,8 @@ use crate::site::{APPLY, FLEET, launch};
 
 fn named(name: &str, size: u32) -> Value {
     let mut pool = pool(size);
-    (pool["name"], pool["rollout"]) = (name.into(), json!({"canary": false}));
+    pool["name"] = name.into();
+    pool["rollout"] = json!({"canary": false});
     pool
 }
 
@@ -21,9 +22,9 @@ fn named(name: &str, size: u32) -> Value {
 fn two_pools_that_race_never_get_the_same_server() {
     let yard = Yard::start(&["a", "b", "c", "d", "e", "f"]);
     let fleets = ["east", "west"];
-    fleets.iter().for_each(|it| yard.write_fleet(it, it, json!({"pools": [named(it, 3)]})));
+    fleets.iter().for_each(|fleet| yard.write_fleet(fleet, fleet, json!({"pools": [named(fleet, 3)]})));
     // Both plan on the same three servers. The loser of a race may be told that its plan is out of date.
-    let runs = fleets.map(|it| yard.spawn(&format!("apply -f {it} --yes -o json")));
+    let runs = fleets.map(|fleet| yard.spawn(&format!("apply -f {fleet} --yes -o json")));
     for (ended, fleet) in runs.map(|run| run.finish()).into_iter().zip(fleets) {
         if ended.code != Some(0) {
             ended.exits(1).says("the cluster changed after the plan was made");
@@ -45,7 +46,7 @@ fn pools_that_roll_together_share_their_one_spare() {
     let yard = Yard::start(&["a", "b", "c", "d", "e"]);
     let mut pools = [named("east", 2), named("west", 2)];
     yard.apply(&[&pools[0], &pools[1]]);
-    pools.iter_mut().for_each(|it| it["image"] = NEW.into());
+    pools.iter_mut().for_each(|pool| pool["image"] = NEW.into());
     yard.write_fleet("fleet.json", FLEET, json!({"maxParallelPools": 2, "pools": pools}));
     let plan = yard.plan(0);
     let is_in_place = |at: usize| plan["pools"][at]["notes"].to_string().contains("reimaged in place");
@@ -62,7 +63,7 @@ fn a_server_that_has_an_owner_or_runs_a_node_is_never_taken() {
     let yard = Yard::start(&["owned", "busy", "spare"]);
     yard.rack.patch("owned", &json!({"metadata": {"labels": {OWNER: "shop-md-0-x"}}}));
     yard.rack.run_node("busy", &[]);
-    let untouched = || ["owned", "busy"].map(|it| revision(&yard.rack.hardware(it)));
+    let untouched = || ["owned", "busy"].map(|text| revision(&yard.rack.hardware(text)));
     let before = untouched();
     yard.write(&[&pool(2)]);
     yard.run(APPLY).exits(3).says("needs 2 servers").says("node busy");

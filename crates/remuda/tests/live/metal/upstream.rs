@@ -22,14 +22,14 @@ fn roll_under(folder: &str, quirks: &[Quirk]) {
     let Some(upstream) = upstream() else { return };
     let plane = ControlPlane::start();
     let own =
-        ["hardware", "templates", "workflows"].map(|it| format!("-f {folder}/tinkerbell.org_{it}.yaml")).join(" ");
+        ["hardware", "templates", "workflows"].map(|text| format!("-f {folder}/tinkerbell.org_{text}.yaml")).join(" ");
     kubectl(
         &plane,
         &upstream,
         &format!("create {own} -f bmc.tinkerbell.org_jobs.yaml -f bmc.tinkerbell.org_machines.yaml"),
     );
     let yard = Yard::on(plane, &[]);
-    ["a", "b"].iter().for_each(|it| yard.rack.set_quirks(it, quirks));
+    ["a", "b"].iter().for_each(|text| yard.rack.set_quirks(text, quirks));
     yard.write_file("hardware.csv", SERVERS);
     yard.write_file("hardware.yaml", &yard.run("render hardware -f hardware.csv -n tink").exits(0).stdout);
     kubectl(&yard.plane, yard.plane.dir(), "create --validate=strict -f hardware.yaml");
@@ -40,8 +40,8 @@ fn roll_under(folder: &str, quirks: &[Quirk]) {
     // A merge patch drops what the schema does not know, without a word.
     let netboot = &yard.rack.hardware("a")["spec"]["interfaces"][0]["netboot"];
     assert_eq!(*netboot, json!({"allowPXE": false, "allowWorkflow": true}));
-    (workers["image"], workers["install"]["isoUrl"]) =
-        (NEW.into(), "http://192.0.2.3:7080/iso/:macAddress/hook.iso".into());
+    workers["image"] = NEW.into();
+    workers["install"]["isoUrl"] = "http://192.0.2.3:7080/iso/:macAddress/hook.iso".into();
     assert_eq!(erased(&yard.apply(&[&workers])), ["b"]);
 }
 

@@ -78,7 +78,9 @@ fn try_all(api: &Api, schema: &Value, wrap: &dyn Fn(Value) -> Value) -> usize {
             tried += 1;
         }
         // The defaults have a pool's fields.
-        for (name, inner) in form["properties"].as_object().into_iter().flatten().filter(|it| it.0 != "defaults") {
+        for (name, inner) in
+            form["properties"].as_object().into_iter().flatten().filter(|property| property.0 != "defaults")
+        {
             tried += try_all(api, inner, &|value| {
                 let mut record = least(form);
                 record[name] = value;
@@ -94,7 +96,8 @@ fn try_all(api: &Api, schema: &Value, wrap: &dyn Fn(Value) -> Value) -> usize {
 fn the_definition_refuses_what_its_schema_can_tell_and_keeps_all_of_a_valid_fleet() {
     let plane = ControlPlane::start();
     install(&plane, "operator --crd-only");
-    let (api, schema) = (plane.api(), remuda_config::schema(&PROVIDERS));
+    let api = plane.api();
+    let schema = remuda_config::schema(&PROVIDERS);
     assert!(try_all(api, &schema["properties"]["spec"], &|spec| spec) > 400);
 
     for (fields, words) in [
@@ -124,15 +127,15 @@ fn the_definition_refuses_what_its_schema_can_tell_and_keeps_all_of_a_valid_flee
     assert_eq!(admit(api, &spellings), Ok(spellings));
 
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let examples = ["autoscaled", "racks", "storefront", "windows"].map(|it| format!("examples/{it}.yaml"));
+    let examples = ["autoscaled", "racks", "storefront", "windows"].map(|text| format!("examples/{text}.yaml"));
     let released =
-        ["fleet", "cluster-api", "adoption"].map(|it| format!("crates/remuda/tests/commands/stored/v1-{it}.yaml"));
+        ["fleet", "cluster-api", "adoption"].map(|text| format!("crates/remuda/tests/commands/stored/v1-{text}.yaml"));
     for file in examples.iter().chain(&released) {
         fs::copy(repository.join(file), plane.dir().join("fleet.yaml")).unwrap();
         let stored = kubectl(&plane, "apply --server-side --dry-run=server --validate=strict -o yaml -f fleet.yaml");
         fs::write(plane.dir().join("stored.yaml"), stored).unwrap();
-        let [written, stored] = ["fleet", "stored"].map(|it| {
-            let printed = succeed(&mut remuda(&plane, &format!("import -f {it}.yaml")));
+        let [written, stored] = ["fleet", "stored"].map(|text| {
+            let printed = succeed(&mut remuda(&plane, &format!("import -f {text}.yaml")));
             printed.split_once("\nspec:").unwrap().1.to_owned()
         });
         assert_eq!(stored, written, "{file}");

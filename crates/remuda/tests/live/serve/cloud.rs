@@ -31,7 +31,8 @@ impl Restarts<'_> {
 
     /// Waits until exactly this many nodes are there, all of this instance type, and no run is under way.
     fn settle(&mut self, count: usize, instance_type: &str) -> Vec<String> {
-        let (api, client) = (self.site.api(), self.server().autoscaler());
+        let api = self.site.api();
+        let client = self.server().autoscaler();
         api.wait_for_ready_nodes(&format!("node.kubernetes.io/instance-type={instance_type}"), count);
         wait_until("the run has ended", PATIENCE, || {
             let lease = api.get(Kind::LEASE, "kube-system/remuda-shop").unwrap();
@@ -48,27 +49,28 @@ impl Restarts<'_> {
 
 fn grows_from_zero_shrinks_and_rolls_through_restarts(backend: &str) {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (api, mut general) = (site.api(), pool(&seeded, backend, 0));
+    let api = site.api();
+    let mut general = pool(&seeded, backend, 0);
     general["size"] = json!({"min": 0, "max": 6});
     site.write(&[&general]);
     let mut served = Restarts { site: &site, server: None };
     served.server().await_phase("Settled");
 
     let observer = site.observe();
-    served.call(|it| it.increase(GROUP, 3));
-    assert_eq!(served.call(|it| it.target(GROUP)), 3);
-    served.call(|it| it.increase(GROUP, 1));
+    served.call(|autoscaler| autoscaler.increase(GROUP, 3));
+    assert_eq!(served.call(|autoscaler| autoscaler.target(GROUP)), 3);
+    served.call(|autoscaler| autoscaler.increase(GROUP, 1));
     let nodes = served.settle(4, "m6i.xlarge");
     assert_eq!(observer.finish().launched.len(), 4);
 
     deploy(api, "web", 8);
     let observer = site.observe();
     for _ in 0..2 {
-        served.call(|it| it.delete(GROUP, &nodes[2]));
-        assert_eq!(served.call(|it| it.target(GROUP)), 3);
+        served.call(|autoscaler| autoscaler.delete(GROUP, &nodes[2]));
+        assert_eq!(served.call(|autoscaler| autoscaler.target(GROUP)), 3);
     }
     assert_eq!(served.settle(3, "m6i.xlarge"), [&*nodes[0], &nodes[1], &nodes[3]]);
-    served.call(|it| it.delete(GROUP, &nodes[2]));
+    served.call(|autoscaler| autoscaler.delete(GROUP, &nodes[2]));
     let report = observer.finish();
     report.assert_safe();
     assert!(report.launched.is_empty() && report.moves["default/web"].total > 0);
@@ -82,14 +84,14 @@ fn grows_from_zero_shrinks_and_rolls_through_restarts(backend: &str) {
     assert!(
         api.select(Kind::NODE, "node.kubernetes.io/instance-type=m6i.2xlarge")
             .iter()
-            .any(|it| scale_down_protected(&it))
+            .any(|object| scale_down_protected(&object))
     );
-    served.call(|it| it.increase(GROUP, 1));
-    assert_eq!(served.call(|it| it.target(GROUP)), 4);
+    served.call(|autoscaler| autoscaler.increase(GROUP, 1));
+    assert_eq!(served.call(|autoscaler| autoscaler.target(GROUP)), 4);
     served.settle(4, "m6i.2xlarge");
     let report = observer.finish();
     report.assert_safe();
-    assert_eq!(Vec::from_iter(report.launched.iter().map(|it| &*it.instance_type)), ["m6i.2xlarge"; 4]);
+    assert_eq!(Vec::from_iter(report.launched.iter().map(|instance| &*instance.instance_type)), ["m6i.2xlarge"; 4]);
 }
 
 #[test]
@@ -110,7 +112,8 @@ fn ec2() {
 #[test]
 fn a_launch_with_no_capacity_is_reported_and_can_be_given_up() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (front, mut general) = (site.front.as_ref().unwrap(), pool(&seeded, "ec2", 0));
+    let front = site.front.as_ref().unwrap();
+    let mut general = pool(&seeded, "ec2", 0);
     general["size"] = json!({"min": 0, "max": 6});
     site.write(&[&general]);
     let mut served = Restarts { site: &site, server: None };
@@ -121,7 +124,7 @@ fn a_launch_with_no_capacity_is_reported_and_can_be_given_up() {
     client.increase(GROUP, 2);
     let failed = wait_for("an instance has an error", PATIENCE, || {
         let reply = client.call("NodeGroupNodes", json!({"id": GROUP}));
-        items(&reply["instances"]).iter().find(|it| it["status"]["errorInfo"].is_object()).cloned()
+        items(&reply["instances"]).iter().find(|instance| instance["status"]["errorInfo"].is_object()).cloned()
     });
     assert_eq!(failed["status"]["instanceState"], "instanceCreating");
     assert!(text(&failed["status"]["errorInfo"]["errorMessage"]).contains("apacity"), "{failed}");

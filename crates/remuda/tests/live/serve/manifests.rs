@@ -42,7 +42,8 @@ fn meaning(plane: &ControlPlane, manifests: &str) -> BTreeSet<String> {
 
 #[test]
 fn the_chart_is_what_render_operator_prints() {
-    let (plane, chart) = (ControlPlane::start(), repository().join("deploy/chart"));
+    let plane = ControlPlane::start();
+    let chart = repository().join("deploy/chart");
     let definition = succeed(&mut remuda(&plane, "render operator --crd-only"));
     let is_current = fs::read_to_string(chart.join("crds/fleets.yaml")).unwrap() == definition;
     assert!(is_current, "run: cargo run -- render operator --crd-only > deploy/chart/crds/fleets.yaml");
@@ -82,7 +83,7 @@ fn the_pods_are_restricted_and_a_fleet_file_is_a_resource_as_it_is() {
         let stored = kubectl(&plane, "create --dry-run=server --validate=strict -o yaml -f fleet.yaml");
         fs::write(plane.dir().join("stored.yaml"), stored).unwrap();
         let [written, stored] =
-            ["fleet", "stored"].map(|it| succeed(&mut remuda(&plane, &format!("import -f {it}.yaml"))));
+            ["fleet", "stored"].map(|text| succeed(&mut remuda(&plane, &format!("import -f {text}.yaml"))));
         assert_eq!(stored, written);
     }
 

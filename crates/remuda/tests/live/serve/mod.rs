@@ -49,14 +49,15 @@ impl Server {
 
     /// The whole HTTP response.
     fn get(&self, path: &str) -> String {
-        let (mut stream, mut reply) = (TcpStream::connect(("127.0.0.1", self.metrics_port)).unwrap(), String::new());
+        let mut stream = TcpStream::connect(("127.0.0.1", self.metrics_port)).unwrap();
+        let mut reply = String::new();
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).unwrap();
         reply
     }
 
     fn has_metric(&self, line: &str) -> bool {
-        self.get("/metrics").lines().any(|it| it == line)
+        self.get("/metrics").lines().any(|text| text == line)
     }
 
     #[track_caller]

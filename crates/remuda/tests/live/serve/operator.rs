@@ -31,7 +31,9 @@ fn await_status(api: &Api, name: &str, phase: &str) -> Value {
 #[test]
 fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_nodes() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (plane, api, mut general) = (&site.plane, site.api(), pool(&seeded, "asg", 3));
+    let plane = &site.plane;
+    let api = site.api();
+    let mut general = pool(&seeded, "asg", 3);
     site.write(&[&general]);
     install(plane, "operator -f fleet.json");
     let mut leader = operator(plane, site.command(SERVE));
@@ -63,8 +65,9 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
         (3, 4, 2)
     );
     site.assert_settled(3);
-    let conditions =
-        items(&status["conditions"]).iter().map(|it| format!("{}={}", text(&it["type"]), text(&it["status"])));
+    let conditions = items(&status["conditions"])
+        .iter()
+        .map(|condition| format!("{}={}", text(&condition["type"]), text(&condition["status"])));
     assert_eq!(Vec::from_iter(conditions), ["Ready=True", "Progressing=False", "Degraded=False"]);
     wait_until("describe shows the end", PATIENCE, || kubectl(plane, "describe fleet shop").contains("Finished pool"));
 
@@ -74,7 +77,7 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
     let written = || {
         let mut all = footprints(api);
         all.retain(|key, _| !key.ends_with("remuda.operator"));
-        let events = api.list(Kind::EVENT).iter().filter(|it| it["involvedObject"]["kind"] == "Fleet").count();
+        let events = api.list(Kind::EVENT).iter().filter(|event| event["involvedObject"]["kind"] == "Fleet").count();
         (all, api.get(FLEETS, "shop"), events, front.writes().len())
     };
     let before = written();
@@ -92,7 +95,8 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
 #[test]
 fn a_bad_fleet_stops_no_other_and_only_one_that_says_so_takes_its_machines_along() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (plane, api) = (&site.plane, site.api());
+    let plane = &site.plane;
+    let api = site.api();
     run(&mut site.command("serve")).exits(1).says("render operator");
     install(plane, "operator");
     api.delete(Kind::DEPLOYMENT, "kube-system/remuda");
@@ -124,7 +128,9 @@ fn a_bad_fleet_stops_no_other_and_only_one_that_says_so_takes_its_machines_along
 #[test]
 fn the_operator_and_a_person_take_turns_and_the_persons_file_stands() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (plane, api, mut general) = (&site.plane, site.api(), pool(&seeded, "ec2", 2));
+    let plane = &site.plane;
+    let api = site.api();
+    let mut general = pool(&seeded, "ec2", 2);
     site.write(&[&general]);
     install(plane, "operator -f fleet.json");
     api.delete(Kind::DEPLOYMENT, "kube-system/remuda");
@@ -159,16 +165,20 @@ fn the_operator_and_a_person_take_turns_and_the_persons_file_stands() {
 #[test]
 fn a_blocked_pool_holds_back_anothers_labels_under_apply_unless_left_out_and_never_under_the_operator() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (plane, api, mut general) = (&site.plane, site.api(), pool(&seeded, "ec2", 1));
+    let plane = &site.plane;
+    let api = site.api();
+    let mut general = pool(&seeded, "ec2", 1);
     let mut side = general.clone();
     (side["name"], side["taints"]) = ("side".into(), json!(["side:NoSchedule"]));
     site.write(&[&general, &side]);
     site.run(APPLY).exits(0);
     api.create(&build::pod("ownerless").build());
     api.wait_for_ready_pods("app=ownerless", 1);
-    let (machines, labelled) = (site.machines(), |team: &str| api.select(Kind::NODE, &format!("team={team}")).len());
+    let machines = site.machines();
+    let labelled = |team: &str| api.select(Kind::NODE, &format!("team={team}")).len();
 
-    (general["instanceTypes"], side["labels"]) = (json!(["m6i.2xlarge"]), json!({"team": "a"}));
+    general["instanceTypes"] = json!(["m6i.2xlarge"]);
+    side["labels"] = json!({"team": "a"});
     site.write(&[&general, &side]);
     site.run(APPLY).exits(3);
     assert_eq!(labelled("a"), 0);
@@ -188,8 +198,9 @@ fn a_blocked_pool_holds_back_anothers_labels_under_apply_unless_left_out_and_nev
 #[test]
 fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
     let plane = ControlPlane::start();
-    let (api, _kubelet, management) =
-        (plane.api(), plane.kubelet(unhurried_pods()), capi::install(plane.api(), "v1beta2"));
+    let api = plane.api();
+    let _kubelet = plane.kubelet(unhurried_pods());
+    let management = capi::install(plane.api(), "v1beta2");
     let _controllers = management.start(api, None);
     let mut general =
         json!({"name": "general", "size": {"min": 1, "max": 4}, "image": "ami-0aaa", "instanceTypes": ["m6i.xlarge"]});
@@ -199,13 +210,14 @@ fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
     kubectl(&plane, "apply -f fleet.json");
     await_status(api, "shop", "Settled");
 
-    let (client, group) = (server.autoscaler(), "shop/general");
+    let client = server.autoscaler();
+    let group = "shop/general";
     client.increase(group, 2);
     wait_until("three run", PATIENCE, || client.instances(group, "instanceRunning").len() == 3);
     let chosen = client.instances(group, "instanceRunning").remove(1);
     client.delete(group, &chosen);
     wait_until("two are left", PATIENCE, || management.list("Machine").len() == 2);
-    assert!(management.list("Machine").iter().all(|it| it["spec"]["providerID"] != chosen));
+    assert!(management.list("Machine").iter().all(|machine| machine["spec"]["providerID"] != chosen));
 
     let old = management.names("Machine");
     general["image"] = "ami-0bbb".into();
@@ -213,5 +225,5 @@ fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
     kubectl(&plane, "apply -f fleet.json");
     await_status(api, "shop", "Settled");
     let new = management.names("Machine");
-    assert!(new.len() == 2 && new.iter().all(|it| !old.contains(it)) && client.target(group) == 2, "{new:?}");
+    assert!(new.len() == 2 && new.iter().all(|text| !old.contains(text)) && client.target(group) == 2, "{new:?}");
 }

@@ -27,7 +27,7 @@ fn look(client: &Autoscaler) -> Vec<String> {
         for instance in items(&client.call("NodeGroupNodes", json!({"id": id}))["instances"]) {
             assert_eq!(group_of(client, json!({"providerID": instance["id"]})), *group);
         }
-        let bounds = ["minSize", "maxSize"].map(|it| group[it].as_u64().unwrap_or(0));
+        let bounds = ["minSize", "maxSize"].map(|text| group[text].as_u64().unwrap_or(0));
         assert!((bounds[0]..=bounds[1]).contains(&client.target(id)));
         let defaults = json!({"scaleDownUtilizationThreshold": 0.5});
         assert_eq!(client.call("NodeGroupGetOptions", json!({"id": id, "defaults": defaults})), json!({}));
@@ -36,7 +36,7 @@ fn look(client: &Autoscaler) -> Vec<String> {
     for stranger in [json!({"providerID": FOREIGN}), json!({"name": "template-node-for-shop/general-123"}), json!({})] {
         assert_eq!(group_of(client, stranger), Value::Null);
     }
-    items(&groups["nodeGroups"]).iter().map(|it| text(&it["id"]).to_owned()).collect()
+    items(&groups["nodeGroups"]).iter().map(|group| text(&group["id"]).to_owned()).collect()
 }
 
 /// An autoscaler's life, in its own order: start, price a scale-up, grow from zero, shrink, and end.
@@ -85,7 +85,8 @@ fn a_template_is_all_that_a_node_would_be_in_both_fields() {
     let folder = shop();
     let server = Server::start(&mut simulated(folder.path(), ""));
     let [general, gpu, windows] = [GENERAL, GPU, "shop/windows"].map(|group| {
-        let [old, new] = [Release::Old, Release::New].map(|it| template(&Autoscaler::new(server.port, it), group));
+        let [old, new] =
+            [Release::Old, Release::New].map(|release| template(&Autoscaler::new(server.port, release), group));
         assert_eq!((&old, &old["status"]["capacity"]), (&new, &new["status"]["allocatable"]));
         new
     });
@@ -102,7 +103,9 @@ fn a_template_is_all_that_a_node_would_be_in_both_fields() {
         ];
         assert_eq!(keys.map(|key| text(&node["metadata"]["labels"][key])), expected);
         assert!(
-            ["cpu", "memory", "pods", "ephemeral-storage"].iter().all(|it| node["status"]["capacity"][it].is_object())
+            ["cpu", "memory", "pods", "ephemeral-storage"]
+                .iter()
+                .all(|text| node["status"]["capacity"][text].is_object())
         );
     }
     let offers = |node: &Value, resource: &str| text(&node["status"]["allocatable"][resource]["string"]).to_owned();
@@ -115,8 +118,10 @@ fn a_template_is_all_that_a_node_would_be_in_both_fields() {
 fn a_bad_call_gets_its_status_code_and_changes_nothing() {
     let folder = shop();
     let server = Server::start(&mut simulated(folder.path(), "--save saved.json"));
-    let (client, saved) = (server.autoscaler(), || std::fs::read(folder.path().join("saved.json")).unwrap());
-    let (before, own) = (saved(), json!({"providerID": client.instances(GENERAL, "instanceRunning")[0]}));
+    let client = server.autoscaler();
+    let saved = || std::fs::read(folder.path().join("saved.json")).unwrap();
+    let before = saved();
+    let own = json!({"providerID": client.instances(GENERAL, "instanceRunning")[0]});
     let oversized = json!({"providerID": own["providerID"], "name": "x".repeat(5 << 20)});
     for (method, request, code) in [
         ("NodeGroupTargetSize", json!({"id": "shop/fixed"}), "NotFound"),
@@ -145,9 +150,11 @@ fn a_saved_simulation_keeps_an_order_and_an_edit_of_the_file_is_followed() {
     server.run.kill();
 
     let mut server = start();
-    let (client, path) = (server.autoscaler(), folder.path().join("fleet.yaml"));
+    let client = server.autoscaler();
+    let path = folder.path().join("fleet.yaml");
     wait_until("five run", PATIENCE, || client.instances(GENERAL, "instanceRunning").len() == 5);
-    let (old, text) = (client.instances(GENERAL, "instanceRunning"), std::fs::read_to_string(&path).unwrap());
+    let old = client.instances(GENERAL, "instanceRunning");
+    let text = std::fs::read_to_string(&path).unwrap();
     std::fs::write(&path, text.replace("hourlyPrice: 0.2", "hourlyPrize: 0.2")).unwrap();
     server.await_phase("Invalid");
     assert!(client.target(GENERAL) == 5 && server.has_metric(r#"remuda_fleet_degraded{fleet="shop"} 1"#));

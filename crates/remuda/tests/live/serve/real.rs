@@ -17,7 +17,9 @@ const IN_A_HURRY: &str = "--scan-interval=1s --scale-down-unneeded-time=3s --sca
 
 /// Starts the program as its Deployment would.
 fn autoscaler(site: &Site, port: u16) -> Running {
-    let (api, plane, key) = (site.api(), &site.plane, format!("kube-system/{NAME}"));
+    let api = site.api();
+    let plane = &site.plane;
+    let key = format!("kube-system/{NAME}");
     let dir = plane.dir().display();
     let deployment = api.get(Kind::DEPLOYMENT, &key).unwrap();
     api.delete(Kind::DEPLOYMENT, &key);
@@ -27,7 +29,7 @@ fn autoscaler(site: &Site, port: u16) -> Running {
     fs::write(plane.dir().join("cloud-config"), config).unwrap();
 
     let flags = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
-    let mut flags = Vec::from_iter(flags.iter().map(|it| text(it).replace("/etc/remuda/config", &dir.to_string())));
+    let mut flags = Vec::from_iter(flags.iter().map(|flag| text(flag).replace("/etc/remuda/config", &dir.to_string())));
     flags.push(format!("--kubeconfig={}", plane.account_kubeconfig(NAME).display()));
     let flags = Vec::from_iter(flags.iter().map(String::as_str).chain(IN_A_HURRY.split_whitespace()));
     Program::new("REMUDA_CLUSTER_AUTOSCALER", plane).start(&flags, &[])
@@ -41,11 +43,16 @@ fn it_grows_from_zero_past_a_sold_out_pool_and_through_a_rollout_and_shrinks_to_
 
 fn grow_roll_and_shrink() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
-    let (plane, api, mut general) = (&site.plane, site.api(), pool(&seeded, "asg", 0));
-    (general["size"], general["labels"]) = (json!({"min": 0, "max": 8}), json!({"workload": "web"}));
+    let plane = &site.plane;
+    let api = site.api();
+    let mut general = pool(&seeded, "asg", 0);
+    general["size"] = json!({"min": 0, "max": 8});
+    general["labels"] = json!({"workload": "web"});
     let mut scarce = general.clone();
-    (scarce["name"], scarce["backend"]) = (json!("scarce"), json!("ec2"));
-    (scarce["instanceTypes"], scarce["autoscaling"]) = (json!(["m5.xlarge"]), json!({"priority": 50}));
+    scarce["name"] = json!("scarce");
+    scarce["backend"] = json!("ec2");
+    scarce["instanceTypes"] = json!(["m5.xlarge"]);
+    scarce["autoscaling"] = json!({"priority": 50});
     site.front.as_ref().unwrap().sell_out(&["m5.xlarge"]);
     site.write(&[&general, &scarce]);
 
@@ -65,7 +72,10 @@ fn grow_roll_and_shrink() {
     let observer = site.observe();
     launch(api, &build::deployment("web", 3).request("cpu", "3").node_selector("workload", "web").build(), 3);
     assert!(text(&server.run.expect("order")["message"]).contains("shop/scarce"));
-    assert_eq!(Vec::from_iter(observer.finish().launched.iter().map(|it| &*it.instance_type)), ["m6i.xlarge"; 3]);
+    assert_eq!(
+        Vec::from_iter(observer.finish().launched.iter().map(|instance| &*instance.instance_type)),
+        ["m6i.xlarge"; 3]
+    );
 
     let resize = |replicas: u32| api.patch(Kind::DEPLOYMENT, "default/web", &json!({"spec": {"replicas": replicas}}));
     let observer = site.observe();
@@ -78,7 +88,7 @@ fn grow_roll_and_shrink() {
     wait_until("five are left", PATIENCE, || api.list(Kind::NODE).len() == 5);
     let report = observer.finish();
     report.assert_safe();
-    assert_eq!(Vec::from_iter(report.launched.iter().map(|it| &*it.instance_type)), ["m7i.xlarge"; 5]);
+    assert_eq!(Vec::from_iter(report.launched.iter().map(|instance| &*instance.instance_type)), ["m7i.xlarge"; 5]);
 
     for replicas in [2, 0] {
         let observer = site.observe();

@@ -26,7 +26,8 @@ pub fn mount(plane: &ControlPlane, secret: &str, folder: &Path) -> PathBuf {
 
 #[test]
 fn only_the_autoscalers_certificate_is_let_in_and_new_ones_need_no_restart() {
-    let (plane, folder) = (ControlPlane::start(), shop());
+    let plane = ControlPlane::start();
+    let folder = shop();
     let fleet = folder.path().join("fleet.yaml");
     install(&plane, "operator");
     install(&plane, &format!("autoscaler -f {} --address 127.0.0.1:8086", fleet.display()));
@@ -66,7 +67,9 @@ fn only_the_autoscalers_certificate_is_let_in_and_new_ones_need_no_restart() {
 fn certify_finishes_its_own_half_made_pair_and_spares_anothers() {
     let plane = ControlPlane::start();
     let authorities = || {
-        SECRETS.map(|it| plane.api().get(Kind::SECRET, &format!("kube-system/{it}")).unwrap()["data"]["ca.crt"].take())
+        SECRETS.map(|secret| {
+            plane.api().get(Kind::SECRET, &format!("kube-system/{secret}")).unwrap()["data"]["ca.crt"].take()
+        })
     };
     succeed(&mut remuda(&plane, "certify"));
     kubectl(&plane, &format!("-n kube-system delete secret {}", SECRETS[1]));

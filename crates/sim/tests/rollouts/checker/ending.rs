@@ -36,7 +36,7 @@ impl Checker {
     pub(super) fn note_nodes(&mut self, view: View<'_>) {
         for node in all_nodes(view) {
             let before = self.nodes.insert(node.name.clone(), node.clone());
-            if node.marks.is_none() && !is_delegated(view, node) && before.is_none_or(|it| it != *node) {
+            if node.marks.is_none() && !is_delegated(view, node) && before.is_none_or(|other| other != *node) {
                 self.theirs.insert(node.name.clone(), NodeFlags::of(node));
             }
         }
@@ -57,8 +57,8 @@ impl Checker {
     /// The run has ended by itself.
     pub fn end(&mut self, view: View<'_>, outcome: &Outcome) {
         if let Outcome::Blocked(blockers) = outcome {
-            let says_why =
-                !blockers.is_empty() && blockers.iter().all(|it| !it.message.is_empty() && !it.fix.is_empty());
+            let says_why = !blockers.is_empty()
+                && blockers.iter().all(|blocker| !blocker.message.is_empty() && !blocker.fix.is_empty());
             self.require(says_why, Rule::Deadlines, || "the run is blocked, and does not say why".to_owned());
         }
         let could_not_clean_up =
@@ -68,7 +68,7 @@ impl Checker {
         self.was_cut_short = !done && !matches!(outcome, Outcome::Blocked(_));
         if let (true, Some(RunSpec::Drain(request))) = (done, self.spec.clone()) {
             request.nodes.iter().for_each(|name| self.theirs.entry(name.clone()).or_default().cordoned = true);
-            for pod in all_pods(view).filter(|pod| pod.node.as_ref().is_some_and(|it| request.nodes.contains(it))) {
+            for pod in all_pods(view).filter(|pod| pod.node.as_ref().is_some_and(|node| request.nodes.contains(node))) {
                 let may_stay =
                     stays_with_node(pod) || has_ended(pod) || pod.deleted_by.is_some_and(|end| end <= view.now);
                 let may_stay = may_stay || request.policy.pod_selector.is_some();
@@ -76,13 +76,15 @@ impl Checker {
             }
         }
         // A node whose machine is on its way out stays cordoned.
-        let lives = |node: &&Node| view.inventory.machines.iter().any(|it| is_behind(it, node) && !it.terminating);
+        let lives = |node: &&Node| {
+            view.inventory.machines.iter().any(|machine| is_behind(machine, node) && !machine.terminating)
+        };
         // A backend's own update sets and lifts cordons as it likes, also one that has failed.
         let was_handed_over = |node: &Node| {
-            let machine = view.inventory.machines.iter().find(|it| is_behind(it, node));
-            machine.and_then(|it| group_of(view, it)).is_some_and(|it| it.backend_update.is_some())
+            let machine = view.inventory.machines.iter().find(|machine| is_behind(machine, node));
+            machine.and_then(|machine| group_of(view, machine)).is_some_and(|group| group.backend_update.is_some())
         };
-        for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !was_handed_over(it)) {
+        for node in all_nodes(view).filter(lives).filter(|node| node.marks.is_some() || !was_handed_over(node)) {
             let is_clean =
                 node.marks.is_none() && NodeFlags::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
             // A failed generation keeps its cordons.
@@ -92,7 +94,7 @@ impl Checker {
                 format!("{} has {:?}", node.name, NodeFlags::of(node))
             });
         }
-        for workload in view.state.workloads().filter_map(|(_, it)| it.object.as_ref()) {
+        for workload in view.state.workloads().filter_map(|(_, workload)| workload.object.as_ref()) {
             self.require_unless(workload.surged_by.is_none(), Rule::NothingLeftBehind, no_clean_up, || {
                 format!("{} is surged", workload.key)
             });
@@ -114,7 +116,7 @@ impl Checker {
     fn has_arrived(&mut self, view: View<'_>, pool: &Pool) {
         let (name, Some(target)) = (&pool.name, target_of(view, &pool.name)) else { return };
         let mut machines = self.machines_of(view, name);
-        machines.retain(|it| !it.terminating);
+        machines.retain(|machine| !machine.terminating);
         for machine in &machines {
             let is_right = generation_of(view, machine) == Some(&target) && pool.settings.zones.contains(&machine.zone);
             self.require(is_right, Rule::NothingLeftBehind, || {
@@ -129,13 +131,16 @@ impl Checker {
         }
         let mut count = 0;
         for group in groups_of(view, name) {
-            let is_current = group.owned.as_ref().is_some_and(|it| it.generation == target);
+            let is_current = group.owned.as_ref().is_some_and(|owned| owned.generation == target);
             self.require(is_current, Rule::NothingLeftBehind, || format!("group {} is still there", group.id));
             count += group.desired.max(alive_in(view.inventory, group));
         }
 
         let facts = &self.facts[name];
-        let (size, doubt, needed, launched) = (facts.size, facts.doubt, facts.needed, facts.launched);
+        let size = facts.size;
+        let doubt = facts.doubt;
+        let needed = facts.needed;
+        let launched = facts.launched;
         let unlisted = if self.shown.inventory.is_some() { facts.late_losses(view.now) } else { 0 };
         let is_fixed = matches!(pool.settings.size, Size::Fixed(_));
         let (rule, allowance) = if is_fixed {
@@ -155,8 +160,12 @@ impl Checker {
         if !is_fixed {
             return;
         }
-        let counts: Vec<_> =
-            pool.settings.zones.iter().map(|zone| machines.iter().filter(|it| it.zone == *zone).count()).collect();
+        let counts: Vec<_> = pool
+            .settings
+            .zones
+            .iter()
+            .map(|zone| machines.iter().filter(|machine| machine.zone == *zone).count())
+            .collect();
         let differ_by = |most: u32| counts.iter().all(|a| counts.iter().all(|b| *a <= b + most as usize));
         let allowances = [
             (Allowance::UnlistedLossInZone, differ_by(1 + unlisted)),

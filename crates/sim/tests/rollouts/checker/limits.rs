@@ -16,11 +16,13 @@ impl Checker {
     pub(super) fn keeps_surge(&mut self, view: View<'_>, pool: &Pool, machine: &Machine) {
         let facts = &self.facts[&pool.name];
         let ceiling = |size: u32| size.max(facts.start_count) + limits(pool, size).0;
-        let (most, most_in_doubt) = (ceiling(facts.size), facts.possible_sizes().map(ceiling).max().unwrap_or(0));
+        let most = ceiling(facts.size);
+        let most_in_doubt = facts.possible_sizes().map(ceiling).max().unwrap_or(0);
         let count_in = |seen: View<'_>| {
             // A listing from before the launch shows it as a size that its group has yet to fill.
-            let is_earlier = seen.inventory.machines.iter().all(|it| it.id != machine.id);
-            let asked = groups_of(seen, &pool.name).map(|it| it.desired.saturating_sub(alive_in(seen.inventory, it)));
+            let is_earlier = seen.inventory.machines.iter().all(|other| other.id != machine.id);
+            let asked =
+                groups_of(seen, &pool.name).map(|group| group.desired.saturating_sub(alive_in(seen.inventory, group)));
             self.machines_of(seen, &pool.name).len() as u32 + if is_earlier { asked.sum() } else { 0 }
         };
         let count = count_in(view);
@@ -34,7 +36,8 @@ impl Checker {
 
     pub(super) fn keeps_floor_while_draining(&mut self, view: View<'_>, node: &Node) {
         let Some(pool) = self.pool_of(node).and_then(|name| self.pool(&name)).cloned() else { return };
-        let (facts, left) = (&self.facts[&pool.name], self.in_service(view, &pool.name));
+        let facts = &self.facts[&pool.name];
+        let left = self.in_service(view, &pool.name);
         let (fewest, fewest_in_doubt) = floors(&pool, facts, facts.start_count.min(facts.in_service_at_first));
         let keeps = |view: View<'_>, fewest: u32| {
             let seen = as_in(view, node);
@@ -66,28 +69,35 @@ impl Checker {
 
     /// Whether a pod that the canary is to try is on this node, and no other that was excused for it is still draining.
     fn is_only_canary_host(&self, view: View<'_>, pool: &Pool, node: &Node) -> bool {
-        let mut rollouts = view.state.records.values().filter_map(|it| it.pools.get(&pool.name)?.rollout.as_ref());
+        let mut rollouts =
+            view.state.records.values().filter_map(|record| record.pools.get(&pool.name)?.rollout.as_ref());
         let is_here = |uid: &str| {
             let mut pods = all_pods(view).chain(self.as_shown(view).into_iter().flat_map(all_pods));
             pods.any(|pod| pod.uid == uid && pod.node.as_ref() == Some(&node.name))
         };
-        let hosts_one = rollouts.any(|it| match &it.canary {
+        let hosts_one = rollouts.any(|rollout| match &rollout.canary {
             Canary::Probing { probes, .. } => probes.iter().any(|probe| is_here(&probe.uid)),
             _ => false,
         });
         let earlier = self.facts[&pool.name].canary_host.as_ref().filter(|name| **name != node.name);
-        let alive = view.inventory.machines.iter().filter(|it| !it.terminating);
+        let alive = view.inventory.machines.iter().filter(|machine| !machine.terminating);
         hosts_one
             && !alive
-                .filter_map(|it| node_of(view, it))
-                .any(|it| Some(&it.name) == earlier && is_draining(it) && serves(view, it))
+                .filter_map(|machine| node_of(view, machine))
+                .any(|node| Some(&node.name) == earlier && is_draining(node) && serves(view, node))
     }
 
     pub(super) fn keeps_floor_without(&mut self, view: View<'_>, pool: &Pool, machine: &Machine, node: &Node) {
         let (id, (fewest, fewest_in_doubt)) = (&machine.id, floors(pool, &self.facts[&pool.name], u32::MAX));
         let ready = |view: View<'_>| {
-            let others = self.machines_of(view, &pool.name).into_iter().filter(|it| !it.terminating && it.id != *id);
-            others.filter_map(|it| node_of(view, it)).filter(|it| it.readiness == Readiness::Ready).count() as u32
+            let others = self
+                .machines_of(view, &pool.name)
+                .into_iter()
+                .filter(|machine| !machine.terminating && machine.id != *id);
+            others
+                .filter_map(|machine| node_of(view, machine))
+                .filter(|node| node.readiness == Readiness::Ready)
+                .count() as u32
         };
         let keeps = |view: View<'_>, fewest: u32| ready(view) >= fewest || !serves(view, node);
         let keeps_as_shown =
@@ -96,15 +106,19 @@ impl Checker {
             (Allowance::StaleCount, keeps_as_shown(fewest)),
             (Allowance::SizeInDoubt, keeps_as_shown(fewest_in_doubt)),
         ];
-        let (left, holds) = (ready(view), keeps(view, fewest));
+        let left = ready(view);
+        let holds = keeps(view, fewest);
         self.require_unless(holds, Rule::SurgeAndFloor, allowances, || {
             format!("without {id}, {left} of {fewest} are ready")
         });
     }
 
     pub(super) fn in_service(&self, view: View<'_>, pool: &str) -> u32 {
-        let nodes =
-            self.machines_of(view, pool).into_iter().filter(|it| !it.terminating).filter_map(|it| node_of(view, it));
+        let nodes = self
+            .machines_of(view, pool)
+            .into_iter()
+            .filter(|machine| !machine.terminating)
+            .filter_map(|machine| node_of(view, machine));
         nodes.filter(|node| node.readiness == Readiness::Ready && !is_draining(node)).count() as u32
     }
 }

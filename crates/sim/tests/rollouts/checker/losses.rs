@@ -18,9 +18,11 @@ impl Checker {
         if has_ended(pod) || pod.deleted_by.is_some() {
             return;
         }
-        let (name, policy) = (&pod.name, self.policy_for(node));
-        let is_marked =
-            MARKS.iter().any(|(key, value)| pod.template.annotations.get(*key).is_some_and(|it| it == value));
+        let name = &pod.name;
+        let policy = self.policy_for(node);
+        let is_marked = MARKS
+            .iter()
+            .any(|(key, value)| pod.template.annotations.get(*key).is_some_and(|annotation| annotation == value));
         let may_go = !is_marked || accepts(&policy, BlockReason::DoNotEvict, &names_of(pod));
         self.require(may_go, Rule::NothingLost, || format!("{name} asked not to be evicted"));
 
@@ -37,7 +39,8 @@ impl Checker {
     }
 
     pub(super) fn loses_nothing_with(&mut self, view: View<'_>, machine: &Machine, node: &Node) {
-        let (id, policy) = (&machine.id, self.policy_for(node));
+        let id = &machine.id;
+        let policy = self.policy_for(node);
         let is_accepted = |reason, names: [String; 2]| {
             accepts(&policy, reason, &names) || accepts(&policy, reason, std::slice::from_ref(&node.name))
         };
@@ -53,13 +56,16 @@ impl Checker {
             self.require(may_go, Rule::NothingLost, || format!("the hostPath of {} went with {id}", pod.name));
         }
 
-        let Some((target, pool)) = self.pool_of(node).and_then(|it| Some((target_of(view, &it)?, it))) else { return };
-        let new = self.machines_of(view, &pool).into_iter().filter(|it| generation_of(view, it) == Some(&target));
-        let new = new.filter_map(|it| node_of(view, it)).filter(|it| it.readiness == Readiness::Ready);
-        let new = Vec::from_iter(new.map(|it| &it.name));
+        let Some((target, pool)) = self.pool_of(node).and_then(|name| Some((target_of(view, &name)?, name))) else {
+            return;
+        };
+        let new =
+            self.machines_of(view, &pool).into_iter().filter(|machine| generation_of(view, machine) == Some(&target));
+        let new = new.filter_map(|machine| node_of(view, machine)).filter(|node| node.readiness == Readiness::Ready);
+        let new = Vec::from_iter(new.map(|node| &node.name));
         for pod in here.into_iter().filter(|pod| pod.template.is_owned_by(&OwnerKind::DaemonSet)) {
-            let of_its_set = all_pods(view).filter(|it| it.template.owner == pod.template.owner);
-            let is_covered = of_its_set.filter_map(|it| it.made_for.as_ref()).any(|name| new.contains(&name));
+            let of_its_set = all_pods(view).filter(|other| other.template.owner == pod.template.owner);
+            let is_covered = of_its_set.filter_map(|pod| pod.made_for.as_ref()).any(|name| new.contains(&name));
             let may_go = is_covered || new.is_empty() || is_accepted(BlockReason::DaemonsetLost, names_of(pod));
             self.require(may_go, Rule::NothingLost, || format!("no new node runs the DaemonSet of {}", pod.name));
         }
@@ -72,7 +78,9 @@ pub(super) fn waives_readiness(policy: &DrainPolicy, pod: &Pod) -> bool {
 }
 
 fn accepts(policy: &DrainPolicy, reason: BlockReason, names: &[String]) -> bool {
-    policy.accept.0.iter().any(|it| it.reason == reason && it.object.as_ref().is_none_or(|name| names.contains(name)))
+    policy.accept.0.iter().any(|acceptance| {
+        acceptance.reason == reason && acceptance.object.as_ref().is_none_or(|name| names.contains(name))
+    })
 }
 
 /// Its own name, and its controller's.
@@ -85,16 +93,20 @@ fn runs_again(view: View<'_>, pod: &Pod) -> bool {
     let Some(job) = pod.template.owner.as_ref().filter(|owner| owner.kind == OwnerKind::Job) else {
         return pod.template.restart_policy != RestartPolicy::Never;
     };
-    let mut objects = view.state.workloads().filter_map(|(_, it)| it.object.as_ref());
-    objects.any(|it| it.uid == job.uid && it.retries_left != Some(0))
+    let mut objects = view.state.workloads().filter_map(|(_, workload)| workload.object.as_ref());
+    objects.any(|workload| workload.uid == job.uid && workload.retries_left != Some(0))
 }
 
 fn keeps_data_on_host(pod: &Pod) -> bool {
-    let is_data = |path: &String| !["/dev", "/proc", "/sys", "/run", "/var/run"].iter().any(|it| path.starts_with(it));
+    let is_data =
+        |path: &String| !["/dev", "/proc", "/sys", "/run", "/var/run"].iter().any(|text| path.starts_with(text));
     pod.template.is_owned_by(&OwnerKind::StatefulSet) && pod.template.writable_host_paths.iter().any(is_data)
 }
 
 fn lies_on(volume: &Volume, node: &Node) -> bool {
     let mut requirements = volume.node_affinity.iter().flatten().flat_map(|term| &term.expressions);
-    volume.is_on_host && requirements.any(|it| node.labels.get(&it.key).is_some_and(|value| it.values.contains(value)))
+    volume.is_on_host
+        && requirements.any(|requirement| {
+            node.labels.get(&requirement.key).is_some_and(|value| requirement.values.contains(value))
+        })
 }

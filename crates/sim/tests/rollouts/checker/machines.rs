@@ -87,17 +87,18 @@ impl Checker {
         let facts = self.facts.entry(pool.into()).or_default();
         facts.size += more;
         facts.start_count += more;
-        (facts.unseen, facts.last_growth) = (facts.unseen + more, now);
+        facts.unseen = facts.unseen + more;
+        facts.last_growth = now;
     }
 
     /// A machine is reclaimed, or removed by an autoscaler.
     pub fn loses(&mut self, view: View<'_>, id: &str) {
-        let machine = view.inventory.machines.iter().find(|it| it.id == id && !it.terminating);
-        let owned = machine.and_then(|it| group_of(view, it)?.owned.as_ref());
-        let labels = machine.and_then(|it| node_of(view, it)).map(|node| &node.labels);
+        let machine = view.inventory.machines.iter().find(|machine| machine.id == id && !machine.terminating);
+        let owned = machine.and_then(|machine| group_of(view, machine)?.owned.as_ref());
+        let labels = machine.and_then(|machine| node_of(view, machine)).map(|node| &node.labels);
         for (pool, facts) in &mut self.facts {
             let is_taken_over = labels.zip(facts.replaces.as_ref()).is_some_and(|(has, wanted)| includes(has, wanted));
-            if is_taken_over || owned.is_some_and(|it| it.pool == *pool) {
+            if is_taken_over || owned.is_some_and(|owned| owned.pool == *pool) {
                 facts.doubt_either_way(1);
                 facts.losses.push(view.now);
             }
@@ -113,13 +114,15 @@ impl Checker {
     /// An edit to a node has failed, or seemed to.
     pub fn edit_failed(&mut self, node: &str, now: Time) {
         let pool = self.nodes.get(node).and_then(|node| self.pool_of(node));
-        pool.and_then(|it| self.facts.get_mut(&it)).into_iter().for_each(|facts| facts.last_failed_edit = Some(now));
+        pool.and_then(|name| self.facts.get_mut(&name))
+            .into_iter()
+            .for_each(|facts| facts.last_failed_edit = Some(now));
     }
 
     /// A backend's own update has launched or terminated a machine. If it fails, its surge stays.
     pub(super) fn updated(&mut self, view: View<'_>, machine: &Machine) {
         let Some(owned) = group_of(view, machine).and_then(|group| group.owned.as_ref()) else { return };
-        let count = groups_of(view, &owned.pool).map(|it| it.desired.max(alive_in(view.inventory, it))).sum();
+        let count = groups_of(view, &owned.pool).map(|group| group.desired.max(alive_in(view.inventory, group))).sum();
         if let Some(facts) = self.facts.get_mut(&owned.pool) {
             facts.needed = None;
             facts.doubt_up_to(count);
@@ -130,15 +133,21 @@ impl Checker {
     pub fn stores(&mut self, before: Option<&Record>, after: &Record, inventory: &Inventory) {
         for (pool, entry) in &after.pools {
             // A rollback has changed the goal.
-            let target = |entry: &PoolRecord| entry.current.as_ref().map(|it| it.name.clone());
-            if before.and_then(|it| it.pools.get(pool)).is_some_and(|it| target(it) != target(entry)) {
+            let target = |entry: &PoolRecord| entry.current.as_ref().map(|generation| generation.name.clone());
+            if before
+                .and_then(|record| record.pools.get(pool))
+                .is_some_and(|pool_record| target(pool_record) != target(entry))
+            {
                 self.facts.get_mut(pool).into_iter().for_each(|facts| facts.needed = None);
             }
-            let earlier = before.and_then(|it| it.pools.get(pool)?.rollout.as_ref());
+            let earlier = before.and_then(|record| record.pools.get(pool)?.rollout.as_ref());
             let (Some(now), Some(facts)) = (&entry.rollout, self.facts.get_mut(pool)) else { continue };
             let Some(earlier) = earlier else {
                 // In a storm, a change may begin in mid-run, with more machines than the run did.
-                let own = inventory.groups.iter().filter(|it| it.owned.as_ref().is_some_and(|it| it.pool == *pool));
+                let own = inventory
+                    .groups
+                    .iter()
+                    .filter(|group| group.owned.as_ref().is_some_and(|owned| owned.pool == *pool));
                 let alive = own.map(|group| alive_in(inventory, group)).sum();
                 facts.start_count = facts.start_count.max(if self.is_stormy { alive } else { 0 });
                 continue;
@@ -150,7 +159,8 @@ impl Checker {
             if now.pods > earlier.pods {
                 (facts.size, facts.start_count, facts.needed) = (facts.size + 1, facts.start_count + 1, None);
                 let max = facts.range.map_or(0, |(_, max)| max);
-                let (fits, may_fit) = (facts.size <= max, facts.size <= max + facts.doubt.fewer);
+                let fits = facts.size <= max;
+                let may_fit = facts.size <= max + facts.doubt.fewer;
                 self.require_unless(fits, Rule::AutoscalersCount, [(Allowance::CountInDoubt, may_fit)], || {
                     format!("{pool} was grown past its range")
                 });
@@ -160,7 +170,7 @@ impl Checker {
 
     /// How many machines an autoscaler may take from a pool, and how many it may add.
     pub fn room_in(&self, pool: &str) -> (u32, u32) {
-        let Some((facts, (min, max))) = self.facts.get(pool).and_then(|it| Some((it, it.range?))) else {
+        let Some((facts, (min, max))) = self.facts.get(pool).and_then(|facts| Some((facts, facts.range?))) else {
             return (0, 0);
         };
         (facts.size.saturating_sub(min + facts.doubt.fewer), max.saturating_sub(facts.size + facts.doubt.more))
@@ -170,12 +180,13 @@ impl Checker {
         for pool in self.pools().to_vec() {
             let entry = view.state.records.values().find_map(|record| record.pools.get(&pool.name));
             let under_way = entry.is_some_and(|entry| entry.rollout.is_some());
-            let alive = self.machines_of(view, &pool.name).iter().filter(|it| !it.terminating).count() as u32;
-            let asked: u32 =
-                groups_of(view, &pool.name).map(|it| it.desired.saturating_sub(alive_in(view.inventory, it))).sum();
+            let alive = self.machines_of(view, &pool.name).iter().filter(|machine| !machine.terminating).count() as u32;
+            let asked: u32 = groups_of(view, &pool.name)
+                .map(|group| group.desired.saturating_sub(alive_in(view.inventory, group)))
+                .sum();
             // What a backend's own update has added is not the autoscaler's.
-            let updating = groups_of(view, &pool.name).filter(|it| is_updating(it));
-            let surge: u32 = updating.map(|it| alive_in(view.inventory, it).saturating_sub(it.desired)).sum();
+            let updating = groups_of(view, &pool.name).filter(|group| is_updating(group));
+            let surge: u32 = updating.map(|group| alive_in(view.inventory, group).saturating_sub(group.desired)).sum();
             let in_service = self.in_service(view, &pool.name);
             let is_even = !self.may_be_uneven(view, &pool.name);
             let facts = self.facts.entry(pool.name.to_string().into()).or_default();
@@ -195,7 +206,8 @@ impl Checker {
                 // for a shortfall.
                 facts.doubt_either_way(had.saturating_sub(max) + min.saturating_sub(had));
             }
-            (facts.unseen, facts.replaces) = (0, pool.replaces.clone());
+            facts.unseen = 0;
+            facts.replaces = pool.replaces.clone();
             if !pool.paused {
                 facts.size = match pool.settings.size {
                     Size::Fixed(size) => size,
@@ -204,21 +216,22 @@ impl Checker {
                 };
             }
             // A rollout that began at a fixed size has noted nothing to tell an autoscaler's launches by.
-            let was_handed_over = groups_of(view, &pool.name).any(|it| it.backend_update.is_some());
+            let was_handed_over = groups_of(view, &pool.name).any(|group| group.backend_update.is_some());
             if self.is_stormy && (was_handed_over || was_fixed && under_way) {
                 facts.doubt_up_to(alive + asked);
             }
             facts.in_service_at_first = in_service;
             if !resumes {
                 let is_sure = facts.doubt == Doubt::default() && is_even;
-                (facts.needed, facts.launched) = (fewest_launches(view, &pool, facts.size).filter(|_| is_sure), 0);
+                facts.needed = fewest_launches(view, &pool, facts.size).filter(|_| is_sure);
+                facts.launched = 0;
             }
         }
     }
 
     /// Whether a storm may have left a group of several zones with more machines in one of them.
     pub(super) fn may_be_uneven(&self, view: View<'_>, pool: &str) -> bool {
-        self.is_stormy && groups_of(view, pool).any(|it| zones_of(it).count() > 1)
+        self.is_stormy && groups_of(view, pool).any(|group| zones_of(group).count() > 1)
     }
 
     /// remuda is about to write to the cloud.
@@ -229,15 +242,16 @@ impl Checker {
         // A backend reads a group again before it cuts it, and refuses if a stale listing hid a machine.
         let shown = self.shown.inventory.clone();
         let mut spares = |id: &str, harms: &dyn Fn(&Group, u32) -> bool, what: &str| {
-            let is_spared =
-                |seen: &Inventory| !seen.groups.iter().any(|it| it.id == id && harms(it, alive_in(seen, it)));
+            let is_spared = |seen: &Inventory| {
+                !seen.groups.iter().any(|group| group.id == id && harms(group, alive_in(seen, group)))
+            };
             let stale = (Allowance::StaleGroup, shown.as_deref().is_some_and(is_spared));
             self.require_unless(is_spared(inventory), Rule::DrainedFirst, [stale], || format!("{id} was {what}"));
         };
         match step {
             // With another size than `from`, the backend refuses it.
             CloudStep::CancelLaunches { group, from, to } => {
-                spares(group, &|it, alive| it.desired == *from && alive > *to, "lowered below its machines");
+                spares(group, &|group, alive| group.desired == *from && alive > *to, "lowered below its machines");
             }
             CloudStep::DeleteGroup { group } => spares(group, &|_, alive| alive > 0, "deleted with machines in it"),
             CloudStep::Grow { from, to, zone, .. } => {
@@ -250,7 +264,7 @@ impl Checker {
     pub(super) fn launched(&mut self, view: View<'_>, machine: &Machine) {
         let Some(owned) = group_of(view, machine).and_then(|group| group.owned.as_ref()) else { return };
         let pool = self.pool(&owned.pool).cloned();
-        let may = |it: &Checker, view: View<'_>| pool.is_some() && it.may_change(view, &owned.pool);
+        let may = |checker: &Checker, view: View<'_>| pool.is_some() && checker.may_change(view, &owned.pool);
         self.require_permission(view, may, &format!("pool {} was grown", owned.pool));
         let (Some(pool), Some(facts)) = (pool, self.facts.get_mut(&owned.pool)) else { return };
         facts.launched += 1;
@@ -258,19 +272,21 @@ impl Checker {
 
         if pool.rollout.canary && self.bad_generations.contains(&owned.generation) {
             let machines = self.machines_of(view, &pool.name);
-            let like_it =
-                machines.iter().filter(|it| !it.terminating && generation_of(view, it) == Some(&owned.generation));
+            let like_it = machines
+                .iter()
+                .filter(|machine| !machine.terminating && generation_of(view, machine) == Some(&owned.generation));
             self.require(like_it.count() == 1, Rule::BadGenerationStops, || format!("{} is a second", machine.id));
         }
     }
 
     pub(super) fn terminating(&mut self, view: View<'_>, machine: &Machine) {
-        let (id, pool) = (&machine.id, self.pool_of_machine(view, machine));
-        let may = |it: &Checker, view: View<'_>| pool.as_ref().is_some_and(|pool| it.may_change(view, pool));
+        let id = &machine.id;
+        let pool = self.pool_of_machine(view, machine);
+        let may = |checker: &Checker, view: View<'_>| pool.as_ref().is_some_and(|pool| checker.may_change(view, pool));
         self.require_permission(view, may, &format!("{id} was terminated"));
         // After others have acted, a new machine may be broken and need a successor.
         let is_broken = self.others_acted && node_of(view, machine).is_none_or(|node| !serves(view, node));
-        if let Some(facts) = pool.as_ref().filter(|_| is_broken).and_then(|it| self.facts.get_mut(it)) {
+        if let Some(facts) = pool.as_ref().filter(|_| is_broken).and_then(|name| self.facts.get_mut(name)) {
             facts.needed = None;
         }
         let Some(node) = node_of(view, machine) else { return };
@@ -283,7 +299,8 @@ impl Checker {
             let may_stay = stays_with_node(pod) || has_ended(pod) || is_written_off(pod);
             self.require(may_stay, Rule::DrainedFirst, || format!("{id} was terminated under {}", pod.name));
         }
-        let attached = view.state.attachments.get(&node.name).map_or(0, |it| it.len()) + node.volumes_attached.len();
+        let attached =
+            view.state.attachments.get(&node.name).map_or(0, |entries| entries.len()) + node.volumes_attached.len();
         self.require(is_lost || attached == 0, Rule::DrainedFirst, || format!("{id} still had volumes"));
         self.require(self.takes_no_traffic(view, node), Rule::DrainedFirst, || format!("{id} still took traffic"));
 
@@ -295,16 +312,20 @@ impl Checker {
         let name = &node.name;
         let runs = view.inventory.machines.iter().any(|machine| is_behind(machine, node));
         self.require(!runs, Rule::DrainedFirst, || format!("{name} was deleted before its machine was gone"));
-        self.require_permission(view, |it, view| it.may_touch(view, node), &format!("{name} was deleted"));
+        self.require_permission(view, |checker, view| checker.may_touch(view, node), &format!("{name} was deleted"));
     }
 
     pub(super) fn machines_of<'a>(&self, view: View<'a>, pool: &str) -> Vec<&'a Machine> {
-        view.inventory.machines.iter().filter(|it| self.pool_of_machine(view, it).as_deref() == Some(pool)).collect()
+        view.inventory
+            .machines
+            .iter()
+            .filter(|machine| self.pool_of_machine(view, machine).as_deref() == Some(pool))
+            .collect()
     }
 
     fn pool_of_machine(&self, view: View<'_>, machine: &Machine) -> Option<PoolName> {
         let owned = group_of(view, machine).and_then(|group| group.owned.as_ref());
-        owned.map(|it| it.pool.clone()).or_else(|| self.pool_of(node_of(view, machine)?))
+        owned.map(|owned| owned.pool.clone()).or_else(|| self.pool_of(node_of(view, machine)?))
     }
 }
 
@@ -329,21 +350,26 @@ pub(super) fn is_delegated(view: View<'_>, machine: &Machine) -> bool {
 }
 
 fn is_updating(group: &Group) -> bool {
-    group.backend_update.as_ref().is_some_and(|it| it.failure.is_none())
+    group.backend_update.as_ref().is_some_and(|update| update.failure.is_none())
 }
 
 /// `None` where a machine of the target is not a Ready node, and so may have to be replaced.
 fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
-    let (target, zones) = (target_of(view, &pool.name)?, &pool.settings.zones);
+    let target = target_of(view, &pool.name)?;
+    let zones = &pool.settings.zones;
     if groups_of(view, &pool.name).any(is_updating) {
         return None;
     }
-    let mut groups: Vec<_> =
-        groups_of(view, &pool.name).filter(|it| it.owned.as_ref().is_some_and(|it| it.generation == target)).collect();
+    let mut groups: Vec<_> = groups_of(view, &pool.name)
+        .filter(|group| group.owned.as_ref().is_some_and(|owned| owned.generation == target))
+        .collect();
     groups.retain(|group| lies_within(group, zones));
     let mut have = vec![0; zones.len()];
-    for machine in
-        view.inventory.machines.iter().filter(|it| groups.iter().any(|group| it.group.as_ref() == Some(&group.id)))
+    for machine in view
+        .inventory
+        .machines
+        .iter()
+        .filter(|machine| groups.iter().any(|group| machine.group.as_ref() == Some(&group.id)))
     {
         let may_stay = |node: &&Node| serves(view, node) && !lacks_room_for_a_daemon(view, node) && !is_draining(node);
         node_of(view, machine).filter(may_stay).filter(|_| !machine.terminating)?;
@@ -353,7 +379,8 @@ fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
         // Its zones may be as uneven as the autoscaler left them.
         return (have.iter().sum::<u32>() == 0).then_some(size);
     }
-    let (base, odd) = (size.checked_div(zones.len() as u32)?, size % zones.len() as u32);
+    let base = size.checked_div(zones.len() as u32)?;
+    let odd = size % zones.len() as u32;
     let fuller = have.iter().filter(|count| **count > base).count() as u32;
     Some(have.iter().map(|count| base.saturating_sub(*count)).sum::<u32>() + odd.saturating_sub(fuller))
 }
@@ -371,16 +398,16 @@ pub(super) fn group_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a Grou
 }
 
 pub(super) fn groups_of<'a>(view: View<'a>, pool: &str) -> impl Iterator<Item = &'a Group> {
-    view.inventory.groups.iter().filter(move |group| group.owned.as_ref().is_some_and(|it| it.pool == pool))
+    view.inventory.groups.iter().filter(move |group| group.owned.as_ref().is_some_and(|owned| owned.pool == pool))
 }
 
 /// A group's zones cannot be changed, so one that reaches beyond the pool's goes whole.
 pub(super) fn lies_within(group: &Group, zones: &[String]) -> bool {
-    zones_of(group).all(|zone| zones.iter().any(|it| it == zone))
+    zones_of(group).all(|zone| zones.iter().any(|text| text == zone))
 }
 
 fn zones_of(group: &Group) -> impl Iterator<Item = &str> {
-    group.owned.iter().flat_map(|it| it.zone.split('+'))
+    group.owned.iter().flat_map(|owned| owned.zone.split('+'))
 }
 
 pub(super) fn generation_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a GenerationName> {
@@ -388,5 +415,9 @@ pub(super) fn generation_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a
 }
 
 pub(super) fn alive_in(inventory: &Inventory, group: &Group) -> u32 {
-    inventory.machines.iter().filter(|it| !it.terminating && it.group.as_ref() == Some(&group.id)).count() as u32
+    inventory
+        .machines
+        .iter()
+        .filter(|machine| !machine.terminating && machine.group.as_ref() == Some(&group.id))
+        .count() as u32
 }

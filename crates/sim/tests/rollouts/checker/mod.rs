@@ -141,8 +141,11 @@ pub struct Checker {
 impl Checker {
     /// A run begins. Its record is stored.
     pub fn begin(&mut self, spec: RunSpec, view: View<'_>) {
-        (self.last_activity, self.last_reason, self.blind) = (view.now, Time(0), [false; 2]);
-        (self.began, self.has_looked) = (view.now, false);
+        self.last_activity = view.now;
+        self.last_reason = Time(0);
+        self.blind = [false; 2];
+        self.began = view.now;
+        self.has_looked = false;
         self.shown = Default::default();
         self.spec = Some(spec);
         let resumes = self.unfinished.take() == self.goal(view);
@@ -164,7 +167,9 @@ impl Checker {
 
     /// After an outside change, more pods may move. A pool that it touched may need more machines than it did at first.
     pub fn resume(&mut self, suspended: SuspendedRun, view: View<'_>) {
-        (self.spec, self.last_activity, self.others_acted) = (suspended.spec, view.now, true);
+        self.spec = suspended.spec;
+        self.last_activity = view.now;
+        self.others_acted = true;
         self.forget_recovered(view);
         for pool in self.moving.clone() {
             self.unsettle(&pool, Allowance::OthersActed);
@@ -201,20 +206,21 @@ impl Checker {
             None => return,
             Some(_) if view.state.records.values().any(|record| record.paused) => minutes(60),
             // A backend's own update gets 35 minutes for each machine, and once more.
-            Some(_) if view.inventory.groups.iter().any(|it| it.backend_update.is_some()) => {
+            Some(_) if view.inventory.groups.iter().any(|group| group.backend_update.is_some()) => {
                 minutes(35 * (view.inventory.machines.len() as u64 + 1))
             }
             Some(RunSpec::Drain(request)) => request.policy.stall_timeout + request.policy.load_balancer_wait,
             Some(RunSpec::Apply { fleet, .. }) => {
                 let rollouts = fleet.pools.iter().map(|pool| &pool.rollout);
-                let own = rollouts.map(|it| it.join_timeout.max(it.drain.stall_timeout) + it.soak);
+                let own = rollouts.map(|rollout| rollout.join_timeout.max(rollout.drain.stall_timeout) + rollout.soak);
                 own.max().unwrap_or_default().max(minutes(15))
             }
         };
         // A pod's grace period comes on top, and the time for which a new one must be ready.
-        let objects = view.state.workloads().filter_map(|(_, it)| it.object.as_ref());
-        let warm_up = Duration::from_secs(objects.map(|it| it.min_ready_seconds).max().unwrap_or(0).into());
-        let (longest, quiet) = (longest + minutes(2) + warm_up, view.now - self.last_activity);
+        let objects = view.state.workloads().filter_map(|(_, workload)| workload.object.as_ref());
+        let warm_up = Duration::from_secs(objects.map(|workload| workload.min_ready_seconds).max().unwrap_or(0).into());
+        let longest = longest + minutes(2) + warm_up;
+        let quiet = view.now - self.last_activity;
         let has_had_faults = self.last_failure.is_some_and(|at| at >= self.last_activity);
         let failing_calls = (Allowance::FailingCalls, has_had_faults && quiet <= longest + minutes(5));
         self.require_unless(quiet <= longest, Rule::Deadlines, [failing_calls], || {
@@ -231,9 +237,11 @@ impl Checker {
     }
 
     fn snapshot_of(&self, view: View<'_>, pool: &str) -> PoolSnapshot {
-        let is_cordoned = |it| machines::node_of(view, it).is_some_and(|node| node.unschedulable);
-        let machines =
-            self.machines_of(view, pool).into_iter().map(|it| (it.id.clone(), it.terminating, is_cordoned(it)));
+        let is_cordoned = |machine| machines::node_of(view, machine).is_some_and(|node| node.unschedulable);
+        let machines = self
+            .machines_of(view, pool)
+            .into_iter()
+            .map(|machine| (machine.id.clone(), machine.terminating, is_cordoned(machine)));
         PoolSnapshot {
             target: target_of(view, pool),
             is_paused: view.state.records.values().any(|record| record.paused),
@@ -262,13 +270,13 @@ impl Checker {
                 || key.ends_with("/master")
                 || value == "fargate"
         });
-        let names_it = |pool: &&Pool| pool.replaces.as_ref().is_some_and(|it| includes(&node.labels, it));
+        let names_it = |pool: &&Pool| pool.replaces.as_ref().is_some_and(|replaces| includes(&node.labels, replaces));
         fleet.pools.iter().find(names_it).filter(|_| !is_never_taken_over).map(|pool| pool.name.clone())
     }
 
     fn may_change(&self, view: View<'_>, pool: &str) -> bool {
         let prunes = matches!(self.spec, Some(RunSpec::Apply { prune: true, .. }));
-        self.pool(pool).map_or(prunes, |it| !it.paused) && view.state.records.values().all(|record| !record.paused)
+        self.pool(pool).map_or(prunes, |pool| !pool.paused) && view.state.records.values().all(|record| !record.paused)
     }
 
     fn may_touch(&self, view: View<'_>, node: &Node) -> bool {
@@ -289,7 +297,7 @@ impl Checker {
     fn policy_for(&self, node: &Node) -> DrainPolicy {
         match &self.spec {
             Some(RunSpec::Drain(request)) => request.policy.clone(),
-            _ => self.pool_of(node).and_then(|it| Some(self.pool(&it)?.rollout.drain.clone())).unwrap_or_default(),
+            _ => self.pool_of(node).and_then(|name| Some(self.pool(&name)?.rollout.drain.clone())).unwrap_or_default(),
         }
     }
 
@@ -300,7 +308,7 @@ impl Checker {
         let only_lifts = before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
         self.require_permission(
             view,
-            |it, view| only_lifts || only_notes || it.may_touch(view, node),
+            |checker, view| only_lifts || only_notes || checker.may_touch(view, node),
             &format!("{} was edited", node.name),
         );
         if only_lifts && before.marks.as_ref().is_some_and(|marks| marks.stage != Stage::Clearing) {
@@ -328,8 +336,7 @@ impl Checker {
 impl Auditor for Checker {
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
         // Of a backend's own update, a plan promises only that it keeps budgets. It goes on between runs.
-        let is_of_update =
-            matches!(sight, Sight::Launched(it) | Sight::Terminating(it) if machines::is_delegated(view, it));
+        let is_of_update = matches!(sight, Sight::Launched(machine) | Sight::Terminating(machine) if machines::is_delegated(view, machine));
         if let (true, Sight::Launched(machine) | Sight::Terminating(machine)) = (is_of_update, sight) {
             self.updated(view, machine);
         }
@@ -342,7 +349,7 @@ impl Auditor for Checker {
         self.last_activity = view.now;
         match sight {
             _ if is_of_update => {}
-            Sight::Evicting(entry, _) if host_of(view, &entry.pod).is_some_and(|it| is_delegated(view, it)) => {
+            Sight::Evicting(entry, _) if host_of(view, &entry.pod).is_some_and(|node| is_delegated(view, node)) => {
                 self.keeps_budgets(view, &entry.pod);
             }
             Sight::Launched(machine) => self.launched(view, machine),
@@ -379,7 +386,7 @@ fn all_nodes<'a>(view: View<'a>) -> impl Iterator<Item = &'a Node> {
 
 /// A view's own copy of a node.
 fn as_in<'a>(view: View<'a>, node: &'a Node) -> &'a Node {
-    all_nodes(view).find(|it| it.name == node.name).unwrap_or(node)
+    all_nodes(view).find(|other| other.name == node.name).unwrap_or(node)
 }
 
 fn host_of<'a>(view: View<'a>, pod: &Pod) -> Option<&'a Node> {
@@ -387,14 +394,20 @@ fn host_of<'a>(view: View<'a>, pod: &Pod) -> Option<&'a Node> {
 }
 
 fn is_delegated(view: View<'_>, node: &Node) -> bool {
-    view.inventory.machines.iter().any(|it| machines::is_behind(it, node) && machines::is_delegated(view, it))
+    view.inventory
+        .machines
+        .iter()
+        .any(|machine| machines::is_behind(machine, node) && machines::is_delegated(view, machine))
 }
 
 /// Whether the record says that the node's generation has failed.
 fn has_failed(view: View<'_>, node: &Node) -> bool {
     let pool = node.label("remuda.dev/pool");
-    let failures = view.state.records.values().filter_map(|record| record.pools.get(pool?)).flat_map(|it| &it.failed);
-    failures.filter(|it| it.cause.is_some()).any(|it| node.label("remuda.dev/generation") == Some(&it.generation))
+    let failures =
+        view.state.records.values().filter_map(|record| record.pools.get(pool?)).flat_map(|entry| &entry.failed);
+    failures
+        .filter(|failure| failure.cause.is_some())
+        .any(|failure| node.label("remuda.dev/generation") == Some(&failure.generation))
 }
 
 fn target_of(view: View<'_>, pool: &str) -> Option<GenerationName> {

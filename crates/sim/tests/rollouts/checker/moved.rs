@@ -40,7 +40,7 @@ pub(super) struct Move {
 
 impl Move {
     fn siblings<'a>(&'a self, view: View<'a>) -> impl Iterator<Item = &'a Pod> {
-        all_pods(view).filter(|it| is_sibling(it, &self.pod))
+        all_pods(view).filter(|pod| is_sibling(pod, &self.pod))
     }
 
     fn owed(&self, view: View<'_>) -> usize {
@@ -48,7 +48,7 @@ impl Move {
     }
 
     fn is_outstanding(&self, view: View<'_>) -> bool {
-        self.siblings(view).filter(|it| is_up(it)).count() < self.owed(view)
+        self.siblings(view).filter(|pod| is_up(pod)).count() < self.owed(view)
     }
 }
 
@@ -63,15 +63,16 @@ impl Checker {
         let is_for_good =
             |owner: &Owner| owner.kind == OwnerKind::Job || pod.template.restart_policy != RestartPolicy::Always;
         // A pod of negative priority that serves and stores nothing only holds room for others.
-        let mut services = view.state.services.values().flat_map(|it| it.values());
-        let is_placeholder = pod.template.priority < 0 && pod.claims.is_empty() && !services.any(|it| selects(it, pod));
+        let mut services = view.state.services.values().flat_map(|services| services.values());
+        let is_placeholder =
+            pod.template.priority < 0 && pod.claims.is_empty() && !services.any(|service| selects(service, pod));
         if pod.template.owner.as_ref().is_none_or(is_for_good) || stays_with_node(pod) || is_placeholder {
             return;
         }
-        let siblings = Vec::from_iter(all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)));
-        let start = siblings.iter().filter_map(|it| Some(it.ready_at? - it.scheduled_at.or(it.created)?)).max();
+        let siblings = Vec::from_iter(all_pods(view).filter(|other| is_sibling(other, pod) && is_up(other)));
+        let start = siblings.iter().filter_map(|pod| Some(pod.ready_at? - pod.scheduled_at.or(pod.created)?)).max();
         let shown = self.as_shown(view).unwrap_or(view);
-        let shown_before = all_pods(shown).filter(|it| is_sibling(it, pod) && is_up(it)).count();
+        let shown_before = all_pods(shown).filter(|other| is_sibling(other, pod) && is_up(other)).count();
         self.moves.push(Move {
             pod: pod.clone(),
             at: view.now,
@@ -88,19 +89,19 @@ impl Checker {
 
     /// A pod has become ready, be it during a run or between two.
     pub(super) fn makes_good(&mut self, view: View<'_>, pod: &Pod) {
-        self.moves.iter_mut().filter(|it| is_sibling(pod, &it.pod)).for_each(|it| it.has_successor = true);
+        self.moves.iter_mut().filter(|other| is_sibling(pod, &other.pod)).for_each(|other| other.has_successor = true);
         self.forget_recovered(view);
     }
 
     pub(super) fn forget_recovered(&mut self, view: View<'_>) {
-        self.moves.retain(|it| it.is_outstanding(view));
+        self.moves.retain(|other| other.is_outstanding(view));
     }
 
     /// The run is shown the cluster like this.
     pub fn is_shown(&mut self, state: Rc<ClusterState>, now: Time) {
         let view = View { state: &state, inventory: &Inventory::default(), now };
         for moved in &mut self.moves {
-            let ready = moved.siblings(view).filter(|it| is_up(it)).count();
+            let ready = moved.siblings(view).filter(|pod| is_up(pod)).count();
             moved.was_shown_whole |= ready >= moved.owed(view).min(moved.shown_before);
             if moved.siblings(view).any(|pod| pod.node.is_none()) {
                 moved.shown_unplaced = Some(now);
@@ -110,14 +111,17 @@ impl Checker {
     }
 
     pub(super) fn removed(&mut self, view: View<'_>, pod: &Pod) {
-        self.moves.iter_mut().filter(|it| is_sibling(pod, &it.pod)).for_each(|it| it.last_removal = Some(view.now));
+        self.moves
+            .iter_mut()
+            .filter(|other| is_sibling(pod, &other.pod))
+            .for_each(|other| other.last_removal = Some(view.now));
     }
 
     /// How many pods a custom controller had before remuda moved any. Its count of pods shrinks as they go.
     pub(super) fn scale_before(&self, view: View<'_>, pod: &Pod) -> Option<u32> {
         let is_custom = matches!(pod.template.owner.as_ref()?.kind, OwnerKind::Other { .. });
-        let counted = all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)).count() as u32;
-        let before = self.moves.iter().filter(|it| is_sibling(pod, &it.pod)).map(|it| it.ready_before);
+        let counted = all_pods(view).filter(|other| is_sibling(other, pod) && is_up(other)).count() as u32;
+        let before = self.moves.iter().filter(|other| is_sibling(pod, &other.pod)).map(|other| other.ready_before);
         before.chain([counted]).max().filter(|_| is_custom && pod.template.restart_policy == RestartPolicy::Always)
     }
 
@@ -129,19 +133,22 @@ impl Checker {
     pub(super) fn removes_machine_of(&mut self, view: View<'_>, node: &Node) {
         let is_down = |view: View<'_>| as_in(view, node).readiness != Readiness::Ready;
         self.requires_none_overdue(view, &format!("the machine of {} was terminated", node.name), is_down);
-        let from_here = self.moves.iter_mut().filter(|it| it.pod.node.as_ref() == Some(&node.name));
-        from_here.for_each(|it| it.is_machine_removed = true);
+        let from_here = self.moves.iter_mut().filter(|other| other.pod.node.as_ref() == Some(&node.name));
+        from_here.for_each(|other| other.is_machine_removed = true);
         // A pod that fits nowhere may be waiting for this machine's successor.
-        let is_awaited = |it: &Move, view: View<'_>| {
+        let is_awaited = |other: &Move, view: View<'_>| {
             // One that has waited for a node until this very moment had none when the removal was decided.
             let had_none = |pod: &Pod| pod.scheduled_at == Some(view.now) && pod.created < pod.scheduled_at;
-            let has_room = it.siblings(view).all(|pod| pod.node.is_some() && !had_none(pod));
-            it.pod.node.as_ref() == Some(&node.name) && !it.has_successor && it.is_outstanding(view) && has_room
+            let has_room = other.siblings(view).all(|pod| pod.node.is_some() && !had_none(pod));
+            other.pod.node.as_ref() == Some(&node.name)
+                && !other.has_successor
+                && other.is_outstanding(view)
+                && has_room
         };
         let holds = |checker: &Checker, view: View<'_>| {
             is_down(view)
-                || !checker.heeded_moves(view).any(|it| {
-                    is_awaited(it, view) && !(checker.is_as_shown(view) && it.shown_unplaced == Some(view.now))
+                || !checker.heeded_moves(view).any(|other| {
+                    is_awaited(other, view) && !(checker.is_as_shown(view) && other.shown_unplaced == Some(view.now))
                 })
         };
         self.require_as_shown(view, Allowance::StaleReplacement, holds, || {
@@ -155,8 +162,8 @@ impl Checker {
             return;
         }
         let outstanding = |view: View<'_>, only_on_record: bool| {
-            let mut moves = self.heeded_moves(view).filter(|it| !only_on_record || self.is_on_record(view, it));
-            moves.find(|it| it.is_outstanding(view)).map(|it| it.pod.name.clone())
+            let mut moves = self.heeded_moves(view).filter(|other| !only_on_record || self.is_on_record(view, other));
+            moves.find(|other| other.is_outstanding(view)).map(|other| other.pod.name.clone())
         };
         let none_as_shown = |only_on_record| {
             [view].into_iter().chain(self.as_shown(view)).any(|seen| outstanding(seen, only_on_record).is_none())
@@ -171,15 +178,15 @@ impl Checker {
 
     /// Whether this is an unready replacement that has had its time.
     pub(super) fn is_stuck(&self, view: View<'_>, pod: &Pod) -> bool {
-        let is_late = |it: &Move| is_sibling(pod, &it.pod) && self.is_overdue(view, it, Time(0));
+        let is_late = |other: &Move| is_sibling(pod, &other.pod) && self.is_overdue(view, other, Time(0));
         !pod.ready && self.moves.iter().any(is_late)
     }
 
     fn requires_none_overdue(&mut self, view: View<'_>, what: &str, is_exempt: impl Fn(View<'_>) -> bool) {
         let overdue = |view: View<'_>, clock_began: Time, only_on_record: bool| {
-            let mut moves = self.heeded_moves(view).filter(|it| !only_on_record || self.is_on_record(view, it));
-            let late = moves.find(|it| self.is_overdue(view, it, clock_began));
-            late.filter(|_| !is_exempt(view)).map(|it| it.pod.name.clone())
+            let mut moves = self.heeded_moves(view).filter(|other| !only_on_record || self.is_on_record(view, other));
+            let late = moves.find(|other| self.is_overdue(view, other, clock_began));
+            late.filter(|_| !is_exempt(view)).map(|other| other.pod.name.clone())
         };
         let late = overdue(view, Time(0), false);
         let none_as_shown = |clock_began, only_on_record| {
@@ -199,10 +206,10 @@ impl Checker {
 
     /// A replacement that is missing, or waits for a launch, counts as such from `clock_began` at the earliest.
     fn is_overdue(&self, view: View<'_>, moved: &Move, clock_began: Time) -> bool {
-        let timeouts = self.policies().into_iter().map(|it| it.stall_timeout);
+        let timeouts = self.policies().into_iter().map(|policy| policy.stall_timeout);
         let patience = timeouts.fold((3 * moved.start).max(Duration::from_secs(120)), Duration::min);
         let allows_unavailable = |pool: &&Pool| limits(pool, 100).1 > 0;
-        let join_timeout = self.pools().iter().filter(allows_unavailable).map(|it| it.rollout.join_timeout).max();
+        let join_timeout = self.pools().iter().filter(allows_unavailable).map(|pool| pool.rollout.join_timeout).max();
         let is_late = |pod: &Pod| {
             let (began, patience) = match (join_timeout, &pod.node) {
                 (Some(timeout), None) => (pod.created.max(Some(clock_began)), timeout.max(patience)),
@@ -211,7 +218,7 @@ impl Checker {
             };
             !pod.ready && pod.created >= Some(moved.at) && began.is_some_and(|began| view.now - began > patience)
         };
-        let (stopping, present): (Vec<_>, Vec<_>) = moved.siblings(view).partition(|it| it.deleted_by.is_some());
+        let (stopping, present): (Vec<_>, Vec<_>) = moved.siblings(view).partition(|pod| pod.deleted_by.is_some());
         // A watch that lags shows late that the old pod has gone.
         let lag = Duration::from_secs(if self.is_as_shown(view) { LONGEST_LAG } else { 0 });
         let is_missing = stopping.is_empty()
@@ -232,11 +239,12 @@ impl Checker {
 
     /// The moves that count in this view, and that the user has not waived.
     fn heeded_moves(&self, view: View<'_>) -> impl Iterator<Item = &Move> {
-        let (policies, is_as_shown) = (self.policies(), self.is_as_shown(view));
+        let policies = self.policies();
+        let is_as_shown = self.is_as_shown(view);
         self.moves
             .iter()
-            .filter(move |it| !(is_as_shown && it.was_shown_whole))
-            .filter(move |it| !policies.iter().any(|policy| waives_readiness(policy, &it.pod)))
+            .filter(move |other| !(is_as_shown && other.was_shown_whole))
+            .filter(move |other| !policies.iter().any(|policy| waives_readiness(policy, &other.pod)))
     }
 }
 

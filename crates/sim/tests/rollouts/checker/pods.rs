@@ -28,9 +28,14 @@ pub(super) struct Landing {
 impl Checker {
     pub(super) fn evicting(&mut self, view: View<'_>, pod: &Pod, eviction: &Eviction) {
         let Some(node) = host_of(view, pod) else { return };
-        let (name, policy) = (&pod.name, self.policy_for(node));
+        let name = &pod.name;
+        let policy = self.policy_for(node);
         self.require(!self.is_blind(), Rule::UnknownIsNotEmpty, || format!("{name} was evicted after a failed read"));
-        self.require_permission(view, |it, view| it.may_touch(view, node), &format!("{name} left {}", node.name));
+        self.require_permission(
+            view,
+            |checker, view| checker.may_touch(view, node),
+            &format!("{name} left {}", node.name),
+        );
 
         let is_allowed = (policy.disable_eviction || !eviction.bypass_budgets)
             && (policy.force || pod.template.owner.is_some() || has_ended(pod))
@@ -55,10 +60,11 @@ impl Checker {
     fn keeps_pace(&mut self, view: View<'_>, pod: &Pod, policy: &DrainPolicy, stale: Allowance, counts: Counts) {
         let shortfall = |checker: &Checker, view: View<'_>| {
             let scale = scale_of(view, pod).map(|(_, scale)| scale).or_else(|| checker.scale_before(view, pod))?;
-            let others = all_pods(view).filter(|it| it.template.owner == pod.template.owner && it.uid != pod.uid);
-            let up = others.filter(|it| counts(view, it)).count() as u32 + 1;
+            let others =
+                all_pods(view).filter(|other| other.template.owner == pod.template.owner && other.uid != pod.uid);
+            let up = others.filter(|pod| counts(view, pod)).count() as u32 + 1;
             let most = share(policy.unbudgeted_max_unavailable, scale, f64::floor).max(1);
-            let is_up = all_pods(view).any(|it| it.uid == pod.uid && counts(view, it));
+            let is_up = all_pods(view).any(|other| other.uid == pod.uid && counts(view, other));
             (is_up && up + most <= scale).then(|| format!("{} left with {up}/{scale} up", pod.name))
         };
         let complaint = shortfall(self, view).unwrap_or_default();
@@ -67,7 +73,7 @@ impl Checker {
 
     /// Requires that budgets and the pace hold without the pods that have yet to be ready for `minReadySeconds`.
     fn lets_pods_warm_up(&mut self, view: View<'_>, pod: &Pod, policy: &DrainPolicy) {
-        if !is_available(view, pod) || all_pods(view).all(|it| !is_up(it) || is_available(view, it)) {
+        if !is_available(view, pod) || all_pods(view).all(|pod| !is_up(pod) || is_available(view, pod)) {
             return;
         }
         let budgets = budgets_of(view, pod);
@@ -86,7 +92,7 @@ impl Checker {
 
     fn moves_once(&mut self, view: View<'_>, node: &Node, pod: &Pod) {
         let landing = self.landings.get(&pod.uid);
-        let allowances = landing.and_then(|it| it.allowance).map(|allowance| (allowance, true));
+        let allowances = landing.and_then(|landing| landing.allowance).map(|allowance| (allowance, true));
         let is_stuck = self.is_stuck(view, pod) || !pod.ready && has_failed(view, node);
         let allowances = allowances.into_iter().chain([
             (Allowance::SentBack, is_stuck),
@@ -100,17 +106,19 @@ impl Checker {
         // Until a node of the target runs, pods have only old ones to go to.
         let pool = self.pool_of(node).unwrap_or_default();
         let target = self.pool(&pool).and_then(|_| target_of(view, &pool));
-        let zones = self.pool(&pool).map(|it| it.settings.zones.clone()).unwrap_or_default();
+        let zones = self.pool(&pool).map(|pool| pool.settings.zones.clone()).unwrap_or_default();
         let is_target = |group: &Group| {
             let owned = group.owned.as_ref();
             lies_within(group, &zones)
-                && owned.is_some_and(|it| it.pool == pool && Some(&it.generation) == target.as_ref())
+                && owned.is_some_and(|owned| owned.pool == pool && Some(&owned.generation) == target.as_ref())
         };
-        let kept = view.inventory.machines.iter().filter(|it| group_of(view, it).is_some_and(is_target));
+        let kept = view.inventory.machines.iter().filter(|machine| group_of(view, machine).is_some_and(is_target));
         let mut successors = kept.filter_map(|machine| node_of(view, machine));
         let in_service = |stage: Option<Stage>| stage != Some(Stage::Joining);
         if target.is_none()
-            || successors.any(|it| it.readiness == Readiness::Ready && in_service(it.marks.as_ref().map(|it| it.stage)))
+            || successors.any(|node| {
+                node.readiness == Readiness::Ready && in_service(node.marks.as_ref().map(|marks| marks.stage))
+            })
         {
             self.moving.insert(pool.to_string().into());
         }
@@ -140,7 +148,7 @@ impl Checker {
     /// A pool's pods may now have to move again.
     pub(super) fn unsettle(&mut self, pool: &str, allowance: Allowance) {
         self.moving.remove(pool);
-        let landings = self.landings.values_mut().filter(|it| it.pool == pool);
+        let landings = self.landings.values_mut().filter(|landing| landing.pool == pool);
         landings.for_each(|landing| _ = landing.allowance.get_or_insert(allowance));
     }
 
@@ -168,38 +176,43 @@ pub(super) fn stays_with_node(pod: &Pod) -> bool {
 }
 
 fn bears(pod: &Pod, taint: &Taint) -> bool {
-    pod.template.tolerations.iter().any(|it| {
-        [String::new(), taint.key.clone()].contains(&it.key)
-            && [None, Some(taint.effect)].contains(&it.effect)
-            && (it.operator == TolerationOperator::Exists || it.value == taint.value)
+    pod.template.tolerations.iter().any(|toleration| {
+        [String::new(), taint.key.clone()].contains(&toleration.key)
+            && [None, Some(taint.effect)].contains(&toleration.effect)
+            && (toleration.operator == TolerationOperator::Exists || toleration.value == taint.value)
     })
 }
 
 fn budgets_of<'a>(view: View<'a>, pod: &Pod) -> Vec<&'a Budget> {
-    view.state.budgets().map(|it| &it.1.budget).filter(|it| selects(it, pod)).collect()
+    view.state.budgets().map(|budget| &budget.1.budget).filter(|budget| selects(budget, pod)).collect()
 }
 
 fn selects(budget: &Budget, pod: &Pod) -> bool {
     let (Some(selector), labels) = (&budget.selector, &pod.template.labels) else { return false };
-    let meets = selector.expressions.iter().all(|it| match (it.operator, labels.get(&it.key)) {
-        (Operator::In, Some(value)) => it.values.contains(value),
-        (Operator::NotIn, Some(value)) => !it.values.contains(value),
-        (Operator::NotIn | Operator::DoesNotExist, None) | (Operator::Exists, Some(_)) => true,
-        _ => false,
-    });
+    let meets =
+        selector.expressions.iter().all(|requirement| match (requirement.operator, labels.get(&requirement.key)) {
+            (Operator::In, Some(value)) => requirement.values.contains(value),
+            (Operator::NotIn, Some(value)) => !requirement.values.contains(value),
+            (Operator::NotIn | Operator::DoesNotExist, None) | (Operator::Exists, Some(_)) => true,
+            _ => false,
+        });
     budget.namespace == pod.template.namespace && includes(labels, &selector.labels) && meets
 }
 
 pub(super) fn scale_of<'a>(view: View<'_>, pod: &'a Pod) -> Option<(&'a Owner, u32)> {
     let owner = pod.template.owner.as_ref()?;
-    let mut objects = view.state.workloads().filter_map(|(_, it)| it.object.as_ref());
-    Some((owner, objects.find(|it| it.key.name == owner.name && it.key.kind == owner.kind)?.replicas?))
+    let mut objects = view.state.workloads().filter_map(|(_, workload)| workload.object.as_ref());
+    Some((
+        owner,
+        objects.find(|workload| workload.key.name == owner.name && workload.key.kind == owner.kind)?.replicas?,
+    ))
 }
 
 /// Whether a budget still holds with one healthy pod fewer.
 fn has_room(view: View<'_>, budget: &Budget, counts: Counts) -> bool {
     let pods: Vec<_> = all_pods(view).filter(|pod| selects(budget, pod)).collect();
-    let scales: BTreeSet<_> = pods.iter().filter_map(|pod| scale_of(view, pod)).map(|(it, n)| (&it.name, n)).collect();
+    let scales: BTreeSet<_> =
+        pods.iter().filter_map(|pod| scale_of(view, pod)).map(|(owner, n)| (&owner.name, n)).collect();
     let expected: u32 = scales.iter().map(|(_, scale)| scale).sum();
     let needed = match budget.limit {
         Some(BudgetLimit::MinAvailable(Amount::Count(count))) => count,

@@ -22,13 +22,15 @@ impl Checker {
     pub(super) fn loses_pod(&mut self, view: View<'_>, node: &Node, pod: &Pod) {
         let stays = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
         let has_siblings = scale_of(view, pod).is_some_and(|(_, scale)| scale > 1);
-        for service in balancers(view).filter(|it| it.local && has_siblings && !stays && is_endpoint(it, pod)) {
+        for service in
+            balancers(view).filter(|service| service.local && has_siblings && !stays && is_endpoint(service, pod))
+        {
             let is_spare = |_: &Checker, view: View<'_>| {
-                let endpoints: Vec<_> = all_pods(view).filter(|it| is_endpoint(service, it)).collect();
+                let endpoints: Vec<_> = all_pods(view).filter(|pod| is_endpoint(service, pod)).collect();
                 is_excluded(node)
                     || endpoints.len() != 1
                     || endpoints[0].uid != pod.uid
-                    || scale_of(view, pod).is_some_and(|it| it.1 < 2)
+                    || scale_of(view, pod).is_some_and(|pair| pair.1 < 2)
             };
             self.require_as_shown(view, Allowance::StaleTraffic, is_spare, || {
                 format!("{} was its Service's last endpoint", pod.name)
@@ -58,7 +60,11 @@ pub(super) fn is_excluded(node: &Node) -> bool {
 }
 
 fn balancers<'a>(view: View<'a>) -> impl Iterator<Item = &'a Service> {
-    view.state.services.values().flat_map(|it| it.values()).filter(|it| it.kind == ServiceKind::LoadBalancer)
+    view.state
+        .services
+        .values()
+        .flat_map(|services| services.values())
+        .filter(|service| service.kind == ServiceKind::LoadBalancer)
 }
 
 fn is_endpoint(service: &Service, pod: &Pod) -> bool {
@@ -70,9 +76,9 @@ fn is_last_target(view: View<'_>, node: &Node) -> bool {
     balancers(view).any(|service| {
         let hosts: Vec<_> =
             all_pods(view).filter(|pod| is_endpoint(service, pod)).filter_map(|pod| pod.node.as_ref()).collect();
-        let reaches = |it: &Node| {
-            it.readiness == Readiness::Ready
-                && if service.local { hosts.contains(&&it.name) } else { !hosts.is_empty() }
+        let reaches = |node: &Node| {
+            node.readiness == Readiness::Ready
+                && if service.local { hosts.contains(&&node.name) } else { !hosts.is_empty() }
         };
         reaches(node) && !all_nodes(view).any(|other| other.name != node.name && reaches(other) && !is_excluded(other))
     })

@@ -73,19 +73,19 @@ impl App {
     /// Moves it to a namespace of its own name, for a quota. Comes before its budget, Service or volumes.
     pub fn in_own_namespace(self) -> App {
         let namespace = self.name.clone();
-        self.with(|it| it.namespace = namespace)
+        self.with(|template| template.namespace = namespace)
     }
 
     pub fn never_restarting(self) -> App {
-        self.with(|it| it.restart_policy = RestartPolicy::Never)
+        self.with(|template| template.restart_policy = RestartPolicy::Never)
     }
 
     pub fn annotated(self, key: &str, value: &str) -> App {
-        self.with(|it| it.annotations.extend(labels(&[(key, value)])))
+        self.with(|template| template.annotations.extend(labels(&[(key, value)])))
     }
 
     pub fn with_pre_stop(self) -> App {
-        self.with(|it| it.has_pre_stop = true)
+        self.with(|template| template.has_pre_stop = true)
     }
 
     pub fn min_ready(self, seconds: u32) -> App {
@@ -93,12 +93,12 @@ impl App {
     }
 
     pub fn writing_to_host(self, path: &str) -> App {
-        self.with(|it| it.writable_host_paths.push(path.to_owned()))
+        self.with(|template| template.writable_host_paths.push(path.to_owned()))
     }
 
     /// Each pod asks for one of an extended resource, which a pool offers under `capacity`.
     pub fn needing(self, resource: &str) -> App {
-        self.with(|it| _ = it.containers[0].requests.other.insert(resource.to_owned(), 1))
+        self.with(|template| _ = template.containers[0].requests.other.insert(resource.to_owned(), 1))
     }
 
     pub fn owned_by(mut self, kind: OwnerKind) -> App {
@@ -107,7 +107,7 @@ impl App {
     }
 
     pub fn ownerless(self) -> App {
-        self.with(|it| it.owner = None)
+        self.with(|template| template.owner = None)
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut PodTemplate)) -> App {
@@ -116,29 +116,33 @@ impl App {
     }
 
     pub fn cpu(self, millis: i64) -> App {
-        self.with(|it| it.containers[0].requests.cpu = millis)
+        self.with(|template| template.containers[0].requests.cpu = millis)
     }
 
     /// Tolerates the taints with this key, or all if it is empty.
     pub fn tolerating(self, key: &str) -> App {
         let toleration =
             Toleration { key: key.to_owned(), operator: TolerationOperator::Exists, ..Toleration::default() };
-        self.with(|it| it.tolerations.push(toleration))
+        self.with(|template| template.tolerations.push(toleration))
     }
 
     pub fn in_pool(self, pool: &str) -> App {
-        self.with(|it| it.node_selector = labels(&[(names::POOL, pool)]))
+        self.with(|template| template.node_selector = labels(&[(names::POOL, pool)]))
     }
 
     pub fn one_per_node(self) -> App {
-        let (selector, topology_key) = (Some(self.selector()), names::HOSTNAME.to_owned());
-        self.with(|it| it.anti_affinity.push(AffinityTerm { selector, topology_key, ..AffinityTerm::default() }))
+        let selector = Some(self.selector());
+        let topology_key = names::HOSTNAME.to_owned();
+        self.with(|template| {
+            template.anti_affinity.push(AffinityTerm { selector, topology_key, ..AffinityTerm::default() })
+        })
     }
 
     pub fn spread_over(self, key: &str) -> App {
-        let (selector, topology_key) = (Some(self.selector()), key.to_owned());
-        self.with(|it| {
-            it.spread.push(Spread { max_skew: 1, topology_key, required: true, selector, ..Spread::default() })
+        let selector = Some(self.selector());
+        let topology_key = key.to_owned();
+        self.with(|template| {
+            template.spread.push(Spread { max_skew: 1, topology_key, required: true, selector, ..Spread::default() })
         })
     }
 
@@ -156,7 +160,8 @@ impl App {
     }
 
     fn behind(self, kind: ServiceKind, local: bool) -> App {
-        let (namespace, name) = (self.template.namespace.clone(), self.name.clone());
+        let namespace = self.template.namespace.clone();
+        let name = self.name.clone();
         App { service: Some(Service { namespace, name, selector: self.selector().labels, kind, local }), ..self }
     }
 
@@ -178,7 +183,8 @@ impl App {
     }
 
     fn limited(self, limit: BudgetLimit) -> App {
-        let (namespace, name) = (self.template.namespace.clone(), self.name.clone());
+        let namespace = self.template.namespace.clone();
+        let name = self.name.clone();
         let budget =
             Budget { namespace, name, selector: Some(self.selector()), limit: Some(limit), ..Budget::default() };
         App { budget: Some(budget), ..self }
@@ -219,12 +225,16 @@ impl App {
         let (nodes, count) =
             if is_daemon { (&everywhere, everywhere.len()) } else { (&self.nodes, self.replicas as usize) };
         for index in 0..count {
-            let (name, node) = (format!("{}-{index}", self.name), nodes.iter().cycle().nth(index).cloned());
+            let name = format!("{}-{index}", self.name);
+            let node = nodes.iter().cycle().nth(index).cloned();
             let claim = match node.as_ref().filter(|_| self.has_local_volumes) {
                 Some(node) => Some(provision(state, &name, names::HOSTNAME, node)),
-                None => {
-                    self.volumes.chars().cycle().nth(index).map(|it| provision(state, &name, names::ZONE, &zone(it)))
-                }
+                None => self
+                    .volumes
+                    .chars()
+                    .cycle()
+                    .nth(index)
+                    .map(|character| provision(state, &name, names::ZONE, &zone(character))),
             };
             state.put_pod(Pod {
                 uid: name.clone(),

@@ -57,7 +57,7 @@ impl Watches {
 
     /// When the next silent watch speaks again.
     pub fn next_news(&self, now: Time) -> Option<Time> {
-        self.silent.into_iter().filter(|it| *it > now).min()
+        self.silent.into_iter().filter(|time| *time > now).min()
     }
 
     /// Takes in the object that a step has changed.
@@ -65,7 +65,7 @@ impl Watches {
         let seen = Rc::make_mut(&mut self.state);
         match step {
             ClusterStep::EditNode { name, .. } | ClusterStep::DeleteNode { name, .. } => {
-                copy_nodes(seen, truth, |it| it == name);
+                copy_nodes(seen, truth, |text| text == name);
             }
             ClusterStep::Evict(eviction) => copy_pods(seen, truth, |pod| pod.uid == eviction.uid),
             ClusterStep::Surge { .. } | ClusterStep::Unsurge { .. } => copy_workloads(seen, truth),
@@ -74,19 +74,20 @@ impl Watches {
 
     /// Takes in these nodes, with their pods and volumes. Returns whether any of that was news.
     pub fn reread(&mut self, names: &[String], truth: &ClusterState) -> bool {
-        let is_named = |name: &str| names.iter().any(|it| it == name);
+        let is_named = |name: &str| names.iter().any(|text| text == name);
         let is_there = |pod: &Pod| pod.node.as_deref().is_some_and(is_named);
         let picture = |state: &ClusterState| {
             let nodes = names.iter().map(|name| state.node_named(name).map(|(_, node)| node.clone()));
-            let pods = state.pods().map(|it| &it.pod).filter(|pod| is_there(pod));
+            let pods = state.pods().map(|entry| &entry.pod).filter(|pod| is_there(pod));
             let volumes = names.iter().map(|name| state.attachments.get(name).cloned());
             (
                 Vec::from_iter(nodes),
-                BTreeSet::from_iter(pods.map(|it| (it.uid.clone(), it.ready))),
+                BTreeSet::from_iter(pods.map(|pod| (pod.uid.clone(), pod.ready))),
                 Vec::from_iter(volumes),
             )
         };
-        let (before, seen) = (picture(&self.state), Rc::make_mut(&mut self.state));
+        let before = picture(&self.state);
+        let seen = Rc::make_mut(&mut self.state);
         copy_nodes(seen, truth, is_named);
         copy_pods(seen, truth, is_there);
         let attached = names.iter().filter_map(|name| truth.attachments.get_key_value(name));
@@ -103,7 +104,8 @@ impl Watches {
 }
 
 fn copy_nodes(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&str) -> bool) {
-    let names = seen.nodes().map(|(_, node)| &node.name).filter(|it| wanted(it) && truth.node_named(it).is_none());
+    let names =
+        seen.nodes().map(|(_, node)| &node.name).filter(|name| wanted(name) && truth.node_named(name).is_none());
     names.cloned().collect::<Vec<_>>().iter().for_each(|name| seen.remove_node(name));
     for (_, node) in truth.nodes().filter(|(_, node)| wanted(&node.name)) {
         if seen.node_named(&node.name).is_none_or(|(_, known)| known != node) {
@@ -113,11 +115,11 @@ fn copy_nodes(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&st
 }
 
 fn copy_pods(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&Pod) -> bool) {
-    let gone = seen.pods().filter(|it| wanted(&it.pod) && truth.pod_id(&it.pod.uid).is_none());
-    gone.map(|it| it.id).collect::<Vec<_>>().into_iter().for_each(|id| _ = seen.remove_pod(id));
+    let gone = seen.pods().filter(|entry| wanted(&entry.pod) && truth.pod_id(&entry.pod.uid).is_none());
+    gone.map(|entry| entry.id).collect::<Vec<_>>().into_iter().for_each(|id| _ = seen.remove_pod(id));
     let is_same =
         |a: &Pod, b: &Pod| (&a.node, a.phase, a.ready, a.deleted_by) == (&b.node, b.phase, b.ready, b.deleted_by);
-    for pod in truth.pods().map(|it| &it.pod).filter(|pod| wanted(pod)) {
+    for pod in truth.pods().map(|entry| &entry.pod).filter(|pod| wanted(pod)) {
         if seen.pod_id(&pod.uid).and_then(|id| seen.pod(id)).is_none_or(|known| !is_same(&known.pod, pod)) {
             seen.put_pod(pod.clone());
         }
@@ -125,7 +127,7 @@ fn copy_pods(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&Pod
 }
 
 fn copy_workloads(seen: &mut ClusterState, truth: &ClusterState) {
-    for object in truth.workloads().filter_map(|(_, it)| it.object.as_ref()) {
+    for object in truth.workloads().filter_map(|(_, workload)| workload.object.as_ref()) {
         if seen.workload_id(&object.key).is_none_or(|id| seen.workload(id).object.as_ref() != Some(object)) {
             seen.put(Object::Workload(Box::new(object.clone())));
         }
@@ -143,7 +145,8 @@ impl Replica {
     /// The listing that a call gets, and whether it is current.
     pub fn list(&mut self, truth: Arc<Inventory>, weather: &mut Weather, now: Time) -> (Arc<Inventory>, bool) {
         if now >= self.until {
-            (self.inventory, self.until) = (Arc::clone(&truth), weather.lag(now).unwrap_or(now));
+            self.inventory = Arc::clone(&truth);
+            self.until = weather.lag(now).unwrap_or(now);
         } else if self.inventory != truth && weather.rng.u8(..4) > 0 {
             count("a stale listing");
             return (Arc::clone(&self.inventory), false);
@@ -154,28 +157,33 @@ impl Replica {
 
 /// Lays a step that worked over an older listing, as a backend does: its group, and the machines that it named.
 pub(super) fn lay_over(listing: &mut Arc<Inventory>, step: &CloudStep, truth: &Inventory) {
-    let is_it = |it: &Group| match step {
-        CloudStep::Grow { launch, zone, .. } => (it.owned.as_ref())
-            .is_some_and(|it| (&it.pool, &it.generation, &it.zone) == (&launch.pool, &launch.generation.name, zone)),
-        CloudStep::Remove { group, .. } => group.as_ref() == Some(&it.id),
+    let is_it = |other: &Group| match step {
+        CloudStep::Grow { launch, zone, .. } => (other.owned.as_ref()).is_some_and(|owned| {
+            (&owned.pool, &owned.generation, &owned.zone) == (&launch.pool, &launch.generation.name, zone)
+        }),
+        CloudStep::Remove { group, .. } => group.as_ref() == Some(&other.id),
         CloudStep::Configure { group, .. }
         | CloudStep::Bound { group, .. }
         | CloudStep::CancelLaunches { group, .. }
         | CloudStep::DeleteGroup { group }
         | CloudStep::Adopt { group, .. }
-        | CloudStep::Delegate { group, .. } => *group == it.id,
+        | CloudStep::Delegate { group, .. } => *group == other.id,
         CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers | CloudStep::Targets(_) => false,
     };
     let listing = Arc::make_mut(listing);
-    listing.groups.retain(|it| !is_it(it));
-    listing.groups.extend(truth.groups.iter().filter(|it| is_it(it)).cloned());
-    listing.groups.sort_by_key(|group| truth.groups.iter().position(|it| it.id == group.id));
+    listing.groups.retain(|group| !is_it(group));
+    listing.groups.extend(truth.groups.iter().filter(|group| is_it(group)).cloned());
+    listing.groups.sort_by_key(|group| truth.groups.iter().position(|other| other.id == group.id));
     match step {
-        CloudStep::Targets(step) => listing.machines.iter_mut().for_each(|it| step.lay_over(&mut it.targets)),
+        CloudStep::Targets(step) => listing.machines.iter_mut().for_each(|machine| step.lay_over(&mut machine.targets)),
         CloudStep::Remove { machine, .. } => {
-            listing.machines.iter_mut().filter(|it| it.id == *machine).for_each(|it| it.terminating = true);
+            listing
+                .machines
+                .iter_mut()
+                .filter(|other| other.id == *machine)
+                .for_each(|machine| machine.terminating = true);
         }
-        CloudStep::DeleteGroup { group } => listing.machines.retain(|it| it.group.as_ref() != Some(group)),
+        CloudStep::DeleteGroup { group } => listing.machines.retain(|machine| machine.group.as_ref() != Some(group)),
         _ => {}
     }
 }

@@ -109,10 +109,11 @@ impl Site {
         let listed =
             [Node, Pod, Budget, Deployment, StatefulSet, DaemonSet, Volume, Claim, Attachment, Service, Autoscaler];
         let nodes = nodes.into_iter().map(|node| Object::Node(Box::new(node))).collect();
-        let (mut state, fleet) = (ClusterState::from_objects(nodes, BTreeSet::from(listed)), fleet(""));
+        let mut state = ClusterState::from_objects(nodes, BTreeSet::from(listed));
+        let fleet = fleet("");
         let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
-        let (mut sim, checker) =
-            (Simulation::new(&PROVIDERS, state, cloud, START, Some(&fleet)), Rc::<RefCell<Checker>>::default());
+        let mut sim = Simulation::new(&PROVIDERS, state, cloud, START, Some(&fleet));
+        let checker = Rc::<RefCell<Checker>>::default();
         sim.cluster.enforce_quotas();
         sim.cluster.add_auditor(checker.clone());
         sim.cluster.refresh().unwrap();
@@ -129,15 +130,15 @@ impl Site {
     pub fn with(pools: &str) -> Site {
         let mut site = Site::of([]);
         site.apply(pools).done();
-        site.outside(|it| it.pass(600));
+        site.outside(|outside| outside.pass(600));
         site
     }
 
     /// Adds a workload, and gives its pods time to start.
     pub fn running(mut self, app: App) -> Site {
-        self.outside(|it| {
-            it.deploy(&app);
-            it.pass(300);
+        self.outside(|outside| {
+            outside.deploy(&app);
+            outside.pass(300);
         });
         self
     }
@@ -180,7 +181,8 @@ impl Site {
 
     /// Gives the generation that these pools' first would get a defect, and returns its name.
     pub fn spoil(&mut self, pools: &str, defect: fn(&mut Defects) -> &mut BTreeSet<GenerationName>) -> GenerationName {
-        let (name, mut defects) = (self.prepare(pools).1.pools[0].generation.clone().unwrap(), Defects::default());
+        let name = self.prepare(pools).1.pools[0].generation.clone().unwrap();
+        let mut defects = Defects::default();
         defect(&mut defects).insert(name.clone());
         self.sim.cluster.set_defects(defects);
         self.checker.borrow_mut().bad_generations = BTreeSet::from([name.clone()]);
@@ -202,7 +204,7 @@ impl Site {
 
     /// Ends every defect.
     pub fn fix(&mut self) {
-        self.outside(|it| it.cluster.set_defects(Defects::default()));
+        self.outside(|outside| outside.cluster.set_defects(Defects::default()));
         self.checker.borrow_mut().bad_generations.clear();
     }
 
@@ -235,7 +237,7 @@ impl Site {
         let ((mut fleet, prepared), prune) = (self.prepare(pools), self.options.prune);
         // A pool of servers is held to the surge that its plan announces.
         for allotment in &prepared.allotments {
-            let pool = fleet.pools.iter_mut().find(|it| it.name == allotment.pool).unwrap();
+            let pool = fleet.pools.iter_mut().find(|pool| pool.name == allotment.pool).unwrap();
             pool.settings.zones = vec![NO_ZONE.to_owned()];
             pool.rollout.max_surge = allotment.surge.map_or(pool.rollout.max_surge, Amount::Count);
         }
@@ -267,7 +269,8 @@ impl Site {
 
     #[track_caller]
     fn run(&mut self, task: &Task) -> Run {
-        let (script, now) = (std::mem::take(&mut self.script), self.sim.cluster.now());
+        let script = std::mem::take(&mut self.script);
+        let now = self.sim.cluster.now();
         let tape = RefCell::new(Tape::new(script, &self.checker, now));
         let Simulation { cluster, backend, .. } = &mut self.sim;
         let mut cluster = ClusterTap::new(cluster, backend.clone(), &tape);

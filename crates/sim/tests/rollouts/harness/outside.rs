@@ -64,7 +64,9 @@ impl Outside<'_> {
 
     /// Sets how many pods a namespace's ResourceQuota `pods` allows.
     pub fn set_quota(&mut self, namespace: &str, pods: i64) {
-        let (namespace, name, hard) = (namespace.to_owned(), "pods".to_owned(), [("pods".into(), pods)].into());
+        let namespace = namespace.to_owned();
+        let name = "pods".to_owned();
+        let hard = [("pods".into(), pods)].into();
         let quota = Quota { namespace, name, hard, ..Quota::default() };
         self.cluster.mutate(|state, _| state.put(Object::Quota(Box::new(quota))));
     }
@@ -85,7 +87,7 @@ impl Outside<'_> {
     /// A node's kubelet stops reporting, though its machine runs on.
     pub fn cut_off(&mut self, name: &str) {
         self.edit_node(name, |node| node.readiness = Readiness::Unreachable);
-        let pods = self.cluster.state().pods().map(|it| &it.pod).filter(|pod| pod.node.as_deref() == Some(name));
+        let pods = self.cluster.state().pods().map(|entry| &entry.pod).filter(|pod| pod.node.as_deref() == Some(name));
         for uid in pods.map(|pod| pod.uid.clone()).collect::<Vec<_>>() {
             self.edit_pod(&uid, |pod| pod.ready = false);
         }
@@ -94,10 +96,10 @@ impl Outside<'_> {
     /// Every pod that runs or is stuck on a Ready node becomes ready.
     pub fn heal_pods(&mut self) {
         let state = self.cluster.state();
-        let is_reachable = |node| state.node(node).is_some_and(|it| it.readiness == Readiness::Ready);
+        let is_reachable = |node| state.node(node).is_some_and(|node| node.readiness == Readiness::Ready);
         let has_tried = |pod: &Pod| pod.phase == Phase::Running || pod.unready_container.is_some();
-        let failing = state.pods().filter(|it| has_tried(&it.pod) && it.node.is_some_and(is_reachable));
-        for uid in failing.filter(|it| !it.pod.ready).map(|it| it.pod.uid.clone()).collect::<Vec<_>>() {
+        let failing = state.pods().filter(|entry| has_tried(&entry.pod) && entry.node.is_some_and(is_reachable));
+        for uid in failing.filter(|entry| !entry.pod.ready).map(|entry| entry.pod.uid.clone()).collect::<Vec<_>>() {
             self.edit_pod(&uid, |pod| (pod.phase, pod.ready, pod.unready_container) = (Phase::Running, true, None));
         }
     }
@@ -118,9 +120,10 @@ impl Outside<'_> {
     pub fn delete_dead_nodes(&mut self) -> bool {
         let inventory = self.backend.list(&[]).unwrap();
         let nodes = self.cluster.state().nodes().map(|(_, node)| node);
-        let dead = nodes.filter(|node| inventory.machines.iter().all(|it| Some(&*it.id) != node.machine_id()));
+        let dead =
+            nodes.filter(|node| inventory.machines.iter().all(|machine| Some(&*machine.id) != node.machine_id()));
         let steps =
-            Vec::from_iter(dead.map(|it| ClusterStep::DeleteNode { name: it.name.clone(), uid: it.uid.clone() }));
+            Vec::from_iter(dead.map(|node| ClusterStep::DeleteNode { name: node.name.clone(), uid: node.uid.clone() }));
         !self.cluster.perform(&steps).is_empty()
     }
 
@@ -140,10 +143,11 @@ impl Outside<'_> {
         let is_there = |span: &ZoneSet| span.has(&zone(letter));
         let free = inventory.groups.iter().filter(|group| group.busy.is_none());
         let mut groups =
-            free.filter(|group| group.owned.as_ref().is_some_and(|it| it.pool == pool && is_there(&it.zone)));
+            free.filter(|group| group.owned.as_ref().is_some_and(|owned| owned.pool == pool && is_there(&owned.zone)));
         let group = if newest { groups.next_back() } else { groups.next() };
         let Some(group) = group.filter(|group| group.desired + more <= group.max) else { return false };
-        let progress = self.cluster.state().records.get(FLEET).and_then(|it| it.pools.get(pool)?.rollout.as_ref());
+        let progress =
+            self.cluster.state().records.get(FLEET).and_then(|record| record.pools.get(pool)?.rollout.as_ref());
         let asked = progress.zip(group.owned.as_ref()).and_then(|(progress, owned)| progress.asked.get(&owned.zone));
         let overlaps = asked.is_some_and(|asked| *asked > group.desired);
         self.cluster.mutate(|_, cloud| cloud.resize(&group.id, group.desired + more));

@@ -36,7 +36,10 @@ impl Run {
     #[track_caller]
     pub fn blocked_by(&self, reason: BlockReason) -> &Blocker {
         let blockers = if let Outcome::Blocked(blockers) = &self.outcome { &blockers[..] } else { &[] };
-        blockers.iter().find(|it| it.reason == reason).unwrap_or_else(|| panic!("no {reason:?} in\n{}", self.story()))
+        blockers
+            .iter()
+            .find(|blocker| blocker.reason == reason)
+            .unwrap_or_else(|| panic!("no {reason:?} in\n{}", self.story()))
     }
 
     /// The seconds of the events with this name.
@@ -66,8 +69,11 @@ impl Run {
         let line = |(second, event): &(u64, Event)| {
             let mut fields = serde_json::to_value(event).unwrap().as_object().unwrap().clone();
             fields.remove("event");
-            let mut fields: Vec<_> =
-                fields.iter().filter(|it| !it.1.is_null()).map(|(key, value)| format!(" {key}={value}")).collect();
+            let mut fields: Vec<_> = fields
+                .iter()
+                .filter(|field| !field.1.is_null())
+                .map(|(key, value)| format!(" {key}={value}"))
+                .collect();
             fields.sort();
             format!("{second:>5}s {}{}\n", name_of(event), fields.concat().replace('"', ""))
         };

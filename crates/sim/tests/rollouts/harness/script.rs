@@ -124,7 +124,7 @@ impl<'a> Tape<'a> {
 
     pub fn has_come(&self, when: When) -> bool {
         match when {
-            When::After(name, count) => self.events.iter().filter(|(_, it)| name_of(it) == name).count() >= count,
+            When::After(name, count) => self.events.iter().filter(|(_, event)| name_of(event) == name).count() >= count,
             _ => self.time_of(when) <= Some(self.now),
         }
     }
@@ -133,7 +133,7 @@ impl<'a> Tape<'a> {
     pub fn read(&mut self, side: Side) -> Result<(), Fault> {
         let second = (self.now - self.started).as_secs();
         let is_blind = side == Side::Cloud && self.script.blind.is_some_and(|(from, to)| (from..to).contains(&second));
-        let works = !is_blind && self.script.weather.as_mut().is_none_or(|it| it.read(side, self.now));
+        let works = !is_blind && self.script.weather.as_mut().is_none_or(|weather| weather.read(side, self.now));
         self.checker.borrow_mut().read(side, works, self.now);
         let silence = || {
             Fault::Transient(format!("the {} does not answer", if side == Side::Cloud { "cloud" } else { "cluster" }))
@@ -157,7 +157,7 @@ pub(super) fn write(
 ) -> Result<(), Fault> {
     tape.borrow_mut().pass_point()?;
     let now = tape.borrow().now;
-    let luck = tape.borrow_mut().script.weather.as_mut().map_or(Luck::Works, |it| it.write(side, now));
+    let luck = tape.borrow_mut().script.weather.as_mut().map_or(Luck::Works, |weather| weather.write(side, now));
     let result = match luck {
         Luck::Works => change(true),
         Luck::Throttled => Err(Fault::Transient("too many requests".to_owned())),

@@ -60,9 +60,10 @@ impl<'a, 't> ClusterTap<'a, 't> {
 
     /// Now and then, has the next person act early: after the run has looked, and before it writes.
     fn race(&mut self) {
-        let (mut tape, now) = (self.tape.borrow_mut(), self.now());
+        let mut tape = self.tape.borrow_mut();
+        let now = self.now();
         let is_near = matches!(tape.script.acts.front(), Some((When::At(time), _)) if *time - now < 30 * LATENCY);
-        if is_near && tape.script.weather.as_mut().is_some_and(|it| it.strikes(15, now)) {
+        if is_near && tape.script.weather.as_mut().is_some_and(|weather| weather.strikes(15, now)) {
             count("an act between a read and a write");
             drop(tape);
             self.let_act(true);
@@ -94,7 +95,8 @@ impl Cluster for ClusterTap<'_, '_> {
 
     fn refresh(&mut self) -> Result<(), Fault> {
         self.calls += 1;
-        let (tape, now) = (self.tape, self.now());
+        let tape = self.tape;
+        let now = self.now();
         if self.calls >= MOST_CALLS {
             panic!("the run does not end: {:#?}", tape.borrow().events.rchunks(20).next());
         }
@@ -136,7 +138,8 @@ impl Cluster for ClusterTap<'_, '_> {
             if self.state().records != self.cluster.state().records {
                 return Err(Fault::Conflict("the record was changed by someone else".to_owned()));
             }
-            let (checker, inventory) = (self.tape.borrow().checker, self.backend.list(&[])?);
+            let checker = self.tape.borrow().checker;
+            let inventory = self.backend.list(&[])?;
             checker.borrow_mut().stores(self.state().records.values().next(), record, &inventory);
             self.cluster.save(record)?;
             self.show(|watches, truth| Rc::make_mut(&mut watches.state).records.clone_from(&truth.records));
@@ -146,7 +149,8 @@ impl Cluster for ClusterTap<'_, '_> {
 
     fn wait(&mut self, until: Time) {
         let tape = self.tape.borrow();
-        let (next, checker) = (tape.script.acts.front().map(|(when, _)| *when), tape.checker);
+        let next = tape.script.acts.front().map(|(when, _)| *when);
+        let checker = tape.checker;
         if next.is_some_and(|when| tape.has_come(when)) {
             drop(tape);
             return self.let_act(false);
@@ -162,7 +166,7 @@ impl Cluster for ClusterTap<'_, '_> {
             self.tape.borrow_mut().unschedulable.push(second);
         }
         Outside { cluster: self.cluster, backend: &mut self.backend, checker, is_racing: false }
-            .tell(|it, view| it.waited(view));
+            .tell(|checker, view| checker.waited(view));
     }
 }
 
@@ -180,7 +184,9 @@ impl Backend for CloudTap<'_, '_> {
     fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         let mut tape = self.tape.borrow_mut();
         tape.read(Side::Cloud)?;
-        let (truth, now, checker) = (self.backend.list(foreign)?, tape.now, tape.checker);
+        let truth = self.backend.list(foreign)?;
+        let now = tape.now;
+        let checker = tape.checker;
         let Some(weather) = &mut tape.script.weather else { return Ok(truth) };
         let (listing, is_current) = self.replica.list(truth, weather, now);
         checker.borrow_mut().listed(&listing, is_current, now);
@@ -193,8 +199,9 @@ impl Backend for CloudTap<'_, '_> {
             checker.borrow_mut().writes(&*self.backend.list(&[])?, step);
             if let (false, CloudStep::Remove { group: Some(group), .. }) = (is_answered, step) {
                 let listing = self.backend.list(&[])?;
-                let owned = listing.groups.iter().find(|it| it.id == *group).and_then(|it| it.owned.as_ref());
-                owned.into_iter().for_each(|it| checker.borrow_mut().doubts_count(&it.pool, 1));
+                let owned =
+                    listing.groups.iter().find(|other| other.id == *group).and_then(|group| group.owned.as_ref());
+                owned.into_iter().for_each(|owned| checker.borrow_mut().doubts_count(&owned.pool, 1));
             }
             self.backend.perform(step)?;
             let truth = self.backend.list(&[])?;
@@ -208,7 +215,7 @@ impl Backend for CloudTap<'_, '_> {
     }
 
     fn poll_interval(&self) -> Option<Duration> {
-        self.tape.borrow().script.weather.as_ref().map(|it| it.poll_interval)
+        self.tape.borrow().script.weather.as_ref().map(|weather| weather.poll_interval)
     }
 }
 

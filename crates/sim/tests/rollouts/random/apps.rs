@@ -18,11 +18,11 @@ pub fn random_apps(pressure: Pressure, scale: Scale, nodes: u32, rng: &mut Rng) 
             2 => App::new(&app.name, app.replicas.min(2)).one_per_node(),
             3 => app.behind_load_balancer(rng.bool()),
             4 => app.owned_by(OwnerKind::StatefulSet),
-            5 if pressure == Pressure::Loose => app.with(|it| it.grace_seconds = Some(600)),
+            5 if pressure == Pressure::Loose => app.with(|template| template.grace_seconds = Some(600)),
             8 => app.spread_over(one_of(rng, &[names::ZONE, names::ZONE, names::HOSTNAME])),
             9 => app.one_per_node(),
             10 => app.tolerating(one_of(rng, &["", "new"])),
-            11 => app.with(|it| it.priority = one_of(rng, &[-10, 1000])),
+            11 => app.with(|template| template.priority = one_of(rng, &[-10, 1000])),
             12 if rng.u8(..4) == 0 => app.ownerless(),
             _ => app,
         };

@@ -41,7 +41,7 @@ pub fn play(seed: u64, is_replay: bool) {
             _ => case.drain(),
         }
         let seconds = one_of(&mut case.rng, &[2, 60, 600]);
-        case.site.outside(|it| it.pass(seconds));
+        case.site.outside(|outside| outside.pass(seconds));
     }
     case.finish();
     let mut hazards = Hazards::new(seed);
@@ -115,8 +115,13 @@ impl Case {
         if self.is_replay {
             println!("\n{} apply {:?} {file}", second_of(self.site.sim.cluster.now()), self.site.options);
             for (id, node) in self.site.state().nodes() {
-                let pods: Vec<_> = self.site.state().pods_on(id).map(|it| &it.pod.name).collect();
-                println!("  {} {:?} {:?} {pods:?}", node.name, node.zone(), node.marks.as_ref().map(|it| it.stage));
+                let pods: Vec<_> = self.site.state().pods_on(id).map(|entry| &entry.pod.name).collect();
+                println!(
+                    "  {} {:?} {:?} {pods:?}",
+                    node.name,
+                    node.zone(),
+                    node.marks.as_ref().map(|marks| marks.stage)
+                );
             }
         }
         let run = self.site.apply(&file);
@@ -146,7 +151,7 @@ impl Case {
         // With no surge, a zone's only node may hold more pods with volumes than can be down together.
         let is_tight = self.pressure == Pressure::Loose && self.file().contains("maxSurge: 0");
         let lack_room = |blockers: &[Blocker]| {
-            blockers.iter().any(|it| match it.reason {
+            blockers.iter().any(|blocker| match blocker.reason {
                 // A backend's own update does not say that room was what it lacked.
                 BlockReason::Unschedulable | BlockReason::UpdateFailed => true,
                 BlockReason::CanaryFailed => self.canary_lacked_room,
@@ -164,7 +169,7 @@ impl Case {
             // Two pods that take ten minutes each to stop outlast a backend's own update.
             (Outcome::Blocked(blockers), Pressure::Loose) => {
                 self.apps.iter().any(|app| app.template.grace_seconds == Some(600))
-                    && blockers.iter().all(|it| it.reason == BlockReason::UpdateFailed)
+                    && blockers.iter().all(|blocker| blocker.reason == BlockReason::UpdateFailed)
             }
             (Outcome::Blocked(blockers), Pressure::Tight) => lack_room(blockers),
             _ => run.killed,
@@ -173,23 +178,27 @@ impl Case {
     }
 
     fn may_be_uneven(&self) -> bool {
-        self.site.checker.borrow().is_stormy && self.site.inventory().groups.iter().any(|it| it.id.contains('+'))
+        self.site.checker.borrow().is_stormy && self.site.inventory().groups.iter().any(|group| group.id.contains('+'))
     }
 
     /// Whether a pool has no node of its target in a zone where volumes may be.
     fn lacks_a_volumes_zone(&self) -> bool {
-        let (state, nodes) = (self.site.state(), self.site.nodes());
-        let mut targets = state.records.values().flat_map(|it| it.pools.values()).filter_map(|it| it.current.as_ref());
+        let state = self.site.state();
+        let nodes = self.site.nodes();
+        let mut targets =
+            state.records.values().flat_map(|record| record.pools.values()).filter_map(|entry| entry.current.as_ref());
         let has_node = |generation: &str, zone: &str| {
-            nodes.iter().any(|it| it.label(names::GENERATION) == Some(generation) && it.zone() == Some(zone))
+            nodes.iter().any(|node| node.label(names::GENERATION) == Some(generation) && node.zone() == Some(zone))
         };
         let terms = state.volumes.values().flat_map(|volume| volume.node_affinity.iter().flatten());
-        let zones = Vec::from_iter(terms.flat_map(|term| &term.expressions).flat_map(|it| &it.values));
+        let zones =
+            Vec::from_iter(terms.flat_map(|term| &term.expressions).flat_map(|requirement| &requirement.values));
         targets.any(|target| zones.iter().any(|zone| !has_node(&target.name, zone)))
     }
 
     fn apply_as_planned(&mut self) {
-        let (plan, was_at_rest) = (self.site.plan(&self.file()), self.at_rest);
+        let plan = self.site.plan(&self.file());
+        let was_at_rest = self.at_rest;
         let before = self.site.node_names();
         let run = self.finish();
         if was_at_rest {
@@ -212,8 +221,7 @@ impl Case {
             );
         }
         for pool in plan.pools.iter().filter(|pool| pool.action == Action::None) {
-            let started =
-                |(_, event): &(u64, Event)| matches!(event, Event::PoolStarted { pool: it, .. } if *it == pool.name);
+            let started = |(_, event): &(u64, Event)| matches!(event, Event::PoolStarted { pool: name, .. } if *name == pool.name);
             assert!(!run.events.iter().any(started), "{} was to stay as it is", pool.name);
         }
     }
@@ -244,15 +252,16 @@ impl Case {
     }
 
     fn pause(&mut self) {
-        let (from, span) = (self.rng.u64(..500), self.rng.u64(1..1500));
-        self.site.during(When::Second(from), |it| it.set_paused(true));
-        self.site.during(When::Second(from + span), |it| it.set_paused(false));
+        let from = self.rng.u64(..500);
+        let span = self.rng.u64(1..1500);
+        self.site.during(When::Second(from), |outside| outside.set_paused(true));
+        self.site.during(When::Second(from + span), |outside| outside.set_paused(false));
         self.finish();
     }
 
     fn roll_back(&mut self) {
         let moment = self.moment();
-        self.site.during(moment, |it| _ = it.roll_back());
+        self.site.during(moment, |outside| _ = outside.roll_back());
         self.finish();
         self.retry();
     }
@@ -272,9 +281,9 @@ impl Case {
             return;
         }
         if self.rng.bool() {
-            self.site.spoil(&file, |it| &mut it.never_join);
+            self.site.spoil(&file, |defects| &mut defects.never_join);
         } else {
-            self.site.spoil(&file, |it| &mut it.broken_daemons);
+            self.site.spoil(&file, |defects| &mut defects.broken_daemons);
         }
         let run = self.apply();
         assert!(matches!(run.outcome, Outcome::Blocked(_)), "{:?}", run.outcome);
@@ -282,30 +291,31 @@ impl Case {
             run.blocked_by(BlockReason::CanaryFailed);
         }
         self.site.fix();
-        self.site.outside(|it| it.pass(1000));
+        self.site.outside(|outside| outside.pass(1000));
         self.retry();
     }
 
     /// An autoscaler, a spot reclaim or a cloud that does not answer.
     fn meet_others(&mut self) {
-        let (moment, mut rng) = (self.moment(), self.rng.fork());
+        let moment = self.moment();
+        let mut rng = self.rng.fork();
         if self.pools[0].autoscaled && self.at_rest {
-            self.site.during(moment, move |it| {
-                if it.checker.borrow().room_in("main").1 >= 2 {
-                    it.scale_up("main", one_of(&mut rng, &['a', 'b']), rng.bool(), rng.u32(1..3));
+            self.site.during(moment, move |outside| {
+                if outside.checker.borrow().room_in("main").1 >= 2 {
+                    outside.scale_up("main", one_of(&mut rng, &['a', 'b']), rng.bool(), rng.u32(1..3));
                 }
             });
         } else if rng.bool() && self.pools.iter().all(|pool| !pool.autoscaled) {
-            self.site.during(When::After("canary-passed", 1), move |it| {
-                let nodes: Vec<_> = it.cluster.state().nodes().map(|(_, node)| node.name.clone()).collect();
-                it.reclaim(&nodes[rng.usize(..nodes.len())]);
+            self.site.during(When::After("canary-passed", 1), move |outside| {
+                let nodes: Vec<_> = outside.cluster.state().nodes().map(|(_, node)| node.name.clone()).collect();
+                outside.reclaim(&nodes[rng.usize(..nodes.len())]);
             });
             let run = self.apply();
             // Pods on a dead Node of a pool whose turn has not come hold their budgets, until the cloud deletes it.
-            if !self.site.outside(|it| it.delete_dead_nodes()) {
+            if !self.site.outside(|outside| outside.delete_dead_nodes()) {
                 self.judge(&run);
             }
-            self.site.outside(|it| it.pass(300));
+            self.site.outside(|outside| outside.pass(300));
         } else {
             let from = rng.u64(..500);
             self.site.script.blind = Some((from, from + rng.u64(1..200)));
@@ -321,8 +331,8 @@ impl Case {
         let nodes: Vec<&str> = names.iter().take(count).map(String::as_str).collect();
         let lone = self.rng.bool();
         self.site.script.kill_at = Some(self.rng.u32(..20));
-        self.site.drain_with(&nodes, |it| it.policy.surge_lone_replicas = lone);
-        let run = self.site.drain_with(&nodes, |it| it.policy.surge_lone_replicas = lone);
+        self.site.drain_with(&nodes, |request| request.policy.surge_lone_replicas = lone);
+        let run = self.site.drain_with(&nodes, |request| request.policy.surge_lone_replicas = lone);
         if self.is_replay {
             print!("\ndrain {nodes:?}\n{}", run.story());
         }
@@ -330,9 +340,9 @@ impl Case {
         if run.outcome != Outcome::Done && self.pressure != Pressure::Hostile {
             run.blocked_by(BlockReason::Unschedulable);
         }
-        self.site.outside(|it| {
-            nodes.iter().for_each(|name| it.edit_node(name, |node| node.unschedulable = false));
-            it.pass(120);
+        self.site.outside(|outside| {
+            nodes.iter().for_each(|name| outside.edit_node(name, |node| node.unschedulable = false));
+            outside.pass(120);
         });
     }
 }

@@ -30,7 +30,7 @@ const DEEDS: [Deed; 14] = [
     Crowd::delete_pod,
     Crowd::pause,
     Crowd::reclaim,
-    |_, it| it.delete_dead_nodes().then_some("the cloud's controller deleting a Node"),
+    |_, outside| outside.delete_dead_nodes().then_some("the cloud's controller deleting a Node"),
     Crowd::spoil,
     Crowd::fix,
     Crowd::jump,
@@ -53,22 +53,25 @@ impl Crowd {
             |app: &&App| app.template.is_owned_by(&OwnerKind::Deployment) && app.template.anti_affinity.is_empty();
         let scaled = apps.iter().find(is_plain).cloned();
         if let Some((app, target)) = scaled.as_ref().and_then(|app| Some((app, app.key()?))) {
-            let (name, min_replicas) = (app.name.clone(), app.replicas);
+            let name = app.name.clone();
+            let min_replicas = app.replicas;
             let scaler = PodAutoscaler::new(name, target, min_replicas, min_replicas + 3);
-            site.outside(|it| it.cluster.mutate(|state, _| state.put(Object::Autoscaler(Box::new(scaler)))));
+            site.outside(|outside| outside.cluster.mutate(|state, _| state.put(Object::Autoscaler(Box::new(scaler)))));
         }
         // Leaving some out lets the others run further before they are disturbed.
         let share = one_of(&mut rng, &[0, 30, 60, 100]);
         let deeds: Vec<Deed> = DEEDS.into_iter().filter(|_| rng.u8(..100) < share).collect();
         let (outdated, cordoned) = Default::default();
         let crowd = Rc::new(RefCell::new(Crowd { rng: rng.fork(), scaled, outdated, cordoned, is_replay }));
-        let (mut at, pace) = (site.sim.cluster.now(), one_of(&mut rng, &[20, 60, 200]));
+        let mut at = site.sim.cluster.now();
+        let pace = one_of(&mut rng, &[20, 60, 200]);
         while !deeds.is_empty() && at < until {
-            let (crowd, deed) = (Rc::clone(&crowd), one_of(&mut rng, &deeds));
+            let crowd = Rc::clone(&crowd);
+            let deed = one_of(&mut rng, &deeds);
             at = until.min(at + Duration::from_secs(rng.u64(..pace)));
-            site.during(When::At(at), move |it| crowd.borrow_mut().act(deed, it));
+            site.during(When::At(at), move |outside| crowd.borrow_mut().act(deed, outside));
         }
-        site.during(When::At(until), move |it| crowd.borrow_mut().leave(it));
+        site.during(When::At(until), move |outside| crowd.borrow_mut().leave(outside));
     }
 
     fn act(&mut self, deed: Deed, it: &mut Outside<'_>) {
@@ -92,22 +95,27 @@ impl Crowd {
     }
 
     fn scale_up(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
-        let (letter, more) = (one_of(&mut self.rng, &['a', 'b']), self.rng.u32(1..3));
+        let letter = one_of(&mut self.rng, &['a', 'b']);
+        let more = self.rng.u32(1..3);
         let has_room = it.checker.borrow().room_in("main").1 >= more;
         (has_room && it.scale_up("main", letter, self.rng.bool(), more)).then_some("the autoscaler adding nodes")
     }
 
     fn scale_down(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
-        let (inventory, state) = (it.backend.list(&[]).unwrap(), it.cluster.state());
+        let inventory = it.backend.list(&[]).unwrap();
+        let state = it.cluster.state();
         let is_spare = |node: &Node| {
-            let machine = inventory.machines.iter().find(|it| Some(&*it.id) == node.machine_id() && !it.terminating);
+            let machine = inventory
+                .machines
+                .iter()
+                .find(|machine| Some(&*machine.id) == node.machine_id() && !machine.terminating);
             let group =
-                inventory.groups.iter().find(|it| machine.is_some_and(|own| own.group.as_ref() == Some(&it.id)));
+                inventory.groups.iter().find(|group| machine.is_some_and(|own| own.group.as_ref() == Some(&group.id)));
             let mut pods = state.pods_on(state.node_named(&node.name).unwrap().0);
             node.label(names::POOL) == Some("main")
                 && !node.scale_down_disabled
-                && group.is_some_and(|it| it.desired > it.min && it.busy.is_none())
-                && pods.all(|it| it.pod.template.is_owned_by(&OwnerKind::DaemonSet))
+                && group.is_some_and(|group| group.desired > group.min && group.busy.is_none())
+                && pods.all(|entry| entry.pod.template.is_owned_by(&OwnerKind::DaemonSet))
         };
         let name = self.node(it, is_spare).filter(|_| it.checker.borrow().room_in("main").0 > 0)?;
         it.scale_down(&name);
@@ -126,8 +134,10 @@ impl Crowd {
             it.cluster.delete_pod(&uid);
             return Some("a deploy");
         }
-        let (old, name) = (self.pod(it, &OwnerKind::Deployment)?, format!("deployed-{:08x}", self.rng.u32(..)));
-        let (mut template, created) = (Arc::unwrap_or_clone(old.template), Some(it.cluster.now()));
+        let old = self.pod(it, &OwnerKind::Deployment)?;
+        let name = format!("deployed-{:08x}", self.rng.u32(..));
+        let mut template = Arc::unwrap_or_clone(old.template);
+        let created = Some(it.cluster.now());
         template.labels.insert("revision".to_owned(), name.clone());
         let new = Pod { uid: name.clone(), name, template: Arc::new(template), created, ..Pod::default() };
         it.cluster.mutate(|state, _| state.put_pod(new));
@@ -137,7 +147,8 @@ impl Crowd {
 
     fn cordon(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         // Over remuda's own cordon, a second leaves no trace.
-        let name = self.node(it, |node| !node.unschedulable && node.marks.as_ref().is_none_or(|it| !it.cordoned))?;
+        let name =
+            self.node(it, |node| !node.unschedulable && node.marks.as_ref().is_none_or(|marks| !marks.cordoned))?;
         it.cordon(&name, true);
         self.cordoned.push(name);
         Some("kubectl cordon")
@@ -145,8 +156,9 @@ impl Crowd {
 
     fn uncordon(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         let inventory = it.backend.list(&[]).unwrap();
-        let runs =
-            |node: &Node| inventory.machines.iter().any(|it| Some(&*it.id) == node.machine_id() && !it.terminating);
+        let runs = |node: &Node| {
+            inventory.machines.iter().any(|machine| Some(&*machine.id) == node.machine_id() && !machine.terminating)
+        };
         let name = self.node(it, |node| node.unschedulable && runs(node))?;
         it.cordon(&name, false);
         Some("kubectl uncordon")
@@ -175,7 +187,8 @@ impl Crowd {
     fn spoil(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         let pools = it.cluster.state().records.values().flat_map(|record| record.pools.values());
         let targets = pools.filter_map(|pool| Some(pool.current.as_ref()?.name.clone())).collect();
-        let (none, zones) = (Defects::default(), [zone(one_of(&mut self.rng, &['a', 'b', 'c']))].into());
+        let none = Defects::default();
+        let zones = [zone(one_of(&mut self.rng, &['a', 'b', 'c']))].into();
         let (defects, name) = match self.rng.u8(..4) {
             0 => (Defects { never_join: targets, ..none }, "machines that never join"),
             1 => (Defects { broken_daemons: targets, ..none }, "nodes whose DaemonSets fail"),

@@ -54,7 +54,7 @@ impl Hazards {
         for app in self.apps.clone() {
             deploy(case, app);
         }
-        case.site.outside(|it| it.set_quota(LIMITED, LIMITED_REPLICAS.into()));
+        case.site.outside(|outside| outside.set_quota(LIMITED, LIMITED_REPLICAS.into()));
         self.apps.extend(case.apps.clone());
     }
 
@@ -63,20 +63,20 @@ impl Hazards {
         let now = case.site.sim.cluster.now();
         let moment = |rng: &mut Rng| now + Duration::from_secs(rng.u64(..(until - now).as_secs()));
         if self.rng.bool() {
-            case.site.at(moment(&mut self.rng), |it| {
+            case.site.at(moment(&mut self.rng), |outside| {
                 count("a quota that refuses a replacement");
-                it.set_quota(LIMITED, i64::from(LIMITED_REPLICAS) - 1);
+                outside.set_quota(LIMITED, i64::from(LIMITED_REPLICAS) - 1);
             });
-            case.site.at(until, |it| it.set_quota(LIMITED, LIMITED_REPLICAS.into()));
+            case.site.at(until, |outside| outside.set_quota(LIMITED, LIMITED_REPLICAS.into()));
         }
         if self.rng.bool() {
             let (victims, symptom) = self.partial_defect();
-            case.site.at(moment(&mut self.rng), move |it| {
+            case.site.at(moment(&mut self.rng), move |outside| {
                 count("nodes that fail only some pods");
-                let pools = it.cluster.state().records.values().flat_map(|record| record.pools.values());
+                let pools = outside.cluster.state().records.values().flat_map(|record| record.pools.values());
                 let targets = pools.filter_map(|pool| Some(pool.current.as_ref()?.name.clone()));
                 let defects = targets.map(|generation| PartialDefect { generation, victims: victims.clone(), symptom });
-                it.cluster.set_defects(Defects { partly_broken: defects.collect(), ..Defects::default() });
+                outside.cluster.set_defects(Defects { partly_broken: defects.collect(), ..Defects::default() });
             });
         }
     }
@@ -92,11 +92,11 @@ impl Hazards {
                 let ((victims, symptom), file) = (self.partial_defect(), case.file());
                 case.site.spoil_for(&file, victims, symptom);
             }
-            5 => case.site.outside(|it| it.set_quota(LIMITED, i64::from(LIMITED_REPLICAS) - 1)),
+            5 => case.site.outside(|outside| outside.set_quota(LIMITED, i64::from(LIMITED_REPLICAS) - 1)),
             6 => deploy(case, App::new("marked", 1).annotated("karpenter.sh/do-not-disrupt", "true")),
             7 if self.rng.bool() => {
                 let node = self.rng.choice(&nodes).cloned();
-                node.into_iter().for_each(|node| case.site.outside(|it| it.add_local_volume("old", &node)));
+                node.into_iter().for_each(|node| case.site.outside(|outside| outside.add_local_volume("old", &node)));
             }
             7 => deploy(case, App::custom("step", 1, 0).never_restarting()),
             8 => deploy(case, App::new("logs", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/var/lib/logs")),
@@ -113,10 +113,10 @@ impl Hazards {
         }
         case.site.fix();
         case.site.accept(&["local-data", "running-job", "do-not-evict"]);
-        case.site.outside(|it| {
-            it.set_quota(LIMITED, LIMITED_REPLICAS.into());
-            it.pass(1000);
-            it.heal_pods();
+        case.site.outside(|outside| {
+            outside.set_quota(LIMITED, LIMITED_REPLICAS.into());
+            outside.pass(1000);
+            outside.heal_pods();
         });
         case.retry();
     }
@@ -132,9 +132,9 @@ fn deploy(case: &mut Case, app: App) {
     if case.is_replay {
         println!("{app:?}");
     }
-    case.site.outside(|it| {
-        it.deploy(&app.cpu(1).tolerating("known"));
-        it.pass(20);
+    case.site.outside(|outside| {
+        outside.deploy(&app.cpu(1).tolerating("known"));
+        outside.pass(20);
     });
 }
 

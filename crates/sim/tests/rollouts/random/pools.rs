@@ -32,7 +32,8 @@ pub struct PoolText {
 impl PoolText {
     pub fn random(name: &str, rng: &mut Rng) -> PoolText {
         let mut pool = PoolText { name: name.to_owned(), size: rng.u32(3..8), disk: 20, ..PoolText::default() };
-        (pool.autoscaled, pool.zones) = (rng.u8(..4) == 0, one_of(rng, &["ab", "abc", "abc"]).to_owned());
+        pool.autoscaled = rng.u8(..4) == 0;
+        pool.zones = one_of(rng, &["ab", "abc", "abc"]).to_owned();
         pool.pick_backend(rng);
         pool.pick_rollout(rng);
         pool
@@ -94,7 +95,8 @@ impl PoolText {
         };
         let size = if self.autoscaled { format!("{{min: {size}, max: {}}}", size + 6) } else { size.to_string() };
         let zones = self.zones.chars().map(zone).collect::<Vec<_>>().join(", ");
-        let [labels, tags] = [self.label, self.tag].map(|it| if it == 0 { String::new() } else { format!("k{it}: v") });
+        let [labels, tags] =
+            [self.label, self.tag].map(|number| if number == 0 { String::new() } else { format!("k{number}: v") });
         let replaces = if self.takes_over { ", replaces: {group: legacy}" } else { "" };
         let strategy = if self.delegates && may_delegate { ", strategy: eksUpdate" } else { "" };
         format!(

@@ -67,10 +67,10 @@ fn play_at(scale: Scale, seed: u64, is_replay: bool) {
     // whose pods hold a budget. remuda deletes such a Node only in its pool's turn, so here the cloud's controller does.
     for _ in 0..2 {
         case.site.idle_until(case.site.sim.cluster.now() + AFTERMATH);
-        case.site.outside(|it| it.heal_pods());
+        case.site.outside(|outside| outside.heal_pods());
         case.site.outside(finish_jobs);
         let run = case.apply();
-        if !case.site.outside(|it| it.delete_dead_nodes()) && run.count("canary-failed") == 0 {
+        if !case.site.outside(|outside| outside.delete_dead_nodes()) && run.count("canary-failed") == 0 {
             case.judge(&run);
             break;
         }

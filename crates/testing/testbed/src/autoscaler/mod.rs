@@ -32,7 +32,8 @@ pub struct Autoscaler {
 impl Autoscaler {
     /// One that speaks plaintext.
     pub fn new(port: u16, release: Release) -> Autoscaler {
-        let (folder, other) = (TempDir::new().unwrap(), if release == Release::Old { "// new" } else { "// old" });
+        let folder = TempDir::new().unwrap();
+        let other = if release == Release::Old { "// new" } else { "// old" };
         let lines = include_str!("externalgrpc.proto").lines().filter(|line| !line.ends_with(other));
         std::fs::write(folder.path().join("wire.proto"), Vec::from_iter(lines).join("\n")).unwrap();
         Autoscaler { port, folder, security: vec!["-plaintext".to_owned()] }
@@ -40,7 +41,7 @@ impl Autoscaler {
 
     /// With TLS. It trusts the `ca.crt` in one folder, and shows the `tls.crt` and `tls.key` in another.
     pub fn secured(self, trusted: &Path, own: Option<&Path>) -> Autoscaler {
-        let own = own.into_iter().flat_map(|it| [("cert", it.join("tls.crt")), ("key", it.join("tls.key"))]);
+        let own = own.into_iter().flat_map(|path| [("cert", path.join("tls.crt")), ("key", path.join("tls.key"))]);
         let flags = own.chain([("cacert", trusted.join("ca.crt"))]);
         Autoscaler { security: flags.map(|(flag, path)| format!("-{flag}={}", path.display())).collect(), ..self }
     }
@@ -83,8 +84,9 @@ impl Autoscaler {
     #[track_caller]
     pub fn instances(&self, group: &str, state: &str) -> Vec<String> {
         let reply = self.call("NodeGroupNodes", json!({"id": group}));
-        let matching = items(&reply["instances"]).iter().filter(|it| it["status"]["instanceState"] == state);
-        matching.map(|it| text(&it["id"]).to_owned()).collect()
+        let matching =
+            items(&reply["instances"]).iter().filter(|instance| instance["status"]["instanceState"] == state);
+        matching.map(|object| text(&object["id"]).to_owned()).collect()
     }
 
     /// Asks for more machines.

@@ -155,7 +155,8 @@ impl AwsClient {
     }
 
     fn all_pages(&self, service: &str, action: &str, list: &str) -> Result<Vec<Value>, AwsError> {
-        let (mut all, mut token) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut token = String::new();
         loop {
             let params = [("NextToken", token.as_str())];
             let params = if token.is_empty() { &[][..] } else { &params };

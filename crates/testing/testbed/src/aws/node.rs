@@ -9,7 +9,8 @@ use crate::object::{items, text};
 /// `shape` is the instance's entry in DescribeInstanceTypes.
 pub(super) fn for_instance(name: &str, instance: &Instance, shape: &Value, user_data: &str) -> Value {
     let number = |at: &str| shape.pointer(at).and_then(|value| text(value).parse().ok()).unwrap_or(0_u64);
-    let (cpus, memory) = (number("/vCpuInfo/defaultVCpus"), number("/memoryInfo/sizeInMiB"));
+    let cpus = number("/vCpuInfo/defaultVCpus");
+    let memory = number("/memoryInfo/sizeInMiB");
     let addresses = number("/networkInfo/ipv4AddressesPerInterface").saturating_sub(1);
     let pods = max_pods(user_data).unwrap_or(number("/networkInfo/maximumNetworkInterfaces") * addresses + 2);
     let arm = items(&shape["processorInfo"]["supportedArchitectures"]).contains(&"arm64".into());

@@ -29,8 +29,9 @@ impl ProviderFront {
     pub fn start(front: &AwsClient, endpoint: &str) -> Self {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("listen on loopback"));
         let client = AwsClient::new(format!("http://{}", server.server_addr()), front.region());
-        let (proxy, incoming) = (Proxy { front: front.clone(), endpoint: endpoint.to_owned() }, server.clone());
-        let thread = thread::spawn(move || incoming.incoming_requests().for_each(|it| _ = proxy.serve(it)));
+        let proxy = Proxy { front: front.clone(), endpoint: endpoint.to_owned() };
+        let incoming = server.clone();
+        let thread = thread::spawn(move || incoming.incoming_requests().for_each(|request| _ = proxy.serve(request)));
         Self { client, server, thread: Some(thread) }
     }
 }
@@ -46,7 +47,8 @@ impl Proxy {
     fn serve(&self, mut incoming: tiny_http::Request) -> io::Result<()> {
         let is_needed =
             |name: &str| ["authorization", "content-type", "x-amz-target", "x-amzn-errortype"].contains(&name);
-        let headers = incoming.headers().iter().map(|it| (it.field.to_string().to_lowercase(), it.value.to_string()));
+        let headers =
+            incoming.headers().iter().map(|header| (header.field.to_string().to_lowercase(), header.value.to_string()));
         let mut request = Request {
             method: incoming.method().to_string(),
             path: incoming.url().to_owned(),
@@ -95,11 +97,13 @@ impl Proxy {
     /// Adds what EKS always shows.
     fn complete(&self, body: &mut Value) {
         if let Some(cluster) = body.get_mut("cluster") {
-            (cluster["endpoint"], cluster["logging"]) = (self.endpoint.as_str().into(), json!({"clusterLogging": []}));
+            cluster["endpoint"] = self.endpoint.as_str().into();
+            cluster["logging"] = json!({"clusterLogging": []});
             let access = &mut cluster["resourcesVpcConfig"];
-            (access["endpointPublicAccess"], access["publicAccessCidrs"]) = (true.into(), json!(["0.0.0.0/0"]));
+            access["endpointPublicAccess"] = true.into();
+            access["publicAccessCidrs"] = json!(["0.0.0.0/0"]);
         }
-        if let Some(group) = body.get_mut("nodegroup").filter(|it| it["nodeRepairConfig"].is_null()) {
+        if let Some(group) = body.get_mut("nodegroup").filter(|nodegroup| nodegroup["nodeRepairConfig"].is_null()) {
             group["nodeRepairConfig"] = json!({"enabled": false});
         }
     }

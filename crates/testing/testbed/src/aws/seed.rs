@@ -67,7 +67,8 @@ impl AwsClient {
         let vpc = string(&ec2("CreateVpc", &[("CidrBlock", "10.0.0.0/16")])["vpc"]["vpcId"]);
         let in_vpc = ("VpcId", vpc.as_str());
         let route_table = || string(&ec2("CreateRouteTable", &[in_vpc])["routeTable"]["routeTableId"]);
-        let (private_routes, public_routes) = (route_table(), route_table());
+        let private_routes = route_table();
+        let public_routes = route_table();
         let gateway = string(&ec2("CreateInternetGateway", &[])["internetGateway"]["internetGatewayId"]);
         ec2("AttachInternetGateway", &[in_vpc, ("InternetGatewayId", &gateway)]);
         ec2(
@@ -161,7 +162,8 @@ impl AwsClient {
         let statement =
             json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
         let trust = json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
-        let (role, profile) = (("RoleName", name), ("InstanceProfileName", name));
+        let role = ("RoleName", name);
+        let profile = ("InstanceProfileName", name);
         self.query("iam", "CreateRole", &[role, ("AssumeRolePolicyDocument", &trust)]);
         self.query("iam", "CreateInstanceProfile", &[profile]);
         self.query("iam", "AddRoleToInstanceProfile", &[profile, role]);

@@ -51,9 +51,9 @@ pub fn install(api: &Api, release: &str, objects: &[Value]) -> Management {
 }
 
 fn as_its_tool_sends(object: &Value) -> (Kind, Value) {
-    let kind = KINDS.into_iter().find(|it| object["kind"] == it.name).expect("one of EKS Anywhere's kinds");
+    let kind = KINDS.into_iter().find(|kind| object["kind"] == kind.name).expect("one of EKS Anywhere's kinds");
     let mut object = object.clone();
-    object.pointer_mut("/spec/template").into_iter().for_each(|it| it["id"] = "".into());
+    object.pointer_mut("/spec/template").into_iter().for_each(|object| object["id"] = "".into());
     (kind, object)
 }
 
@@ -70,7 +70,7 @@ fn stand_in_for_webhooks(api: &Api, release: &str) {
         alike(&new_plane, &old_plane),
         alike("n", "o")
     );
-    let [to, from] = ["object", "oldObject"].map(|it| format!("int({it}.spec.kubernetesVersion.split('.')[1])"));
+    let [to, from] = ["object", "oldObject"].map(|text| format!("int({text}.spec.kubernetesVersion.split('.')[1])"));
     let sized = format!(
         "{to} == {from} || {new_plane}.count == {old_plane}.count && {new}.map(it, it.count) == {old}.map(it, it.count)"
     );
@@ -95,7 +95,8 @@ fn stand_in_for_webhooks(api: &Api, release: &str) {
 impl State {
     /// The `spec` of one of its objects.
     fn config(&self, kind: Kind, reference: &Value) -> Value {
-        let found = reference["name"].as_str().and_then(|it| self.management.api.get(kind, &format!("default/{it}")));
+        let found =
+            reference["name"].as_str().and_then(|name| self.management.api.get(kind, &format!("default/{name}")));
         found.unwrap_or_default()["spec"].take()
     }
 
@@ -104,13 +105,17 @@ impl State {
         let is_installed = self.management.namespace == SYSTEM
             && api.get(Kind::DEPLOYMENT, &self.management.key(CONTROLLER)).is_some();
         let cluster = is_installed.then(|| api.get(KINDS[0], &format!("default/{CLUSTER}")));
-        let is_active = |it: &Value| annotation(it, PAUSED) != Some("true");
+        let is_active = |object: &Value| annotation(object, PAUSED) != Some("true");
         let Some(cluster) = cluster.flatten().filter(is_active) else { return Ok(()) };
         let configs = KINDS[1..3].iter().flat_map(|kind| api.list(*kind));
-        let configs = Vec::from_iter(configs.map(|it| revision(&it)));
+        let configs = Vec::from_iter(configs.map(|config| revision(&config)));
         let seen = |cluster: &Value| json!([revision(cluster), configs]).to_string();
         let mut watched = seen(&cluster);
-        if self.management.get("Cluster", CLUSTER).is_some_and(|it| annotation(&it, WOKE_FOR) == Some(&watched)) {
+        if self
+            .management
+            .get("Cluster", CLUSTER)
+            .is_some_and(|management| annotation(&management, WOKE_FOR) == Some(&watched))
+        {
             return Ok(());
         }
         let objection = self.objection(&cluster["spec"]);
@@ -121,7 +126,7 @@ impl State {
         }
         if objection.is_none() {
             let children = KINDS[1..].iter().flat_map(|kind| self.management.api.list(*kind));
-            let generation: i64 = children.filter_map(|it| it["metadata"]["generation"].as_i64()).sum();
+            let generation: i64 = children.filter_map(|children| children["metadata"]["generation"].as_i64()).sum();
             self.reconcile_groups(&cluster["spec"])?;
             if cluster["status"]["childrenReconciledGeneration"] != generation {
                 // Its own write does not wake it. Another's makes this one fail, so that it looks again.
@@ -140,17 +145,19 @@ impl State {
     fn objection(&self, cluster: &Value) -> Option<&'static str> {
         let groups =
             items(&cluster["workerNodeGroupConfigurations"]).iter().chain([&cluster["controlPlaneConfiguration"]]);
-        let machines = Vec::from_iter(groups.map(|it| self.config(KINDS[2], &it["machineGroupRef"])));
+        let machines = Vec::from_iter(groups.map(|group| self.config(KINDS[2], &group["machineGroupRef"])));
         let shared = self.config(KINDS[1], &cluster["datacenterRef"]);
         let lacks_version = |machine: &Value| {
-            [machine, &shared].iter().all(|it| !text(&it["osImageURL"]).contains(text(&cluster["kubernetesVersion"])))
+            [machine, &shared]
+                .iter()
+                .all(|object| !text(&object["osImageURL"]).contains(text(&cluster["kubernetesVersion"])))
         };
-        let own = |all: Vec<Value>| all.into_iter().filter(|it| namespace(it) == Some(SYSTEM));
+        let own = |all: Vec<Value>| all.into_iter().filter(|object| namespace(object) == Some(SYSTEM));
         let is_selected_twice = |hardware: Value| {
             let has = |(key, value): (&String, &Value)| label(&hardware, key) == value.as_str();
-            let selectors = machines.iter().filter_map(|it| it["hardwareSelector"].as_object());
-            let matching = Vec::from_iter(selectors.filter(|it| it.iter().all(has)));
-            label(&hardware, OWNER).is_none() && matching.iter().any(|it| *it != matching[0])
+            let selectors = machines.iter().filter_map(|machine| machine["hardwareSelector"].as_object());
+            let matching = Vec::from_iter(selectors.filter(|selectors| selectors.iter().all(has)));
+            label(&hardware, OWNER).is_none() && matching.iter().any(|fields| *fields != matching[0])
         };
         let is_down = |bmc: Value| {
             condition(&bmc, "Contactable") == Some("False")
@@ -171,32 +178,34 @@ impl State {
             names.push(format!("{CLUSTER}-{}", group["name"].as_str().unwrap_or(&format!("md-{at}"))));
             self.reconcile_group(spec, group, "MachineDeployment", &names[at])?;
         }
-        let dropped = self.management.names("MachineDeployment").into_iter().filter(|it| !names.contains(it));
-        dropped.for_each(|it| self.management.delete("MachineDeployment", &it));
+        let dropped = self.management.names("MachineDeployment").into_iter().filter(|name| !names.contains(name));
+        dropped.for_each(|text| self.management.delete("MachineDeployment", &text));
         Ok(())
     }
 
     fn reconcile_group(&mut self, cluster: &Value, group: &Value, kind: &str, owner_name: &str) -> Outcome {
         let machine = self.config(KINDS[2], &group["machineGroupRef"]);
-        let (datacenter, own) =
-            (self.config(KINDS[1], &cluster["datacenterRef"]), self.config(KINDS[3], &machine["templateRef"]));
+        let datacenter = self.config(KINDS[1], &cluster["datacenterRef"]);
+        let own = self.config(KINDS[3], &machine["templateRef"]);
         // With a template, `osImageURL` reaches no workflow.
         let of_template = &own["template"]["tasks"][0]["actions"][0]["environment"]["IMG_URL"];
         let image =
             [of_template, &machine["osImageURL"], &datacenter["osImageURL"]].into_iter().find_map(Value::as_str);
         let image = image.ok_or("no image")?;
 
-        let (management, owner) = (&self.management, self.management.get(kind, owner_name));
+        let management = &self.management;
+        let owner = self.management.get(kind, owner_name);
         let controller = management.api.get(Kind::DEPLOYMENT, &management.key(CONTROLLER)).unwrap_or_default();
         // The timeout stands for all else that a template holds.
         let timeout = format!("global_timeout: {}\n", own["template"]["global_timeout"].as_u64().unwrap_or(6000));
-        let current = owner.as_ref().and_then(|it| management.follow(infrastructure_of(it))).filter(|it| {
-            let actions = text(&it["spec"]["template"]["spec"]["templateOverride"]);
+        let current = owner.as_ref().and_then(|owner| management.follow(infrastructure_of(owner))).filter(|object| {
+            let actions = text(&object["spec"]["template"]["spec"]["templateOverride"]);
             actions.contains(image) && actions.contains(&timeout)
                 || controller["spec"].to_string().contains(IGNORES_IMAGES)
         });
         self.serial += u32::from(current.is_none());
-        let template = current.as_ref().map_or(format!("{owner_name}-{}", self.serial), |it| name(it).to_owned());
+        let template =
+            current.as_ref().map_or(format!("{owner_name}-{}", self.serial), |object| name(object).to_owned());
         if current.is_none() {
             let actions = format!("{timeout}tasks:\n- actions:\n  - environment:\n      IMG_URL: {image}\n");
             let fields = json!({"templateOverride": actions, "bootOptions": {"bootMode": "netboot"}});

@@ -46,7 +46,7 @@ fn all(version: &str) -> impl Iterator<Item = Kind> + use<> {
 /// One of the kinds that [`install`] makes.
 #[track_caller]
 pub fn kind(name: &str, version: &str) -> Kind {
-    all(version).find(|it| it.name == name).unwrap_or_else(|| panic!("no CRD for {name}"))
+    all(version).find(|kind| kind.name == name).unwrap_or_else(|| panic!("no CRD for {name}"))
 }
 
 fn post(api: &Api, path: &str, object: &Value) {
@@ -66,7 +66,7 @@ pub(super) fn define(api: &Api, version: &'static str, namespace: &'static str) 
 pub fn install(api: &Api, version: &'static str) -> Management {
     let management = define(api, version, NAMESPACE);
     let subnets =
-        ["a", "b"].map(|it| json!({"id": format!("subnet-{it}"), "availabilityZone": format!("eu-west-1{it}")}));
+        ["a", "b"].map(|text| json!({"id": format!("subnet-{text}"), "availabilityZone": format!("eu-west-1{text}")}));
     let plane = json!({"spec": {"region": "eu-west-1", "eksClusterName": CLUSTER, "network": {"subnets": subnets}}});
     management.create(&management.object("AWSManagedControlPlane", CLUSTER, plane));
     let spec = json!({"controlPlaneRef": management.reference("AWSManagedControlPlane", CLUSTER)});
@@ -89,10 +89,11 @@ fn freeze_templates(management: &Management) {
 
 /// Refuses each update of these kinds for which `rule` is false, and calls `field` immutable.
 pub(super) fn admit_updates(api: &Api, name: &str, kinds: &[Kind], rule: &str, field: &str) {
-    let (root, metadata) = ("/apis/admissionregistration.k8s.io/v1", json!({"name": name}));
-    let rules = Value::from_iter(kinds.iter().map(|it| {
-        let group = it.api_version.split('/').next();
-        json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [it.plural]})
+    let root = "/apis/admissionregistration.k8s.io/v1";
+    let metadata = json!({"name": name});
+    let rules = Value::from_iter(kinds.iter().map(|kind| {
+        let group = kind.api_version.split('/').next();
+        json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [kind.plural]})
     }));
     let check = json!({"expression": rule, "messageExpression": format!("object.kind + '.{field} is immutable'")});
     let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": [check]});

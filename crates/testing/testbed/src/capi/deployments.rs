@@ -16,7 +16,11 @@ const MADE_FROM: &str = "testbed.remuda.dev/made-from";
 pub(super) fn infrastructure_of(owner: &Value) -> &Value {
     let spec = &owner["spec"];
     let holders = [&spec["template"]["spec"], &spec["machineTemplate"], &spec["machineTemplate"]["spec"]];
-    holders.into_iter().map(|it| &it["infrastructureRef"]).find(|it| it.is_object()).unwrap_or(&Value::Null)
+    holders
+        .into_iter()
+        .map(|holder| &holder["infrastructureRef"])
+        .find(|infrastructure_ref| infrastructure_ref.is_object())
+        .unwrap_or(&Value::Null)
 }
 
 fn made_from(owner: &Value) -> String {
@@ -33,28 +37,32 @@ fn made_from(owner: &Value) -> String {
 impl State {
     pub(super) fn reconcile_deployments(&mut self) -> Outcome {
         for (kind, key) in OWNERS {
-            let (machines, owners) = (self.management.list("Machine"), self.management.list(kind));
+            let machines = self.management.list("Machine");
+            let owners = self.management.list(kind);
             let is_orphan =
-                |it: &&Value| label(it, key).is_some_and(|own| owners.iter().all(|owner| name(owner) != own));
-            machines.iter().filter(is_orphan).for_each(|it| self.remove(it));
-            for owner in owners.iter().filter(|it| it["spec"]["paused"] != true) {
+                |object: &&Value| label(object, key).is_some_and(|own| owners.iter().all(|owner| name(owner) != own));
+            machines.iter().filter(is_orphan).for_each(|machine| self.remove(machine));
+            for owner in owners.iter().filter(|owner| owner["spec"]["paused"] != true) {
                 // Read after the owner, so that a mark is seen before the size that it goes with.
                 let own = Vec::from_iter(
-                    self.management.list("Machine").into_iter().filter(|it| label(it, key) == Some(name(owner))),
+                    self.management
+                        .list("Machine")
+                        .into_iter()
+                        .filter(|machine| label(machine, key) == Some(name(owner))),
                 );
-                let is_outdated = |it: &Value| annotation(it, MADE_FROM) != Some(&made_from(owner));
+                let is_outdated = |object: &Value| annotation(object, MADE_FROM) != Some(&made_from(owner));
                 let wanted = owner["spec"]["replicas"].as_u64().unwrap_or(0) as usize;
                 if own.len() < wanted || own.len() == wanted && own.iter().any(is_outdated) {
                     self.launch(owner, key)?;
                 } else if own.len() > wanted {
-                    let rank = |it: &&Value| {
+                    let rank = |object: &&Value| {
                         (
-                            annotation(it, "cluster.x-k8s.io/delete-machine").is_some(),
-                            is_outdated(it),
-                            self.pods_of(it).len(),
+                            annotation(object, "cluster.x-k8s.io/delete-machine").is_some(),
+                            is_outdated(object),
+                            self.pods_of(object).len(),
                         )
                     };
-                    own.iter().max_by_key(rank).into_iter().for_each(|it| self.remove(it));
+                    own.iter().max_by_key(rank).into_iter().for_each(|object| self.remove(object));
                 }
             }
         }
@@ -64,7 +72,7 @@ impl State {
     fn pods_of(&self, machine: &Value) -> Vec<String> {
         let pods = self.workload.pods_on(name(machine));
         pods.iter()
-            .filter(|pod| controller(pod).is_none_or(|it| it["kind"] != "DaemonSet"))
+            .filter(|pod| controller(pod).is_none_or(|object| object["kind"] != "DaemonSet"))
             .map(|pod| name(pod).to_owned())
             .collect()
     }
@@ -80,10 +88,12 @@ impl State {
     }
 
     fn launch(&mut self, owner: &Value, key: &str) -> Outcome {
-        let (management, spec) = (&self.management, &owner["spec"]["template"]["spec"]);
+        let management = &self.management;
+        let spec = &owner["spec"]["template"]["spec"];
         let template = management.follow(infrastructure_of(owner)).ok_or("a machine template is missing")?;
         self.serial += 1;
-        let (id, kind) = (format!("machine-{}", self.serial), text(&template["kind"]).trim_end_matches("Template"));
+        let id = format!("machine-{}", self.serial);
+        let kind = text(&template["kind"]).trim_end_matches("Template");
         let zone = spec["failureDomain"].as_str().unwrap_or("eu-west-1a");
         let provider_id =
             if kind == "AWSMachine" { format!("aws:///{zone}/{id}") } else { format!("tinkerbell://{NAMESPACE}/{id}") };
@@ -95,10 +105,12 @@ impl State {
             "status": {"nodeRef": {"name": id}},
         });
         if crate::tinkerbell::stays_off(&template, &management.list("Hardware")) {
-            (machine["spec"]["providerID"], machine["status"]) = (Value::Null, json!({}));
+            machine["spec"]["providerID"] = Value::Null;
+            machine["status"] = json!({});
             return management.try_create(&management.object("Machine", &id, machine));
         }
-        let labels = management.follow(&spec["bootstrap"]["configRef"]).map(|it| node_labels(&it)).unwrap_or_default();
+        let labels =
+            management.follow(&spec["bootstrap"]["configRef"]).map(|object| node_labels(&object)).unwrap_or_default();
         let node = build::node(&id).provider_id(&provider_id);
         let node = if kind == "AWSMachine" { node.zone(zone) } else { node };
         let node = labels

@@ -13,13 +13,13 @@ impl State {
         let workers = items(&keos["spec"]["worker_nodes"]);
         for (kind, infix) in [("MachineDeployment", "-md-"), ("MachinePool", "-mp-")] {
             let is_gone = |group: &String| {
-                group.rsplit_once(infix).is_some_and(|(own, _)| workers.iter().all(|it| it["name"] != own))
+                group.rsplit_once(infix).is_some_and(|(own, _)| workers.iter().all(|worker| worker["name"] != own))
             };
-            management.names(kind).into_iter().filter(is_gone).for_each(|it| management.delete(kind, &it));
+            management.names(kind).into_iter().filter(is_gone).for_each(|name| management.delete(kind, &name));
         }
         let operator = management.api.get(Kind::DEPLOYMENT, "kube-system/keoscluster-controller-manager");
-        let has_pools = operator.is_none_or(|it| !it["spec"]["template"].to_string().contains(":0.6."));
-        for worker in workers.iter().filter(|it| has_pools && it["node_image"].is_null()) {
+        let has_pools = operator.is_none_or(|operator| !operator["spec"]["template"].to_string().contains(":0.6."));
+        for worker in workers.iter().filter(|worker| has_pools && worker["node_image"].is_null()) {
             let pool = json!({"spec": {
                 "eksNodegroupName": worker["name"], "amiType": "BOTTLEROCKET_x86_64", "instanceType": worker["size"],
                 "labels": worker["labels"], "scaling": {"minSize": 0, "maxSize": worker["quantity"]},

@@ -55,7 +55,7 @@ impl Management {
 
     /// Their names.
     pub fn names(&self, kind: &str) -> Vec<String> {
-        self.list(kind).iter().map(|it| object::name(it).to_owned()).collect()
+        self.list(kind).iter().map(|object| object::name(object).to_owned()).collect()
     }
 
     /// One object, if it exists.
@@ -65,8 +65,10 @@ impl Management {
 
     /// An object of a kind, with these fields beside its name.
     pub fn object(&self, kind: &str, name: &str, mut fields: Value) -> Value {
-        (fields["apiVersion"], fields["kind"]) = (self.kind(kind).api_version.into(), kind.into());
-        (fields["metadata"]["name"], fields["metadata"]["namespace"]) = (name.into(), self.namespace.into());
+        fields["apiVersion"] = self.kind(kind).api_version.into();
+        fields["kind"] = kind.into();
+        fields["metadata"]["name"] = name.into();
+        fields["metadata"]["namespace"] = self.namespace.into();
         fields
     }
 
@@ -125,8 +127,9 @@ impl Management {
             groups: Vec::new(),
         };
         let poller = Poller::start(move || {
-            let is_paused =
-                |it: Value| it["spec"]["paused"] == true || annotation(&it, "cluster.x-k8s.io/paused").is_some();
+            let is_paused = |object: Value| {
+                object["spec"]["paused"] == true || annotation(&object, "cluster.x-k8s.io/paused").is_some()
+            };
             if state.management.get("Cluster", CLUSTER).is_some_and(is_paused) {
                 return;
             }

@@ -17,23 +17,23 @@ fn nodegroup_path(pool: &Value) -> String {
 /// A pool's scaling group once it has been made, and its node group or null.
 fn group_of(aws: &AwsClient, pool: &Value) -> Outcome<Option<(Group, Value)>> {
     if !is_managed(pool) {
-        return Ok(aws.try_group(name(pool))?.map(|it| (it, Value::Null)));
+        return Ok(aws.try_group(name(pool))?.map(|group| (group, Value::Null)));
     }
     let nodegroup = aws.eks("GET", &nodegroup_path(pool), &Value::Null)?["nodegroup"].take();
     let scaling = nodegroup["resources"]["autoScalingGroups"][0]["name"].as_str();
-    Ok(scaling.map(|name| aws.try_group(name)).transpose()?.flatten().map(|it| (it, nodegroup)))
+    Ok(scaling.map(|name| aws.try_group(name)).transpose()?.flatten().map(|group| (group, nodegroup)))
 }
 
 fn resize(aws: &AwsClient, group: &Group, sizes: [Option<u64>; 3]) -> Outcome {
     let stated = ["MinSize", "DesiredCapacity", "MaxSize"]
         .into_iter()
         .zip(sizes)
-        .filter_map(|(key, it)| Some((key, it?.to_string())));
+        .filter_map(|(key, value)| Some((key, value?.to_string())));
     let stated = Vec::from_iter(stated.chain([("AutoScalingGroupName", group.name.clone())]));
     aws.try_query(
         "autoscaling",
         "UpdateAutoScalingGroup",
-        &Vec::from_iter(stated.iter().map(|(key, it)| (*key, it.as_str()))),
+        &Vec::from_iter(stated.iter().map(|(key, text)| (*key, text.as_str()))),
     )?;
     Ok(())
 }
@@ -42,7 +42,7 @@ impl State {
     pub(super) fn reconcile_pools(&mut self, aws: &AwsClient, seeded: &Seeded) -> Outcome {
         let owners = self.management.list("MachinePool");
         let is_used = |pool: &Value| {
-            owners.iter().any(|it| it["spec"]["template"]["spec"]["infrastructureRef"]["name"] == name(pool))
+            owners.iter().any(|owner| owner["spec"]["template"]["spec"]["infrastructureRef"]["name"] == name(pool))
         };
         if let Some(at) = self.groups.iter().position(|pool| !is_used(pool)) {
             let pool = self.groups.remove(at);
@@ -51,13 +51,13 @@ impl State {
         for owner in &owners {
             let machine = &owner["spec"]["template"]["spec"];
             let Some(pool) = self.management.follow(&machine["infrastructureRef"]) else { continue };
-            if self.groups.iter().all(|it| name(it) != name(&pool)) {
+            if self.groups.iter().all(|group| name(group) != name(&pool)) {
                 let config = self.management.follow(&machine["bootstrap"]["configRef"]).unwrap_or_default();
                 create(aws, seeded, &pool, &config)?;
                 self.groups.push(pool.clone());
             }
             // The provider waits out an update, and gives up on a degraded group.
-            let group = group_of(aws, &pool)?.filter(|(_, it)| it.is_null() || it["status"] == "ACTIVE");
+            let group = group_of(aws, &pool)?.filter(|(_, object)| object.is_null() || object["status"] == "ACTIVE");
             group.map_or(Ok(()), |group| self.follow_pool(aws, name(owner), &pool, &group))?;
         }
         Ok(())
@@ -80,7 +80,7 @@ impl State {
             let sends_size = !follows || is_managed(pool);
             let sizes =
                 [wanted["minSize"].as_u64(), desired.as_u64().filter(|_| sends_size), wanted["maxSize"].as_u64()];
-            let shrinks = sizes[1..].iter().flatten().any(|it| *it < group.instances.len() as u64);
+            let shrinks = sizes[1..].iter().flatten().any(|number| *number < group.instances.len() as u64);
             self.forced.lock().unwrap().extend(shrinks.then(|| format!("{} shrank over its machines", group.name)));
             if !is_managed(pool) {
                 return resize(aws, group, sizes);
@@ -88,14 +88,18 @@ impl State {
             aws.eks("POST", &format!("{}/update-config", nodegroup_path(pool)), &json!({"scalingConfig": wanted}))?;
             return Ok(());
         }
-        let instances = aws.try_instances()?.into_iter().filter(|it| group.instances.contains(&it.id));
+        let instances = aws.try_instances()?.into_iter().filter(|instance| group.instances.contains(&instance.id));
         self.management.update(pool, "/status/ready", true.into())?;
-        self.management.update(&owner, "/spec/providerIDList", instances.map(|it| it.provider_id()).collect())?;
+        self.management.update(
+            &owner,
+            "/spec/providerIDList",
+            instances.map(|instance| instance.provider_id()).collect(),
+        )?;
         if follows { self.management.update(&owner, "/spec/replicas", desired.clone()) } else { Ok(()) }
     }
 
     fn delete_pool(&self, aws: &AwsClient, pool: &Value) -> Outcome {
-        if let Some((group, _)) = group_of(aws, pool)?.filter(|(it, _)| !it.instances.is_empty()) {
+        if let Some((group, _)) = group_of(aws, pool)?.filter(|(group, _)| !group.instances.is_empty()) {
             resize(aws, &group, [Some(0), Some(0), None])?;
             let is_its =
                 |node: &&Value| group.instances.iter().any(|id| text(&node["spec"]["providerID"]).ends_with(id));
@@ -120,7 +124,12 @@ impl State {
 fn create(aws: &AwsClient, seeded: &Seeded, pool: &Value, config: &Value) -> Outcome {
     let (spec, zones) = (&pool["spec"], items(&pool["spec"]["availabilityZones"]));
     let subnets = Vec::from_iter(
-        seeded.network.private_subnets.iter().filter(|it| zones.is_empty() || zones.contains(&json!(it.zone))).cloned(),
+        seeded
+            .network
+            .private_subnets
+            .iter()
+            .filter(|subnet| zones.is_empty() || zones.contains(&json!(subnet.zone)))
+            .cloned(),
     );
     if !is_managed(pool) {
         aws.seed_group(
@@ -131,7 +140,7 @@ fn create(aws: &AwsClient, seeded: &Seeded, pool: &Value, config: &Value) -> Out
     }
     let group = json!({
         "nodegroupName": spec["eksNodegroupName"], "amiType": spec["amiType"], "instanceTypes": [spec["instanceType"]],
-        "labels": spec["labels"], "subnets": Value::from_iter(subnets.into_iter().map(|it| it.id)),
+        "labels": spec["labels"], "subnets": Value::from_iter(subnets.into_iter().map(|subnet| subnet.id)),
         "nodeRole": format!("arn:aws:iam::123456789012:role/{}", seeded.node_role),
         "scalingConfig": {"minSize": 0, "desiredSize": 0, "maxSize": 1},
     });

@@ -176,7 +176,8 @@ impl Api {
     /// Creates or updates an object, by server-side apply.
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Value {
-        let (kind, key) = (Kind::of(object), object::key(object));
+        let kind = Kind::of(object);
+        let key = object::key(object);
         let path = format!("{}?fieldManager=testbed&force=true", kind.path(&key));
         let reply = self.send_as("PATCH", &path, "application/apply-patch+yaml", object);
         must(reply, "apply", kind, &key)

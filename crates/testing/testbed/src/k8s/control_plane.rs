@@ -136,7 +136,8 @@ impl ControlPlane {
 
     /// Starts a second API server, with the same certificate and users.
     pub fn spare_server(&self) -> SpareServer {
-        let (dir, port) = (self.dir().join("spare"), free_port());
+        let dir = self.dir().join("spare");
+        let port = free_port();
         fs::create_dir_all(dir.join("certs")).expect("create a folder");
         for file in ["tokens.csv", "certs/apiserver.crt", "certs/apiserver.key"] {
             fs::copy(self.dir().join(file), dir.join(file)).expect("copy the server's files");
@@ -281,7 +282,8 @@ fn launch(dir: &Path, nodes: Nodes) -> Result<Launched, StartError> {
         fs::write(kubeconfig_path(dir, user), format!("{config:#}\n")).expect("write a kubeconfig");
         Api::new(&url, &authority, token)
     };
-    let (admin, user) = (client(ADMIN, &admin_token), client(ControlPlane::USER, &user_token));
+    let admin = client(ADMIN, &admin_token);
+    let user = client(ControlPlane::USER, &user_token);
     let exists = |path: &str| admin.send("GET", path, &Value::Null).ok();
     apiserver.wait_for("become ready", || exists("/readyz"))?;
 

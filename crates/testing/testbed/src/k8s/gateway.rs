@@ -116,10 +116,12 @@ impl Gateway {
         let token_file = dir.join(format!("gateway-{}.token", address.port()));
         let gateway = Gateway { address, shared: Arc::default(), token_file };
         gateway.expire_token();
-        let (api, shared) = (api.clone(), Arc::clone(&gateway.shared));
+        let api = api.clone();
+        let shared = Arc::clone(&gateway.shared);
         thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| !shared.state.lock().unwrap().ended) {
-                let (api, shared) = (api.clone(), Arc::clone(&shared));
+                let api = api.clone();
+                let shared = Arc::clone(&shared);
                 // It fails when either side goes away, which tests make happen on purpose.
                 thread::spawn(move || _ = serve(&api, &shared, &socket));
             }
@@ -214,7 +216,8 @@ fn read_request(socket: &TcpStream) -> io::Result<(Visit, Vec<String>, Value)> {
     let mut body = vec![0; header(&headers, "content-length").parse().unwrap_or(0)];
     reader.read_exact(&mut body)?;
     let mut words = first.split(' ').map(str::to_owned);
-    let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let method = words.next().unwrap_or_default();
+    let path = words.next().unwrap_or_default();
     Ok((Visit { method, path, trouble: None }, headers, serde_json::from_slice(&body).unwrap_or_default()))
 }
 
@@ -237,7 +240,7 @@ fn serve(api: &Api, shared: &Shared, mut socket: &TcpStream) -> io::Result<()> {
         state.rejections += 1;
         return write!(socket, "{}\r\n{}", head(401), status(401));
     }
-    visit.trouble = state.rule.as_mut().and_then(|rule| rule(&visit)).filter(|it| it.can_strike(&visit));
+    visit.trouble = state.rule.as_mut().and_then(|rule| rule(&visit)).filter(|trouble| trouble.can_strike(&visit));
     state.visits.push(visit.clone());
     drop(state);
 
@@ -270,7 +273,8 @@ fn serve(api: &Api, shared: &Shared, mut socket: &TcpStream) -> io::Result<()> {
     if visit.trouble == Some(Trouble::Silence) {
         drop(shared.calm.wait_while(shared.state.lock().unwrap(), |state| state.rule.is_some()));
     }
-    let (mut body, mut buffer) = (answer.into_body().into_reader(), [0; 16384]);
+    let mut body = answer.into_body().into_reader();
+    let mut buffer = [0; 16384];
     while let count @ 1.. = body.read(&mut buffer)? {
         socket.write_all(&buffer[..count])?;
     }

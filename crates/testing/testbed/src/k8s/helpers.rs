@@ -47,12 +47,14 @@ impl Api {
             let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions});
             let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
             let made = self.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
-            made.err().filter(|it| it.status != Some(409)).inspect(|error| panic!("cannot define {name}: {error}"));
+            made.err()
+                .filter(|error| error.status != Some(409))
+                .inspect(|error| panic!("cannot define {name}: {error}"));
         }
         for each in kinds {
             wait_until("the CRD is served", PATIENCE, || {
                 let found = self.send("GET", &format!("/apis/{}", each.api_version), &Value::Null);
-                found.is_ok_and(|it| it.to_string().contains(&format!("\"{}\"", each.plural)))
+                found.is_ok_and(|object| object.to_string().contains(&format!("\"{}\"", each.plural)))
             });
         }
     }

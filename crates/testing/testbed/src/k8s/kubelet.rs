@@ -81,7 +81,8 @@ impl Kubelet {
         let state = State { options, nodes: HashMap::new(), pods: HashMap::new() };
         let mut threads = vec![thread::spawn(move || state.run(&events, &outbox))];
         threads.extend((0..WRITERS).map(|_| {
-            let (api, writes) = (api.clone(), writes.clone());
+            let api = api.clone();
+            let writes = writes.clone();
             thread::spawn(move || {
                 while let Some(write) = next_write(&writes) {
                     write.send_with_retries(&api);
@@ -160,7 +161,8 @@ impl Pod {
     }
 
     fn write(&self, step: Step, options: &KubeletOptions) -> Write {
-        let (key, metadata) = (object::key(&self.object), &self.object["metadata"]);
+        let key = object::key(&self.object);
+        let metadata = &self.object["metadata"];
         let body = match step {
             Step::Run { ready } => json!({
                 "metadata": {"resourceVersion": metadata["resourceVersion"]},

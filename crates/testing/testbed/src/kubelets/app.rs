@@ -87,7 +87,8 @@ impl App {
     }
 
     fn create(&self, api: &Api) {
-        let (mut workload, mut server) = (self.workload.clone(), container(SERVER));
+        let mut workload = self.workload.clone();
+        let mut server = container(SERVER);
         // A busy machine must not make a pod unready.
         server["readinessProbe"] = json!({"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10});
         if self.pre_stop_seconds > 0 {
@@ -106,7 +107,9 @@ impl App {
     }
 
     fn create_volume(&self, api: &Api) {
-        let (metadata, size, modes) = (json!({"name": self.name}), json!({"storage": "1Mi"}), json!(["ReadWriteOnce"]));
+        let metadata = json!({"name": self.name});
+        let size = json!({"storage": "1Mi"});
+        let modes = json!(["ReadWriteOnce"]);
         let spec = json!({"capacity": size, "accessModes": modes, "flexVolume": {"driver": "testbed/disk"}});
         api.create(&json!({"kind": "PersistentVolume", "metadata": metadata, "spec": spec}));
         let spec = json!({"volumeName": self.name, "accessModes": modes, "resources": {"requests": size}});

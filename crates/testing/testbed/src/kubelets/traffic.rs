@@ -44,7 +44,8 @@ impl Traffic {
         let (stop, stopped) = mpsc::channel();
         let pacer = thread::spawn(move || {
             let (failed, failures) = mpsc::channel();
-            let (mut next, mut sent) = (Instant::now(), 0);
+            let mut next = Instant::now();
+            let mut sent = 0;
             loop {
                 let failed = failed.clone();
                 thread::spawn(move || {

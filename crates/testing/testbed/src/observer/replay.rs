@@ -67,7 +67,9 @@ impl<'a> Replay<'a> {
 
     fn step(&mut self, event: &'a Event) {
         self.report.incomplete |= event.change == Change::Listed;
-        let (before, object, gone) = (self.store(event), &event.object, event.change == Change::Deleted);
+        let before = self.store(event);
+        let object = &event.object;
+        let gone = event.change == Change::Deleted;
         match (text(&object["kind"]), before) {
             ("Node", _) => self.report.lowest_ready_nodes = self.report.lowest_ready_nodes.min(self.ready_nodes()),
             ("Pod", None) => {

@@ -100,7 +100,7 @@ impl Rack {
     }
 
     fn of(state: Arc<Mutex<State>>, poller: Poller, real: Option<real::Real>) -> Rack {
-        let (api, cluster) = state.lock().map(|it| (it.api.clone(), it.cluster.clone())).unwrap();
+        let (api, cluster) = state.lock().map(|guard| (guard.api.clone(), guard.cluster.clone())).unwrap();
         Rack { state, api, cluster, _poller: poller, real }
     }
 
@@ -111,7 +111,7 @@ impl Rack {
     /// Adds servers with a BMC and the label `type`. They are off.
     pub fn add(&self, names: &[&str], of_type: &str) {
         for name in names {
-            self.real.iter().for_each(|it| it.connect(&self.api, name));
+            self.real.iter().for_each(|real| real.connect(&self.api, name));
             register(&self.api, NAMESPACE, name, of_type);
         }
     }
@@ -140,7 +140,8 @@ impl Rack {
 
     /// Restarts a server from the network, as a person would.
     pub fn reboot(&self, name: &str) {
-        let (hardware, mut state) = (self.hardware(name), self.state());
+        let hardware = self.hardware(name);
+        let mut state = self.state();
         state.switch_off(name);
         state.netboot(&hardware);
     }
@@ -148,8 +149,8 @@ impl Rack {
     /// The image of each server that runs a node.
     pub fn running(&self) -> BTreeMap<String, String> {
         let state = self.state();
-        let running = state.servers.iter().filter(|(_, it)| it.phase == Phase::Running);
-        running.map(|(name, it)| (name.clone(), it.image.clone())).collect()
+        let running = state.servers.iter().filter(|(_, server)| server.phase == Phase::Running);
+        running.map(|(name, server)| (name.clone(), server.image.clone())).collect()
     }
 
     /// Adds the images that were written since the last call, as instances. Panics if a server was misused.
@@ -164,21 +165,29 @@ impl Rack {
     /// What no finished run leaves: orders, tokens, and the claim or the user data of a server that runs no node.
     pub fn leftovers(&self) -> Vec<String> {
         let running = self.running();
-        let is_used = |it: &Value| label(it, "remuda.dev/fleet").is_some() || it["spec"]["userData"].is_string();
-        let idle = self.api.list(HARDWARE).into_iter().filter(|it| is_used(it) && !running.contains_key(name(it)));
-        let owners =
-            Vec::from_iter(self.api.list(HARDWARE).iter().filter_map(|it| label(it, OWNER).map(str::to_owned)));
+        let is_used =
+            |object: &Value| label(object, "remuda.dev/fleet").is_some() || object["spec"]["userData"].is_string();
+        let idle = self
+            .api
+            .list(HARDWARE)
+            .into_iter()
+            .filter(|hardware| is_used(hardware) && !running.contains_key(name(hardware)));
+        let owners = Vec::from_iter(
+            self.api.list(HARDWARE).iter().filter_map(|hardware| label(hardware, OWNER).map(str::to_owned)),
+        );
         let orders = [TEMPLATE, WORKFLOW, JOB].into_iter().flat_map(|kind| self.api.list(kind));
-        let orders = orders.filter(|it| owners.iter().all(|owner| !name(it).starts_with(owner)));
-        let tokens = self.cluster.list(Kind::SECRET).into_iter().filter(|it| name(it).starts_with("bootstrap-token-"));
-        idle.chain(orders).chain(tokens).map(|it| key(&it)).collect()
+        let orders = orders.filter(|order| owners.iter().all(|owner| !name(order).starts_with(owner)));
+        let tokens =
+            self.cluster.list(Kind::SECRET).into_iter().filter(|secret| name(secret).starts_with("bootstrap-token-"));
+        idle.chain(orders).chain(tokens).map(|object| key(&object)).collect()
     }
 }
 
 /// Creates the Hardware of a server with a BMC and the label `type`. Its address is on loopback.
 pub fn register(api: &Api, namespace: &str, name: &str, of_type: &str) -> Value {
     let number = api.list(HARDWARE).len() + 10;
-    let (mac, address) = (format!("02:00:00:00:00:{number:02x}"), format!("127.0.2.{number}"));
+    let mac = format!("02:00:00:00:00:{number:02x}");
+    let address = format!("127.0.2.{number}");
     let spec = json!({
         "disks": [{"device": "/dev/sda"}],
         "interfaces": [{"dhcp": {"mac": mac, "ip": {"address": address}}, "netboot": {"allowPXE": false}}],
@@ -194,7 +203,7 @@ pub fn register(api: &Api, namespace: &str, name: &str, of_type: &str) -> Value 
 pub(crate) fn stays_off(template: &Value, hardware: &[Value]) -> bool {
     template["kind"] == "TinkerbellMachineTemplate"
         && template["spec"]["template"]["spec"]["bootOptions"]["bootMode"].is_null()
-        && hardware.iter().any(|it| label(it, OWNER).is_none() && it["spec"]["bmcRef"].is_object())
+        && hardware.iter().any(|hardware| label(hardware, OWNER).is_none() && hardware["spec"]["bmcRef"].is_object())
 }
 
 fn authority_of(plane: &ControlPlane) -> String {
@@ -203,7 +212,8 @@ fn authority_of(plane: &ControlPlane) -> String {
 
 /// Writes `kube-public/cluster-info`, with these certificates as the cluster's authority.
 pub fn publish(plane: &ControlPlane, authority_pem: &str) {
-    let (url, authority) = (plane.url(), BASE64_STANDARD.encode(authority_pem));
+    let url = plane.url();
+    let authority = BASE64_STANDARD.encode(authority_pem);
     let kubeconfig = format!(
         "clusters:\n- cluster:\n    certificate-authority-data: {authority}\n    server: {url}\n  name: \"\"\n"
     );
@@ -216,7 +226,8 @@ pub fn publish(plane: &ControlPlane, authority_pem: &str) {
 impl State {
     /// Also says where the cluster is, as kubeadm does.
     fn shared(hub: &ControlPlane, plane: &ControlPlane) -> Arc<Mutex<State>> {
-        let (api, cluster) = (hub.api().clone(), plane.api().clone());
+        let api = hub.api().clone();
+        let cluster = plane.api().clone();
         api.namespace(NAMESPACE);
         publish(plane, &authority_of(plane));
         let (servers, installs, most_on, violations) = Default::default();
@@ -231,14 +242,16 @@ impl State {
         // Orders first, so that the Hardware is no older than they are.
         let [jobs, workflows, hardware] =
             [JOB, WORKFLOW, HARDWARE].map(|kind| self.api.list_at(kind, "").map(|(all, _)| all));
-        let (jobs, workflows) = (jobs?, workflows?);
+        let jobs = jobs?;
+        let workflows = workflows?;
         for each in &hardware? {
             self.check_owner(each);
             let bmc = &each["spec"]["bmcRef"]["name"];
-            for job in jobs.iter().filter(|it| it["spec"]["machineRef"]["name"] == *bmc) {
+            for job in jobs.iter().filter(|job| job["spec"]["machineRef"]["name"] == *bmc) {
                 self.run_job(job, each)?;
             }
-            let is_open = |it: &&Value| it["spec"]["hardwareRef"] == name(each) && it["status"]["state"] != "SUCCESS";
+            let is_open =
+                |object: &&Value| object["spec"]["hardwareRef"] == name(each) && object["status"]["state"] != "SUCCESS";
             match Vec::from_iter(workflows.iter().filter(is_open))[..] {
                 [] => {}
                 [workflow] => self.run_workflow(workflow, each)?,
@@ -251,12 +264,13 @@ impl State {
     }
 
     fn take_stock(&mut self) {
-        self.most_on = self.most_on.max(self.servers.values().filter(|it| it.phase != Phase::Off).count());
+        self.most_on = self.most_on.max(self.servers.values().filter(|server| server.phase != Phase::Off).count());
     }
 
     /// Upstream's CRDs have a status subresource, and the minimal ones do not.
     fn set_status(&self, kind: Kind, object: &Value, status: Value) -> Outcome {
-        let (path, patch) = (kind.path(&key(object)), json!({"status": status}));
+        let path = kind.path(&key(object));
+        let patch = json!({"status": status});
         match self.api.send("PATCH", &format!("{path}/status"), &patch) {
             Err(error) if error.status == Some(404) => self.api.send("PATCH", &path, &patch)?,
             reply => reply?,

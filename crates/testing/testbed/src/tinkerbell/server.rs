@@ -47,14 +47,15 @@ impl State {
     }
 
     pub(super) fn netboot(&mut self, hardware: &Value) {
-        let (spec, server) = (&hardware["spec"], self.server(name(hardware)));
+        let spec = &hardware["spec"];
+        let server = self.server(name(hardware));
         let boots = spec["interfaces"][0]["netboot"]["allowPXE"] == true && !server.quirks.contains(&Quirk::NeverBoots);
         server.phase = if boots { Phase::Installer } else { Phase::Lost };
         server.booted_for = label(hardware, OWNER).filter(|_| spec["bmcRef"].is_object()).map(str::to_owned);
     }
 
     pub(super) fn check_owner(&mut self, hardware: &Value) {
-        if self.server(name(hardware)).booted_for.as_deref().is_some_and(|it| Some(it) != label(hardware, OWNER)) {
+        if self.server(name(hardware)).booted_for.as_deref().is_some_and(|text| Some(text) != label(hardware, OWNER)) {
             self.violations.insert(format!("{} changed hands while it was on", name(hardware)));
         }
     }
@@ -75,10 +76,13 @@ impl State {
         let user_data = user_data.trim_start_matches("## template: jinja\n");
         let cloud_config = user_data.strip_prefix("#cloud-config\n").ok_or("no cloud-config")?;
         let cloud_config: Value = serde_saphyr::from_str(cloud_config)?;
-        let join = items(&cloud_config["runcmd"]).iter().find_map(|it| text(it).split_once("kubeadm join --config "));
+        let join =
+            items(&cloud_config["runcmd"]).iter().find_map(|runcmd| text(runcmd).split_once("kubeadm join --config "));
         let path = join.and_then(|(_, rest)| rest.split(' ').next()).ok_or("no kubeadm join")?;
-        let file =
-            items(&cloud_config["write_files"]).iter().find(|it| it["path"] == path).ok_or("no join configuration")?;
+        let file = items(&cloud_config["write_files"])
+            .iter()
+            .find(|file| file["path"] == path)
+            .ok_or("no join configuration")?;
         let config: Value = serde_saphyr::from_str(text(&file["content"]))?;
 
         let joiner = self.cluster.with_token(text(&config["discovery"]["bootstrapToken"]["token"]));
@@ -86,13 +90,19 @@ impl State {
         let groups = items(&review["status"]["userInfo"]["groups"]);
         groups
             .iter()
-            .find(|it| *it == "system:bootstrappers:kubeadm:default-node-token")
+            .find(|group| *group == "system:bootstrappers:kubeadm:default-node-token")
             .ok_or("the token is not for nodes")?;
 
-        let (registration, server) = (&config["nodeRegistration"], self.server(host));
+        let registration = &config["nodeRegistration"];
+        let server = self.server(host);
         let arguments = &registration["kubeletExtraArgs"];
         let argument = |name: &str| {
-            text(items(arguments).iter().find(|it| it["name"] == name).map_or(&arguments[name], |it| &it["value"]))
+            text(
+                items(arguments)
+                    .iter()
+                    .find(|object| object["name"] == name)
+                    .map_or(&arguments[name], |object| &object["value"]),
+            )
         };
         let labels = argument("node-labels").split(',').filter_map(|pair| pair.split_once('='));
         let mut node = labels.fold(build::node(registration["name"].as_str().unwrap_or(host)), |node, (key, value)| {

@@ -26,9 +26,10 @@ impl Eks {
     /// Starts `$REMUDA_CLUSTER_API` and `$REMUDA_CLUSTER_API_AWS`, and returns once the seeded cluster is ready.
     pub fn start(plane: &ControlPlane, front: &AwsClient, seeded: &Seeded) -> Eks {
         let [core, provider] =
-            ["REMUDA_CLUSTER_API", "REMUDA_CLUSTER_API_AWS"].map(|it| Program::new(it, plane).install());
+            ["REMUDA_CLUSTER_API", "REMUDA_CLUSTER_API_AWS"].map(|text| Program::new(text, plane).install());
         // By this tag of EKS's, the provider knows to leave the cluster's security group alone.
-        let (group, tag) = (&*seeded.network.security_group, format!("kubernetes.io/cluster/{CLUSTER}"));
+        let group = &*seeded.network.security_group;
+        let tag = format!("kubernetes.io/cluster/{CLUSTER}");
         front.query("ec2", "CreateTags", &[("ResourceId.1", group), ("Tag.1.Key", &tag), ("Tag.1.Value", "owned")]);
         let (proxy, endpoint) = proxy(plane);
         let front = ProviderFront::start(front, &endpoint);
@@ -39,12 +40,12 @@ impl Eks {
 
         let management = Management::of(plane.api(), "v1beta2", NAMESPACE);
         plane.api().namespace(NAMESPACE);
-        objects(&management, front.client.region(), seeded).iter().for_each(|it| management.create(it));
+        objects(&management, front.client.region(), seeded).iter().for_each(|object| management.create(object));
         provider.wait_for("make the control plane ready", || {
-            let (plane, cluster) =
-                (management.get("AWSManagedControlPlane", CLUSTER)?, management.get("Cluster", CLUSTER)?);
+            let plane = management.get("AWSManagedControlPlane", CLUSTER)?;
+            let cluster = management.get("Cluster", CLUSTER)?;
             let conditions = [(&plane, "IAMAuthenticatorConfigured"), (&cluster, "RemoteConnectionProbe")];
-            conditions.iter().all(|(it, kind)| object::condition(it, kind) == Some("True")).then_some(())
+            conditions.iter().all(|(object, kind)| object::condition(object, kind) == Some("True")).then_some(())
         });
         Eks {
             management,
@@ -59,9 +60,10 @@ impl Eks {
 
 /// A Machine counts as available only once its Node has these conditions too, as a real kubelet's does.
 fn report_no_pressure(api: Api) -> Poller {
-    let conditions = ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|it| json!({"type": it, "status": "False"}));
+    let conditions =
+        ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|text| json!({"type": text, "status": "False"}));
     Poller::start(move || {
-        for node in api.list(Kind::NODE).iter().filter(|it| object::condition(it, "PIDPressure").is_none()) {
+        for node in api.list(Kind::NODE).iter().filter(|node| object::condition(node, "PIDPressure").is_none()) {
             _ = api.try_patch_status(Kind::NODE, object::name(node), &json!({"status": {"conditions": conditions}}));
         }
     })
@@ -77,7 +79,7 @@ fn proxy(plane: &ControlPlane) -> (Server, String) {
 
 fn objects(management: &Management, region: &str, seeded: &Seeded) -> [Value; 3] {
     let network = &seeded.network;
-    let subnets = Value::from_iter(network.private_subnets.iter().map(|it| json!({"id": it.id})));
+    let subnets = Value::from_iter(network.private_subnets.iter().map(|subnet| json!({"id": subnet.id})));
     let plane = json!({
         "region": region, "eksClusterName": seeded.cluster, "version": "v1.34.0", "roleName": seeded.node_role,
         "network": {"vpc": {"id": network.vpc}, "subnets": subnets}, "vpcCni": {"disable": true},

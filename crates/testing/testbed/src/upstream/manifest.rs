@@ -37,8 +37,9 @@ impl Manifest {
     }
 
     fn parse(yaml: &str) -> Self {
-        let documents = yaml.split("\n---\n").filter(|it| !it.trim().is_empty());
-        let parse = |it| serde_saphyr::from_str(it).unwrap_or_else(|error| panic!("cannot read a manifest: {error}"));
+        let documents = yaml.split("\n---\n").filter(|part| !part.trim().is_empty());
+        let parse =
+            |text| serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("cannot read a manifest: {error}"));
         Self(documents.map(parse).collect())
     }
 
@@ -49,7 +50,7 @@ impl Manifest {
     }
 
     fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.0.iter().filter(move |it| it["kind"] == kind.name)
+        self.0.iter().filter(move |object| object["kind"] == kind.name)
     }
 
     /// Has the API server call every webhook at this port. `authority` is in base64.
@@ -83,12 +84,12 @@ impl Manifest {
                 }
             }
         }
-        let stored = |kind: Kind, it: &Value| api.get(kind, object::name(it)).unwrap_or_default();
+        let stored = |kind: Kind, object: &Value| api.get(kind, object::name(object)).unwrap_or_default();
         for crd in self.all(CRD) {
             let is_served = || object::condition(&stored(CRD, crd), "Established") == Some("True");
             wait_until("the CRD is served", PATIENCE, is_served);
         }
-        for role in self.all(Kind::CLUSTER_ROLE).filter(|it| it["aggregationRule"].is_object()) {
+        for role in self.all(Kind::CLUSTER_ROLE).filter(|role| role["aggregationRule"].is_object()) {
             wait_until("the role has rules", PATIENCE, || {
                 !items(&stored(Kind::CLUSTER_ROLE, role)["rules"]).is_empty()
             });

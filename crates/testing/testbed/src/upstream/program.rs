@@ -36,7 +36,8 @@ impl<'a> Program<'a> {
         assert_confined();
         let dir = plane.dir().join(variable.to_lowercase());
         fs::create_dir_all(dir.join(CERTIFICATES)).expect("create a folder");
-        let (path, kubeconfig) = (named_by(variable), plane.kubeconfig());
+        let path = named_by(variable);
+        let kubeconfig = plane.kubeconfig();
         Self { plane, variable: variable.to_owned(), path, dir, kubeconfig, webhook_port: free_port() }
     }
 
@@ -84,7 +85,8 @@ impl<'a> Program<'a> {
     #[track_caller]
     pub fn start(&self, flags: &[&str], env: &[(&str, &str)]) -> Running {
         assert_confined();
-        let (kubeconfig, dir) = (self.kubeconfig.to_string_lossy(), self.dir.to_string_lossy());
+        let kubeconfig = self.kubeconfig.to_string_lossy();
+        let dir = self.dir.to_string_lossy();
         let own = [("KUBECONFIG", &*kubeconfig), ("TMPDIR", &*dir), ("AWS_EC2_METADATA_DISABLED", "true")];
         Running(Server::spawn_at(&self.path, &self.dir, flags, &[&own, env].concat()))
     }

@@ -50,14 +50,19 @@ impl VcpuQuota {
     }
 
     fn used_by(self, instance: &Instance) -> u64 {
-        let counts = VcpuQuota::of(&instance.kind, instance.is_spot).is_some_and(|it| it.code == self.code);
-        if counts { instance_type(&instance.kind).map_or(instance.vcpus, |it| it.vcpus).into() } else { 0 }
+        let counts = VcpuQuota::of(&instance.kind, instance.is_spot).is_some_and(|quota| quota.code == self.code);
+        if counts {
+            instance_type(&instance.kind).map_or(instance.vcpus, |instance_type| instance_type.vcpus).into()
+        } else {
+            0
+        }
     }
 }
 
 /// How much of a pool is in a market, apart from its on-demand base.
 fn percent_in(demand: &Demand, is_spot: bool) -> u64 {
-    let on_demand = demand.launch.generation.spec.aws().spot.as_ref().map_or(100, |it| it.on_demand_percent.min(100));
+    let on_demand =
+        demand.launch.generation.spec.aws().spot.as_ref().map_or(100, |spot| spot.on_demand_percent.min(100));
     (if is_spot { 100 - on_demand } else { on_demand }).into()
 }
 
@@ -69,7 +74,8 @@ pub(crate) fn vcpus(
 ) -> Option<Finding> {
     let market = if quota.is_spot { "spot" } else { "on-demand" };
     let subject = format!("vCPU quota for {market} {} instances", quota.families);
-    let mut asking = demands.iter().filter(|demand| VcpuQuota::all_of(demand).any(|it| it == quota)).peekable();
+    let mut asking =
+        demands.iter().filter(|demand| VcpuQuota::all_of(demand).any(|vcpu_quota| vcpu_quota == quota)).peekable();
     let (limit, running, own) = match found {
         Ok(found) => found,
         Err(fault) => {
@@ -78,23 +84,25 @@ pub(crate) fn vcpus(
     };
     let mut used: u64 = running.iter().map(|instance| quota.used_by(instance)).sum();
     for demand in asking {
-        let (launch, percent) = (&demand.launch, percent_in(demand, quota.is_spot));
+        let launch = &demand.launch;
+        let percent = percent_in(demand, quota.is_spot);
         let types = &launch.generation.spec.aws().instance_types;
         let here = types.iter().filter(|kind| VcpuQuota::of(kind, quota.is_spot) == Some(quota));
-        let size = |kind: &String| instance_type(kind).map(|it| u64::from(it.vcpus));
+        let size = |kind: &String| instance_type(kind).map(|instance_type| u64::from(instance_type.vcpus));
         let sizes: Vec<_> =
             here.map(|kind| size(kind).unwrap_or((launch.shape.allocatable.cpu as u64).div_ceil(1000))).collect();
         let new = sizes.iter().min().copied().unwrap_or(0) * percent;
 
         // In hundredths. An old machine gives back its own size, which may be smaller or of another quota.
-        let is_old = |it: &&Instance| {
-            tags::value(&it.tags, tags::POOL) == launch.pool
-                && tags::value(&it.tags, tags::GENERATION) != launch.generation.name
+        let is_old = |instance: &&Instance| {
+            tags::value(&instance.tags, tags::POOL) == launch.pool
+                && tags::value(&instance.tags, tags::GENERATION) != launch.generation.name
         };
         let old: Vec<_> = own.iter().filter(is_old).map(|instance| quota.used_by(instance) * 100).collect();
         let old = old.iter().sum::<u64>().checked_div(old.len() as u64).unwrap_or(new);
         let net = |extra: u32| {
-            let (launches, extra) = (u64::from(demand.launches), u64::from(extra.min(demand.launches)));
+            let launches = u64::from(demand.launches);
+            let extra = u64::from(extra.min(demand.launches));
             (launches * new).saturating_sub((launches - extra) * old) / 100
         };
         let peak = net(demand.peak_extra).max(u64::from(demand.peak_extra.min(demand.launches)) * new / 100);
@@ -121,14 +129,15 @@ pub(crate) fn groups(
     demands: &[&Demand],
     found: Known<(u64, u64)>,
 ) -> Option<Finding> {
-    let largest = demands.iter().filter(|it| it.new_groups > 0).max_by_key(|it| it.new_groups)?;
+    let largest = demands.iter().filter(|demand| demand.new_groups > 0).max_by_key(|demand| demand.new_groups)?;
     let about = About::pool(&largest.launch.pool, format!("quota of {what}"));
     let (limit, used) = match found {
         Ok(found) => found,
         Err(fault) => return Some(about.unverified("whether it has room", &fault)),
     };
     // Each pool's old groups go before the next pool rolls, so only one pool's new ones are sure to count.
-    let (least, most) = (u64::from(largest.new_groups), demands.iter().map(|it| u64::from(it.new_groups)).sum::<u64>());
+    let least = u64::from(largest.new_groups);
+    let most = demands.iter().map(|demand| u64::from(demand.new_groups)).sum::<u64>();
     let finding = match limit.saturating_sub(used) {
         free if free < least => {
             about.blocks(format!("It is {limit}, with {used} in use, and the pool needs {least} more."))
@@ -143,18 +152,23 @@ pub(crate) fn groups(
 
 /// Judges each zone's subnets. `free` gives a subnet's free addresses.
 pub(crate) fn addresses(demands: &[Demand], is_ipv6: bool, free: impl Fn(&str) -> Option<u64>) -> Vec<Finding> {
-    let (mut findings, mut spent) = (Vec::new(), Vec::<(&Vec<String>, u64, u64)>::new());
+    let mut findings = Vec::new();
+    let mut spent = Vec::<(&Vec<String>, u64, u64)>::new();
     for demand in demands.iter().filter(|demand| demand.launches > 0) {
-        let (launch, zones) = (&demand.launch, &demand.launch.settings.zones);
+        let launch = &demand.launch;
+        let zones = &demand.launch.settings.zones;
         let share = |machines: u32| u64::from(machines).div_ceil(zones.len() as u64);
         // The CNI fills the first interface at once, and keeps a second warm as soon as there is a pod.
         let types = launch.generation.spec.aws().instance_types.iter().filter_map(|kind| instance_type(kind));
-        let usual = types.map(|it| u64::from(it.addresses_per_interface * it.interfaces.min(2))).max().unwrap_or(1);
+        let usual = types
+            .map(|instance_type| u64::from(instance_type.addresses_per_interface * instance_type.interfaces.min(2)))
+            .max()
+            .unwrap_or(1);
         let usual = if is_ipv6 || launch.generation.spec.aws().os == Os::Windows { 1 } else { usual };
         for (zone, subnets) in launch.generation.pins.subnets.iter().filter(|(zone, _)| zones.contains(zone)) {
             let Some(free) = subnets.iter().map(|id| free(id)).sum::<Option<u64>>() else { continue };
             let before = spent.iter().filter(|(theirs, ..)| *theirs == subnets);
-            let (least, likely) = before.fold((0, 0), |sum, it| (sum.0 + it.1, sum.1 + it.2));
+            let (least, likely) = before.fold((0, 0), |sum, pair| (sum.0 + pair.1, sum.1 + pair.2));
             let machines = share(demand.peak_extra);
             let subject = format!("addresses in {zone}");
             // With fewer launches than zones, this zone may get none.

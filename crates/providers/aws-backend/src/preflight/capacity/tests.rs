@@ -12,7 +12,7 @@ use super::*;
 /// A pool in one zone with one subnet. The counts are launches, peak and lasting machines.
 fn demand(pool: &str, types: &[&str], [launches, peak_extra, lasting_extra]: [u32; 3]) -> Demand {
     let spec = MachineSpec { backend: "asg".into(), ..MachineSpec::default() }
-        .with_aws(|aws| aws.instance_types = types.iter().map(|it| (*it).to_owned()).collect());
+        .with_aws(|aws| aws.instance_types = types.iter().map(|text| (*text).to_owned()).collect());
     let pins = Pins { subnets: [("a".to_owned(), vec!["subnet-1".to_owned()])].into(), ..Pins::default() };
     let settings = Settings { zones: vec!["a".to_owned()], ..Settings::default() };
     let launch =
@@ -34,7 +34,7 @@ fn least_quota(demands: &[Demand], running: &[Instance]) -> (u64, Remedy) {
 
 #[test]
 fn types_count_against_their_own_quota() {
-    let families = |kind| VcpuQuota::of(kind, false).map(|it| it.families);
+    let families = |kind| VcpuQuota::of(kind, false).map(|quota| quota.families);
     let kinds =
         ["im4gn.large", "inf2.xlarge", "d3.xlarge", "dl1.24xlarge", "gr6.4xlarge", "u-6tb1.metal", "mac2.metal"];
     let expected =
@@ -64,15 +64,17 @@ fn a_pool_with_a_way_out_only_warns() {
 
 #[test]
 fn groups_block_only_if_one_pool_alone_does_not_fit() {
-    let (a, b) = (demand("a", &[], [3, 0, 0]), demand("b", &[], [2, 0, 0]));
-    let judged = |used| groups("groups", ("eks", "L-1"), &[&a, &b], Ok((30, used))).map(|it| it.prerequisite.remedy);
+    let a = demand("a", &[], [3, 0, 0]);
+    let b = demand("b", &[], [2, 0, 0]);
+    let judged =
+        |used| groups("groups", ("eks", "L-1"), &[&a, &b], Ok((30, used))).map(|finding| finding.prerequisite.remedy);
     assert_eq!([25, 26, 27, 28, 99].map(judged), [None, Some(Warns), Some(Warns), Some(Blocks), Some(Blocks)]);
 }
 
 #[test]
 fn a_subnet_blocks_without_an_address_for_each_machine_and_warns_without_any_for_pods() {
     let demands = [demand("a", &["m5.large"], [1, 1, 1]), demand("b", &["m5.large"], [6, 2, 0])];
-    let judged = |free| addresses(&demands, false, |_| free).pop().map(|it| it.prerequisite.remedy);
+    let judged = |free| addresses(&demands, false, |_| free).pop().map(|finding| finding.prerequisite.remedy);
     assert_eq!(
         [Some(2), Some(3), Some(59), Some(60), None].map(judged),
         [Some(Blocks), Some(Warns), Some(Warns), None, None]

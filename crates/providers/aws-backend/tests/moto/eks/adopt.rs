@@ -41,7 +41,9 @@ fn adopt_and_grow(world: &mut World, found: &Candidate) {
     }
     world.perform(garbage_collect());
     let instances = world.aws.instances();
-    assert!(instances.iter().all(|it| it.is_live() && it.tags["remuda.dev/pool"] == "web" && it.tags["added"] == "1"));
+    assert!(instances.iter().all(|instance| instance.is_live()
+        && instance.tags["remuda.dev/pool"] == "web"
+        && instance.tags["added"] == "1"));
     assert_eq!((instances.len(), world.front.calls_of("CreateLaunchTemplate").len()), (3, 0));
     assert_eq!((world.listed().desired, world.backend.candidates(None).unwrap().len()), (3, 0));
 }
@@ -95,8 +97,10 @@ fn a_users_template_is_named_and_eksctls_is_read() {
         world.front.seed_nodegroup(&world.seeded, &ForeignNodegroup { name, size: 0, fields });
     }
     let found = world.backend.candidates(None).unwrap();
-    let found: Vec<_> =
-        found.into_iter().map(|it| (it.spec.aws().disk.size_gib, it.spec.aws().launch_template.clone())).collect();
+    let found: Vec<_> = found
+        .into_iter()
+        .map(|candidate| (candidate.spec.aws().disk.size_gib, candidate.spec.aws().launch_template.clone()))
+        .collect();
     assert_eq!(found, [(Some(70), None), (None, Some(LaunchTemplate { name: "theirs".into(), version: Some(1) }))]);
 }
 
@@ -112,7 +116,8 @@ fn a_self_managed_group_is_described_and_adopted_with_its_own_template() {
     world.scaling("PutScalingPolicy", "stack-1", &[("PolicyName", "cpu"), ("ScalingAdjustment", "1")]);
 
     let [found] = &world.backend.candidates(Some("ng")).unwrap()[..] else { panic!("there is one group") };
-    let (spec, plain) = (&found.spec, world.spec());
+    let spec = &found.spec;
+    let plain = world.spec();
     assert_eq!(
         (&spec.aws().image, &spec.aws().node_role, &spec.aws().instance_types),
         (&plain.aws().image, &plain.aws().node_role, &plain.aws().instance_types)

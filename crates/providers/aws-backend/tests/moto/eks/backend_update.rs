@@ -44,7 +44,7 @@ fn an_update_fails_with_a_fix_then_succeeds_and_the_first_generation_can_return(
     let owned = group.owned.unwrap();
     assert_eq!((&owned.generation, &owned.pins, &*owned.stamp), (&next.generation.name, &next.generation.pins, ""));
     assert_eq!((group.backend_update, world.front.writes().len()), (None, 0));
-    let images: Vec<_> = world.aws.live_instances().into_iter().map(|it| it.image).collect();
+    let images: Vec<_> = world.aws.live_instances().into_iter().map(|instance| instance.image).collect();
     assert_eq!(images, vec![next.generation.pins.image.clone(); 2]);
     world.configure_fully(&next);
     let shown = world.nodegroup();

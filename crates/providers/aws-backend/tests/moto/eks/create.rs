@@ -28,16 +28,25 @@ fn a_group_is_created_empty_then_guarded_then_grown_and_deleted_only_when_empty(
     world.perform(grow_span(&launch, 0, 3));
     let writes: Vec<_> = world.front.writes().into_iter().map(|call| call.action).collect();
     assert_eq!(writes.last().unwrap(), "SetDesiredCapacity");
-    let (shown, scaling) = (world.nodegroup(), world.group());
+    let shown = world.nodegroup();
+    let scaling = world.group();
     assert_eq!((text(&shown["amiType"]), text(&shown["capacityType"])), ("BOTTLEROCKET_x86_64", "SPOT"));
     assert_eq!((&scaling.suspended_processes[..], scaling.protected.len()), (&["AZRebalance".to_owned()][..], 0));
     assert!(!scaling.tags.keys().any(|key| key.contains("autoscaler")), "a fixed size is no autoscaler's");
     let pinned = Image { family: Family::Bottlerocket, ..Image::AL2023 }.id();
-    assert!(world.aws.instances().iter().all(|it| it.image == pinned && it.tags["remuda.dev/pool"] == "web"));
+    assert!(
+        world
+            .aws
+            .instances()
+            .iter()
+            .all(|instance| instance.image == pinned && instance.tags["remuda.dev/pool"] == "web")
+    );
 
     world.restart();
-    let (group, machines) = (world.listed(), world.list().machines.clone());
-    let (generation, pins) = (launch.generation.name.clone(), launch.generation.pins.clone());
+    let group = world.listed();
+    let machines = world.list().machines.clone();
+    let generation = launch.generation.name.clone();
+    let pins = launch.generation.pins.clone();
     let owned =
         Owned { pool: "web".into(), backend: "eks".into(), generation, zone: SPAN.into(), pins, stamp: launch.stamp() };
     assert_eq!((group.owned, group.desired, &shown["scalingConfig"]["desiredSize"]), (Some(owned), 3, &json!(0)));
@@ -120,7 +129,9 @@ fn a_users_template_is_pinned_and_checked_before_any_write() {
         |new_groups| Demand { launch: launch.clone(), new_groups, launches: 0, peak_extra: 0, lasting_extra: 0 };
     let mut blocks = |new_groups| {
         let found = world.backend.preflight(&[demand(new_groups)]).unwrap();
-        found.iter().any(|it| it.remedy == Remedy::Blocks && it.message.contains("names no image"))
+        found.iter().any(|prerequisite| {
+            prerequisite.remedy == Remedy::Blocks && prerequisite.message.contains("names no image")
+        })
     };
     assert_eq!([blocks(0), blocks(1)], [false, true]);
     assert_eq!(world.front.writes(), []);
@@ -152,7 +163,8 @@ fn a_group_that_failed_says_why_and_the_next_run_makes_it_anew() {
     world.front.degrade_nodegroups("Ec2LaunchTemplateVersionMismatch");
     assert!(world.listed().health[0].contains("edited by hand"));
 
-    let (id, machine) = (world.listed().id, world.aws.instances().remove(0).id);
+    let id = world.listed().id;
+    let machine = world.aws.instances().remove(0).id;
     world.perform(remove(&machine, &id));
     world.front.fail_next("DeleteNodegroup", "Ec2SecurityGroupDeletionFailure");
     world.settle(CloudStep::DeleteGroup { group: id.clone() });

@@ -72,7 +72,8 @@ fn an_autoscalers_count_survives_a_stale_size_at_eks() {
     let mut world = World::managed();
     let settings = Settings { size: Size::Range { min: 2, max: 9 }, ..Settings::default() };
     let launch = world.running(world.managed_spec(), settings, 1);
-    let (id, scaling) = (world.listed().id, world.group());
+    let id = world.listed().id;
+    let scaling = world.group();
     assert_eq!(scaling.tags["k8s.io/cluster-autoscaler/enabled"], "true");
     world.settle(CloudStep::Bound { group: id.clone(), min: 1, max: 9 });
     world.scaling("SetDesiredCapacity", &scaling.name, &[("DesiredCapacity", "4")]);

@@ -7,7 +7,8 @@ use remuda_provider::Generations;
 #[test]
 fn a_groups_settings_are_imported_kept_by_their_fields_and_given_up_with_them() {
     let mut world = World::new();
-    let (snapshot, security_group) = (snapshot(&world, "30"), world.seeded.network.security_group.clone());
+    let snapshot = snapshot(&world, "30");
+    let security_group = world.seeded.network.security_group.clone();
     let fields = [
         ("InstanceType", "p4d.24xlarge"),
         ("Placement.GroupName", "close"),
@@ -90,7 +91,8 @@ fn a_managed_groups_repair_and_release_are_compared_and_a_warm_pool_is_not_adopt
     world.front.seed_nodegroup(&world.seeded, &ForeignNodegroup { name: "legacy", size: 1, fields });
     let found = world.backend.candidates(None).unwrap().remove(0);
     assert!(
-        found.settings.aws().node_repair.as_ref().is_some_and(|it| it.max_parallel.is_some()) && found.gaps.is_empty()
+        found.settings.aws().node_repair.as_ref().is_some_and(|repair| repair.max_parallel.is_some())
+            && found.gaps.is_empty()
     );
     let adopts = |release: &str| {
         let machine = found.spec.clone().with_aws(|aws| aws.release_version = Some(release.into()));

@@ -11,10 +11,10 @@ fn hook(name: &str, timeout_seconds: u32) -> LifecycleHook {
 /// Each hook's name, timeout and metadata.
 fn hooks(world: &World, group: &str) -> Vec<String> {
     let reply = world.front.query("autoscaling", "DescribeLifecycleHooks", &[("AutoScalingGroupName", group)]);
-    let word = |it: &Value| {
-        ["LifecycleHookName", "HeartbeatTimeout", "NotificationMetadata"].map(|key| text(&it[key])).join(" ")
+    let word = |object: &Value| {
+        ["LifecycleHookName", "HeartbeatTimeout", "NotificationMetadata"].map(|key| text(&object[key])).join(" ")
     };
-    let mut all = Vec::from_iter(items(&reply["LifecycleHooks"]).iter().map(|it| word(it).trim_end().to_owned()));
+    let mut all = Vec::from_iter(items(&reply["LifecycleHooks"]).iter().map(|hook| word(hook).trim_end().to_owned()));
     all.sort();
     all
 }
@@ -43,8 +43,8 @@ fn hooks_come_before_any_machine_change_in_place_and_leave_others_alone() {
         let launch = world.launch(spec_on(&world, backend), with(vec![noted, hook("b", 70)]));
         let (_, group) = start(&mut world, &launch);
         let writes = world.front.writes();
-        let put = writes.iter().rposition(|it| it.action == "PutLifecycleHook").unwrap();
-        assert!(writes[..put].iter().all(|it| it.param("DesiredCapacity").is_none_or(|size| size == "0")));
+        let put = writes.iter().rposition(|call| call.action == "PutLifecycleHook").unwrap();
+        assert!(writes[..put].iter().all(|call| call.param("DesiredCapacity").is_none_or(|size| size == "0")));
         let theirs = [("LifecycleHookName", "theirs"), ("LifecycleTransition", "autoscaling:EC2_INSTANCE_LAUNCHING")];
         world.scaling("PutLifecycleHook", &group, &theirs);
         assert_eq!(hooks(&world, &group), ["a 60 note", "b 70", "theirs 3600"]);
@@ -82,9 +82,11 @@ fn repair_changes_in_place_and_goes_off_only_if_the_pool_had_set_it() {
     let config = |world: &World| world.front.nodegroups()[0]["nodeRepairConfig"].clone();
     assert_eq!((config(&world), world.front.calls_of("UpdateNodegroupConfig").len()), (json!({"enabled": true}), 0));
 
-    let (condition, reason) = ("Ready".to_owned(), "Down".to_owned());
+    let condition = "Ready".to_owned();
+    let reason = "Down".to_owned();
     let overrides = vec![RepairOverride { condition, reason, after_minutes: 9, action: RepairAction::Reboot }];
-    let (max_unhealthy, max_parallel) = (Some(Amount::Percent(20)), Some(Amount::Count(2)));
+    let max_unhealthy = Some(Amount::Percent(20));
+    let max_parallel = Some(Amount::Count(2));
     change(&mut world, &launch, with(Some(NodeRepair { max_unhealthy, max_parallel, overrides, ..on })));
     let exception = json!({
         "nodeMonitoringCondition": "Ready", "nodeUnhealthyReason": "Down", "minRepairWaitTimeMins": 9, "repairAction": "Reboot",

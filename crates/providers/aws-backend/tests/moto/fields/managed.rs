@@ -31,16 +31,16 @@ fn eks_picks_the_release_if_it_refuses_the_newest_but_not_in_place_of_a_chosen_o
     start(&mut world, &launch);
     world.front.publish_newer_images();
     world.perform(CloudStep::Grow { launch: launch.clone(), zone: "eu-west-1b".into(), from: 0, to: 1 });
-    let releases = Vec::from_iter(world.front.nodegroups().iter().map(|it| it["releaseVersion"].clone()));
+    let releases = Vec::from_iter(world.front.nodegroups().iter().map(|nodegroup| nodegroup["releaseVersion"].clone()));
     assert_eq!(releases, ["1.34.0-20251101"; 2]);
 
     let mut next =
         unknown_to_eks(&world.launch(spec_on(&world, "eks").with_aws(|aws| aws.max_pods = Some(30)), in_zone()));
-    let group = world.list().groups.iter().find(|it| it.desired == 1).unwrap().id.clone();
+    let group = world.list().groups.iter().find(|group| group.desired == 1).unwrap().id.clone();
     let step = CloudStep::Delegate { launch: Arc::new(next.clone()), group, max_unavailable: 1, surges: true };
     world.perform(step);
     world.front.settle_nodegroups();
-    assert!(world.list().groups.iter().any(|it| it.owned.as_ref().unwrap().generation == next.generation.name));
+    assert!(world.list().groups.iter().any(|group| group.owned.as_ref().unwrap().generation == next.generation.name));
 
     next.generation.spec.aws_mut().release_version.clone_from(&next.generation.pins.release);
     let step = CloudStep::Grow { launch: Arc::new(next), zone: "eu-west-1c".into(), from: 0, to: 1 };
@@ -50,7 +50,8 @@ fn eks_picks_the_release_if_it_refuses_the_newest_but_not_in_place_of_a_chosen_o
 #[test]
 fn a_role_that_remuda_has_just_created_is_waited_for() {
     let mut world = World::new();
-    let (code, message) = ("InvalidParameterException".into(), "The provided role cannot be assumed".into());
+    let code = "InvalidParameterException".into();
+    let message = "The provided role cannot be assumed".into();
     world.front.inject("CreateNodegroup", Injected::Error { status: 400, code, message });
     for create_role in [true, false] {
         let launch = world.launch(spec_on(&world, "eks").with_aws(|aws| aws.create_role = create_role), in_zone());
@@ -65,8 +66,8 @@ fn a_degraded_group_blocks_eks_own_update_unless_eks_tolerates_its_issue() {
         let first = world.launch(spec_on(&world, "eks"), in_zone());
         start(&mut world, &first);
         world.front.degrade_nodegroups(code);
-        let (next, group) =
-            (spec_on(&world, "eks").with_aws(|aws| aws.max_pods = Some(30)), world.list().groups[0].id.clone());
+        let next = spec_on(&world, "eks").with_aws(|aws| aws.max_pods = Some(30));
+        let group = world.list().groups[0].id.clone();
         let replacing = following(&world.launch(next, in_zone()), &group, Some(&first));
         assert_eq!(findings(&mut world, &replacing, Remedy::Blocks), "");
         let mut launch = Launch::clone(&replacing);

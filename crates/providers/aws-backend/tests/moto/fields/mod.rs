@@ -25,7 +25,8 @@ fn in_zone() -> Settings {
 }
 
 fn spec_on(world: &World, backend: &str) -> MachineSpec {
-    let (ami_type, kubernetes_version) = (Some(AL2023.into()), Some("1.34".into()));
+    let ami_type = Some(AL2023.into());
+    let kubernetes_version = Some("1.34".into());
     MachineSpec { backend: backend.into(), kubernetes_version, ..world.spec() }.with_aws(|aws| {
         aws.image = None;
         aws.ami_type = ami_type;
@@ -40,9 +41,10 @@ fn start(world: &mut World, launch: &Arc<Launch>) -> (Value, String) {
         world.front.settle_nodegroups();
         world.perform(grow(launch, 0, 1));
     }
-    let is_its =
-        |it: &remuda_testbed::Group| it.tags.get("remuda.dev/generation") == Some(&launch.generation.name.to_string());
-    let group = world.aws.groups().into_iter().find(is_its).map(|it| it.name).unwrap_or_default();
+    let is_its = |group: &remuda_testbed::Group| {
+        group.tags.get("remuda.dev/generation") == Some(&launch.generation.name.to_string())
+    };
+    let group = world.aws.groups().into_iter().find(is_its).map(|group| group.name).unwrap_or_default();
     let created = world.front.calls_of("CreateLaunchTemplate").pop().unwrap();
     let name = [("LaunchTemplateName", created.param("LaunchTemplateName").unwrap())];
     let mut versions = world.aws.query("ec2", "DescribeLaunchTemplateVersions", &name);
@@ -52,15 +54,16 @@ fn start(world: &mut World, launch: &Arc<Launch>) -> (Value, String) {
 /// The messages of the findings with this remedy, for a plan that launches two machines.
 fn findings(world: &mut World, launch: &Arc<Launch>, remedy: Remedy) -> String {
     let demand = Demand { launch: launch.clone(), new_groups: 1, launches: 2, peak_extra: 2, lasting_extra: 0 };
-    let found = world.backend.preflight(&[demand]).unwrap().into_iter().filter(|it| it.remedy == remedy);
-    Vec::from_iter(found.map(|it| it.message)).join("\n")
+    let found =
+        world.backend.preflight(&[demand]).unwrap().into_iter().filter(|prerequisite| prerequisite.remedy == remedy);
+    Vec::from_iter(found.map(|prerequisite| prerequisite.message)).join("\n")
 }
 
 /// A launch after one group, which is foreign unless it has a launch.
 fn following(launch: &Launch, group: &str, earlier: Option<&Launch>) -> Arc<Launch> {
-    let (mut launch, generation) = (launch.clone(), earlier.map(|it| it.generation.name.clone()));
+    let (mut launch, generation) = (launch.clone(), earlier.map(|launch| launch.generation.name.clone()));
     launch.succession.predecessors.push(Predecessor { group: group.into(), generation, settings: Vec::new() });
-    launch.succession.earlier = earlier.map(|it| it.generation.spec.clone());
+    launch.succession.earlier = earlier.map(|launch| launch.generation.spec.clone());
     Arc::new(launch)
 }
 
@@ -78,9 +81,9 @@ fn from_snapshot(id: &str, size_gib: Option<u32>) -> Vec<ExtraVolume> {
 
 /// The card, the device and the type of each of a template's interfaces.
 fn interfaces(template: &Value) -> Vec<String> {
-    let word = |it: &Value| {
-        let card = it["networkCardIndex"].as_str().unwrap_or("0");
-        format!("{card}/{} {}", text(&it["deviceIndex"]), text(&it["interfaceType"]))
+    let word = |object: &Value| {
+        let card = object["networkCardIndex"].as_str().unwrap_or("0");
+        format!("{card}/{} {}", text(&object["deviceIndex"]), text(&object["interfaceType"]))
     };
     items(&template["networkInterfaceSet"]).iter().map(word).collect()
 }

@@ -16,13 +16,14 @@ fn in_a_block(world: &World, backend: &str, snapshot: &str) -> MachineSpec {
 #[test]
 fn every_backend_launches_with_them() {
     let mut world = World::new();
-    let (snapshot, group) = (snapshot(&world, "30"), world.seeded.network.security_group.clone());
+    let snapshot = snapshot(&world, "30");
+    let group = world.seeded.network.security_group.clone();
     for backend in ["eks", "asg", "ec2"] {
         let launch = world.launch(in_a_block(&world, backend, &snapshot), in_zone());
         assert_eq!(launch.shape.allocatable.get("vpc.amazonaws.com/efa"), 4);
         let (template, _) = start(&mut world, &launch);
         assert_eq!(interfaces(&template), ["0/0 efa", "1/1 efa", "2/1 efa", "3/1 efa"]);
-        assert!(items(&template["networkInterfaceSet"]).iter().all(|it| it.to_string().contains(&group)));
+        assert!(items(&template["networkInterfaceSet"]).iter().all(|set| set.to_string().contains(&group)));
         let shown = [
             "/placement/groupName",
             "/placement/tenancy",
@@ -41,7 +42,7 @@ fn every_backend_launches_with_them() {
     assert_eq!(world.front.nodegroups()[0]["capacityType"], "CAPACITY_BLOCK");
     let run = world.front.calls_of("RunInstances").remove(0);
     let last =
-        ["SubnetId", "InterfaceType", "SecurityGroupId.1"].map(|it| run.param(&format!("NetworkInterface.4.{it}")));
+        ["SubnetId", "InterfaceType", "SecurityGroupId.1"].map(|text| run.param(&format!("NetworkInterface.4.{text}")));
     assert_eq!(last, [&world.seeded.network.private_subnets[0].id, "efa", &group].map(Some));
 }
 
@@ -55,7 +56,7 @@ fn adapters_go_only_where_a_type_takes_them() {
         (&["p6-b300.48xlarge"], 17, &["0/0 ", "1/1 efa"]),
         (&["p5.48xlarge", "p4d.24xlarge"], 4, &["0/0 efa", "1/1 efa"]),
     ] {
-        let instance_types = types.iter().map(|it| (*it).to_owned()).collect();
+        let instance_types = types.iter().map(|text| (*text).to_owned()).collect();
         let launch = world.launch(
             world.spec().with_aws(|aws| {
                 aws.instance_types = instance_types;
@@ -78,7 +79,7 @@ fn a_plan_is_blocked_by_what_could_not_take_the_machines() {
     let launch = world.launch(spec.clone(), in_zone());
     assert_eq!(findings(&mut world, &launch, Remedy::Blocks).matches("does not exist").count(), 2);
     let idle = Demand { launch: launch.clone(), new_groups: 0, launches: 0, peak_extra: 0, lasting_extra: 0 };
-    assert!(world.backend.preflight(&[idle]).unwrap().iter().all(|it| it.remedy != Remedy::Blocks));
+    assert!(world.backend.preflight(&[idle]).unwrap().iter().all(|prerequisite| prerequisite.remedy != Remedy::Blocks));
 
     world.front.seed_placement_group("close", "cluster");
     let fitting = [("reservationType", "capacity-block"), ("tenancy", "dedicated")];
@@ -131,7 +132,7 @@ fn a_chosen_release_is_launched_though_there_is_a_newer_one() {
         spec.aws_mut().release_version = Some(release.clone());
         let launch = world.launch(spec.clone(), in_zone());
         start(&mut world, &launch);
-        assert!(world.aws.live_instances().iter().any(|it| it.image == image.id()), "{backend}");
+        assert!(world.aws.live_instances().iter().any(|instance| instance.image == image.id()), "{backend}");
         spec.aws_mut().release_version = Some(format!("{}9", &release[..release.len() - 1]));
         assert!(fatal(world.backend.look_up(&spec, &[])).contains("check releaseVersion"));
     }

@@ -76,7 +76,7 @@ impl Inherited {
 
     fn add_text(&mut self, text: &str) {
         let start = text.trim_start();
-        let has_header = |name: &str| start.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name));
+        let has_header = |name: &str| start.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
         if has_header("MIME-Version:") || has_header("Content-Type:") {
             match mailparse::parse_mail(start.as_bytes()) {
                 Ok(message) => self.add_part(&message, 0),
@@ -92,7 +92,7 @@ impl Inherited {
             self.add_other("text/x-include-url", start);
         } else if start.starts_with('<') {
             self.add_powershell(start);
-        } else if let Some(settings) = text.parse().ok().filter(|it: &Table| it.contains_key("settings")) {
+        } else if let Some(settings) = text.parse().ok().filter(|fields: &Table| fields.contains_key("settings")) {
             self.add_toml(settings);
         } else if text.contains("NodeConfig") {
             self.add_node_config(text);
@@ -107,7 +107,7 @@ impl Inherited {
             return part.subparts.iter().for_each(|part| self.add_part(part, depth + 1));
         }
         // Such as `Merge-Type`, which changes what cloud-init makes of the part.
-        let has_directives = part.headers.iter().any(|it| it.get_key().to_lowercase().contains("merge"));
+        let has_directives = part.headers.iter().any(|header| header.get_key().to_lowercase().contains("merge"));
         let body = part.get_body_raw().ok().and_then(|bytes| String::from_utf8(bytes).ok());
         match (kind, body.filter(|_| !has_directives && !kind.starts_with("multipart/"))) {
             (_, None) => self.pieces.push(Piece::Opaque),
@@ -161,7 +161,8 @@ impl Inherited {
             let config = kubelet.get_mut("config").and_then(Value::as_object_mut);
             let taints = config.and_then(|config| config.remove("registerWithTaints")).unwrap_or_default();
             self.taints.extend(taints.as_array().into_iter().flatten().map(|taint| {
-                let [key, value, effect] = ["key", "value", "effect"].map(|it| taint[it].as_str().unwrap_or_default());
+                let [key, value, effect] =
+                    ["key", "value", "effect"].map(|text| taint[text].as_str().unwrap_or_default());
                 format!("{key}={value}:{effect}")
             }));
             kubelet.retain(|_, value| !is_blank(value));
@@ -269,7 +270,9 @@ impl Piece {
 }
 
 fn is_blank(value: &Value) -> bool {
-    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(|it| it.is_empty())
+    value.is_null()
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(|value| value.is_empty())
 }
 
 /// Whether a line about Kubernetes has a version, as one that downloads a kubelet does, and that is not the spec's.

@@ -65,20 +65,20 @@ impl Shell {
         wanted.extend(spec.aws().max_pods.map(|count| format!("--max-pods={count}")));
         let mut text = text.to_owned();
         for flag in [LABELS, TAINTS] {
-            let own = wanted.iter().find_map(|it| it.strip_prefix(flag)?.strip_prefix('='));
+            let own = wanted.iter().find_map(|text| text.strip_prefix(flag)?.strip_prefix('='));
             text = replace_items(&text, flag, own).ok_or_else(uneditable)?;
         }
         let is_live = |sign: &str| text.match_indices(sign).any(|(at, _)| !is_comment(line_before(&text, at)));
         let is_present = |flag: &String| match flag.split('=').next() {
             Some(name @ (LABELS | TAINTS)) => {
-                lists(&text, name).any(|it| !is_comment(line_before(&text, it.place.start)))
+                lists(&text, name).any(|list| !is_comment(line_before(&text, list.place.start)))
             }
             _ => is_live(flag),
         };
         wanted.retain(|flag| !is_present(flag));
         if calls == 0 {
             // Other flags go where remuda always puts them. A node with no taint would take pods at once.
-            return if wanted.iter().any(|it| it.starts_with(TAINTS)) { Err(uneditable()) } else { Ok(text) };
+            return if wanted.iter().any(|text| text.starts_with(TAINTS)) { Err(uneditable()) } else { Ok(text) };
         }
         let is_awkward =
             |flag: &String| flag.contains(['\'', '"', '$', '`', '\\']) || flag.split('=').next().is_some_and(is_live);
@@ -141,7 +141,9 @@ fn lists<'a>(text: &'a str, flag: &'a str) -> impl Iterator<Item = List<'a>> {
         // As in `id='"$ID"'`, where the last item goes on after a quote.
         let next = rest[word.len()..].trim_start_matches(is_quote).chars().next();
         let goes_on = next.is_some_and(|c| !c.is_whitespace() && !"],;)".contains(c));
-        let (mut plain, mut computed, mut is_in_command) = (Vec::new(), Vec::new(), false);
+        let mut plain = Vec::new();
+        let mut computed = Vec::new();
+        let mut is_in_command = false;
         let mut items = word.split(',').peekable();
         while let Some(item) = items.next() {
             is_in_command |= item.contains(['(', '`']);
@@ -162,7 +164,8 @@ pub fn plain_items(text: &str, flag: &str) -> Vec<String> {
 
 /// Puts `own` in the place of each list's plain items. `None` if that would leave a flag with no value.
 fn replace_items(text: &str, flag: &str, own: Option<&str>) -> Option<String> {
-    let (mut edited, mut done) = (String::new(), 0);
+    let mut edited = String::new();
+    let mut done = 0;
     for list in lists(text, flag) {
         let items = Vec::from_iter(own.into_iter().chain(list.computed)).join(",");
         if items.is_empty() && !list.is_attached {
@@ -219,6 +222,7 @@ fn is_usual_dns_address(address: &str) -> bool {
 
 fn is_registration(word: &str) -> bool {
     [LABELS, TAINTS].iter().any(|flag| {
-        word.starts_with(flag) && lists(word, flag).next().is_some_and(|it| it.is_attached && it.computed.is_empty())
+        word.starts_with(flag)
+            && lists(word, flag).next().is_some_and(|list| list.is_attached && list.computed.is_empty())
     })
 }

@@ -18,7 +18,8 @@ const QUIET: Duration = Duration::from_secs(15);
 
 fn with_controller(body: impl FnOnce(&Owned, &mut Controller)) {
     upstream::test(|| {
-        let (yard, file) = (Yard::start(&[]), File::new(1));
+        let yard = Yard::start(&[]);
+        let file = File::new(1);
         let mut controller = Controller::start(&yard.plane);
         [("spare", "worker"), ("second", "plane")]
             .iter()
@@ -62,7 +63,8 @@ fn a_killed_edit_that_is_no_image_is_checked_afresh_and_waited_for() {
 #[ignore = "needs $REMUDA_EKS_ANYWHERE, with its manifest"]
 fn what_it_refuses_or_stops_at_blocks_the_plan() {
     with_controller(|owned, _| {
-        let (api, image) = (owned.yard.api(), "http://images.example.com/1.36.gz");
+        let api = owned.yard.api();
+        let image = "http://images.example.com/1.36.gz";
         let mut file = File { plane_image: image, stated_image: image, ..File::new(1) };
         file.cluster["kubernetesVersion"] = "1.36".into();
         owned.refuses(&file, 3, "only +1 minor version skew is supported");

@@ -22,7 +22,7 @@ fn with_tinkerbell(servers: &[&str], body: impl FnOnce(&Yard)) {
 fn apply_through_kills(yard: &Yard, stages: &[(&str, &str)]) {
     for (event, words) in stages {
         let mut run = yard.spawn(APPLY);
-        let is_reached = std::iter::from_fn(|| run.reach(event)).any(|it| text(&it["what"]).contains(words));
+        let is_reached = std::iter::from_fn(|| run.reach(event)).any(|object| text(&object["what"]).contains(words));
         assert!(is_reached, "no {event} {words}: {}", run.finish().stderr);
         yard.kill(run);
     }

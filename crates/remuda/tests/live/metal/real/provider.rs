@@ -27,7 +27,8 @@ fn observe(yard: &Yard, work: impl FnOnce()) -> Report {
 
 fn change_the_image(servers: &[&str], lowest_ready_nodes: usize) {
     with_tinkerbell(servers, |yard| {
-        let (_provider, mut workers) = (Provider::start(&yard.plane), pool(2));
+        let _provider = Provider::start(&yard.plane);
+        let mut workers = pool(2);
         write(yard, &workers);
         assert_eq!(erased(&observe(yard, || _ = yard.run(APPLY).exits(0))).len(), 2);
         deploy(yard.api(), "web", 2);
@@ -37,7 +38,7 @@ fn change_the_image(servers: &[&str], lowest_ready_nodes: usize) {
             observe(yard, || apply_through_kills(yard, &[("step", "booting the installer"), ("terminating", "")]));
         assert_eq!((erased(&report).len(), report.lowest_ready_nodes), (2, lowest_ready_nodes));
         assert_eq!(Vec::from_iter(yard.rack.running().into_values()), [NEW; 2]);
-        assert_eq!(yard.api().list(HARDWARE).iter().filter_map(|it| label(it, OWNER)).count(), 2);
+        assert_eq!(yard.api().list(HARDWARE).iter().filter_map(|hardware| label(hardware, OWNER)).count(), 2);
     });
 }
 
@@ -57,7 +58,8 @@ fn a_new_image_with_no_spare() {
 #[ignore = "needs $REMUDA_TINKERBELL and Cluster API's three programs, with their manifests"]
 fn a_template_with_no_boot_mode_boots_nothing_and_is_fixed_with_no_roll() {
     with_tinkerbell(&["a", "b"], |yard| {
-        let (_provider, api) = (Provider::start(&yard.plane), yard.api());
+        let _provider = Provider::start(&yard.plane);
+        let api = yard.api();
         write(yard, &pool(1));
         let rendered = yard.run("render capi -f fleet.json --api-version v1beta2 -o json").exits(0).json();
         for mut object in items(&rendered["items"]).iter().cloned() {
@@ -65,14 +67,16 @@ fn a_template_with_no_boot_mode_boots_nothing_and_is_fixed_with_no_roll() {
             api.send("POST", &kind(text(&object["kind"]), "v1beta2").collection(Some(NAMESPACE)), &object).unwrap();
         }
         wait_for("a Workflow is due", PATIENCE, || {
-            api.list(WORKFLOW).into_iter().find(|it| it["status"]["state"] == "PENDING")
+            api.list(WORKFLOW).into_iter().find(|workflow| workflow["status"]["state"] == "PENDING")
         });
         assert_eq!(api.list(JOB).len(), 0);
         yard.rack.reboot("a");
         api.wait_for_ready_nodes("remuda.dev/pool=workers", 1);
 
         let all = |of: &str| {
-            Vec::from_iter(api.list(kind(of, "v1beta2")).iter().map(|it| (name(it).to_owned(), uid(it).to_owned())))
+            Vec::from_iter(
+                api.list(kind(of, "v1beta2")).iter().map(|object| (name(object).to_owned(), uid(object).to_owned())),
+            )
         };
         let before = ["MachineSet", "Machine"].map(all);
         assert_eq!(yard.run(APPLY).exits(0).events("mended").len(), 1);

@@ -19,7 +19,7 @@ impl Proxy {
     /// Answers a call that moto would get wrong, if it is one.
     pub(super) fn serve_groups(&self, call: &Call) -> Result<Option<Reply>, AwsError> {
         let withdrawn = self.state.lock().unwrap().withdrawn.clone();
-        let is_withdrawn = |image: &str| withdrawn.iter().any(|it| it == image);
+        let is_withdrawn = |image: &str| withdrawn.iter().any(|withdrawn| withdrawn == image);
         let template = call.params.iter().find(|(key, _)| key.ends_with(".LaunchTemplateId"));
         Ok(match (call.action.as_str(), template) {
             ("DescribeImages", _) if call.param("ImageId.1").is_some_and(is_withdrawn) => {
@@ -45,7 +45,8 @@ impl Proxy {
         if call.action != "UpdateAutoScalingGroup" || call.params.keys().any(|key| key.contains("LaunchTemplate")) {
             return Ok(request);
         }
-        let (mut mix, mut more) = (self.group_in(call)?["MixedInstancesPolicy"].clone(), Vec::new());
+        let mut mix = self.group_in(call)?["MixedInstancesPolicy"].clone();
+        let mut more = Vec::new();
         if let Some(launch) = mix.get_mut("LaunchTemplate") {
             launch["LaunchTemplateSpecification"]["LaunchTemplateName"].take();
             launch["Overrides"] = json!({"member": launch["Overrides"].take()});

@@ -63,6 +63,7 @@ fn cut(xml: &str, call: &Call, start: usize, size: usize) -> Option<String> {
     let end = start.saturating_add(size);
     let tag = if call.service == "ec2" { "nextToken" } else { "NextToken" };
     let token = if end < items.len() { format!("<{tag}>{TOKEN_PREFIX}{end}</{tag}>") } else { String::new() };
-    let (before, after) = (&xml[..list.range().start], &xml[list.range().end..]);
+    let before = &xml[..list.range().start];
+    let after = &xml[list.range().end..];
     Some(format!("{before}<{name}>{page}</{name}>{token}{after}"))
 }

@@ -30,8 +30,8 @@ impl Front {
     pub fn targets_of(&self, arn: &str) -> BTreeSet<String> {
         let reply = self.query("elasticloadbalancing", "DescribeTargetHealth", &[("TargetGroupArn", arn)]);
         let registered = items(&reply["TargetHealthDescriptions"]).iter();
-        let registered = registered.filter(|it| it["TargetHealth"]["State"] != "draining");
-        registered.map(|it| text(&it["Target"]["Id"]).to_owned()).collect()
+        let registered = registered.filter(|object| object["TargetHealth"]["State"] != "draining");
+        registered.map(|object| text(&object["Target"]["Id"]).to_owned()).collect()
     }
 
     /// The instances that their groups replaced, because they left a target group while its health counted.
@@ -57,9 +57,10 @@ impl Proxy {
         }
         let groups = self.moto.try_query("autoscaling", "DescribeAutoScalingGroups", &[])?;
         let attached = items(&groups["AutoScalingGroups"]).iter();
-        let attached = attached.filter(|group| items(&group["TargetGroupARNs"]).iter().any(|it| it == arn));
-        let members = attached
-            .flat_map(|group| items(&group["Instances"]).iter().map(move |it| (text(&it["InstanceId"]), group)));
+        let attached = attached.filter(|group| items(&group["TargetGroupARNs"]).iter().any(|object| object == arn));
+        let members = attached.flat_map(|group| {
+            items(&group["Instances"]).iter().map(move |instance| (text(&instance["InstanceId"]), group))
+        });
         let members: BTreeMap<&str, &Value> = members.collect();
 
         let targets = &mut self.state.lock().unwrap().targets;
@@ -93,6 +94,7 @@ impl Proxy {
 }
 
 fn checks_targets(group: &Value) -> bool {
-    let is_suspended = items(&group["SuspendedProcesses"]).iter().any(|it| it["ProcessName"] == "HealthCheck");
+    let is_suspended =
+        items(&group["SuspendedProcesses"]).iter().any(|process| process["ProcessName"] == "HealthCheck");
     text(&group["HealthCheckType"]).contains("ELB") && !is_suspended
 }

@@ -42,7 +42,8 @@ pub struct Controller {
 }
 
 fn create(api: &Api, kind: Kind, namespace: &str, mut object: Value) {
-    (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+    object["apiVersion"] = kind.api_version.into();
+    object["kind"] = kind.name.into();
     api.send("POST", &kind.collection(Some(namespace)), &object)
         .unwrap_or_else(|error| panic!("cannot make {}: {error}", kind.name));
 }
@@ -50,7 +51,8 @@ fn create(api: &Api, kind: Kind, namespace: &str, mut object: Value) {
 impl Controller {
     /// Starts `$REMUDA_EKS_ANYWHERE`. Only in [`crate::upstream::test`].
     pub fn start(plane: &ControlPlane) -> Controller {
-        let (api, management) = (plane.api(), define(plane.api(), "v1beta2", SYSTEM));
+        let api = plane.api();
+        let management = define(plane.api(), "v1beta2", SYSTEM);
         api.define(&[&[BUNDLES, RELEASE, PROVIDER, BMC], &WRITTEN[..]].concat());
         OWNERS.iter().for_each(|(kind, _)| split_status(api, management.kind(kind)));
         seed(plane);
@@ -113,7 +115,7 @@ fn seed(plane: &ControlPlane) {
         json!({"kubeVersion": "1.34", "eksD": {"name": "made-up"}, "tinkerbell": {"kubeVip": image("kube-vip")}});
     named(BUNDLES, "made-up", json!({"spec": {"versionsBundles": [bundle]}}));
     let assets = ["pause", "etcd", "aws-iam-authenticator", "kube-proxy", "coredns", "kube-apiserver"]
-        .map(|it| json!({"name": format!("{it}-image"), "image": image(it)}));
+        .map(|text| json!({"name": format!("{text}-image"), "image": image(text)}));
     named(RELEASE, "made-up", json!({"spec": {"channel": "1-34"}, "status": {"components": [{"assets": assets}]}}));
     let kubeconfig = fs::read_to_string(plane.kubeconfig()).expect("read the kubeconfig");
     named(Kind::SECRET, &format!("{CLUSTER}-kubeconfig"), json!({"stringData": {"value": kubeconfig}}));
@@ -126,7 +128,11 @@ fn report(management: &Management) -> Outcome {
     }
     for (kind, marker) in OWNERS {
         for owner in management.list(kind) {
-            let count = management.list("Machine").iter().filter(|it| label(it, marker) == Some(name(&owner))).count();
+            let count = management
+                .list("Machine")
+                .iter()
+                .filter(|machine| label(machine, marker) == Some(name(&owner)))
+                .count();
             let available = json!({"type": "Available", "status": "True", "reason": "Available", "lastTransitionTime": "2026-01-01T00:00:00Z"});
             let status = json!({
                 "observedGeneration": owner["metadata"]["generation"], "version": "v1.34.0", "conditions": [available],

@@ -71,15 +71,18 @@ impl Agent {
         loop {
             let action = self.call("GetAction", &json!({"agent": self.mac}))?;
             self.report(&action, "RUNNING")?;
-            let variable = |key: &str| items(&action["environment"]).iter().find_map(|it| text(it).strip_prefix(key));
+            let variable = |key: &str| {
+                items(&action["environment"]).iter().find_map(|environment| text(environment).strip_prefix(key))
+            };
             if let Some(image) = variable("IMG_URL=") {
                 assert_eq!(variable("DEST_DISK=").unwrap_or("/dev/sda"), "/dev/sda", "the template is rendered");
-                if self.with(|it| it.server(&self.server).quirks.contains(&Quirk::BadDisk))? {
+                if self.with(|state| state.server(&self.server).quirks.contains(&Quirk::BadDisk))? {
                     return self.report(&action, "FAILED").map(drop);
                 }
                 self.with(|state| {
                     image.clone_into(&mut state.server(&self.server).image);
-                    let (id, image) = (self.server.clone(), image.to_owned());
+                    let id = self.server.clone();
+                    let image = image.to_owned();
                     state.installs.push(Instance { id, image, ..Instance::default() });
                 })?;
             }
@@ -93,12 +96,12 @@ impl Agent {
     /// A server that may still boot from the network does so, and never joins.
     fn restart(&self) -> Option<()> {
         for _ in 0..RESTART_DELAY.as_secs() {
-            let hardware = self.with(|it| it.api.get(HARDWARE, &format!("{NAMESPACE}/{}", self.server)))??;
+            let hardware = self.with(|state| state.api.get(HARDWARE, &format!("{NAMESPACE}/{}", self.server)))??;
             if hardware["spec"]["interfaces"][0]["netboot"]["allowPXE"] != true {
-                return self.with(|it| it.server(&self.server).phase = Phase::Joining);
+                return self.with(|state| state.server(&self.server).phase = Phase::Joining);
             }
             sleep(Duration::from_secs(1));
         }
-        self.with(|it| _ = it.violations.insert(format!("{} restarted into the installer", self.server)))
+        self.with(|state| _ = state.violations.insert(format!("{} restarted into the installer", self.server)))
     }
 }

@@ -19,11 +19,13 @@ pub(super) struct Bmcs {
 impl Bmcs {
     pub fn start(state: Arc<Mutex<State>>) -> Bmcs {
         let server = Arc::new(Server::http("127.0.0.1:0").expect("listen on loopback"));
-        let (listener, mut from_network) = (server.clone(), BTreeSet::new());
+        let listener = server.clone();
+        let mut from_network = BTreeSet::new();
         let thread = thread::spawn(move || {
             for mut request in listener.incoming_requests() {
                 let call: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-                let (name, mut state) = (request.url()[1..].to_owned(), state.lock().unwrap());
+                let name = request.url()[1..].to_owned();
+                let mut state = state.lock().unwrap();
                 let mut reply = json!({"id": call["id"], "host": call["host"]});
                 match state.server(&name).quirks.contains(&Quirk::DeadBmc) {
                     true => reply["error"] = json!({"code": 1, "message": "it is broken"}),
@@ -45,7 +47,8 @@ impl Bmcs {
 
 /// Returns the server's power state.
 fn obey(state: &mut State, name: &str, call: &Value, from_network: &mut BTreeSet<String>) -> &'static str {
-    let (parameters, is_off) = (&call["params"], state.server(name).phase == Phase::Off);
+    let parameters = &call["params"];
+    let is_off = state.server(name).phase == Phase::Off;
     match (text(&call["method"]), text(&parameters["state"])) {
         ("setBootDevice", _) if parameters["device"] == "pxe" => _ = from_network.insert(name.to_owned()),
         ("setPowerState", "off") => state.switch_off(name),

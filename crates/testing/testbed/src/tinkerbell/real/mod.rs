@@ -28,8 +28,8 @@ pub(super) struct Real {
 impl Real {
     /// Tells Tinkerbell how to reach a server's BMC.
     pub fn connect(&self, api: &Api, server: &str) {
-        let (metadata, spec) =
-            (json!({"name": format!("bmc-{server}")}), json!({"connection": self.bmcs.connection(server)}));
+        let metadata = json!({"name": format!("bmc-{server}")});
+        let spec = json!({"connection": self.bmcs.connection(server)});
         let machine = json!({"apiVersion": BMC.api_version, "kind": BMC.name, "metadata": metadata, "spec": spec});
         api.send("POST", &BMC.collection(Some(NAMESPACE)), &machine).expect("create the BMC's Machine");
     }
@@ -38,8 +38,9 @@ impl Real {
 impl Rack {
     /// Starts the Tinkerbell in `$REMUDA_TINKERBELL`, with its manifest's CRDs. Only in [`crate::upstream::test`].
     pub fn real(plane: &ControlPlane) -> Rack {
-        let (program, actions_port, metadata_port) =
-            (Program::new("REMUDA_TINKERBELL", plane).install(), free_port(), free_port());
+        let program = Program::new("REMUDA_TINKERBELL", plane).install();
+        let actions_port = free_port();
+        let metadata_port = free_port();
         let flags = [
             // Its DHCP, TFTP and SSH servers.
             "--enable-smee=false",
@@ -55,23 +56,29 @@ impl Rack {
         let mut tinkerbell = program.start(&flags, &[("SMEE_PUBLIC_IP_INTERFACE", "lo")]);
         [actions_port, metadata_port].into_iter().for_each(|port| tinkerbell.wait_for_port(port));
 
-        let (state, folder) = (State::shared(plane, plane), plane.dir().to_owned());
+        let state = State::shared(plane, plane);
+        let folder = plane.dir().to_owned();
         std::fs::write(folder.join("agent.proto"), include_str!("agent.proto")).expect("write the calls");
-        let (shared, mut booted) = (state.clone(), BTreeSet::new());
+        let shared = state.clone();
+        let mut booted = BTreeSet::new();
         let poller = Poller::start(move || {
             let mut state = shared.lock().unwrap();
             for hardware in state.api.list(HARDWARE) {
-                let (server, mac) = (name(&hardware), text(&hardware["spec"]["interfaces"][0]["dhcp"]["mac"]));
+                let server = name(&hardware);
+                let mac = text(&hardware["spec"]["interfaces"][0]["dhcp"]["mac"]);
                 state.check_owner(&hardware);
-                let (phase, boot) = (state.server(server).phase, state.server(server).power_cuts);
+                let phase = state.server(server).phase;
+                let boot = state.server(server).power_cuts;
                 if phase == Phase::Installer && booted.insert((server.to_owned(), boot)) {
-                    let (state, folder) = (Arc::downgrade(&shared), folder.clone());
+                    let state = Arc::downgrade(&shared);
+                    let folder = folder.clone();
                     let agent =
                         Agent { state, server: server.into(), mac: mac.into(), boot, port: actions_port, folder };
                     std::thread::spawn(move || agent.run());
                 }
                 if phase == Phase::Joining {
-                    let joined = user_data(metadata_port, &hardware).and_then(|it| state.run_cloud_init(server, &it));
+                    let joined =
+                        user_data(metadata_port, &hardware).and_then(|text| state.run_cloud_init(server, &text));
                     joined.unwrap_or_else(|error| eprintln!("server {server}: {error}"));
                 }
             }

@@ -35,9 +35,9 @@ impl Provider {
     /// runs. It returns when their Cluster is ready for workers.
     pub fn start(plane: &ControlPlane) -> Provider {
         let [core, bootstrap] =
-            ["REMUDA_CLUSTER_API", "REMUDA_KUBEADM_BOOTSTRAP"].map(|it| Program::new(it, plane).install());
+            ["REMUDA_CLUSTER_API", "REMUDA_KUBEADM_BOOTSTRAP"].map(|text| Program::new(text, plane).install());
         let metal = Program::new("REMUDA_CLUSTER_API_TINKERBELL", plane).with_webhook_port(WEBHOOK_PORT).install();
-        let [mut core, bootstrap] = [core, bootstrap].map(|it| it.start_manager(&[], &[]));
+        let [mut core, bootstrap] = [core, bootstrap].map(|program| program.start_manager(&[], &[]));
         let mut metal =
             metal.start(&["--metrics-bind-addr=0", "--health-addr=127.0.0.1:0", "--external-kubeconfig="], &[]);
         metal.wait_for_port(WEBHOOK_PORT);
@@ -54,12 +54,14 @@ impl Provider {
 
 /// As a provider's manifest does: with its contract, and the right to read it.
 fn define_control_plane(api: &Api) {
-    let (group, rbac) = ("controlplane.cluster.x-k8s.io", "rbac.authorization.k8s.io");
+    let group = "controlplane.cluster.x-k8s.io";
+    let rbac = "rbac.authorization.k8s.io";
     api.define(&[CONTROL_PLANE]);
     let crd = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}.{group}", CONTROL_PLANE.plural);
     let contract = json!({"metadata": {"labels": {"cluster.x-k8s.io/v1beta2": "v1beta2"}}});
     api.send("PATCH", &crd, &contract).expect("label the CRD");
-    let (version, metadata) = (Kind::CLUSTER_ROLE.api_version, json!({"name": CONTROL_PLANE.plural}));
+    let version = Kind::CLUSTER_ROLE.api_version;
+    let metadata = json!({"name": CONTROL_PLANE.plural});
     let rules = [json!({"apiGroups": [group], "resources": [CONTROL_PLANE.plural], "verbs": ["get", "list", "watch"]})];
     api.create(&json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules}));
     api.create(&json!({
@@ -74,7 +76,8 @@ fn create_cluster(plane: &ControlPlane) {
     api.namespace(NAMESPACE);
     define_control_plane(api);
     let create = |kind: Kind, name: &str, mut object: Value| {
-        (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+        object["apiVersion"] = kind.api_version.into();
+        object["kind"] = kind.name.into();
         object["metadata"] = json!({"name": name, "labels": {"cluster.x-k8s.io/cluster-name": CLUSTER}});
         api.send("POST", &kind.collection(Some(NAMESPACE)), &object)
             .unwrap_or_else(|error| panic!("cannot make {name}: {error}"));
@@ -88,7 +91,7 @@ fn create_cluster(plane: &ControlPlane) {
     );
     let status = json!({"initialization": {"controlPlaneInitialized": true}, "externalManagedControlPlane": true});
     create(CONTROL_PLANE, CLUSTER, json!({"spec": {}, "status": status}));
-    let port: Option<u16> = plane.url().rsplit(':').next().and_then(|it| it.parse().ok());
+    let port: Option<u16> = plane.url().rsplit(':').next().and_then(|part| part.parse().ok());
     create(METAL_CLUSTER, CLUSTER, json!({"spec": {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": port}}}));
     let reference =
         |kind: Kind| json!({"apiGroup": kind.api_version.split('/').next(), "kind": kind.name, "name": CLUSTER});

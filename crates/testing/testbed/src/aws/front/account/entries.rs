@@ -45,8 +45,11 @@ pub(super) fn arn_in(request: &Request) -> String {
 impl Proxy {
     pub(super) fn describe_cluster(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
         let mut reply = self.perform(call, request)?;
-        if let Some(mut body) = serde_json::from_str::<Value>(&reply.body).ok().filter(|it| it["cluster"].is_object()) {
-            body["cluster"]["accessConfig"] = json!({"authenticationMode": self.account(|it| it.entries.mode.clone())});
+        if let Some(mut body) =
+            serde_json::from_str::<Value>(&reply.body).ok().filter(|body| body["cluster"].is_object())
+        {
+            body["cluster"]["accessConfig"] =
+                json!({"authenticationMode": self.account(|account| account.entries.mode.clone())});
             reply.body = body.to_string();
         }
         Ok(reply)
@@ -55,7 +58,7 @@ impl Proxy {
     /// EKS gives a new group's role an entry if it has none. It takes a custom image for Linux.
     pub(super) fn create_nodegroup_with_entry(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
         let reply = self.perform(call, request)?;
-        let is_windows = call.param("amiType").is_some_and(|it| it.starts_with("WINDOWS"));
+        let is_windows = call.param("amiType").is_some_and(|text| text.starts_with("WINDOWS"));
         self.account(|account| {
             if let Some(role) =
                 call.param("nodeRole").filter(|_| reply.status < 300 && account.entries.mode != "CONFIG_MAP")

@@ -16,7 +16,8 @@ pub(super) type Hooks = BTreeMap<[String; 2], BTreeMap<&'static str, String>>;
 
 impl Proxy {
     pub(super) fn serve_hooks(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
-        let key = ["AutoScalingGroupName", "LifecycleHookName"].map(|it| call.param(it).unwrap_or_default().to_owned());
+        let key =
+            ["AutoScalingGroupName", "LifecycleHookName"].map(|text| call.param(text).unwrap_or_default().to_owned());
         match call.action.as_str() {
             "DescribeLifecycleHooks" => return self.describe_hooks(&key[0]),
             "DeleteLifecycleHook" => drop(self.account(|account| account.lifecycle_hooks.remove(&key))),

@@ -34,20 +34,25 @@ impl Proxy {
                 return refusal(400, "IdempotentParameterMismatch", "The arguments differ from an earlier request's");
             }
             Some((_, Some(body)))
-                if self.moto.try_instances()?.iter().any(|it| it.is_live() && body.contains(&it.id)) =>
+                if self
+                    .moto
+                    .try_instances()?
+                    .iter()
+                    .any(|instance| instance.is_live() && body.contains(&instance.id)) =>
             {
                 return Ok(Reply::new(200, "text/xml", body));
             }
             Some((_, Some(_))) => return refusal(400, "IdempotentInstanceTerminated", "Its instance is terminated"),
             _ => {}
         }
-        let is_sold_out = self.account(|it| call.params.values().any(|value| it.launches.sold_out.contains(value)));
+        let is_sold_out =
+            self.account(|account| call.params.values().any(|value| account.launches.sold_out.contains(value)));
         let reply = match is_sold_out {
             true => error("ec2", 500, "InsufficientInstanceCapacity", "There is not enough capacity in that zone."),
             false => self.perform(call, request)?,
         };
-        let launched =
-            xml::to_json(&reply.body).and_then(|it| Some(it["instancesSet"][0]["instanceId"].as_str()?.to_owned()));
+        let launched = xml::to_json(&reply.body)
+            .and_then(|object| Some(object["instancesSet"][0]["instanceId"].as_str()?.to_owned()));
         if let Some((id, code)) = launched.zip(self.account(|account| account.launches.ends_with.clone())) {
             self.moto.try_query("ec2", "TerminateInstances", &[("InstanceId.1", &id)])?;
             self.account(|account| account.launches.ended.insert(id, code));
@@ -78,8 +83,10 @@ impl Proxy {
 /// Where a listing has an instance. It is empty if it has none.
 fn range_of(listing: &str, id: &str) -> Range<usize> {
     let range = Document::parse(listing).ok().and_then(|document| {
-        let named = document.descendants().find(|it| it.tag_name().name() == "instanceId" && it.text() == Some(id))?;
-        let is_instance = |it: &roxmltree::Node| it.parent().is_some_and(|it| it.tag_name().name() == "instancesSet");
+        let named =
+            document.descendants().find(|node| node.tag_name().name() == "instanceId" && node.text() == Some(id))?;
+        let is_instance =
+            |node: &roxmltree::Node| node.parent().is_some_and(|node| node.tag_name().name() == "instancesSet");
         Some(named.ancestors().find(is_instance)?.range())
     });
     range.unwrap_or_default()

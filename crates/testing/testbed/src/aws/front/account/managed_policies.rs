@@ -23,7 +23,8 @@ impl Proxy {
     pub(super) fn serve_iam(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
         let [role, policy] = ["RoleName", "PolicyArn"].map(|name| call.param(name).unwrap_or_default().to_owned());
         let is_known = policy.strip_prefix("arn:aws:iam::aws:policy/").is_some_and(|name| KNOWN.contains(&name));
-        let attached = self.account(|it| it.managed_policies.clone()).into_iter().filter(|(of, _)| *of == role);
+        let attached =
+            self.account(|account| account.managed_policies.clone()).into_iter().filter(|(of, _)| *of == role);
         let attached: Vec<_> = attached.map(|(_, arn)| arn).collect();
         let result = match call.action.as_str() {
             "GetPolicy" if is_known => format!("<Policy><Arn>{policy}</Arn></Policy>"),
@@ -37,7 +38,8 @@ impl Proxy {
             }
             "ListAttachedRolePolicies" if !attached.is_empty() => {
                 let others = self.moto.try_query("iam", &call.action, &[("RoleName", &role)])?;
-                let others = items(&others["AttachedPolicies"]).iter().map(|it| text(&it["PolicyArn"]).to_owned());
+                let others =
+                    items(&others["AttachedPolicies"]).iter().map(|policy| text(&policy["PolicyArn"]).to_owned());
                 let members = attached
                     .into_iter()
                     .chain(others)

@@ -62,7 +62,9 @@ impl Front {
 
     /// Makes RunInstances find no capacity for these instance types or subnets, and for no others.
     pub fn sell_out(&self, types_or_subnets: &[&str]) {
-        self.account(|account| account.launches.sold_out = types_or_subnets.iter().map(|it| (*it).into()).collect());
+        self.account(|account| {
+            account.launches.sold_out = types_or_subnets.iter().map(|subnet| (*subnet).into()).collect()
+        });
     }
 
     /// Makes each instance that RunInstances launches end at once with this state reason, or with `None` no more.
@@ -117,7 +119,8 @@ impl Proxy {
     fn authorize(&self, call: &Call, request: &Request) -> Option<Reply> {
         let policy = self.account(|account| account.policy.clone())?;
         let need = self.needs(call, request).into_iter().find(|need| !policy::allows(&policy, need))?;
-        let (action, resource) = (&need.action, &need.resource);
+        let action = &need.action;
+        let resource = &need.resource;
         self.account(|account| account.denied.insert(format!("{action} on {resource}")));
         let code = match call.service.as_str() {
             "ec2" => "UnauthorizedOperation",

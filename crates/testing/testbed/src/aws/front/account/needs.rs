@@ -75,13 +75,15 @@ impl Proxy {
     fn eks_needs(&self, call: &Call, request: &Request, action: &str) -> Vec<Need> {
         let param = |name| call.param(name).unwrap_or_default();
         let segments: Vec<_> = request.path.split(['/', '?']).skip(1).collect();
-        let (name, tags) = (segments.get(1).copied().unwrap_or_default(), tags_under(call, "tags."));
+        let name = segments.get(1).copied().unwrap_or_default();
+        let tags = tags_under(call, "tags.");
         let cluster = Need::new(action, self.arn("eks", &format!("cluster/{name}"))).tagged("Request", &tags);
         let entry = |role: &str| self.arn("eks", &format!("access-entry/{name}/role/{ACCOUNT}/{}/0", name_in(role)));
         let tagging = |resource| Need::new("eks:TagResource", resource).tagged("Request", &tags);
         match (call.action.as_str(), &segments[..]) {
             ("CreateAccessEntry", _) => {
-                let (own, role) = (cluster.with("eks:accessEntryType", call.param("type")), param("principalArn"));
+                let own = cluster.with("eks:accessEntryType", call.param("type"));
+                let role = param("principalArn");
                 vec![own, tagging(entry(role)), Need::new("iam:PassRole", role.to_owned())]
             }
             ("DescribeAccessEntry" | "DeleteAccessEntry", _) => vec![Need::new(action, entry(&arn_in(request)))],
@@ -132,8 +134,9 @@ impl Proxy {
                 vec![Need::new(action, template.clone()).tagged("Request", &tags), tagging(template)]
             }
             _ => {
-                let is_id =
-                    |key: &str| ["InstanceId.", "ResourceId.", "LaunchTemplateId"].iter().any(|it| key.starts_with(it));
+                let is_id = |key: &str| {
+                    ["InstanceId.", "ResourceId.", "LaunchTemplateId"].iter().any(|text| key.starts_with(text))
+                };
                 let ids = call.params.iter().filter(|(key, id)| is_id(key) && !id.starts_with("vol-"));
                 ids.map(|(_, id)| self.on_ec2(action, id).tagged("Request", &pairs_under(call, "Tag."))).collect()
             }
@@ -155,8 +158,8 @@ impl Proxy {
         let instance = Need::new(ACTION, self.arn("ec2", "instance/*"));
         let instance =
             instance.tagged("Request", &ec2_tags(&data["tagSpecificationSet"][0]["tagSet"])).tagged("Request", tags);
-        let parts =
-            ["network-interface", "security-group", "subnet", "volume"].map(|it| self.arn("ec2", &format!("{it}/*")));
+        let parts = ["network-interface", "security-group", "subnet", "volume"]
+            .map(|text| self.arn("ec2", &format!("{text}/*")));
         let image = format!("arn:aws:ec2:{}::image/{}", self.moto.region(), text(&data["imageId"]));
         let mut needs = vec![instance, self.on_ec2(ACTION, template)];
         needs.extend(parts.into_iter().chain([image]).map(|part| Need::new(ACTION, part)));
@@ -174,7 +177,8 @@ impl Proxy {
     fn scaling_needs(&self, call: &Call, action: &str) -> Vec<Need> {
         let name = call.param("AutoScalingGroupName").or(call.param("Tags.member.1.ResourceId"));
         let holds = |ids: &[String]| ids.iter().any(|id| Some(id.as_str()) == call.param("InstanceId"));
-        let group = self.moto.groups().into_iter().find(|it| Some(it.name.as_str()) == name || holds(&it.instances));
+        let group =
+            self.moto.groups().into_iter().find(|group| Some(group.name.as_str()) == name || holds(&group.instances));
         let name = group.as_ref().map(|group| group.name.as_str()).or(name).unwrap_or_default();
         let on_group = |action| {
             let need =
@@ -186,7 +190,8 @@ impl Proxy {
         needs.extend((call.action == "CreateAutoScalingGroup").then(|| on_group("autoscaling:CreateOrUpdateTags")));
         let passing = |role: &str| Need::new("iam:PassRole", role.to_owned());
         needs.extend(
-            call.param("RoleARN").map(|it| passing(it).with("iam:PassedToService", Some("autoscaling.amazonaws.com"))),
+            call.param("RoleARN")
+                .map(|text| passing(text).with("iam:PassedToService", Some("autoscaling.amazonaws.com"))),
         );
         let template = call.params.iter().find(|(key, _)| key.ends_with("LaunchTemplateId"));
         needs.extend(template.into_iter().flat_map(|(_, id)| self.launch_needs(id, &Tags::new())));

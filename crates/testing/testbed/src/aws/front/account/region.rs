@@ -32,7 +32,7 @@ impl Proxy {
             types.flat_map(|name| ('a'..='c').map(|zone| (name.clone(), format!("{}{zone}", self.moto.region()))));
         let item =
             |(name, zone)| format!("<item><instanceType>{name}</instanceType><location>{zone}</location></item>");
-        let items: String = all.filter(|it| !unoffered.contains(it)).map(item).collect();
+        let items: String = all.filter(|pair| !unoffered.contains(pair)).map(item).collect();
         Reply::ec2(&call.action, &format!("<instanceTypeOfferingSet>{items}</instanceTypeOfferingSet>"))
     }
 

@@ -24,7 +24,8 @@ impl Nodegroups {
         if self.groups.keys().filter(|(of, _)| of == cluster).count() >= MOST_GROUPS {
             return Err(Refusal { code: "ResourceLimitExceededException", ..Refusal::invalid("Too many node groups") });
         }
-        let (id, region) = (uuid(), self.moto.region());
+        let id = uuid();
+        let region = self.moto.region();
         let mut shown = json!({
             "nodegroupArn": format!("arn:aws:eks:{region}:123456789012:nodegroup/{cluster}/{}/{id}", key.1),
             "clusterName": cluster, "version": version, "status": "CREATING", "createdAt": now(), "modifiedAt": now(),
@@ -45,7 +46,8 @@ impl Nodegroups {
         choose_image(&mut shown, &mut data, &body["releaseVersion"], newer)?;
         let security_group = self.cluster(cluster)?["resourcesVpcConfig"]["clusterSecurityGroupId"].take();
         let scaling = Scaling::new(format!("eks-{}-{id}", key.1), data, security_group);
-        let (answer, failure) = (json!({"nodegroup": shown}), self.failures.remove("CreateNodegroup"));
+        let answer = json!({"nodegroup": shown});
+        let failure = self.failures.remove("CreateNodegroup");
         self.groups.insert(key, Nodegroup { shown, scaling, since: Instant::now(), failure, updates: Vec::new() });
         Ok(answer)
     }
@@ -92,7 +94,8 @@ pub(super) fn template_data(moto: &AwsClient, shown: &mut Value, request: &Value
 /// Puts the image into a template's data, and its type and release into the group as it is `shown`.
 pub(super) fn choose_image(shown: &mut Value, data: &mut Value, release: &Value, newer: bool) -> Result<(), Refusal> {
     if has(&data["imageId"]) {
-        (shown["amiType"], shown["releaseVersion"]) = ("CUSTOM".into(), data["imageId"].clone());
+        shown["amiType"] = "CUSTOM".into();
+        shown["releaseVersion"] = data["imageId"].clone();
         return Ok(());
     }
     let image = rules::image(text(&shown["amiType"]), text(&shown["version"]), release, newer)?;

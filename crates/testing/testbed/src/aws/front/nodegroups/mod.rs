@@ -57,7 +57,9 @@ struct Nodegroup {
 
 impl Nodegroups {
     pub fn new(moto: AwsClient) -> Self {
-        let (answers, versions, failures) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let answers = HashMap::new();
+        let versions = HashMap::new();
+        let failures = HashMap::new();
         Self { moto, groups: BTreeMap::new(), answers, versions, is_held: false, failures, forced_removals: Vec::new() }
     }
 
@@ -109,7 +111,8 @@ impl Nodegroups {
         if matches!(call.action.as_str(), "SetDesiredCapacity" | "UpdateAutoScalingGroup")
             && let Some(group) = self.groups.values().find(|group| Some(group.scaling.name.as_str()) == named)
         {
-            let (desired, max) = (number("DesiredCapacity"), number("MaxSize"));
+            let desired = number("DesiredCapacity");
+            let max = number("MaxSize");
             self.forced_removals.extend(group.scaling.shrinkage(&self.moto, &call.action, desired.or(max))?);
             group.scaling.spread(&self.moto, desired.unwrap_or(0))?;
         }
@@ -138,7 +141,8 @@ impl Nodegroups {
 
     /// Like EKS, it does not ask whether the group is empty.
     fn delete(&mut self, key: &(String, String)) -> Result<Value, Refusal> {
-        let (moto, failure) = (self.moto.clone(), self.failures.remove("DeleteNodegroup"));
+        let moto = self.moto.clone();
+        let failure = self.failures.remove("DeleteNodegroup");
         let group = self.group(key)?;
         if matches!(group.status(), "CREATING" | "UPDATING") {
             return Err(Refusal::in_use(format!("Nodegroup {} is {}", key.1, group.status())));
@@ -191,13 +195,15 @@ impl Nodegroup {
     }
 
     fn enter(&mut self, status: &str) {
-        (self.shown["status"], self.shown["modifiedAt"]) = (status.into(), now());
+        self.shown["status"] = status.into();
+        self.shown["modifiedAt"] = now();
         self.since = Instant::now();
     }
 
     fn fail(&mut self, status: &str, code: &str) {
         let issue = json!({"code": code, "message": "The test asked for this", "resourceIds": [self.scaling.name]});
-        (self.shown["health"]["issues"], self.failure) = (json!([issue]), None);
+        self.shown["health"]["issues"] = json!([issue]);
+        self.failure = None;
         self.enter(status);
     }
 }

@@ -63,8 +63,11 @@ pub fn name(name: &str) -> Result<(), Refusal> {
 
 pub fn labels(labels: &Value) -> Result<(), Refusal> {
     pairs(labels).try_for_each(|(key, value)| {
-        require([key, value].iter().all(|it| (1..=63).contains(&it.len())), "A label must have 1 to 63 characters")?;
-        let is_reserved = ["kubernetes.io/", "k8s.io/", "eks.amazonaws.com/"].iter().any(|it| key.starts_with(it));
+        require(
+            [key, value].iter().all(|text| (1..=63).contains(&text.len())),
+            "A label must have 1 to 63 characters",
+        )?;
+        let is_reserved = ["kubernetes.io/", "k8s.io/", "eks.amazonaws.com/"].iter().any(|text| key.starts_with(text));
         require(!is_reserved, "A label cannot start with a reserved prefix")
     })
 }
@@ -85,7 +88,7 @@ pub fn effect(taint: &Value) -> Option<&'static str> {
 }
 
 pub fn tags(tags: &Value) -> Result<(), Refusal> {
-    let is_plain = |it: &str| it.chars().all(|c| c.is_alphanumeric() || " +-=._:/@".contains(c));
+    let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " +-=._:/@".contains(c));
     let fits = |(key, value): (&str, &str)| key.len() <= 128 && value.len() <= 256 && is_plain(key) && is_plain(value);
     require(pairs(tags).count() <= 50 && pairs(tags).all(fits), "The tags are invalid")
 }

@@ -71,11 +71,15 @@ impl Scaling {
         if self.subnets.len() < 2 || members.len() >= desired as usize {
             return Ok(());
         }
-        let mut used: Vec<_> =
-            moto.try_instances()?.into_iter().filter(|it| members.contains(&it.id)).map(|it| it.subnet).collect();
+        let mut used: Vec<_> = moto
+            .try_instances()?
+            .into_iter()
+            .filter(|instance| members.contains(&instance.id))
+            .map(|instance| instance.subnet)
+            .collect();
         while used.len() < desired as usize {
             let mut subnets = self.subnets.clone();
-            subnets.sort_by_key(|subnet| used.iter().filter(|it| *it == subnet).count());
+            subnets.sort_by_key(|subnet| used.iter().filter(|text| *text == subnet).count());
             used.push(subnets[0].clone());
             let request = json!({"VPCZoneIdentifier": subnets.join(","), "desiredCapacity": used.len()});
             self.call(moto, "UpdateAutoScalingGroup", request)?;
@@ -119,7 +123,8 @@ impl Scaling {
                 data[field] = value;
             }
         };
-        let (disk, ami_type) = (group["diskSize"].as_u64().unwrap_or(20), text(&group["amiType"]));
+        let disk = group["diskSize"].as_u64().unwrap_or(20);
+        let ami_type = text(&group["amiType"]);
         let device = if ami_type.starts_with("BOTTLEROCKET") { "/dev/xvdb" } else { "/dev/xvda" };
         default("instanceType", items(&group["instanceTypes"]).first().cloned().unwrap_or("t3.medium".into()));
         default("securityGroupIdSet", json!([self.cluster_group]));

@@ -31,7 +31,9 @@ impl Nodegroups {
         rules::only(body, &["labels", "taints", "scalingConfig", "updateConfig", "nodeRepairConfig"])?;
         let moto = self.moto.clone();
         let group = self.idle_group(key)?;
-        let (labels, taints, sizes) = (&body["labels"], &body["taints"], &body["scalingConfig"]);
+        let labels = &body["labels"];
+        let taints = &body["taints"];
+        let sizes = &body["scalingConfig"];
         let mut result = group.shown.clone();
 
         rules::labels(&labels["addOrUpdateLabels"])?;
@@ -40,10 +42,13 @@ impl Nodegroups {
         all.extend(labels["addOrUpdateLabels"].as_object().cloned().unwrap_or_default());
         result["labels"] = all.into();
 
-        let (added, removed) = (items(&taints["addOrUpdateTaints"]), items(&taints["removeTaints"]));
-        let is_named =
-            |it: &Value| added.iter().chain(removed).any(|by| by["key"] == it["key"] && by["effect"] == it["effect"]);
-        result["taints"] = items(&result["taints"]).iter().filter(|it| !is_named(it)).chain(added).cloned().collect();
+        let added = items(&taints["addOrUpdateTaints"]);
+        let removed = items(&taints["removeTaints"]);
+        let is_named = |object: &Value| {
+            added.iter().chain(removed).any(|by| by["key"] == object["key"] && by["effect"] == object["effect"])
+        };
+        result["taints"] =
+            items(&result["taints"]).iter().filter(|taint| !is_named(taint)).chain(added).cloned().collect();
         rules::taints(&result["taints"])?;
 
         for (size, value) in sizes.as_object().into_iter().flatten() {
@@ -81,9 +86,11 @@ impl Nodegroups {
         newer: bool,
     ) -> Result<Value, Refusal> {
         rules::only(body, &["version", "releaseVersion", "launchTemplate", "force"])?;
-        let (moto, cluster_version) = (self.moto.clone(), self.cluster_version(&key.0)?);
+        let moto = self.moto.clone();
+        let cluster_version = self.cluster_version(&key.0)?;
         let group = self.idle_group(key)?;
-        let (before, mut result) = (&group.shown, group.shown.clone());
+        let before = &group.shown;
+        let mut result = group.shown.clone();
         rules::health(before)?;
         if let Some(asked) = body.get("launchTemplate") {
             let is_same = |field| has(&asked[field]) && asked[field] == before["launchTemplate"][field];
