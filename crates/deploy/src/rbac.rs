@@ -9,17 +9,17 @@ use serde_json::{Value, json};
 use crate::NAMESPACE;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-pub const READ: [&str; 3] = ["get", "list", "watch"];
+pub(crate) const READ: [&str; 3] = ["get", "list", "watch"];
 
 /// With a role, pods of this account get its AWS credentials.
-pub fn account(name: &str, iam_role: Option<&str>) -> Value {
+pub(crate) fn account(name: &str, iam_role: Option<&str>) -> Value {
     let annotations = iam_role.map(|arn| json!({"eks.amazonaws.com/role-arn": arn}));
     let metadata = json!({"name": name, "namespace": NAMESPACE, "annotations": annotations});
     compact(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
 }
 
 /// A role in one namespace or in all, and its binding to a service account.
-pub fn grant(name: &str, account: &str, namespace: Option<&str>, rules: Vec<Value>) -> [Value; 2] {
+pub(crate) fn grant(name: &str, account: &str, namespace: Option<&str>, rules: Vec<Value>) -> [Value; 2] {
     let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
     let version = format!("{RBAC}/v1");
     let metadata = compact(json!({"name": name, "namespace": namespace}));
@@ -32,18 +32,18 @@ pub fn grant(name: &str, account: &str, namespace: Option<&str>, rules: Vec<Valu
 }
 
 /// `resources` has spaces between them.
-pub fn rule(group: &str, resources: &str, verbs: &[&str]) -> Value {
+pub(crate) fn rule(group: &str, resources: &str, verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": Vec::from_iter(resources.split(' ')), "verbs": verbs})
 }
 
 /// A rule for only these objects.
-pub fn named(mut rule: Value, names: &[impl AsRef<str>]) -> Value {
+pub(crate) fn named(mut rule: Value, names: &[impl AsRef<str>]) -> Value {
     rule["resourceNames"] = names.iter().map(AsRef::as_ref).collect();
     rule
 }
 
 /// The fewest rules that allow exactly these needs, whatever their namespaces.
-pub fn rules<'a>(needs: impl Iterator<Item = &'a Right>) -> Vec<Value> {
+pub(crate) fn rules<'a>(needs: impl Iterator<Item = &'a Right>) -> Vec<Value> {
     let mut verbs = BTreeMap::<_, BTreeSet<&str>>::new();
     needs.for_each(|need| {
         _ = verbs.entry((need.group, need.name.as_deref(), need.resource)).or_default().insert(need.verb)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::NAMESPACE;
 
 /// An object in the namespace. `body` has its other fields.
-pub fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
+pub(crate) fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
     body["apiVersion"] = api_version.into();
     body["kind"] = kind.into();
     body["metadata"]["name"] = name.into();
@@ -15,7 +15,7 @@ pub fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Val
 }
 
 /// A pod's spec, with one container and no privileges.
-pub fn pod(account: &str, mut container: Value, volumes: Value) -> Value {
+pub(crate) fn pod(account: &str, mut container: Value, volumes: Value) -> Value {
     container["securityContext"] =
         json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
     json!({
@@ -29,12 +29,12 @@ pub fn pod(account: &str, mut container: Value, volumes: Value) -> Value {
     })
 }
 
-pub fn deployment(name: &str, labels: &Value, replicas: u32, template: Value) -> Value {
+pub(crate) fn deployment(name: &str, labels: &Value, replicas: u32, template: Value) -> Value {
     let mut spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
     spec["template"]["metadata"]["labels"] = labels.clone();
     object("apps/v1", "Deployment", name, json!({"metadata": {"labels": labels}, "spec": spec}))
 }
 
-pub fn mount(volume: &str, path: &str) -> Value {
+pub(crate) fn mount(volume: &str, path: &str) -> Value {
     json!({"name": volume, "mountPath": path, "readOnly": true})
 }

@@ -13,9 +13,9 @@ pub const STRING_OR_INTEGER: &[&str] = &["string", "integer"];
 
 pub const AMOUNT_PATTERN: &str = r"^\+?[0-9]+%?$";
 pub const DURATION_PATTERN: &str = r"^\s*(0|([0-9.]+(ms|s|m|h))+)\s*$";
-pub const DNS_LABEL: &str = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$";
-pub const DNS_NAME: &str = "^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$";
-pub const QUALIFIED_NAME: &str = "^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$";
+const DNS_LABEL: &str = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$";
+const DNS_NAME: &str = "^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$";
+const QUALIFIED_NAME: &str = "^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$";
 
 pub const EFFECT: TextFormat = TextFormat::one_of("taint effect", &kubernetes::EFFECTS);
 

@@ -10,7 +10,7 @@ use crate::shape::Item;
 use remuda_objects::spelling::suggest;
 
 /// What a taint can do.
-pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+pub(crate) const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 const MAX_NAME: usize = 63;
 const MAX_PREFIX: usize = 253;
@@ -128,7 +128,7 @@ pub fn version(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// A resource that a node can offer.
-pub fn resource_name(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn resource_name(text: &str) -> Result<(), Diagnostic> {
     const NATIVE: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
     label_key(text)?;
     require(NATIVE.contains(&text) || text.starts_with("hugepages-") || text.contains('/'), || {

@@ -21,4 +21,4 @@ pub const NODES: u32 = 100_000;
 /// Errors that are listed, and again warnings.
 pub const PROBLEMS: usize = 1_000;
 /// A longer line is not shown with its problem.
-pub const SHOWN_LINE_BYTES: usize = 2_000;
+pub(crate) const SHOWN_LINE_BYTES: usize = 2_000;

@@ -96,7 +96,7 @@ pub fn shortened(text: &str, limit: usize) -> String {
 }
 
 /// Whether a terminal would act on this character, reorder text for it, or hide it.
-pub fn is_unprintable(c: char) -> bool {
+pub(crate) fn is_unprintable(c: char) -> bool {
     // Joiners belong in some scripts, but in no name or key.
     remuda_model::visible::is_hidden(c) || matches!(c, '\u{200c}' | '\u{200d}')
 }

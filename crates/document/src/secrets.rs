@@ -69,7 +69,7 @@ impl Secrets {
     }
 
     /// Whether a line of the file, which covers `span` and has a problem at `path`, must not be shown.
-    pub fn hides(&self, line: &str, span: Span, path: &str) -> bool {
+    pub(crate) fn hides(&self, line: &str, span: Span, path: &str) -> bool {
         // A block of text ends at the next key, not at the end of its own last line.
         let start = span.end - line.trim_start().len();
         let last = self.texts.range(..Span { start: span.end + 1, end: 0 }).next_back();
@@ -79,7 +79,7 @@ impl Secrets {
     }
 
     /// Takes out what a problem repeats of a secret.
-    pub fn scrub(&self, place: &mut Place, diagnostic: &mut Diagnostic) {
+    pub(crate) fn scrub(&self, place: &mut Place, diagnostic: &mut Diagnostic) {
         if self.anywhere && !self.is_parsed {
             place.path.clear();
         }

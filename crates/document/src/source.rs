@@ -69,7 +69,7 @@ impl Source {
     }
 
     /// Where [`Source::line`] is.
-    pub fn line_span(&self, number: usize) -> Span {
+    pub(crate) fn line_span(&self, number: usize) -> Span {
         let start = self.line_starts.get(number.saturating_sub(1)).copied().unwrap_or(self.text.len());
         Span { start, end: self.line_starts.get(number.max(1)).map_or(self.text.len(), |next| next - 1) }
     }

@@ -124,12 +124,12 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
     }
 
     /// Whether [`Run::report_once`] has had this event.
-    pub fn has_reported(&self, event: &Event) -> bool {
+    pub(crate) fn has_reported(&self, event: &Event) -> bool {
         self.reported.contains(event)
     }
 
     /// Shows how far the work has come. Now and then it also says what is waited for, if that has a deadline.
-    pub fn report_progress(&mut self, progress: Progress, deadline: Option<Time>) {
+    pub(crate) fn report_progress(&mut self, progress: Progress, deadline: Option<Time>) {
         let now = self.cluster.now();
         if let (Some(reason), Some(deadline)) = (&progress.waiting, deadline)
             && self.wait_reported.is_none_or(|last| last + WAIT_REPORTS <= now)

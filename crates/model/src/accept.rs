@@ -7,7 +7,7 @@ use crate::finding::BlockReason;
 use crate::phrase::{comment, quote};
 
 /// The reasons that can be accepted, with their names.
-pub const ACCEPTABLE: [(&str, BlockReason); 10] = [
+const ACCEPTABLE: [(&str, BlockReason); 10] = [
     ("local-data", BlockReason::LocalData),
     ("running-job", BlockReason::RunningJob),
     ("do-not-evict", BlockReason::DoNotEvict),

@@ -29,7 +29,7 @@ pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 /// A node's region.
 pub const REGION: &str = "topology.kubernetes.io/region";
 /// The same before Kubernetes 1.17.
-pub const LEGACY_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+pub(crate) const LEGACY_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 /// The topology key of a single node.
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// `linux` or `windows`.

@@ -30,7 +30,7 @@ pub fn note(text: impl ToString) {
 }
 
 impl LogEntry {
-    pub fn write(&self, fleet: Option<&str>) {
+    pub(crate) fn write(&self, fleet: Option<&str>) {
         let fleet = fleet.map(tracing::field::display);
         tracing::info!(target: LOG_TARGET, fleet, json = %self.fields(), "{}", self.message());
     }

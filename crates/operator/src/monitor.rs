@@ -33,7 +33,7 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    pub fn count(&self, fleet: &str, entry: &LogEntry) {
+    pub(crate) fn count(&self, fleet: &str, entry: &LogEntry) {
         let LogEntry::Event(event) = entry else { return };
         let (family, outcome, count) = match event {
             Event::Evicted { .. } => (&self.evictions, None, 1),
@@ -51,7 +51,7 @@ impl Counters {
         family.get_or_create(&labels).inc_by(count.into());
     }
 
-    pub fn count_call(&self, code: tonic::Code) {
+    pub(crate) fn count_call(&self, code: tonic::Code) {
         self.calls.get_or_create(&vec![("code", format!("{code:?}"))]).inc();
     }
 }

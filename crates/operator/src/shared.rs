@@ -67,7 +67,7 @@ impl SharedState {
     }
 
     /// Says whether this server may act.
-    pub fn set_leading(&self, leading: bool) {
+    pub(crate) fn set_leading(&self, leading: bool) {
         self.leading.store(leading, Ordering::Relaxed);
     }
 

@@ -73,7 +73,7 @@ pub struct Goal {
 
 impl Goal {
     /// See [`Inclusion::LeftOut`].
-    pub fn is_left_out(&self) -> bool {
+    pub(crate) fn is_left_out(&self) -> bool {
         self.listing == Inclusion::LeftOut
     }
 
@@ -115,7 +115,7 @@ impl Intent {
     }
 
     /// Whether this node is in a pool that the run leaves out.
-    pub fn leaves_out(&self, node: &Node) -> bool {
+    pub(crate) fn leaves_out(&self, node: &Node) -> bool {
         let own = node.label(names::POOL).filter(|_| node.label(names::FLEET) == Some(&self.fleet));
         let pools = || self.goals.iter().map(|goal| &goal.pool);
         let index = pools().position(|pool| Some(pool.name.as_str()) == own);

@@ -26,17 +26,17 @@ fn style_for(stream: impl IsTerminal) -> Style {
 }
 
 /// The style for results.
-pub fn style() -> Style {
+pub(crate) fn style() -> Style {
     style_for(stdout())
 }
 
 /// The style for progress and errors.
-pub fn side_style() -> Style {
+pub(crate) fn side_style() -> Style {
     style_for(stderr())
 }
 
 /// Prints a result.
-pub fn print(text: &str) {
+pub(crate) fn print(text: &str) {
     if let Err(error) = stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush())
         && error.kind() != io::ErrorKind::BrokenPipe
     {
@@ -45,34 +45,34 @@ pub fn print(text: &str) {
 }
 
 /// Fails if a result could not be written.
-pub fn check_printed() -> Result<()> {
+pub(crate) fn check_printed() -> Result<()> {
     PRINT_ERROR
         .get()
         .map_or(Ok(()), |error| Err(CommandError::failed(format!("cannot write to standard output: {error}"))))
 }
 
 /// Prints a result that is prose. It may hold anyone's text.
-pub fn tell(text: &str) {
+pub(crate) fn tell(text: &str) {
     print(&paragraph("", text));
 }
 
 /// Prints a result as indented JSON.
-pub fn print_json(value: &impl Serialize) {
+pub(crate) fn print_json(value: &impl Serialize) {
     print(&(harmless_json(serde_json::to_string_pretty(value).unwrap_or_default()) + "\n"));
 }
 
 /// Prints text that is not the result, as it is.
-pub fn aside(text: &str) {
+pub(crate) fn aside(text: &str) {
     _ = stderr().write_all(text.as_bytes());
 }
 
 /// Prints prose that is not the result. It may hold anyone's text.
-pub fn say(text: &str) {
+pub(crate) fn say(text: &str) {
     aside(&paragraph("", text));
 }
 
 /// Says, the first time that it is called, who holds a Lease and for how long.
-pub fn lease_notice() -> impl FnMut(&str, Duration) {
+pub(crate) fn lease_notice() -> impl FnMut(&str, Duration) {
     let mut has_said = false;
     move |holder, left| {
         if !std::mem::replace(&mut has_said, true) {
@@ -82,17 +82,17 @@ pub fn lease_notice() -> impl FnMut(&str, Duration) {
 }
 
 /// Says something that needs no action.
-pub fn note(text: impl AsRef<str>) {
+pub(crate) fn note(text: impl AsRef<str>) {
     aside(&paragraph("note: ", text.as_ref()));
 }
 
 /// Says something that may need action.
-pub fn warn(text: impl AsRef<str>) {
+pub(crate) fn warn(text: impl AsRef<str>) {
     aside(&paragraph("warning: ", text.as_ref()));
 }
 
 /// Says why the command fails. In a log that is one line, to be searched for.
-pub fn error(text: &str) {
+pub(crate) fn error(text: &str) {
     aside(&if stderr().is_terminal() { paragraph("error: ", text) } else { format!("error: {}\n", harmless(text)) });
 }
 
@@ -101,26 +101,26 @@ fn paragraph(lead: &str, text: &str) -> String {
 }
 
 /// Turns [`detail`] on or leaves it off.
-pub fn set_verbose(is_verbose: bool) {
+pub(crate) fn set_verbose(is_verbose: bool) {
     if is_verbose {
         VERBOSE_SINCE.get_or_init(Instant::now);
     }
 }
 
 /// Whether `-v` was passed.
-pub fn is_verbose() -> bool {
+pub(crate) fn is_verbose() -> bool {
     VERBOSE_SINCE.get().is_some()
 }
 
 /// Says something with the time since the start, but only with `-v`.
-pub fn detail(text: impl FnOnce() -> String) {
+pub(crate) fn detail(text: impl FnOnce() -> String) {
     if let Some(start) = VERBOSE_SINCE.get() {
         aside(&paragraph(&format!("[{:7.2}s] ", start.elapsed().as_secs_f64()), &text()));
     }
 }
 
 /// Shows a spinner on a terminal while something runs.
-pub fn busy<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+pub(crate) fn busy<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
     detail(|| what.to_owned());
     let spinner = if is_verbose() { ProgressBar::hidden() } else { ProgressBar::new_spinner().with_message(what) };
     if !spinner.is_hidden() {
@@ -133,12 +133,12 @@ pub fn busy<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
 }
 
 /// Goes on only if the user types yes.
-pub fn confirm(question: &str) -> Result<()> {
+pub(crate) fn confirm(question: &str) -> Result<()> {
     confirm_or(question, "--yes")
 }
 
 /// The same, for a question that `flag` answers.
-pub fn confirm_or(question: &str, flag: &str) -> Result<()> {
+pub(crate) fn confirm_or(question: &str, flag: &str) -> Result<()> {
     aside(&format!("{} ", paragraph("", &format!("{question} [y/N]")).trim_end()));
     let mut answer = String::new();
     if stdin().read_line(&mut answer).unwrap_or(0) == 0 {

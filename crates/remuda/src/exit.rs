@@ -23,7 +23,7 @@ pub struct CommandError {
     pub is_passing: bool,
 }
 
-pub type Result<T> = std::result::Result<T, CommandError>;
+pub(crate) type Result<T> = std::result::Result<T, CommandError>;
 
 impl CommandError {
     pub fn invalid(message: impl ToString) -> CommandError {

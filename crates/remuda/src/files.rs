@@ -19,12 +19,12 @@ use crate::exit::{CommandError, Result};
 /// A file's name for messages, and its bytes. `-` is standard input.
 ///
 /// It stops just past the limit of a Fleet, which the Fleet's reader then reports.
-pub fn read(path: &Path) -> Result<(String, Vec<u8>)> {
+pub(crate) fn read(path: &Path) -> Result<(String, Vec<u8>)> {
     read_up_to(path, remuda_document::limits::FILE_BYTES as u64 + 1)
 }
 
 /// Reads a dump of a cluster.
-pub fn snapshot(path: &Path) -> Result<DumpFile> {
+pub(crate) fn snapshot(path: &Path) -> Result<DumpFile> {
     let too_large = |name: &str, limit: String, fix: &str| {
         Err(CommandError::invalid(format!("{name} is too large: the limit is {limit}; {fix}")))
     };
@@ -59,7 +59,7 @@ fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {
 }
 
 /// Reads a file that is to be YAML. A hardware.csv is turned away unparsed, as an error would show its passwords.
-pub fn read_yaml(path: &Path) -> Result<(String, Vec<u8>)> {
+pub(crate) fn read_yaml(path: &Path) -> Result<(String, Vec<u8>)> {
     let (name, bytes) = read(path)?;
     if HardwareFile::is_one(&name, &bytes) {
         let uses =
@@ -70,12 +70,12 @@ pub fn read_yaml(path: &Path) -> Result<(String, Vec<u8>)> {
 }
 
 /// Reads a Fleet file that must be valid, and shows its problems.
-pub fn fleet(path: &Path) -> Result<Fleet> {
+pub(crate) fn fleet(path: &Path) -> Result<Fleet> {
     fleet_and_file(path).map(|(fleet, _)| fleet)
 }
 
 /// The same, with the file that it came from.
-pub fn fleet_and_file(path: &Path) -> Result<(Fleet, Loaded)> {
+pub(crate) fn fleet_and_file(path: &Path) -> Result<(Fleet, Loaded)> {
     let mut loaded = read_yaml(path).map(|(name, bytes)| remuda_import::load(&PROVIDERS, &name, &bytes))?;
     console::aside(&loaded.render(console::side_style().colour));
     let errors = loaded.count(Severity::Error);
@@ -85,7 +85,7 @@ pub fn fleet_and_file(path: &Path) -> Result<(Fleet, Loaded)> {
 }
 
 /// Reads Kubernetes manifests.
-pub fn manifests(path: &Path) -> Result<Manifests> {
+pub(crate) fn manifests(path: &Path) -> Result<Manifests> {
     let (name, bytes) = read_yaml(path)?;
     Manifests::read(&name, &bytes).map_err(|problems| {
         problems.iter().for_each(|problem| console::error(problem));
@@ -94,7 +94,7 @@ pub fn manifests(path: &Path) -> Result<Manifests> {
 }
 
 /// Writes a file whole or not at all, so that it may be the very snapshot that was read. `-` is standard output.
-pub fn write(path: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
+pub(crate) fn write(path: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
     let written = if path == Path::new("-") {
         contents(&mut io::stdout().lock())
             .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
@@ -121,7 +121,7 @@ fn replace(target: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Resul
 }
 
 /// Refuses a path that [`write`] is sure to fail on, before any work is done.
-pub fn check_writable(path: &Path) -> Result<()> {
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
     match (path.is_dir(), folder_of(path).is_dir()) {
         (true, _) => Err(CommandError::invalid(format!("cannot write {}: it is a folder", path.display()))),
         (_, false) => Err(CommandError::invalid(format!("cannot write {}: its folder does not exist", path.display()))),

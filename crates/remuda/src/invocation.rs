@@ -16,13 +16,13 @@ fn is_plugin() -> bool {
 }
 
 /// What the user types to run it.
-pub fn program() -> &'static str {
+pub(crate) fn program() -> &'static str {
     if is_plugin() { "kubectl remuda" } else { "remuda" }
 }
 
 /// Starts again with the profile in the environment, where the SDK and a kubeconfig's credential plugin both find it.
 /// A process cannot safely change its own.
-pub fn use_profile(profile: &str) -> Result<()> {
+pub(crate) fn use_profile(profile: &str) -> Result<()> {
     if env::var_os(PROFILE).is_some_and(|current| current == profile)
         && KEYS.iter().all(|key| env::var_os(key).is_none())
     {

@@ -17,7 +17,7 @@ use crate::args::Format;
 use crate::console;
 
 /// `format` is that of `serve`'s log.
-pub fn init(format: Format) {
+pub(crate) fn init(format: Format) {
     let asked = std::env::var("RUST_LOG").ok().filter(|directives| !directives.is_empty());
     let targets = asked.map_or(Ok(Targets::new()), |directives| directives.parse()).unwrap_or_else(|error| {
         console::warn(format!("RUST_LOG is ignored: {error}"));

@@ -16,7 +16,7 @@ use crate::exit::Code;
 
 static STOP: AtomicBool = AtomicBool::new(false);
 
-pub struct Reporter {
+pub(crate) struct Reporter {
     format: Format,
     /// Only on a terminal.
     bar: Option<ProgressBar>,
@@ -31,7 +31,7 @@ struct Line<'a> {
 
 impl Reporter {
     /// From here on, Ctrl-C asks the run to stop, and a second one ends the process.
-    pub fn start(format: Format) -> Reporter {
+    pub(crate) fn start(format: Format) -> Reporter {
         // Without a handler Ctrl-C kills the process, which the next run recovers from.
         _ = ctrlc::set_handler(|| {
             if STOP.swap(true, Ordering::Relaxed) {
@@ -49,7 +49,7 @@ impl Reporter {
 }
 
 /// Prints an event as one line of JSON.
-pub fn print_json_line(elapsed: Duration, event: &Event) {
+pub(crate) fn print_json_line(elapsed: Duration, event: &Event) {
     let line = Line { event, seconds: elapsed.as_millis() as f64 / 1000.0 };
     console::print(&(harmless_json(serde_json::to_string(&line).unwrap_or_default()) + "\n"));
 }

@@ -10,9 +10,9 @@ const AWS: Aws = Aws { connect: Some(remuda_aws_backend::connect) };
 #[cfg(not(feature = "aws"))]
 const AWS: Aws = Aws::OFFLINE;
 
-pub static PROVIDERS: Registry = Registry::new(&[&AWS, &Tinkerbell]);
+pub(crate) static PROVIDERS: Registry = Registry::new(&[&AWS, &Tinkerbell]);
 
 /// A record that fails this is a newer release's, and is neither followed nor written.
-pub fn understand(record: &Record) -> bool {
+pub(crate) fn understand(record: &Record) -> bool {
     PROVIDERS.understand(record)
 }

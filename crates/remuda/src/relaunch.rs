@@ -4,11 +4,11 @@ use std::io;
 use std::process::Command;
 
 /// The name under which kubectl looks for the plugin.
-pub const PLUGIN: &str = "kubectl-remuda";
+pub(crate) const PLUGIN: &str = "kubectl-remuda";
 
 /// Passes on this process's arguments, and tells the command that it is called `name`. Returns only a failure.
 #[cfg(unix)]
-pub fn relaunch(command: &mut Command, name: &str) -> io::Error {
+pub(crate) fn relaunch(command: &mut Command, name: &str) -> io::Error {
     use std::os::unix::process::CommandExt;
     command.arg0(name).args(std::env::args_os().skip(1)).exec()
 }

@@ -32,7 +32,7 @@ const UNDATED: Time = Time(1_767_225_600_000);
 const HEAD_START: Duration = Duration::from_secs(2);
 
 /// A cluster as read at one moment.
-pub struct Reading {
+pub(crate) struct Reading {
     pub state: ClusterState,
     pub now: Time,
     /// What could not be read.
@@ -42,7 +42,7 @@ pub struct Reading {
 }
 
 /// A Fleet's real backend.
-pub struct OpenBackend {
+pub(crate) struct OpenBackend {
     pub backend: Box<dyn Backend>,
     /// Such as its account and region.
     pub description: String,
@@ -51,7 +51,7 @@ pub struct OpenBackend {
 }
 
 /// A connection to a real cluster.
-pub trait Live {
+pub(crate) trait Live {
     /// Its context and server.
     fn description(&self) -> String;
     /// Its context's name in the kubeconfig.
@@ -80,7 +80,7 @@ pub trait Live {
 }
 
 /// A real cluster, for all of a server's threads.
-pub trait Unattended: Records {
+pub(crate) trait Unattended: Records {
     /// Starts to watch it, for one Fleet.
     fn site(&self) -> std::result::Result<Box<dyn FleetSite>, Fault>;
     fn fleets(&self) -> Box<dyn FleetResources>;
@@ -89,7 +89,7 @@ pub trait Unattended: Records {
 }
 
 /// Connects to the cluster, unless the command runs on a snapshot.
-pub fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
+pub(crate) fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
     if !args.snapshot.is_empty() {
         return Ok(None);
     }
@@ -102,7 +102,7 @@ pub fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
 }
 
 /// Reads the live cluster, or else the snapshots.
-pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
+pub(crate) fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
     live.iter().for_each(|live| console::detail(|| format!("Using {}, at {}", live.description(), live.version())));
     console::busy("Reading the cluster", || {
         if let Some(live) = live {
@@ -120,12 +120,17 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
 }
 
 /// What a live cluster's admission refuses. A snapshot has no server to ask.
-pub fn dry_run(live: Option<&dyn Live>, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
+pub(crate) fn dry_run(
+    live: Option<&dyn Live>,
+    state: &ClusterState,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> Vec<Blocker> {
     live.map(|live| console::busy("Asking admission", || live.dry_run(state, nodes, policy))).unwrap_or_default()
 }
 
 /// The objects of Cluster API's management cluster, or else those in the snapshots, and where they are.
-pub fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dyn Objects>, String)> {
+pub(crate) fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dyn Objects>, String)> {
     if let Some(live) = live {
         return live.management();
     }
@@ -140,22 +145,22 @@ pub fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dy
 
 impl Reading {
     /// A dump does not hold the control plane's version, but no kubelet is ahead of it.
-    pub fn newest_kubelet(&self) -> Option<String> {
+    pub(crate) fn newest_kubelet(&self) -> Option<String> {
         self.state.nodes().filter_map(|(_, node)| node.minor_version()).max_by_key(|version| minor_of(version))
     }
 
     /// Writes the cluster as it was read.
-    pub fn write(&self, path: &Path) -> Result<()> {
+    pub(crate) fn write(&self, path: &Path) -> Result<()> {
         files::write(path, |out| write_snapshot(out, &self.state, self.now, self.cloud.as_ref()))
     }
 
     /// Writes the cluster as it was read, if `--save` asks for that.
-    pub fn save(&self, args: &ClusterArgs) -> Result<()> {
+    pub(crate) fn save(&self, args: &ClusterArgs) -> Result<()> {
         args.save.as_deref().map_or(Ok(()), |path| self.write(path))
     }
 
     /// A simulation of the cluster as the snapshot has it, with these servers if they are known.
-    pub fn simulate_with(mut self, fleet: &Fleet, servers: Option<Vec<Server>>) -> Result<Simulation> {
+    pub(crate) fn simulate_with(mut self, fleet: &Fleet, servers: Option<Vec<Server>>) -> Result<Simulation> {
         let mut cloud = Cloud::of_snapshot(&PROVIDERS, Some(fleet), &mut self.state, self.cloud.as_ref())
             .map_err(CommandError::invalid)?;
         servers.into_iter().for_each(|servers| cloud.stock(servers));
@@ -163,7 +168,7 @@ impl Reading {
     }
 
     /// A simulation of the cluster. Its cloud is `real`, or else what the snapshot says.
-    pub fn simulate(mut self, fleet: Option<&Fleet>, real: Option<Cloud>) -> Result<Simulation> {
+    pub(crate) fn simulate(mut self, fleet: Option<&Fleet>, real: Option<Cloud>) -> Result<Simulation> {
         let saved = || {
             Cloud::of_snapshot(&PROVIDERS, fleet, &mut self.state, self.cloud.as_ref()).map_err(CommandError::invalid)
         };
@@ -175,7 +180,7 @@ impl Reading {
 }
 
 /// Writes a simulation as it stands, if `--save` asks for that.
-pub fn save(args: &ClusterArgs, simulation: &Simulation) -> Result<()> {
+pub(crate) fn save(args: &ClusterArgs, simulation: &Simulation) -> Result<()> {
     let (Some(path), cluster) = (&args.save, &simulation.cluster) else { return Ok(()) };
     files::write(path, |out| write_snapshot(out, cluster.state(), cluster.now(), Some(&simulation.saved_cloud())))
 }

@@ -21,6 +21,6 @@ pub(crate) fn heading(group: &GroupPlan, name: impl Fn(&str) -> String) -> Strin
 }
 
 /// What follows a generation's name: its image and version, in brackets.
-pub fn described(description: &str) -> String {
+pub(crate) fn described(description: &str) -> String {
     if description.is_empty() { String::new() } else { format!(" ({description})") }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Tweak {
 pub(crate) struct Candidates(Vec<(u64, Tweak)>);
 
 impl Candidates {
-    pub fn new(state: &ClusterState, task: &Task, work: &Work, slowest: &[Bottleneck]) -> Candidates {
+    pub(crate) fn new(state: &ClusterState, task: &Task, work: &Work, slowest: &[Bottleneck]) -> Candidates {
         let mut tweaks = match task {
             Task::Apply(intent) => of_fleet(intent, work),
             Task::Drain(request) => of_drain(request),
@@ -52,13 +52,13 @@ impl Candidates {
     }
 
     /// The best by the bound alone, for work that takes `seconds`.
-    pub fn estimate(self, seconds: u64) -> Option<Advice> {
+    pub(crate) fn estimate(self, seconds: u64) -> Option<Advice> {
         let (saving, tweak) = self.0.into_iter().next()?;
         tweak.advice(saving, seconds, false)
     }
 
     /// The best by `rehearse`, which returns how long the changed task takes if it completes.
-    pub fn verify(self, seconds: u64, rehearse: impl Fn(&Tweak) -> Option<u64>) -> Option<Advice> {
+    pub(crate) fn verify(self, seconds: u64, rehearse: impl Fn(&Tweak) -> Option<u64>) -> Option<Advice> {
         let tried = self.0.into_iter().take(MOST_REHEARSED).filter_map(|(_, tweak)| Some((rehearse(&tweak)?, tweak)));
         let (fastest, tweak) = tried.min_by_key(|(seconds, _)| *seconds)?;
         tweak.advice(seconds.saturating_sub(fastest), seconds, true)

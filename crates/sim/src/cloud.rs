@@ -121,17 +121,6 @@ impl Cloud {
         self.fill(id);
     }
 
-    /// Has a group make up for a machine that it lost, if it is one that keeps a size.
-    #[cfg(feature = "testing")]
-    pub(crate) fn lose_one_of(&mut self, id: &GroupId) {
-        let group = self.inventory.groups.iter().find(|group| group.id == id);
-        let forgets = group.and_then(|group| self.launch_in(group)).is_some_and(|launch| launch.abilities.groupless);
-        if let (true, Ok(group)) = (forgets, self.group_mut(id)) {
-            group.desired = group.desired.saturating_sub(1);
-        }
-        self.fill(id);
-    }
-
     /// Launches machines in a group, each in the zone where it has fewest. Returns how many there was capacity for.
     pub(crate) fn launch(&mut self, id: &GroupId, count: u32) -> u32 {
         if let Some(drawing) = self.drawing(id) {

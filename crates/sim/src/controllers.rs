@@ -44,7 +44,7 @@ pub(crate) enum Reaction {
 
 impl World {
     /// What a controller does about a pod that is being deleted, or that is `gone`.
-    pub fn reaction_to(&self, entry: &PodEntry, gone: bool) -> Option<Reaction> {
+    pub(crate) fn reaction_to(&self, entry: &PodEntry, gone: bool) -> Option<Reaction> {
         let id = self.state.class(entry.class).workload?;
         let workload = self.state.workload(id);
         if self.state.class(entry.class).stays_with_node {
@@ -72,7 +72,7 @@ impl World {
         }
     }
 
-    pub fn react(&mut self, reaction: Option<Reaction>) {
+    pub(crate) fn react(&mut self, reaction: Option<Reaction>) {
         match reaction {
             None => {}
             Some(Reaction::Replace(draft)) => self.create(draft),
@@ -88,12 +88,12 @@ impl World {
         }
     }
 
-    pub fn behaviour_of(&self, entry: &PodEntry) -> Behaviour {
+    pub(crate) fn behaviour_of(&self, entry: &PodEntry) -> Behaviour {
         let given = self.state.workload_of(entry.class).and_then(|workload| self.behaviours.get(&workload.key));
         given.copied().unwrap_or_default()
     }
 
-    pub fn active_pods(&self, id: WorkloadId) -> Vec<PodId> {
+    pub(crate) fn active_pods(&self, id: WorkloadId) -> Vec<PodId> {
         let pods = self.state.workload(id).classes.iter().flat_map(|class| self.state.pods_of(*class));
         pods.filter(|entry| entry.pod.is_active()).map(|entry| entry.id).collect()
     }
@@ -119,7 +119,7 @@ impl World {
         Draft { pod: Pod { name, uid, template: Arc::clone(template), claims, ..Pod::default() }, failing: false }
     }
 
-    pub fn create(&mut self, draft: Draft) {
+    pub(crate) fn create(&mut self, draft: Draft) {
         if let Some(refusal) = self.refusal_of(&draft.pod) {
             self.note_refusal(&draft.pod, Some(refusal));
             return self.refused.push(draft);
@@ -132,7 +132,7 @@ impl World {
     }
 
     /// Gives a node a pod of each DaemonSet that belongs there.
-    pub fn follow_daemon_sets(&mut self, id: NodeId) {
+    pub(crate) fn follow_daemon_sets(&mut self, id: NodeId) {
         let drafts: Vec<Draft> = self.state.daemon_sets().filter_map(|(set, _)| self.daemon_for(set, id)).collect();
         for draft in drafts {
             let uid = draft.pod.uid.clone();
@@ -165,7 +165,7 @@ impl World {
     }
 
     /// Deletes the pods that a node's labels and taints no longer allow.
-    pub fn enforce(&mut self, id: NodeId) {
+    pub(crate) fn enforce(&mut self, id: NodeId) {
         let Some(node) = self.state.node(id) else { return };
         let is_unwelcome = |entry: &&PodEntry| {
             let template = &entry.pod.template;
@@ -179,7 +179,7 @@ impl World {
     }
 
     /// Deletes the pods of a node that has been unreachable for as long as pods tolerate that by default.
-    pub fn abandon(&mut self, machine: &MachineId) {
+    pub(crate) fn abandon(&mut self, machine: &MachineId) {
         let pods = self.state.node_of_machine(machine).into_iter().flat_map(|(id, _)| self.state.pods_on(id));
         let moving = pods.filter(|entry| !self.state.class(entry.class).stays_with_node);
         moving.map(|entry| entry.id).collect::<Vec<_>>().into_iter().for_each(|pod| self.displace(pod));
@@ -193,7 +193,7 @@ impl World {
     }
 
     /// Binds each pending pod that fits, by priority and then by age.
-    pub fn schedule(&mut self) {
+    pub(crate) fn schedule(&mut self) {
         let ungated = self.state.pending_pods().filter(|entry| entry.pod.template.scheduling_gates.is_empty());
         let mut queue: Vec<&PodEntry> = ungated.collect();
         queue.sort_by_key(|entry| {
@@ -232,7 +232,7 @@ impl World {
     }
 
     /// Moves a Deployment between one replica and two, as a step of remuda's does.
-    pub fn surge(&mut self, key: &WorkloadKey, by: Option<Actor>) -> Result<(), Fault> {
+    pub(crate) fn surge(&mut self, key: &WorkloadKey, by: Option<Actor>) -> Result<(), Fault> {
         let Some((id, mut object)) =
             self.state.workload_id(key).and_then(|id| Some((id, self.state.workload(id).object.clone()?)))
         else {
@@ -251,7 +251,7 @@ impl World {
     }
 
     /// Makes and deletes pods until a workload has as many as its scale.
-    pub fn follow_scale(&mut self, id: WorkloadId) {
+    pub(crate) fn follow_scale(&mut self, id: WorkloadId) {
         let workload = self.state.workload(id);
         let mut pods: Vec<&PodEntry> = workload
             .classes

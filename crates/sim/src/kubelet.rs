@@ -20,7 +20,7 @@ const YOUNG: Duration = Duration::from_secs(2 * 60);
 
 impl World {
     /// Carries on what was under way when the cluster was read.
-    pub fn resume(&mut self) {
+    pub(crate) fn resume(&mut self) {
         let (machines, groups): (Vec<Machine>, Vec<GroupId>) = {
             let inventory = &self.cloud.borrow().inventory;
             let is_in_service =
@@ -82,7 +82,7 @@ impl World {
         is_young && (entry.pod.phase == Phase::Pending || on_new_node)
     }
 
-    pub fn boot(&mut self, machine: &Machine) {
+    pub(crate) fn boot(&mut self, machine: &Machine) {
         let Some(launch) = self.cloud.borrow().launch_of(machine).cloned() else { return };
         if !self.defects.never_join.contains(&launch.generation.name) {
             let joins = machine.launched + self.timing.boot_of(&launch.traits);
@@ -91,7 +91,7 @@ impl World {
         }
     }
 
-    pub fn join(&mut self, id: &str) {
+    pub(crate) fn join(&mut self, id: &str) {
         let found = {
             let cloud = self.cloud.borrow();
             cloud
@@ -134,7 +134,7 @@ impl World {
     }
 
     /// A machine is gone, and its kubelet stops reporting.
-    pub fn vanish(&mut self, id: &str) {
+    pub(crate) fn vanish(&mut self, id: &str) {
         let Some(machine) = self.cloud.borrow_mut().take(id) else { return };
         if let Some((node, _)) = self.state.node_of_machine(id) {
             self.lose_contact(node);
@@ -147,7 +147,7 @@ impl World {
         }
     }
 
-    pub fn delete_node(&mut self, id: NodeId) {
+    pub(crate) fn delete_node(&mut self, id: NodeId) {
         let Some(name) = self.state.node(id).map(|node| node.name.clone()) else { return };
         self.state.node(id).into_iter().for_each(|node| self.show(Sight::DeletingNode(node)));
         let meant_for_it = self.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(&name));
@@ -159,7 +159,7 @@ impl World {
         self.unsettled = true;
     }
 
-    pub fn lose_contact(&mut self, node: NodeId) {
+    fn lose_contact(&mut self, node: NodeId) {
         let now = self.now;
         self.state
             .update_node(node, |node| (node.readiness, node.readiness_since) = (Readiness::Unreachable, Some(now)));
@@ -168,7 +168,7 @@ impl World {
         }
     }
 
-    pub fn bind(&mut self, id: PodId, node: NodeId) {
+    pub(crate) fn bind(&mut self, id: PodId, node: NodeId) {
         let name = self.state.node(node).map(|node| node.name.clone());
         let now = self.now;
         self.state.update_pod(id, |pod| (pod.node, pod.scheduled_at) = (name, Some(now)));
@@ -192,7 +192,7 @@ impl World {
         self.after(start, Due::Ready { pod: id, uid });
     }
 
-    pub fn become_ready(&mut self, id: PodId) {
+    pub(crate) fn become_ready(&mut self, id: PodId) {
         let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_active()) else { return };
         let Some(node) =
             entry.node.and_then(|id| self.state.node(id)).filter(|node| node.readiness != Readiness::Unreachable)
@@ -219,7 +219,7 @@ impl World {
     }
 
     /// Has a pod finish in its time, if its work has an end.
-    pub fn start_work(&mut self, id: PodId) {
+    pub(crate) fn start_work(&mut self, id: PodId) {
         let Some(entry) = self.state.pod(id) else { return };
         if let Some(span) = self.behaviour_of(entry).runs_for {
             self.after(span, Due::Finish { pod: id, uid: entry.pod.uid.clone() });
@@ -227,7 +227,7 @@ impl World {
     }
 
     /// A running pod's work is done.
-    pub fn finish(&mut self, id: PodId) {
+    pub(crate) fn finish(&mut self, id: PodId) {
         let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_healthy()) else { return };
         self.let_go_of_volumes(&entry.clone());
         self.state.update_pod(id, |pod| (pod.phase, pod.ready, pod.ready_at) = (Phase::Succeeded, false, None));
@@ -235,7 +235,7 @@ impl World {
     }
 
     /// Starts to delete a pod.
-    pub fn delete(&mut self, id: PodId, grace: Option<Duration>) {
+    pub(crate) fn delete(&mut self, id: PodId, grace: Option<Duration>) {
         let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.deleted_by.is_none()) else { return };
         let grace = grace.unwrap_or_else(|| entry.pod.template.grace());
         if entry.node.is_none() || entry.pod.is_finished() || grace.is_zero() {
@@ -252,14 +252,14 @@ impl World {
     }
 
     /// The kubelet confirms that a pod has stopped, if it can.
-    pub fn stop(&mut self, id: PodId) {
+    pub(crate) fn stop(&mut self, id: PodId) {
         let node = self.state.pod(id).and_then(|entry| self.state.node(entry.node?));
         if node.is_none_or(|node| node.readiness != Readiness::Unreachable) {
             self.remove(id);
         }
     }
 
-    pub fn remove(&mut self, id: PodId) {
+    pub(crate) fn remove(&mut self, id: PodId) {
         let Some(entry) = self.state.remove_pod(id) else { return };
         self.show(Sight::Removed(&entry));
         self.let_go_of_volumes(&entry);
@@ -277,7 +277,7 @@ impl World {
         }
     }
 
-    pub fn detach(&mut self, id: NodeId) {
+    pub(crate) fn detach(&mut self, id: NodeId) {
         let Some(node) = self.state.node(id) else { return };
         let (attachments, listed) = stray_volumes(&self.state, id, node);
         let (attachments, listed): (Vec<_>, Vec<_>) =

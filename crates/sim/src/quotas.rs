@@ -7,7 +7,7 @@ use crate::world::World;
 
 impl World {
     /// Why the API server would not create this pod. One that is stopping still counts.
-    pub fn refusal_of(&self, pod: &Pod) -> Option<String> {
+    pub(crate) fn refusal_of(&self, pod: &Pod) -> Option<String> {
         let namespace = &pod.template.namespace;
         let quotas = self.state.quotas.get(namespace).filter(|_| self.enforces_quotas)?;
         let used = self
@@ -25,14 +25,14 @@ impl World {
     }
 
     /// Sets or clears the `ReplicaFailure` condition of the pod's controller.
-    pub fn note_refusal(&mut self, pod: &Pod, refusal: Option<String>) {
+    pub(crate) fn note_refusal(&mut self, pod: &Pod, refusal: Option<String>) {
         if let Some(object) = self.controller_of(pod).filter(|workload| workload.replica_failure != refusal).cloned() {
             self.state.put_workload(Workload { replica_failure: refusal, ..object });
         }
     }
 
     /// Controllers try again to create the pods that were refused, and that they still lack.
-    pub fn retry_refused(&mut self) {
+    pub(crate) fn retry_refused(&mut self) {
         for draft in std::mem::take(&mut self.refused) {
             self.note_refusal(&draft.pod, None);
             if self.is_lacking(&draft) {

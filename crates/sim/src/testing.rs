@@ -80,3 +80,16 @@ impl Cloud {
         }
     }
 }
+
+impl crate::Cloud {
+    /// Has a group make up for a machine that it lost, if it is one that keeps a size.
+    #[cfg(feature = "testing")]
+    fn lose_one_of(&mut self, id: &GroupId) {
+        let group = self.inventory.groups.iter().find(|group| group.id == id);
+        let forgets = group.and_then(|group| self.launch_in(group)).is_some_and(|launch| launch.abilities.groupless);
+        if let (true, Ok(group)) = (forgets, self.group_mut(id)) {
+            group.desired = group.desired.saturating_sub(1);
+        }
+        self.fill(id);
+    }
+}

@@ -48,7 +48,7 @@ impl Timing {
     }
 
     /// How long a machine takes to become a Ready node.
-    pub fn boot_of(&self, traits: &MachineTraits) -> Duration {
+    pub(crate) fn boot_of(&self, traits: &MachineTraits) -> Duration {
         if traits.takes_servers() {
             self.install
         } else if traits.is_windows {
@@ -59,12 +59,12 @@ impl Timing {
     }
 
     /// How long a pod of this class takes from binding to ready.
-    pub fn start_of(&self, state: &ClusterState, class: ClassId) -> Duration {
+    pub(crate) fn start_of(&self, state: &ClusterState, class: ClassId) -> Duration {
         state.class(class).workload.and_then(|id| *self.measured.get(id.index())?).unwrap_or(self.start)
     }
 
     /// How long a pod takes to stop.
-    pub fn stop_of(&self, pod: &Pod) -> Duration {
+    pub(crate) fn stop_of(&self, pod: &Pod) -> Duration {
         self.stop.min(pod.template.grace())
     }
 

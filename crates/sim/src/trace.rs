@@ -34,7 +34,7 @@ struct TracedNode {
 }
 
 impl Trace {
-    pub fn new(task: &Task, state: &ClusterState, start: Time) -> Trace {
+    pub(crate) fn new(task: &Task, state: &ClusterState, start: Time) -> Trace {
         let mut trace =
             Trace { start, places: FxHashMap::default(), rows: Vec::new(), evictions: 0, repeats: 0, final_size: None };
         let mut nodes: Vec<(NodeId, &Node, Option<&str>)> = match task {
@@ -70,7 +70,7 @@ impl Trace {
     }
 
     /// The figures and the timeline, for a run that ended after `seconds`.
-    pub fn into_rehearsal(self, seconds: u64) -> Rehearsal {
+    pub(crate) fn into_rehearsal(self, seconds: u64) -> Rehearsal {
         let mut changes: Vec<(u64, i64, i64)> = Vec::new();
         for TracedNode { timeline, was_ready, .. } in &self.rows {
             changes.push((timeline.launched.unwrap_or(0), 1, 0));
@@ -114,7 +114,7 @@ impl Trace {
     }
 
     /// Notes that a node of a drain is empty. A drain never marks that on the node.
-    pub fn note_drained(&mut self, node: &str, second: u64) {
+    pub(crate) fn note_drained(&mut self, node: &str, second: u64) {
         if let Some(row) = self.rows.iter_mut().find(|row| row.timeline.node == node) {
             row.emptied = Some(second);
         }

@@ -40,7 +40,7 @@ pub(crate) struct Victim {
 
 impl World {
     /// Takes an update a step further, and comes back to it until it has ended.
-    pub fn update(&mut self, mut update: RunningUpdate) {
+    pub(crate) fn update(&mut self, mut update: RunningUpdate) {
         match self.step(&mut update) {
             Ok(false) => self.after(RETRY, Due::Update(Box::new(update))),
             Ok(true) => self.conclude(&update.group, None),

@@ -72,7 +72,7 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub fn new(state: ClusterState, now: Time, cloud: Rc<RefCell<Cloud>>, timing: Timing) -> World {
+    pub(crate) fn new(state: ClusterState, now: Time, cloud: Rc<RefCell<Cloud>>, timing: Timing) -> World {
         World {
             state,
             now,
@@ -90,11 +90,11 @@ impl World {
         }
     }
 
-    pub fn after(&mut self, span: Duration, due: Due) {
+    pub(crate) fn after(&mut self, span: Duration, due: Due) {
         self.agenda.entry(self.now + span).or_default().push(due);
     }
 
-    pub fn show(&self, sight: Sight<'_>) {
+    pub(crate) fn show(&self, sight: Sight<'_>) {
         for auditor in &self.auditors {
             let cloud = self.cloud.borrow();
             auditor.borrow_mut().saw(View { state: &self.state, inventory: &cloud.inventory, now: self.now }, sight);
@@ -102,7 +102,7 @@ impl World {
     }
 
     /// Lets everything happen that takes no more time.
-    pub fn settle(&mut self) {
+    pub(crate) fn settle(&mut self) {
         loop {
             self.hear_news();
             if let Some(due) =
@@ -136,7 +136,7 @@ impl World {
     }
 
     /// Moves the clock to the next thing that is due, or to `until` if that comes first.
-    pub fn advance(&mut self, until: Time) {
+    pub(crate) fn advance(&mut self, until: Time) {
         self.settle();
         let next = self.agenda.first_key_value().map_or(until, |(time, _)| until.min(*time));
         self.now = self.now.max(next);

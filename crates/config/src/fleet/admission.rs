@@ -8,7 +8,7 @@ use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
 use remuda_document::yaml::{Content, Node};
 
 /// The documents, with the items of a `List` of Fleets in its place, as `kubectl get fleets -o yaml` prints one.
-pub fn unwrapped(documents: Vec<Node>) -> Vec<Node> {
+pub(crate) fn unwrapped(documents: Vec<Node>) -> Vec<Node> {
     let holds_fleets = |document: &Node| {
         let items = document.entry("items").map(|entry| &entry.value.content);
         matches!(items, Some(Content::List(items)) if !items.is_empty() && items.iter().all(is_fleet))
@@ -17,7 +17,7 @@ pub fn unwrapped(documents: Vec<Node>) -> Vec<Node> {
 }
 
 /// Whether a Fleet's document may be read. If not, the one reason is reported, and stops `import` too.
-pub fn admits(document: &Node, problems: &mut Problems) -> bool {
+pub(super) fn admits(document: &Node, problems: &mut Problems) -> bool {
     let refusal = newer_format(document).or_else(|| too_many_pools(document));
     refusal.map(|(place, diagnostic)| problems.dangling(&place, diagnostic)).is_none()
 }
@@ -45,7 +45,7 @@ fn too_many_pools(document: &Node) -> Option<(Place, Diagnostic)> {
 }
 
 /// Reports a Fleet that asks for more nodes than any cluster has, all of which a rehearsal would launch.
-pub fn check_total(document: &Node, fleet: &Fleet, problems: &mut Problems) {
+pub(crate) fn check_total(document: &Node, fleet: &Fleet, problems: &mut Problems) {
     let least = |size| match size {
         Size::Fixed(count) | Size::Range { min: count, .. } => u64::from(count),
     };

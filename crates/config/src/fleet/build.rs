@@ -18,7 +18,7 @@ use super::serving;
 const WINDOWS_JOIN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The Fleet, or `None` if something that it needs is missing.
-pub fn fleet(providers: &Registry, root: &Item, pools: Vec<Pool>) -> Option<Fleet> {
+pub(super) fn fleet(providers: &Registry, root: &Item, pools: Vec<Pool>) -> Option<Fleet> {
     let section = |name: &str| {
         let fields = root.get("spec")?.get(name)?.to_json().as_object()?.clone();
         Some((name.to_owned(), fields.into()))
@@ -39,7 +39,7 @@ pub fn fleet(providers: &Registry, root: &Item, pools: Vec<Pool>) -> Option<Flee
 }
 
 /// The pool, or `None` if something that it needs is missing.
-pub fn pool(providers: &Registry, stated: &StatedPool, problems: &mut Problems) -> Option<Pool> {
+pub(super) fn pool(providers: &Registry, stated: &StatedPool, problems: &mut Problems) -> Option<Pool> {
     let fields = &stated.fields;
     let backend = stated.backend.clone()?;
     let provider = providers.named(&backend)?;

@@ -5,7 +5,7 @@ use remuda_document::shape::{Item, Value, read_again};
 use remuda_provider::{ImpliedBackend, Provider, Registry, StatedPool};
 
 /// A pool with what `spec` says for all pools, read as its provider has it.
-pub fn merged(providers: &Registry, pool: &Item, spec: &Item, problems: &mut Problems) -> StatedPool {
+pub(super) fn merged(providers: &Registry, pool: &Item, spec: &Item, problems: &mut Problems) -> StatedPool {
     let is_overridden = |name: &str| match name {
         "name" | "replaces" | "adopts" => true,
         "size" => pool.get(name).is_some(),
@@ -38,7 +38,7 @@ pub fn merged(providers: &Registry, pool: &Item, spec: &Item, problems: &mut Pro
 }
 
 /// Reports the values that no provider takes, also where no pool's provider has read them.
-pub fn check_unsettled(providers: &Registry, written: &Item, problems: &mut Problems) {
+pub(crate) fn check_unsettled(providers: &Registry, written: &Item, problems: &mut Problems) {
     let Value::Map(entries) = &written.value else { return };
     for (name, item) in entries.iter().filter(|(_, item)| matches!(item.value, Value::Unread(_))) {
         let mut owners = providers.all().filter(|provider| provider.tables().field(name).is_some()).peekable();

@@ -13,7 +13,7 @@ use remuda_document::shape::Shape::{Count, Either, Flag, List, Map, Record, Text
 use remuda_document::shape::{Field, Item, TextFormat};
 use remuda_objects::spelling::suggest;
 
-pub const AUTOSCALER: &[Field] = &[
+pub(super) const AUTOSCALER: &[Field] = &[
     Field::new(
         "expanders",
         List(&Text(&EXPANDER)),
@@ -27,13 +27,13 @@ pub const AUTOSCALER: &[Field] = &[
     ]),
 ];
 
-pub const OPERATOR: &[Field] = &[
+pub(super) const OPERATOR: &[Field] = &[
     Field::new("prune", Flag, "Whether a pool that leaves the Fleet is drained and deleted. Default: false."),
     Field::new("deleteMachines", Flag, "Whether deleting the resource deletes its pools too. Default: false.")
         .known_as(&["deletionPolicy"]),
 ];
 
-pub const AUTOSCALING: &[Field] = &[
+pub(crate) const AUTOSCALING: &[Field] = &[
     Field::new("groupPerZone", Flag, "Whether each zone is a node group, as zonal volumes need. Default: false."),
     Field::new(
         "priority",
@@ -42,7 +42,7 @@ pub const AUTOSCALING: &[Field] = &[
     ),
 ];
 
-pub const UPKEEP: &[Field] = &[
+pub(crate) const UPKEEP: &[Field] = &[
     Field::new("windows", List(&Record(&[WINDOW])), "When `serve` may disrupt pods. Default: always.")
         .known_as(&["maintenanceWindows", "window"]),
     Field::new(
@@ -76,7 +76,7 @@ const OWN_OPTIONS: [&str; 5] =
     ["cloud-provider", "cloud-config", "namespace", "leader-elect-resource-name", "status-config-map-name"];
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub const HOURLY_PRICE: TextFormat = TextFormat::new("0.192", price).types(&["string", "number"]);
+pub(crate) const HOURLY_PRICE: TextFormat = TextFormat::new("0.192", price).types(&["string", "number"]);
 const EXPANDER: TextFormat = TextFormat::one_of("expander", &EXPANDERS);
 const OPTION: TextFormat = TextFormat::new("scale-down-unneeded-time", option);
 const OPTION_VALUE: TextFormat = TextFormat::new("5m", |_| Ok(())).types(&["string", "number", "boolean"]);
@@ -140,22 +140,22 @@ fn age(text: &str) -> Result<(), Diagnostic> {
     expect(parse_duration(text).is_some_and(|span| span >= HOUR), text, "a node's greatest age", &fix)
 }
 
-pub fn autoscaler(root: &Item) -> Autoscaler {
+pub(super) fn autoscaler(root: &Item) -> Autoscaler {
     let expanders = root.texts("spec.autoscaler.expanders").map(|(name, _)| name.to_owned()).collect();
     Autoscaler { expanders, options: root.pairs("spec.autoscaler.options") }
 }
 
-pub fn operator(root: &Item) -> Operator {
+pub(super) fn operator(root: &Item) -> Operator {
     let is_on = |path| root.flag(path) == Some(true);
     Operator { prune: is_on("spec.operator.prune"), delete_machines: is_on("spec.operator.deleteMachines") }
 }
 
-pub fn autoscaling(pool: &Item) -> Autoscaling {
+pub(super) fn autoscaling(pool: &Item) -> Autoscaling {
     let group_per_zone = pool.flag("autoscaling.groupPerZone") == Some(true);
     Autoscaling { group_per_zone, priority: pool.count("autoscaling.priority") }
 }
 
-pub fn upkeep(pool: &Item) -> Upkeep {
+pub(super) fn upkeep(pool: &Item) -> Upkeep {
     let repair = pool.get("upkeep.repair").filter(|_| pool.flag("upkeep.repair") != Some(false));
     let usual = Repair::default();
     Upkeep {

@@ -9,7 +9,7 @@ use remuda_model::api::Resources;
 use remuda_provider::kubelet;
 
 /// Checks the fields of a pool or of `spec.defaults`.
-pub fn check(fields: &Item, problems: &mut Problems) {
+pub(super) fn check(fields: &Item, problems: &mut Problems) {
     if !fields.is_valid() {
         return;
     }

@@ -11,7 +11,7 @@ use remuda_document::shape::Item;
 use remuda_provider::{Registry, StatedFleet};
 
 /// Checks all that involves more than one value, and has the providers do so.
-pub fn check(providers: &Registry, fleet: &StatedFleet<'_>, problems: &mut Problems) {
+pub(crate) fn check(providers: &Registry, fleet: &StatedFleet<'_>, problems: &mut Problems) {
     let spec = fleet.spec;
     for written in spec.get("defaults").into_iter().chain(spec.list("pools")) {
         layer::check(written, problems);

@@ -8,7 +8,7 @@ use remuda_model::api::has_all;
 use remuda_model::fleet::Rollout;
 use remuda_provider::{Provider, Registry, StatedFleet, StatedPool};
 
-pub fn check(providers: &Registry, pool: &StatedPool, fleet: &StatedFleet<'_>, problems: &mut Problems) {
+pub(super) fn check(providers: &Registry, pool: &StatedPool, fleet: &StatedFleet<'_>, problems: &mut Problems) {
     let fields = &pool.fields;
     if fields.get("size").is_none() && !fleet.misplaced.contains("size") {
         let fix = "add `size: 3`, or `size: {min: 3, max: 20}` for an autoscaler";

@@ -7,7 +7,7 @@ use remuda_document::shape::Item;
 use remuda_provider::StatedPool;
 
 /// Checks the pools against each other and against the Fleet.
-pub fn check(spec: &Item, pools: &[StatedPool], problems: &mut Problems) {
+pub(super) fn check(spec: &Item, pools: &[StatedPool], problems: &mut Problems) {
     // A key with no value has the key's own position.
     if let Some(list) = spec.get("pools").filter(|list| list.is_valid() && list.place.span == list.key_span) {
         let fix = "write `pools: []` if there are none; if the file was cut short, restore the rest";

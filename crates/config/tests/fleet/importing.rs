@@ -13,7 +13,7 @@ use crate::{FULL, HEAD, file, pool, read, valid};
 
 /// The printed Fleet. Importing that, as YAML or as JSON, prints the same again.
 #[track_caller]
-pub fn imported(text: &str) -> Value {
+pub(crate) fn imported(text: &str) -> Value {
     let first = import(&PROVIDERS, "in.yaml", text.as_bytes());
     let document = first.document.unwrap_or_else(|| panic!("{}", first.loaded.render(false)));
     assert_eq!(first.loaded.count(Severity::Error), 0);
@@ -25,7 +25,7 @@ pub fn imported(text: &str) -> Value {
 
 /// The Fleet of a valid file, which its import describes too.
 #[track_caller]
-pub fn survives_import(text: &str) -> Fleet {
+pub(crate) fn survives_import(text: &str) -> Fleet {
     let fleet_of = |text: &str| read(text).fleet.unwrap_or_else(|| panic!("{}", read(text).render(false)));
     imported(text);
     let before = fleet_of(text);

@@ -20,7 +20,7 @@ fn is_inert(text: &str) -> bool {
 }
 
 /// A file is valid or has located problems, and what is printed from it reads the same again.
-pub fn of_a_file(bytes: &[u8]) {
+pub(crate) fn of_a_file(bytes: &[u8]) {
     let loaded = load(&PROVIDERS, "fleet.yaml", bytes);
     assert_eq!(loaded.fleet.is_some(), loaded.count(Severity::Error) == 0);
     assert!(loaded.problems.is_sorted_by_key(|problem| (problem.line, problem.column)));
@@ -44,7 +44,7 @@ pub fn of_a_file(bytes: &[u8]) {
 }
 
 /// A `hardware.csv` has errors, or a Hardware for each server.
-pub fn of_a_hardware_file(bytes: &[u8]) {
+pub(crate) fn of_a_hardware_file(bytes: &[u8]) {
     let file = HardwareFile::read(bytes);
     assert!(is_inert(&file.render("hardware.csv")));
     assert!(file.problems.iter().all(|problem| problem.line > 0 && problem.column > 0));
@@ -56,7 +56,7 @@ pub fn of_a_hardware_file(bytes: &[u8]) {
 }
 
 /// A quantity, a duration or an amount that is read is written as the same value.
-pub fn of_a_word(word: &str) {
+pub(crate) fn of_a_word(word: &str) {
     for name in ["cpu", "memory", "example.com/gpu"] {
         let mut first = Resources::default();
         let mut again = Resources::default();

@@ -4,7 +4,7 @@ use crate::{HEAD, error, file, pool, read, valid, warning};
 
 /// Each case is a pool's fields, the path of the error within the pool, and words from its message or fix.
 #[track_caller]
-pub fn refuses(cases: &[(&str, &str, &str)]) {
+pub(crate) fn refuses(cases: &[(&str, &str, &str)]) {
     for (fields, path, words) in cases {
         error(&file("", &[fields]), &format!("spec.pools[0].{path}"), words);
     }

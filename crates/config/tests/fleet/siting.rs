@@ -12,7 +12,7 @@ const GROUP: &str = "arn:aws:resource-groups:eu-west-1:111122223333:group/a";
 const GPUS: &str = "instanceTypes: [p5.48xlarge]";
 
 /// An eksctl file with one managed group.
-pub fn eksctl(fields: &str) -> String {
+pub(crate) fn eksctl(fields: &str) -> String {
     format!(
         "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {{name: shop, region: eu-west-1, version: '1.34'}}\n\
          managedNodeGroups:\n- {{name: a, {fields}}}\n"

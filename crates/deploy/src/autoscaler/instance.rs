@@ -18,7 +18,7 @@ pub(super) struct Release {
 }
 
 impl Release {
-    pub fn of(version: &str) -> Result<Release, String> {
+    pub(super) fn of(version: &str) -> Result<Release, String> {
         let first = PATCHES.0;
         let last = PATCHES.0 + PATCHES.1.len() as u32 - 1;
         let minor = minor_of(version).filter(|minor| (first..=last).contains(minor)).ok_or_else(|| {
@@ -42,7 +42,7 @@ pub(super) struct Installation {
 }
 
 impl Installation {
-    pub fn objects(self, release: &Release, settings: &Autoscaler) -> Vec<Value> {
+    pub(super) fn objects(self, release: &Release, settings: &Autoscaler) -> Vec<Value> {
         let name = self.name;
         let container = json!({
             "name": "cluster-autoscaler", "image": release.image, "command": ["/cluster-autoscaler"],

@@ -10,7 +10,7 @@ use remuda_objects::spelling::{folded, nearest};
 type Route = Vec<&'static Field>;
 
 /// The field that an unknown key probably stands for.
-pub enum Guess {
+pub(super) enum Guess {
     /// One of the same record.
     Here(&'static str),
     /// One further down, from this record.
@@ -21,7 +21,7 @@ pub enum Guess {
 }
 
 /// Prefers the same name at this level, then the same name at another, then a similar name at this level.
-pub fn guess(key: &str, record: &Shape, root: &Shape) -> Guess {
+pub(super) fn guess(key: &str, record: &Shape, root: &Shape) -> Guess {
     let name = folded(key);
     let is_meant =
         |field: &Field| folded(field.name) == name || field.known_as.iter().any(|other| folded(other) == name);
@@ -51,7 +51,7 @@ fn search(from: &Shape, wanted: impl Fn(&Field) -> bool) -> Option<Route> {
 
 impl Guess {
     /// The error for `key` in `record`.
-    pub fn diagnostic(&self, key: &str, record: &Shape) -> Diagnostic {
+    pub(super) fn diagnostic(&self, key: &str, record: &Shape) -> Diagnostic {
         let unknown = format!("unknown field {}", quoted(key));
         match self {
             Guess::Here(name) if key.contains(':') => Diagnostic::new(unknown, format!("put a space after `{name}:`")),

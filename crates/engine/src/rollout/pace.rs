@@ -19,7 +19,7 @@ pub(super) struct RateLimit {
 
 impl RateLimit {
     /// Notes a decision that was made at this time.
-    pub fn spend(&mut self, machines: usize, at: Time) {
+    pub(super) fn spend(&mut self, machines: usize, at: Time) {
         if !(self.since..self.since + Duration::from_secs(1)).contains(&at) {
             *self = RateLimit { since: at, machines: 0 };
         }
@@ -27,7 +27,7 @@ impl RateLimit {
     }
 
     /// When the next decision may come, unless that is now.
-    pub fn delay(&self, now: Time) -> Option<Time> {
+    pub(super) fn delay(&self, now: Time) -> Option<Time> {
         let until = self.since + Duration::from_secs((self.machines / MACHINES_A_SECOND) as u64);
         (self.since..until).contains(&now).then_some(until)
     }

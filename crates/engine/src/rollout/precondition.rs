@@ -29,7 +29,7 @@ pub(crate) enum Precondition {
 }
 
 impl DrainedNode {
-    pub fn of(state: &ClusterState, (id, node): (NodeId, &Node)) -> DrainedNode {
+    pub(super) fn of(state: &ClusterState, (id, node): (NodeId, &Node)) -> DrainedNode {
         let pods = state.pods_on(id).map(|entry| &entry.pod.uid);
         let attachments = state.attachments.get(&node.name).into_iter().flat_map(|all| all.keys());
         DrainedNode {
@@ -43,7 +43,7 @@ impl DrainedNode {
     }
 
     /// Is a conflict if any of these nodes has gained a pod or a volume, lost its cordon, or come back to life.
-    pub fn confirm(all: &[DrainedNode], cluster: &mut dyn Cluster) -> Result<(), Fault> {
+    pub(super) fn confirm(all: &[DrainedNode], cluster: &mut dyn Cluster) -> Result<(), Fault> {
         cluster.reread(Reread::Nodes(&Vec::from_iter(all.iter().map(|node| node.name.clone()))))?;
         let state = cluster.state();
         let is_outdated = |seen: &&DrainedNode| {
@@ -63,7 +63,7 @@ impl DrainedNode {
 
 impl Precondition {
     /// `None` for a step that removes no machine.
-    pub fn of(step: &CloudStep, state: &ClusterState) -> Option<Precondition> {
+    pub(super) fn of(step: &CloudStep, state: &ClusterState) -> Option<Precondition> {
         let CloudStep::Remove { machine, .. } = step else { return None };
         let node = state.node_of_machine(machine);
         Some(node.map_or_else(
@@ -73,7 +73,7 @@ impl Precondition {
     }
 
     /// Is a conflict if it no longer holds. `has_all_nodes` spares one decision a second listing of every node.
-    pub fn confirm(self, cluster: &mut dyn Cluster, has_all_nodes: &mut bool) -> Result<(), Fault> {
+    pub(super) fn confirm(self, cluster: &mut dyn Cluster, has_all_nodes: &mut bool) -> Result<(), Fault> {
         let machine = match self {
             Precondition::Drained(precondition) => return DrainedNode::confirm(&[precondition], cluster),
             Precondition::Unjoined(machine) => machine,

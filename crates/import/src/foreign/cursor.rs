@@ -16,7 +16,7 @@ const KEYS_IN_A_STEP: usize = 32;
 
 /// What has become of a document's fields.
 #[derive(Default)]
-pub struct FieldUsage {
+pub(crate) struct FieldUsage {
     /// The paths that were carried over or reported, with all below them.
     settled: RefCell<HashSet<String>>,
     /// The lists whose items are settled one by one.
@@ -30,12 +30,12 @@ pub struct FieldUsage {
 
 impl FieldUsage {
     /// One that adds to these problems.
-    pub fn new(problems: Problems) -> FieldUsage {
+    pub(crate) fn new(problems: Problems) -> FieldUsage {
         FieldUsage { problems: problems.into(), ..FieldUsage::default() }
     }
 
     /// `None` if the translation went past its limit, and so means nothing.
-    pub fn into_problems(self) -> Option<Problems> {
+    pub(crate) fn into_problems(self) -> Option<Problems> {
         self.affords(0).then(|| self.problems.into_inner())
     }
 
@@ -47,7 +47,7 @@ impl FieldUsage {
 
 /// A value in the document.
 #[derive(Clone)]
-pub struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     pub node: &'a Node,
     /// Its key, or the value itself in a list.
     pub key_span: Span,
@@ -57,12 +57,12 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     /// The top of a document.
-    pub fn root(node: &'a Node, ledger: &'a FieldUsage) -> Cursor<'a> {
+    pub(crate) fn root(node: &'a Node, ledger: &'a FieldUsage) -> Cursor<'a> {
         Cursor { node, key_span: node.span, path: String::new(), ledger }
     }
 
     /// What is at a dotted path, whatever the case of its keys, unless it is null or an empty string.
-    pub fn peek(&self, path: &str) -> Option<Cursor<'a>> {
+    pub(crate) fn peek(&self, path: &str) -> Option<Cursor<'a>> {
         let found = path.split('.').try_fold(self.clone(), |at, key| {
             let entries = at.afford(at.own_entries(), 1 + at.own_entries().len() / KEYS_IN_A_STEP)?;
             self.ledger.sought.borrow_mut().entry(at.path.clone()).or_default().insert(key.to_owned());
@@ -74,12 +74,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// Like [`Cursor::peek`], and counts it as carried over.
-    pub fn take(&self, path: &str) -> Option<Cursor<'a>> {
+    pub(crate) fn take(&self, path: &str) -> Option<Cursor<'a>> {
         self.peek(path).filter(|cursor| cursor.affords(cursor.node)).inspect(Cursor::settle)
     }
 
     /// Counts a copy of a value, and says whether the translation is still within its limit.
-    pub fn affords(&self, copy: &Node) -> bool {
+    pub(crate) fn affords(&self, copy: &Node) -> bool {
         self.ledger.affords(0) && self.ledger.affords(copy.measure().0)
     }
 
@@ -88,29 +88,29 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes a value as text.
-    pub fn take_text(&self, path: &str) -> Option<Node> {
+    pub(crate) fn take_text(&self, path: &str) -> Option<Node> {
         self.take(path).map(|cursor| cursor.as_text_node())
     }
 
     /// Takes a value as a number or a boolean, also if it is in quotes.
-    pub fn take_plain(&self, path: &str) -> Option<Node> {
+    pub(crate) fn take_plain(&self, path: &str) -> Option<Node> {
         self.take(path)
             .map(|cursor| cursor.text().map_or_else(|| cursor.node.clone(), |text| Node::plain(cursor.node.span, text)))
     }
 
     /// Takes a boolean. Any other value stays, to be reported.
-    pub fn take_flag(&self, path: &str) -> Option<bool> {
+    pub(crate) fn take_flag(&self, path: &str) -> Option<bool> {
         let found = self.peek(path)?;
         boolean(found.text()?).inspect(|_| found.settle())
     }
 
     /// Takes the items of a list as text. A single value is a list of one.
-    pub fn take_texts(&self, path: &str) -> Vec<Node> {
+    pub(crate) fn take_texts(&self, path: &str) -> Vec<Node> {
         self.items(path).iter().inspect(|item| item.settle()).map(Cursor::as_text_node).collect()
     }
 
     /// The items of a list that are not null. A single value is a list of one.
-    pub fn items(&self, path: &str) -> Vec<Cursor<'a>> {
+    pub(crate) fn items(&self, path: &str) -> Vec<Cursor<'a>> {
         let Some(list) = self.peek(path) else { return Vec::new() };
         self.ledger.opened.borrow_mut().insert(list.path.clone());
         match list.node.content {
@@ -120,7 +120,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Its entries, if it is a map.
-    pub fn entries(&self) -> Vec<(&'a str, Cursor<'a>)> {
+    pub(crate) fn entries(&self) -> Vec<(&'a str, Cursor<'a>)> {
         let entries = self.own_entries().iter().map(|entry| (entry.key.as_str(), self.child(entry)));
         entries
             .take_while(|(key, cursor)| self.ledger.affords(weight_of(key) + cursor.text().map_or(0, weight_of)))
@@ -128,22 +128,22 @@ impl<'a> Cursor<'a> {
     }
 
     /// Its text, if it is a scalar.
-    pub fn text(&self) -> Option<&'a str> {
+    pub(crate) fn text(&self) -> Option<&'a str> {
         self.node.as_text()
     }
 
     /// Its value, with a scalar as a string.
-    pub fn as_text_node(&self) -> Node {
+    pub(crate) fn as_text_node(&self) -> Node {
         self.text().map_or_else(|| self.node.clone(), |text| Node::text(self.node.span, text))
     }
 
     /// Counts it as carried over or reported.
-    pub fn settle(&self) {
+    pub(crate) fn settle(&self) {
         self.ledger.settled.borrow_mut().insert(self.path.clone());
     }
 
     /// Warns at its key.
-    pub fn warn(&self, message: impl Into<String>, fix: impl Into<String>) {
+    pub(crate) fn warn(&self, message: impl Into<String>, fix: impl Into<String>) {
         self.ledger
             .problems
             .borrow_mut()
@@ -151,29 +151,29 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reports an error at its key.
-    pub fn refuse(&self, message: impl Into<String>, fix: impl Into<String>) {
+    pub(crate) fn refuse(&self, message: impl Into<String>, fix: impl Into<String>) {
         self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.key_span), Diagnostic::new(message, fix));
     }
 
     /// Reports an error at its value, and returns a placeholder for what is needed there.
-    pub fn lacks(&self, what: &str, message: impl Into<String>, fix: impl Into<String>) -> Node {
+    pub(crate) fn lacks(&self, what: &str, message: impl Into<String>, fix: impl Into<String>) -> Node {
         self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.node.span), Diagnostic::new(message, fix));
         Node::text(self.node.span, format!("<{what}>"))
     }
 
     /// Reports that it names something which the file does not define.
-    pub fn dangles(&self, diagnostic: Diagnostic) {
+    pub(crate) fn dangles(&self, diagnostic: Diagnostic) {
         self.ledger.problems.borrow_mut().dangling(&Place::new(&self.path, self.node.span), diagnostic);
     }
 
     /// Reports that it is not carried over, under this name.
-    pub fn lose(&self, name: &str, fix: impl Into<String>) {
+    pub(crate) fn lose(&self, name: &str, fix: impl Into<String>) {
         self.settle();
         self.warn(format!("{} is not carried over", quoted(name)), fix);
     }
 
     /// Reports each field below it that is not settled. `advice` gives the fix for a field that it knows.
-    pub fn report_the_rest(&self, advice: fn(&str) -> Option<&'static str>) {
+    pub(crate) fn report_the_rest(&self, advice: fn(&str) -> Option<&'static str>) {
         let name = |field: &Cursor| field.path[self.path.len()..].trim_start_matches('.').to_owned();
         self.refuse_typos(&|field| advice(&name(field)).is_some());
         let mut rest = Vec::new();
@@ -193,7 +193,7 @@ impl<'a> Cursor<'a> {
 
     /// Refuses each unsettled key below it that is one slip from a field which was looked for and is absent.
     /// Going on without that field would be wrong.
-    pub fn refuse_typos(&self, is_known: &dyn Fn(&Cursor) -> bool) {
+    pub(crate) fn refuse_typos(&self, is_known: &dyn Fn(&Cursor) -> bool) {
         if self.is_settled() {
             return;
         }
@@ -237,7 +237,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Whether it was carried over or reported.
-    pub fn is_settled(&self) -> bool {
+    pub(crate) fn is_settled(&self) -> bool {
         self.ledger.settled.borrow().contains(&self.path)
     }
 
@@ -264,7 +264,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Its items, if it is a list.
-    pub fn own_items(&self) -> impl Iterator<Item = Cursor<'a>> {
+    pub(crate) fn own_items(&self) -> impl Iterator<Item = Cursor<'a>> {
         let items: &'a [Node] = if let Content::List(items) = &self.node.content { items } else { &[] };
         let is_afforded = |node: &&Node| self.ledger.affords(node.as_text().map_or(1, weight_of));
         items.iter().take_while(is_afforded).enumerate().map(|(index, node)| Cursor {

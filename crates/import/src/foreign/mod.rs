@@ -3,11 +3,11 @@
 //! Each value keeps its position in the original. The Fleet's own rules then check the translation, and their
 //! problems appear at the original's lines.
 
-pub mod anywhere;
+pub(crate) mod anywhere;
 mod cursor;
 mod eksctl;
 mod keos;
-pub mod names;
+pub(crate) mod names;
 
 use std::collections::HashMap;
 
@@ -22,7 +22,7 @@ use remuda_document::yaml::{Content, Node, placeholder_in};
 use remuda_provider::Registry;
 
 /// Whether these documents are another tool's, and one that has a translator.
-pub fn is_translatable(documents: &[Node]) -> bool {
+pub(crate) fn is_translatable(documents: &[Node]) -> bool {
     !documents.iter().any(fleet::is_fleet)
         && documents
             .iter()
@@ -30,12 +30,12 @@ pub fn is_translatable(documents: &[Node]) -> bool {
 }
 
 /// Adds what the lines of another tool's file say of it, even though it is not YAML.
-pub fn explain_unreadable(text: &str, problems: &mut Problems) {
+pub(crate) fn explain_unreadable(text: &str, problems: &mut Problems) {
     keos::explain_unreadable(text, problems);
 }
 
 /// The Fleet document that another tool's file amounts to, and the Fleet, if no error was reported.
-pub fn read(
+pub(crate) fn read(
     providers: &'static Registry,
     documents: &[Node],
     problems: &mut Problems,

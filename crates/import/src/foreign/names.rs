@@ -10,7 +10,7 @@ use remuda_document::yaml::placeholder_in;
 const LONGEST: usize = 63;
 
 /// The name itself if it is valid, or else a valid one like it. A placeholder stays, since the name marks machines.
-pub fn fleet_name(name: &str) -> String {
+pub(crate) fn fleet_name(name: &str) -> String {
     if kubernetes::fleet_name(name).is_ok() || placeholder_in(name).is_some() {
         name.to_owned()
     } else {
@@ -19,7 +19,7 @@ pub fn fleet_name(name: &str) -> String {
 }
 
 /// A distinct, valid name for each. A name that is valid stays as it is, the first time.
-pub fn pool_names(names: &[&str]) -> Vec<String> {
+pub(crate) fn pool_names(names: &[&str]) -> Vec<String> {
     let mut taken = HashSet::new();
     let keep = |name: &&str| kubernetes::pool_name(name).is_ok() && taken.insert((*name).to_owned());
     let kept: Vec<bool> = names.iter().map(keep).collect();

@@ -15,13 +15,13 @@ struct Shared {
     silent: Arc<AtomicBool>,
 }
 
-pub struct Proxy {
+pub(crate) struct Proxy {
     address: SocketAddr,
     shared: Arc<Mutex<Shared>>,
 }
 
 impl Proxy {
-    pub fn to(url: &str) -> Proxy {
+    pub(crate) fn to(url: &str) -> Proxy {
         let target: SocketAddr = url.trim_start_matches("https://").parse().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = Proxy { address: listener.local_addr().unwrap(), shared: Arc::default() };
@@ -42,24 +42,24 @@ impl Proxy {
         proxy
     }
 
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("https://{}", self.address)
     }
 
     /// Closes all connections, and new ones too.
-    pub fn cut(&self) {
+    pub(crate) fn cut(&self) {
         let mut shared = self.shared.lock().unwrap();
         shared.cut = true;
         shared.sockets.drain(..).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
     }
 
     /// Lets new connections through again.
-    pub fn restore(&self) {
+    pub(crate) fn restore(&self) {
         self.shared.lock().unwrap().cut = false;
     }
 
     /// Leaves the present connections open but dead, as a NAT that forgets them does, and closes new ones.
-    pub fn silence(&self) {
+    pub(crate) fn silence(&self) {
         let mut shared = self.shared.lock().unwrap();
         shared.cut = true;
         std::mem::take(&mut shared.silent).store(true, SeqCst);

@@ -12,13 +12,13 @@ use remuda_model::time::Time;
 use remuda_testbed::{Api, ControlPlane, Kubelet, KubeletOptions, PATIENCE, object, wait_until};
 use serde_json::{Value, json};
 
-pub struct Bed {
+pub(crate) struct Bed {
     _kubelet: Kubelet,
     pub plane: ControlPlane,
 }
 
 /// The control plane that another test is using, or a new one. It ends with its last user.
-pub fn bed() -> Arc<Bed> {
+pub(crate) fn bed() -> Arc<Bed> {
     static SHARED: Mutex<Weak<Bed>> = Mutex::new(Weak::new());
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     shared.upgrade().unwrap_or_else(|| {
@@ -30,24 +30,24 @@ pub fn bed() -> Arc<Bed> {
 }
 
 impl Bed {
-    pub fn api(&self) -> &Api {
+    pub(crate) fn api(&self) -> &Api {
         self.plane.api()
     }
 
-    pub fn connect(&self) -> Connection {
+    pub(crate) fn connect(&self) -> Connection {
         self.open(|_, _| {}).unwrap()
     }
 
-    pub fn connect_as(&self, name: &str) -> Connection {
+    pub(crate) fn connect_as(&self, name: &str) -> Connection {
         self.open(|_, user| user["as"] = name.into()).unwrap()
     }
 
-    pub fn connect_at(&self, url: &str) -> Connection {
+    pub(crate) fn connect_at(&self, url: &str) -> Connection {
         self.open(|cluster, _| cluster["server"] = url.into()).unwrap()
     }
 
     /// Opens the admin's kubeconfig, after a change to its cluster and user.
-    pub fn open(&self, change: impl FnOnce(&mut Value, &mut Value)) -> Result<Connection, OpenError> {
+    pub(crate) fn open(&self, change: impl FnOnce(&mut Value, &mut Value)) -> Result<Connection, OpenError> {
         let mut config: Value = serde_json::from_slice(&fs::read(self.plane.kubeconfig()).unwrap()).unwrap();
         let mut cluster = config["clusters"][0]["cluster"].take();
         let mut user = config["users"][0]["user"].take();
@@ -56,7 +56,7 @@ impl Bed {
     }
 
     /// Lets a user apply verbs to resources of any group.
-    pub fn grant(&self, user: &str, verbs: &[&str], resources: &[&str]) {
+    pub(crate) fn grant(&self, user: &str, verbs: &[&str], resources: &[&str]) {
         let group = "rbac.authorization.k8s.io";
         let role = self.api().create(&json!({
             "kind": "ClusterRole", "metadata": {"generateName": "test-"},
@@ -70,14 +70,14 @@ impl Bed {
         self.wait_until_allowed(user, json!({"verb": verbs[0], "resource": resources[0]}));
     }
 
-    pub fn wait_until_allowed(&self, user: &str, attributes: Value) {
+    pub(crate) fn wait_until_allowed(&self, user: &str, attributes: Value) {
         let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
         let ask = || self.api().send("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
         wait_until("the grant holds", PATIENCE, || ask().unwrap()["status"]["allowed"] == true);
     }
 }
 
-pub fn open(cluster: Value, user: Value) -> Result<Connection, OpenError> {
+pub(crate) fn open(cluster: Value, user: Value) -> Result<Connection, OpenError> {
     let config = json!({
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
@@ -91,34 +91,34 @@ pub fn open(cluster: Value, user: Value) -> Result<Connection, OpenError> {
 
 /// Refreshes until the state can be trusted and the condition holds.
 #[track_caller]
-pub fn see(live: &mut LiveCluster, description: &str, holds: impl Fn(&ClusterState) -> bool) {
+pub(crate) fn see(live: &mut LiveCluster, description: &str, holds: impl Fn(&ClusterState) -> bool) {
     wait_until(description, PATIENCE, || {
         live.wait(live.now() + PATIENCE);
         live.refresh().is_ok() && holds(live.state())
     });
 }
 
-pub fn take(live: &mut LiveCluster, step: ClusterStep) -> Result<(), Fault> {
+pub(crate) fn take(live: &mut LiveCluster, step: ClusterStep) -> Result<(), Fault> {
     live.perform(&[step]).remove(0)
 }
 
-pub fn node<'a>(state: &'a ClusterState, name: &str) -> Option<&'a Node> {
+pub(crate) fn node<'a>(state: &'a ClusterState, name: &str) -> Option<&'a Node> {
     state.node_named(name).map(|(_, node)| node)
 }
 
-pub fn pod<'a>(state: &'a ClusterState, pod: &Value) -> Option<&'a Pod> {
+pub(crate) fn pod<'a>(state: &'a ClusterState, pod: &Value) -> Option<&'a Pod> {
     Some(&state.pod(state.pod_id(object::uid(pod))?)?.pod)
 }
 
-pub fn edit(node: &Value, edits: &[NodeEdit]) -> ClusterStep {
+pub(crate) fn edit(node: &Value, edits: &[NodeEdit]) -> ClusterStep {
     ClusterStep::EditNode { name: object::name(node).into(), uid: object::uid(node).into(), edits: edits.to_vec() }
 }
 
-pub fn draining() -> NodeEdit {
+pub(crate) fn draining() -> NodeEdit {
     NodeEdit::Enter { actor: Actor::Drain, stage: Stage::Draining, at: Time(1) }
 }
 
-pub fn eviction(pod: &Value) -> Eviction {
+pub(crate) fn eviction(pod: &Value) -> Eviction {
     Eviction {
         namespace: object::namespace(pod).unwrap().into(),
         name: object::name(pod).into(),

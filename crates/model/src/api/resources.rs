@@ -45,7 +45,7 @@ impl Resources {
     }
 
     /// Raises each amount to at least that in `other`.
-    pub fn raise_to(&mut self, other: &Resources) {
+    pub(crate) fn raise_to(&mut self, other: &Resources) {
         self.combine(other, i64::max);
     }
 

@@ -7,7 +7,7 @@ use std::fmt;
 pub type Labels = BTreeMap<String, String>;
 
 /// A label's value. Objects have few labels and most keys differ in length, so a scan beats the map's own search.
-pub fn label_in<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
+pub(crate) fn label_in<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
     labels.iter().find(|(each, _)| *each == key).map(|(_, value)| value.as_str())
 }
 

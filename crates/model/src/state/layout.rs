@@ -26,7 +26,7 @@ impl Topology {
     }
 
     /// The domain of a node that is not in the cluster.
-    pub fn domain_of_new(&self, node: &Node) -> Option<Domain> {
+    pub(crate) fn domain_of_new(&self, node: &Node) -> Option<Domain> {
         if self.key == names::HOSTNAME {
             return Some(Domain::MAX);
         }
@@ -45,7 +45,7 @@ impl Topology {
 
 /// What the nodes of a cohort have in common.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Likeness {
+pub(crate) struct Likeness {
     pub ready: bool,
     pub cordoned: bool,
     taints: Vec<Taint>,
@@ -55,7 +55,7 @@ pub struct Likeness {
 
 /// Nodes that differ in nothing that pods commonly select by, so that one refusal can stand for all.
 #[derive(Debug, Clone)]
-pub struct Cohort {
+pub(crate) struct Cohort {
     pub likeness: Likeness,
     pub tree: RoomTree,
 }
@@ -93,7 +93,7 @@ impl Default for Layout {
 }
 
 impl Layout {
-    pub fn cohorts(&self) -> &[Cohort] {
+    pub(crate) fn cohorts(&self) -> &[Cohort] {
         &self.cohorts
     }
 

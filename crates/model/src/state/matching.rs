@@ -114,7 +114,7 @@ impl ClusterState {
     }
 
     /// Whether an affinity term of `owner` selects pods like `other`.
-    pub fn term_selects(&self, owner: &PodTemplate, term: &AffinityTerm, other: &PodTemplate) -> bool {
+    pub(crate) fn term_selects(&self, owner: &PodTemplate, term: &AffinityTerm, other: &PodTemplate) -> bool {
         term.selector.as_ref().is_some_and(|selector| selector.matches(&other.labels))
             && self.term_covers(owner, term, &other.namespace)
     }

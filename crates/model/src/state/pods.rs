@@ -71,7 +71,7 @@ pub struct Seat {
 
 impl PodEntry {
     /// `None` if it is unbound or finished, and so unseen by the scheduler.
-    pub fn seat(&self) -> Option<Seat> {
+    pub(crate) fn seat(&self) -> Option<Seat> {
         let node = self.node.filter(|_| !self.pod.is_finished())?;
         Some(Seat { node, terminating: self.pod.deleted_by.is_some() })
     }
@@ -162,7 +162,7 @@ impl ClusterState {
     }
 
     /// No pod has a lower priority than this.
-    pub fn lowest_priority(&self) -> i32 {
+    pub(crate) fn lowest_priority(&self) -> i32 {
         self.pods.lowest_priority
     }
 
@@ -238,7 +238,7 @@ impl ClusterState {
     }
 
     /// The class of a template, made if there is none yet.
-    pub fn intern_class(&mut self, template: &Arc<PodTemplate>) -> ClassId {
+    fn intern_class(&mut self, template: &Arc<PodTemplate>) -> ClassId {
         // A class keeps its template alive, so no other template can have that address.
         let address = Arc::as_ptr(template) as usize;
         let known = self.pods.class_by_address.get(&address).or_else(|| self.pods.class_by_template.get(template));

@@ -13,9 +13,9 @@ pub struct RoomIndex {
 }
 
 impl RoomIndex {
-    pub const NONE: RoomIndex = RoomIndex { cpu: 0, memory: 0, score: -1 };
+    pub(crate) const NONE: RoomIndex = RoomIndex { cpu: 0, memory: 0, score: -1 };
     /// One of the hundred points that a scheduler plugin can give.
-    pub const POINT: i64 = 10_000;
+    pub(crate) const POINT: i64 = 10_000;
 
     pub fn of(allocatable: &Resources, used: &Resources) -> RoomIndex {
         let free = |of: fn(&Resources) -> i64| of(allocatable).saturating_sub(of(used)).max(0);
@@ -63,7 +63,7 @@ pub struct RoomTree {
 }
 
 impl RoomTree {
-    pub const ROOT: usize = 1;
+    pub(crate) const ROOT: usize = 1;
 
     pub fn members(&self) -> &[NodeId] {
         &self.members
@@ -79,7 +79,7 @@ impl RoomTree {
     }
 
     /// The member at this place, if it is a leaf that has one.
-    pub fn member_at(&self, at: usize) -> Option<NodeId> {
+    pub(crate) fn member_at(&self, at: usize) -> Option<NodeId> {
         self.members.get(at.checked_sub(self.leaf(0))?).copied()
     }
 

@@ -5,7 +5,7 @@ use crate::api::{AffinityTerm, PodTemplate, Spread};
 
 /// The lists of lists follow the template's own constraints, in order.
 #[derive(Debug, Clone, Default)]
-pub struct Ties {
+pub(crate) struct Ties {
     /// The classes that each spread constraint counts.
     pub spread: Vec<Vec<ClassId>>,
     /// Those that match all of its affinity terms.
@@ -21,7 +21,7 @@ pub struct Ties {
 }
 
 impl ClusterState {
-    pub fn ties<'a>(&self, class: &'a Class) -> &'a Ties {
+    pub(crate) fn ties<'a>(&self, class: &'a Class) -> &'a Ties {
         class.ties.get_or_init(|| {
             self.has_ties.get_or_init(|| ());
             self.find_ties(&class.template)
@@ -36,7 +36,7 @@ impl ClusterState {
     }
 
     /// Whether pods like `other` match all of a template's affinity terms.
-    pub fn meets_affinity(&self, template: &PodTemplate, other: &PodTemplate) -> bool {
+    pub(crate) fn meets_affinity(&self, template: &PodTemplate, other: &PodTemplate) -> bool {
         template.affinity.iter().all(|term| self.term_selects(template, term, other))
     }
 

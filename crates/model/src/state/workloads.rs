@@ -172,7 +172,7 @@ impl ClusterState {
     }
 
     /// Removes a controller's object. Its pods stay.
-    pub fn remove_workload(&mut self, key: &WorkloadKey) {
+    pub(crate) fn remove_workload(&mut self, key: &WorkloadKey) {
         if let Some(id) = self.workload_id(key) {
             self.workloads.surged.remove(&id);
             self.workloads.entries[id.index()].object = None;
@@ -180,7 +180,7 @@ impl ClusterState {
     }
 
     /// Fixes the scale of each controller that states none at its present pod count, before pods start to move.
-    pub fn freeze_scales(&mut self) {
+    pub(crate) fn freeze_scales(&mut self) {
         for entry in &mut self.workloads.entries {
             if entry.key.kind != OwnerKind::DaemonSet {
                 entry.assumed_scale = Some(entry.scale());

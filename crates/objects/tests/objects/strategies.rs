@@ -9,7 +9,7 @@ use remuda_model::record::Record;
 use remuda_model::time::Time;
 
 /// Up to a dozen objects, from a seed that a failure prints.
-pub fn objects() -> impl Strategy<Value = Vec<Object>> {
+pub(crate) fn objects() -> impl Strategy<Value = Vec<Object>> {
     any::<u64>().prop_map(|seed| {
         let mut dice = Dice(fastrand::Rng::with_seed(seed));
         (0..12).map(|index| dice.object(index)).collect()

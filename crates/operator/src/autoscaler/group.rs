@@ -37,17 +37,17 @@ pub(crate) enum State {
 }
 
 impl PoolView {
-    pub fn groups<'a>(&'a self, ledger: &'a ScaleTargets) -> impl Iterator<Item = GroupView<'a>> {
+    pub(crate) fn groups<'a>(&'a self, ledger: &'a ScaleTargets) -> impl Iterator<Item = GroupView<'a>> {
         (0..if self.is_split { self.spans.len() } else { 1 }).map(move |span| self.group_at(ledger, span))
     }
 
     /// The group that holds a span.
-    pub fn group_at<'a>(&'a self, ledger: &'a ScaleTargets, span: usize) -> GroupView<'a> {
+    pub(crate) fn group_at<'a>(&'a self, ledger: &'a ScaleTargets, span: usize) -> GroupView<'a> {
         GroupView { pool: self, ledger, span: self.is_split.then_some(span) }
     }
 
     /// The span of a machine or a placeholder, if it is this pool's.
-    pub fn span_of(&self, provider_id: &str) -> Option<usize> {
+    pub(crate) fn span_of(&self, provider_id: &str) -> Option<usize> {
         let Some(path) = provider_id.strip_prefix(PLACEHOLDER) else {
             return self.machines.get(provider_id).map(|machine| machine.span);
         };
@@ -58,21 +58,21 @@ impl PoolView {
 
 impl<'a> GroupView<'a> {
     /// All of a pool, also if it is served zone by zone.
-    pub fn whole(pool: &'a PoolView, ledger: &'a ScaleTargets) -> GroupView<'a> {
+    pub(crate) fn whole(pool: &'a PoolView, ledger: &'a ScaleTargets) -> GroupView<'a> {
         GroupView { pool, ledger, span: None }
     }
 
     /// `FLEET/POOL`, or `FLEET/POOL/ZONE`.
-    pub fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         let PoolView { fleet, name, spans, .. } = self.pool;
         self.span.map_or_else(|| format!("{fleet}/{name}"), |span| format!("{fleet}/{name}/{}", spans[span].name))
     }
 
-    pub fn spans(&self) -> Range<usize> {
+    pub(crate) fn spans(&self) -> Range<usize> {
         self.span.map_or(0..self.pool.spans.len(), |span| span..span + 1)
     }
 
-    pub fn target(&self) -> u32 {
+    pub(crate) fn target(&self) -> u32 {
         self.ledger.counts[self.spans()].iter().sum()
     }
 
@@ -80,7 +80,7 @@ impl<'a> GroupView<'a> {
     ///
     /// A zone may grow by all that the pool may, as a pod with a volume can use no other. It keeps its share of the
     /// pool's minimum, so that zones which shrink at once cannot go below that together.
-    pub fn bounds(&self) -> (u32, u32) {
+    pub(crate) fn bounds(&self) -> (u32, u32) {
         let PoolView { min, max, .. } = *self.pool;
         let Some(span) = self.span else { return (min, max) };
         let elsewhere = self.ledger.counts.iter().sum::<u32>() - self.target();
@@ -90,7 +90,7 @@ impl<'a> GroupView<'a> {
     }
 
     /// The span that its next machine would go to: the emptiest of those where launches work.
-    pub fn next_span(&self, counts: &[u32], now: Time) -> usize {
+    pub(crate) fn next_span(&self, counts: &[u32], now: Time) -> usize {
         let rank = |span: &usize| {
             let SpanView { name, launch_error, .. } = &self.pool.spans[*span];
             let per_zone = f64::from(counts[*span]) / name.zones().count() as f64;
@@ -100,7 +100,7 @@ impl<'a> GroupView<'a> {
     }
 
     /// Its machines that are neither terminating nor ordered out.
-    pub fn staying(&self) -> impl Iterator<Item = &'a MachineView> + use<'a> {
+    pub(crate) fn staying(&self) -> impl Iterator<Item = &'a MachineView> + use<'a> {
         let spans = self.spans();
         let removing = self.removing();
         let stays = move |machine: &&MachineView| {
@@ -111,7 +111,7 @@ impl<'a> GroupView<'a> {
 
     /// The launches that each span is still owed, by the ids that stand for them.
     /// An id is not used again once it has been deleted, so a repeated deletion cannot hit another.
-    pub fn placeholders(&self) -> Vec<(usize, String)> {
+    pub(crate) fn placeholders(&self) -> Vec<(usize, String)> {
         let mut owed = self.ledger.counts.clone();
         self.staying().for_each(|machine| owed[machine.span] = owed[machine.span].saturating_sub(1));
         let PoolView { fleet, name, spans, .. } = self.pool;
@@ -125,7 +125,7 @@ impl<'a> GroupView<'a> {
         self.spans().flat_map(of_span).collect()
     }
 
-    pub fn instances(&self) -> Vec<InstanceView> {
+    pub(crate) fn instances(&self) -> Vec<InstanceView> {
         let removing = self.removing();
         let machines = self.pool.machines.iter().filter(|(_, machine)| self.spans().contains(&machine.span)).map(
             |(id, machine)| {
@@ -147,7 +147,7 @@ impl<'a> GroupView<'a> {
     }
 
     /// The machines that are ordered out, with those that have gone since the view was taken.
-    pub fn removing(&self) -> HashSet<&'a str> {
+    pub(crate) fn removing(&self) -> HashSet<&'a str> {
         let orders = &self.ledger.orders;
         let gone = orders.removed.iter().filter(|id| !self.pool.returned.contains(id));
         orders.removing.iter().chain(gone).map(MachineId::as_str).collect()

@@ -107,7 +107,7 @@ fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Optio
 impl ScaleTargets {
     /// Takes in stored orders that are not the ones last seen.
     /// Targets are only ever dropped once they have been reached, so then the counts stand.
-    pub fn catch_up(&mut self, view: &PoolView, stored: &Orders) {
+    pub(crate) fn catch_up(&mut self, view: &PoolView, stored: &Orders) {
         if stored.serial != self.orders.serial && !stored.targets.is_empty() {
             self.counts = view.spans.iter().map(|span| stored.targets.get(&span.name).copied().unwrap_or(0)).collect();
         }

@@ -16,26 +16,26 @@ pub(super) struct Resource {
 }
 
 impl Resource {
-    pub fn new(value: Value) -> Resource {
+    pub(super) fn new(value: Value) -> Resource {
         Resource { value: if value.is_object() { value } else { json!({}) } }
     }
 
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         self.value["metadata"]["name"].as_str().unwrap_or_default()
     }
 
     /// Changes exactly when [`Resource::fleet`] may.
-    pub fn edition(&self) -> (&Value, &Value, bool) {
+    pub(super) fn edition(&self) -> (&Value, &Value, bool) {
         (&self.value["metadata"]["uid"], &self.value["metadata"]["generation"], self.is_deleted())
     }
 
     /// Whether it is being deleted and its machines are to stay. Another's finalizer may keep it for a while.
-    pub fn is_let_go(&self) -> bool {
+    pub(crate) fn is_let_go(&self) -> bool {
         self.is_deleted() && self.finalizers().all(|name| name != FINALIZER)
     }
 
     /// The Fleet to keep true, or what is wrong with it. One that is being deleted with its machines has no pools.
-    pub fn fleet(&self, providers: &'static Registry) -> Result<Fleet, String> {
+    pub(super) fn fleet(&self, providers: &'static Registry) -> Result<Fleet, String> {
         let file = json!({
             "apiVersion": "remuda.dev/v1",
             "kind": "Fleet",
@@ -56,7 +56,7 @@ impl Resource {
     }
 
     /// Its finalizers as they should be, if they are not. `is_emptied` says that no pool is left.
-    pub fn finalizers_to_set(&self, is_emptied: bool) -> Option<Vec<&str>> {
+    pub(crate) fn finalizers_to_set(&self, is_emptied: bool) -> Option<Vec<&str>> {
         let has = self.finalizers().any(|name| name == FINALIZER);
         let needs = self.wants_machines_deleted() && (!self.is_deleted() || has && !is_emptied);
         let others = self.finalizers().filter(|name| *name != FINALIZER);

@@ -12,7 +12,7 @@ const PROBLEMS_SHOWN: usize = 5;
 
 /// A Fleet, as last written.
 #[derive(Debug, Clone, PartialEq)]
-pub struct DesiredSpec {
+pub(crate) struct DesiredSpec {
     /// Changes with each edit.
     pub revision: u64,
     /// The last one that was valid.
@@ -22,7 +22,7 @@ pub struct DesiredSpec {
 }
 
 /// A file's Fleet, or its first errors on one line.
-pub fn fleet_or_problem(loaded: Loaded) -> Result<Fleet, String> {
+pub(crate) fn fleet_or_problem(loaded: Loaded) -> Result<Fleet, String> {
     let errors = loaded.problems.iter().filter(|problem| problem.severity == Severity::Error);
     let errors = errors.take(PROBLEMS_SHOWN).map(|error| format!("{}: {} ({})", error.path, error.message, error.fix));
     let problem = errors.collect::<Vec<_>>().join("; ");
@@ -31,7 +31,7 @@ pub fn fleet_or_problem(loaded: Loaded) -> Result<Fleet, String> {
 
 /// Holds a reconciler's desired spec.
 #[derive(Debug)]
-pub struct Inbox {
+pub(crate) struct Inbox {
     latest: Mutex<Option<Arc<DesiredSpec>>>,
     /// Whether another server goes on when this one stops.
     pub(super) has_successor: bool,
@@ -39,12 +39,12 @@ pub struct Inbox {
 
 impl Inbox {
     /// With `has_successor`, a run's cordons stay when the server stops.
-    pub fn new(revision: u64, fleet: Fleet, has_successor: bool) -> Inbox {
+    pub(crate) fn new(revision: u64, fleet: Fleet, has_successor: bool) -> Inbox {
         Inbox { latest: Mutex::new(Some(Arc::new(DesiredSpec { revision, fleet, problem: None }))), has_successor }
     }
 
     /// Passes on an edit. After one that is not valid, the pools stay as they are and are still served.
-    pub fn post(&self, revision: u64, edit: Result<Fleet, String>) {
+    pub(crate) fn post(&self, revision: u64, edit: Result<Fleet, String>) {
         if let Some(desired) = lock(&self.latest).as_mut() {
             let (fleet, problem) =
                 edit.map_or_else(|problem| (desired.fleet.clone(), Some(problem)), |fleet| (fleet, None));
@@ -53,7 +53,7 @@ impl Inbox {
     }
 
     /// Has the reconciler lift its cordons and end.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         *lock(&self.latest) = None;
     }
 

@@ -93,7 +93,7 @@ fn hold(proposal: &mut Proposal, index: usize, keeps_size: bool) {
 }
 
 impl ReconcilePlan {
-    pub fn new(
+    pub(super) fn new(
         desired: &DesiredSpec,
         proposal: Proposal,
         is_leading: bool,
@@ -161,7 +161,7 @@ impl ReconcilePlan {
     }
 
     /// Holds the same pools in a later proposal of the same Fleet. Returns whether this plan stands for that one.
-    pub fn carry_holds_to(&self, later: &mut Proposal) -> bool {
+    pub(crate) fn carry_holds_to(&self, later: &mut Proposal) -> bool {
         for (name, keeps_size) in &self.held {
             if let Some(index) = later.prepared.pools.iter().position(|pool| pool.name == *name) {
                 hold(later, index, *keeps_size);
@@ -173,7 +173,7 @@ impl ReconcilePlan {
     }
 
     /// The pools whose change takes no node away.
-    pub fn in_place(&self) -> Vec<usize> {
+    pub(super) fn in_place(&self) -> Vec<usize> {
         let pools = self.proposal.prepared.pools.iter().enumerate();
         pools
             .filter(|(_, pool)| pool.action == Action::Update && pool.removes.is_empty())
@@ -182,12 +182,12 @@ impl ReconcilePlan {
     }
 
     /// How many pools are to change.
-    pub fn changes(&self) -> usize {
+    pub(super) fn changes(&self) -> usize {
         self.proposal.prepared.pools.iter().filter(|pool| pool.action != Action::None).count()
     }
 
     /// Holds every pool that was to change, but for the `spared` ones.
-    pub fn block(&mut self, why: &str, until: Time, spared: &[usize]) {
+    pub(super) fn block(&mut self, why: &str, until: Time, spared: &[usize]) {
         self.is_blocked = true;
         for index in (0..self.proposal.prepared.pools.len()).filter(|index| !spared.contains(index)) {
             if self.proposal.prepared.pools[index].action != Action::None {
@@ -204,25 +204,25 @@ impl ReconcilePlan {
     }
 
     /// Has the record say, for `status`, that no pool can be made as the Fleet describes it.
-    pub fn note_blocked(&mut self, why: &str) {
+    pub(crate) fn note_blocked(&mut self, why: &str) {
         let Prepared { pools, record, .. } = &mut self.proposal.prepared;
         record.blocked.extend(pools.iter().map(|pool| (pool.name.clone(), clipped(why).to_owned())));
     }
 
     /// Whether a run would do more than carry out orders and keep up the pools' counts.
-    pub fn is_change(&self) -> bool {
+    pub(super) fn is_change(&self) -> bool {
         self.changes() > 0
     }
 
     /// Whether all that it rests on still holds.
-    pub fn stands(&self, desired: &DesiredSpec, is_leading: bool, record: Option<&Record>, now: Time) -> bool {
+    pub(super) fn stands(&self, desired: &DesiredSpec, is_leading: bool, record: Option<&Record>, now: Time) -> bool {
         (self.revision, self.is_leading) == (desired.revision, is_leading)
             && now < self.until
             && !self.has_a_window_moved(now)
             && self.plan_basis == plan_basis(record)
     }
 
-    pub fn has_a_window_moved(&self, now: Time) -> bool {
+    pub(crate) fn has_a_window_moved(&self, now: Time) -> bool {
         self.open_windows != open_windows(&self.proposal.fleet, now)
     }
 
@@ -243,7 +243,7 @@ impl ReconcilePlan {
     }
 
     /// Whether a run would write anything.
-    pub fn has_work(&self, state: &ClusterState, inventory: &Inventory, now: Time) -> bool {
+    pub(crate) fn has_work(&self, state: &ClusterState, inventory: &Inventory, now: Time) -> bool {
         let stored = state.records.get(&self.proposal.fleet.name);
         if self.is_change() || stored != Some(&self.record_after(stored)) {
             return true;
@@ -252,7 +252,7 @@ impl ReconcilePlan {
         decide(&Task::Apply(self.proposal.prepared.intent.clone()), observed).0.has_steps()
     }
 
-    pub fn phase(&self) -> FleetPhase {
+    pub(super) fn phase(&self) -> FleetPhase {
         let changing = self.proposal.prepared.pools.iter().filter(|pool| pool.action != Action::None);
         match self.holds.iter().min() {
             _ if self.is_change() => FleetPhase::Changing(changing.map(|pool| pool.name.clone()).collect()),

@@ -11,7 +11,7 @@ const LONGEST_MESSAGE: usize = 1000;
 
 /// What a reconciler last saw.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Report {
+pub(crate) struct Report {
     /// Of the desired spec that it speaks of.
     pub revision: u64,
     pub phase: FleetPhase,
@@ -20,7 +20,7 @@ pub struct Report {
 
 /// What a Fleet is doing.
 #[derive(Debug, Clone, PartialEq)]
-pub enum FleetPhase {
+pub(crate) enum FleetPhase {
     Settled,
     /// These pools are being changed.
     Changing(Vec<PoolName>),
@@ -33,7 +33,7 @@ pub enum FleetPhase {
 
 /// Why a pool is not being changed, the most pressing first. A text is a sentence.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PoolHold {
+pub(crate) enum PoolHold {
     Standby,
     Invalid(String),
     Blocked(String),
@@ -54,7 +54,7 @@ pub enum PoolHold {
 
 impl FleetPhase {
     /// Its name, in conditions, Events and metrics.
-    pub fn reason(&self) -> &'static str {
+    pub(crate) fn reason(&self) -> &'static str {
         match self {
             FleetPhase::Settled => "Settled",
             FleetPhase::Changing(_) => "Changing",
@@ -72,7 +72,7 @@ impl FleetPhase {
     }
 
     /// Whether it needs a person.
-    pub fn is_trouble(&self) -> bool {
+    pub(crate) fn is_trouble(&self) -> bool {
         matches!(
             self,
             FleetPhase::Failing(_)
@@ -86,7 +86,7 @@ impl FleetPhase {
     }
 
     /// What it means, for people.
-    pub fn message(&self) -> String {
+    pub(crate) fn message(&self) -> String {
         match self {
             FleetPhase::Settled => "Every pool is as the Fleet describes it".to_owned(),
             FleetPhase::Changing(pools) => format!("Working on {}", pools.join(", ")),

@@ -64,7 +64,7 @@ pub(super) struct RunSink<'a> {
 
 impl<'a> RunSink<'a> {
     /// `record` is the one that the run starts from.
-    pub fn new(
+    pub(super) fn new(
         shared: &'a SharedState,
         inbox: &'a Inbox,
         plan: &'a ReconcilePlan,

@@ -26,14 +26,14 @@ use crate::autoscaler::requests::ScaleRequest;
 use crate::autoscaler::{Records, Refusal};
 use crate::reconciler::{FleetSite, Inbox, reconcile};
 
-pub const GROUP: &str = "shop/main";
-pub const HOUR: u64 = 3600;
+pub(crate) const GROUP: &str = "shop/main";
+pub(crate) const HOUR: u64 = 3600;
 const LOOP: Duration = Duration::from_secs(10);
 /// Friday 2027-01-15, 08:00 UTC.
 const START: Time = Time(1_800_000_000_000);
 
 /// A Fleet whose only pool has these fields.
-pub fn fleet(pool: &str) -> Fleet {
+pub(crate) fn fleet(pool: &str) -> Fleet {
     let text = format!(
         "apiVersion: remuda.dev/v1
 kind: Fleet
@@ -56,7 +56,7 @@ spec:
 
 /// What has happened since the shop was taken over.
 #[derive(Debug, Default)]
-pub struct History {
+pub(crate) struct History {
     pub launches: Vec<Time>,
     pub evictions: Vec<Time>,
     pub terminated: BTreeSet<String>,
@@ -82,7 +82,7 @@ impl Auditor for History {
     }
 }
 
-pub struct Stage {
+pub(crate) struct Stage {
     pub sim: Simulation,
     pub history: Rc<RefCell<History>>,
     pub fleet: Fleet,
@@ -94,7 +94,7 @@ pub struct Stage {
 
 impl Stage {
     /// The shop, once this pool has taken it over.
-    pub fn with(pool: &str) -> Stage {
+    pub(crate) fn with(pool: &str) -> Stage {
         let bytes = include_bytes!("../../../../examples/storefront-cluster.json").to_vec();
         let mut state = read_snapshot(vec![DumpFile { name: String::new(), bytes }]).unwrap().state;
         let fleet = fleet(pool);
@@ -111,7 +111,7 @@ impl Stage {
     }
 
     /// Runs a new server for this long, and ends it without cleaning up. Returns its last phase.
-    pub fn serve(&mut self, seconds: u64, mut act: impl FnMut(&mut Hand<'_>)) -> &'static str {
+    pub(crate) fn serve(&mut self, seconds: u64, mut act: impl FnMut(&mut Hand<'_>)) -> &'static str {
         let now = self.sim.cluster.now();
         let inbox = Inbox::new(0, self.fleet.clone(), true);
         self.shared = Arc::new(SharedState::new(&PROVIDERS));
@@ -127,22 +127,22 @@ impl Stage {
         shared.report("shop").unwrap().phase.reason()
     }
 
-    pub fn pass(&mut self, seconds: u64) -> &'static str {
+    pub(crate) fn pass(&mut self, seconds: u64) -> &'static str {
         self.serve(seconds, |_| {})
     }
 
-    pub fn nodes(&self) -> Vec<&Node> {
+    pub(crate) fn nodes(&self) -> Vec<&Node> {
         self.sim.cluster.state().nodes().map(|(_, node)| node).collect()
     }
 
     /// How many nodes there are in zones a, b and c.
-    pub fn spread(&self) -> [usize; 3] {
+    pub(crate) fn spread(&self) -> [usize; 3] {
         ['a', 'b', 'c'].map(|zone| self.nodes().iter().filter(|node| node.zone().unwrap().ends_with(zone)).count())
     }
 
     /// Asserts that there are this many machines, each a ready node of one generation with no mark of remuda's.
     #[track_caller]
-    pub fn assert_has(&self, count: usize) {
+    pub(crate) fn assert_has(&self, count: usize) {
         let nodes = self.nodes();
         let machines = self.sim.backend.clone().list(&[]).unwrap().machines.len();
         assert_eq!((nodes.len(), machines), (count, count));
@@ -155,7 +155,7 @@ impl Stage {
 }
 
 /// An autoscaler, a person or an accident.
-pub struct Hand<'a> {
+pub(crate) struct Hand<'a> {
     /// Since this server started.
     pub second: u64,
     pub cluster: &'a mut SimCluster,
@@ -178,31 +178,31 @@ impl Records for Stored {
 }
 
 impl Hand<'_> {
-    pub fn order(&mut self, group: &str, request: ScaleRequest) -> Result<(), Refusal> {
+    pub(crate) fn order(&mut self, group: &str, request: ScaleRequest) -> Result<(), Refusal> {
         let stored = Stored(Mutex::new(self.cluster.state().records.get("shop").cloned()), self.cluster.now());
         self.shared.groups.order(group, &request, &stored)?;
         println!("{group}: {request:?}");
         Ok(self.cluster.save(&stored.0.into_inner().unwrap().unwrap())?)
     }
 
-    pub fn delete(&mut self, group: &str, node: &str) -> Result<(), Refusal> {
+    pub(crate) fn delete(&mut self, group: &str, node: &str) -> Result<(), Refusal> {
         self.order(group, ScaleRequest::Delete(vec![node.to_owned()]))
     }
 
-    pub fn target(&self, group: &str) -> u32 {
+    pub(crate) fn target(&self, group: &str) -> u32 {
         self.shared.groups.group(group, |group| group.target()).unwrap()
     }
 
-    pub fn bounds(&self, group: &str) -> (u32, u32) {
+    pub(crate) fn bounds(&self, group: &str) -> (u32, u32) {
         self.shared.groups.group(group, |group| group.bounds()).unwrap()
     }
 
-    pub fn instances(&self, group: &str) -> Vec<InstanceView> {
+    pub(crate) fn instances(&self, group: &str) -> Vec<InstanceView> {
         self.shared.groups.group(group, |group| group.instances()).unwrap()
     }
 
     /// The providerIDs of the machines that run.
-    pub fn running(&self, group: &str) -> Vec<String> {
+    pub(crate) fn running(&self, group: &str) -> Vec<String> {
         self.instances(group)
             .into_iter()
             .filter(|instance| instance.state == State::Running)
@@ -210,16 +210,16 @@ impl Hand<'_> {
             .collect()
     }
 
-    pub fn phase(&self) -> &'static str {
+    pub(crate) fn phase(&self) -> &'static str {
         self.shared.report("shop").unwrap().phase.reason()
     }
 
-    pub fn edit(&self, edit: Result<Fleet, String>) {
+    pub(crate) fn edit(&self, edit: Result<Fleet, String>) {
         self.inbox.post(self.inbox.revision().unwrap() + 1, edit);
     }
 
     /// The first `count` nodes stop reporting, though their machines run on.
-    pub fn cut_off(&mut self, count: usize) {
+    pub(crate) fn cut_off(&mut self, count: usize) {
         let now = self.cluster.now();
         self.cluster.mutate(|state, _| {
             for id in Vec::from_iter(state.nodes().map(|(id, _)| id).take(count)) {

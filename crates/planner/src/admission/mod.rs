@@ -68,7 +68,7 @@ pub fn refusal(state: &ClusterState, pod: &PodEntry, evicted_now: &dyn Fn(&PodEn
 }
 
 /// The refusal that is left once every pod on its way has arrived.
-pub fn standing_refusal(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+pub(crate) fn standing_refusal(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     Some(denial(state, pod, Outlook::Settled, CreationOrder::AfterThePod)?.blocker(state, pod))
 }
 
@@ -97,7 +97,7 @@ pub(crate) fn still_needed_by(
 }
 
 /// Whether a second such pod would be admitted while this one still runs.
-pub fn admits_a_second(state: &ClusterState, pod: &PodEntry) -> bool {
+pub(crate) fn admits_a_second(state: &ClusterState, pod: &PodEntry) -> bool {
     denial(state, pod, Outlook::Settled, CreationOrder::BesideThePod).is_none()
 }
 

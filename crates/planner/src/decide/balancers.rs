@@ -22,22 +22,22 @@ pub(super) struct Balancers<'a> {
 }
 
 impl<'a> Balancers<'a> {
-    pub fn new(state: &'a ClusterState) -> Self {
+    pub(super) fn new(state: &'a ClusterState) -> Self {
         let all = state.services.values().flat_map(|services| services.values());
         let services = all.filter(|service| service.kind == ServiceKind::LoadBalancer).collect();
         Balancers { state, services, leaving: FxHashSet::default() }
     }
 
-    pub fn exist(&self) -> bool {
+    pub(crate) fn exist(&self) -> bool {
         !self.services.is_empty()
     }
 
     /// Returns whether the node had yet to leave in this decision.
-    pub fn leave(&mut self, node: NodeId) -> bool {
+    pub(super) fn leave(&mut self, node: NodeId) -> bool {
         self.leaving.insert(node)
     }
 
-    pub fn exit_for(&self, id: NodeId, node: &Node) -> Exit<'a> {
+    pub(crate) fn exit_for(&self, id: NodeId, node: &Node) -> Exit<'a> {
         if !node.is_ready() || !self.exist() {
             return Exit::Free;
         }
@@ -73,7 +73,7 @@ impl<'a> Balancers<'a> {
 
     /// Drops from a node's `pods` one for each Service that would otherwise be left with no target.
     /// A lone replica is not kept, as no other pod would ever come.
-    pub fn keep_last_endpoints(&self, id: NodeId, pods: &mut Vec<&'a PodEntry>) {
+    pub(crate) fn keep_last_endpoints(&self, id: NodeId, pods: &mut Vec<&'a PodEntry>) {
         for service in self.services.iter().filter(|service| service.local) {
             let Some(last) = pods.iter().rposition(|entry| serves(service, entry)) else { continue };
             let goes = |entry: &PodEntry| pods.iter().any(|other| other.id == entry.id);

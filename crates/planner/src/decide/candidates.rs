@@ -113,7 +113,7 @@ pub(super) struct ZoneSwap<'a> {
 }
 
 impl ZoneSwap<'_> {
-    pub fn carry_out(self, ctx: &mut PoolContext<'_, '_>) {
+    pub(super) fn carry_out(self, ctx: &mut PoolContext<'_, '_>) {
         call_off(ctx, self.stuck);
         ctx.enter(self.spare, Stage::Draining);
     }

@@ -25,7 +25,12 @@ pub(super) struct FleetContext<'a> {
 }
 
 impl<'a> FleetContext<'a> {
-    pub fn new(observed: Observed<'a>, actor: &'a Actor, record: &'a Record, pools: &[ObservedPool<'_>]) -> Self {
+    pub(super) fn new(
+        observed: Observed<'a>,
+        actor: &'a Actor,
+        record: &'a Record,
+        pools: &[ObservedPool<'_>],
+    ) -> Self {
         let members = pools.iter().flat_map(|pool| pool.members.iter().chain(&pool.marked_for_scale_down));
         let draining = members.filter(|member| matches!(member.stage, Some(Stage::Draining | Stage::Clearing)));
         let evictor = Evictor::new(observed, actor, draining.filter_map(Member::node_id).collect());
@@ -34,7 +39,11 @@ impl<'a> FleetContext<'a> {
     }
 
     /// Runs one pool's steps. They see no other pool's steps or waits.
-    pub fn in_pool<T>(&mut self, pool: &ObservedPool<'a>, steps: impl FnOnce(&mut PoolContext<'a, '_>) -> T) -> T {
+    pub(super) fn in_pool<T>(
+        &mut self,
+        pool: &ObservedPool<'a>,
+        steps: impl FnOnce(&mut PoolContext<'a, '_>) -> T,
+    ) -> T {
         let FleetContext { observed, actor, record, losses, evictor, update, out } = self;
         let mut cluster = take(&mut out.cluster);
         let mut cloud = take(&mut out.cloud);
@@ -67,35 +76,35 @@ pub(super) struct PoolContext<'a, 'd> {
 }
 
 impl PoolContext<'_, '_> {
-    pub fn name(&self) -> PoolName {
+    pub(super) fn name(&self) -> PoolName {
         self.pool.goal.pool.name.clone()
     }
 
     /// Whether the pool has no step and no wait so far.
-    pub fn is_idle(&self) -> bool {
+    pub(super) fn is_idle(&self) -> bool {
         self.out.cluster.is_empty() && self.out.cloud.is_empty() && self.out.waits.is_empty()
     }
 
     /// Moves a node to a stage.
-    pub fn enter(&mut self, node: &Node, stage: Stage) {
+    pub(super) fn enter(&mut self, node: &Node, stage: Stage) {
         self.out.enter(node, self.actor, stage, self.observed.now);
     }
 
     /// What would be lost with a member's machine, and is not accepted.
-    pub fn losses_of(&mut self, member: &Member<'_>) -> Vec<Blocker> {
+    pub(crate) fn losses_of(&mut self, member: &Member<'_>) -> Vec<Blocker> {
         let Some((id, _)) = member.node.filter(|_| member.is_alive()) else { return Vec::new() };
         let losses = self.losses.get_or_insert_with(|| Losses::new(self.observed.state));
         losses.of(id, self.pool.successor_of(member), &self.pool.goal.pool.rollout.drain.accept)
     }
 
     /// Whether it waits for the user, as a member's machine would take something with it.
-    pub fn waits_for_acceptance(&mut self, member: &Member<'_>) -> bool {
+    pub(crate) fn waits_for_acceptance(&mut self, member: &Member<'_>) -> bool {
         let losses = self.losses_of(member);
         self.waits_for(losses.into_iter().map(Wait::unaccepted))
     }
 
     /// Adds these waits. Returns whether there are any.
-    pub fn waits_for(&mut self, waits: impl IntoIterator<Item = Wait>) -> bool {
+    pub(crate) fn waits_for(&mut self, waits: impl IntoIterator<Item = Wait>) -> bool {
         let mut waits = waits.into_iter().peekable();
         let is_waiting = waits.peek().is_some();
         self.out.waits.extend(waits);
@@ -103,18 +112,18 @@ impl PoolContext<'_, '_> {
     }
 
     /// Changes the pool's entry in the record that this decision stores first.
-    pub fn write(&mut self, event: Option<Event>, change: impl FnOnce(&mut PoolRecord)) {
+    pub(super) fn write(&mut self, event: Option<Event>, change: impl FnOnce(&mut PoolRecord)) {
         let name = self.name();
         change(self.out.next_record(self.record, event).pools.entry(name.clone()).or_default());
     }
 
     /// Changes the record of the rollout under way.
-    pub fn write_progress(&mut self, change: impl FnOnce(&mut RolloutRecord)) {
+    pub(crate) fn write_progress(&mut self, change: impl FnOnce(&mut RolloutRecord)) {
         self.write(None, |entry| change(entry.rollout.get_or_insert_default()));
     }
 
     /// Whether this decision changes the pool's entry.
-    pub fn has_written(&self) -> bool {
+    pub(super) fn has_written(&self) -> bool {
         let name = &self.pool.goal.pool.name;
         self.out.record.as_ref().is_some_and(|(next, _)| next.pools.get(name) != self.record.pools.get(name))
     }

@@ -48,7 +48,7 @@ pub(super) struct DrainOptions<'a> {
 
 impl DrainOptions<'_> {
     /// For the nodes that leave a pool.
-    pub fn of(pool: &Pool) -> DrainOptions<'_> {
+    pub(super) fn of(pool: &Pool) -> DrainOptions<'_> {
         DrainOptions {
             policy: &pool.rollout.drain,
             needs_room: true,
@@ -70,7 +70,7 @@ pub(super) enum Drained<'a> {
 }
 
 impl Drained<'_> {
-    pub fn has_no_pods(&self) -> bool {
+    pub(crate) fn has_no_pods(&self) -> bool {
         matches!(self, Drained::TrafficLeft | Drained::Fully)
     }
 }
@@ -101,7 +101,7 @@ pub(super) fn drain_priority(id: NodeId, node: &Node) -> impl Ord + use<> {
 }
 
 impl<'a> Evictor<'a> {
-    pub fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
+    pub(super) fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
         Evictor {
             observed,
             actor,
@@ -116,13 +116,13 @@ impl<'a> Evictor<'a> {
     }
 
     /// Notes the needs that it has found to be met, and returns the targets that draining machines give up now.
-    pub fn finish(self, update: &mut MemoryUpdate) -> Vec<TargetStatus> {
+    pub(super) fn finish(self, update: &mut MemoryUpdate) -> Vec<TargetStatus> {
         update.met = self.guards.into_met_needs();
         self.exits.deregistering
     }
 
     /// Takes a cordoned node one step further.
-    pub fn drain(
+    pub(super) fn drain(
         &mut self,
         id: NodeId,
         node: &Node,
@@ -219,7 +219,7 @@ impl<'a> Evictor<'a> {
 
     /// A workload whose pod has left this node and is not ready yet. The machine is kept until it is, as a place to
     /// return to. A pod that fits nowhere keeps none, since it may be waiting for that machine's successor.
-    pub fn awaited_from(&mut self, id: NodeId) -> Option<WorkloadId> {
+    pub(crate) fn awaited_from(&mut self, id: NodeId) -> Option<WorkloadId> {
         let Observed { state, memory, .. } = self.observed;
         let workloads = self.sources.get_or_insert_with(|| memory.moves.by_source()).get(&id)?;
         let unschedulable = self.room.unschedulable();
@@ -229,7 +229,7 @@ impl<'a> Evictor<'a> {
     }
 
     /// Whether these are all the pods that a node has yet to lose, and their PDBs let them go together.
-    pub fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], policy: &DrainPolicy) -> bool {
+    pub(crate) fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], policy: &DrainPolicy) -> bool {
         let state = self.observed.state;
         let staying = || state.pods_on(id).filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy));
         let before_jobs = staying().filter(|entry| job_of(state, entry).is_none()).count();
@@ -244,7 +244,7 @@ impl<'a> Evictor<'a> {
     }
 
     /// The PDB or the pace that keeps a pod from going now.
-    pub fn limit_on(&self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
+    pub(crate) fn limit_on(&self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
         self.pdb_for(entry, policy).err().or_else(|| self.pace_for(entry, policy).err())
     }
 
@@ -258,7 +258,7 @@ impl<'a> Evictor<'a> {
     }
 
     /// Evicts a pod whose replacement has no room yet, if its PDB allows.
-    pub fn evict_without_room(
+    pub(crate) fn evict_without_room(
         &mut self,
         entry: &'a PodEntry,
         node: &Node,
@@ -282,7 +282,7 @@ impl<'a> Evictor<'a> {
 
     /// Evicts the `wanted` pods that are not ready on a cordoned node, if they have room elsewhere.
     /// They take no traffic, so the node stays in its load balancers.
-    pub fn send_back(
+    pub(crate) fn send_back(
         &mut self,
         id: NodeId,
         policy: &DrainPolicy,
@@ -305,7 +305,7 @@ impl<'a> Evictor<'a> {
     }
 
     /// Evicts the overdue pods that are stuck on a cordoned node. That may be all it takes for them to run.
-    pub fn rescue_overdue(&mut self, id: NodeId, policy: &DrainPolicy, out: &mut Decision) {
+    pub(crate) fn rescue_overdue(&mut self, id: NodeId, policy: &DrainPolicy, out: &mut Decision) {
         let Observed { state, memory, now, .. } = self.observed;
         self.send_back(id, policy, |entry| memory.moves.is_stuck(state, entry, now), out);
     }

@@ -71,7 +71,7 @@ pub(super) struct Scratch {
 
 impl Forecast {
     /// The first `slots` of the `queued` nodes are to start now.
-    pub fn new(ctx: &PoolContext<'_, '_>, queued: &[&Member<'_>], slots: usize) -> Forecast {
+    pub(super) fn new(ctx: &PoolContext<'_, '_>, queued: &[&Member<'_>], slots: usize) -> Forecast {
         let pool = ctx.pool;
         let state = ctx.observed.state;
         let now = ctx.observed.now;
@@ -155,19 +155,19 @@ impl Forecast {
     }
 
     /// Roughly how many steps one call of [`Forecast::cost`] takes.
-    pub fn effort(&self) -> usize {
+    pub(crate) fn effort(&self) -> usize {
         self.drains.iter().map(|drain| drain.turns.len() + 4).sum()
     }
 
     /// How long a queued node's pods keep their limiters busy, in all.
-    pub fn chain_time(&self, at: usize) -> usize {
+    pub(crate) fn chain_time(&self, at: usize) -> usize {
         let turns = self.drains[self.draining + at].turns.iter();
         turns.map(|(limiter, down)| *down as usize / self.limiters[*limiter].len()).sum()
     }
 
     /// When the rollout would end with the queued nodes in this order, plus a share for how late all else ends, so
     /// that an order which only gains slack is better too.
-    pub fn cost(&self, order: &[usize], scratch: &mut Scratch) -> u64 {
+    pub(super) fn cost(&self, order: &[usize], scratch: &mut Scratch) -> u64 {
         let Scratch { free_at, next, arrivals, queue } = scratch;
         free_at.clone_from(&self.free_at);
         arrivals.clone_from(&self.arrivals);

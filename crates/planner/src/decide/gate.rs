@@ -25,7 +25,7 @@ pub(super) enum BalancerGate {
 }
 
 impl BalancerGate {
-    pub fn lets_pods_go(self) -> bool {
+    pub(crate) fn lets_pods_go(self) -> bool {
         matches!(self, BalancerGate::Open | BalancerGate::Unlabelled)
     }
 }
@@ -41,12 +41,12 @@ pub(super) struct LoadBalancerExit<'a> {
 }
 
 impl<'a> LoadBalancerExit<'a> {
-    pub fn new(observed: Observed<'a>, actor: &'a Actor) -> Self {
+    pub(super) fn new(observed: Observed<'a>, actor: &'a Actor) -> Self {
         LoadBalancerExit { observed, actor, balancers: None, target_groups: None, deregistering: Vec::new() }
     }
 
     /// Where the node stands. Drops the pods that must stay until it can leave.
-    pub fn gate(
+    pub(super) fn gate(
         &mut self,
         id: NodeId,
         node: &Node,
@@ -79,7 +79,7 @@ impl<'a> LoadBalancerExit<'a> {
     }
 
     /// Takes a node out of all that its `gate` says it is in.
-    pub fn leave(&mut self, id: NodeId, node: &Node, gate: BalancerGate, out: &mut Decision) {
+    pub(super) fn leave(&mut self, id: NodeId, node: &Node, gate: BalancerGate, out: &mut Decision) {
         let machine = node.machine_id().unwrap_or_default();
         let targets = Vec::from_iter(self.target_groups().registered(machine).cloned());
         let is_balanced = !targets.is_empty() || self.balancers().exist();

@@ -27,7 +27,7 @@ pub(super) struct Guards<'a> {
 }
 
 impl<'a> Guards<'a> {
-    pub fn new(observed: Observed<'a>) -> Guards<'a> {
+    pub(super) fn new(observed: Observed<'a>) -> Guards<'a> {
         Guards {
             observed,
             proxies: Proxies::default(),
@@ -39,7 +39,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Waits for a pod whose work would be lost, or that asks to stay.
-    pub fn check_hold(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
+    pub(crate) fn check_hold(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
         let Observed { state, memory, .. } = self.observed;
         let spent = job_of(state, entry).map_or(0, |job| {
             memory.uncounted_retries(state, job, &entry.pod.uid) + self.retries.get(&job).unwrap_or(&0)
@@ -48,7 +48,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Waits until the API server would create the pod's replacement.
-    pub fn check_admission(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
+    pub(crate) fn check_admission(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
         let state = self.observed.state;
         let refusal = admission::refusal(state, entry, &|other| self.chosen.contains(&other.id));
         refusal
@@ -57,7 +57,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Waits until the proxies have taken in the last change of the pod's Services.
-    pub fn check_proxies(&mut self, entry: &PodEntry, out: &mut Decision) -> Result<(), Wait> {
+    pub(crate) fn check_proxies(&mut self, entry: &PodEntry, out: &mut Decision) -> Result<(), Wait> {
         match entry.pod.ready.then(|| self.proxies.settled_at(self.observed, entry)).flatten() {
             Some(time) if time > self.observed.now => {
                 out.wake_at(time);
@@ -68,13 +68,13 @@ impl<'a> Guards<'a> {
     }
 
     /// The needs that it has found to be met.
-    pub fn into_met_needs(self) -> Vec<(Lineage, BTreeSet<Need>)> {
+    pub(crate) fn into_met_needs(self) -> Vec<(Lineage, BTreeSet<Need>)> {
         self.met.into_iter().map(|(lineage, needs)| (lineage.map(str::to_owned), needs)).collect()
     }
 
     /// Lets one pod at a time try a need that no ready pod has met on the generation of its new node. So what a canary
     /// could not try, or never saw, is risked on one pod too. Returns the needs that this one tries.
-    pub fn check_needs(&mut self, entry: &PodEntry, lands: NodeId) -> Result<Vec<Need>, Wait> {
+    pub(crate) fn check_needs(&mut self, entry: &PodEntry, lands: NodeId) -> Result<Vec<Need>, Wait> {
         let Observed { state, memory, .. } = self.observed;
         let Some(lineage) = state.node(lands).and_then(lineage_of) else { return Ok(Vec::new()) };
         let mut needs = needs_of(state, entry);
@@ -96,7 +96,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Keeps a fail-closed webhook's last pod until the replacements that it must admit have been made.
-    pub fn check_webhooks(&self, entry: &PodEntry) -> Result<(), Wait> {
+    pub(crate) fn check_webhooks(&self, entry: &PodEntry) -> Result<(), Wait> {
         let Observed { state, memory, .. } = self.observed;
         let is_chosen = |other: &PodEntry| self.chosen.contains(&other.id);
         let unmade = || {
@@ -113,7 +113,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Notes that the pod is cleared to go.
-    pub fn spend(&mut self, entry: &PodEntry, tries: Vec<Need>) {
+    pub(super) fn spend(&mut self, entry: &PodEntry, tries: Vec<Need>) {
         self.trying.extend(tries);
         self.chosen.extend((!self.observed.state.webhooks.is_empty()).then_some(entry.id));
         if let Some(job) = job_of(self.observed.state, entry).filter(|_| entry.pod.is_active()) {

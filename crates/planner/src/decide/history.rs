@@ -10,7 +10,7 @@ use remuda_model::time::Time;
 pub(super) struct SeenRevisions(Vec<(Revision, Time)>);
 
 impl SeenRevisions {
-    pub fn observe(&mut self, state: &ClusterState, now: Time) {
+    pub(super) fn observe(&mut self, state: &ClusterState, now: Time) {
         let revision = state.revision();
         // A state that was built anew counts from the start again.
         if self.0.last().is_some_and(|(last, _)| *last > revision) {
@@ -22,18 +22,18 @@ impl SeenRevisions {
     }
 
     /// When a change was first seen. One from before the run is assumed to have come just before.
-    pub fn seen_at(&self, change: Revision) -> Time {
+    pub(crate) fn seen_at(&self, change: Revision) -> Time {
         let first = self.0.partition_point(|(revision, _)| *revision < change);
         self.0.get(first).or(self.0.last()).map(|(_, time)| *time).unwrap_or_default()
     }
 
     /// When any pod last changed.
-    pub fn last_change(&self) -> Time {
+    pub(crate) fn last_change(&self) -> Time {
         self.0.last().map(|(_, time)| *time).unwrap_or_default()
     }
 
     /// When each of a workload's pods that is ready, but not yet for `minReadySeconds`, becomes available.
-    pub fn warming<'a>(
+    pub(crate) fn warming<'a>(
         &'a self,
         state: &'a ClusterState,
         id: WorkloadId,
@@ -46,7 +46,7 @@ impl SeenRevisions {
     }
 
     /// Whether the pod became healthy, or stopped being so, during this run.
-    pub fn has_seen_change(&self, entry: &PodEntry) -> bool {
+    pub(crate) fn has_seen_change(&self, entry: &PodEntry) -> bool {
         self.0.first().is_some_and(|(first, _)| entry.health_changed > *first)
     }
 

@@ -43,11 +43,11 @@ impl Default for Timeouts {
 }
 
 impl Timeouts {
-    pub fn of_drain(policy: &DrainPolicy) -> Timeouts {
+    pub(super) fn of_drain(policy: &DrainPolicy) -> Timeouts {
         Timeouts { longest: policy.stall_timeout, unplaced: None, accept: policy.accept.clone() }
     }
 
-    pub fn of(task: &Task) -> Timeouts {
+    pub(super) fn of(task: &Task) -> Timeouts {
         let goals = match task {
             Task::Drain(request) => return Timeouts::of_drain(&request.policy),
             Task::Apply(intent) => &intent.goals,
@@ -67,7 +67,7 @@ impl Timeouts {
     }
 
     /// Whether the user has accepted that this workload's moved pods stay down.
-    pub fn waives(&self, namespace: &str, workload: &str) -> bool {
+    pub(crate) fn waives(&self, namespace: &str, workload: &str) -> bool {
         self.accept.cover(BlockReason::NotReady, || [format!("{namespace}/{workload}")])
     }
 
@@ -145,7 +145,7 @@ pub(super) struct Moves {
 
 impl Moves {
     /// The moves that earlier runs have stored, on nodes and in records.
-    pub fn recall(state: &ClusterState, timeouts: Timeouts, now: Time) -> Moves {
+    pub(crate) fn recall(state: &ClusterState, timeouts: Timeouts, now: Time) -> Moves {
         let on_nodes = state.nodes().flat_map(|(id, node)| {
             // A stage that follows a drain which was called off says nothing of when the pods left.
             let is_emptied =
@@ -175,7 +175,7 @@ impl Moves {
     }
 
     /// Notes that a pod is being evicted.
-    pub fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
+    pub(super) fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
         let Some(id) = state.class(entry.class).workload.filter(|_| entry.pod.is_active()) else { return };
         let workload = state.workload(id);
         if self.timeouts.waives(&workload.key.namespace, &workload.key.name) || is_placeholder(state, entry) {
@@ -204,7 +204,7 @@ impl Moves {
     }
 
     /// Forgets the moves that have been made good, and finds those that are overdue.
-    pub fn observe(&mut self, state: &ClusterState, history: &SeenRevisions, now: Time) {
+    pub(super) fn observe(&mut self, state: &ClusterState, history: &SeenRevisions, now: Time) {
         let Moves { short, overdue, next_available, timeouts, .. } = self;
         overdue.clear();
         *next_available = None;
@@ -241,22 +241,22 @@ impl Moves {
     }
 
     /// While a moved pod is overdue, no healthy pod and no working machine goes.
-    pub fn is_halted(&self) -> bool {
+    pub(crate) fn is_halted(&self) -> bool {
         !self.overdue.is_empty()
     }
 
     /// Whether an overdue pod is stuck on this node.
-    pub fn is_stuck_on(&self, state: &ClusterState, node: NodeId, now: Time) -> bool {
+    pub(crate) fn is_stuck_on(&self, state: &ClusterState, node: NodeId, now: Time) -> bool {
         self.is_halted() && state.pods_on(node).any(|entry| self.is_stuck(state, entry, now))
     }
 
     /// The workloads whose moved pods are overdue.
-    pub fn overdue(&self) -> &[WorkloadId] {
+    pub(super) fn overdue(&self) -> &[WorkloadId] {
         &self.overdue
     }
 
     /// Whether this is an unready pod of an overdue workload, and not merely a sibling that has just been made.
-    pub fn is_stuck(&self, state: &ClusterState, entry: &PodEntry, now: Time) -> bool {
+    pub(super) fn is_stuck(&self, state: &ClusterState, entry: &PodEntry, now: Time) -> bool {
         let shortfall = state.class(entry.class).workload.and_then(|id| self.short.get(&id));
         let is_young = |shortfall: &Shortfall| {
             is_starting(&entry.pod, now) && entry.pod.created.is_some_and(|at| at + shortfall.timeout > now)
@@ -267,39 +267,39 @@ impl Moves {
     }
 
     /// The workloads that are short of a moved pod, in order.
-    pub fn short(&self) -> Vec<WorkloadId> {
+    pub(super) fn short(&self) -> Vec<WorkloadId> {
         let mut all = Vec::from_iter(self.short.keys().copied());
         all.sort_unstable();
         all
     }
 
-    pub fn is_short(&self, id: WorkloadId) -> bool {
+    pub(super) fn is_short(&self, id: WorkloadId) -> bool {
         self.short.contains_key(&id)
     }
 
     /// The workloads whose stuck pods this run has sent elsewhere, and which are not whole yet.
-    pub fn sent_back(&self) -> impl Iterator<Item = WorkloadId> {
+    pub(crate) fn sent_back(&self) -> impl Iterator<Item = WorkloadId> {
         self.short().into_iter().filter(|id| self.short.get(id).is_some_and(|shortfall| shortfall.is_sent_back))
     }
 
     /// The workloads that have lost a pod and are not counted as short, each with whether that pod's node was down.
-    pub fn uncounted(&self) -> impl Iterator<Item = (WorkloadId, bool)> {
+    pub(super) fn uncounted(&self) -> impl Iterator<Item = (WorkloadId, bool)> {
         self.touched.iter().map(|(id, was_down)| (*id, *was_down)).filter(|(id, _)| !self.is_short(*id))
     }
 
     /// How many pods a workload should have. That of a custom controller is known only from before its pods moved.
-    pub fn scale(&self, state: &ClusterState, id: WorkloadId) -> u32 {
+    pub(super) fn scale(&self, state: &ClusterState, id: WorkloadId) -> u32 {
         let before = self.short.get(&id).map_or(0, |shortfall| state.ready_owed(id, shortfall.ready));
         state.workload(id).scale().max(before)
     }
 
     /// How many ready pods a workload is to have again, once this one has moved.
-    pub fn ready_after(&self, state: &ClusterState, id: WorkloadId) -> u32 {
+    pub(crate) fn ready_after(&self, state: &ClusterState, id: WorkloadId) -> u32 {
         state.workload(id).healthy.max(self.short.get(&id).map_or(0, |shortfall| shortfall.ready))
     }
 
     /// By node, the workloads that are short of a pod which left it.
-    pub fn by_source(&self) -> FxHashMap<NodeId, Vec<WorkloadId>> {
+    pub(crate) fn by_source(&self) -> FxHashMap<NodeId, Vec<WorkloadId>> {
         let mut sources: FxHashMap<NodeId, Vec<WorkloadId>> = FxHashMap::default();
         for (id, shortfall) in &self.short {
             let awaits_earlier = shortfall.moves.front().is_some_and(|entry| entry.pod.is_none());

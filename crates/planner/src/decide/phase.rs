@@ -41,7 +41,7 @@ pub(super) enum Phase<'a> {
 }
 
 impl<'a> Phase<'a> {
-    pub fn of(pool: &ObservedPool<'a>, slot: Slot) -> Phase<'a> {
+    pub(super) fn of(pool: &ObservedPool<'a>, slot: Slot) -> Phase<'a> {
         if slot == Slot::Halted {
             return Phase::Halted;
         }
@@ -78,7 +78,7 @@ pub(super) struct CanaryFailure {
 }
 
 impl CanaryFailure {
-    pub fn of(pool: &ObservedPool<'_>, memory: &Memory) -> Option<CanaryFailure> {
+    pub(super) fn of(pool: &ObservedPool<'_>, memory: &Memory) -> Option<CanaryFailure> {
         let name = &pool.goal.pool.name;
         let entry = pool.entry?;
         let mut failed = entry.failed.iter().filter(|failure| failure.cause.is_some());

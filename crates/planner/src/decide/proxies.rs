@@ -33,7 +33,7 @@ pub(super) struct Proxies(FxHashMap<ClassId, Option<Time>>);
 
 impl Proxies {
     /// When the proxies will have taken in the last change of the pod's Services. `None` if it is behind none.
-    pub fn settled_at(&mut self, observed: Observed<'_>, entry: &PodEntry) -> Option<Time> {
+    pub(crate) fn settled_at(&mut self, observed: Observed<'_>, entry: &PodEntry) -> Option<Time> {
         let state = observed.state;
         *self.0.entry(entry.class).or_insert_with(|| {
             let last_change = |service: &Service| {

@@ -11,7 +11,7 @@ use remuda_model::targets::{Deregistered, Target, TargetStatus, TargetStep};
 
 /// What one run has undone. Only then does the record forget it.
 #[derive(Debug, Clone, Default)]
-pub struct Restored {
+pub(super) struct Restored {
     machines: BTreeSet<MachineId>,
     groups: BTreeSet<GroupId>,
 }

@@ -72,7 +72,7 @@ pub(super) struct Room<'a> {
 }
 
 impl<'a> Room<'a> {
-    pub fn new(state: &'a ClusterState, in_flight: Vec<NodeId>) -> Self {
+    pub(super) fn new(state: &'a ClusterState, in_flight: Vec<NodeId>) -> Self {
         Room {
             state,
             in_flight,
@@ -86,17 +86,17 @@ impl<'a> Room<'a> {
 
     /// Has [`Room::reserve`] take it that no pod displaces a late one. The decision counts only if
     /// [`Room::displaces_any`] then finds that true.
-    pub fn defer_check(&mut self) {
+    pub(crate) fn defer_check(&mut self) {
         self.check = RecheckWhen::Deferred { has_failed: false };
     }
 
     /// Whether the pods that were given room would together leave a late replacement without a node.
-    pub fn displaces_any(&mut self) -> bool {
+    pub(crate) fn displaces_any(&mut self) -> bool {
         self.check == RecheckWhen::Deferred { has_failed: true } || self.race.as_mut().and_then(Race::loser).is_some()
     }
 
     /// Sets room aside for a pod's replacement, if there is any, and returns where.
-    pub fn reserve(&mut self, entry: &'a PodEntry) -> Result<NodeId, Shortage> {
+    pub(super) fn reserve(&mut self, entry: &'a PodEntry) -> Result<NodeId, Shortage> {
         let twins = entry.pod.claims.is_empty().then_some((entry.class, entry.node));
         if twins.is_some_and(|twins| self.full_for.contains(&twins)) {
             return Err(Shortage::Full);
@@ -139,20 +139,20 @@ impl<'a> Room<'a> {
     }
 
     /// Sets room aside for a second pod beside this one, if there is any.
-    pub fn reserve_beside(&mut self, entry: &PodEntry) -> bool {
+    pub(crate) fn reserve_beside(&mut self, entry: &PodEntry) -> bool {
         let placer = self.placer();
         placer.best(entry).map(|node| placer.assume(entry, node)).is_some()
     }
 
     /// The pending pods that fit nowhere.
-    pub fn unschedulable(&mut self) -> Vec<&'a PodEntry> {
+    pub(super) fn unschedulable(&mut self) -> Vec<&'a PodEntry> {
         if self.state.pending_pods().any(|entry| !self.state.class(entry.class).stays_with_node) {
             self.placer();
         }
         self.unschedulable.clone()
     }
 
-    pub fn placer(&mut self) -> &mut Placer<'a> {
+    pub(super) fn placer(&mut self) -> &mut Placer<'a> {
         let Room { state, in_flight, placer, race, unschedulable, .. } = self;
         let state = *state;
         placer.get_or_insert_with(|| {

@@ -187,7 +187,7 @@ pub(super) struct Clocks {
 }
 
 impl Clocks {
-    pub fn of(waits: &[Wait], state: &ClusterState, moves: &Moves, now: Time) -> Clocks {
+    pub(super) fn of(waits: &[Wait], state: &ClusterState, moves: &Moves, now: Time) -> Clocks {
         let mut hard: Option<Time> = None;
         // A replacement that is ready has only its `minReadySeconds` left to wait out.
         let mut expected = moves.next_available.filter(|_| !moves.is_halted());
@@ -201,7 +201,7 @@ impl Clocks {
         Clocks { hard, expected }
     }
 
-    pub fn is_any_running(&self) -> bool {
+    pub(crate) fn is_any_running(&self) -> bool {
         self.hard.is_some() || self.expected.is_some()
     }
 }

@@ -30,11 +30,11 @@ pub(super) struct Coverage<'a> {
 }
 
 impl<'a> Coverage<'a> {
-    pub fn new(state: &'a ClusterState) -> Self {
+    pub(super) fn new(state: &'a ClusterState) -> Self {
         Coverage { state, known: FxHashMap::default() }
     }
 
-    pub fn lost_with(&mut self, id: NodeId, successor: Successor<'_>, accept: &Acceptances) -> Vec<Blocker> {
+    pub(crate) fn lost_with(&mut self, id: NodeId, successor: Successor<'_>, accept: &Acceptances) -> Vec<Blocker> {
         let state = self.state;
         let Some(node) = state.node(id) else { return Vec::new() };
         let (pool, place) = match successor {

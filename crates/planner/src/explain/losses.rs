@@ -53,7 +53,7 @@ pub(crate) struct Losses<'a> {
 }
 
 impl<'a> Losses<'a> {
-    pub fn new(state: &'a ClusterState) -> Losses<'a> {
+    pub(crate) fn new(state: &'a ClusterState) -> Losses<'a> {
         let mut losses =
             Losses { state, pinned: FxHashMap::default(), unpinned: Vec::new(), coverage: Coverage::new(state) };
         let mut pins = VolumePins::default();
@@ -73,7 +73,7 @@ impl<'a> Losses<'a> {
         losses
     }
 
-    pub fn of(&mut self, id: NodeId, successor: Option<Successor<'_>>, accept: &Acceptances) -> Vec<Blocker> {
+    pub(crate) fn of(&mut self, id: NodeId, successor: Option<Successor<'_>>, accept: &Acceptances) -> Vec<Blocker> {
         let state = self.state;
         let Some(node) = state.node(id) else { return Vec::new() };
         let mut found = Vec::from_iter(self.volumes_on(node).filter_map(|volume| lost_volume(volume, node, accept)));

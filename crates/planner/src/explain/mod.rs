@@ -61,7 +61,7 @@ fn objection(pod: &Pod, policy: &DrainPolicy) -> Option<BlockReason> {
 }
 
 /// Why the policy forbids evicting the pod, as kubectl would.
-pub fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
+pub(crate) fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
     let (pod, reason) = (&pod.pod, objection(&pod.pod, policy)?);
     let name = pod.full_name();
     Some(if reason == BlockReason::NoController {

@@ -53,13 +53,13 @@ impl<'a> ObservedPool<'a> {
     }
 
     /// Whether its orders hold its count.
-    pub fn is_ordered(&self) -> bool {
+    pub(crate) fn is_ordered(&self) -> bool {
         matches!(self.goal.pool.settings.size, Size::Range { .. })
             && self.orders().is_some_and(|orders| !orders.targets.is_empty())
     }
 
     /// The machines of a failed generation that do not work. They are left for a person to look at, and fill no place.
-    pub fn failed_machines(&self) -> impl Iterator<Item = &Member<'a>> {
+    pub(crate) fn failed_machines(&self) -> impl Iterator<Item = &Member<'a>> {
         let has_failed = |name: &str| self.entry.is_some_and(|entry| entry.failure_of(name).is_some());
         let is_failed =
             move |member: &&Member<'_>| matches!(member.origin, Origin::Own(own) if has_failed(&own.generation));

@@ -100,7 +100,7 @@ impl<'a> Member<'a> {
     }
 
     /// Whether its drain has begun.
-    pub fn is_in_flight(&self) -> bool {
+    pub(crate) fn is_in_flight(&self) -> bool {
         matches!(self.stage, Some(Stage::Draining | Stage::Removing))
     }
 }

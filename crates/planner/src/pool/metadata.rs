@@ -41,7 +41,7 @@ struct Boot {
 
 impl<'a> DesiredMetadata<'a> {
     /// `None` if the pool has no target.
-    pub fn of(pool: &ObservedPool<'a>) -> Option<Self> {
+    pub(crate) fn of(pool: &ObservedPool<'a>) -> Option<Self> {
         let launch = pool.launch()?;
         let settled = pool.entry.and_then(|entry| entry.settled.as_ref());
         let tainted_since = pool.entry.map(|entry| &entry.tainted_since).filter(|times| !times.is_empty());
@@ -62,19 +62,19 @@ impl<'a> DesiredMetadata<'a> {
     }
 
     /// The edits that leave a node with a note of what it has from the pool, if it has none.
-    pub fn notes(&self, node: &Node) -> Vec<NodeEdit> {
+    pub(crate) fn notes(&self, node: &Node) -> Vec<NodeEdit> {
         if node.managed.is_some() { Vec::new() } else { self.edits(node) }
     }
 
     /// The edits that bring a node in line, or `None` if it is.
-    pub fn edits_for(&self, node: &Node) -> Option<Vec<NodeEdit>> {
+    pub(crate) fn edits_for(&self, node: &Node) -> Option<Vec<NodeEdit>> {
         let edits = self.edits(node);
         let synced = after(node, &edits);
         (synced.labels != node.labels || synced.taints != node.taints).then_some(edits)
     }
 
     /// The `NoExecute` taints that a node has yet to get.
-    pub fn evicting_taints(&self, node: &Node) -> Vec<Taint> {
+    pub(crate) fn evicting_taints(&self, node: &Node) -> Vec<Taint> {
         let is_new = |taint: &Taint| taint.effect == Effect::NoExecute && !node.taints.contains(taint);
         if !self.taints.iter().any(is_new) {
             return Vec::new();

@@ -204,23 +204,23 @@ impl<'a> ObservedPool<'a> {
     }
 
     /// See [`Suspension::Deferred`].
-    pub fn is_deferred(&self) -> bool {
+    pub(crate) fn is_deferred(&self) -> bool {
         self.suspension == Some(Suspension::Deferred)
     }
 
     /// The fewest ready nodes that the pool may be left with.
-    pub fn fewest_ready(&self) -> u32 {
+    pub(crate) fn fewest_ready(&self) -> u32 {
         let (_, unavailable) = self.goal.pool.rollout.limits(self.size);
         if matches!(self.aim, Aim::Retreat) { self.size } else { self.size.saturating_sub(unavailable) }
     }
 
     /// Whether a node of the target generation is in service, and stays.
-    pub fn has_serving_target(&self) -> bool {
+    pub(crate) fn has_serving_target(&self) -> bool {
         self.staying().any(|member| member.serving)
     }
 
     /// Whether it is to have nodes of the target generation, and none is in service yet.
-    pub fn awaits_first_node(&self) -> bool {
+    pub(crate) fn awaits_first_node(&self) -> bool {
         self.launch().is_some() && self.size > 0 && !self.has_serving_target()
     }
 
@@ -240,7 +240,7 @@ impl<'a> ObservedPool<'a> {
     }
 
     /// The most machines that the pool may have.
-    pub fn most_machines(&self) -> u32 {
+    pub(crate) fn most_machines(&self) -> u32 {
         self.most_machines_at(self.size, self.progress().map_or(self.alive(), |progress| progress.start_count))
     }
 
@@ -257,7 +257,7 @@ impl<'a> ObservedPool<'a> {
     }
 
     /// Whether an autoscaler moves the sizes of the pool's groups, within their ranges.
-    pub fn has_ranges(&self) -> bool {
+    pub(crate) fn has_ranges(&self) -> bool {
         self.launch().is_some_and(|launch| launch.is_autoscaled() && !launch.abilities.groupless)
     }
 
@@ -311,7 +311,7 @@ impl<'a> ObservedPool<'a> {
     }
 
     /// Whether an autoscaled pool's groups add up to its range. Always so for a pool of fixed size.
-    pub fn has_its_range(&self) -> bool {
+    pub(crate) fn has_its_range(&self) -> bool {
         let (true, Size::Range { min, max }) = (self.has_ranges(), self.goal.pool.settings.size) else { return true };
         let groups = self.zones.iter().filter_map(|zone| zone.group).map(|own| own.group);
         (groups.clone().map(|group| group.min).sum(), groups.map(|group| group.max).sum()) == (min, max)

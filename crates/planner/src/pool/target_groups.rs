@@ -29,7 +29,7 @@ struct TargetGroup<'a> {
 }
 
 impl<'a> TargetGroups<'a> {
-    pub fn new(state: &'a ClusterState, inventory: &'a Inventory) -> Self {
+    pub(crate) fn new(state: &'a ClusterState, inventory: &'a Inventory) -> Self {
         let balanced = inventory.machines.iter().filter(|machine| !machine.targets.is_empty() && !machine.terminating);
         let machines = FxHashMap::from_iter(balanced.map(|machine| (machine.id.as_str(), machine)));
         let node_of = |machine: &str| state.node_of_machine(machine);
@@ -65,7 +65,7 @@ impl<'a> TargetGroups<'a> {
     }
 
     /// A target of this machine's that should be healthy, and is not.
-    pub fn awaited(&self, machine: &str) -> Option<&'a TargetStatus> {
+    pub(crate) fn awaited(&self, machine: &str) -> Option<&'a TargetStatus> {
         self.machines.get(machine)?.targets.iter().find(|status| self.is_awaited(status))
     }
 
@@ -81,7 +81,7 @@ impl<'a> TargetGroups<'a> {
     }
 
     /// The targets that a machine has yet to give up.
-    pub fn registered(&self, machine: &str) -> impl Iterator<Item = &'a TargetStatus> + use<'a> {
+    pub(crate) fn registered(&self, machine: &str) -> impl Iterator<Item = &'a TargetStatus> + use<'a> {
         self.machines
             .get(machine)
             .copied()
@@ -91,7 +91,7 @@ impl<'a> TargetGroups<'a> {
     }
 
     /// A healthy target of this machine's that its group cannot spare until others have finished their move.
-    pub fn needed(&self, machine: &str) -> Option<&'a Target> {
+    pub(crate) fn needed(&self, machine: &str) -> Option<&'a Target> {
         let healthy = self
             .registered(machine)
             .filter(|status| status.health == TargetHealth::Healthy)
@@ -107,7 +107,7 @@ impl<'a> TargetGroups<'a> {
     }
 
     /// Counts a machine as out of its target groups.
-    pub fn leave(&mut self, machine: &str) {
+    pub(crate) fn leave(&mut self, machine: &str) {
         for TargetStatus { target, .. } in self.registered(machine) {
             let group = self.groups.entry(&target.target_group).or_default();
             if group.healthy.remove(machine) {

@@ -23,7 +23,7 @@ const UNSEEN: [&str; 3] = ["createRole", "kubelet", "bootstrap"];
 pub const PROTECTS: &str = "turns on scale-in protection for its machines, running and new";
 
 /// What adoption changes on a group that has none of remuda's guards yet.
-pub fn usual_guards(needs_protection: bool) -> Vec<String> {
+pub(crate) fn usual_guards(needs_protection: bool) -> Vec<String> {
     [SUSPENDS_REBALANCING].into_iter().chain(needs_protection.then_some(PROTECTS)).map(str::to_owned).collect()
 }
 

@@ -12,6 +12,6 @@ pub mod rules;
 pub mod scaling_groups;
 mod snapshot;
 pub mod spec;
-pub mod succession;
+mod succession;
 
 pub use provider::{Aws, ConnectAws};

@@ -9,7 +9,7 @@ use crate::catalog::{AmiType, Arch, ami_type, instance_type};
 use crate::spec::Os;
 
 /// The fields that a launch template of the user's own sets instead.
-pub const HELD_BY_A_TEMPLATE: &[&str] = &[
+pub(crate) const HELD_BY_A_TEMPLATE: &[&str] = &[
     "image",
     "disk",
     "volumes",
@@ -26,7 +26,7 @@ pub const HELD_BY_A_TEMPLATE: &[&str] = &[
 
 /// A pool's effective fields. Each keeps the place where it was written.
 #[derive(Debug)]
-pub struct AwsPool<'a> {
+pub(crate) struct AwsPool<'a> {
     pub fields: &'a Item,
     /// `None` if it depends on an invalid value.
     pub backend: Option<&'a str>,
@@ -35,7 +35,7 @@ pub struct AwsPool<'a> {
 
 /// What a pool's machines boot.
 #[derive(Debug, Clone, Copy)]
-pub enum Image {
+pub(crate) enum Image {
     /// The pool's `image`.
     Own,
     /// Whatever the pool's `launchTemplate` names.
@@ -49,23 +49,23 @@ pub enum Image {
 }
 
 impl<'a> AwsPool<'a> {
-    pub fn of(pool: &'a StatedPool) -> AwsPool<'a> {
+    pub(crate) fn of(pool: &'a StatedPool) -> AwsPool<'a> {
         let backend = pool.backend.as_deref();
         AwsPool { fields: &pool.fields, backend, image: image(&pool.fields, backend) }
     }
 
     /// Whether its backend is known. One that is not AWS's never gets here.
-    pub fn has_backend(&self) -> bool {
+    pub(crate) fn has_backend(&self) -> bool {
         self.backend.is_some()
     }
 
     /// A field that is a switch or a record, unless it is absent or `false`.
-    pub fn switched_on(&self, name: &str) -> Option<&Item> {
+    pub(crate) fn switched_on(&self, name: &str) -> Option<&Item> {
         self.fields.get(name).filter(|_| self.fields.flag(name) != Some(false))
     }
 
     /// The image family, stated or implied.
-    pub fn ami_type(&self) -> Option<&'static AmiType> {
+    pub(crate) fn ami_type(&self) -> Option<&'static AmiType> {
         match self.image {
             Image::Stated(ami) | Image::Implied(ami) => Some(ami),
             Image::Own | Image::InTemplate | Image::Unknown => None,
@@ -73,7 +73,7 @@ impl<'a> AwsPool<'a> {
     }
 
     /// `None` if it depends on an invalid value.
-    pub fn os(&self) -> Option<Os> {
+    pub(crate) fn os(&self) -> Option<Os> {
         match (self.image, self.fields.get("os")) {
             (Image::Own | Image::InTemplate, Some(os)) => word(os.as_text()?),
             (Image::Own | Image::InTemplate, None) => Some(Os::default()),
@@ -83,7 +83,7 @@ impl<'a> AwsPool<'a> {
 }
 
 /// Format 1 lets a pool on AWS leave out its `backend`.
-pub fn implied_backend(pool: &Item) -> ImpliedBackend {
+pub(crate) fn implied_backend(pool: &Item) -> ImpliedBackend {
     match (pool.get("image"), pool.get("amiType")) {
         _ if pool.get("launchTemplate").is_some() => ImpliedBackend::Named("eks"),
         (Some(_), Some(_)) => ImpliedBackend::Contradictory,
@@ -93,7 +93,7 @@ pub fn implied_backend(pool: &Item) -> ImpliedBackend {
 }
 
 /// Whether what a pool states takes the place of this default, so that the two are not merged.
-pub fn overrides_default(pool: &Item, name: &str) -> bool {
+pub(crate) fn overrides_default(pool: &Item, name: &str) -> bool {
     match name {
         _ if HELD_BY_A_TEMPLATE.contains(&name) && pool.get("launchTemplate").is_some() => true,
         "image" | "os" => pool.get("amiType").is_some(),

@@ -76,7 +76,7 @@ pub(crate) fn keeps(launch: &Launch, ForeignSetting { field, value }: &ForeignSe
 }
 
 /// Whether a field of a pool can say a group's setting.
-pub fn has_field(setting: &ForeignSetting) -> bool {
+pub(crate) fn has_field(setting: &ForeignSetting) -> bool {
     let fields = ["targetGroups", "securityGroups", "keyPair", "instanceProfile", "spot", "volumes"];
     fields.contains(&setting.field.as_str()) || setting.field.starts_with("tags.")
 }

@@ -16,7 +16,7 @@ const LONGEST_NAME: usize = 253;
 const ELSEWHERE: &str = "if the management cluster is another, pass --management-context or --management-kubeconfig";
 
 /// The version of Cluster API that a cluster prefers.
-pub fn core_version(objects: &dyn Objects) -> Result<CoreVersion, Fault> {
+pub(crate) fn core_version(objects: &dyn Objects) -> Result<CoreVersion, Fault> {
     let missing = || Fault::Fatal(format!("the CRD clusters.cluster.x-k8s.io is missing; {ELSEWHERE}"));
     let version = objects.version(CLUSTER)?.ok_or_else(missing)?;
     CoreVersion::named(&version)
@@ -24,29 +24,29 @@ pub fn core_version(objects: &dyn Objects) -> Result<CoreVersion, Fault> {
 }
 
 /// The Cluster, which must exist.
-pub fn read(objects: &dyn Objects, api: &ClusterApi) -> Result<Value, Fault> {
+pub(crate) fn read(objects: &dyn Objects, api: &ClusterApi) -> Result<Value, Fault> {
     let missing = || Fault::Fatal(format!("there is no Cluster {}/{}; {ELSEWHERE}", api.namespace, api.cluster));
     objects.get(CLUSTER, &api.namespace, &api.cluster)?.ok_or_else(missing)
 }
 
 /// The name of the Cluster that an object is in.
-pub fn name_in(object: &Value) -> &str {
+pub(crate) fn name_in(object: &Value) -> &str {
     object["spec"]["clusterName"].as_str().or(label(object, keys::CLUSTER_NAME)).unwrap_or_default()
 }
 
 /// The Lease in the management cluster that admits one writer of a Cluster's templates. No Fleet's has a dot there.
-pub fn lease_name(namespace: &str, cluster: &str) -> String {
+pub(crate) fn lease_name(namespace: &str, cluster: &str) -> String {
     let name = format!("remuda.cluster.{namespace}.{cluster}");
     name.chars().take(LONGEST_NAME).collect::<String>().trim_end_matches(['.', '-']).to_owned()
 }
 
 /// A cluster's objects of one kind.
-pub fn members(objects: &dyn Objects, api: &ClusterApi, kind: ObjectKind<'_>) -> Result<Vec<Value>, Fault> {
+pub(crate) fn members(objects: &dyn Objects, api: &ClusterApi, kind: ObjectKind<'_>) -> Result<Vec<Value>, Fault> {
     Ok(objects.list(kind, &api.namespace)?.into_iter().filter(|object| name_in(object) == api.cluster).collect())
 }
 
 /// Whether a Machine belongs to a MachineDeployment, a MachinePool or a control plane.
-pub fn is_machine_of(owner: &Value, machine: &Value) -> bool {
+pub(crate) fn is_machine_of(owner: &Value, machine: &Value) -> bool {
     let key = match text(&owner["kind"]) {
         "MachineDeployment" => keys::DEPLOYMENT_NAME,
         "MachinePool" => "cluster.x-k8s.io/pool-name",
@@ -57,12 +57,12 @@ pub fn is_machine_of(owner: &Value, machine: &Value) -> bool {
 }
 
 /// An owner's Machines.
-pub fn machines_of(objects: &dyn Objects, owner: &Value) -> Result<Vec<Value>, Fault> {
+pub(crate) fn machines_of(objects: &dyn Objects, owner: &Value) -> Result<Vec<Value>, Fault> {
     Ok(objects.list(MACHINE, namespace(owner))?.into_iter().filter(|machine| is_machine_of(owner, machine)).collect())
 }
 
 /// A command that starts like `kubectl -n shop VERB machinedeployment.cluster.x-k8s.io workers`.
-pub fn kubectl(verb: &str, object: &Value) -> String {
+pub(crate) fn kubectl(verb: &str, object: &Value) -> String {
     let kind = kind_of(object);
     let resource = format!("{}.{}", kind.name.to_lowercase(), kind.group);
     format!(
@@ -74,12 +74,12 @@ pub fn kubectl(verb: &str, object: &Value) -> String {
 }
 
 /// Something that stops the work until the user has seen to it.
-pub fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
+pub(crate) fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
     Prerequisite { remedy: Remedy::Blocks, pool: None, subject, message, fix: Some(fix) }
 }
 
 /// Says so if an object is paused.
-pub fn pause_of(object: &Value) -> Option<Prerequisite> {
+pub(crate) fn pause_of(object: &Value) -> Option<Prerequisite> {
     let fix = match annotation(object, keys::PAUSED) {
         Some(_) => format!("{} {}-", kubectl("annotate", object), keys::PAUSED),
         None if object["spec"]["paused"] == true => {
@@ -91,7 +91,7 @@ pub fn pause_of(object: &Value) -> Option<Prerequisite> {
 }
 
 /// Says so if a kind is not served.
-pub fn missing_crd(objects: &dyn Objects, kind: ObjectKind<'_>) -> Result<Option<Prerequisite>, Fault> {
+pub(crate) fn missing_crd(objects: &dyn Objects, kind: ObjectKind<'_>) -> Result<Option<Prerequisite>, Fault> {
     let crd = format!("{}s.{}", kind.name.to_lowercase(), kind.group);
     Ok(objects.version(kind)?.is_none().then(|| {
         let message = format!("The management cluster lacks the CRD {crd}, for {}.", kind.name);
@@ -104,13 +104,13 @@ pub fn missing_crd(objects: &dyn Objects, kind: ObjectKind<'_>) -> Result<Option
 }
 
 /// Makes a controller look at an object again. It only saves time, so it may fail.
-pub fn nudge(objects: &dyn Objects, object: &Value) {
+pub(crate) fn nudge(objects: &dyn Objects, object: &Value) {
     let now = jiff::Timestamp::now().to_string();
     _ = edit(objects, object, |_| Some(json!({"metadata": {"annotations": {keys::NUDGED: now}}})));
 }
 
 /// The provider lets a new group's role join only when it next looks at the control plane, up to ten minutes later.
-pub fn hasten_role_mapping(objects: &dyn Objects, cluster: &Value) {
+pub(crate) fn hasten_role_mapping(objects: &dyn Objects, cluster: &Value) {
     let reference = &cluster["spec"]["controlPlaneRef"];
     if reference["kind"] == "AWSManagedControlPlane" {
         follow(objects, cluster, reference).ok().flatten().inspect(|plane| nudge(objects, plane));
@@ -118,13 +118,13 @@ pub fn hasten_role_mapping(objects: &dyn Objects, cluster: &Value) {
 }
 
 /// A cluster's name in EKS, which the provider's tags hold. By default it is not the Cluster's.
-pub fn eks_name(objects: &dyn Objects, cluster: &Value) -> Result<String, Fault> {
+pub(crate) fn eks_name(objects: &dyn Objects, cluster: &Value) -> Result<String, Fault> {
     let plane = follow(objects, cluster, &cluster["spec"]["controlPlaneRef"])?.unwrap_or_default();
     Ok(plane["spec"]["eksClusterName"].as_str().unwrap_or(name(cluster)).to_owned())
 }
 
 /// The zones that a cluster can launch in, each with the ids of its subnets there.
-pub fn zones(objects: &dyn Objects, cluster: &Value) -> Result<BTreeMap<String, Vec<String>>, Fault> {
+pub(crate) fn zones(objects: &dyn Objects, cluster: &Value) -> Result<BTreeMap<String, Vec<String>>, Fault> {
     let domains = &cluster["status"]["failureDomains"];
     let listed = items(domains).iter().map(|object| text(&object["name"]).to_owned());
     let keyed = domains.as_object().into_iter().flat_map(|domains| domains.keys().cloned());

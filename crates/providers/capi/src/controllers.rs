@@ -11,30 +11,30 @@ const GATES: &str = "--feature-gates";
 
 /// A controller, and where it is usually installed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Controller {
+pub(crate) struct Controller {
     pub namespace: &'static str,
     pub name: &'static str,
     /// Its `cluster.x-k8s.io/provider` label.
     provider: &'static str,
 }
 
-pub const CORE: Controller =
+pub(crate) const CORE: Controller =
     Controller { namespace: "capi-system", name: "capi-controller-manager", provider: "cluster-api" };
-pub const AWS: Controller =
+pub(crate) const AWS: Controller =
     Controller { namespace: "capa-system", name: "capa-controller-manager", provider: "infrastructure-aws" };
-pub const KEOS: Controller =
+pub(crate) const KEOS: Controller =
     Controller { namespace: "kube-system", name: "keoscluster-controller-manager", provider: "" };
 
 /// A feature gate, and whether it is on where the arguments do not name it.
-pub type FeatureGate = (&'static str, bool);
-pub const MACHINE_POOL: FeatureGate = ("MachinePool", true);
-pub const ENABLE_IAM: FeatureGate = ("EKSEnableIAM", false);
+pub(crate) type FeatureGate = (&'static str, bool);
+pub(crate) const MACHINE_POOL: FeatureGate = ("MachinePool", true);
+pub(crate) const ENABLE_IAM: FeatureGate = ("EKSEnableIAM", false);
 /// The provider exits at start if this is on without [`ENABLE_IAM`].
-pub const ADD_ROLES: FeatureGate = ("EKSAllowAddRoles", false);
+pub(crate) const ADD_ROLES: FeatureGate = ("EKSAllowAddRoles", false);
 
 impl Controller {
     /// Its Deployment, in its usual place or any other.
-    pub fn find(self, objects: &dyn Objects) -> Result<Option<Value>, Fault> {
+    pub(crate) fn find(self, objects: &dyn Objects) -> Result<Option<Value>, Fault> {
         if let Some(found) = objects.get(DEPLOYMENT, self.namespace, self.name)? {
             return Ok(Some(found));
         }
@@ -46,7 +46,7 @@ impl Controller {
 }
 
 /// A Deployment's containers, and which is the controller's.
-pub fn containers(deployment: &Value) -> (&[Value], usize) {
+pub(crate) fn containers(deployment: &Value) -> (&[Value], usize) {
     let all = items(&deployment["spec"]["template"]["spec"]["containers"]);
     (all, all.iter().position(|object| object["name"] == "manager").unwrap_or(0))
 }
@@ -57,25 +57,25 @@ fn manager(deployment: &Value) -> &Value {
 }
 
 /// The controller's arguments.
-pub fn arguments(deployment: &Value) -> Vec<String> {
+pub(crate) fn arguments(deployment: &Value) -> Vec<String> {
     items(&manager(deployment)["args"]).iter().map(|arg| text(arg).to_owned()).collect()
 }
 
 /// The tag of the controller's image.
-pub fn tag(deployment: &Value) -> &str {
+pub(crate) fn tag(deployment: &Value) -> &str {
     let image = text(&manager(deployment)["image"]).split('@').next().unwrap_or_default();
     image.rsplit('/').next().and_then(|last| last.split_once(':')).map_or("", |(_, tag)| tag)
 }
 
 /// `None` if the tag is no version. A vendor's suffix, as in `v2.9.2-keos.1`, does not make a version earlier.
-pub fn is_at_least(tag: &str, least: &Version) -> Option<bool> {
+pub(crate) fn is_at_least(tag: &str, least: &Version) -> Option<bool> {
     let version = Version::parse(tag.trim_start_matches('v')).ok()?;
     let is_early = ["alpha", "beta", "rc"].iter().any(|text| version.pre.starts_with(text));
     Some(if is_early { version } else { Version::new(version.major, version.minor, version.patch) } >= *least)
 }
 
 /// Whether every pod runs the Deployment's newest template, and is available.
-pub fn is_rolled_out(deployment: &Value) -> bool {
+pub(crate) fn is_rolled_out(deployment: &Value) -> bool {
     let status = &deployment["status"];
     let wanted = count(&deployment["spec"]["replicas"]).unwrap_or(1);
     status["observedGeneration"] == deployment["metadata"]["generation"]
@@ -94,7 +94,7 @@ fn lists(arguments: &[String]) -> impl DoubleEndedIterator<Item = (usize, &str)>
 }
 
 /// Whether these arguments leave a gate on.
-pub fn is_on(arguments: &[String], (gate, default): FeatureGate) -> bool {
+pub(crate) fn is_on(arguments: &[String], (gate, default): FeatureGate) -> bool {
     let mut pairs = lists(arguments).flat_map(|(_, list)| list.split(',')).filter_map(|pair| pair.split_once('='));
     pairs
         .rfind(|(key, _)| key.trim() == gate)
@@ -102,7 +102,7 @@ pub fn is_on(arguments: &[String], (gate, default): FeatureGate) -> bool {
 }
 
 /// The arguments with these gates on, and all else as it was.
-pub fn with_gates(arguments: &[String], gates: &[FeatureGate]) -> Vec<String> {
+pub(crate) fn with_gates(arguments: &[String], gates: &[FeatureGate]) -> Vec<String> {
     let off = Vec::from_iter(gates.iter().filter(|gate| !is_on(arguments, **gate)).map(|(gate, _)| *gate));
     let mut changed = arguments.to_vec();
     let (index, list) = lists(arguments).next_back().unwrap_or((arguments.len(), ""));

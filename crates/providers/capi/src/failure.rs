@@ -31,12 +31,12 @@ fn said_by(object: &Value, severities: &[&str]) -> Option<String> {
 }
 
 /// An object's error.
-pub fn of(object: &Value) -> Option<String> {
+pub(crate) fn of(object: &Value) -> Option<String> {
     said_by(object, &["Error"])
 }
 
 /// Why a MachineDeployment lacks a machine. What cannot be read gives no reason, and fails nothing.
-pub fn of_launch(objects: &dyn Objects, deployment: &Value, machines: &[&Value]) -> Option<String> {
+pub(crate) fn of_launch(objects: &dyn Objects, deployment: &Value, machines: &[&Value]) -> Option<String> {
     let unlaunched = Vec::from_iter(machines.iter().filter(|machine| !machine["spec"]["providerID"].is_string()));
     let of_parts = unlaunched.first().and_then(|machine| {
         let mut parts = RefRole::ALL.into_iter().filter_map(|role| follow(objects, machine, role.of(machine)).ok()?);

@@ -17,18 +17,18 @@ const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
 const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
 
 /// Whether the provider takes a server with these labels for free. It looks at nothing else.
-pub fn seems_free(labels: &Labels) -> bool {
+pub(crate) fn seems_free(labels: &Labels) -> bool {
     !labels.contains_key(OWNER)
 }
 
 /// Whether the provider has claimed the server with these labels for a Machine.
-pub fn is_claimed_for(labels: &Labels, machine: &Value) -> bool {
+pub(crate) fn is_claimed_for(labels: &Labels, machine: &Value) -> bool {
     let has = |key: &str, value: &str| labels.get(key).is_some_and(|label| label == value);
     has(OWNER, text(&RefRole::Infrastructure.of(machine)["name"])) && has(OWNER_NAMESPACE, namespace(machine))
 }
 
 /// Says so if the provider would erase a server that is in use, or that cannot be installed.
-pub fn wrongly_in_reach(server: &Server) -> Option<Prerequisite> {
+pub(crate) fn wrongly_in_reach(server: &Server) -> Option<Prerequisite> {
     let held = server.held_by.as_ref().map(|holder| format!("is held by {holder}"));
     let why = held.or_else(|| Some(format!("is set aside: {}", server.set_aside.as_ref()?.cause)))?;
     let message = format!("Cluster API's provider may take and erase server {}, though that {why}.", server.id);
@@ -37,7 +37,7 @@ pub fn wrongly_in_reach(server: &Server) -> Option<Prerequisite> {
 }
 
 /// Says so if a template is for bare metal, and fewer than `needed` free servers match it.
-pub fn shortage(
+pub(crate) fn shortage(
     objects: &dyn Objects,
     template: &Value,
     needed: u32,

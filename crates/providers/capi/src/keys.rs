@@ -1,35 +1,35 @@
 //! Label and annotation keys. Those under `remuda.dev` are stored in users' clusters: never rename one.
 
-pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
-pub const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
-pub const SET_NAME: &str = "cluster.x-k8s.io/set-name";
-pub const PAUSED: &str = "cluster.x-k8s.io/paused";
-pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+pub(crate) const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+pub(crate) const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+pub(crate) const SET_NAME: &str = "cluster.x-k8s.io/set-name";
+pub(crate) const PAUSED: &str = "cluster.x-k8s.io/paused";
+pub(crate) const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 /// On a MachineDeployment, which hands it to its MachineSets without rolling them.
-pub const SKIP_CHECKS: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
-pub const CLONED_FROM: &str = "cluster.x-k8s.io/cloned-from-name";
+pub(crate) const SKIP_CHECKS: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
+pub(crate) const CLONED_FROM: &str = "cluster.x-k8s.io/cloned-from-name";
 /// With any value but `false`, the provider follows the scaling group's size instead of setting it.
-pub const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
-pub const BY_AUTOSCALER: &str = "external-autoscaler";
-pub const MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
-pub const MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
-pub const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io/";
+pub(crate) const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
+pub(crate) const BY_AUTOSCALER: &str = "external-autoscaler";
+pub(crate) const MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
+pub(crate) const MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+pub(crate) const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io/";
 
-pub const BACKEND: &str = "remuda.dev/backend";
+pub(crate) const BACKEND: &str = "remuda.dev/backend";
 /// A group's span. Empty means all of the cluster's zones.
-pub const ZONE: &str = "remuda.dev/zone";
-pub const IMAGE: &str = "remuda.dev/image";
-pub const STAMP: &str = "remuda.dev/stamp";
-pub const CLUSTER_UID: &str = "remuda.dev/cluster-uid";
+pub(crate) const ZONE: &str = "remuda.dev/zone";
+pub(crate) const IMAGE: &str = "remuda.dev/image";
+pub(crate) const STAMP: &str = "remuda.dev/stamp";
+pub(crate) const CLUSTER_UID: &str = "remuda.dev/cluster-uid";
 /// When a group was last grown.
-pub const GROWN: &str = "remuda.dev/grown";
+pub(crate) const GROWN: &str = "remuda.dev/grown";
 /// Written only to make a controller look again.
-pub const NUDGED: &str = "remuda.dev/nudged";
+pub(crate) const NUDGED: &str = "remuda.dev/nudged";
 /// On EKS Anywhere's Cluster: the changes that remuda has written, until the machines have them.
-pub const AWAITED: &str = "remuda.dev/awaited";
+pub(crate) const AWAITED: &str = "remuda.dev/awaited";
 /// A MachineDeployment's label, and a scaling group's tag, by which an autoscaler finds it. Its value is the Fleet.
 pub const AUTOSCALED: &str = "remuda.dev/autoscaled";
 /// On a template that `rotate` has made: its name in the user's file.
-pub const WRITTEN_AS: &str = "remuda.dev/written-as";
+pub(crate) const WRITTEN_AS: &str = "remuda.dev/written-as";
 /// On a template that `rotate` has replaced, and may prune.
-pub const SUPERSEDED_BY: &str = "remuda.dev/superseded-by";
+pub(crate) const SUPERSEDED_BY: &str = "remuda.dev/superseded-by";

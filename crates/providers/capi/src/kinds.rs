@@ -18,30 +18,30 @@ pub const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 /// That of the configs that become user data.
 pub const BOOTSTRAP: &str = "bootstrap.cluster.x-k8s.io";
 
-pub const CLUSTER: Kind = kind(CORE, "Cluster");
-pub const CLUSTER_CLASS: Kind = kind(CORE, "ClusterClass");
-pub const MACHINE: Kind = kind(CORE, "Machine");
-pub const MACHINE_SET: Kind = kind(CORE, "MachineSet");
-pub const MACHINE_DEPLOYMENT: Kind = kind(CORE, "MachineDeployment");
-pub const MACHINE_POOL: Kind = kind(CORE, "MachinePool");
-pub const KUBEADM_CONTROL_PLANE: Kind = kind("controlplane.cluster.x-k8s.io", "KubeadmControlPlane");
-pub const ETCD_CLUSTER: Kind = kind("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster");
-pub const MANAGED_POOL: Kind = kind(INFRASTRUCTURE, "AWSManagedMachinePool");
-pub const SCALING_POOL: Kind = kind(INFRASTRUCTURE, "AWSMachinePool");
-pub const AWS_TEMPLATE: Kind = kind(INFRASTRUCTURE, "AWSMachineTemplate");
-pub const METAL_TEMPLATE: Kind = kind(INFRASTRUCTURE, "TinkerbellMachineTemplate");
-pub const EKS_CONFIG: Kind = kind(BOOTSTRAP, "EKSConfig");
-pub const EKS_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "EKSConfigTemplate");
-pub const NODEADM_CONFIG: Kind = kind(BOOTSTRAP, "NodeadmConfig");
-pub const NODEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "NodeadmConfigTemplate");
-pub const KUBEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "KubeadmConfigTemplate");
-pub const HARDWARE: Kind = kind("tinkerbell.org", "Hardware");
-pub const KEOS_CLUSTER: Kind = kind("installer.stratio.com", "KeosCluster");
-pub const ANYWHERE_CLUSTER: Kind = kind("anywhere.eks.amazonaws.com", "Cluster");
-pub const HELM_RELEASE: Kind = kind("helm.toolkit.fluxcd.io", "HelmRelease");
-pub const DEPLOYMENT: Kind = kind("apps", "Deployment");
-pub const SERVICE: Kind = kind("", "Service");
-pub const CONFIG_MAP: Kind = kind("", "ConfigMap");
+pub(crate) const CLUSTER: Kind = kind(CORE, "Cluster");
+pub(crate) const CLUSTER_CLASS: Kind = kind(CORE, "ClusterClass");
+pub(crate) const MACHINE: Kind = kind(CORE, "Machine");
+pub(crate) const MACHINE_SET: Kind = kind(CORE, "MachineSet");
+pub(crate) const MACHINE_DEPLOYMENT: Kind = kind(CORE, "MachineDeployment");
+pub(crate) const MACHINE_POOL: Kind = kind(CORE, "MachinePool");
+pub(crate) const KUBEADM_CONTROL_PLANE: Kind = kind("controlplane.cluster.x-k8s.io", "KubeadmControlPlane");
+pub(crate) const ETCD_CLUSTER: Kind = kind("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster");
+pub(crate) const MANAGED_POOL: Kind = kind(INFRASTRUCTURE, "AWSManagedMachinePool");
+pub(crate) const SCALING_POOL: Kind = kind(INFRASTRUCTURE, "AWSMachinePool");
+pub(crate) const AWS_TEMPLATE: Kind = kind(INFRASTRUCTURE, "AWSMachineTemplate");
+pub(crate) const METAL_TEMPLATE: Kind = kind(INFRASTRUCTURE, "TinkerbellMachineTemplate");
+pub(crate) const EKS_CONFIG: Kind = kind(BOOTSTRAP, "EKSConfig");
+pub(crate) const EKS_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "EKSConfigTemplate");
+pub(crate) const NODEADM_CONFIG: Kind = kind(BOOTSTRAP, "NodeadmConfig");
+pub(crate) const NODEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "NodeadmConfigTemplate");
+pub(crate) const KUBEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "KubeadmConfigTemplate");
+pub(crate) const HARDWARE: Kind = kind("tinkerbell.org", "Hardware");
+pub(crate) const KEOS_CLUSTER: Kind = kind("installer.stratio.com", "KeosCluster");
+pub(crate) const ANYWHERE_CLUSTER: Kind = kind("anywhere.eks.amazonaws.com", "Cluster");
+pub(crate) const HELM_RELEASE: Kind = kind("helm.toolkit.fluxcd.io", "HelmRelease");
+pub(crate) const DEPLOYMENT: Kind = kind("apps", "Deployment");
+pub(crate) const SERVICE: Kind = kind("", "Service");
+pub(crate) const CONFIG_MAP: Kind = kind("", "ConfigMap");
 
 /// A version of Cluster API's own kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,16 +78,16 @@ impl CoreVersion {
 
 /// What a reference in a machine's owner is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum RefRole {
+pub(crate) enum RefRole {
     Infrastructure,
     Bootstrap,
 }
 
 impl RefRole {
-    pub const ALL: [RefRole; 2] = [RefRole::Infrastructure, RefRole::Bootstrap];
+    pub(crate) const ALL: [RefRole; 2] = [RefRole::Infrastructure, RefRole::Bootstrap];
 
     /// Where an owner or a Machine has this reference, as a JSON pointer, and the reference.
-    pub fn find(self, holder: &Value) -> Option<(&'static str, &Value)> {
+    pub(crate) fn find(self, holder: &Value) -> Option<(&'static str, &Value)> {
         let places: &[&str] = match self {
             RefRole::Infrastructure => &[
                 "/spec/template/spec/infrastructureRef",
@@ -101,7 +101,7 @@ impl RefRole {
     }
 
     /// The reference, or null.
-    pub fn of(self, holder: &Value) -> &Value {
+    pub(crate) fn of(self, holder: &Value) -> &Value {
         self.find(holder).map_or(&Value::Null, |(_, reference)| reference)
     }
 }

@@ -11,7 +11,7 @@ const DIGITS: usize = 10;
 const LONGEST: usize = 63;
 
 /// A valid name that starts like `stem`, and ends in a hash of `content`.
-pub fn hashed(stem: &str, content: &Value) -> String {
+pub(crate) fn hashed(stem: &str, content: &Value) -> String {
     let words = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut stem = Vec::from_iter(words).join("-").to_ascii_lowercase();
     stem.truncate(LONGEST - DIGITS - 1);
@@ -20,7 +20,7 @@ pub fn hashed(stem: &str, content: &Value) -> String {
 }
 
 /// A template's name by its content.
-pub fn of_template(stem: &str, template: &Value) -> String {
+pub(crate) fn of_template(stem: &str, template: &Value) -> String {
     let mut spec = template["spec"].clone();
     // A Fleet's template has one name whether or not it spells out these two. Another would roll its machines.
     if let Some(machine) = spec.pointer_mut("/template/spec").and_then(Value::as_object_mut)
@@ -32,7 +32,7 @@ pub fn of_template(stem: &str, template: &Value) -> String {
 }
 
 /// A template's name without the hash that it may end in. Ten decimal digits are more likely a timestamp.
-pub fn stem_of(template: &Value) -> &str {
+pub(crate) fn stem_of(template: &Value) -> &str {
     let name = crate::json::name(template);
     let is_hash = |&(stem, end): &(&str, &str)| {
         let is_hex = end.len() == DIGITS && end.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
@@ -42,7 +42,7 @@ pub fn stem_of(template: &Value) -> &str {
 }
 
 /// Whether Kubernetes takes it as an object's name.
-pub fn is_valid(name: &str) -> bool {
+pub(crate) fn is_valid(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let is_label = |part: &str| {
         part.starts_with(is_plain) && part.ends_with(is_plain) && part.chars().all(|c| is_plain(c) || c == '-')

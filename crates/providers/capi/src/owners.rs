@@ -9,17 +9,17 @@ use crate::json::{annotation, items, label, name, namespace, text, title};
 use crate::kinds::{ANYWHERE_CLUSTER, KEOS_CLUSTER};
 
 /// The KeosCluster that makes a Cluster's objects.
-pub fn keos_cluster(objects: &dyn Objects, namespace: &str, cluster: &str) -> Result<Option<Value>, Fault> {
+pub(crate) fn keos_cluster(objects: &dyn Objects, namespace: &str, cluster: &str) -> Result<Option<Value>, Fault> {
     objects.get(KEOS_CLUSTER, namespace, cluster)
 }
 
 /// A KeosCluster's workers.
-pub fn workers(keos: &Value) -> &[Value] {
+pub(crate) fn workers(keos: &Value) -> &[Value] {
     items(&keos["spec"]["worker_nodes"])
 }
 
 /// Whether Keos would give this name to one of a worker's groups, such as `web-md-0` for `web`.
-pub fn is_of_worker(group: &Value, worker: &str) -> bool {
+pub(crate) fn is_of_worker(group: &Value, worker: &str) -> bool {
     let is_it = |name: &str| {
         let Some(rest) = name.strip_prefix(worker) else { return false };
         let index = ["-md-", "-mp-"].iter().find_map(|infix| rest.strip_prefix(infix));
@@ -29,7 +29,7 @@ pub fn is_of_worker(group: &Value, worker: &str) -> bool {
 }
 
 /// Says who would revert a change to a MachineDeployment, a MachinePool or a control plane.
-pub fn reverter(objects: &dyn Objects, object: &Value) -> Result<Option<Prerequisite>, Fault> {
+pub(crate) fn reverter(objects: &dyn Objects, object: &Value) -> Result<Option<Prerequisite>, Fault> {
     let found = match by_marks(object) {
         Some(found) => Some(found),
         None => by_installer(objects, object)?,

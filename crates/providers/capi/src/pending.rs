@@ -7,7 +7,7 @@ use remuda_model::phrase::counted;
 
 /// It reads as a phrase after "waiting for". Of two that one wait can meet, the lesser is nearer the end.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Pending {
+pub(crate) enum Pending {
     /// An owner has too many Machines, too few, or some of another version.
     Settling {
         owner: String,

@@ -11,7 +11,12 @@ use crate::json::{is_deleting, items, machine_id, replicas, title};
 const FEWEST_TO_LOSE_ONE: u32 = 3;
 
 /// What rules out replacing its machines one at a time. `workload` is its own cluster, if that was read.
-pub fn obstacles(plane: &Value, machines: &[Value], surge: u32, workload: Option<&ClusterState>) -> Vec<Prerequisite> {
+pub(crate) fn obstacles(
+    plane: &Value,
+    machines: &[Value],
+    surge: u32,
+    workload: Option<&ClusterState>,
+) -> Vec<Prerequisite> {
     let subject = format!("quorum of {}", title(plane));
     let size = replicas(plane);
     let fault = |machine: &Value| {

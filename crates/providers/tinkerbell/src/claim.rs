@@ -12,20 +12,20 @@ use serde_json::{Value, json};
 use crate::hardware;
 
 /// Cluster API's provider and EKS Anywhere leave Hardware with these labels alone.
-pub const OWNER_NAME: &str = "v1alpha1.tinkerbell.org/ownerName";
-pub const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
+pub(crate) const OWNER_NAME: &str = "v1alpha1.tinkerbell.org/ownerName";
+pub(crate) const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
 /// No namespace has a dot, so none of their machines can take the claim for its own.
 const NO_NAMESPACE: &str = "remuda.dev";
 const CLAIM: &str = "remuda.dev/claim";
-pub const SET_ASIDE: &str = "remuda.dev/set-aside";
+pub(crate) const SET_ASIDE: &str = "remuda.dev/set-aside";
 /// `FLEET/POOL`.
-pub const LAST_POOL: &str = "remuda.dev/last-pool";
+pub(crate) const LAST_POOL: &str = "remuda.dev/last-pool";
 const FINALIZER: &str = "remuda.dev/server";
 
 /// One machine's hold on a server.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ServerClaim {
+pub(crate) struct ServerClaim {
     /// Differs for each claim. The Template, the Workflow and the Jobs are named after it.
     pub id: String,
     pub cluster_uid: String,
@@ -42,7 +42,7 @@ pub struct ServerClaim {
 /// How far a claim has come. It only moves forward, so no server is installed or rebooted twice.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum ClaimStage {
+pub(crate) enum ClaimStage {
     /// Its BMC is told to boot it, and then its Workflow is written.
     Claimed,
     /// Tinkerbell has taken its Workflow up.
@@ -54,12 +54,12 @@ pub enum ClaimStage {
 
 impl ServerClaim {
     /// The claim on a Hardware object, whoever's it is.
-    pub fn on(hardware: &Value) -> Option<ServerClaim> {
+    pub(crate) fn on(hardware: &Value) -> Option<ServerClaim> {
         ServerClaim::noted_on(hardware).filter(|claim| !claim.is_overwritten(hardware))
     }
 
     /// The claim that another owner has written over. Cluster API's provider does not compare before it writes.
-    pub fn lost_on(hardware: &Value) -> Option<ServerClaim> {
+    pub(crate) fn lost_on(hardware: &Value) -> Option<ServerClaim> {
         ServerClaim::noted_on(hardware).filter(|claim| claim.is_overwritten(hardware))
     }
 
@@ -72,12 +72,12 @@ impl ServerClaim {
     }
 
     /// Refuses Hardware that states a newer format.
-    pub fn check_format(hardware: &Value) -> Result<(), String> {
+    pub(crate) fn check_format(hardware: &Value) -> Result<(), String> {
         format::check(&title(hardware), annotation(hardware, names::FORMAT))
     }
 
     /// The id for a claim on this version of the object. Only one write to a version can succeed.
-    pub fn id_for(hardware: &Value) -> String {
+    pub(crate) fn id_for(hardware: &Value) -> String {
         let version = json!([hardware["metadata"]["uid"], hardware["metadata"]["resourceVersion"]]);
         // Labels hold the names of Jobs, and so limit their length.
         let stem = String::from_iter(name(hardware).chars().take(30)).replace('.', "-");
@@ -85,7 +85,7 @@ impl ServerClaim {
     }
 
     /// The patch that takes a server.
-    pub fn take(&self, hardware: &Value) -> Value {
+    pub(crate) fn take(&self, hardware: &Value) -> Value {
         let mut patch = self.at(self.stage);
         let metadata = &mut patch["metadata"];
         metadata["labels"] = json!({
@@ -100,19 +100,19 @@ impl ServerClaim {
     }
 
     /// The patch that moves it to a stage.
-    pub fn at(&self, stage: ClaimStage) -> Value {
+    pub(crate) fn at(&self, stage: ClaimStage) -> Value {
         json!({"metadata": {"annotations": {CLAIM: json!(ServerClaim { stage, ..self.clone() }).to_string()}}})
     }
 
     /// The patch that starts to release a server, and keeps it from being tried again.
-    pub fn give_up(&self, why: &SetAside) -> Value {
+    pub(crate) fn give_up(&self, why: &SetAside) -> Value {
         let mut patch = self.at(ClaimStage::Releasing);
         patch["metadata"]["annotations"][SET_ASIDE] = json!(why).to_string().into();
         patch
     }
 
     /// The patch that leaves a server, as it is, to the owner who has written over the claim.
-    pub fn concede(hardware: &Value) -> Value {
+    pub(crate) fn concede(hardware: &Value) -> Value {
         json!({"metadata": {
             "labels": {names::FLEET: null, names::POOL: null, names::GENERATION: null},
             "annotations": {CLAIM: null},
@@ -121,7 +121,7 @@ impl ServerClaim {
     }
 
     /// The patch that frees a server, and clears its user data.
-    pub fn release(&self, hardware: &Value) -> Value {
+    pub(crate) fn release(&self, hardware: &Value) -> Value {
         let labels = [OWNER_NAME, OWNER_NAMESPACE, names::FLEET, names::POOL, names::GENERATION];
         let mut patch = json!({"spec": {"userData": null}, "metadata": {
             "labels": Value::from_iter(labels.map(|key| (key, Value::Null))),

@@ -186,7 +186,7 @@ fn install(pool: &Item) -> Install {
 }
 
 /// The text of a pool's own Template. A map is kept as JSON, in which neither order nor comments count.
-pub fn template(pool: &Item) -> Option<String> {
+pub(crate) fn template(pool: &Item) -> Option<String> {
     fn to_json(item: &Item, key: &str) -> Value {
         match &item.value {
             Read::Map(entries) => entries.iter().map(|(key, item)| (key.clone(), to_json(item, key))).collect(),

@@ -164,7 +164,7 @@ pub(crate) fn allow_netboot(hardware: &Value, allowed: bool, patch: &mut Value) 
 pub(crate) struct NodeIndex<'a>(HashMap<String, &'a Value>);
 
 impl<'a> NodeIndex<'a> {
-    pub fn new(nodes: &'a [Value]) -> NodeIndex<'a> {
+    pub(crate) fn new(nodes: &'a [Value]) -> NodeIndex<'a> {
         let keys = |node: &'a Value| {
             let addresses = items(&node["status"]["addresses"]).iter().map(|address| text(&address["address"]));
             let all = addresses
@@ -177,7 +177,7 @@ impl<'a> NodeIndex<'a> {
     }
 
     /// The Node that a server may be running: by its providerID, a host name or an address.
-    pub fn on(&self, hardware: &Value) -> Option<&'a Value> {
+    pub(crate) fn on(&self, hardware: &Value) -> Option<&'a Value> {
         let spec = &hardware["spec"];
         let interfaces = items(&spec["interfaces"]).iter().map(|interface| &interface["dhcp"]);
         let of_interfaces =
@@ -188,18 +188,18 @@ impl<'a> NodeIndex<'a> {
     }
 
     /// The Node that is surely a server's own, and so may be written to. One with another's providerID is not.
-    pub fn of(&self, hardware: &Value) -> Option<&'a Value> {
+    pub(crate) fn of(&self, hardware: &Value) -> Option<&'a Value> {
         let is_its = |id: &str| id.is_empty() || id.rsplit('/').next() == Some(name(hardware));
         self.on(hardware).filter(|node| is_its(text(&node["spec"]["providerID"])))
     }
 
     /// A server goes by its name, but while it runs a Node that another tool has joined, by that one's providerID.
-    pub fn machine_id(&self, hardware: &'a Value) -> &'a str {
+    pub(crate) fn machine_id(&self, hardware: &'a Value) -> &'a str {
         self.of(hardware).and_then(|node| machine_id(&node["spec"]["providerID"])).unwrap_or(name(hardware))
     }
 
     /// Gives servers and machines, which are listed by name, those ids.
-    pub fn identify(&self, hardware: &'a [Value], inventory: &mut Inventory) {
+    pub(crate) fn identify(&self, hardware: &'a [Value], inventory: &mut Inventory) {
         let ids: HashMap<&str, &str> = hardware.iter().map(|server| (name(server), self.machine_id(server))).collect();
         let servers = inventory.servers.iter_mut().flatten().map(|server| &mut server.id);
         for id in servers.chain(inventory.machines.iter_mut().map(|machine| &mut machine.id)) {

@@ -26,14 +26,14 @@ const SCRIPT: &str = "/etc/remuda/before";
 
 /// How a server finds the cluster, and knows that it is the right one.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Discovery {
+pub(crate) struct Discovery {
     endpoint: String,
     ca_hashes: Vec<String>,
 }
 
 impl Discovery {
     /// Reads ConfigMap `kube-public/cluster-info`, which kubeadm itself checks the hashes against.
-    pub fn of(cluster_info: &Value) -> Option<Discovery> {
+    pub(crate) fn of(cluster_info: &Value) -> Option<Discovery> {
         let kubeconfig: Value = serde_saphyr::from_str(text(&cluster_info["data"]["kubeconfig"])).ok()?;
         let cluster = &kubeconfig["clusters"][0]["cluster"];
         let host = text(&cluster["server"]).strip_prefix("https://")?.split('/').next()?;
@@ -52,14 +52,14 @@ impl Discovery {
 }
 
 /// A bootstrap token. It has no `Debug`, so that it cannot reach a log.
-pub struct BootstrapToken {
+pub(crate) struct BootstrapToken {
     pub id: String,
     secret: String,
 }
 
 impl BootstrapToken {
     /// `None` if the system has no randomness to give.
-    pub fn random() -> Option<BootstrapToken> {
+    pub(crate) fn random() -> Option<BootstrapToken> {
         const ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
         let mut bytes = [0; 22];
         getrandom::fill(&mut bytes).ok()?;
@@ -68,17 +68,17 @@ impl BootstrapToken {
     }
 
     /// The one with this id in a server's user data.
-    pub fn in_user_data(id: &str, user_data: &str) -> Option<BootstrapToken> {
+    pub(crate) fn in_user_data(id: &str, user_data: &str) -> Option<BootstrapToken> {
         let secret = user_data.split_once(&format!("{id}."))?.1.get(..16)?;
         Some(BootstrapToken { id: id.to_owned(), secret: secret.to_owned() })
     }
 
-    pub fn secret_name(id: &str) -> String {
+    pub(crate) fn secret_name(id: &str) -> String {
         format!("bootstrap-token-{id}")
     }
 
     /// Its Secret, good for a while from now.
-    pub fn as_secret(&self, server: &str, now: Time) -> Value {
+    pub(crate) fn as_secret(&self, server: &str, now: Time) -> Value {
         let expiration = jiff::Timestamp::from_second((now + TOKEN_LIFE).0 / 1000).unwrap_or_default();
         let data = [
             ("token-id", &*self.id),
@@ -97,19 +97,19 @@ impl BootstrapToken {
     }
 
     /// Whether a stored Secret has long enough left.
-    pub fn is_fresh(secret: &Value, now: Time) -> bool {
+    pub(crate) fn is_fresh(secret: &Value, now: Time) -> bool {
         let expiration = secret_text(secret, "expiration").and_then(|text| text.parse::<jiff::Timestamp>().ok());
         expiration.is_some_and(|timestamp| Time(timestamp.as_millisecond()) > now + RENEWED_WITH)
     }
 }
 
 /// One of a Secret's values.
-pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
+pub(crate) fn secret_text(secret: &Value, key: &str) -> Option<String> {
     String::from_utf8(STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
 }
 
 /// One server's way into the cluster.
-pub struct KubeadmJoin<'a> {
+pub(crate) struct KubeadmJoin<'a> {
     pub launch: &'a Launch,
     pub discovery: &'a Discovery,
     pub token: &'a BootstrapToken,
@@ -121,7 +121,7 @@ pub struct KubeadmJoin<'a> {
 
 impl KubeadmJoin<'_> {
     /// A cloud-config. All below its first line is JSON, so no text of the user's can change its structure.
-    pub fn user_data(&self) -> String {
+    pub(crate) fn user_data(&self) -> String {
         let config = json!({"path": JOIN_CONFIG, "permissions": "0640", "content": self.configuration().to_string()});
         let script = self.before.map(|text| {
             let head = if text.starts_with("#!") { "" } else { "#!/bin/bash\nset -eu\n" };

@@ -20,7 +20,7 @@ const KEY: &str = "groups.json";
 /// One generation of one pool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ServerGroup {
+pub(crate) struct ServerGroup {
     pub pool: PoolName,
     pub generation: Generation,
     pub settings: Settings,
@@ -33,7 +33,7 @@ pub struct ServerGroup {
 }
 
 impl ServerGroup {
-    pub fn new(launch: &Launch) -> ServerGroup {
+    pub(crate) fn new(launch: &Launch) -> ServerGroup {
         let pool = launch.pool.clone();
         let generation = launch.generation.clone();
         let settings = launch.settings.clone();
@@ -42,19 +42,19 @@ impl ServerGroup {
 }
 
 /// The id of a pool's group for a generation.
-pub fn group_id(pool: &str, generation: &str) -> String {
+pub(crate) fn group_id(pool: &str, generation: &str) -> String {
     format!("{pool}-{generation}")
 }
 
 /// The groups as they were read, by id.
 #[derive(Debug, Clone, Default)]
-pub struct GroupLedger {
+pub(crate) struct GroupLedger {
     pub groups: BTreeMap<String, ServerGroup>,
     stored: Option<Value>,
 }
 
 impl GroupLedger {
-    pub fn read(cluster: &dyn Objects, fleet: &str) -> Result<GroupLedger, Fault> {
+    pub(crate) fn read(cluster: &dyn Objects, fleet: &str) -> Result<GroupLedger, Fault> {
         let stored = cluster.get(CONFIG_MAP, SYSTEM, &ledger_name(fleet))?;
         let groups = match stored.as_ref().map_or("", |map| text(&map["data"][KEY])) {
             "" => Some(BTreeMap::<String, ServerGroup>::new()),
@@ -69,7 +69,7 @@ impl GroupLedger {
     }
 
     /// Is a conflict if another has written since this was read.
-    pub fn write(&mut self, cluster: &dyn Objects, fleet: &str) -> Result<(), Fault> {
+    pub(crate) fn write(&mut self, cluster: &dyn Objects, fleet: &str) -> Result<(), Fault> {
         let stored = match self.stored.take() {
             Some(stored) => stored,
             None => {

@@ -9,7 +9,7 @@ use crate::hardware::{bmc, dhcp, mac};
 use crate::{JOB, Kind, TEMPLATE, WORKFLOW};
 
 /// One claim's objects. They are in its Hardware's namespace.
-pub struct ClaimObjects<'a> {
+pub(crate) struct ClaimObjects<'a> {
     pub hardware: &'a Value,
     pub claim: &'a ServerClaim,
 }
@@ -24,12 +24,12 @@ impl ClaimObjects<'_> {
         })
     }
 
-    pub fn template(&self, data: &str) -> Value {
+    pub(crate) fn template(&self, data: &str) -> Value {
         self.object(TEMPLATE, self.claim.id.clone(), json!({"data": data}))
     }
 
     /// With an ISO, Tinkerbell boots the server itself, as it also has to eject that afterwards.
-    pub fn workflow(&self, iso: Option<&str>) -> Value {
+    pub(crate) fn workflow(&self, iso: Option<&str>) -> Value {
         let spec = &self.hardware["spec"];
         let known_as = [text(&spec["agentID"]), mac(self.hardware)].into_iter().find(|text| !text.is_empty());
         let mut spec = json!({"templateRef": self.claim.id, "hardwareRef": name(self.hardware), "hardwareMap": {"device_1": known_as}});
@@ -43,13 +43,13 @@ impl ClaimObjects<'_> {
     }
 
     /// Early versions of Tinkerbell make no such Job by themselves. `None` with no BMC.
-    pub fn netboot(&self) -> Option<Value> {
+    pub(crate) fn netboot(&self) -> Option<Value> {
         let once = json!({"device": ["pxe"], "efiBoot": dhcp(self.hardware)["uefi"] == true});
         self.job("netboot", json!([{"powerAction": "off"}, {"oneTimeBootDeviceAction": once}, {"powerAction": "on"}]))
     }
 
     /// `None` with no BMC.
-    pub fn power_off(&self) -> Option<Value> {
+    pub(crate) fn power_off(&self) -> Option<Value> {
         self.job("poweroff", json!([{"powerAction": "off"}]))
     }
 

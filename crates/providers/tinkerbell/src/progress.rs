@@ -14,7 +14,7 @@ const RENDERING_GRACE: Duration = Duration::from_secs(30);
 
 /// A claim, and all that bears on it.
 #[derive(Debug, Clone, Copy)]
-pub struct ObservedClaim<'a> {
+pub(crate) struct ObservedClaim<'a> {
     pub claim: &'a ServerClaim,
     pub has_bmc: bool,
     /// Tinkerbell then tells the BMC itself.
@@ -29,7 +29,7 @@ pub struct ObservedClaim<'a> {
 
 /// The next thing to do.
 #[derive(Debug, Clone, PartialEq)]
-pub enum NextAction {
+pub(crate) enum NextAction {
     Nothing,
     /// Have its BMC restart it from the network.
     Boot,
@@ -53,7 +53,7 @@ pub enum NextAction {
 
 /// What is due, and how to tell a person.
 #[derive(Debug, Clone, PartialEq)]
-pub struct ClaimProgress {
+pub(crate) struct ClaimProgress {
     pub due: NextAction,
     pub step: Option<String>,
     pub needs_hand: bool,
@@ -68,7 +68,7 @@ fn asking(due: NextAction, step: impl Into<String>) -> ClaimProgress {
 }
 
 /// The message of a condition, if it holds.
-pub fn condition(object: Option<&Value>, kind: &str) -> Option<String> {
+pub(crate) fn condition(object: Option<&Value>, kind: &str) -> Option<String> {
     let found = items(&object?["status"]["conditions"])
         .iter()
         .find(|condition| condition["type"] == kind && condition["status"] == "True")?;
@@ -82,12 +82,12 @@ fn detail(message: &Value) -> String {
 }
 
 /// The state of a Workflow or an action. Early versions have a prefix, and call an action's its `status`.
-pub fn state_of(holder: &Value) -> &str {
+pub(crate) fn state_of(holder: &Value) -> &str {
     holder["state"].as_str().unwrap_or(text(&holder["status"])).trim_start_matches("STATE_")
 }
 
 /// Whether Tinkerbell is done with a Workflow.
-pub fn has_ended(workflow: &Value) -> bool {
+pub(crate) fn has_ended(workflow: &Value) -> bool {
     ["SUCCESS", "FAILED", "TIMEOUT"].contains(&state_of(&workflow["status"]))
 }
 
@@ -97,30 +97,30 @@ fn last_word(status: &Value) -> &Value {
 }
 
 /// A Workflow's actions, in order.
-pub struct Actions<'a>(Vec<&'a Value>);
+pub(crate) struct Actions<'a>(Vec<&'a Value>);
 
 impl Actions<'_> {
-    pub fn of(status: &Value) -> Actions<'_> {
+    pub(crate) fn of(status: &Value) -> Actions<'_> {
         Actions(items(&status["tasks"]).iter().flat_map(|task| items(&task["actions"])).collect())
     }
 
     /// The first that has not succeeded.
-    pub fn open(&self) -> Option<usize> {
+    pub(crate) fn open(&self) -> Option<usize> {
         self.0.iter().position(|object| state_of(object) != "SUCCESS")
     }
 
     /// Whether it is the last of several, which restarts the server. That may then never report.
-    pub fn is_last(&self, at: usize) -> bool {
+    pub(crate) fn is_last(&self, at: usize) -> bool {
         at > 0 && at + 1 == self.0.len()
     }
 
-    pub fn named(&self, at: usize) -> String {
+    pub(crate) fn named(&self, at: usize) -> String {
         format!("action {} of {}, {}", at + 1, self.0.len(), self.0[at]["name"])
     }
 }
 
 impl ObservedClaim<'_> {
-    pub fn progress(&self) -> ClaimProgress {
+    pub(crate) fn progress(&self) -> ClaimProgress {
         let is_ready = condition(self.node, "Ready").is_some();
         match self.claim.stage {
             ClaimStage::Releasing => self.release(is_ready),

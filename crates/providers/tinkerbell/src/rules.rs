@@ -6,7 +6,7 @@ use remuda_document::shape::{Item, Value};
 use crate::fields;
 use crate::workflow::image_in;
 
-pub fn check(pool: &Item, is_indirect: bool, problems: &mut Problems) {
+pub(crate) fn check(pool: &Item, is_indirect: bool, problems: &mut Problems) {
     let stated = |path: &str| pool.get(path).filter(|item| item.is_valid());
     let refused = ["adopts", "bootstrap.after", "bootstrap.settings", "kubelet.config"];
     for (path, item) in

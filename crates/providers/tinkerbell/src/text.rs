@@ -5,7 +5,7 @@ use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::rule::made_of;
 
 /// A pool's `image`.
-pub fn image(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn image(text: &str) -> Result<(), Diagnostic> {
     require(!text.starts_with("ami-"), || {
         Diagnostic::new("a server cannot boot an AMI", "write the URL of a gzipped disk image")
     })?;
@@ -13,7 +13,7 @@ pub fn image(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// The URL of a disk image. It is never repeated, as it may hold a password.
-pub fn image_url(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn image_url(text: &str) -> Result<(), Diagnostic> {
     let rest = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or_default();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~:/%+[]".contains(c);
     require(!rest.is_empty() && rest.chars().all(is_plain), || {
@@ -23,7 +23,7 @@ pub fn image_url(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// The name of an account.
-pub fn user_name(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn user_name(text: &str) -> Result<(), Diagnostic> {
     require(made_of(text, "-_.") && !text.starts_with('-'), || {
         Diagnostic::new(format!("{} is not a user name", quoted(text)), "use letters, digits, `-`, `_` and `.`")
     })

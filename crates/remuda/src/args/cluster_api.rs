@@ -8,7 +8,7 @@ use clap::Args;
 use super::common::{AcceptArgs, RunArgs, duration};
 
 #[derive(Debug, Args)]
-pub struct RotateArgs {
+pub(crate) struct RotateArgs {
     /// Manifests with the changed template, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
@@ -34,7 +34,7 @@ pub struct RotateArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct MigrateArgs {
+pub(crate) struct MigrateArgs {
     /// The MachineDeployment, or the KeosCluster's worker, to leave
     #[arg(long, visible_alias = "source", value_name = "NAME")]
     pub from: String,

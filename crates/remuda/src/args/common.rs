@@ -9,7 +9,7 @@ use remuda_model::accept::{Acceptance, Acceptances};
 
 #[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct ClusterArgs {
+pub(crate) struct ClusterArgs {
     /// The kubeconfig to use [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -35,7 +35,7 @@ pub struct ClusterArgs {
 
 /// The forms of a report.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum ReportFormat {
+pub(crate) enum ReportFormat {
     Text,
     Json,
     Markdown,
@@ -44,27 +44,27 @@ pub enum ReportFormat {
 
 /// The forms of everything else.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     Text,
     Json,
 }
 
 /// The forms of a file for remuda or another tool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum DocumentFormat {
+pub(crate) enum DocumentFormat {
     Yaml,
     Json,
 }
 
 #[derive(Debug, Args)]
-pub struct JsonOnly {
+pub(crate) struct JsonOnly {
     /// The form of the result
     #[arg(short, long, value_parser = ["json"], value_name = "FORMAT")]
     pub output: Option<String>,
 }
 
 #[derive(Debug, Args)]
-pub struct RunArgs {
+pub(crate) struct RunArgs {
     /// Do not ask
     #[arg(short, long)]
     pub yes: bool,
@@ -77,7 +77,7 @@ pub struct RunArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct AcceptArgs {
+pub(crate) struct AcceptArgs {
     /// Accept one kind of finding, or one object's, so that it does not block (repeatable)
     ///
     /// The reasons are local-data, running-job, do-not-evict, daemonset-lost, settings-lost, incomplete-input,
@@ -88,7 +88,7 @@ pub struct AcceptArgs {
 }
 
 impl AcceptArgs {
-    pub fn all(&self) -> Acceptances {
+    pub(crate) fn all(&self) -> Acceptances {
         Acceptances(self.accept.clone())
     }
 }

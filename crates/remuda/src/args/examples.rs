@@ -1,10 +1,10 @@
 //! The examples in each command's help.
 
 /// What it is for, and the command. A comment has at most 76 characters, and a command 70, to leave room for `kubectl`.
-pub type Example = (&'static str, &'static str);
+pub(super) type Example = (&'static str, &'static str);
 
 /// The examples of a command such as `render iam`.
-pub fn of(command: &str) -> &'static [Example] {
+pub(super) fn of(command: &str) -> &'static [Example] {
     match command {
         "" => &[
             ("See it work, with no cluster", "remuda demo"),

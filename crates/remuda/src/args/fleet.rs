@@ -8,14 +8,14 @@ use remuda_model::ids::PoolName;
 use super::{AcceptArgs, DocumentFormat, Format, ReportFormat, RunArgs};
 
 #[derive(Debug, Args)]
-pub struct InitArgs {
+pub(crate) struct InitArgs {
     /// The file to create, or - for standard output
     #[arg(short, long, visible_alias = "filename", value_name = "FILE", default_value = "fleet.yaml")]
     pub file: PathBuf,
 }
 
 #[derive(Debug, Args)]
-pub struct ValidateArgs {
+pub(crate) struct ValidateArgs {
     /// The Fleet, eksctl, KeosCluster, EKS Anywhere or hardware.csv file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
@@ -25,7 +25,7 @@ pub struct ValidateArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct FleetArgs {
+pub(crate) struct FleetArgs {
     /// The Fleet, eksctl, KeosCluster or EKS Anywhere file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
@@ -49,7 +49,7 @@ pub struct FleetArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct PlanArgs {
+pub(crate) struct PlanArgs {
     #[command(flatten)]
     pub fleet: FleetArgs,
     /// Exit with 4 if there are changes
@@ -61,7 +61,7 @@ pub struct PlanArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct ApplyArgs {
+pub(crate) struct ApplyArgs {
     #[command(flatten)]
     pub fleet: FleetArgs,
     /// Refuse any plan but the one with this digest
@@ -72,7 +72,7 @@ pub struct ApplyArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct WhichFleet {
+pub(crate) struct WhichFleet {
     /// The Fleet's file. Not needed if the cluster has only one Fleet
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
@@ -82,7 +82,7 @@ pub struct WhichFleet {
 }
 
 #[derive(Debug, Args)]
-pub struct SteerArgs {
+pub(crate) struct SteerArgs {
     #[command(flatten)]
     pub which: WhichFleet,
     /// The form of the result
@@ -91,7 +91,7 @@ pub struct SteerArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct StatusArgs {
+pub(crate) struct StatusArgs {
     #[command(flatten)]
     pub steer: SteerArgs,
     /// Show only this pool (repeatable)
@@ -100,7 +100,7 @@ pub struct StatusArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct RollbackArgs {
+pub(crate) struct RollbackArgs {
     #[command(flatten)]
     pub steer: SteerArgs,
     /// A pool to roll back (repeatable) [default: those that the latest apply changed]
@@ -112,7 +112,7 @@ pub struct RollbackArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct ImportArgs {
+pub(crate) struct ImportArgs {
     /// An eksctl, KeosCluster, EKS Anywhere or Fleet file, or - for standard input [default: read the cluster's groups]
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,

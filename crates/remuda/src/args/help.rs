@@ -5,17 +5,17 @@ use remuda_model::wrap::WIDTH;
 
 use super::{Cli, examples};
 
-pub const EXIT_CODES: &str = "0 done, 1 failed, 2 bad usage or invalid input, 3 blocked, 4 changes pending";
+pub(crate) const EXIT_CODES: &str = "0 done, 1 failed, 2 bad usage or invalid input, 3 blocked, 4 changes pending";
 /// These reach no cluster, so their help leaves out the flags that choose one.
 const OFFLINE: [&str; 6] = ["demo", "init", "validate", "render", "completions", "man"];
 
 /// The parser, for a user who calls it `program`.
-pub fn parser(program: &str) -> Command {
+pub(crate) fn parser(program: &str) -> Command {
     with_examples(bare().bin_name(program), "", program)
 }
 
 /// The parser without examples.
-pub fn bare() -> Command {
+pub(crate) fn bare() -> Command {
     let parser = Cli::command().max_term_width(WIDTH);
     let of_cluster = parser.get_arguments().filter(|arg| arg.get_help_heading().is_some());
     let hidden: Vec<Arg> = of_cluster.map(|arg| arg.clone().hide(true)).collect();
@@ -24,7 +24,7 @@ pub fn bare() -> Command {
 }
 
 /// Every command with its path, such as `render iam`. The program's own is the first, and empty.
-pub fn commands() -> Vec<(String, Command)> {
+pub(crate) fn commands() -> Vec<(String, Command)> {
     fn from(path: String, command: &Command) -> Vec<(String, Command)> {
         let below = Vec::from_iter(command.get_subcommands().flat_map(|child| from(path_of(&path, child), child)));
         [vec![(path, command.clone())], below].concat()
@@ -35,7 +35,7 @@ pub fn commands() -> Vec<(String, Command)> {
 }
 
 /// A command's examples as a shell script.
-pub fn script(path: &str, program: &str) -> String {
+pub(crate) fn script(path: &str, program: &str) -> String {
     let block = |(why, line): &examples::Example| format!("# {why}\n{}", line.replacen("remuda", program, 1));
     Vec::from_iter(examples::of(path).iter().map(block)).join("\n\n")
 }

@@ -4,7 +4,7 @@ mod cluster_api;
 mod common;
 mod examples;
 mod fleet;
-pub mod help;
+pub(crate) mod help;
 mod nodes;
 #[cfg(test)]
 mod reference;
@@ -16,19 +16,19 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 
-pub use cluster_api::{MigrateArgs, RotateArgs};
-pub use common::{AcceptArgs, ClusterArgs, DocumentFormat, Format, JsonOnly, ReportFormat, RunArgs};
-pub use fleet::{
+pub(crate) use cluster_api::{MigrateArgs, RotateArgs};
+pub(crate) use common::{AcceptArgs, ClusterArgs, DocumentFormat, Format, JsonOnly, ReportFormat, RunArgs};
+pub(crate) use fleet::{
     ApplyArgs, FleetArgs, ImportArgs, InitArgs, PlanArgs, RollbackArgs, StatusArgs, SteerArgs, ValidateArgs, WhichFleet,
 };
-pub use nodes::{CheckArgs, DrainArgs, DryRun, NodeArgs, PodArgs, UncordonArgs};
-pub use render::{Caller, CapiArgs, HardwareArgs, IamArgs, Render, RenderArgs};
-pub use serve::{AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs};
+pub(crate) use nodes::{CheckArgs, DrainArgs, DryRun, NodeArgs, PodArgs, UncordonArgs};
+pub(crate) use render::{Caller, CapiArgs, HardwareArgs, IamArgs, Render, RenderArgs};
+pub(crate) use serve::{AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs};
 
 /// Changes the node pools of a running Kubernetes cluster safely
 #[derive(Debug, Parser)]
 #[command(name = "remuda", version)]
-pub struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// Say what is read and how long each stage takes, and hide no event behind the progress bar
@@ -39,7 +39,7 @@ pub struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Watch a rollout on a built-in, simulated cluster
     ///
     /// It rehearses an upgrade, meets a blocker, and rolls once that is gone. It needs no files, no network and no

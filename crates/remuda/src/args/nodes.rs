@@ -9,7 +9,7 @@ use remuda_model::api::Selector;
 use super::common::{AcceptArgs, Format, ReportFormat, RunArgs, duration};
 
 #[derive(Debug, Args)]
-pub struct NodeArgs {
+pub(crate) struct NodeArgs {
     /// Nodes, by name
     #[arg(value_name = "NODE", conflicts_with = "selector")]
     pub names: Vec<String>,
@@ -20,7 +20,7 @@ pub struct NodeArgs {
 
 /// What `check` and `drain` share. Switches also take `=true` and `=false`, as in kubectl.
 #[derive(Debug, Args)]
-pub struct PodArgs {
+pub(crate) struct PodArgs {
     /// Also evict pods that have no controller. Nothing replaces them
     #[arg(long, num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true",
         action = ArgAction::Set, value_name = "BOOL", hide_possible_values = true, hide_default_value = true)]
@@ -51,7 +51,7 @@ pub struct PodArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct CheckArgs {
+pub(crate) struct CheckArgs {
     #[command(flatten)]
     pub nodes: NodeArgs,
     /// Judge the chosen nodes one by one, not as one drain
@@ -65,14 +65,14 @@ pub struct CheckArgs {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum DryRun {
+pub(crate) enum DryRun {
     None,
     Client,
     Server,
 }
 
 #[derive(Debug, Args)]
-pub struct DrainArgs {
+pub(crate) struct DrainArgs {
     #[command(flatten)]
     pub nodes: NodeArgs,
     #[command(flatten)]
@@ -101,7 +101,7 @@ pub struct DrainArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct UncordonArgs {
+pub(crate) struct UncordonArgs {
     #[command(flatten)]
     pub nodes: NodeArgs,
     /// Do not ask. With no terminal, it never does

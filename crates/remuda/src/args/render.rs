@@ -8,7 +8,7 @@ use remuda_capi::CoreVersion;
 use super::{AutoscalerArgs, DocumentFormat, JsonOnly, OperatorArgs};
 
 #[derive(Debug, Subcommand)]
-pub enum Render {
+pub(crate) enum Render {
     /// Print a JSON Schema of the Fleet file, for editors
     Schema(JsonOnly),
     /// Print the least IAM policy that a Fleet needs
@@ -25,14 +25,14 @@ pub enum Render {
 
 /// Who calls AWS for a Fleet of Cluster API objects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Caller {
+pub(crate) enum Caller {
     Provider,
     Remuda,
     Autoscaler,
 }
 
 #[derive(Debug, Args)]
-pub struct IamArgs {
+pub(crate) struct IamArgs {
     /// The Fleet file, or - for standard input. Add its earlier version to cover the change between them
     #[arg(short, long, visible_alias = "filename", value_name = "FILE", required = true)]
     pub file: Vec<PathBuf>,
@@ -47,7 +47,7 @@ pub struct IamArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct RenderArgs {
+pub(crate) struct RenderArgs {
     /// The Fleet or KeosCluster file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
@@ -57,7 +57,7 @@ pub struct RenderArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct CapiArgs {
+pub(crate) struct CapiArgs {
     #[command(flatten)]
     pub render: RenderArgs,
     /// The version of Cluster API's own kinds: v1beta1 or v1beta2
@@ -69,7 +69,7 @@ pub struct CapiArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct HardwareArgs {
+pub(crate) struct HardwareArgs {
     /// The hardware.csv, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use super::{DocumentFormat, Format, RenderArgs};
 
 #[derive(Debug, Args)]
-pub struct ServeArgs {
+pub(crate) struct ServeArgs {
     /// Reconcile this file, and read it again when it changes [default: the cluster's Fleet resources]
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
@@ -42,7 +42,7 @@ pub struct ServeArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct OperatorArgs {
+pub(crate) struct OperatorArgs {
     /// A Fleet that it reconciles (repeatable). The rights are then those of these Fleets alone
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Vec<PathBuf>,
@@ -60,7 +60,7 @@ pub struct OperatorArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct ImageArg {
+pub(crate) struct ImageArg {
     /// remuda's own image, as built from its Dockerfile [default: remuda:VERSION]
     #[arg(long, value_name = "IMAGE")]
     pub image: Option<String>,
@@ -68,7 +68,7 @@ pub struct ImageArg {
 
 /// Who tells an autoscaler about the pools.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum CloudProvider {
+pub(crate) enum CloudProvider {
     /// `remuda serve`
     Externalgrpc,
     /// Cluster API's objects
@@ -77,7 +77,7 @@ pub enum CloudProvider {
 
 /// Who makes the certificates of an autoscaler and its provider.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Issuer {
+pub(crate) enum Issuer {
     /// A Job that runs `remuda certify`
     Job,
     CertManager,
@@ -86,7 +86,7 @@ pub enum Issuer {
 }
 
 #[derive(Debug, Args)]
-pub struct AutoscalerArgs {
+pub(crate) struct AutoscalerArgs {
     #[command(flatten)]
     pub render: RenderArgs,
     /// The cluster's version, which picks the image [default: the newest in the file]
@@ -111,14 +111,14 @@ pub struct AutoscalerArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct AddressArg {
+pub(crate) struct AddressArg {
     /// Where the autoscaler finds `remuda serve` [default: remuda.kube-system.svc:8086]
     #[arg(long, value_name = "HOST:PORT")]
     pub address: Option<remuda_deploy::Address>,
 }
 
 #[derive(Debug, Args)]
-pub struct CertifyArgs {
+pub(crate) struct CertifyArgs {
     #[command(flatten)]
     pub address: AddressArg,
     /// Replace the certificates that are there. Restart the autoscaler afterwards

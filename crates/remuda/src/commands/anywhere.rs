@@ -22,7 +22,7 @@ use crate::{console, source};
 const BLOCKED: &str = "the rehearsal is blocked";
 
 /// The controller that owns a file's machines, and what the file asks of it.
-pub struct AnywhereFile {
+pub(super) struct AnywhereFile {
     objects: Box<dyn Objects>,
     place: String,
     handover: Handover,
@@ -30,7 +30,7 @@ pub struct AnywhereFile {
 }
 
 /// `None` if remuda runs the file's pools itself.
-pub fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Result<Option<AnywhereFile>> {
+pub(super) fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Result<Option<AnywhereFile>> {
     if input.anywhere.is_empty() {
         return Ok(None);
     }
@@ -50,7 +50,7 @@ pub fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Resul
 }
 
 impl AnywhereFile {
-    pub fn plan(&self, input: Input, cluster: &ClusterArgs) -> Result<Plan> {
+    pub(super) fn plan(&self, input: Input, cluster: &ClusterArgs) -> Result<Plan> {
         let Input { fleet, reading, mut servers, .. } = input;
         reading.save(cluster)?;
         let objects = self.objects.as_ref();
@@ -65,7 +65,7 @@ impl AnywhereFile {
         })
     }
 
-    pub fn apply(self, mut input: Input, args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
+    pub(super) fn apply(self, mut input: Input, args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
         let Some(live) = input.live.take() else {
             return Err(CommandError::invalid(
                 "another controller owns these machines, and a snapshot has none; use `plan`",

@@ -14,7 +14,7 @@ use crate::progress::Reporter;
 use crate::source::{Live, OpenBackend};
 use crate::{console, source};
 
-pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let input = args.fleet.read(cluster)?;
     if let Some(owner) = super::anywhere::owner_of(&input, &args.fleet, cluster)? {
         return owner.apply(input, args, cluster);

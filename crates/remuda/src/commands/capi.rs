@@ -11,7 +11,7 @@ use crate::exit::{Code, CommandError, Result};
 use crate::files;
 
 /// Where a Fleet's Cluster API objects go.
-pub fn cluster_api(fleet: &Fleet) -> Result<ClusterApi> {
+pub(super) fn cluster_api(fleet: &Fleet) -> Result<ClusterApi> {
     fleet.cluster_api.clone().ok_or_else(|| {
         CommandError::invalid(
             "the Fleet has no `spec.clusterApi`; add it, as in `clusterApi: {cluster: shop, namespace: cluster-shop}`",
@@ -19,7 +19,7 @@ pub fn cluster_api(fleet: &Fleet) -> Result<ClusterApi> {
     })
 }
 
-pub fn render(args: &CapiArgs) -> Result<Code> {
+pub(super) fn render(args: &CapiArgs) -> Result<Code> {
     let mut fleet = files::fleet(&args.render.file)?;
     let api = cluster_api(&fleet)?;
     let region = AwsCluster::of(&fleet).map_or("", |aws| &aws.region);

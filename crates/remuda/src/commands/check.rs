@@ -9,7 +9,7 @@ use crate::args::{CheckArgs, ClusterArgs, ReportFormat};
 use crate::exit::{Code, Result};
 use crate::{console, source};
 
-pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     let live = source::connect(cluster)?;
     let mut reading = source::read(cluster, live.as_deref())?;
     let nodes = args.nodes.choose(&reading.state)?;

@@ -32,7 +32,7 @@ const SCENES: [(&str, &str, Code); 3] = [
     ("Every node has been replaced, within every PDB.", "status --snapshot after.json", Code::Done),
 ];
 
-pub fn demo(out: Option<&Path>) -> Result<Code> {
+pub(crate) fn demo(out: Option<&Path>) -> Result<Code> {
     let Some(folder) = out else {
         let unusable = |error| CommandError::failed(format!("cannot make a temporary folder: {error}; pass --out DIR"));
         return play_in(tempfile::tempdir().map_err(unusable)?.path());

@@ -24,7 +24,7 @@ impl ImageArg {
     }
 }
 
-pub fn autoscaler(args: &AutoscalerArgs) -> Result<Code> {
+pub(super) fn autoscaler(args: &AutoscalerArgs) -> Result<Code> {
     let fleet = files::fleet(&args.render.file)?;
     let newest = fleet
         .pools
@@ -67,7 +67,7 @@ fn provider(args: &AutoscalerArgs, fleet: &Fleet) -> Result<CloudProviderKind> {
     }
 }
 
-pub fn operator(args: &OperatorArgs) -> Result<Code> {
+pub(super) fn operator(args: &OperatorArgs) -> Result<Code> {
     let rendered = if args.crd_only {
         Rendered { objects: vec![operator::definition(&PROVIDERS)], notes: Vec::new() }
     } else {
@@ -77,7 +77,7 @@ pub fn operator(args: &OperatorArgs) -> Result<Code> {
     Ok(print(&rendered, args.output))
 }
 
-pub fn certify(args: &CertifyArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn certify(args: &CertifyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let live = source::connect(cluster)?
         .ok_or_else(|| CommandError::invalid("a snapshot holds no Secrets; drop --snapshot"))?;
     let address = args.address.address.clone().unwrap_or_default();

@@ -15,7 +15,7 @@ use crate::exit::{Code, CommandError, Result};
 use crate::progress::Reporter;
 use crate::{console, source};
 
-pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     if !args.nodes.are_given() || args.nodes.selector.as_ref().is_some_and(|selector| selector.is_empty()) {
         return Err(CommandError::invalid("name the nodes to drain, or select them with -l"));
     }

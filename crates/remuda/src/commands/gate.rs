@@ -13,18 +13,18 @@ use crate::exit::{Code, CommandError, Result};
 use crate::progress::print_json_line;
 
 /// The refusal of a plan that is not the one that `--expect` names.
-pub fn unexpected(found: &str, expected: &str) -> CommandError {
+pub(crate) fn unexpected(found: &str, expected: &str) -> CommandError {
     CommandError::failed(format!(
         "the plan's digest is {found}, not {expected}, so nothing was changed; review it again"
     ))
 }
 
 /// How a run on a snapshot names its cluster.
-pub const SIMULATED: &str = "a simulated copy of the cluster";
+pub(crate) const SIMULATED: &str = "a simulated copy of the cluster";
 
 impl RunArgs {
     /// Shows what is about to happen. With JSON events on standard output, it goes to standard error.
-    pub fn show(&self, report: impl FnOnce(Style) -> String) {
+    pub(crate) fn show(&self, report: impl FnOnce(Style) -> String) {
         match self.output {
             Format::Text => console::print(&report(console::style())),
             Format::Json => console::aside(&report(console::side_style())),
@@ -32,7 +32,7 @@ impl RunArgs {
     }
 
     /// Ends a run that was to do nothing, after the steps that it would take otherwise.
-    pub fn end_idle(&self, planned: impl IntoIterator<Item = String>) -> Code {
+    pub(crate) fn end_idle(&self, planned: impl IntoIterator<Item = String>) -> Code {
         planned.into_iter().for_each(|what| self.announce(&Event::Step { step: Step::Planned, what }));
         self.announce(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
         Code::Done
@@ -46,7 +46,7 @@ impl RunArgs {
     }
 
     /// Refuses work whose rehearsal is blocked, unless `--allow-blocked` is passed.
-    pub fn pass(&self, rehearsal: &Rehearsal) -> Result<()> {
+    pub(crate) fn pass(&self, rehearsal: &Rehearsal) -> Result<()> {
         let blockers = &rehearsal.blockers;
         if blockers.iter().all(Blocker::is_waited_for) {
             if !blockers.is_empty() {
@@ -60,7 +60,7 @@ impl RunArgs {
     }
 
     /// The same where no run of remuda's would wait for a pod to end.
-    pub fn refuse_unless_allowed(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+    pub(crate) fn refuse_unless_allowed(&self, blockers: &[Blocker], what: &str) -> Result<()> {
         let blockers = if self.allow_blocked { &[] } else { blockers };
         let hint = |failure: CommandError| CommandError {
             message: failure.message + "; --allow-blocked starts anyway",
@@ -70,7 +70,7 @@ impl RunArgs {
     }
 
     /// Refuses work that has blockers.
-    pub fn refuse_if_blocked(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+    pub(crate) fn refuse_if_blocked(&self, blockers: &[Blocker], what: &str) -> Result<()> {
         if blockers.is_empty() {
             return Ok(());
         }
@@ -79,7 +79,7 @@ impl RunArgs {
     }
 
     /// Names what is about to be changed, and asks.
-    pub fn ask(&self, place: &str, question: &str) -> Result<()> {
+    pub(crate) fn ask(&self, place: &str, question: &str) -> Result<()> {
         console::say("");
         console::say(&format!("Target: {place}"));
         if self.yes { Ok(()) } else { console::confirm(question) }

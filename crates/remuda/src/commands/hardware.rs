@@ -22,20 +22,20 @@ fn objects(path: &Path, namespace: &str) -> Result<Vec<Value>> {
         .ok_or_else(|| CommandError::invalid(format!("{name} has errors; nothing was changed")))
 }
 
-pub fn render(args: &HardwareArgs) -> Result<Code> {
+pub(super) fn render(args: &HardwareArgs) -> Result<Code> {
     print_objects(&objects(&args.file, &args.namespace)?, args.output);
     Ok(Code::Done)
 }
 
 /// A file's servers. Those that run one of the cluster's nodes are held.
-pub fn servers(path: &Path, state: &ClusterState, fleet: &str) -> Result<Vec<Server>> {
+pub(super) fn servers(path: &Path, state: &ClusterState, fleet: &str) -> Result<Vec<Server>> {
     let mut hardware = objects(path, "")?;
     hardware.retain(|hardware| hardware["kind"] == remuda_tinkerbell::HARDWARE.name);
     Ok(remuda_tinkerbell::hardware::servers(&hardware, &nodes_of(state), fleet))
 }
 
 /// As much of each Node as ties it to a server.
-pub fn nodes_of(state: &ClusterState) -> Vec<Value> {
+pub(super) fn nodes_of(state: &ClusterState) -> Vec<Value> {
     state
         .nodes()
         .map(|(_, node)| json!({"metadata": {"name": node.name}, "spec": {"providerID": node.provider_id}}))

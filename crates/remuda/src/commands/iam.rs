@@ -8,7 +8,7 @@ use crate::args::{Caller, IamArgs};
 use crate::exit::{Code, CommandError, Result};
 use crate::{console, files};
 
-pub fn render(args: &IamArgs) -> Result<Code> {
+pub(super) fn render(args: &IamArgs) -> Result<Code> {
     let fleets = args.file.iter().map(|path| files::fleet(path)).collect::<Result<Vec<_>>>()?;
     let Some((name, aws)) = fleets.first().and_then(|fleet| Some((&fleet.name, AwsCluster::of(fleet)?))) else {
         return Err(CommandError::invalid("the Fleet has no `spec.aws`, so it needs no IAM policy"));

@@ -19,7 +19,7 @@ const EKSCTL_CLUSTER_LABEL: &str = "alpha.eksctl.io/cluster-name";
 /// The Fleet that asks for the groups. Any would get the same answer.
 const ASKER: &str = "import";
 
-pub fn import(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn import(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Code> {
     let document = match &args.file {
         Some(path) => of_file(path)?,
         None => of_cluster(args, cluster)?,

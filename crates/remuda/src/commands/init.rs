@@ -12,7 +12,7 @@ use crate::exit::{Code, CommandError, Result};
 
 const STARTER: &str = include_str!("starter.yaml");
 
-pub fn init(args: &InitArgs) -> Result<Code> {
+pub(super) fn init(args: &InitArgs) -> Result<Code> {
     if args.file == Path::new("-") {
         console::print(STARTER);
         return Ok(Code::Done);

@@ -13,7 +13,7 @@ use crate::args::help;
 use crate::exit::{Code, CommandError, Result};
 use crate::{console, files};
 
-pub fn completions(shell: Shell) -> Code {
+pub(crate) fn completions(shell: Shell) -> Code {
     // The generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut help::bare(), "remuda", &mut script);
@@ -21,7 +21,7 @@ pub fn completions(shell: Shell) -> Code {
     Code::Done
 }
 
-pub fn man(folder: &Path) -> Result<Code> {
+pub(crate) fn man(folder: &Path) -> Result<Code> {
     fs::create_dir_all(folder)
         .map_err(|error| CommandError::invalid(format!("cannot make the folder {}: {error}", folder.display())))?;
     let commands = help::commands();

@@ -12,7 +12,7 @@ use crate::providers::PROVIDERS;
 use crate::source::{self, Reading};
 use crate::{console, files};
 
-pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let to = args.to.as_ref().or(args.check_ready.as_ref()).map_or("", String::as_str);
     if !cluster.snapshot.is_empty() && !args.dry_run && args.check_ready.is_none() {
         return Err(CommandError::invalid(

@@ -22,7 +22,7 @@ mod pools;
 mod rotate;
 mod serve;
 mod snapshot;
-pub mod stage;
+pub(crate) mod stage;
 mod status;
 mod steer;
 mod uncordon;
@@ -33,7 +33,7 @@ use crate::exit::{Code, CommandError, Result};
 use crate::providers::PROVIDERS;
 use crate::{console, files};
 
-pub fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
+pub(crate) fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
     if let Some(path) = &cluster.save {
         if cluster.snapshot.is_empty() && !matches!(command, Command::Snapshot(_)) {
             return Err(CommandError::invalid("--save writes a simulated cluster, so it needs --snapshot"));

@@ -10,12 +10,12 @@ use crate::exit::{CommandError, Result};
 
 impl NodeArgs {
     /// Whether the user named nodes, by name or by label.
-    pub fn are_given(&self) -> bool {
+    pub(crate) fn are_given(&self) -> bool {
         !self.names.is_empty() || self.selector.is_some()
     }
 
     /// The named nodes, or else all that the selector matches, by name.
-    pub fn choose(&self, state: &ClusterState) -> Result<Vec<NodeId>> {
+    pub(crate) fn choose(&self, state: &ClusterState) -> Result<Vec<NodeId>> {
         let find = |name: &String| {
             let name = ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
             state.node_named(name).ok_or_else(|| {
@@ -42,7 +42,7 @@ impl NodeArgs {
 }
 
 impl PodArgs {
-    pub fn policy(&self, deletes_empty_dirs_by_default: bool) -> DrainPolicy {
+    pub(crate) fn policy(&self, deletes_empty_dirs_by_default: bool) -> DrainPolicy {
         let skip_after = self.skip_wait_for_delete_timeout;
         DrainPolicy {
             force: self.force,

@@ -9,7 +9,7 @@ use crate::args::{ClusterArgs, PlanArgs, ReportFormat};
 use crate::exit::{Code, Result};
 use crate::{console, source};
 
-pub fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
     let input = args.fleet.read(cluster)?;
     let plan = match anywhere::owner_of(&input, &args.fleet, cluster)? {
         Some(owner) => owner.plan(input, cluster)?,

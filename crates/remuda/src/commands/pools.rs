@@ -9,7 +9,7 @@ use remuda_model::record::Record;
 use crate::exit::{CommandError, Result};
 
 /// Refuses a name that is neither in the file nor on record.
-pub fn check_known(named: &[PoolName], file: Option<&Fleet>, record: Option<&Record>) -> Result<()> {
+pub(crate) fn check_known(named: &[PoolName], file: Option<&Fleet>, record: Option<&Record>) -> Result<()> {
     let written = file.into_iter().flat_map(|fleet| &fleet.pools).map(|pool| &pool.name);
     let known = BTreeSet::from_iter(
         written.chain(record.into_iter().flat_map(|record| record.pools.keys())).map(PoolName::as_str),

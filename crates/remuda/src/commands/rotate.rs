@@ -16,7 +16,7 @@ use crate::{console, files, source};
 
 const BLOCKED: &str = "the rotation is blocked";
 
-pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let manifests = files::manifests(&args.file)?;
     let renamed = rotate::rename(&manifests.objects).map_err(CommandError::invalid)?;
     if args.print {

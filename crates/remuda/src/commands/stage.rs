@@ -18,7 +18,7 @@ use crate::source::{Live, OpenBackend, Reading};
 use crate::{console, files, source};
 
 /// A file, and the cluster that it is meant for.
-pub struct Input {
+pub(crate) struct Input {
     pub fleet: Fleet,
     /// The file's own objects, if it is EKS Anywhere's.
     pub anywhere: Vec<Value>,
@@ -29,7 +29,7 @@ pub struct Input {
 }
 
 /// A Fleet, compared with its cluster and ready to be rehearsed.
-pub struct Staged {
+pub(crate) struct Staged {
     pub proposal: Proposal,
     pub simulation: Simulation,
     /// The pods that are to move, and whose replacements the API server refuses.
@@ -39,7 +39,7 @@ pub struct Staged {
 }
 
 impl FleetArgs {
-    pub fn options(&self) -> Options {
+    pub(crate) fn options(&self) -> Options {
         Options {
             prune: self.prune,
             update_images: self.update_images,
@@ -50,7 +50,7 @@ impl FleetArgs {
     }
 
     /// Reads the files and the cluster.
-    pub fn read(&self, cluster: &ClusterArgs) -> Result<Input> {
+    pub(crate) fn read(&self, cluster: &ClusterArgs) -> Result<Input> {
         let (mut fleet, file) = files::fleet_and_file(&self.file)?;
         for pool in &mut fleet.pools {
             pool.rollout.drain.accept.0.extend(self.accept.all().0);
@@ -63,7 +63,7 @@ impl FleetArgs {
     }
 
     /// Does every other read that a plan needs.
-    pub fn stage(&self, Input { fleet, live, reading, servers, .. }: Input) -> Result<Staged> {
+    pub(crate) fn stage(&self, Input { fleet, live, reading, servers, .. }: Input) -> Result<Staged> {
         let Some(live) = live else {
             let version = reading.newest_kubelet();
             let mut simulation = reading.simulate_with(&fleet, servers)?;
@@ -105,7 +105,7 @@ fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) ->
 }
 
 /// Comes before any look-up, as the image of such a version may not even exist.
-pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
+pub(crate) fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
     for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.traits.follows_version()) {
         if let Some(version) =
             pool.machine.kubernetes_version.as_ref().filter(|version| skew(version, control_plane) == Skew::Ahead)

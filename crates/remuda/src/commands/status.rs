@@ -18,7 +18,7 @@ use crate::source::Live;
 use crate::{console, source};
 use remuda_provider::specs_in_use;
 
-pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
     let file = args.which.load()?;
     let live = source::connect(cluster)?;
     let reading = source::read(cluster, live.as_deref())?;

@@ -20,12 +20,12 @@ use crate::{console, files, source};
 
 impl WhichFleet {
     /// The file, if one was named.
-    pub fn load(&self) -> Result<Option<Fleet>> {
+    pub(crate) fn load(&self) -> Result<Option<Fleet>> {
         self.file.as_deref().map(files::fleet).transpose()
     }
 
     /// The name given, or else that of the cluster's only Fleet. It fails if that one's record is unreadable.
-    pub fn name(&self, file: Option<&Fleet>, state: &ClusterState) -> Result<String> {
+    pub(crate) fn name(&self, file: Option<&Fleet>, state: &ClusterState) -> Result<String> {
         let known: Vec<&str> =
             state.records.keys().chain(state.unreadable_records.keys()).map(String::as_str).collect();
         let name = match (file, &self.fleet, &known[..]) {
@@ -47,14 +47,14 @@ fn never_applied(name: &str) -> CommandError {
     CommandError::failed(format!("Fleet {name} has not been applied to this cluster; check the name and the context"))
 }
 
-pub fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {
+pub(super) fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {
     RecordEditor::open(args, cluster)?.steer(args, cluster, |record| {
         record.paused = paused;
         Ok(format!("Fleet {} is {}.", record.fleet, if paused { "paused" } else { "no longer paused" }))
     })
 }
 
-pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
     let editor = RecordEditor::open(&args.steer, cluster)?;
     let state = &editor.reading.state;
     let now = editor.reading.now;

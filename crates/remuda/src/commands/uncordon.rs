@@ -19,7 +19,7 @@ use crate::progress::Reporter;
 use crate::source::Live;
 use crate::{console, source};
 
-pub fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
     let live = source::connect(cluster)?;
     let reading = source::read(cluster, live.as_deref())?;
     let planned = decide(args, &reading.state, live.as_deref())?;

@@ -19,7 +19,7 @@ struct Findings {
     rendered: String,
 }
 
-pub fn validate(args: &ValidateArgs) -> Result<Code> {
+pub(crate) fn validate(args: &ValidateArgs) -> Result<Code> {
     let (name, bytes) = files::read(&args.file)?;
     let found = if HardwareFile::is_one(&name, &bytes) { of_hardware(&name, &bytes) } else { of_fleet(&name, &bytes) };
     let count = |severity, noun| counted(found.severities.iter().filter(|other| **other == severity).count(), noun);

@@ -41,7 +41,7 @@ fn describe(connection: &Connection) -> String {
     format!("context {} ({})", connection.context(), connection.server())
 }
 
-pub fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
+pub(crate) fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
     let is_apart = args.management_kubeconfig.is_some() || args.management_context.is_some();
     let management = is_apart
         .then(|| (args.management_kubeconfig.clone().or(args.kubeconfig.clone()), args.management_context.clone()));

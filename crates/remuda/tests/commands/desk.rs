@@ -7,26 +7,26 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub struct Desk(TempDir);
+pub(crate) struct Desk(TempDir);
 
-pub struct Output {
+pub(crate) struct Output {
     pub code: i32,
     pub out: String,
     pub err: String,
 }
 
-pub fn repository() -> PathBuf {
+pub(crate) fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
 /// Text without its line breaks and indentation.
-pub fn unwrapped(text: &str) -> String {
+pub(crate) fn unwrapped(text: &str) -> String {
     Vec::from_iter(text.replace("\\\n", "").split_whitespace()).join(" ")
 }
 
 impl Desk {
     /// Holds `fleet.yaml`, `cluster.json` and `blocked.json`.
-    pub fn new() -> Desk {
+    pub(crate) fn new() -> Desk {
         let desk = Desk::empty();
         let copies = [
             ("storefront.yaml", "fleet.yaml"),
@@ -40,47 +40,47 @@ impl Desk {
     }
 
     /// Holds nothing.
-    pub fn empty() -> Desk {
+    pub(crate) fn empty() -> Desk {
         Desk(TempDir::new().unwrap())
     }
 
     /// As [`Desk::new`], once the Fleet has been applied to `cluster.json`.
-    pub fn applied() -> Desk {
+    pub(crate) fn applied() -> Desk {
         let desk = Desk::new();
         desk.apply("").exits(0);
         desk
     }
 
-    pub fn copy(&self, from: &Path, name: &str) {
+    pub(crate) fn copy(&self, from: &Path, name: &str) {
         fs::copy(from, self.0.path().join(name)).unwrap();
     }
 
-    pub fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
-    pub fn write(&self, name: &str, text: &str) {
+    pub(crate) fn write(&self, name: &str, text: &str) {
         fs::write(self.path(name), text).unwrap();
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
     #[track_caller]
-    pub fn edit(&self, from: &str, to: &str) {
+    pub(crate) fn edit(&self, from: &str, to: &str) {
         let text = self.read("fleet.yaml");
         assert!(text.contains(from), "the Fleet has no {from}");
         self.write("fleet.yaml", &text.replace(from, to));
     }
 
     /// Runs remuda with no terminal, kubeconfig or credentials.
-    pub fn run(&self, arguments: &str) -> Output {
+    pub(crate) fn run(&self, arguments: &str) -> Output {
         self.finish(Command::new(env!("CARGO_BIN_EXE_remuda")).args(arguments.split_whitespace()).env_clear())
     }
 
     /// Runs a line of shell in the same way, with remuda on `PATH`.
-    pub fn shell(&self, line: &str) -> Output {
+    pub(crate) fn shell(&self, line: &str) -> Output {
         let programs = Path::new(env!("CARGO_BIN_EXE_remuda")).parent().unwrap();
         let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
         self.finish(Command::new("bash").args(["-o", "pipefail", "-c", line]).env_clear().env("PATH", path))
@@ -94,29 +94,29 @@ impl Desk {
     }
 
     /// Applies the Fleet to `cluster.json`, in place.
-    pub fn apply(&self, flags: &str) -> Output {
+    pub(crate) fn apply(&self, flags: &str) -> Output {
         self.run(&format!("apply -f fleet.yaml --snapshot cluster.json --save cluster.json --yes {flags}"))
     }
 
     #[track_caller]
-    pub fn plan(&self) -> Value {
+    pub(crate) fn plan(&self) -> Value {
         self.run("plan -f fleet.yaml --snapshot cluster.json -o json").exits(0).json()
     }
 
     /// The objects of one kind in `cluster.json`.
-    pub fn all(&self, kind: &str) -> Vec<Value> {
+    pub(crate) fn all(&self, kind: &str) -> Vec<Value> {
         let list: Value = serde_json::from_str(&self.read("cluster.json")).unwrap();
         list["items"].as_array().unwrap().iter().filter(|item| item["kind"] == kind).cloned().collect()
     }
 
-    pub fn node_names(&self) -> Vec<String> {
+    pub(crate) fn node_names(&self) -> Vec<String> {
         let mut names: Vec<_> =
             self.all("Node").iter().map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect();
         names.sort();
         names
     }
 
-    pub fn ready_pods(&self) -> usize {
+    pub(crate) fn ready_pods(&self) -> usize {
         let is_ready = |pod: &&Value| {
             let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
             conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
@@ -125,7 +125,7 @@ impl Desk {
     }
 
     /// Each node's value of a label, sorted.
-    pub fn labels(&self, key: &str) -> Vec<String> {
+    pub(crate) fn labels(&self, key: &str) -> Vec<String> {
         let value = |node: &Value| node["metadata"]["labels"][key].as_str().unwrap_or_default().to_owned();
         let mut values: Vec<_> = self.all("Node").iter().map(value).collect();
         values.sort();
@@ -135,23 +135,23 @@ impl Desk {
 
 impl Output {
     #[track_caller]
-    pub fn exits(self, code: i32) -> Output {
+    pub(crate) fn exits(self, code: i32) -> Output {
         assert_eq!(self.code, code, "\n{}\n{}", self.out, self.err);
         self
     }
 
     #[track_caller]
-    pub fn complains(self, words: &str) -> Output {
+    pub(crate) fn complains(self, words: &str) -> Output {
         assert!(unwrapped(&self.err).contains(&unwrapped(words)), "no {words:?} in\n{}", self.err);
         self
     }
 
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap()
     }
 
     /// The names of the events on standard output, each line of which must be one.
-    pub fn events(&self) -> Vec<String> {
+    pub(crate) fn events(&self) -> Vec<String> {
         let name = |line| serde_json::from_str::<Value>(line).unwrap()["event"].as_str().unwrap().to_owned();
         self.out.lines().map(name).collect()
     }

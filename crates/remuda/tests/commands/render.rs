@@ -8,7 +8,7 @@ fn desk() -> Desk {
     desk
 }
 
-pub fn objects(desk: &Desk, command: &str) -> Vec<Value> {
+pub(crate) fn objects(desk: &Desk, command: &str) -> Vec<Value> {
     desk.run(&format!("{command} -o json")).exits(0).json()["items"].as_array().unwrap().clone()
 }
 
@@ -19,7 +19,7 @@ fn of_pool(desk: &Desk, pool: &str) -> Vec<Value> {
         .collect()
 }
 
-pub fn each(objects: &[Value], pointer: &str) -> Vec<Value> {
+pub(crate) fn each(objects: &[Value], pointer: &str) -> Vec<Value> {
     objects.iter().filter_map(|object| object.pointer(pointer).cloned()).collect()
 }
 

@@ -8,7 +8,7 @@ use crate::workloads::{self, DRIVER, GPU, NAMESPACES, PRIORITIES, SANDBOX, ZONES
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
-pub struct Cluster<'a> {
+pub(crate) struct Cluster<'a> {
     pub api: &'a Api,
     pub watch: Watch,
     pub nodes: Vec<String>,
@@ -17,7 +17,7 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn create(api: &'a Api, rng: &mut Rng) -> Cluster<'a> {
+    pub(crate) fn create(api: &'a Api, rng: &mut Rng) -> Cluster<'a> {
         let kinds = [Kind::NODE, Kind::POD, Kind::BUDGET, Kind::REPLICA_SET, Kind::STATEFUL_SET, Kind::DAEMON_SET];
         let nodes = (0..rng.usize(3..=6)).map(|index| format!("node-{index}")).collect();
         let mut cluster = Cluster { api, watch: api.watch(&kinds), nodes, controllers: Vec::new() };
@@ -73,7 +73,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// One node, or sometimes two. The first has a pod of the last workload, if any has.
-    pub fn choose_nodes(&self, rng: &mut Rng) -> Vec<String> {
+    pub(crate) fn choose_nodes(&self, rng: &mut Rng) -> Vec<String> {
         let mut nodes = self.nodes.clone();
         rng.shuffle(&mut nodes);
         let last = self.controllers.last().map(object::name);

@@ -14,7 +14,7 @@ use crate::settle::{is_active, is_owned_by};
 const RETURNS: usize = 4;
 
 /// Drains the nodes together, and returns what went wrong.
-pub fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<String> {
+pub(crate) fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<String> {
     let api = cluster.api;
     let to_leave = || {
         let mut pods = api.list(Kind::POD);

@@ -17,10 +17,10 @@ const DRY_KUBECTL: &str = r#"kubectl() {
 
 /// The forms of fix that have been tried. kubectl is slow to start, so each runs once.
 #[derive(Default)]
-pub struct Fixes(pub BTreeSet<String>);
+pub(crate) struct Fixes(pub BTreeSet<String>);
 
 impl Fixes {
-    pub fn try_new_ones(&mut self, plane: &ControlPlane, prediction: &Prediction) {
+    pub(crate) fn try_new_ones(&mut self, plane: &ControlPlane, prediction: &Prediction) {
         for fix in prediction.blockers().map(|blocker| text(&blocker["fix"])).filter(|fix| !fix.starts_with("--")) {
             let words = fix.split(' ').take_while(|word| *word != "#");
             let is_fixed = |word: &&str| word.chars().all(char::is_alphabetic) || word.starts_with('\'');

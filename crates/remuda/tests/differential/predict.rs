@@ -7,7 +7,7 @@ use remuda_testbed::object::items;
 use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Answer {
+pub(crate) enum Answer {
     Drainable,
     Blocked,
     /// Every blocker has the reason `unknown`.
@@ -16,10 +16,10 @@ pub enum Answer {
 
 /// What `check -o json` printed.
 #[derive(Debug)]
-pub struct Prediction(pub Value);
+pub(crate) struct Prediction(pub Value);
 
 impl Prediction {
-    pub fn of(snapshots: &[impl AsRef<Path>], arguments: &[impl AsRef<str>]) -> Prediction {
+    pub(crate) fn of(snapshots: &[impl AsRef<Path>], arguments: &[impl AsRef<str>]) -> Prediction {
         let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
         // A random cluster may have no budget.
         command
@@ -44,22 +44,22 @@ impl Prediction {
         prediction
     }
 
-    pub fn nodes(&self) -> &[Value] {
+    pub(crate) fn nodes(&self) -> &[Value] {
         items(&self.0["nodes"])
     }
 
-    pub fn blockers(&self) -> impl Iterator<Item = &Value> {
+    pub(crate) fn blockers(&self) -> impl Iterator<Item = &Value> {
         self.nodes().iter().flat_map(|node| items(&node["blockers"]))
     }
 
-    pub fn answer(&self) -> Answer {
+    pub(crate) fn answer(&self) -> Answer {
         let answer = |blocker: &Value| if blocker["reason"] == "unknown" { Answer::Unknown } else { Answer::Blocked };
         self.blockers().map(answer).min().unwrap_or(Answer::Drainable)
     }
 }
 
 /// Writes what `kubectl get nodes,pods,pdb -A -o json` would have printed.
-pub fn write_least(dump: &Value, path: &Path) {
+pub(crate) fn write_least(dump: &Value, path: &Path) {
     let is_kept = |item: &&Value| ["Node", "Pod", "PodDisruptionBudget"].iter().any(|kind| item["kind"] == *kind);
     let kept: Vec<_> = items(&dump["items"]).iter().filter(is_kept).collect();
     std::fs::write(path, serde_json::json!({"apiVersion": "v1", "kind": "List", "items": kept}).to_string()).unwrap();

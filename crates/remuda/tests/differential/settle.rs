@@ -10,21 +10,21 @@ use crate::cluster::Cluster;
 
 const SILENCE: Duration = Duration::from_millis(120);
 
-pub fn is_active(pod: &Value) -> bool {
+pub(crate) fn is_active(pod: &Value) -> bool {
     !is_deleting(pod) && pod["status"]["phase"] != "Succeeded" && pod["status"]["phase"] != "Failed"
 }
 
-pub fn is_owned_by(pod: &Value, kind: &str) -> bool {
+pub(crate) fn is_owned_by(pod: &Value, kind: &str) -> bool {
     object::controller(pod).is_some_and(|owner| owner["kind"] == kind)
 }
 
 impl Cluster<'_> {
-    pub fn await_silence(&self) {
+    pub(crate) fn await_silence(&self) {
         wait_until("the cluster falls silent", PATIENCE, || (0..1000).any(|_| self.watch.next(SILENCE).is_none()));
     }
 
     /// Waits until every controller has its pods, each pod has started or been refused, and the budgets are current.
-    pub fn settle(&self) {
+    pub(crate) fn settle(&self) {
         wait_until("the cluster settles", PATIENCE, || {
             self.await_silence();
             let pods = self.api.list(Kind::POD);
@@ -37,7 +37,7 @@ impl Cluster<'_> {
 
     /// Has each waiting pod made anew, because the scheduler can leave one for minutes after room has appeared.
     /// Returns whether more pods run afterwards.
-    pub fn retry_pending(&self) -> bool {
+    pub(crate) fn retry_pending(&self) -> bool {
         let bound = |pods: &[Value]| pods.iter().filter_map(node_of).count();
         let pods = self.api.list(Kind::POD);
         // These two controllers back off after a pod is lost.

@@ -4,29 +4,29 @@ use fastrand::Rng;
 use remuda_testbed::{annotation, build};
 use serde_json::{Value, json};
 
-pub const NAMESPACES: [&str; 2] = ["default", "other"];
-pub const ZONES: [&str; 3] = ["a", "b", "c"];
-pub const GPU: &str = "example.com/gpu";
-pub const DRIVER: &str = "ebs.csi.aws.com";
-pub const SANDBOX: &str = "sandbox";
-pub const PRIORITIES: [(&str, i32, &str); 3] =
+pub(crate) const NAMESPACES: [&str; 2] = ["default", "other"];
+pub(crate) const ZONES: [&str; 3] = ["a", "b", "c"];
+pub(crate) const GPU: &str = "example.com/gpu";
+pub(crate) const DRIVER: &str = "ebs.csi.aws.com";
+pub(crate) const SANDBOX: &str = "sandbox";
+pub(crate) const PRIORITIES: [(&str, i32, &str); 3] =
     [("low", -10, "PreemptLowerPriority"), ("high", 1000, "PreemptLowerPriority"), ("polite", 1000, "Never")];
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOST: &str = "kubernetes.io/hostname";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
-pub fn chance(rng: &mut Rng, percent: u8) -> bool {
+pub(crate) fn chance(rng: &mut Rng, percent: u8) -> bool {
     rng.u8(..100) < percent
 }
 
-pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
 }
 
 /// A workload's namespace and `app` label.
-pub type App = (&'static str, String);
+pub(crate) type App = (&'static str, String);
 
-pub struct Made {
+pub(crate) struct Made {
     pub app: App,
     /// Each with its claim.
     pub volumes: Vec<[Value; 2]>,
@@ -35,7 +35,7 @@ pub struct Made {
 }
 
 /// A Deployment that only takes up room, with a budget that lets it move or none.
-pub fn ordinary(rng: &mut Rng, name: &str) -> Made {
+pub(crate) fn ordinary(rng: &mut Rng, name: &str) -> Made {
     let deployment = build::deployment(name, rng.u32(1..=4)).label("tier", pick(rng, &["front", "back"]));
     Made {
         app: (NAMESPACES[0], name.to_owned()),
@@ -46,7 +46,7 @@ pub fn ordinary(rng: &mut Rng, name: &str) -> Made {
 }
 
 /// A small workload that tests only its budget.
-pub fn guarded(rng: &mut Rng, name: &str) -> Made {
+pub(crate) fn guarded(rng: &mut Rng, name: &str) -> Made {
     let app = (NAMESPACES[0], name.to_owned());
     let replicas = rng.u32(1..=6);
     let mut builder = match rng.u8(..10) {
@@ -62,7 +62,7 @@ pub fn guarded(rng: &mut Rng, name: &str) -> Made {
 }
 
 /// A workload that draws on every rule.
-pub fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[String]) -> Made {
+pub(crate) fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[String]) -> Made {
     let app: App = (NAMESPACES[usize::from(chance(rng, 20))], name.to_owned());
     let kind = rng.u8(..50);
     let replicas = pick(rng, &[1, 2, 2, 3, 3, 4, 5]);

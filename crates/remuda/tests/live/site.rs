@@ -15,16 +15,16 @@ use serde_json::{Value, json};
 use crate::run::{Ended, Run, remuda, run, shorten_lease};
 
 /// The name of the Fleet, and of its EKS cluster.
-pub const FLEET: &str = "shop";
-pub const APPLY: &str = "apply -f fleet.json --yes -o json";
-pub const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub(crate) const FLEET: &str = "shop";
+pub(crate) const APPLY: &str = "apply -f fleet.json --yes -o json";
+pub(crate) const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Pods that take long enough to start and stop for a step taken too early to show.
-pub fn unhurried_pods() -> KubeletOptions {
+pub(crate) fn unhurried_pods() -> KubeletOptions {
     KubeletOptions::default().start_delay(Duration::from_millis(300)).stop_delay(Duration::from_millis(300))
 }
 
-pub struct Site {
+pub(crate) struct Site {
     _joiner: Joiner,
     _kubelet: Kubelet,
     /// Servers beside the cloud, if there are any.
@@ -37,7 +37,7 @@ pub struct Site {
 
 impl Site {
     /// A seeded account behind a front.
-    pub fn start(pods: KubeletOptions, nodes: JoinerOptions) -> (Site, Seeded) {
+    pub(crate) fn start(pods: KubeletOptions, nodes: JoinerOptions) -> (Site, Seeded) {
         let mut site = Site::on(Aws::start(), pods, nodes);
         site.front = Some(site.aws.front());
         let seeded = site.aws.seed(FLEET, "1.34");
@@ -45,7 +45,7 @@ impl Site {
     }
 
     /// An account as it is, with no front.
-    pub fn on(aws: Aws, pods: KubeletOptions, nodes: JoinerOptions) -> Site {
+    pub(crate) fn on(aws: Aws, pods: KubeletOptions, nodes: JoinerOptions) -> Site {
         let plane = ControlPlane::start();
         Site {
             _joiner: aws.joiner(plane.api(), nodes),
@@ -57,40 +57,40 @@ impl Site {
         }
     }
 
-    pub fn api(&self) -> &Api {
+    pub(crate) fn api(&self) -> &Api {
         self.plane.api()
     }
 
-    pub fn observe(&self) -> Observer {
+    pub(crate) fn observe(&self) -> Observer {
         Observer::start(self.api(), Some(&self.aws))
     }
 
     /// Writes `fleet.json`.
-    pub fn write(&self, pools: &[&Value]) {
+    pub(crate) fn write(&self, pools: &[&Value]) {
         let spec = json!({"aws": {"region": self.aws.region(), "eksCluster": FLEET}, "pools": pools});
         let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": FLEET}, "spec": spec});
         std::fs::write(self.plane.dir().join("fleet.json"), format!("{fleet:#}")).unwrap();
     }
 
-    pub fn command(&self, arguments: &str) -> Command {
+    pub(crate) fn command(&self, arguments: &str) -> Command {
         let endpoint: &AwsClient = self.front.as_deref().unwrap_or(&self.aws);
         let mut command = remuda(&self.plane, arguments);
         endpoint.configure(&mut command);
         command
     }
 
-    pub fn spawn(&self, arguments: &str) -> Run {
+    pub(crate) fn spawn(&self, arguments: &str) -> Run {
         Run::start(&mut self.command(arguments))
     }
 
     #[track_caller]
-    pub fn run(&self, arguments: &str) -> Ended {
+    pub(crate) fn run(&self, arguments: &str) -> Ended {
         run(&mut self.command(arguments))
     }
 
     /// Kills a run at each of these events in turn, and lets one more run finish.
     #[track_caller]
-    pub fn run_through_kills(&self, arguments: &str, events: &[&str]) {
+    pub(crate) fn run_through_kills(&self, arguments: &str, events: &[&str]) {
         for event in events {
             let mut run = self.spawn(arguments);
             if run.reach(event).is_none() {
@@ -105,20 +105,20 @@ impl Site {
         self.run(arguments).exits(0);
     }
 
-    pub fn shorten_lease(&self) {
+    pub(crate) fn shorten_lease(&self) {
         shorten_lease(&self.plane, &format!("remuda-{FLEET}"));
     }
 
     /// Each pool's planned action.
     #[track_caller]
-    pub fn actions(&self, flags: &str) -> Vec<String> {
+    pub(crate) fn actions(&self, flags: &str) -> Vec<String> {
         let plan = self.run(&format!("plan -f fleet.json -o json {flags}")).exits(0).json();
         object::items(&plan["pools"]).iter().map(|pool| object::text(&pool["action"]).to_owned()).collect()
     }
 
     /// Asserts that nothing is left to do or to undo, and that this many machines are left, each with its Node.
     #[track_caller]
-    pub fn assert_settled(&self, machines: usize) {
+    pub(crate) fn assert_settled(&self, machines: usize) {
         self.run("plan -f fleet.json --exit-code").exits(0);
         let nodes = self.api().list(Kind::NODE);
         let joined: BTreeSet<_> = nodes.iter().map(|node| object::text(&node["spec"]["providerID"]).into()).collect();
@@ -137,12 +137,12 @@ impl Site {
     }
 
     /// The ids of the live instances and servers.
-    pub fn machines(&self) -> BTreeSet<String> {
+    pub(crate) fn machines(&self) -> BTreeSet<String> {
         self.aws.live_instances().into_iter().map(|instance| instance.id).chain(self.servers()).collect()
     }
 
     /// How many live instances each zone has.
-    pub fn spread(&self) -> Vec<usize> {
+    pub(crate) fn spread(&self) -> Vec<usize> {
         let mut zones = BTreeMap::<_, usize>::new();
         self.aws.live_instances().into_iter().for_each(|instance| *zones.entry(instance.zone).or_default() += 1);
         zones.into_values().collect()
@@ -150,7 +150,7 @@ impl Site {
 }
 
 /// A pool named `general`, in every zone of a seeded account.
-pub fn pool(seeded: &Seeded, backend: &str, size: u32) -> Value {
+pub(crate) fn pool(seeded: &Seeded, backend: &str, size: u32) -> Value {
     json!({
         "name": "general", "backend": backend, "size": size,
         "instanceTypes": ["m6i.xlarge"], "image": seeded.image, "nodeRole": seeded.node_role,
@@ -158,12 +158,12 @@ pub fn pool(seeded: &Seeded, backend: &str, size: u32) -> Value {
 }
 
 /// Runs a Deployment of which one pod may be down, and waits until it is up.
-pub fn deploy(api: &Api, name: &str, replicas: u32) {
+pub(crate) fn deploy(api: &Api, name: &str, replicas: u32) {
     launch(api, &build::deployment(name, replicas).build(), replicas);
 }
 
 /// Runs a workload under a budget that lets one pod be down, and waits until it is up.
-pub fn launch(api: &Api, workload: &Value, replicas: u32) {
+pub(crate) fn launch(api: &Api, workload: &Value, replicas: u32) {
     let name = object::name(workload);
     api.create(workload);
     api.create(&build::budget(name).max_unavailable(1).build());
@@ -172,7 +172,7 @@ pub fn launch(api: &Api, workload: &Value, replicas: u32) {
 }
 
 /// The nodes that carry any of remuda's temporary changes.
-pub fn marked_nodes(api: &Api) -> Vec<String> {
+pub(crate) fn marked_nodes(api: &Api) -> Vec<String> {
     let annotations = ["remuda.dev/state", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
     let is_marked = |node: &&Value| {
         is_cordoned(node)
@@ -183,7 +183,7 @@ pub fn marked_nodes(api: &Api) -> Vec<String> {
 }
 
 /// Each object that remuda could write, with the API server's own note of what remuda last wrote in it.
-pub fn footprints(api: &Api) -> BTreeMap<String, Value> {
+pub(crate) fn footprints(api: &Api) -> BTreeMap<String, Value> {
     let footprint = |object: &Value| {
         let writes = object::items(&object["metadata"]["managedFields"]).iter();
         let writes: Vec<_> = writes.filter(|write| write["manager"] == "remuda").collect();

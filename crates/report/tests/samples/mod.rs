@@ -10,18 +10,18 @@ use serde_json::{Value, json};
 const ZONES: [&str; 3] = ["eu-west-1a", "eu-west-1b", "eu-west-1c"];
 
 /// Text that means something to a terminal, to Markdown and to a browser.
-pub const HOSTILE: &str = "a|b\\|c `x` ``` @octocat #12 <script>document.title='run'</script> \
+pub(crate) const HOSTILE: &str = "a|b\\|c `x` ``` @octocat #12 <script>document.title='run'</script> \
     \"><img src=x onerror=\"document.title='run'\"></details> [link](x) **bold**\n# head\r\x1b[2J\u{9b}\u{202e}\0";
 
-pub fn node_name(index: usize) -> String {
+pub(crate) fn node_name(index: usize) -> String {
     format!("ip-10-0-{}-{}.eu-west-1.compute.internal", index / 200, index % 200 + 10)
 }
 
-pub fn change(field: &str, from: Value, to: Value, replaces_nodes: bool) -> Change {
+pub(crate) fn change(field: &str, from: Value, to: Value, replaces_nodes: bool) -> Change {
     Change { field: field.into(), from, to, replaces_nodes }
 }
 
-pub fn budget_blocker(name: &str, index: usize) -> Blocker {
+pub(crate) fn budget_blocker(name: &str, index: usize) -> Blocker {
     Blocker {
         reason: BlockReason::BudgetExhausted,
         pod: Some(format!("shop/{name}-{index}")),
@@ -34,7 +34,7 @@ pub fn budget_blocker(name: &str, index: usize) -> Blocker {
     }
 }
 
-pub fn bare_pod_blocker(index: usize) -> Blocker {
+pub(crate) fn bare_pod_blocker(index: usize) -> Blocker {
     Blocker {
         reason: BlockReason::NoController,
         pod: Some(format!("tools/debug-{index}")),
@@ -45,7 +45,7 @@ pub fn bare_pod_blocker(index: usize) -> Blocker {
     }
 }
 
-pub fn lone_replica(name: &str, index: usize) -> Warning {
+pub(crate) fn lone_replica(name: &str, index: usize) -> Warning {
     Warning {
         reason: WarnReason::LoneReplica,
         pod: Some(format!("shop/{name}-7d9c5-x2x4q")),
@@ -57,7 +57,7 @@ pub fn lone_replica(name: &str, index: usize) -> Warning {
 }
 
 /// A pool of `size` nodes replaced in waves, after a canary.
-pub fn plan(size: usize) -> Plan {
+pub(crate) fn plan(size: usize) -> Plan {
     let surge = (size / 10).max(3);
     let mut timeline = Vec::new();
     let mut free_at = vec![250; surge];
@@ -170,7 +170,7 @@ fn capacity(timeline: &[NodeTimeline]) -> Vec<CapacityPoint> {
 }
 
 /// The same rollout, stopped halfway by a budget.
-pub fn blocked_plan(size: usize) -> Plan {
+pub(crate) fn blocked_plan(size: usize) -> Plan {
     let mut plan = plan(size);
     let rehearsal = &mut plan.rehearsal;
     let stop = rehearsal.seconds * 6 / 10;
@@ -188,14 +188,14 @@ pub fn blocked_plan(size: usize) -> Plan {
     plan
 }
 
-pub fn unchanged_plan() -> Plan {
+pub(crate) fn unchanged_plan() -> Plan {
     let pool = PoolPlan { name: "general".into(), backend: "asg".into(), ..PoolPlan::default() };
     let rehearsal = Rehearsal { completes: true, ..Rehearsal::default() };
     Plan { fleet: "shop".into(), digest: "e3b0c44298fc".into(), pools: vec![pool], rehearsal, ..Plan::default() }
 }
 
 /// One budget blocks every third node, a bare pod every ninth, and every fourth has a lone replica.
-pub fn check(size: usize) -> Check {
+pub(crate) fn check(size: usize) -> Check {
     let node = |index: usize| {
         let mut blockers = Vec::new();
         blockers.extend(index.is_multiple_of(3).then(|| budget_blocker("ledger", index)));
@@ -216,7 +216,7 @@ fn group(action: GroupAction, name: Option<&str>, zone: &str) -> GroupPlan {
 }
 
 /// A plan with `text` in every string, and `copies` of everything that comes in lists.
-pub fn plan_of(text: &str, copies: usize) -> Plan {
+pub(crate) fn plan_of(text: &str, copies: usize) -> Plan {
     let texts = || (0..copies).map(|index| format!("{index}{text}"));
     let pool = |name| PoolPlan {
         name,
@@ -262,7 +262,7 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
 }
 
 /// A check with `text` in every string, and `copies` of everything that comes in lists.
-pub fn check_of(text: &str, copies: usize) -> Check {
+pub(crate) fn check_of(text: &str, copies: usize) -> Check {
     let texts = || (0..copies).map(|index| format!("{index}{text}"));
     let some = || Some(text.to_owned());
     let blocker = |cause| Blocker {

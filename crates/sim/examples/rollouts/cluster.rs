@@ -19,14 +19,14 @@ use remuda_sim::{Cloud, Simulation};
 
 use super::families::Family;
 
-pub const NOW: Time = Time(1_800_000_000_000);
+pub(crate) const NOW: Time = Time(1_800_000_000_000);
 const LONG_AGO: Time = Time(NOW.0 - 86_400_000);
 const NAMESPACE: &str = "shop";
 const NODE_CPU: i64 = 4000;
 
 /// A cluster, with a Fleet that replaces all its nodes.
 #[derive(Clone)]
-pub struct Case {
+pub(crate) struct Case {
     pub state: ClusterState,
     pub fleet: Fleet,
     /// If set, the task is this drain instead.
@@ -34,7 +34,7 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn draw(family: &Family, seed: u64) -> Case {
+    pub(crate) fn draw(family: &Family, seed: u64) -> Case {
         let salt = family.name.bytes().fold(0_u64, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
         let listed = BTreeSet::from([Kind::Node, Kind::Pod, Kind::Budget, Kind::Volume, Kind::Claim, Kind::Attachment]);
         let state = ClusterState::from_objects(Vec::new(), listed);
@@ -59,7 +59,7 @@ impl Case {
     }
 
     /// A simulation that is ready to rehearse the task.
-    pub fn stage(mut self) -> (Simulation, Task) {
+    pub(crate) fn stage(mut self) -> (Simulation, Task) {
         if let Some(request) = self.drain {
             return (Simulation::new(&PROVIDERS, self.state, Cloud::default(), NOW, None), Task::Drain(request));
         }
@@ -72,7 +72,7 @@ impl Case {
 }
 
 /// Makes a Fleet the one that a simulation works towards.
-pub fn begin(simulation: &mut Simulation, fleet: &Fleet, options: Options) -> Task {
+pub(crate) fn begin(simulation: &mut Simulation, fleet: &Fleet, options: Options) -> Task {
     let Simulation { cluster, backend, .. } = simulation;
     let prepared = prepare(&PROVIDERS, fleet, options, (cluster.state(), None), backend, cluster.now())
         .expect("the Fleet is valid");

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 /// What a family's clusters are drawn from. A list stands for one of its items, at random.
 #[derive(Debug, Clone)]
-pub struct Family {
+pub(crate) struct Family {
     pub name: &'static str,
     pub pools: RangeInclusive<usize>,
     pub parallel_pools: &'static [u32],
@@ -54,7 +54,7 @@ const TYPICAL: Family = Family {
     drains: false,
 };
 
-pub const FAMILIES: &[Family] = &[
+pub(crate) const FAMILIES: &[Family] = &[
     TYPICAL,
     Family { name: "small", nodes: 2..=6, zones: &[1, 2, 3], replicas: &[1, 2, 2, 3, 4], ..TYPICAL },
     Family { name: "large", nodes: 80..=150, replicas: &[1, 2, 3, 3, 4, 6, 8, 12, 20, 40], ..TYPICAL },

@@ -20,7 +20,7 @@ pub(crate) enum Limiter {
 }
 
 impl Limiter {
-    pub fn name(self, state: &ClusterState) -> String {
+    pub(crate) fn name(self, state: &ClusterState) -> String {
         match self {
             Limiter::Budget(id) => format!("PodDisruptionBudget {}", state.budget(id).budget.full_name()),
             Limiter::Pace(id) => state.workload(id).key.to_string(),
@@ -56,7 +56,7 @@ pub(super) struct Queue {
 
 impl Queue {
     /// An empty queue, or `None` if there is no telling how many pods the limiter will allow.
-    pub fn new(state: &ClusterState, limiter: Limiter, policy: &DrainPolicy) -> Option<Queue> {
+    pub(super) fn new(state: &ClusterState, limiter: Limiter, policy: &DrainPolicy) -> Option<Queue> {
         let (spare, scale) = match limiter {
             Limiter::Budget(id) => (budget_at_its_best(state, id, policy)?, 0),
             Limiter::Pace(id) => {
@@ -76,11 +76,11 @@ impl Queue {
         })
     }
 
-    pub fn add(&mut self, cycle: u64) {
+    pub(super) fn add(&mut self, cycle: u64) {
         *self = self.joined(Queue { pods: 1, shortest: cycle, longest: cycle, sum: cycle, ..*self });
     }
 
-    pub fn joined(self, other: Queue) -> Queue {
+    pub(super) fn joined(self, other: Queue) -> Queue {
         Queue {
             pods: self.pods + other.pods,
             shortest: self.shortest.min(other.shortest),
@@ -90,7 +90,7 @@ impl Queue {
         }
     }
 
-    pub fn at_once(&self, policy: &DrainPolicy, wider: Wider) -> u32 {
+    pub(super) fn at_once(&self, policy: &DrainPolicy, wider: Wider) -> u32 {
         match self.limiter {
             Limiter::Budget(id) => wider.filter(|(budget_id, _)| *budget_id == id).map_or(self.spare, |(_, pods)| pods),
             Limiter::Pace(_) => policy.pace(self.scale).saturating_add(self.spare),
@@ -101,7 +101,7 @@ impl Queue {
     ///
     /// By their number, that is a cycle for each full round. By their sum, all cycles but those of the last round
     /// are spent within that time, `at_once` at a time.
-    pub fn span(&self, pods: u32, at_once: u32) -> u64 {
+    pub(super) fn span(&self, pods: u32, at_once: u32) -> u64 {
         let rounds = u64::from(pods.saturating_sub(1) / at_once);
         let left_out = u64::from(self.pods - pods) + u64::from(at_once);
         (rounds * (self.shortest + self.rest))
@@ -109,12 +109,12 @@ impl Queue {
     }
 
     /// From the first eviction to the last.
-    pub fn until_last(&self, at_once: u32) -> u64 {
+    pub(crate) fn until_last(&self, at_once: u32) -> u64 {
         self.span(self.pods, at_once)
     }
 
     /// From the first eviction until all are ready again.
-    pub fn total(&self, at_once: u32) -> u64 {
+    pub(super) fn total(&self, at_once: u32) -> u64 {
         (self.until_last(at_once) + self.shortest).max(self.sum.div_ceil(at_once.into())).max(self.longest)
     }
 }

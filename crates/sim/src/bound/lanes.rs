@@ -11,7 +11,7 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
-    pub fn new(mut openings: Vec<u64>, mut jobs: Vec<u64>, rest: u64) -> Lanes {
+    pub(super) fn new(mut openings: Vec<u64>, mut jobs: Vec<u64>, rest: u64) -> Lanes {
         openings.sort_unstable();
         jobs.sort_unstable();
         let mut sums = vec![0];
@@ -21,7 +21,7 @@ impl Lanes {
 
     /// The earliest that the first, second and each later job can start: a lane's next job follows its earlier ones,
     /// which are no shorter than the shortest of all.
-    pub fn starts(&self) -> Vec<u64> {
+    pub(super) fn starts(&self) -> Vec<u64> {
         let jobs = self.sums.len() - 1;
         let mut starts = Vec::new();
         for (opens, lanes) in &self.openings {
@@ -34,7 +34,7 @@ impl Lanes {
     }
 
     /// The earliest that any `jobs` of them can be finished. The shortest ones stand in for them.
-    pub fn finish_of(&self, jobs: usize) -> u64 {
+    pub(crate) fn finish_of(&self, jobs: usize) -> u64 {
         let sums = &self.sums[..self.sums.len().min(jobs + 1)];
         let (Some((first, _)), [_, .., all]) = (self.openings.first(), sums) else { return 0 };
         let mut too_soon = *first;

@@ -68,7 +68,7 @@ impl Passage {
         }
     }
 
-    pub fn lead(self, wait: u64) -> u64 {
+    pub(super) fn lead(self, wait: u64) -> u64 {
         if self.waits { wait } else { 0 }
     }
 }
@@ -163,7 +163,7 @@ impl Load {
 
 impl NodeLoad {
     /// From the start of the drain until its slowest pod has got this far.
-    pub fn until(&self, wait: u64, moment: impl Fn(&Passage) -> u32) -> u64 {
+    pub(super) fn until(&self, wait: u64, moment: impl Fn(&Passage) -> u32) -> u64 {
         self.slowest.iter().flatten().map(|passage| passage.lead(wait) + u64::from(moment(passage))).max().unwrap_or(0)
     }
 }

@@ -47,14 +47,14 @@ pub(crate) struct Bottleneck {
 }
 
 impl Work {
-    pub fn of_drain(state: &ClusterState, timing: &Timing, nodes: &[NodeId], policy: &DrainPolicy) -> Work {
+    pub(crate) fn of_drain(state: &ClusterState, timing: &Timing, nodes: &[NodeId], policy: &DrainPolicy) -> Work {
         let traffic = Traffic::new(state, &marked(state, nodes.iter().copied()));
         let balanced = traffic.has_load_balancers();
         let nodes = nodes.iter().map(|id| Some(*id));
         Work::Drain(Load::new(state, timing, nodes, policy, balanced, &traffic.wait_skippers(false)))
     }
 
-    pub fn of_rollout(state: &ClusterState, timing: &Timing, pools: &[ObservedPool<'_>], parallel: u32) -> Work {
+    pub(crate) fn of_rollout(state: &ClusterState, timing: &Timing, pools: &[ObservedPool<'_>], parallel: u32) -> Work {
         let leaving =
             marked(state, pools.iter().flat_map(ObservedPool::leaving).filter_map(|member| Some(member.node?.0)));
         let traffic = Traffic::new(state, &leaving);
@@ -71,7 +71,7 @@ impl Work {
     }
 
     /// The bound under a task's settings, with one budget taken to allow `wider` pods at once.
-    pub fn least_seconds(&self, task: &Task, wider: Option<(BudgetId, u32)>) -> u64 {
+    pub(crate) fn least_seconds(&self, task: &Task, wider: Option<(BudgetId, u32)>) -> u64 {
         match (self, task) {
             (Work::Drain(load), Task::Drain(request)) => {
                 let (emptied, recovered) = load.drain_ends(&request.policy, wider);
@@ -92,7 +92,7 @@ impl Work {
     }
 
     /// The `most` budgets and paced workloads whose pods take longest to move, of those that have to take turns.
-    pub fn bottlenecks(&self, state: &ClusterState, task: &Task, most: usize) -> Vec<Bottleneck> {
+    pub(crate) fn bottlenecks(&self, state: &ClusterState, task: &Task, most: usize) -> Vec<Bottleneck> {
         let queues = self.queues(task, None).into_iter().filter(|(queue, at_once)| queue.pods > *at_once);
         let mut all: Vec<_> = queues
             .map(|(queue, at_once)| Bottleneck {
@@ -114,14 +114,14 @@ impl Work {
     }
 
     /// The few pools that take longest: each one's place in the intent, and its size.
-    pub fn busiest_pools(&self, intent: &Intent) -> Vec<(usize, u32)> {
+    pub(crate) fn busiest_pools(&self, intent: &Intent) -> Vec<(usize, u32)> {
         let mut pools: Vec<_> = self.pools().iter().collect();
         pools.sort_by_cached_key(|work| Reverse(work.ends(&intent.goals[work.order.goal].pool.rollout, None).finished));
         pools.into_iter().take(BUSIEST).map(|work| (work.order.goal, work.size())).collect()
     }
 
     /// How many pools replace or remove nodes.
-    pub fn rolling_pools(&self) -> u32 {
+    pub(crate) fn rolling_pools(&self) -> u32 {
         self.pools().iter().filter(|work| work.order.turn != Turn::Grow).count() as u32
     }
 
@@ -155,7 +155,7 @@ impl Work {
 }
 
 impl Bottleneck {
-    pub fn describe(&self, state: &ClusterState) -> Chain {
+    pub(crate) fn describe(&self, state: &ClusterState) -> Chain {
         Chain { name: self.limiter.name(state), pods: self.pods, at_once: self.at_once, seconds: self.seconds }
     }
 }

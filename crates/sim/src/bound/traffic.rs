@@ -18,7 +18,7 @@ pub(super) struct Traffic {
 
 impl Traffic {
     /// `leaving` marks the nodes that go, by index.
-    pub fn new(state: &ClusterState, leaving: &[bool]) -> Traffic {
+    pub(super) fn new(state: &ClusterState, leaving: &[bool]) -> Traffic {
         let lasts = |id: NodeId| {
             !leaving[id.index()]
                 && state.node(id).is_some_and(|node| node.is_ready() && !node.is_out_of_load_balancers())
@@ -48,13 +48,13 @@ impl Traffic {
         traffic
     }
 
-    pub fn has_load_balancers(&self) -> bool {
+    pub(crate) fn has_load_balancers(&self) -> bool {
         self.has_load_balancers
     }
 
     /// By class, whether its pods might go without the wait. `keeps_a_target` says that the pool always has another
     /// node in service.
-    pub fn wait_skippers(&self, keeps_a_target: bool) -> Vec<bool> {
+    pub(crate) fn wait_skippers(&self, keeps_a_target: bool) -> Vec<bool> {
         let all = self.has_load_balancers && !(self.has_lasting_target || keeps_a_target) || self.has_daemon_at_risk;
         self.serves_locally.iter().map(|own| *own || all).collect()
     }

@@ -13,7 +13,7 @@ pub(crate) struct Poller {
 }
 
 impl Poller {
-    pub fn start(mut task: impl FnMut() + Send + 'static) -> Self {
+    pub(crate) fn start(mut task: impl FnMut() + Send + 'static) -> Self {
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             loop {

@@ -56,12 +56,12 @@ pub(crate) struct Server {
 
 impl Server {
     /// Starts an installed program with a clean environment, logging to `NAME.log` in `dir`.
-    pub fn spawn(program: &str, dir: &Path, args: &[&str], env: &[(&str, &str)]) -> Self {
+    pub(crate) fn spawn(program: &str, dir: &Path, args: &[&str], env: &[(&str, &str)]) -> Self {
         Self::spawn_at(&installed(program), dir, args, env)
     }
 
     /// The same for a program anywhere.
-    pub fn spawn_at(program: &Path, dir: &Path, args: &[&str], env: &[(&str, &str)]) -> Self {
+    pub(crate) fn spawn_at(program: &Path, dir: &Path, args: &[&str], env: &[(&str, &str)]) -> Self {
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let log = dir.join(format!("{name}.log"));
         let file = File::create(&log).expect("create a log file");
@@ -82,17 +82,17 @@ impl Server {
         Self { name, child, log }
     }
 
-    pub fn id(&self) -> u32 {
+    pub(crate) fn id(&self) -> u32 {
         self.child.id()
     }
 
-    pub fn log(&self) -> String {
+    pub(crate) fn log(&self) -> String {
         read_log(&self.log)
     }
 
     /// Waits for a log line and returns what follows the marker. Only its own log proves that
     /// a port is this server's, and not that of another test which took it first.
-    pub fn wait_for_log(&mut self, marker: &str) -> Result<String, StartError> {
+    pub(crate) fn wait_for_log(&mut self, marker: &str) -> Result<String, StartError> {
         let log = self.log.clone();
         self.wait_for(&format!("log {marker:?}"), || {
             let text = read_log(&log);
@@ -102,7 +102,7 @@ impl Server {
     }
 
     /// Polls until `probe` gives a value, the server exits, or patience ends.
-    pub fn wait_for<T>(&mut self, goal: &str, mut probe: impl FnMut() -> Option<T>) -> Result<T, StartError> {
+    pub(crate) fn wait_for<T>(&mut self, goal: &str, mut probe: impl FnMut() -> Option<T>) -> Result<T, StartError> {
         let start = Instant::now();
         loop {
             if let Ok(Some(status)) = self.child.try_wait() {
@@ -144,12 +144,12 @@ fn read_log(path: &Path) -> String {
 pub(crate) struct Scratch(tempfile::TempDir);
 
 impl Scratch {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let dir = tempfile::Builder::new().prefix("remuda-testbed-").tempdir();
         Self(dir.expect("create a temporary folder"))
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.0.path()
     }
 }

@@ -13,7 +13,7 @@ const METADATA_PORT: u16 = 7172;
 const ISO_PORT: u16 = 7171;
 
 /// An item of `workerNodeGroupConfigurations`, and the documents that it leads to.
-pub struct WorkerGroup<'a> {
+pub(super) struct WorkerGroup<'a> {
     fields: Cursor<'a>,
     cluster: Cursor<'a>,
     datacenter: Option<Cursor<'a>>,
@@ -23,7 +23,7 @@ pub struct WorkerGroup<'a> {
 
 impl<'a> WorkerGroup<'a> {
     /// `fields` may also be the control plane's.
-    pub fn new(
+    pub(super) fn new(
         root: &Cursor<'a>,
         cluster: &Cursor<'a>,
         datacenter: Option<&Cursor<'a>>,
@@ -45,7 +45,7 @@ impl<'a> WorkerGroup<'a> {
     }
 
     /// The pool of this name. Whatever it does not carry over is reported.
-    pub fn pool(&self, name: &str) -> Node {
+    pub(super) fn pool(&self, name: &str) -> Node {
         let fields = &self.fields;
         let at = self.fields.key_span;
         let mut pool = Node::map(at);
@@ -131,7 +131,7 @@ impl<'a> WorkerGroup<'a> {
     }
 
     /// Reports what is amiss with its `osImageURL`, if it has one.
-    pub fn check_image(&self) {
+    pub(super) fn check_image(&self) {
         if [&self.machine, &self.datacenter].into_iter().flatten().any(|cursor| cursor.peek("osImageURL").is_some()) {
             self.image();
         }

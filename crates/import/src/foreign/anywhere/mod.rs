@@ -19,12 +19,12 @@ const MACHINE: &str = "TinkerbellMachineConfig";
 const TEMPLATE: &str = "TinkerbellTemplateConfig";
 
 /// Whether a document is one of EKS Anywhere's.
-pub fn is_config(document: &Node) -> bool {
+pub(crate) fn is_config(document: &Node) -> bool {
     document.text_of("apiVersion").is_some_and(|text| text.starts_with(GROUP))
 }
 
 /// Its documents as one tree, by kind and then by name. `None` unless it has one Cluster, and that is on bare metal.
-pub fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
+pub(crate) fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
     let mut all = Node::map(Span::default());
     for document in documents.iter().filter(|node| is_config(node)) {
         let Some(kind) = document.entry("kind") else { continue };
@@ -88,7 +88,7 @@ fn follow<'a>(root: &Cursor<'a>, holder: &Cursor<'a>, reference: &str, kind: &st
 }
 
 /// The Fleet document for a tree that [`gather`] made.
-pub fn translate(root: &Cursor) -> Node {
+pub(crate) fn translate(root: &Cursor) -> Node {
     let (name, spec) = specs(root, CLUSTER).pop().unwrap_or_else(|| ("", root.clone()));
     let top = spec.key_span;
     if name.is_empty() {

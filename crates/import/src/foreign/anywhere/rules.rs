@@ -23,7 +23,7 @@ const OF_AN_ACTION: &[&str] =
     &["name", "image", "timeout", "command", "on-timeout", "on-failure", "volumes", "environment", "pid", "namespaces"];
 const ONLY_THEIRS: &str = "it holds only where EKS Anywhere launches the machines; elsewhere use `bootstrap.before`";
 
-pub fn check<'a>(root: &Cursor<'a>, cluster: &Cursor<'a>, datacenter: Option<&Cursor<'a>>) {
+pub(super) fn check<'a>(root: &Cursor<'a>, cluster: &Cursor<'a>, datacenter: Option<&Cursor<'a>>) {
     specs(root, DATACENTER).iter().for_each(|(_, spec)| known_fields(spec, DATACENTER, OF_A_DATACENTER));
     for (_, spec) in specs(root, MACHINE) {
         known_fields(&spec, MACHINE, OF_A_MACHINE);

@@ -38,7 +38,7 @@ const ADVICE: &[(&str, &str)] = &[
 ];
 
 /// The fix for a field that is not carried over.
-pub fn advice(path: &str) -> Option<&'static str> {
+pub(super) fn advice(path: &str) -> Option<&'static str> {
     let covers =
         |field: &str| path.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
     ADVICE.iter().find(|(field, _)| covers(field)).map(|(_, fix)| *fix)

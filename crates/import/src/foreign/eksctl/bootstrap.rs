@@ -9,7 +9,7 @@ use remuda_document::yaml::{Content, Node};
 
 impl EksctlGroup<'_> {
     /// Sets `maxPods`, `kubelet` and `bootstrap`, as far as the OS takes them.
-    pub fn bootstrap(&self, os: Os, pool: &mut Node) {
+    pub(super) fn bootstrap(&self, os: Os, pool: &mut Node) {
         let fields = &self.fields;
         // EKS starts the kubelet on its own Windows images.
         if !(os == Os::Windows && self.managed && pool.entry("image").is_none()) {

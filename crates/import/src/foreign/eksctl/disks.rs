@@ -11,7 +11,7 @@ const DEFAULT_PROVISIONED_IOPS: u32 = 100;
 
 impl EksctlGroup<'_> {
     /// Sets `disk` and `volumes`.
-    pub fn disks(&self, os: Os, pool: &mut Node) {
+    pub(super) fn disks(&self, os: Os, pool: &mut Node) {
         let usual_device = match os {
             Os::Bottlerocket => "/dev/xvdb",
             Os::Windows => "/dev/sda1",

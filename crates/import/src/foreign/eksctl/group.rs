@@ -14,7 +14,7 @@ const MANAGED_GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
 const DEFAULT_SIZE: u32 = 2;
 
 /// An item of `nodeGroups` or `managedNodeGroups`.
-pub struct EksctlGroup<'a> {
+pub(super) struct EksctlGroup<'a> {
     pub fields: Cursor<'a>,
     pub managed: bool,
     /// The whole file.
@@ -25,7 +25,7 @@ pub struct EksctlGroup<'a> {
 
 impl EksctlGroup<'_> {
     /// The pool of this name. Whatever it does not carry over is reported.
-    pub fn pool(&self, name: &str) -> Node {
+    pub(super) fn pool(&self, name: &str) -> Node {
         let mut pool = Node::map(self.fields.key_span);
         let own_name = self.fields.take_text("name");
         pool.set("name", self.text(name));
@@ -49,17 +49,17 @@ impl EksctlGroup<'_> {
     }
 
     /// Text that eksctl implies, placed at the group.
-    pub fn text(&self, text: &str) -> Node {
+    pub(super) fn text(&self, text: &str) -> Node {
         Node::text(self.fields.key_span, text)
     }
 
     /// A number or a boolean that eksctl implies, placed at the group.
-    pub fn plain(&self, value: impl ToString) -> Node {
+    pub(super) fn plain(&self, value: impl ToString) -> Node {
         Node::plain(self.fields.key_span, value)
     }
 
     /// A list, placed at its first item.
-    pub fn list(&self, items: Vec<Node>) -> Node {
+    pub(super) fn list(&self, items: Vec<Node>) -> Node {
         Node::list(items.first().map_or(self.fields.key_span, |first| first.span), items)
     }
 
@@ -74,7 +74,7 @@ impl EksctlGroup<'_> {
     }
 
     /// Whether `launchTemplate` applies.
-    pub fn has_template(&self) -> bool {
+    pub(super) fn has_template(&self) -> bool {
         self.managed && self.fields.peek("launchTemplate.id").is_some()
     }
 

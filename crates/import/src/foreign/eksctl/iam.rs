@@ -11,7 +11,7 @@ const USUAL_POLICY: &str = "AmazonSSMManagedInstanceCore";
 
 impl EksctlGroup<'_> {
     /// Names the group's role or profile, or else has remuda create a role as eksctl would.
-    pub fn role(&self, pool: &mut Node) {
+    pub(super) fn role(&self, pool: &mut Node) {
         let fields = &self.fields;
         let role = fields.take_text("iam.instanceRoleARN").or_else(|| fields.take_text("iam.instanceRoleName"));
         let profile = if self.managed { None } else { fields.take_text("iam.instanceProfileARN") };

@@ -12,7 +12,7 @@ const DEFAULT_FAMILY: &str = "AmazonLinux2023";
 
 /// An image family of eksctl's.
 #[derive(Clone, Copy)]
-pub struct Family {
+pub(super) struct Family {
     pub os: Os,
     /// What the names of its AMI types hold. `None` if EKS publishes none.
     mark: Option<&'static str>,
@@ -41,7 +41,7 @@ fn family(name: &str) -> Option<Family> {
 
 impl EksctlGroup<'_> {
     /// Sets `amiType`, or `image` and `os`. The pool has its instance types already.
-    pub fn image(&self, pool: &mut Node) -> Family {
+    pub(super) fn image(&self, pool: &mut Node) -> Family {
         let stated = self.fields.take("amiFamily");
         let name = stated.as_ref().map_or(Some(DEFAULT_FAMILY), |cursor| cursor.text());
         let at = stated.as_ref().unwrap_or(&self.fields);
@@ -89,7 +89,7 @@ impl EksctlGroup<'_> {
     }
 }
 
-pub fn instance_types(pool: &Node) -> Vec<&str> {
+pub(super) fn instance_types(pool: &Node) -> Vec<&str> {
     match pool.entry("instanceTypes").map(|entry| &entry.value.content) {
         Some(Content::List(items)) => items.iter().filter_map(Node::as_text).collect(),
         _ => Vec::new(),

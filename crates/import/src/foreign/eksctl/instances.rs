@@ -18,7 +18,7 @@ const MOST_SELECTED: usize = 20;
 
 impl EksctlGroup<'_> {
     /// Sets `instanceTypes` and `spot`.
-    pub fn instances(&self, pool: &mut Node) {
+    pub(super) fn instances(&self, pool: &mut Node) {
         let fields = &self.fields;
         let lists = ["instanceTypes", "instancesDistribution.instanceTypes"].into_iter();
         let mut types = lists.map(|path| fields.take_texts(path)).find(|types| !types.is_empty()).unwrap_or_default();

@@ -23,7 +23,7 @@ use remuda_objects::spelling::nearest;
 const LISTS: [(&str, bool); 2] = [("nodeGroups", false), ("managedNodeGroups", true)];
 
 /// Whether a document is eksctl's, also if its first lines were lost.
-pub fn is_config(document: &Node) -> bool {
+pub(crate) fn is_config(document: &Node) -> bool {
     let has_groups = LISTS.iter().any(|(list, _)| document.entry(list).is_some());
     match document.text_of("apiVersion").and_then(|version| version.split('/').next()) {
         Some("eksctl.io") => true,
@@ -33,7 +33,7 @@ pub fn is_config(document: &Node) -> bool {
 }
 
 /// The one document to translate. The others are reported.
-pub fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a Node> {
+pub(super) fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a Node> {
     let has_groups = |document: &Node| {
         let is_filled = |list: &Node| matches!(&list.content, Content::List(items) if !items.is_empty());
         LISTS.iter().filter_map(|(list, _)| document.entry(list)).any(|list| is_filled(&list.value))
@@ -54,7 +54,7 @@ pub fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a 
 }
 
 /// The Fleet document for a ClusterConfig.
-pub fn translate(config: &Cursor) -> Node {
+pub(crate) fn translate(config: &Cursor) -> Node {
     let top = config.node.span;
     header(config);
     let metadata = config.peek("metadata").unwrap_or_else(|| config.clone());

@@ -11,7 +11,7 @@ use remuda_objects::spelling::suggest;
 
 impl<'a> EksctlGroup<'a> {
     /// Sets `zones`, `subnets` and `targetGroups`.
-    pub fn placement(&self, pool: &mut Node) {
+    pub(super) fn placement(&self, pool: &mut Node) {
         let fields = &self.fields;
         let mut zones = [fields.take_texts("availabilityZones"), fields.take_texts("localZones")].concat();
         let private = fields.take_flag("privateNetworking");
@@ -27,7 +27,7 @@ impl<'a> EksctlGroup<'a> {
     }
 
     /// eksctl adds `attachIDs` to groups that let nodes reach the cluster.
-    pub fn security_groups(&self, pool: &mut Node) {
+    pub(super) fn security_groups(&self, pool: &mut Node) {
         let fields = &self.fields;
         // Before v1alpha4 it was a list.
         let mut groups = [fields.take_texts("securityGroups.attachIDs"), fields.take_texts("securityGroups")].concat();

@@ -9,7 +9,7 @@ use remuda_document::yaml::Node;
 
 impl EksctlGroup<'_> {
     /// Sets `nodeRepair`.
-    pub fn node_repair(&self, pool: &mut Node) {
+    pub(super) fn node_repair(&self, pool: &mut Node) {
         let Some(config) = self.fields.peek("nodeRepairConfig").filter(|_| self.managed) else { return };
         let Some(is_enabled) = config.take_flag("enabled") else { return };
         let mut repair = Node::map(config.node.span);

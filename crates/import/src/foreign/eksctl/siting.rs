@@ -8,7 +8,7 @@ use remuda_document::yaml::Node;
 
 impl EksctlGroup<'_> {
     /// Sets `placement`, `efa` and `capacityReservation`. The pool has its instance types already.
-    pub fn siting(&self, pool: &mut Node) {
+    pub(super) fn siting(&self, pool: &mut Node) {
         let fields = &self.fields;
         pool.set("placement.group", fields.take_text("placement.groupName"));
         if let Some(stated) = fields.peek("capacityReservation") {

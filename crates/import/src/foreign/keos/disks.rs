@@ -15,7 +15,7 @@ const UNMOUNTED: &str = "format and mount it with `bootstrap.before` in the Flee
 
 impl Worker<'_> {
     /// Sets `disk` and `volumes`.
-    pub fn disks(&self, pool: &mut Node) {
+    pub(super) fn disks(&self, pool: &mut Node) {
         let mut root = Node::map(self.fields.key_span);
         root.set("sizeGiB", Node::plain(self.fields.key_span, ROOT_GIB));
         pool.set("disk", self.fields.peek("root_volume").map_or(root.clone(), |at| disk(&at, root)));

@@ -30,7 +30,7 @@ fn is_cluster(document: &Node) -> bool {
 }
 
 /// Whether a document is part of a descriptor.
-pub fn is_descriptor(document: &Node) -> bool {
+pub(crate) fn is_descriptor(document: &Node) -> bool {
     match document.text_of("apiVersion").and_then(|version| version.split('/').next()) {
         Some(GROUP) => true,
         Some("remuda.dev") => false,
@@ -39,7 +39,7 @@ pub fn is_descriptor(document: &Node) -> bool {
 }
 
 /// The KeosCluster, unless it is for another cloud. The other documents are checked.
-pub fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a Node> {
+pub(super) fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a Node> {
     let chosen = documents.iter().find(|node| is_cluster(node));
     for other in documents.iter().filter(|node| !chosen.is_some_and(|chosen| std::ptr::eq(*node, chosen))) {
         let place = other.entry("kind").map_or(Place::new("", other.span), |kind| Place::new("kind", kind.value.span));
@@ -73,7 +73,7 @@ fn other_cloud(provider: &str) -> Option<Diagnostic> {
 }
 
 /// Names another cloud, an excerpt and each unfilled variable, in a descriptor that is not YAML.
-pub fn explain_unreadable(text: &str, problems: &mut Problems) {
+pub(crate) fn explain_unreadable(text: &str, problems: &mut Problems) {
     if !text.contains(GROUP) && !text.contains("worker_nodes:") {
         return;
     }
@@ -104,7 +104,7 @@ pub fn explain_unreadable(text: &str, problems: &mut Problems) {
 }
 
 /// The Fleet document for a KeosCluster.
-pub fn translate(root: &Cursor) -> Node {
+pub(crate) fn translate(root: &Cursor) -> Node {
     let top = root.node.span;
     let spec = root.peek("spec").unwrap_or_else(|| root.clone());
     let needed = |found: Option<Node>, name: &str, example: &str| {

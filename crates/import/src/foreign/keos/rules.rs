@@ -30,7 +30,7 @@ fn demand(at: &Cursor, outcome: Result<(), Diagnostic>) {
 }
 
 /// Checks all but the workers.
-pub fn cluster(root: &Cursor, spec: &Cursor) {
+pub(super) fn cluster(root: &Cursor, spec: &Cursor) {
     if let Some((at, _)) = filled(root, "metadata.name").filter(|(_, name)| name.len() < 3) {
         at.lacks("", "a cluster's name has at least 3 characters", "choose a longer one");
     }
@@ -86,7 +86,7 @@ fn cidr(text: &str) -> Option<(Ipv4Addr, u32)> {
 }
 
 /// Checks each worker, and what the cluster needs of all of them.
-pub fn workers(spec: &Cursor, workers: &[Worker]) {
+pub(super) fn workers(spec: &Cursor, workers: &[Worker]) {
     let mut names = HashSet::new();
     for worker in workers {
         match filled(&worker.fields, "name") {
@@ -173,7 +173,7 @@ fn image(worker: &Worker) {
 }
 
 /// Checks a ClusterConfig. Nothing in it is carried over.
-pub fn cluster_config(document: &Node, problems: &mut Problems) {
+pub(crate) fn cluster_config(document: &Node, problems: &mut Problems) {
     let path = "spec.workers_config.max_unhealthy";
     let Some(share) = path.split('.').try_fold(document, |node, key| Some(&node.entry(key)?.value)) else { return };
     let place = Place::new(path, share.span);

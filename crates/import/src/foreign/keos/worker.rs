@@ -9,10 +9,10 @@ use crate::foreign::unfilled;
 use remuda_document::yaml::{Content, Node, placeholder_in};
 
 /// The only `ami_type` that Keos takes, and its default.
-pub const AMI_TYPE: &str = "BOTTLEROCKET_x86_64";
+pub(super) const AMI_TYPE: &str = "BOTTLEROCKET_x86_64";
 
 /// An item of `worker_nodes`.
-pub struct Worker<'a> {
+pub(super) struct Worker<'a> {
     pub fields: Cursor<'a>,
     /// The cluster's `spec`.
     pub spec: Cursor<'a>,
@@ -20,7 +20,7 @@ pub struct Worker<'a> {
 
 impl Worker<'_> {
     /// The pool of this name. Whatever it does not carry over is reported.
-    pub fn pool(&self, name: &str) -> Node {
+    pub(super) fn pool(&self, name: &str) -> Node {
         let fields = &self.fields;
         let mut pool = Node::map(self.fields.key_span);
         let own_name = fields.take_text("name").filter(|node| node.as_text().and_then(placeholder_in).is_some());
@@ -48,17 +48,17 @@ impl Worker<'_> {
     }
 
     /// Text that Keos implies, placed at the worker.
-    pub fn text(&self, text: &str) -> Node {
+    pub(super) fn text(&self, text: &str) -> Node {
         Node::text(self.fields.key_span, text)
     }
 
     /// A list, placed at its first item.
-    pub fn list(&self, items: Vec<Node>) -> Node {
+    pub(super) fn list(&self, items: Vec<Node>) -> Node {
         Node::list(items.first().map_or(self.fields.key_span, |first| first.span), items)
     }
 
     /// A field's number, if it is one.
-    pub fn count(&self, name: &str) -> Option<u32> {
+    pub(super) fn count(&self, name: &str) -> Option<u32> {
         self.fields.peek(name)?.text()?.parse().ok()
     }
 

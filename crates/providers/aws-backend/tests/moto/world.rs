@@ -22,25 +22,25 @@ use remuda_testbed::{Aws, Front, Group, Seeded};
 use serde_json::Value;
 
 const REGION: &str = "eu-west-1";
-pub const ZONE: &str = "eu-west-1a";
+pub(crate) const ZONE: &str = "eu-west-1a";
 
-pub struct World {
+pub(crate) struct World {
     pub backend: AwsBackend,
     pub front: Front,
     pub aws: Aws,
     pub seeded: Seeded,
 }
 
-pub fn identity() -> Identity {
+pub(crate) fn identity() -> Identity {
     Identity { fleet: "shop".into(), cluster_name: "shop".into(), cluster_uid: "uid-1".into() }
 }
 
-pub fn cluster(name: &str) -> AwsCluster {
+pub(crate) fn cluster(name: &str) -> AwsCluster {
     AwsCluster { region: REGION.into(), eks_cluster: name.into() }
 }
 
 /// Built by hand, so that no AWS setting is read and no provider of the default chain exists.
-pub fn mock_config(url: &str) -> SdkConfig {
+pub(crate) fn mock_config(url: &str) -> SdkConfig {
     let keys = Credentials::new("testing", "testing", None, None, "mock");
     SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())
@@ -52,29 +52,29 @@ pub fn mock_config(url: &str) -> SdkConfig {
         .build()
 }
 
-pub fn connect(url: &str, identity: Identity) -> AwsBackend {
+pub(crate) fn connect(url: &str, identity: Identity) -> AwsBackend {
     AwsBackend::with_config(&mock_config(url), &cluster(&identity.cluster_name), identity, None).unwrap()
 }
 
-pub fn labels(pairs: &[(&str, &str)]) -> Labels {
+pub(crate) fn labels(pairs: &[(&str, &str)]) -> Labels {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
 }
 
-pub fn grow(launch: &Arc<Launch>, from: u32, to: u32) -> CloudStep {
+pub(crate) fn grow(launch: &Arc<Launch>, from: u32, to: u32) -> CloudStep {
     CloudStep::Grow { launch: launch.clone(), zone: ZONE.into(), from, to }
 }
 
-pub fn remove(machine: &str, group: &str) -> CloudStep {
+pub(crate) fn remove(machine: &str, group: &str) -> CloudStep {
     CloudStep::Remove { machine: machine.into(), group: Some(group.into()) }
 }
 
-pub fn garbage_collect() -> CloudStep {
+pub(crate) fn garbage_collect() -> CloudStep {
     CloudStep::GarbageCollect { pool: "web".into(), spare: Vec::new() }
 }
 
 /// The text of a fault that must be fatal.
 #[track_caller]
-pub fn fatal<T>(result: Result<T, Fault>) -> String {
+pub(crate) fn fatal<T>(result: Result<T, Fault>) -> String {
     match result.err() {
         Some(Fault::Fatal(text)) => text,
         other => panic!("expected a fatal fault, got {other:?}"),
@@ -83,7 +83,7 @@ pub fn fatal<T>(result: Result<T, Fault>) -> String {
 
 impl World {
     /// The backend goes through the front.
-    pub fn new() -> World {
+    pub(crate) fn new() -> World {
         let aws = Aws::start();
         let seeded = aws.seed("shop", "1.34");
         let front = aws.front();
@@ -91,11 +91,11 @@ impl World {
     }
 
     /// Forgets all that the backend remembers, as a crash does.
-    pub fn restart(&mut self) {
+    pub(crate) fn restart(&mut self) {
         self.backend = connect(self.front.url(), identity());
     }
 
-    pub fn spec(&self) -> MachineSpec {
+    pub(crate) fn spec(&self) -> MachineSpec {
         MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| {
             aws.instance_types = vec!["m6i.xlarge".into()];
             aws.image = Some(self.seeded.image.clone());
@@ -103,28 +103,28 @@ impl World {
         })
     }
 
-    pub fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
+    pub(crate) fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
         let found = self.backend.look_up(&spec, &settings.zones).unwrap();
         let generation = remuda_aws::Aws::OFFLINE.generation(spec, found.pins.clone());
         Arc::new(remuda_aws::Aws::OFFLINE.launch("shop", &"web".into(), generation, settings, &found))
     }
 
-    pub fn plain_launch(&mut self) -> Arc<Launch> {
+    pub(crate) fn plain_launch(&mut self) -> Arc<Launch> {
         self.launch(self.spec(), Settings::default())
     }
 
     #[track_caller]
-    pub fn perform(&mut self, step: CloudStep) {
+    pub(crate) fn perform(&mut self, step: CloudStep) {
         self.backend.perform(&step).unwrap();
     }
 
     #[track_caller]
-    pub fn list(&mut self) -> Arc<Inventory> {
+    pub(crate) fn list(&mut self) -> Arc<Inventory> {
         self.backend.list(&[]).unwrap()
     }
 
     /// What a plan that launches one machine says of these subjects.
-    pub fn said_of(&mut self, launch: &Arc<Launch>, subjects: &[&str]) -> Vec<(Remedy, String)> {
+    pub(crate) fn said_of(&mut self, launch: &Arc<Launch>, subjects: &[&str]) -> Vec<(Remedy, String)> {
         let demand = Demand { launch: launch.clone(), new_groups: 1, launches: 1, peak_extra: 1, lasting_extra: 1 };
         let found = self.backend.preflight(&[demand]).unwrap().into_iter();
         let found =
@@ -134,7 +134,7 @@ impl World {
 
     /// The account's only group.
     #[track_caller]
-    pub fn group(&self) -> Group {
+    pub(crate) fn group(&self) -> Group {
         let mut groups = self.aws.groups();
         assert_eq!(groups.len(), 1);
         groups.remove(0)
@@ -142,29 +142,29 @@ impl World {
 
     /// Acts on a group from outside.
     #[track_caller]
-    pub fn scaling(&self, action: &str, group: &str, params: &[(&str, &str)]) -> Value {
+    pub(crate) fn scaling(&self, action: &str, group: &str, params: &[(&str, &str)]) -> Value {
         self.aws.query("autoscaling", action, &[params, &[("AutoScalingGroupName", group)]].concat())
     }
 
     /// The account's first group, in full.
-    pub fn described_group(&self) -> Value {
+    pub(crate) fn described_group(&self) -> Value {
         self.aws.query("autoscaling", "DescribeAutoScalingGroups", &[])["AutoScalingGroups"][0].take()
     }
 
-    pub fn templates(&self) -> Vec<String> {
+    pub(crate) fn templates(&self) -> Vec<String> {
         let reply = self.aws.query("ec2", "DescribeLaunchTemplates", &[]);
         items(&reply["launchTemplates"]).iter().map(|template| text(&template["launchTemplateId"]).to_owned()).collect()
     }
 
-    pub fn profiles(&self) -> Vec<Value> {
+    pub(crate) fn profiles(&self) -> Vec<Value> {
         items(&self.aws.query("iam", "ListInstanceProfiles", &[])["InstanceProfiles"]).to_vec()
     }
 
-    pub fn bare_role(&self, name: &str) {
+    pub(crate) fn bare_role(&self, name: &str) {
         self.aws.query("iam", "CreateRole", &[("RoleName", name), ("AssumeRolePolicyDocument", "{}")]);
     }
 
-    pub fn target_group(&self, name: &str) -> String {
+    pub(crate) fn target_group(&self, name: &str) -> String {
         self.aws.seed_target_group(&self.seeded.network.vpc, name)
     }
 }

@@ -29,7 +29,7 @@ END
 const ADD_FLAGS: &str = r#"sed -i 's|KUBELET_EXTRA_ARGS=$2$|KUBELET_EXTRA_ARGS="$2 $(cat /etc/eks/remuda-kubelet.flags)"|' /etc/eks/bootstrap.sh
 "#;
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
+pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
     let mut script = String::new();
     if !spec.aws().kubelet.config.is_empty() {
         script += &write(&json!(spec.aws().kubelet.config).to_string(), "/etc/eks/remuda-kubelet.json");
@@ -55,7 +55,7 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> S
     }
 }
 
-pub fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
+pub(crate) fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
     let after = (spec.aws().bootstrap.after.is_some() && form == Form::Merged).then(BootstrapError::after_eks);
     let settings = spec.aws().bootstrap.settings.as_ref().map(|_| {
         BootstrapError::new(Part::Settings, "Amazon Linux 2 has no `settings`", "use `bootstrap.before` or `kubelet`")

@@ -11,7 +11,7 @@ use crate::bootstrap::{BootstrapError, Part, text};
 
 const GROUP: &str = "node.eks.aws";
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
+pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
     let before = text(&spec.aws().bootstrap.before);
     let settings = text(&spec.aws().bootstrap.settings);
     match node_config(spec, join) {
@@ -25,7 +25,7 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> S
     }
 }
 
-pub fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
+pub(crate) fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
     let after = spec.aws().bootstrap.after.as_ref().map(|_| {
         let fix = "use `before`; it can install a systemd unit with `After=kubelet.service`";
         BootstrapError::new(Part::After, "AL2023 has no bootstrap script for `after` to follow", fix)

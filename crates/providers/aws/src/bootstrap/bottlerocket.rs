@@ -56,7 +56,7 @@ pub fn settings_as_toml(settings: &serde_json::Value) -> Option<String> {
     Some(table("settings", Value::try_from(settings).ok()?).to_string())
 }
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> Result<String, BootstrapError> {
+pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> Result<String, BootstrapError> {
     let mut kubernetes = join.map(membership).unwrap_or_default();
     kubernetes.extend(spec.aws().max_pods.map(|count| ("max-pods".to_owned(), count.into())));
     for (key, value) in &spec.aws().kubelet.config {
@@ -111,7 +111,7 @@ fn for_eks(all: &Table, path: &str) -> String {
     values + &tables
 }
 
-pub fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
+pub(crate) fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
     let scripts = [(Part::Before, &spec.aws().bootstrap.before), (Part::After, &spec.aws().bootstrap.after)];
     let scripts = scripts.into_iter().filter(|(_, script)| script.is_some()).map(|(part, _)| {
         BootstrapError::new(part, "Bottlerocket has no shell", "define a bootstrap container in `bootstrap.settings`")

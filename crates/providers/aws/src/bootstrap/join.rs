@@ -41,12 +41,12 @@ impl ClusterFacts {
 }
 
 /// remuda's own labels, at their longest.
-pub fn longest_own_labels() -> Labels {
+pub(crate) fn longest_own_labels() -> Labels {
     [names::FLEET, names::POOL, names::GENERATION].map(|key| (key.to_owned(), "x".repeat(63))).into()
 }
 
 /// A cluster, and what a kubelet registers with.
-pub struct Join<'a> {
+pub(crate) struct Join<'a> {
     pub cluster: &'a ClusterFacts,
     pub labels: Labels,
     /// Sorted.
@@ -55,7 +55,11 @@ pub struct Join<'a> {
 
 impl<'a> Join<'a> {
     /// Leaves out the labels that a kubelet may not set.
-    pub fn new(cluster: &'a ClusterFacts, mut labels: Labels, taints: &[Taint]) -> Result<Join<'a>, BootstrapError> {
+    pub(crate) fn new(
+        cluster: &'a ClusterFacts,
+        mut labels: Labels,
+        taints: &[Taint],
+    ) -> Result<Join<'a>, BootstrapError> {
         labels.retain(|key, _| kubelet_may_set(key));
         let mut taints = taints.to_vec();
         taints.sort();
@@ -80,19 +84,19 @@ impl<'a> Join<'a> {
 }
 
 /// The kubelet's flags: remuda's, then the user's.
-pub fn flags(spec: &MachineSpec, join: Option<&Join>) -> Vec<String> {
+pub(super) fn flags(spec: &MachineSpec, join: Option<&Join>) -> Vec<String> {
     join.into_iter().flat_map(Join::flags).chain(spec.aws().kubelet.flags.iter().cloned()).collect()
 }
 
 /// For the bootstrap scripts, which take all flags as one argument, the pod limit among them.
-pub fn kubelet_arguments(spec: &MachineSpec, join: Option<&Join>) -> String {
+pub(super) fn kubelet_arguments(spec: &MachineSpec, join: Option<&Join>) -> String {
     let mut flags = flags(spec, join);
     flags.extend(spec.aws().max_pods.map(|count| format!("--max-pods={count}")));
     flags.join(" ")
 }
 
 /// The pairs that have a value.
-pub fn stated<'a, const N: usize>(
+pub(super) fn stated<'a, const N: usize>(
     pairs: [(&'a str, Option<&'a String>); N],
 ) -> impl Iterator<Item = (&'a str, &'a str)> {
     pairs.into_iter().filter_map(|(key, value)| Some((key, value?.as_str())))

@@ -7,16 +7,16 @@ use remuda_model::generation::digest;
 const BYTES_IN_A_LINE: usize = 57;
 
 /// One part: its headers, an empty line and its body.
-pub struct Section(String);
+pub(crate) struct Section(String);
 
 impl Section {
     /// A part for nodeadm.
-    pub fn node_config(yaml: &str) -> Section {
+    pub(crate) fn node_config(yaml: &str) -> Section {
         Section(format!("Content-Type: application/node.eks.aws\n\n{}\n", yaml.trim_end()))
     }
 
     /// A part for cloud-init. Commands that name no interpreter get bash.
-    pub fn script(text: &str) -> Section {
+    pub(crate) fn script(text: &str) -> Section {
         let text = text.trim();
         let (kind, start) = match text {
             _ if text.starts_with("#cloud-config") => ("cloud-config", ""),
@@ -27,7 +27,7 @@ impl Section {
     }
 
     /// A part of any type.
-    pub fn text(kind: &str, body: &str) -> Section {
+    pub(crate) fn text(kind: &str, body: &str) -> Section {
         if body.is_ascii() {
             return Section(format!("Content-Type: {kind}; charset=\"us-ascii\"\n\n{body}"));
         }
@@ -39,7 +39,7 @@ impl Section {
 }
 
 /// A message of these parts. With none, it is empty.
-pub fn multipart(sections: impl IntoIterator<Item = Option<Section>>) -> String {
+pub(super) fn multipart(sections: impl IntoIterator<Item = Option<Section>>) -> String {
     let sections: Vec<String> = sections.into_iter().flatten().map(|section| section.0).collect();
     if sections.is_empty() {
         return String::new();

@@ -10,7 +10,7 @@ use crate::bootstrap::{BootstrapError, Form, Part, text};
 /// PowerShell takes each of these for a single quote.
 const QUOTES: [char; 5] = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
+pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
     let theirs = inherited.iter().find_map(Piece::text);
     let (early, call) = match inherited.iter().any(Piece::joins) {
         true => (None, theirs.map(str::to_owned)),
@@ -23,7 +23,7 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> S
     }
 }
 
-pub fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
+pub(crate) fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
     let mut found = Vec::new();
     for (part, script) in [(Part::Before, &spec.aws().bootstrap.before), (Part::After, &spec.aws().bootstrap.after)] {
         // EC2Launch finds the script by its tags, which cannot be escaped.

@@ -96,7 +96,7 @@ impl AmiType {
     }
 
     /// What one of its releases looks like.
-    pub fn release_example(&self) -> &'static str {
+    pub(crate) fn release_example(&self) -> &'static str {
         match self.os {
             Os::Al2023 | Os::Al2 => "1.34.1-20251101",
             Os::Bottlerocket => "1.50.0-0123abcd",
@@ -135,7 +135,7 @@ impl AmiType {
     }
 
     /// The value of its nodes' `node.kubernetes.io/windows-build` label.
-    pub fn windows_build(&self) -> Option<&'static str> {
+    pub(crate) fn windows_build(&self) -> Option<&'static str> {
         windows_build_in(self.variant)
     }
 

@@ -26,7 +26,7 @@ const CONDITION: TextFormat = TextFormat::new("AcceleratedHardwareReady", lifecy
 const REASON: TextFormat = TextFormat::new("NvidiaXID13Error", lifecycle::condition_word);
 const REPAIR_WAIT: TextFormat = TextFormat::new("10m", lifecycle::repair_wait).pattern(DURATION_PATTERN);
 
-pub const HOOK: &[Field] = &[
+pub(super) const HOOK: &[Field] = &[
     Field::new("name", Text(&HOOK_NAME), "The hook's name.").required(),
     Field::new("transition", Text(&TRANSITION), "When it holds a machine.")
         .required()
@@ -50,7 +50,7 @@ pub const HOOK: &[Field] = &[
         .known_as(&["notificationMetadata"]),
 ];
 
-pub const NODE_REPAIR: &[Field] = &[
+pub(crate) const NODE_REPAIR: &[Field] = &[
     Field::new(
         "maxUnhealthy",
         Text(&LIMIT),
@@ -78,7 +78,7 @@ fn seconds(item: &Item, path: &str) -> Option<u32> {
     u32::try_from(parse_duration(item.text(path)?)?.as_secs()).ok()
 }
 
-pub fn hooks(pool: &Item) -> Vec<LifecycleHook> {
+pub(super) fn hooks(pool: &Item) -> Vec<LifecycleHook> {
     let hook = |item: &Item| {
         let default = LifecycleHook::default();
         Some(LifecycleHook {
@@ -96,7 +96,7 @@ pub fn hooks(pool: &Item) -> Vec<LifecycleHook> {
     hooks
 }
 
-pub fn node_repair(pool: &Item) -> Option<NodeRepair> {
+pub(super) fn node_repair(pool: &Item) -> Option<NodeRepair> {
     let fields = pool.get("nodeRepair")?;
     let exception = |item: &Item| {
         Some(RepairOverride {

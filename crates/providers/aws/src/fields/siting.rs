@@ -16,7 +16,7 @@ const RESERVATION: TextFormat =
 const RESOURCE_GROUP: TextFormat =
     TextFormat::new(text::RESOURCE_GROUP_EXAMPLE, text::resource_group).pattern("^arn:aws");
 
-pub const PLACEMENT: &[Field] = &[
+pub(crate) const PLACEMENT: &[Field] = &[
     Field::new("group", Text(&PLACEMENT_GROUP), "A placement group that exists: its name, or the id of a shared one.")
         .known_as(&["groupName", "groupId", "placementGroup", "placementGroupName"]),
     Field::new("partition", Count(1, 7), "The partition of such a group. Default: EC2 spreads machines over them.")
@@ -30,7 +30,7 @@ pub const PLACEMENT: &[Field] = &[
     .known_as(&["hostResourceGroupArn"]),
 ];
 
-pub const CAPACITY_RESERVATION: &[Field] = &[
+pub(crate) const CAPACITY_RESERVATION: &[Field] = &[
     Field::new("id", Text(&RESERVATION), "The one reservation to launch in.").known_as(&["capacityReservationId"]),
     Field::new("resourceGroup", Text(&RESOURCE_GROUP), "The ARN of a group of reservations. Excludes `id`.")
         .known_as(&["capacityReservationResourceGroupArn"]),
@@ -43,7 +43,7 @@ pub const CAPACITY_RESERVATION: &[Field] = &[
     Field::new("block", Flag, "Whether `id` is a Capacity Block. Default: false.").known_as(&["capacityBlock"]),
 ];
 
-pub fn placement(pool: &Item) -> Placement {
+pub(super) fn placement(pool: &Item) -> Placement {
     Placement {
         group: pool.string("placement.group"),
         partition: pool.count("placement.partition"),
@@ -52,7 +52,7 @@ pub fn placement(pool: &Item) -> Placement {
     }
 }
 
-pub fn capacity_reservation(pool: &Item) -> CapacityReservation {
+pub(super) fn capacity_reservation(pool: &Item) -> CapacityReservation {
     CapacityReservation {
         id: pool.string("capacityReservation.id"),
         resource_group: pool.string("capacityReservation.resourceGroup"),

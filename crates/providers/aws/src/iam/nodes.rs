@@ -26,7 +26,7 @@ pub fn is_built_in(arn: &str) -> bool {
 }
 
 /// EC2's service principal.
-pub fn ec2_principal(partition: &str) -> &'static str {
+fn ec2_principal(partition: &str) -> &'static str {
     if partition == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" }
 }
 

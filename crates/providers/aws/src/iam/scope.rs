@@ -73,7 +73,7 @@ pub(crate) struct Subject<'a> {
 
 impl Subject<'_> {
     /// The resources of each of a scope's statements, and its condition or null.
-    pub fn statements(&self, scope: Scope) -> Vec<(BTreeSet<String>, Value)> {
+    pub(super) fn statements(&self, scope: Scope) -> Vec<(BTreeSet<String>, Value)> {
         if scope != Scope::BoundedRoles {
             return vec![self.limits(scope)];
         }
@@ -227,7 +227,7 @@ impl Subject<'_> {
         }
     }
 
-    pub fn any(&self, when: When) -> bool {
+    pub(super) fn any(&self, when: When) -> bool {
         self.having(when).next().is_some()
     }
 

@@ -14,7 +14,7 @@ const IN_A_TEMPLATE: [&str; 7] =
     ["volumes", "securityGroups", "instanceMetadata", "maxPods", "kubelet", "bootstrap", "disk.kmsKey"];
 
 /// Checks a pool of a Fleet that has `spec.clusterApi`.
-pub fn check(pool: &AwsPool, problems: &mut Problems) {
+pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
     let mut rules = Rules { fields: pool.fields, problems };
     for name in ["targetGroups", "launchTemplate", "adopts", "bootstrap.settings"] {
         rules.refuse(name, format!("Cluster API has no way to say `{name}`"), DIRECT);

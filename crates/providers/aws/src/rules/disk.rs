@@ -35,7 +35,7 @@ fn limits(kind: DiskKind) -> Limits {
 }
 
 /// Checks a pool's root disk and its extra volumes.
-pub fn check(pool: &AwsPool, problems: &mut Problems) {
+pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
     if let Some(fields) = pool.fields.get("disk") {
         let default_gib = pool.os().map(|os| AwsMachine { os, ..AwsMachine::default() }.root_gib());
         encryption(fields, problems);

@@ -13,7 +13,7 @@ use crate::pool::AwsPool;
 use crate::spec::BACKENDS;
 use crate::spec::Os;
 
-pub fn check(fleet: &StatedFleet<'_>, problems: &mut Problems) {
+pub(crate) fn check(fleet: &StatedFleet<'_>, problems: &mut Problems) {
     let spec = fleet.spec;
     for written in spec.get("defaults").into_iter().chain(spec.list("pools")).filter(|item| item.is_valid()) {
         duplicates(written, problems);

@@ -13,7 +13,7 @@ use remuda_document::shape::Item;
 const LAST_MINOR_WITH_AL2: u16 = crate::catalog::LAST_WITH_AL2 as u16;
 
 /// Checks a pool's image.
-pub fn check(pool: &AwsPool, problems: &mut Problems) {
+pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
     stated_os(pool, problems);
     architecture(pool, problems);
     amazon_linux_2(pool, problems);

@@ -11,53 +11,53 @@ use remuda_document::rule::expect;
 use remuda_document::rule::repeats;
 use remuda_document::rule::{blame, made_of};
 
-pub const TARGET_EXAMPLE: &str = "arn:aws:sqs:eu-west-1:111122223333:nodes";
-pub const ROLE_EXAMPLE: &str = "arn:aws:iam::111122223333:role/hooks";
+pub(crate) const TARGET_EXAMPLE: &str = "arn:aws:sqs:eu-west-1:111122223333:nodes";
+pub(crate) const ROLE_EXAMPLE: &str = "arn:aws:iam::111122223333:role/hooks";
 const MOST_HOOKS: usize = 50;
 
-pub fn hook_name(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn hook_name(text: &str) -> Result<(), Diagnostic> {
     expect(made_of(text, "-_/") && text.len() <= 255, text, "a hook's name", "use up to 255 letters, digits and `-_/`")
 }
 
-pub fn hook_timeout(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn hook_timeout(text: &str) -> Result<(), Diagnostic> {
     let holds = parse_duration(text)
         .is_some_and(|duration| (30..=7200).contains(&duration.as_secs()) && duration.subsec_nanos() == 0);
     expect(holds, text, "a timeout that a hook takes", "write whole seconds from `30s` to `2h`")
 }
 
-pub fn notification_target(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn notification_target(text: &str) -> Result<(), Diagnostic> {
     let holds = arn_resource(text, "sqs").or(arn_resource(text, "sns")).is_some() && !text.ends_with(".fifo");
     expect(holds, text, "the ARN of a standard queue or topic", &format!("write it like `{TARGET_EXAMPLE}`"))
 }
 
-pub fn hook_role(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn hook_role(text: &str) -> Result<(), Diagnostic> {
     let holds = arn_resource(text, "iam").is_some_and(|resource| resource.starts_with("role/"));
     expect(holds, text, "the ARN of a role", &format!("write it like `{ROLE_EXAMPLE}`"))
 }
 
 /// The text is not repeated, since it may be a secret.
-pub fn hook_metadata(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn hook_metadata(text: &str) -> Result<(), Diagnostic> {
     let holds = text.len() <= 4000 && text.chars().all(|c| c.is_ascii_graphic() || " \t\r\n".contains(c));
     require(holds, || Diagnostic::new("a hook cannot hold this text", "write up to 4,000 printable ASCII characters"))
 }
 
-pub fn repair_limit(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn repair_limit(text: &str) -> Result<(), Diagnostic> {
     let holds = matches!(Amount::parse(text), Some(Amount::Count(1..=100_000) | Amount::Percent(1..=100)));
     expect(holds, text, "a limit that EKS takes", "write a count from 1, or a percentage from `1%` to `100%`")
 }
 
-pub fn repair_wait(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn repair_wait(text: &str) -> Result<(), Diagnostic> {
     let holds =
         parse_duration(text).is_some_and(|duration| !duration.is_zero() && duration.as_millis().is_multiple_of(60_000));
     expect(holds, text, "a whole number of minutes", "write it like `10m`")
 }
 
-pub fn condition_word(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn condition_word(text: &str) -> Result<(), Diagnostic> {
     expect(made_of(text, "-_."), text, "a node's condition or its reason", "write it as `kubectl describe node` does")
 }
 
 /// Checks `lifecycleHooks` and `nodeRepair` against the pool's backend.
-pub fn check(pool: &AwsPool, problems: &mut Problems) {
+pub(crate) fn check(pool: &AwsPool, problems: &mut Problems) {
     if !pool.has_backend() {
         return;
     }

@@ -6,7 +6,7 @@ use remuda_document::rule::blame;
 use remuda_document::shape::{Item, Value};
 
 /// Checks `createRole`, `launchTemplate`, `adopts` and `rollout.strategy` against the rest of the pool.
-pub fn check(pool: &AwsPool, problems: &mut Problems) {
+pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
     created_role(pool, problems);
     launch_template(pool, problems);
     adoption(pool, problems);

@@ -17,7 +17,7 @@ const OWN_TAGS: usize = 15;
 const NODES_IN_A_MANAGED_GROUP: u32 = 450;
 
 /// Checks all but the image and the disks.
-pub fn check(pool: &AwsPool, fleet: &StatedFleet<'_>, problems: &mut Problems) {
+pub(super) fn check(pool: &AwsPool, fleet: &StatedFleet<'_>, problems: &mut Problems) {
     completeness(pool, fleet, problems);
     unknown_instance_types(pool.fields, problems);
     at_most(pool.fields, "tags", MAX_TAGS, "an AWS resource", problems);

@@ -11,7 +11,7 @@ const DIRECT: &str = "remove it, or manage the pool in a Fleet without `clusterA
 const SINGLE: &str = "use `backend: ec2`, or a Fleet without `clusterApi`";
 
 /// Checks a pool of a Fleet that has `spec.clusterApi`.
-pub fn check(pool: &AwsPool, problems: &mut Problems) {
+pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
     let Some(backend) = pool.backend.filter(|_| pool.has_backend()) else { return };
     let fields = pool.fields;
     let stated = |path: &str| {

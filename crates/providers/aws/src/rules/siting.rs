@@ -8,7 +8,7 @@ use remuda_document::rule::blame;
 use remuda_document::shape::Item;
 
 /// Checks `placement`, `efa` and `capacityReservation` against the rest of the pool.
-pub fn check(pool: &AwsPool, problems: &mut Problems) {
+pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
     if pool.has_backend() {
         placement(pool, problems);
         efa(pool.fields, problems);

@@ -10,10 +10,10 @@ use remuda_document::rule::{expect, made_of};
 use remuda_objects::spelling::{nearest, suggest};
 
 /// What a target group's ARN looks like.
-pub const TARGET_GROUP_EXAMPLE: &str =
+pub(crate) const TARGET_GROUP_EXAMPLE: &str =
     "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/0123456789abcdef";
 /// What a resource group's ARN looks like.
-pub const RESOURCE_GROUP_EXAMPLE: &str = "arn:aws:resource-groups:eu-west-1:111122223333:group/training";
+pub(crate) const RESOURCE_GROUP_EXAMPLE: &str = "arn:aws:resource-groups:eu-west-1:111122223333:group/training";
 
 fn is_lower(text: &str, extra: &str) -> bool {
     made_of(text, extra) && !text.contains(|c: char| c.is_ascii_uppercase())
@@ -45,7 +45,7 @@ pub fn zone(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// Whether a zone's name is the region's and a letter, or the region's and a place.
-pub fn is_in_region(zone: &str, region: &str) -> bool {
+pub(crate) fn is_in_region(zone: &str, region: &str) -> bool {
     zone.strip_prefix(region).is_some_and(|rest| matches!(rest.as_bytes(), [b'a'..=b'z'] | [b'-', b'a'..=b'z', _, ..]))
 }
 
@@ -78,7 +78,7 @@ pub fn security_group(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// A launch template's name. An id has the same form.
-pub fn template_name(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn template_name(text: &str) -> Result<(), Diagnostic> {
     let holds = made_of(text, "().-/_") && (3..=128).contains(&text.len());
     expect(holds, text, "a launch template's name or id", "write 3 to 128 letters, digits and `().-/_`")
 }
@@ -98,7 +98,7 @@ pub fn policy(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// The name or ARN of an IAM resource of this kind.
-pub fn iam_name(text: &str, kind: &str, max_length: usize) -> Result<(), Diagnostic> {
+pub(crate) fn iam_name(text: &str, kind: &str, max_length: usize) -> Result<(), Diagnostic> {
     let name = match arn_resource(text, "iam") {
         Some(resource) if resource.split_once('/').is_some_and(|(found, _)| found == kind) => iam_short_name(resource),
         _ => text,
@@ -113,7 +113,7 @@ pub fn iam_name(text: &str, kind: &str, max_length: usize) -> Result<(), Diagnos
 }
 
 /// The name in a name or an ARN.
-pub fn iam_short_name(text: &str) -> &str {
+pub(crate) fn iam_short_name(text: &str) -> &str {
     text.rsplit('/').next().unwrap_or(text)
 }
 
@@ -162,7 +162,7 @@ pub fn release(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// The letters that tell one device from another: `/dev/sdf` and `/dev/xvdf` are both `f`.
-pub fn device_slot(text: &str) -> Option<&str> {
+pub(crate) fn device_slot(text: &str) -> Option<&str> {
     let slot = ["/dev/sd", "/dev/xvd", "xvd"].iter().find_map(|prefix| text.strip_prefix(prefix))?;
     let slot = slot.trim_end_matches(|c: char| c.is_ascii_digit());
     ((1..=2).contains(&slot.len()) && slot.bytes().all(|byte| byte.is_ascii_lowercase())).then_some(slot)
@@ -198,7 +198,7 @@ pub fn ami_type(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// The names in the built-in table.
-pub fn known_instance_types() -> impl Iterator<Item = &'static str> {
+pub(crate) fn known_instance_types() -> impl Iterator<Item = &'static str> {
     instance_types().iter().map(|known| known.name.as_str())
 }
 
@@ -240,6 +240,6 @@ pub fn tag_key(text: &str) -> Result<(), Diagnostic> {
 }
 
 /// A tag's value. It may be empty.
-pub fn tag_value(text: &str) -> Result<(), Diagnostic> {
+pub(crate) fn tag_value(text: &str) -> Result<(), Diagnostic> {
     tag_text(text, "value", 256)
 }

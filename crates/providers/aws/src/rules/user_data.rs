@@ -8,7 +8,7 @@ use remuda_document::problem::{Diagnostic, Problems};
 use remuda_document::shape::Item;
 
 /// Checks the user data that `pool`, which was built from `fields`, would get.
-pub fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
+pub(crate) fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
     if pool.machine.aws().launch_template.is_some() {
         return;
     }

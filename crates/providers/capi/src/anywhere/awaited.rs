@@ -32,7 +32,7 @@ struct AwaitedGroup {
 
 impl Awaited {
     /// What a Cluster's controller has yet to reconcile.
-    pub fn on(cluster: &Value) -> Awaited {
+    pub(super) fn on(cluster: &Value) -> Awaited {
         let reconciled =
             ["reconciledGeneration", "childrenReconciledGeneration"].map(|field| cluster["status"][field].as_i64());
         let noted: Option<Awaited> = annotation(cluster, AWAITED).and_then(|text| serde_json::from_str(text).ok());
@@ -40,7 +40,7 @@ impl Awaited {
     }
 
     /// The annotation's value with these rolls too. What it holds already stays, as the writes may yet fail.
-    pub fn with(mut self, rolls: &[Roll]) -> Option<String> {
+    pub(super) fn with(mut self, rolls: &[Roll]) -> Option<String> {
         for (roll, owner) in rolls.iter().filter_map(|roll| Some((roll, roll.owner.as_ref()?))) {
             let spec = spec_digest(owner);
             let mut from = values_in_use(roll);
@@ -55,12 +55,12 @@ impl Awaited {
     }
 
     /// The worker groups that it names.
-    pub fn groups(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn groups(&self) -> impl Iterator<Item = &String> {
         self.owners.values().filter_map(|request| request.group.as_ref())
     }
 
     /// The value that an owner's machines still have, if the controller has yet to act on a change to this field.
-    pub fn value_in_use(&self, owner: &Value, field: &str) -> Option<&Value> {
+    pub(crate) fn value_in_use(&self, owner: &Value, field: &str) -> Option<&Value> {
         self.owners.get(name(owner)).filter(|request| request.spec == spec_digest(owner))?.from.get(field)
     }
 }

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use crate::json::{count, items, kind_of, name, text};
 use crate::kinds::ANYWHERE_CLUSTER;
 
-pub const DATACENTER: &str = "TinkerbellDatacenterConfig";
-pub const MACHINE: &str = "TinkerbellMachineConfig";
-pub const TEMPLATE: &str = "TinkerbellTemplateConfig";
-pub const WORKERS: &str = "workerNodeGroupConfigurations";
+pub(super) const DATACENTER: &str = "TinkerbellDatacenterConfig";
+pub(super) const MACHINE: &str = "TinkerbellMachineConfig";
+pub(super) const TEMPLATE: &str = "TinkerbellTemplateConfig";
+pub(super) const WORKERS: &str = "workerNodeGroupConfigurations";
 
 /// Whether an object is EKS Anywhere's Cluster.
-pub fn is_cluster(object: &Value) -> bool {
+pub(super) fn is_cluster(object: &Value) -> bool {
     kind_of(object) == ANYWHERE_CLUSTER
 }
 
@@ -61,7 +61,7 @@ pub(super) fn spell(selector: &Labels) -> String {
 }
 
 /// A Cluster's worker groups, each with its name filled in.
-pub fn named_workers(cluster: &Value) -> Vec<Value> {
+pub(crate) fn named_workers(cluster: &Value) -> Vec<Value> {
     let named = |(at, group): (usize, &Value)| {
         let mut group = group.clone();
         if text(&group["name"]).is_empty() && group.is_object() {
@@ -73,7 +73,7 @@ pub fn named_workers(cluster: &Value) -> Vec<Value> {
 }
 
 /// What is asked of the control plane, and then of the workers.
-pub fn desired_groups(objects: &[Value]) -> Vec<DesiredGroup> {
+pub(crate) fn desired_groups(objects: &[Value]) -> Vec<DesiredGroup> {
     let Some(cluster) = objects.iter().find(|object| is_cluster(object)) else { return Vec::new() };
     let spec_of = |kind: &str, reference: &Value| {
         let found = objects.iter().find(|object| object["kind"] == kind && reference["name"] == name(object));
@@ -141,7 +141,7 @@ fn without(template: &Value, image: &str) -> String {
 }
 
 /// Without what is empty, as a trip through a controller may add or drop that.
-pub fn plain(value: &Value) -> Value {
+pub(super) fn plain(value: &Value) -> Value {
     let kept = match value {
         Value::Object(fields) => fields
             .iter()

@@ -19,23 +19,23 @@ const OF_A_GROUP: [&str; 7] = [
 
 /// One object, as it is and as it should be.
 #[derive(Debug, Clone)]
-pub struct ObjectEdit {
+pub(super) struct ObjectEdit {
     pub stored: Option<Value>,
     pub wanted: Value,
 }
 
 impl ObjectEdit {
-    pub fn changes_something(&self) -> bool {
+    pub(crate) fn changes_something(&self) -> bool {
         self.stored.as_ref().is_none_or(|stored| plain(&stored["spec"]) != plain(&self.wanted["spec"]))
     }
 
     /// The edit that takes this one back, unless it makes a new object.
-    pub fn reversed(&self) -> Option<ObjectEdit> {
+    pub(crate) fn reversed(&self) -> Option<ObjectEdit> {
         Some(ObjectEdit { stored: Some(self.wanted.clone()), wanted: self.stored.clone()? })
     }
 
     /// The merge patch from the one to the other.
-    pub fn patch(&self) -> Value {
+    pub(super) fn patch(&self) -> Value {
         fn between(from: &Value, to: &Value) -> Value {
             let (Value::Object(old), Value::Object(new)) = (from, to) else { return to.clone() };
             let gone = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
@@ -50,7 +50,7 @@ impl ObjectEdit {
 }
 
 /// An edit for each of the file's objects, with the Cluster last. `cluster` is the stored one.
-pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<Vec<ObjectEdit>, Fault> {
+pub(super) fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<Vec<ObjectEdit>, Fault> {
     let mut all = Vec::new();
     let file = Vec::from_iter(file.iter().map(as_its_tool_sends));
     for (kind, keys) in [
@@ -125,7 +125,7 @@ fn as_its_tool_sends(written: &Value) -> Value {
 }
 
 /// The stored objects that a Cluster leads to, which the file need not all have.
-pub fn stored_with(objects: &dyn Objects, cluster: &Value) -> Result<Vec<Value>, Fault> {
+pub(crate) fn stored_with(objects: &dyn Objects, cluster: &Value) -> Result<Vec<Value>, Fault> {
     let mut all = vec![cluster.clone()];
     for name in [DATACENTER, MACHINE, TEMPLATE] {
         all.extend(objects.list(remuda_engine::ObjectKind { name, ..ANYWHERE_CLUSTER }, namespace(cluster))?);

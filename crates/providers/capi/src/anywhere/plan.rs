@@ -76,7 +76,7 @@ impl Roll {
     }
 
     /// Whether any of its machines may be removed. Where it only shrinks, Cluster API picks which.
-    pub fn removes_machines(&self) -> bool {
+    pub(crate) fn removes_machines(&self) -> bool {
         let shrinks =
             self.desired.count.zip(self.owner.as_ref()).is_some_and(|(count, object)| count < replicas(object));
         self.is_dropped || self.replaces() || shrinks

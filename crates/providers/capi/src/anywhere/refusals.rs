@@ -23,7 +23,7 @@ const BMC: ObjectKind<'static> = ObjectKind { group: "bmc.tinkerbell.org", name:
 const SKIP_CONTACT_CHECK: &str = "bmc.tinkerbell.org/skip-contact-check";
 
 /// All of them. What could not be checked is a warning.
-pub fn refusals(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Prerequisite>, Fault> {
+pub(super) fn refusals(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Prerequisite>, Fault> {
     let rolls = &handover.rolls;
     let mut found = Vec::from_iter(handover.edits.iter().flat_map(frozen_fields).chain(resizes_in_an_upgrade(rolls)));
     if found.is_empty() {

@@ -27,7 +27,7 @@ pub(super) fn is_paused_by_us(cluster: &Value) -> bool {
 /// Its controller is paused meanwhile, so that no machine rolls twice. It does not watch templates, so only the end
 /// of that pause tells it of an edit to one. `has_written` says whether an earlier attempt may have made edits, and
 /// is set once this one leaves that in doubt.
-pub fn write(objects: &dyn Objects, handover: &Handover, has_written: &mut bool) -> Result<Vec<String>, Fault> {
+pub(crate) fn write(objects: &dyn Objects, handover: &Handover, has_written: &mut bool) -> Result<Vec<String>, Fault> {
     let Some(cluster) = &handover.cluster else { return Ok(Vec::new()) };
     let mark = |value: Option<&str>| json!({"metadata": {"annotations": {PAUSED: value, PAUSED_BY: value}}});
     if !handover.is_under_way() {
@@ -80,7 +80,7 @@ fn version_of(holder: &Value) -> Option<u32> {
 
 /// Points an owner at a copy of its template that has the new image, and returns the copy, if that was still to do.
 /// With a new version the controller does it, as both must arrive together.
-pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<Value>, Fault> {
+pub(crate) fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<Value>, Fault> {
     let (Some(owner), Some(image)) = (owner_now(objects, handover, roll)?, &roll.desired.image) else {
         return Ok(None);
     };
@@ -109,7 +109,7 @@ pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> 
 }
 
 /// One group, at one look.
-pub struct GroupStatus {
+pub(crate) struct GroupStatus {
     /// EKS Anywhere's Cluster, if there is one.
     cluster: Option<Value>,
     owner: Option<OwnerStatus>,
@@ -118,7 +118,7 @@ pub struct GroupStatus {
 }
 
 impl GroupStatus {
-    pub fn read(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<GroupStatus, Fault> {
+    pub(crate) fn read(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<GroupStatus, Fault> {
         let cluster = handover.cluster.as_ref().map_or(Ok(None), |cluster| objects.stored(cluster))?;
         let Some(owner) = owner_now(objects, handover, roll)? else {
             return Ok(GroupStatus { cluster, owner: None, image: None });
@@ -128,7 +128,7 @@ impl GroupStatus {
     }
 
     /// What EKS Anywhere has yet to do. An edit that was accepted and ignored never counts as done.
-    pub fn unheeded(&self, roll: &Roll) -> Option<Pending> {
+    pub(crate) fn unheeded(&self, roll: &Roll) -> Option<Pending> {
         let name = roll.owner_name.clone();
         let owner = match (&self.owner, roll.is_dropped) {
             (None, true) => return None,
@@ -146,7 +146,7 @@ impl GroupStatus {
     }
 
     /// What Cluster API has yet to do.
-    pub fn unsettled(&self) -> Option<Pending> {
+    pub(crate) fn unsettled(&self) -> Option<Pending> {
         let status @ OwnerStatus { owner, machines, .. } = self.owner.as_ref()?;
         let is_old = |machine| version_of(machine).zip(version_of(owner)).is_some_and(|(own, wanted)| own != wanted);
         let is_unsettled = machines.len() != replicas(owner) as usize || machines.iter().any(is_old);
@@ -154,19 +154,19 @@ impl GroupStatus {
     }
 
     /// EKS Anywhere's own error.
-    pub fn complaint(&self) -> Option<String> {
+    pub(crate) fn complaint(&self) -> Option<String> {
         self.cluster.as_ref()?["status"]["failureMessage"].as_str().map(str::to_owned)
     }
 
     /// Makes EKS Anywhere look again.
-    pub fn nudge(&self, objects: &dyn Objects, now: Time) -> Result<(), Fault> {
+    pub(crate) fn nudge(&self, objects: &dyn Objects, now: Time) -> Result<(), Fault> {
         let patch = json!({"metadata": {"annotations": {NUDGED: timestamp(now)}}});
         self.cluster.iter().try_for_each(|cluster| edit(objects, cluster, |_| Some(patch.clone())))
     }
 }
 
 /// Deletes the templates that this run or a killed one has replaced, and its note of what it awaited.
-pub fn prune(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Pruned>, Fault> {
+pub(crate) fn prune(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Pruned>, Fault> {
     if let Some(cluster) = &handover.cluster {
         note_awaited(objects, cluster, None)?;
     }

@@ -38,7 +38,7 @@ impl Roll {
 }
 
 /// The groups that lack servers, and the servers that must not be taken and could be.
-pub fn shortages(handover: &Handover, servers: &[Server]) -> Vec<Prerequisite> {
+pub(crate) fn shortages(handover: &Handover, servers: &[Server]) -> Vec<Prerequisite> {
     let (uncounted, stock): (Vec<_>, Vec<_>) =
         servers.iter().partition(|server| handover.uncounted.contains(&server.id));
     let mut found = too_few(&handover.rolls, &stock);
@@ -103,7 +103,7 @@ fn too_few(rolls: &[Roll], servers: &[&Server]) -> Vec<Prerequisite> {
 }
 
 /// Cluster API's provider picks among all the free servers that match, and those that the group gives back.
-pub fn erased_by(roll: &Roll, servers: &[Server]) -> Vec<MachineId> {
+pub(crate) fn erased_by(roll: &Roll, servers: &[Server]) -> Vec<MachineId> {
     let free = servers.iter().filter(|server| roll.may_take(server) && roll.takes_servers()).map(|server| &server.id);
     let own = roll.machines.iter().filter(|_| roll.replaces());
     BTreeSet::from_iter(free.chain(own).cloned()).into_iter().collect()

@@ -14,7 +14,7 @@ use crate::keys::{DELETE_MACHINE, MAX_SIZE, SET_NAME, SKIP_CHECKS};
 
 const OUR_MARK: &str = "remuda";
 
-pub fn is_marked(machine: &Value) -> bool {
+pub(super) fn is_marked(machine: &Value) -> bool {
     annotation(machine, DELETE_MACHINE).is_some()
 }
 
@@ -30,7 +30,7 @@ fn rivals_a_mark(machine: &Value) -> bool {
 }
 
 /// Whether the size has been lowered for every marked Machine.
-pub fn are_marks_due(owner: &Value, machines: &[&Value]) -> bool {
+pub(crate) fn are_marks_due(owner: &Value, machines: &[&Value]) -> bool {
     machines.iter().filter(|machine| !is_deleting(machine) && !is_marked(machine)).count() >= replicas(owner) as usize
 }
 

@@ -39,7 +39,7 @@ fn group_name(infrastructure: &Value) -> Result<GroupName, Fault> {
 }
 
 /// The least and the most that an infrastructure pool allows.
-pub fn range(infrastructure: &Value) -> (u32, u32) {
+pub(super) fn range(infrastructure: &Value) -> (u32, u32) {
     let spec = &infrastructure["spec"];
     let sizes = if kind_of(infrastructure) == MANAGED_POOL { &spec["scaling"] } else { spec };
     (count(&sizes["minSize"]).unwrap_or(0), count(&sizes["maxSize"]).unwrap_or(0))
@@ -52,7 +52,7 @@ impl CapiBackend {
     }
 
     /// Whether a pool's size and machines are read from the cloud.
-    pub(super) fn follows_cloud(&self, owner: &Value) -> bool {
+    fn follows_cloud(&self, owner: &Value) -> bool {
         is_followed(owner) || self.ahead.contains(name(owner))
     }
 

@@ -11,12 +11,12 @@ pub const DELEGATED: &str = "Cluster API picks and drains these machines itself.
     budget, may move a pod twice, and goes on if this command is stopped.";
 
 /// How Cluster API drains.
-pub fn policy(accept: &Acceptances) -> DrainPolicy {
+pub(crate) fn policy(accept: &Acceptances) -> DrainPolicy {
     DrainPolicy { force: true, accept: accept.clone(), ..DrainPolicy::default() }
 }
 
 /// The data and the work that would be lost if Cluster API drained and removed these nodes.
-pub fn losses(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> Vec<Blocker> {
+pub(crate) fn losses(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> Vec<Blocker> {
     let unwaited = |blocker: Blocker| {
         // The last sentence says that remuda waits for the pod.
         let why = blocker.message.rsplit_once(". ").map_or(blocker.message.as_str(), |(why, _)| why);
@@ -27,7 +27,7 @@ pub fn losses(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> V
 }
 
 /// A blocker if an owner has machines and none is a node here, so that nothing is known of what runs on them.
-pub fn unseen(owner: &str, machines: &[String], state: &ClusterState, accept: &Acceptances) -> Option<Blocker> {
+pub(crate) fn unseen(owner: &str, machines: &[String], state: &ClusterState, accept: &Acceptances) -> Option<Blocker> {
     let reason = BlockReason::IncompleteInput;
     let name = owner.rsplit(' ').next().unwrap_or(owner);
     let is_elsewhere = !machines.is_empty() && machines.iter().all(|id| state.node_of_machine(id).is_none());

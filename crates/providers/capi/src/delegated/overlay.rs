@@ -8,14 +8,14 @@ use serde_json::Value;
 use crate::Listed;
 use crate::json::{kind_of, name, namespace};
 
-pub struct EditedObjects<'a> {
+pub(super) struct EditedObjects<'a> {
     base: &'a dyn Objects,
     /// The newest first.
     written: RefCell<Listed>,
 }
 
 impl EditedObjects<'_> {
-    pub fn on(base: &dyn Objects) -> EditedObjects<'_> {
+    pub(super) fn on(base: &dyn Objects) -> EditedObjects<'_> {
         EditedObjects { base, written: RefCell::default() }
     }
 }

@@ -32,7 +32,7 @@ fn tenth_of(range: &str) -> Option<IpAddr> {
 }
 
 /// Says so if a pool's pods would resolve no name.
-pub fn check(cluster: &Value, pool: &str, spec: &MachineSpec, dns: Option<IpAddr>) -> Option<Prerequisite> {
+pub(crate) fn check(cluster: &Value, pool: &str, spec: &MachineSpec, dns: Option<IpAddr>) -> Option<Prerequisite> {
     let is_stated = spec.aws().kubelet.config.contains_key("clusterDNS")
         || spec.aws().kubelet.flags.iter().any(|flag| flag.starts_with("--cluster-dns"));
     if !has_own_bootstrap(spec) || !remuda_aws::spec::is_on_aws(spec) || spec.aws().os != Os::Al2023 || is_stated {

@@ -1,6 +1,6 @@
 //! What the controllers admit of a pool, and then get wrong or never do.
 
-pub mod dns;
-pub mod roles;
-pub mod taints;
-pub mod version;
+pub(crate) mod dns;
+pub(crate) mod roles;
+pub(crate) mod taints;
+pub(crate) mod version;

@@ -16,15 +16,15 @@ use crate::cluster::obstacle;
 const RIGHTS: &str = "remuda render iam --for remuda -f FILE  # shows what the credentials must allow";
 
 /// A role's tags, or `None` if there is no such role.
-pub type RoleTags = Result<Option<Labels>, Fault>;
+pub(crate) type RoleTags = Result<Option<Labels>, Fault>;
 
 /// The role that all of a managed pool's groups would share.
-pub fn shared_by(spec: &MachineSpec) -> Option<&str> {
+pub(crate) fn shared_by(spec: &MachineSpec) -> Option<&str> {
     spec.aws().node_role.as_deref().filter(|_| spec.backend == "eks").map(name_in)
 }
 
 /// Says so if the provider would delete a role under nodes that use it. With `must_know`, so does not knowing.
-pub fn check_shared(role: &str, eks_name: &str, reading: &RoleTags, must_know: bool) -> Option<Prerequisite> {
+pub(crate) fn check_shared(role: &str, eks_name: &str, reading: &RoleTags, must_know: bool) -> Option<Prerequisite> {
     let subject = format!("role {role}");
     let tag = format!("kubernetes.io/cluster/{eks_name}");
     let harm = "with the first group that names it, while other nodes still use it";
@@ -50,7 +50,7 @@ pub fn check_shared(role: &str, eks_name: &str, reading: &RoleTags, must_know: b
 }
 
 /// A profile that may not be named like its role.
-pub fn doubtful_profile(spec: &MachineSpec) -> Option<&str> {
+pub(crate) fn doubtful_profile(spec: &MachineSpec) -> Option<&str> {
     spec.aws()
         .instance_profile
         .as_deref()
@@ -59,7 +59,7 @@ pub fn doubtful_profile(spec: &MachineSpec) -> Option<&str> {
 }
 
 /// The provider lets nodes join by the role of their profile's name. If there is none, it maps no role at all.
-pub fn check_profile(profile: &str, spec: &MachineSpec, reading: &RoleTags) -> Option<Prerequisite> {
+pub(crate) fn check_profile(profile: &str, spec: &MachineSpec, reading: &RoleTags) -> Option<Prerequisite> {
     let subject = format!("instance profile {profile}");
     let rule = format!("The provider takes {profile}, the instance profile's name, for the name of its role");
     match reading {

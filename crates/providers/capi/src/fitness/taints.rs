@@ -9,7 +9,7 @@ use crate::cluster::obstacle;
 use crate::json::items;
 
 /// Says so if a group would gain a taint with no value. `stored` is its AWSManagedMachinePool, or null.
-pub fn check(pool: &str, taints: &[Taint], stored: &Value) -> Option<Prerequisite> {
+pub(crate) fn check(pool: &str, taints: &[Taint], stored: &Value) -> Option<Prerequisite> {
     let has =
         |key: &str| items(&stored["spec"]["taints"]).iter().any(|taint| taint["key"] == key && taint["value"] == "");
     let taint = taints.iter().find(|taint| taint.value.is_empty() && !has(&taint.key))?;

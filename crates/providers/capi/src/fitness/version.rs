@@ -10,11 +10,11 @@ use crate::kinds::{KUBEADM_CONFIG_TEMPLATE, RefRole};
 
 /// Under a ClusterClass it wants the control plane's very version, and waits for the topology to hand that on. No
 /// topology owns a Fleet's MachineDeployments. Releases before v1.10 refuse this name.
-pub const TOPOLOGY_CHECK: &str = "ControlPlaneVersionSkew";
+pub(crate) const TOPOLOGY_CHECK: &str = "ControlPlaneVersionSkew";
 const MOST_BEHIND: u32 = 3;
 
 /// Says so if this MachineDeployment would get no Machine.
-pub fn check(pool: &str, deployment: &Value, control_plane: &Value) -> Option<Prerequisite> {
+pub(crate) fn check(pool: &str, deployment: &Value, control_plane: &Value) -> Option<Prerequisite> {
     let own = text(&deployment["spec"]["template"]["spec"]["version"]);
     let theirs = control_plane["spec"]["version"].as_str()?;
     let subject = format!("version of pool {pool}");

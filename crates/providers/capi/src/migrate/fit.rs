@@ -29,14 +29,18 @@ pub struct Fit {
 }
 
 /// The nodes of these machines, by name.
-pub fn nodes_of<'a>(state: &'a ClusterState, machines: &[String]) -> Vec<(NodeId, &'a Node)> {
+pub(super) fn nodes_of<'a>(state: &'a ClusterState, machines: &[String]) -> Vec<(NodeId, &'a Node)> {
     let mut nodes = Vec::from_iter(machines.iter().filter_map(|id| state.node_of_machine(id)));
     nodes.sort_by_key(|(_, node)| &node.name);
     nodes
 }
 
 /// What would be lost with the machines that the migration removes, or that its rollback does.
-pub fn losses(request: &MigrationRequest, migration_state: &MigrationState, state: &ClusterState) -> Vec<Blocker> {
+pub(super) fn losses(
+    request: &MigrationRequest,
+    migration_state: &MigrationState,
+    state: &ClusterState,
+) -> Vec<Blocker> {
     let accept = &request.accept;
     let removed = nodes_of(state, &migration_state.leaving_machines(request));
     let ids = Vec::from_iter(removed.iter().map(|(id, _)| *id));
@@ -64,7 +68,11 @@ pub fn losses(request: &MigrationRequest, migration_state: &MigrationState, stat
 }
 
 /// What the target still lacks.
-pub fn unready(migration_state: &MigrationState, journal: Option<&Journal>, state: &ClusterState) -> Option<Pending> {
+pub(super) fn unready(
+    migration_state: &MigrationState,
+    journal: Option<&Journal>,
+    state: &ClusterState,
+) -> Option<Pending> {
     let nodes = nodes_of(state, &migration_state.target_machines());
     let ready = nodes.iter().filter(|(id, node)| node.is_ready() && missing_daemon(state, *id, node).is_none()).count();
     // Keos makes a worker's pools one by one. Once draining has begun, an autoscaler may have resized them.

@@ -123,7 +123,7 @@ impl MigrationState {
     }
 
     /// How many nodes the source is to have.
-    pub fn source_size(&self) -> u32 {
+    pub(crate) fn source_size(&self) -> u32 {
         self.sources.iter().map(replicas).sum()
     }
 
@@ -133,7 +133,7 @@ impl MigrationState {
     }
 
     /// The ids of the target's machines.
-    pub fn target_machines(&self) -> Vec<String> {
+    pub(crate) fn target_machines(&self) -> Vec<String> {
         self.targets
             .iter()
             .flat_map(|pool| items(&pool["spec"]["providerIDList"]))
@@ -154,7 +154,7 @@ impl MigrationState {
     }
 
     /// Creates what the journal holds and the cluster lacks.
-    pub fn create_target(&self, objects: &dyn Objects, journal: &Journal) -> Result<(), Fault> {
+    pub(crate) fn create_target(&self, objects: &dyn Objects, journal: &Journal) -> Result<(), Fault> {
         if let (Some(keos), Some(worker)) = (&self.keos, &journal.worker) {
             let lacks_it = |keos: &Value| workers(keos).iter().all(|other| other["name"] != worker["name"]);
             edit(objects, keos, |keos| {
@@ -182,7 +182,7 @@ impl MigrationState {
     }
 
     /// Deletes the source, or has Keos do so.
-    pub fn remove_source(&self, objects: &dyn Objects) -> Result<(), Fault> {
+    pub(crate) fn remove_source(&self, objects: &dyn Objects) -> Result<(), Fault> {
         match &self.keos {
             Some(keos) => MigrationState::remove_worker(objects, keos, &self.from),
             None => self.sources.iter().try_for_each(|source| remove(objects, source)),
@@ -190,7 +190,7 @@ impl MigrationState {
     }
 
     /// Deletes what the migration created. A MachinePool takes its parts along, so those go only once it has.
-    pub fn remove_target(&self, objects: &dyn Objects, journal: &Journal) -> Result<(), Fault> {
+    pub(crate) fn remove_target(&self, objects: &dyn Objects, journal: &Journal) -> Result<(), Fault> {
         if let (Some(keos), Some(_)) = (&self.keos, &journal.worker) {
             return MigrationState::remove_worker(objects, keos, &self.to);
         }
@@ -200,7 +200,7 @@ impl MigrationState {
     }
 
     /// The commands that remove the source, for those who go by hand.
-    pub fn removal_commands(&self) -> Vec<String> {
+    pub(crate) fn removal_commands(&self) -> Vec<String> {
         match &self.keos {
             Some(keos) => vec![format!(
                 "{}  # remove {} from worker_nodes",

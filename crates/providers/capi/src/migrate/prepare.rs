@@ -86,7 +86,7 @@ impl GateChange {
     }
 
     /// Whether the controller runs with the gates on.
-    pub fn has_taken(&self, objects: &dyn Objects) -> Result<bool, Fault> {
+    pub(crate) fn has_taken(&self, objects: &dyn Objects) -> Result<bool, Fault> {
         self.deployment(objects).map(|deployment| {
             controllers::arguments(&deployment) == self.after && controllers::is_rolled_out(&deployment)
         })
@@ -156,7 +156,7 @@ impl OperatorChange {
     }
 
     /// Whether the new version runs, and finds the cluster ready.
-    pub fn has_taken(&self, objects: &dyn Objects, migration_state: &MigrationState) -> Result<bool, Fault> {
+    pub(crate) fn has_taken(&self, objects: &dyn Objects, migration_state: &MigrationState) -> Result<bool, Fault> {
         let runs = controllers::KEOS.find(objects)?.is_some_and(|deployment| {
             controllers::tag(&deployment) == self.to && controllers::is_rolled_out(&deployment)
         });

@@ -53,7 +53,7 @@ impl TargetPool {
     }
 
     /// A managed group that is like the source, whose `nodes` show its labels, taints and zones.
-    pub fn like_source(
+    pub(crate) fn like_source(
         objects: &dyn Objects,
         migration_state: &MigrationState,
         nodes: &[&Node],

@@ -3,7 +3,7 @@
 use remuda_model::report::{CapacityPoint, Rehearsal};
 
 /// The new pool's creation, and then the source's drain. All of the pool is extra until the source has gone.
-pub fn in_turn(creation: Rehearsal, mut drain: Rehearsal) -> Rehearsal {
+pub(super) fn in_turn(creation: Rehearsal, mut drain: Rehearsal) -> Rehearsal {
     let boot = creation.seconds;
     for node in &mut drain.timeline {
         let moments = [&mut node.cordoned, &mut node.draining, &mut node.drained, &mut node.gone];

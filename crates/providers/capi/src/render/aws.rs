@@ -10,7 +10,7 @@ use super::{GroupToRender, siting};
 use crate::kinds::{AWS_TEMPLATE, MANAGED_POOL, SCALING_POOL};
 
 /// The only version that the provider serves.
-pub const VERSION: &str = "v1beta2";
+pub(super) const VERSION: &str = "v1beta2";
 /// The profile that `clusterawsadm` makes for nodes.
 const USUAL_PROFILE: &str = "nodes.cluster-api-provider-aws.sigs.k8s.io";
 
@@ -95,7 +95,7 @@ impl GroupToRender<'_> {
         (self.spec().aws().subnets.is_empty() && !self.zones().is_empty()).then_some("private")
     }
 
-    pub fn machine_template(&self) -> Value {
+    pub(crate) fn machine_template(&self) -> Value {
         let mut machine = self.machine_with_profile();
         machine["additionalTags"] = unless_empty(self.launch.settings.tags.clone());
         // Left out, it is the control plane's key, or else one named `default`.
@@ -109,7 +109,7 @@ impl GroupToRender<'_> {
         self.template(AWS_TEMPLATE, VERSION, machine)
     }
 
-    pub fn scaling_pool(&self) -> Value {
+    pub(crate) fn scaling_pool(&self) -> Value {
         let spec = self.spec();
         let mut template = self.machine_with_profile();
         let is_mixed = spec.aws().instance_types.len() > 1
@@ -146,7 +146,7 @@ impl GroupToRender<'_> {
         self.object(SCALING_POOL, VERSION, &self.name(), pool)
     }
 
-    pub fn managed_pool(&self) -> Value {
+    pub(crate) fn managed_pool(&self) -> Value {
         let spec = self.spec();
         let settings = &self.launch.settings;
         let mut taints = settings.taints.clone();

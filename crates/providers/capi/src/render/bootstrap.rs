@@ -33,12 +33,12 @@ impl GroupToRender<'_> {
     }
 
     /// The labels that a node may register with. `apply` puts on the rest.
-    pub fn registered_labels(&self) -> Labels {
+    pub(crate) fn registered_labels(&self) -> Labels {
         self.launch.node_labels().into_iter().filter(|(key, _)| kubelet_may_set(key)).collect()
     }
 
     /// As kubectl writes them, sorted.
-    pub fn taints(&self, taints: &[Taint]) -> Vec<String> {
+    pub(crate) fn taints(&self, taints: &[Taint]) -> Vec<String> {
         let mut taints = Vec::from_iter(taints.iter().map(ToString::to_string));
         taints.sort();
         taints
@@ -77,7 +77,7 @@ impl GroupToRender<'_> {
     }
 
     /// The user's commands may hold credentials, so they travel in a Secret. An earlier generation's is there already.
-    pub fn scripts(&self) -> Option<Value> {
+    pub(crate) fn scripts(&self) -> Option<Value> {
         let script =
             |text: &str| format!("{}{text}\n", if text.starts_with("#!") { "" } else { "#!/bin/bash\nset -eu\n" });
         let data: BTreeMap<_, _> = self
@@ -100,7 +100,7 @@ impl GroupToRender<'_> {
     }
 
     /// A MachinePool refers to a config, and a MachineDeployment to a template of one.
-    pub fn amazon_linux(&self) -> Value {
+    pub(crate) fn amazon_linux(&self) -> Value {
         let spec = self.spec();
         let arguments = self.kubelet_arguments();
         let (kinds, config) = if spec.aws().os == Os::Al2 {
@@ -121,7 +121,7 @@ impl GroupToRender<'_> {
         }
     }
 
-    pub fn kubeadm_template(&self) -> Value {
+    pub(crate) fn kubeadm_template(&self) -> Value {
         let mut arguments = self.kubelet_arguments();
         // The Tinkerbell provider puts the server's own in its place.
         arguments.insert("provider-id".to_owned(), "PROVIDER_ID".to_owned());

@@ -16,7 +16,7 @@ use crate::{keys, naming};
 
 /// A group's sizes. With no `replicas`, an autoscaler's count is left alone.
 #[derive(Debug, Clone, Copy)]
-pub struct Sizes {
+pub(crate) struct Sizes {
     pub replicas: Option<u32>,
     pub min: u32,
     pub max: u32,
@@ -24,7 +24,7 @@ pub struct Sizes {
 
 /// A group to render.
 #[derive(Debug, Clone, Copy)]
-pub struct GroupToRender<'a> {
+pub(crate) struct GroupToRender<'a> {
     pub api: &'a ClusterApi,
     pub version: CoreVersion,
     /// The Fleet's full Kubernetes version.
@@ -37,7 +37,7 @@ pub struct GroupToRender<'a> {
 
 /// A group's objects.
 #[derive(Debug, Clone)]
-pub struct Parts {
+pub(crate) struct Parts {
     /// The user's bootstrap commands.
     pub secret: Option<Value>,
     pub bootstrap: Option<Value>,
@@ -47,27 +47,27 @@ pub struct Parts {
 
 impl Parts {
     /// The objects that may be shown, each after those that it refers to.
-    pub fn without_secret(self) -> impl Iterator<Item = Value> {
+    pub(crate) fn without_secret(self) -> impl Iterator<Item = Value> {
         self.bootstrap.into_iter().chain([self.infrastructure, self.owner])
     }
 }
 
 impl GroupToRender<'_> {
-    pub fn spec(&self) -> &MachineSpec {
+    pub(crate) fn spec(&self) -> &MachineSpec {
         &self.launch.generation.spec
     }
 
-    pub fn zones(&self) -> Vec<&str> {
+    pub(crate) fn zones(&self) -> Vec<&str> {
         self.span.real_zones().collect()
     }
 
     /// How the names of all of its pool's objects start.
-    pub fn stem(&self) -> String {
+    pub(crate) fn stem(&self) -> String {
         format!("{}-{}", self.api.cluster, self.launch.pool)
     }
 
     /// An AWSMachinePool's is also its Auto Scaling group's, so it is unique within the account.
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         let Launch { fleet, pool, generation, .. } = self.launch;
         let zone = if let [only] = self.zones()[..] { only.rsplit('-').next().unwrap_or(only) } else { "" };
         naming::hashed(
@@ -77,7 +77,7 @@ impl GroupToRender<'_> {
     }
 
     /// An object of the pool's.
-    pub fn object(&self, kind: ObjectKind<'_>, version: &str, name: &str, spec: Value) -> Value {
+    pub(crate) fn object(&self, kind: ObjectKind<'_>, version: &str, name: &str, spec: Value) -> Value {
         let labels = json!({keys::CLUSTER_NAME: self.api.cluster, names::FLEET: self.launch.fleet, names::POOL: self.launch.pool});
         compact(json!({
             "apiVersion": format!("{}/{version}", kind.group).trim_start_matches('/'),
@@ -88,13 +88,13 @@ impl GroupToRender<'_> {
     }
 
     /// A template of the pool's, named by its content.
-    pub fn template(&self, kind: ObjectKind<'_>, version: &str, spec: Value) -> Value {
+    pub(crate) fn template(&self, kind: ObjectKind<'_>, version: &str, spec: Value) -> Value {
         let mut template = self.object(kind, version, "", json!({"template": {"spec": spec}}));
         template["metadata"]["name"] = naming::of_template(&self.stem(), &template).into();
         template
     }
 
-    pub fn parts(&self) -> Parts {
+    pub(crate) fn parts(&self) -> Parts {
         let (infrastructure, bootstrap) = match self.spec().backend.as_str() {
             BARE_METAL => (self.metal_template(), Some(self.kubeadm_template())),
             "eks" => (self.managed_pool(), has_own_bootstrap(self.spec()).then(|| self.amazon_linux())),

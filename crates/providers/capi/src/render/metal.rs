@@ -8,7 +8,7 @@ use super::GroupToRender;
 use crate::kinds::METAL_TEMPLATE;
 
 impl GroupToRender<'_> {
-    pub fn metal_template(&self) -> Value {
+    pub(crate) fn metal_template(&self) -> Value {
         let spec = self.spec();
         let mut affinity = json!(spec.metal().servers.affinity);
         if !spec.metal().servers.labels.is_empty() {

@@ -20,7 +20,7 @@ impl GroupToRender<'_> {
     }
 
     /// For the `clusterapi` provider.
-    pub fn autoscaler_annotations(&self) -> Labels {
+    pub(crate) fn autoscaler_annotations(&self) -> Labels {
         if !self.launch.is_autoscaled() {
             return Labels::new();
         }
@@ -50,7 +50,7 @@ impl GroupToRender<'_> {
     }
 
     /// The user's tags, and for the `aws` provider those that make it find the group. It asks EKS for the rest.
-    pub fn group_tags(&self) -> Labels {
+    pub(crate) fn group_tags(&self) -> Labels {
         let mut tags = self.launch.settings.tags.clone();
         if self.launch.is_autoscaled() {
             tags.insert(keys::AUTOSCALED.to_owned(), self.launch.fleet.clone());

@@ -14,7 +14,7 @@ fn set<const N: usize>(object: &mut Value, fields: [(&str, Value); N]) {
 }
 
 /// Adds to a machine's spec or a launch template.
-pub fn reserve(machine: &mut Value, spec: &MachineSpec) {
+pub(super) fn reserve(machine: &mut Value, spec: &MachineSpec) {
     let reserved = &spec.aws().capacity_reservation;
     let preference = match reserved.preference {
         ReservationPreference::Open => None,
@@ -30,7 +30,7 @@ pub fn reserve(machine: &mut Value, spec: &MachineSpec) {
 }
 
 /// Adds to a machine's spec.
-pub fn place(machine: &mut Value, spec: &MachineSpec) {
+pub(super) fn place(machine: &mut Value, spec: &MachineSpec) {
     let AwsMachine { placement, efa, .. } = spec.aws();
     let fields = [
         ("placementGroupName", json!(placement.group)),
@@ -42,7 +42,7 @@ pub fn place(machine: &mut Value, spec: &MachineSpec) {
 }
 
 /// Adds to an AWSMachinePool's spec.
-pub fn hook(pool: &mut Value, settings: &Settings) {
+pub(super) fn hook(pool: &mut Value, settings: &Settings) {
     let hook = |hook: &LifecycleHook| {
         let launches = hook.transition == Transition::Launching;
         let seconds = hook.timeout_seconds;
@@ -60,7 +60,7 @@ pub fn hook(pool: &mut Value, settings: &Settings) {
 }
 
 /// Adds to an AWSManagedMachinePool's spec.
-pub fn manage(pool: &mut Value, settings: &Settings, partition: &str) {
+pub(crate) fn manage(pool: &mut Value, settings: &Settings, partition: &str) {
     let fields = [
         (
             "nodeRepairConfig",

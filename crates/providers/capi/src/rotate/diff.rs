@@ -60,7 +60,7 @@ fn shown(path: &str, value: &str) -> String {
 }
 
 /// The changes from one value to another.
-pub fn between(path: &str, from: &Value, to: &Value) -> Vec<FieldChange> {
+pub(super) fn between(path: &str, from: &Value, to: &Value) -> Vec<FieldChange> {
     let is_text = |value: &Value| value.as_str().is_some_and(|text| text.contains('\n'));
     match (from, to) {
         _ if from == to => Vec::new(),

@@ -20,7 +20,7 @@ fn put(patch: &mut Value, pointer: &str, value: Value) {
 }
 
 /// Makes an owner's new templates, marks the old ones, and then points it at the new ones in one write.
-pub fn start(
+pub(crate) fn start(
     objects: &dyn Objects,
     owner: &Value,
     moves: &[RefChange],
@@ -53,7 +53,7 @@ pub fn start(
 }
 
 /// An owner and its Machines, at one look. Its own status may be stale, so this goes by them.
-pub struct OwnerStatus {
+pub(crate) struct OwnerStatus {
     pub owner: Value,
     pub machines: Vec<Value>,
     /// How many of them are from other templates, or on their way out.
@@ -61,7 +61,7 @@ pub struct OwnerStatus {
 }
 
 impl OwnerStatus {
-    pub fn read(objects: &dyn Objects, owner: Value) -> Result<OwnerStatus, Fault> {
+    pub(crate) fn read(objects: &dyn Objects, owner: Value) -> Result<OwnerStatus, Fault> {
         let machines = machines_of(objects, &owner)?;
         let cloned = cloned_from_another(objects, &owner, &machines)?;
         let outdated = machines.iter().filter(|machine| is_deleting(machine) || cloned.contains(machine)).count();
@@ -69,7 +69,7 @@ impl OwnerStatus {
     }
 
     /// What its rollout has left to do.
-    pub fn pending(&self) -> Option<Pending> {
+    pub(crate) fn pending(&self) -> Option<Pending> {
         // A MachinePool's provider replaces machines out of sight.
         if self.machines.is_empty() && (kind_of(&self.owner) == MACHINE_POOL || self.owner["status"].is_null()) {
             return None;
@@ -85,7 +85,7 @@ impl OwnerStatus {
 }
 
 /// Those of an owner's Machines that were made from other templates than it now has.
-pub fn cloned_from_another<'a>(
+pub(crate) fn cloned_from_another<'a>(
     objects: &dyn Objects,
     owner: &Value,
     machines: &'a [Value],
@@ -111,14 +111,14 @@ pub fn cloned_from_another<'a>(
 
 /// What became of a template that a rotation replaced.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Pruned {
+pub(crate) enum Pruned {
     Deleted(String),
     /// The template, and what still refers to it.
     Kept(String, String),
 }
 
 /// Deletes the replaced templates of these templates' kinds that nothing refers to any more.
-pub fn prune(objects: &dyn Objects, templates: &[Value]) -> Result<Vec<Pruned>, Fault> {
+pub(crate) fn prune(objects: &dyn Objects, templates: &[Value]) -> Result<Vec<Pruned>, Fault> {
     let mut places = Vec::from_iter(
         templates.iter().map(|template| (namespace(template), kind_of(template).group, kind_of(template).name)),
     );

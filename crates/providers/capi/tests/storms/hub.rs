@@ -32,13 +32,13 @@ spec:
       bootstrap: {before: echo hello}
 ";
 
-pub struct Hub {
+pub(crate) struct Hub {
     pub store: Store<Providers>,
     fleet: Fleet,
 }
 
 impl Hub {
-    pub fn new(backend: &str, weather: &Weather, seed: u64) -> Hub {
+    pub(crate) fn new(backend: &str, weather: &Weather, seed: u64) -> Hub {
         let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", FILE.replace("BACKEND", backend).as_bytes());
         let store = Store::new(Providers::default(), "v1beta1", weather, seed);
         let cluster = json!({
@@ -50,12 +50,12 @@ impl Hub {
     }
 
     /// The first stored object of a kind.
-    pub fn first(&self, kind: &str) -> Value {
+    pub(crate) fn first(&self, kind: &str) -> Value {
         self.store.with(|shelf, _| shelf.all(kind).remove(0))
     }
 
     /// Changes a stored object from outside.
-    pub fn patch(&self, object: &Value, patch: Value) {
+    pub(crate) fn patch(&self, object: &Value, patch: Value) {
         self.store.with(|shelf, _| shelf.merge(object, &patch));
     }
 }

@@ -9,7 +9,7 @@ use remuda_model::event::Event;
 const MOST_RUNS: u32 = 200;
 
 #[derive(Default)]
-pub struct Events(pub Vec<Event>);
+pub(crate) struct Events(pub Vec<Event>);
 
 impl EventSink for Events {
     fn event(&mut self, _: Duration, event: &Event) {
@@ -18,7 +18,7 @@ impl EventSink for Events {
 }
 
 /// Plays under each mishap at each write, under a crash around every write, and under random faults.
-pub fn storm(play: impl Fn(&Weather, u64)) {
+pub(crate) fn storm(play: impl Fn(&Weather, u64)) {
     for_each_write(|weather| play(weather, 0));
     play(&Weather::crashing(), 0);
     for_seeds(0..40, |seed| play(&Weather::random(seed), seed));
@@ -26,7 +26,7 @@ pub fn storm(play: impl Fn(&Weather, u64)) {
 
 /// Runs a command once, and returns whether it is done. An error is a failure before the run began.
 /// Only a crash may end a run that has begun.
-pub fn run_once(weather: &Weather, command: impl FnOnce() -> Result<Outcome, Fault>) -> bool {
+pub(crate) fn run_once(weather: &Weather, command: impl FnOnce() -> Result<Outcome, Fault>) -> bool {
     weather.set(true);
     let ended = command();
     let has_crashed = weather.revive();
@@ -39,6 +39,6 @@ pub fn run_once(weather: &Weather, command: impl FnOnce() -> Result<Outcome, Fau
 }
 
 /// Runs a command again and again, as a person would.
-pub fn run_until_done(weather: &Weather, mut command: impl FnMut() -> Result<Outcome, Fault>) {
+pub(crate) fn run_until_done(weather: &Weather, mut command: impl FnMut() -> Result<Outcome, Fault>) {
     assert!((0..MOST_RUNS).any(|_| run_once(weather, &mut command)), "it never ends\n{}", weather.story());
 }

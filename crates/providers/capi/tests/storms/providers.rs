@@ -15,7 +15,7 @@ const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 
 /// The controllers, and the cloud.
 #[derive(Default)]
-pub struct Providers {
+pub(crate) struct Providers {
     pub groups: BTreeMap<String, CloudGroup>,
     pub truth: Truth,
     /// The provider looks at no MachinePool, as while it is down.
@@ -27,7 +27,7 @@ pub struct Providers {
     machines_made: usize,
 }
 
-pub fn provider_id(id: &str) -> String {
+pub(crate) fn provider_id(id: &str) -> String {
     format!("aws:///eu-west-1a/{id}")
 }
 
@@ -164,7 +164,7 @@ impl Controllers for Providers {
 }
 
 /// The way to the scaling groups.
-pub struct Cloud(pub Store<Providers>);
+pub(crate) struct Cloud(pub Store<Providers>);
 
 impl Cloud {
     fn call<T>(

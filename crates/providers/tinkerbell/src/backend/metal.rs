@@ -181,24 +181,24 @@ fn machine(hardware: &Value) -> Machine {
 
 impl MetalState {
     /// A claim's group, unless that is gone.
-    pub fn entry_of(&self, claim: &ServerClaim) -> Option<&ServerGroup> {
+    pub(crate) fn entry_of(&self, claim: &ServerClaim) -> Option<&ServerGroup> {
         self.ledger.groups.get(&group_id(&claim.pool, &claim.generation))
     }
 
     /// A group's claims, also those that are being released.
-    pub fn claims_in(&self, group: &str) -> impl Iterator<Item = &ServerClaim> {
+    pub(crate) fn claims_in(&self, group: &str) -> impl Iterator<Item = &ServerClaim> {
         self.claims
             .iter()
             .map(|(claim, _)| claim)
             .filter(move |claim| group_id(&claim.pool, &claim.generation) == group)
     }
 
-    pub fn alive_in(&self, group: &str) -> u32 {
+    pub(super) fn alive_in(&self, group: &str) -> u32 {
         self.claims_in(group).filter(|claim| claim.stage != ClaimStage::Releasing).count() as u32
     }
 
     /// How many machines a group has yet to launch.
-    pub fn shortfall(&self, group: &str) -> u32 {
+    pub(super) fn shortfall(&self, group: &str) -> u32 {
         self.ledger
             .groups
             .get(group)
@@ -206,7 +206,7 @@ impl MetalState {
     }
 
     /// The servers that a group may take, best first, or why there are none.
-    pub fn next_servers(&self, group: &str) -> Result<Vec<&Server>, String> {
+    pub(crate) fn next_servers(&self, group: &str) -> Result<Vec<&Server>, String> {
         let entry = self.ledger.groups.get(group).ok_or("the group is gone.")?;
         let generation = &entry.generation.name;
         let request = ServerRequest { generation, selector: &entry.generation.spec.metal().servers };

@@ -11,7 +11,7 @@ use remuda_document::problem::Diagnostic;
 const LONGEST_HOSTNAME: usize = 244;
 
 /// A DNS name in lower case.
-pub fn hostname(text: &str) -> Result<String, Diagnostic> {
+pub(super) fn hostname(text: &str) -> Result<String, Diagnostic> {
     let is_label = |text: &str| {
         let is_plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
         is_plain && !text.is_empty() && !text.starts_with('-') && !text.ends_with('-')
@@ -26,7 +26,7 @@ pub fn hostname(text: &str) -> Result<String, Diagnostic> {
 }
 
 /// In pairs, fours or sixes, or in one piece. Pairs may have lost a leading zero.
-pub fn mac(text: &str) -> Result<String, Diagnostic> {
+pub(super) fn mac(text: &str) -> Result<String, Diagnostic> {
     let parts = Vec::from_iter(text.split([':', '-', '.', ' ']));
     let pad = |text: &&str| if parts.len() == 6 && text.len() == 1 { format!("0{text}") } else { (*text).to_owned() };
     let parts = Vec::from_iter(parts.iter().map(pad));
@@ -40,12 +40,12 @@ pub fn mac(text: &str) -> Result<String, Diagnostic> {
 }
 
 /// IPv4 or IPv6.
-pub fn address(text: &str) -> Result<IpAddr, Diagnostic> {
+pub(super) fn address(text: &str) -> Result<IpAddr, Diagnostic> {
     text.parse().map_err(|_| Diagnostic::new("this is not an IP address", "write it like `10.0.0.12`"))
 }
 
 /// As an address, or as the length of an IPv4 prefix.
-pub fn netmask(text: &str) -> Result<IpAddr, Diagnostic> {
+pub(crate) fn netmask(text: &str) -> Result<IpAddr, Diagnostic> {
     let length = text.trim_start_matches('/').parse::<u32>().ok().filter(|number| (1..=32).contains(number));
     let mask = length.map(|length| IpAddr::V4(Ipv4Addr::from(u32::MAX << (32 - length)))).or_else(|| text.parse().ok());
     let is_whole = |addr: &IpAddr| bits(*addr).leading_ones() == bits(*addr).count_ones();
@@ -53,7 +53,7 @@ pub fn netmask(text: &str) -> Result<IpAddr, Diagnostic> {
 }
 
 /// Whether two addresses agree under a mask.
-pub fn share_a_subnet(a: IpAddr, b: IpAddr, mask: IpAddr) -> bool {
+pub(crate) fn share_a_subnet(a: IpAddr, b: IpAddr, mask: IpAddr) -> bool {
     a.is_ipv4() == b.is_ipv4() && (bits(a) ^ bits(b)) & bits(mask) == 0
 }
 
@@ -65,7 +65,7 @@ fn bits(address: IpAddr) -> u128 {
 }
 
 /// Addresses or names, with `|` between them.
-pub fn nameservers(text: &str) -> Result<Vec<String>, Diagnostic> {
+pub(crate) fn nameservers(text: &str) -> Result<Vec<String>, Diagnostic> {
     let all = Vec::from_iter(text.split('|').map(|part| part.trim().to_owned()));
     let is_one = |text: &String| address(text).is_ok() || hostname(&text.to_ascii_lowercase()).is_ok();
     let diagnostic = || Diagnostic::new("an entry is empty, or is no name server", "write them like `1.1.1.1|8.8.8.8`");
@@ -73,7 +73,7 @@ pub fn nameservers(text: &str) -> Result<Vec<String>, Diagnostic> {
 }
 
 /// `key=value` pairs, with `|` between them.
-pub fn labels(text: &str) -> Result<Labels, Diagnostic> {
+pub(super) fn labels(text: &str) -> Result<Labels, Diagnostic> {
     let mut labels = Labels::new();
     for (at, pair) in text.split('|').enumerate().filter(|(_, text)| !text.trim().is_empty()) {
         let diagnostic =
@@ -92,7 +92,7 @@ pub fn labels(text: &str) -> Result<Labels, Diagnostic> {
 }
 
 /// Templates add a partition's number to it, which works only on a device's own name.
-pub fn disk(text: &str) -> Result<String, Diagnostic> {
+pub(super) fn disk(text: &str) -> Result<String, Diagnostic> {
     let is_plain =
         |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let diagnostic =
@@ -101,7 +101,7 @@ pub fn disk(text: &str) -> Result<String, Diagnostic> {
 }
 
 /// `None` if the cell is empty.
-pub fn vlan(text: &str) -> Result<Option<u16>, Diagnostic> {
+pub(crate) fn vlan(text: &str) -> Result<Option<u16>, Diagnostic> {
     let id = text.trim_end_matches(".0").parse().ok().filter(|number| (1..=4094).contains(number));
     let diagnostic = || Diagnostic::new("this is not a VLAN's id", "write a number from 1 to 4094, or leave it empty");
     if text.is_empty() { Ok(None) } else { id.map(Some).ok_or_else(diagnostic) }

@@ -9,15 +9,15 @@ use remuda_document::problem::{Diagnostic, Severity};
 use remuda_document::source::Source;
 use remuda_objects::spelling::suggest;
 
-pub const REQUIRED: [&str; 8] =
+pub(super) const REQUIRED: [&str; 8] =
     ["hostname", "mac", "ip_address", "netmask", "gateway", "nameservers", "labels", "disk"];
-pub const OF_A_BMC: [&str; 3] = ["bmc_ip", "bmc_username", "bmc_password"];
+pub(crate) const OF_A_BMC: [&str; 3] = ["bmc_ip", "bmc_username", "bmc_password"];
 const LATER: [&str; 2] = ["labels", "disk"];
 /// How far down the header may be, below titles and notes.
 const FIRST_ROWS: usize = 10;
 
 /// A row that is not blank.
-pub struct CsvRow {
+pub(super) struct CsvRow {
     /// Its first line in the file.
     pub number: usize,
     /// Up to one past the limit.
@@ -25,7 +25,7 @@ pub struct CsvRow {
 }
 
 /// A header, and the rows below it.
-pub struct Table {
+pub(super) struct Table {
     header: CsvRow,
     /// The known name of each of the header's cells.
     columns: Vec<Option<&'static str>>,
@@ -63,7 +63,7 @@ fn rows(source: &Source, separator: u8) -> impl Iterator<Item = CsvRow> {
 
 impl Table {
     /// The header is the row that names the most columns, and at least two.
-    pub fn read(source: &Source) -> Option<Table> {
+    pub(super) fn read(source: &Source) -> Option<Table> {
         let starts = |separator: u8| {
             let named = |row: CsvRow| row.cells.iter().filter_map(|cell| column_named(cell)).count();
             rows(source, separator)
@@ -82,27 +82,27 @@ impl Table {
     }
 
     /// Whether no other kind of file would have such a row.
-    pub fn is_sure(&self) -> bool {
+    pub(super) fn is_sure(&self) -> bool {
         self.columns.iter().flatten().count() >= 4
     }
 
     /// Whether it has the columns of EKS Anywhere's first releases, which knew neither labels nor disks.
-    pub fn is_early(&self) -> bool {
+    pub(super) fn is_early(&self) -> bool {
         LATER.iter().all(|column| self.position(column).is_none())
     }
 
     /// Where a column is, from 0.
-    pub fn position(&self, column: &str) -> Option<usize> {
+    pub(super) fn position(&self, column: &str) -> Option<usize> {
         self.columns.iter().position(|known| *known == Some(column))
     }
 
     /// How many cells the header has, up to its last that is not empty.
-    pub fn width(&self) -> usize {
+    pub(super) fn width(&self) -> usize {
         self.header.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |at| at + 1)
     }
 
     /// Why the rows cannot be read at all: there is too much of them, or too little.
-    pub fn refusal(&self) -> Option<Problem> {
+    pub(super) fn refusal(&self) -> Option<Problem> {
         let error = |at, message: String, fix| Some(problem(Severity::Error, at, "", Diagnostic::new(message, fix)));
         if let Some(row) = self.rows.get(limits::SERVERS) {
             return error(
@@ -123,7 +123,7 @@ impl Table {
     }
 
     /// What is wrong with the header.
-    pub fn problems(&self) -> Vec<Problem> {
+    pub(super) fn problems(&self) -> Vec<Problem> {
         let row = self.header.number;
         let mut found = Vec::new();
         let mut misspelt = Vec::new();

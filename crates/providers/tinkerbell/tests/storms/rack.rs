@@ -36,7 +36,7 @@ static AUTHORITY: LazyLock<String> =
     LazyLock::new(|| rcgen::generate_simple_self_signed(["kubernetes".to_owned()]).unwrap().cert.pem());
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Power {
+pub(crate) enum Power {
     #[default]
     Off,
     /// It has booted from the network, and waits for a Workflow.
@@ -48,7 +48,7 @@ pub enum Power {
 
 /// The servers.
 #[derive(Default)]
-pub struct Rack {
+pub(crate) struct Rack {
     pub power: BTreeMap<String, Power>,
     installs: usize,
 }
@@ -136,10 +136,10 @@ impl Controllers for Rack {
 }
 
 /// One cluster, which runs Tinkerbell and which the servers join.
-pub struct Yard(pub Store<Rack>);
+pub(crate) struct Yard(pub Store<Rack>);
 
 impl Yard {
-    pub fn new(weather: &Weather, seed: u64) -> Yard {
+    pub(crate) fn new(weather: &Weather, seed: u64) -> Yard {
         let store = Store::new(Rack::default(), "v1alpha1", weather, seed);
         store.with(|shelf, _| {
             for (index, server) in SERVERS.into_iter().enumerate() {
@@ -166,12 +166,12 @@ impl Yard {
     }
 
     /// A stored object.
-    pub fn named(&self, kind: &str, name: &str) -> Value {
+    pub(crate) fn named(&self, kind: &str, name: &str) -> Value {
         self.0.with(|shelf, _| shelf.named(kind, name).unwrap())
     }
 
     /// Changes a stored object from outside.
-    pub fn patch(&self, kind: &str, name: &str, patch: Value) {
+    pub(crate) fn patch(&self, kind: &str, name: &str, patch: Value) {
         let object = self.named(kind, name);
         self.0.with(|shelf, _| shelf.merge(&object, &patch));
     }

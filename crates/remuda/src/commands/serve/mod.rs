@@ -15,7 +15,7 @@ use crate::exit::{Code, CommandError, Result};
 use crate::{files, source};
 use sockets::Sockets;
 
-pub fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
     let file = args.file.as_deref().map(|path| {
         let read = |path: &_| files::read(path).map(|(_, bytes)| bytes).map_err(|failure| failure.message);
         let watched = FleetFile::watch(path, read, |name, bytes| remuda_import::load(&PROVIDERS, name, bytes));

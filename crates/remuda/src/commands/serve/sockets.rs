@@ -9,7 +9,7 @@ use remuda_operator::{Listeners, SharedState, monitor, note};
 use crate::args::ServeArgs;
 use crate::exit::{CommandError, Result};
 
-pub struct Sockets {
+pub(super) struct Sockets {
     autoscaler: Option<TcpListener>,
     tls: Option<Tls>,
     monitor: Option<TcpListener>,
@@ -34,7 +34,7 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 impl Sockets {
-    pub fn bind(args: &ServeArgs) -> Result<Sockets> {
+    pub(super) fn bind(args: &ServeArgs) -> Result<Sockets> {
         let tls = tls(args)?;
         if let Some(address) = args.autoscaler_listen.filter(|address| !address.ip().to_canonical().is_loopback())
             && tls.is_none()
@@ -51,7 +51,7 @@ impl Sockets {
     }
 
     /// Answers on them for as long as the result lives.
-    pub fn serve(self, shared: &Arc<SharedState>, records: Arc<dyn Records>) -> Result<Listeners> {
+    pub(super) fn serve(self, shared: &Arc<SharedState>, records: Arc<dyn Records>) -> Result<Listeners> {
         let start = || {
             let listeners = Listeners::start()?;
             if let Some(socket) = self.autoscaler {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 /// Dropping it deletes what the test has made, also after a failure.
-pub struct Account {
+pub(super) struct Account {
     pub cluster: String,
     pub region: String,
     /// Of the Fleet, and of all else that is made.
@@ -25,7 +25,7 @@ pub struct Account {
 
 impl Account {
     /// Runs the AWS CLI with these space-separated arguments. A refusal is its message.
-    pub fn try_aws(&self, arguments: &str) -> Result<Value, String> {
+    pub(super) fn try_aws(&self, arguments: &str) -> Result<Value, String> {
         let mut command = self.command(&self.programs[0], arguments);
         let output = command.args(["--region", &self.region, "--output", "json"]).output().expect("run the AWS CLI");
         match output.status.success() {
@@ -35,16 +35,16 @@ impl Account {
     }
 
     #[track_caller]
-    pub fn aws(&self, arguments: &str) -> Value {
+    pub(super) fn aws(&self, arguments: &str) -> Value {
         self.try_aws(arguments).unwrap_or_else(|error| panic!("aws {arguments}: {error}"))
     }
 
-    pub fn remuda(&self, arguments: &str) -> Command {
+    pub(super) fn remuda(&self, arguments: &str) -> Command {
         self.command(&env!("CARGO_BIN_EXE_remuda").into(), arguments)
     }
 
     /// Makes these the Fleet's pools, and returns whether that worked. It takes as long as machines do.
-    pub fn apply(&self, pools: &[Value]) -> bool {
+    pub(super) fn apply(&self, pools: &[Value]) -> bool {
         let spec = json!({"aws": {"region": self.region, "eksCluster": self.cluster}, "pools": pools});
         let fleet =
             json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": self.name}, "spec": spec});
@@ -53,7 +53,7 @@ impl Account {
     }
 
     /// The running instances of one of the Fleet's pools.
-    pub fn instances(&self, pool: &str) -> Vec<Value> {
+    pub(super) fn instances(&self, pool: &str) -> Vec<Value> {
         let tags = format!("Name=tag:remuda.dev/fleet,Values={} Name=tag:remuda.dev/pool,Values={pool}", self.name);
         let filters = format!("--filters {tags} Name=instance-state-name,Values=running");
         let found = self.aws(&format!("ec2 describe-instances {filters} --query Reservations[].Instances[]"));
@@ -61,7 +61,7 @@ impl Account {
     }
 
     /// The list of one of the Fleet's pools' Nodes.
-    pub fn nodes(&self, pool: &str) -> Value {
+    pub(super) fn nodes(&self, pool: &str) -> Value {
         let arguments = format!("get nodes -o json -l remuda.dev/fleet={},remuda.dev/pool={pool}", self.name);
         let output = self.command(&self.programs[1], &arguments).output().expect("run kubectl");
         serde_json::from_slice(&output.stdout).unwrap_or_default()

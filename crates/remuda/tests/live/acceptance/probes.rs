@@ -8,24 +8,25 @@ use serde_json::{Value, json};
 
 use super::account::Account;
 
-pub const JOINS: &str = "Nodes of every backend join: with the default network, a role that is seconds old, \
+pub(super) const JOINS: &str = "Nodes of every backend join: with the default network, a role that is seconds old, \
     the release that SSM names, and Bottlerocket settings that EKS merges";
-pub const POLICY: &str = "IAM knows each action, resource and condition key of the rendered policy";
-pub const TOKENS: &str = "A client token gives one instance, refuses other parameters, and launches no second";
-pub const STAYS_OUT: &str = "With HealthCheck suspended, a group neither replaces nor registers a deregistered machine";
-pub const RESIZES: &str = "A group whose key pair is gone can still lower its minimum and lose its machine";
-pub const COPIES_SIZES: &str = "EKS copies its Auto Scaling group's desired size and bounds";
-pub const NAMES_CAUSES: &str =
+pub(super) const POLICY: &str = "IAM knows each action, resource and condition key of the rendered policy";
+pub(super) const TOKENS: &str = "A client token gives one instance, refuses other parameters, and launches no second";
+pub(super) const STAYS_OUT: &str =
+    "With HealthCheck suspended, a group neither replaces nor registers a deregistered machine";
+pub(super) const RESIZES: &str = "A group whose key pair is gone can still lower its minimum and lose its machine";
+pub(super) const COPIES_SIZES: &str = "EKS copies its Auto Scaling group's desired size and bounds";
+pub(super) const NAMES_CAUSES: &str =
     "EKS's refusal of a new group names the release version, or the role, that it objects to";
-pub const KEEPS_SIZE: &str =
+pub(super) const KEEPS_SIZE: &str =
     "EKS leaves the desired size alone when it is told only a bound (remuda does not rely on it)";
-pub const REPLACES_REPAIR: &str = "An update of a managed group's repair drops the limits that it leaves out";
-pub const KEEPS_TAINT: &str = "EKS returns a taint's empty value (remuda does not rely on it)";
-pub const KEEPS_PRICE: &str = "EC2 returns a spot price of six decimals as it was written";
-pub const HUGE_PAGES: &str = "A machine with EFA joins, and offers one adapter and 5,128 huge pages";
+pub(super) const REPLACES_REPAIR: &str = "An update of a managed group's repair drops the limits that it leaves out";
+pub(super) const KEEPS_TAINT: &str = "EKS returns a taint's empty value (remuda does not rely on it)";
+pub(super) const KEEPS_PRICE: &str = "EC2 returns a spot price of six decimals as it was written";
+pub(super) const HUGE_PAGES: &str = "A machine with EFA joins, and offers one adapter and 5,128 huge pages";
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub(super) enum Verdict {
     Holds,
     /// remuda relies on it, and must change.
     Fails(String),
@@ -34,7 +35,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn of(holds: bool, otherwise: impl ToString) -> Verdict {
+    pub(super) fn of(holds: bool, otherwise: impl ToString) -> Verdict {
         if holds { Verdict::Holds } else { Verdict::Fails(otherwise.to_string()) }
     }
 }
@@ -55,7 +56,7 @@ fn tag<'a>(instance: &'a Value, key: &str) -> &'a str {
     items(&instance["Tags"]).iter().find(|tag| tag["Key"] == key).map_or("", |tag| text(&tag["Value"]))
 }
 
-pub fn policy(account: &Account) -> Verdict {
+pub(super) fn policy(account: &Account) -> Verdict {
     let policy = account.remuda("render iam -f fleet.json").output().unwrap().stdout;
     std::fs::write(account.dir.path().join("policy.json"), policy).unwrap();
     match account
@@ -75,7 +76,7 @@ pub fn policy(account: &Account) -> Verdict {
 }
 
 /// Its instance has no role and no user data, and does not join.
-pub fn client_tokens(account: &mut Account) -> Verdict {
+pub(super) fn client_tokens(account: &mut Account) -> Verdict {
     let like = account.instances("single").remove(0);
     let place = format!("--image-id {} --subnet-id {}", text(&like["ImageId"]), text(&like["SubnetId"]));
     let tags = format!("--tag-specifications ResourceType=instance,Tags=[{{Key=Name,Value={}}}]", account.name);
@@ -93,7 +94,7 @@ pub fn client_tokens(account: &mut Account) -> Verdict {
     Verdict::of(first.is_ok() && first == again && is_refused, format!("{first:?}, {again:?}, {other:?}"))
 }
 
-pub fn deregistration(account: &Account, target_group: &str) -> Verdict {
+pub(super) fn deregistration(account: &Account, target_group: &str) -> Verdict {
     let instance = account.instances("grouped").remove(0);
     let id = text(&instance["InstanceId"]);
     let group = tag(&instance, "aws:autoscaling:groupName");
@@ -146,7 +147,7 @@ impl<'a> Nodegroup<'a> {
     }
 }
 
-pub fn managed_settings(account: &Account) -> [(&'static str, Verdict); 2] {
+pub(super) fn managed_settings(account: &Account) -> [(&'static str, Verdict); 2] {
     let group = Nodegroup::of(account, &account.instances("managed").remove(0));
     group.update("--node-repair-config enabled=true,maxUnhealthyNodeThresholdCount=2");
     group.update("--node-repair-config enabled=true");
@@ -161,7 +162,7 @@ pub fn managed_settings(account: &Account) -> [(&'static str, Verdict); 2] {
 }
 
 /// Neither group should be made, and one that is has no machines.
-pub fn refusals(account: &mut Account) -> Verdict {
+pub(super) fn refusals(account: &mut Account) -> Verdict {
     let like = Nodegroup::of(account, &account.instances("managed").remove(0)).stored();
     let role = text(&like["nodeRole"]);
     let subnet = text(&like["subnets"][0]);
@@ -182,7 +183,7 @@ pub fn refusals(account: &mut Account) -> Verdict {
     Verdict::of(unexplained.is_empty(), unexplained.join("; "))
 }
 
-pub fn spot_price(account: &mut Account) -> Verdict {
+pub(super) fn spot_price(account: &mut Account) -> Verdict {
     const PRICE: &str = "0.050000";
     let named = format!("--launch-template-name {}", account.name);
     let data = format!("InstanceMarketOptions={{MarketType=spot,SpotOptions={{MaxPrice={PRICE}}}}}");
@@ -193,7 +194,7 @@ pub fn spot_price(account: &mut Account) -> Verdict {
     Verdict::of(price == PRICE, format!("it returns {price}"))
 }
 
-pub fn huge_pages(account: &Account) -> Verdict {
+pub(super) fn huge_pages(account: &Account) -> Verdict {
     let instance = account.instances("adapted").remove(0);
     let adapters =
         items(&instance["NetworkInterfaces"]).iter().filter(|interface| interface["InterfaceType"] == "efa").count();
@@ -202,7 +203,7 @@ pub fn huge_pages(account: &Account) -> Verdict {
 }
 
 /// It comes last, as it may cost the pool its node.
-pub fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
+pub(super) fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
     let instance = account.instances("managed").remove(0);
     let group = tag(&instance, "aws:autoscaling:groupName");
     let nodegroup = Nodegroup::of(account, &instance);

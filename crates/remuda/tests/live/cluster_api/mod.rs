@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 const PROVIDER: &str = "capa-system/capa-controller-manager";
 
 /// Writes `fleet.json`.
-pub fn write_fleet(folder: &Path, pools: &[&Value]) {
+pub(crate) fn write_fleet(folder: &Path, pools: &[&Value]) {
     let aws = json!({"region": "eu-west-1", "eksCluster": CLUSTER});
     let spec = json!({"kubernetesVersion": "1.34", "aws": aws, "clusterApi": {"cluster": CLUSTER, "namespace": NAMESPACE}, "pools": pools});
     let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": CLUSTER}, "spec": spec});
@@ -85,7 +85,7 @@ fn run_deployment(management: &Management, name: &str, replicas: u32) {
 }
 
 /// Makes a bound PersistentVolume `disk`, on this node's own disks.
-pub fn bind_local_volume(api: &Api, node: &str) {
+pub(crate) fn bind_local_volume(api: &Api, node: &str) {
     let claim = api.create(
         &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": {
             "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": "disk",

@@ -58,7 +58,7 @@ fn a_pool_moves_from_asg_to_eks_through_kills_then_shrinks_and_is_autoscaled() {
 }
 
 /// Under the stand-in, or under the real controllers.
-pub fn replace_a_degraded_group(site: &Site, seeded: &Seeded, management: &Management) {
+pub(super) fn replace_a_degraded_group(site: &Site, seeded: &Seeded, management: &Management) {
     let front = site.front.as_ref().unwrap();
     let role = ("RoleName", &*seeded.node_role);
     let mut pool = json!({"name": "general", "size": 2, "zones": ["eu-west-1a"], "instanceTypes": ["m6i.xlarge"], "nodeRole": "absent"});

@@ -34,7 +34,7 @@ pub(super) struct File {
 
 impl File {
     /// One control plane node, and a nameless group of workers whose template has the image.
-    pub fn new(workers: u32) -> File {
+    pub(super) fn new(workers: u32) -> File {
         let group = |name, count| json!({"count": count, "machineGroupRef": {"kind": KINDS[2].name, "name": name}});
         let network = json!({
             "pods": {"cidrBlocks": ["10.1.0.0/16"]}, "services": {"cidrBlocks": ["10.2.0.0/16"]},
@@ -64,7 +64,7 @@ impl File {
         self.cluster[WORKERS].as_array_mut().unwrap().push(second);
     }
 
-    pub fn objects(&self) -> Vec<Value> {
+    pub(super) fn objects(&self) -> Vec<Value> {
         let object = |kind: Kind, name: &str, spec: Value| json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
         let users = json!([{"name": "ops", "sshAuthorizedKeys": [SSH_KEY]}]);
         let plane = json!({"hardwareSelector": {"type": "plane"}, "osFamily": "ubuntu", "osImageURL": self.plane_image, "users": users});
@@ -84,7 +84,7 @@ impl File {
         ]
     }
 
-    pub fn write(&self, yard: &Yard) {
+    pub(super) fn write(&self, yard: &Yard) {
         yard.write_file(
             "fleet.json",
             &String::from_iter(self.objects().iter().map(|object| format!("---\n{object:#}\n"))),
@@ -108,7 +108,7 @@ impl Owned {
     }
 
     /// Once its controller has the file's objects.
-    pub fn once_made(yard: Yard, management: Management, file: &File) -> Owned {
+    pub(super) fn once_made(yard: Yard, management: Management, file: &File) -> Owned {
         let controllers = management.start(yard.api(), None);
         let count = 1 + file.cluster[WORKERS][0]["count"].as_u64().unwrap_or(0) as usize;
         wait_until("the machines exist", PATIENCE, || management.list("Machine").len() == count);
@@ -126,7 +126,7 @@ impl Owned {
     }
 
     /// The image that each machine was made from, sorted.
-    pub fn images(&self) -> Vec<String> {
+    pub(super) fn images(&self) -> Vec<String> {
         let image = |machine: &Value| {
             let copy = self.management.get("TinkerbellMachine", name(machine)).unwrap();
             let source = annotation(&copy, "cluster.x-k8s.io/cloned-from-name").unwrap();
@@ -146,7 +146,7 @@ impl Owned {
     }
 
     #[track_caller]
-    pub fn refuses(&self, file: &File, code: i32, words: &str) {
+    pub(super) fn refuses(&self, file: &File, code: i32, words: &str) {
         let before = self.stored();
         file.write(&self.yard);
         let ended = self.yard.run(APPLY).exits(code);
@@ -155,7 +155,7 @@ impl Owned {
     }
 
     /// Its name is `theirs`.
-    pub fn add_unreachable_bmc(&self, labels: Value) {
+    pub(super) fn add_unreachable_bmc(&self, labels: Value) {
         let bmc = json!({
             "apiVersion": BMC.api_version, "kind": BMC.name, "metadata": {"name": "theirs", "labels": labels},
             "status": {"conditions": [{"type": "Contactable", "status": "False", "message": "no route"}]},
@@ -181,7 +181,7 @@ impl Owned {
     }
 
     /// Under the stand-in, or under the real controller.
-    pub fn resume_an_edit_that_is_no_image(&self) {
+    pub(super) fn resume_an_edit_that_is_no_image(&self) {
         let api = self.yard.api();
         let cluster = format!("default/{FLEET}");
         let file = File { install_timeout: 1200, ..File::new(1) };

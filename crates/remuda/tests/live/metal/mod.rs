@@ -34,7 +34,7 @@ struct Yard {
 }
 
 /// A pool named `workers`.
-pub fn pool(size: u32) -> Value {
+pub(crate) fn pool(size: u32) -> Value {
     json!({"name": "workers", "backend": "tinkerbell", "size": size, "image": OLD, "hardwareSelector": {"type": "worker"}})
 }
 

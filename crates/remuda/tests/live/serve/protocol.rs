@@ -40,7 +40,7 @@ fn look(client: &Autoscaler) -> Vec<String> {
 }
 
 /// An autoscaler's life, in its own order: start, price a scale-up, grow from zero, shrink, and end.
-pub fn replay(client: &Autoscaler) {
+pub(super) fn replay(client: &Autoscaler) {
     let label = client.call("GPULabel", json!({}))["label"].take();
     assert_eq!(look(client), [GENERAL, "shop/gpu/eu-west-1a", GPU, "shop/windows"]);
     let labels = template(client, GPU)["metadata"]["labels"].take();

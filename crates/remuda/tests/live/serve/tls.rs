@@ -10,11 +10,11 @@ use super::protocol::replay;
 use super::{Server, install, kubectl, shop, simulated, succeed};
 use crate::run::{remuda, run};
 
-pub const SECRETS: [&str; 2] = ["remuda-tls", "cluster-autoscaler-remuda-tls"];
-pub const TLS: &str = "--tls-cert tls/tls.crt --tls-key tls/tls.key --tls-client-ca tls/ca.crt";
+pub(super) const SECRETS: [&str; 2] = ["remuda-tls", "cluster-autoscaler-remuda-tls"];
+pub(super) const TLS: &str = "--tls-cert tls/tls.crt --tls-key tls/tls.key --tls-client-ca tls/ca.crt";
 
 /// Writes a Secret's files into a folder, as a kubelet would.
-pub fn mount(plane: &ControlPlane, secret: &str, folder: &Path) -> PathBuf {
+pub(super) fn mount(plane: &ControlPlane, secret: &str, folder: &Path) -> PathBuf {
     fs::create_dir_all(folder).unwrap();
     for file in ["tls.crt", "tls.key", "ca.crt"] {
         let template = format!(r#"-o=go-template={{{{index .data "{file}" | base64decode}}}}"#);

@@ -14,7 +14,7 @@ use crate::harness::second_of;
 
 /// Why a rule may fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Allowance {
+pub(crate) enum Allowance {
     /// A stale listing hid a machine of the group. The backend reads the group again, and refuses.
     StaleGroup,
     /// News of a pause had not reached the run.
@@ -90,7 +90,7 @@ impl Allowance {
 
 /// How the checks on one thread came out.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     /// The checks that held in full.
     enforced: BTreeMap<Rule, u64>,
     allowed: BTreeMap<Allowance, u64>,
@@ -102,18 +102,18 @@ thread_local! {
 
 impl Tally {
     /// This thread's tally, which starts again.
-    pub fn take() -> Tally {
+    pub(crate) fn take() -> Tally {
         TALLY.take()
     }
 
     /// The percentage of a rule's checks that needed no allowance. It is 0 for a rule that was never checked.
-    pub fn share(&self, rule: Rule) -> f64 {
+    pub(crate) fn share(&self, rule: Rule) -> f64 {
         let enforced = self.enforced.get(&rule).copied().unwrap_or(0);
         let allowed: u64 = self.allowances_of(rule).map(|(_, times)| times).sum();
         100.0 * enforced as f64 / (enforced + allowed).max(1) as f64
     }
 
-    pub fn times(&self, allowance: Allowance) -> u64 {
+    pub(crate) fn times(&self, allowance: Allowance) -> u64 {
         self.allowed.get(&allowance).copied().unwrap_or(0)
     }
 

@@ -43,19 +43,19 @@ impl Checker {
     }
 
     /// A person has cordoned or uncordoned a node, whatever marks it has.
-    pub fn person_cordoned(&mut self, name: &str, cordoned: bool) {
+    pub(crate) fn person_cordoned(&mut self, name: &str, cordoned: bool) {
         self.theirs.entry(name.to_owned()).or_default().cordoned = cordoned;
     }
 
     /// The run was killed, and the next one is to finish its work.
-    pub fn killed(&mut self, view: View<'_>) {
+    pub(crate) fn killed(&mut self, view: View<'_>) {
         self.unfinished = self.goal(view);
         self.was_cut_short = true;
         self.spec = None;
     }
 
     /// The run has ended by itself.
-    pub fn end(&mut self, view: View<'_>, outcome: &Outcome) {
+    pub(crate) fn end(&mut self, view: View<'_>, outcome: &Outcome) {
         if let Outcome::Blocked(blockers) = outcome {
             let says_why = !blockers.is_empty()
                 && blockers.iter().all(|blocker| !blocker.message.is_empty() && !blocker.fix.is_empty());

@@ -55,14 +55,14 @@ pub(super) struct Doubt {
 
 impl PoolFacts {
     /// The sizes that remuda may take the pool to have. None lies outside its range.
-    pub fn possible_sizes(&self) -> RangeInclusive<u32> {
+    pub(super) fn possible_sizes(&self) -> RangeInclusive<u32> {
         let (min, max) = self.range.unwrap_or((self.size, self.size));
         let least = self.size.saturating_sub(self.unseen + self.doubt.fewer).max(min);
         least.min(self.size)..=(self.size + self.doubt.more).min(max).max(self.size)
     }
 
     /// How many machines it has lost so lately that a listing may not show it.
-    pub fn late_losses(&self, now: Time) -> u32 {
+    pub(super) fn late_losses(&self, now: Time) -> u32 {
         self.losses.iter().filter(|at| now - **at <= LOSS_SHOWS_WITHIN).count() as u32
     }
 
@@ -83,7 +83,7 @@ impl PoolFacts {
 
 impl Checker {
     /// An autoscaler has asked for more machines in a pool.
-    pub fn autoscaled(&mut self, pool: &str, more: u32, now: Time) {
+    pub(crate) fn autoscaled(&mut self, pool: &str, more: u32, now: Time) {
         let facts = self.facts.entry(pool.into()).or_default();
         facts.size += more;
         facts.start_count += more;
@@ -92,7 +92,7 @@ impl Checker {
     }
 
     /// A machine is reclaimed, or removed by an autoscaler.
-    pub fn loses(&mut self, view: View<'_>, id: &str) {
+    pub(crate) fn loses(&mut self, view: View<'_>, id: &str) {
         let machine = view.inventory.machines.iter().find(|machine| machine.id == id && !machine.terminating);
         let owned = machine.and_then(|machine| group_of(view, machine)?.owned.as_ref());
         let labels = machine.and_then(|machine| node_of(view, machine)).map(|node| &node.labels);
@@ -107,12 +107,12 @@ impl Checker {
 
     /// remuda cannot be sure of an autoscaler's count. That has asked for machines that remuda is about to ask for too,
     /// or that an old group cannot launch. Or a removal went unanswered, so that a stale listing looks like growth.
-    pub fn doubts_count(&mut self, pool: &str, machines: u32) {
+    pub(crate) fn doubts_count(&mut self, pool: &str, machines: u32) {
         self.facts.get_mut(pool).into_iter().for_each(|facts| facts.doubt_either_way(machines));
     }
 
     /// An edit to a node has failed, or seemed to.
-    pub fn edit_failed(&mut self, node: &str, now: Time) {
+    pub(crate) fn edit_failed(&mut self, node: &str, now: Time) {
         let pool = self.nodes.get(node).and_then(|node| self.pool_of(node));
         pool.and_then(|name| self.facts.get_mut(&name))
             .into_iter()
@@ -130,7 +130,7 @@ impl Checker {
     }
 
     /// remuda stores its record.
-    pub fn stores(&mut self, before: Option<&Record>, after: &Record, inventory: &Inventory) {
+    pub(crate) fn stores(&mut self, before: Option<&Record>, after: &Record, inventory: &Inventory) {
         for (pool, entry) in &after.pools {
             // A rollback has changed the goal.
             let target = |entry: &PoolRecord| entry.current.as_ref().map(|generation| generation.name.clone());
@@ -169,7 +169,7 @@ impl Checker {
     }
 
     /// How many machines an autoscaler may take from a pool, and how many it may add.
-    pub fn room_in(&self, pool: &str) -> (u32, u32) {
+    pub(crate) fn room_in(&self, pool: &str) -> (u32, u32) {
         let Some((facts, (min, max))) = self.facts.get(pool).and_then(|facts| Some((facts, facts.range?))) else {
             return (0, 0);
         };
@@ -235,7 +235,7 @@ impl Checker {
     }
 
     /// remuda is about to write to the cloud.
-    pub fn writes(&mut self, inventory: &Inventory, step: &CloudStep) {
+    pub(crate) fn writes(&mut self, inventory: &Inventory, step: &CloudStep) {
         self.require(!self.is_blind(), Rule::UnknownIsNotEmpty, || {
             "the cloud was changed after a failed read".to_owned()
         });

@@ -25,13 +25,13 @@ use remuda_model::time::Time;
 use remuda_planner::decide::DrainRequest;
 use remuda_sim::{Auditor, Sight, View};
 
-pub use allowances::{Allowance, Tally};
+pub(crate) use allowances::{Allowance, Tally};
 
 use crate::harness::weather::Side;
 
 /// The thirteen invariants in order, and three more promises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rule {
+pub(crate) enum Rule {
     EvictionOnly,
     DrainedFirst,
     OwnMachinesOnly,
@@ -51,7 +51,7 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub const ALL: [Rule; 16] = [
+    pub(crate) const ALL: [Rule; 16] = [
         Rule::EvictionOnly,
         Rule::DrainedFirst,
         Rule::OwnMachinesOnly,
@@ -72,7 +72,7 @@ impl Rule {
 }
 
 /// A run that is set aside while someone else acts, with how each pool stood then.
-pub struct SuspendedRun {
+pub(crate) struct SuspendedRun {
     spec: Option<RunSpec>,
     pools: BTreeMap<PoolName, PoolSnapshot>,
 }
@@ -89,14 +89,14 @@ struct PoolSnapshot {
 
 /// What a run was asked to do.
 #[derive(Debug, Clone, PartialEq)]
-pub enum RunSpec {
+pub(crate) enum RunSpec {
     Apply { fleet: Fleet, prune: bool },
     Drain(DrainRequest),
 }
 
 /// Watches every run on one cluster.
 #[derive(Default)]
-pub struct Checker {
+pub(crate) struct Checker {
     pub violations: Vec<(Rule, String)>,
     /// Generations whose first node must also be their last.
     pub bad_generations: BTreeSet<GenerationName>,
@@ -140,7 +140,7 @@ pub struct Checker {
 
 impl Checker {
     /// A run begins. Its record is stored.
-    pub fn begin(&mut self, spec: RunSpec, view: View<'_>) {
+    pub(crate) fn begin(&mut self, spec: RunSpec, view: View<'_>) {
         self.last_activity = view.now;
         self.last_reason = Time(0);
         self.blind = [false; 2];
@@ -159,14 +159,14 @@ impl Checker {
     }
 
     /// Someone else acts in the middle of a run, until [`Checker::resume`].
-    pub fn suspend(&mut self, view: View<'_>) -> SuspendedRun {
+    pub(crate) fn suspend(&mut self, view: View<'_>) -> SuspendedRun {
         self.forget_recovered(view);
         let pools = self.facts.keys().map(|pool| (pool.clone(), self.snapshot_of(view, pool))).collect();
         SuspendedRun { spec: self.spec.take(), pools }
     }
 
     /// After an outside change, more pods may move. A pool that it touched may need more machines than it did at first.
-    pub fn resume(&mut self, suspended: SuspendedRun, view: View<'_>) {
+    pub(crate) fn resume(&mut self, suspended: SuspendedRun, view: View<'_>) {
         self.spec = suspended.spec;
         self.last_activity = view.now;
         self.others_acted = true;
@@ -183,7 +183,7 @@ impl Checker {
     }
 
     /// A read of the cluster or the cloud has worked, or failed.
-    pub fn read(&mut self, side: Side, worked: bool, now: Time) {
+    pub(crate) fn read(&mut self, side: Side, worked: bool, now: Time) {
         if side == Side::Cluster && worked && !std::mem::replace(&mut self.has_looked, true) {
             self.began = now;
         }
@@ -195,12 +195,12 @@ impl Checker {
     }
 
     /// The run has said what it is waiting for.
-    pub fn heard_reason(&mut self, now: Time) {
+    pub(crate) fn heard_reason(&mut self, now: Time) {
         self.last_reason = now;
     }
 
     /// The run has waited until now.
-    pub fn waited(&mut self, view: View<'_>) {
+    pub(crate) fn waited(&mut self, view: View<'_>) {
         let minutes = |count: u64| Duration::from_secs(count * 60);
         let longest = match &self.spec {
             None => return,

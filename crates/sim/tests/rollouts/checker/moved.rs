@@ -98,7 +98,7 @@ impl Checker {
     }
 
     /// The run is shown the cluster like this.
-    pub fn is_shown(&mut self, state: Rc<ClusterState>, now: Time) {
+    pub(crate) fn is_shown(&mut self, state: Rc<ClusterState>, now: Time) {
         let view = View { state: &state, inventory: &Inventory::default(), now };
         for moved in &mut self.moves {
             let ready = moved.siblings(view).filter(|pod| is_up(pod)).count();

@@ -19,14 +19,14 @@ use crate::harness::weather::LONGEST_LAG;
 
 /// What the run under way last read. Each is `None` where it sees the world as it is.
 #[derive(Default)]
-pub struct Shown {
+pub(crate) struct Shown {
     pub state: Option<Rc<ClusterState>>,
     pub inventory: Option<Arc<Inventory>>,
 }
 
 impl Checker {
     /// The run has been given a listing of the cloud.
-    pub fn listed(&mut self, listing: &Arc<Inventory>, is_current: bool, now: Time) {
+    pub(crate) fn listed(&mut self, listing: &Arc<Inventory>, is_current: bool, now: Time) {
         self.shown.inventory = Some(Arc::clone(listing));
         // The next listing may be older than this one.
         let is_old_news =

@@ -12,11 +12,11 @@ use remuda_sim::Behaviour;
 
 use super::{labels, zone};
 
-pub const NAMESPACE: &str = "shop";
+pub(crate) const NAMESPACE: &str = "shop";
 
 /// A controller with its pods, and perhaps a budget, volumes and a Service.
 #[derive(Debug, Clone, Default)]
-pub struct App {
+pub(crate) struct App {
     pub name: String,
     pub replicas: u32,
     pub template: PodTemplate,
@@ -35,7 +35,7 @@ pub struct App {
 
 impl App {
     /// A Deployment whose pods ask for a tenth of a core.
-    pub fn new(name: &str, replicas: u32) -> App {
+    pub(crate) fn new(name: &str, replicas: u32) -> App {
         let template = PodTemplate {
             namespace: NAMESPACE.to_owned(),
             labels: labels(&[("app", name)]),
@@ -47,17 +47,17 @@ impl App {
     }
 
     /// A DaemonSet that tolerates everything.
-    pub fn daemon(name: &str) -> App {
+    pub(crate) fn daemon(name: &str) -> App {
         App::new(name, 0).owned_by(OwnerKind::DaemonSet).tolerating("")
     }
 
     /// A Job that runs this many pods at once, and fails for good at the first eviction beyond `retries`.
-    pub fn job(name: &str, pods: u32, retries: u32) -> App {
+    pub(crate) fn job(name: &str, pods: u32, retries: u32) -> App {
         App { retries: Some(retries), ..App::new(name, pods).owned_by(OwnerKind::Job).never_restarting() }
     }
 
     /// Pods of a custom controller, whose object remuda cannot read. It replaces one this long after it has gone.
-    pub fn custom(name: &str, replicas: u32, seconds: u64) -> App {
+    pub(crate) fn custom(name: &str, replicas: u32, seconds: u64) -> App {
         let kind = OwnerKind::Other { api_version: "example.com/v1".to_owned(), kind: "Cluster".to_owned() };
         let mut app = App::new(name, replicas).owned_by(kind);
         app.behaviour.replaces_after = Some(Duration::from_secs(seconds));
@@ -65,72 +65,72 @@ impl App {
     }
 
     /// Each pod succeeds this long after it became ready.
-    pub fn finishing_after(mut self, seconds: u64) -> App {
+    pub(crate) fn finishing_after(mut self, seconds: u64) -> App {
         self.behaviour.runs_for = Some(Duration::from_secs(seconds));
         self
     }
 
     /// Moves it to a namespace of its own name, for a quota. Comes before its budget, Service or volumes.
-    pub fn in_own_namespace(self) -> App {
+    pub(crate) fn in_own_namespace(self) -> App {
         let namespace = self.name.clone();
         self.with(|template| template.namespace = namespace)
     }
 
-    pub fn never_restarting(self) -> App {
+    pub(crate) fn never_restarting(self) -> App {
         self.with(|template| template.restart_policy = RestartPolicy::Never)
     }
 
-    pub fn annotated(self, key: &str, value: &str) -> App {
+    pub(crate) fn annotated(self, key: &str, value: &str) -> App {
         self.with(|template| template.annotations.extend(labels(&[(key, value)])))
     }
 
-    pub fn with_pre_stop(self) -> App {
+    pub(crate) fn with_pre_stop(self) -> App {
         self.with(|template| template.has_pre_stop = true)
     }
 
-    pub fn min_ready(self, seconds: u32) -> App {
+    pub(crate) fn min_ready(self, seconds: u32) -> App {
         App { min_ready_seconds: seconds, ..self }
     }
 
-    pub fn writing_to_host(self, path: &str) -> App {
+    pub(crate) fn writing_to_host(self, path: &str) -> App {
         self.with(|template| template.writable_host_paths.push(path.to_owned()))
     }
 
     /// Each pod asks for one of an extended resource, which a pool offers under `capacity`.
-    pub fn needing(self, resource: &str) -> App {
+    pub(crate) fn needing(self, resource: &str) -> App {
         self.with(|template| _ = template.containers[0].requests.other.insert(resource.to_owned(), 1))
     }
 
-    pub fn owned_by(mut self, kind: OwnerKind) -> App {
+    pub(crate) fn owned_by(mut self, kind: OwnerKind) -> App {
         self.template.owner = Some(Owner { kind, name: self.name.clone(), uid: self.name.clone() });
         self
     }
 
-    pub fn ownerless(self) -> App {
+    pub(crate) fn ownerless(self) -> App {
         self.with(|template| template.owner = None)
     }
 
-    pub fn with(mut self, change: impl FnOnce(&mut PodTemplate)) -> App {
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut PodTemplate)) -> App {
         change(&mut self.template);
         self
     }
 
-    pub fn cpu(self, millis: i64) -> App {
+    pub(crate) fn cpu(self, millis: i64) -> App {
         self.with(|template| template.containers[0].requests.cpu = millis)
     }
 
     /// Tolerates the taints with this key, or all if it is empty.
-    pub fn tolerating(self, key: &str) -> App {
+    pub(crate) fn tolerating(self, key: &str) -> App {
         let toleration =
             Toleration { key: key.to_owned(), operator: TolerationOperator::Exists, ..Toleration::default() };
         self.with(|template| template.tolerations.push(toleration))
     }
 
-    pub fn in_pool(self, pool: &str) -> App {
+    pub(crate) fn in_pool(self, pool: &str) -> App {
         self.with(|template| template.node_selector = labels(&[(names::POOL, pool)]))
     }
 
-    pub fn one_per_node(self) -> App {
+    pub(crate) fn one_per_node(self) -> App {
         let selector = Some(self.selector());
         let topology_key = names::HOSTNAME.to_owned();
         self.with(|template| {
@@ -138,7 +138,7 @@ impl App {
         })
     }
 
-    pub fn spread_over(self, key: &str) -> App {
+    pub(crate) fn spread_over(self, key: &str) -> App {
         let selector = Some(self.selector());
         let topology_key = key.to_owned();
         self.with(|template| {
@@ -147,15 +147,15 @@ impl App {
     }
 
     /// Makes it a StatefulSet with volumes in these zones, such as `"abc"`.
-    pub fn volumes_in(self, zones: &str) -> App {
+    pub(crate) fn volumes_in(self, zones: &str) -> App {
         App { volumes: zones.to_owned(), ..self.owned_by(OwnerKind::StatefulSet) }
     }
 
-    pub fn behind_load_balancer(self, local: bool) -> App {
+    pub(crate) fn behind_load_balancer(self, local: bool) -> App {
         self.behind(ServiceKind::LoadBalancer, local)
     }
 
-    pub fn behind_service(self) -> App {
+    pub(crate) fn behind_service(self) -> App {
         self.behind(ServiceKind::Internal, false)
     }
 
@@ -166,19 +166,19 @@ impl App {
     }
 
     /// Makes it a StatefulSet with a local volume `data-NAME-0` and so on, each on the next of these nodes.
-    pub fn local_volumes_on(self, nodes: &[impl AsRef<str>]) -> App {
+    pub(crate) fn local_volumes_on(self, nodes: &[impl AsRef<str>]) -> App {
         App { has_local_volumes: true, ..self.on(nodes).owned_by(OwnerKind::StatefulSet) }
     }
 
-    pub fn on(self, nodes: &[impl AsRef<str>]) -> App {
+    pub(crate) fn on(self, nodes: &[impl AsRef<str>]) -> App {
         App { nodes: nodes.iter().map(|node| node.as_ref().to_owned()).collect(), ..self }
     }
 
-    pub fn max_unavailable(self, amount: &str) -> App {
+    pub(crate) fn max_unavailable(self, amount: &str) -> App {
         self.limited(BudgetLimit::MaxUnavailable(Amount::parse(amount).unwrap()))
     }
 
-    pub fn min_available(self, amount: &str) -> App {
+    pub(crate) fn min_available(self, amount: &str) -> App {
         self.limited(BudgetLimit::MinAvailable(Amount::parse(amount).unwrap()))
     }
 
@@ -190,11 +190,11 @@ impl App {
         App { budget: Some(budget), ..self }
     }
 
-    pub fn selector(&self) -> Selector {
+    pub(crate) fn selector(&self) -> Selector {
         Selector { labels: labels(&[("app", &self.name)]), expressions: Vec::new() }
     }
 
-    pub fn key(&self) -> Option<WorkloadKey> {
+    pub(crate) fn key(&self) -> Option<WorkloadKey> {
         let kind = self.template.owner.as_ref()?.kind.clone();
         Some(WorkloadKey { namespace: self.template.namespace.clone(), kind, name: self.name.clone() })
     }

@@ -36,11 +36,11 @@ pub(super) struct Watches {
 }
 
 impl Watches {
-    pub fn of(truth: &ClusterState) -> Watches {
+    pub(super) fn of(truth: &ClusterState) -> Watches {
         Watches { state: Rc::new(truth.clone()), silent: Default::default() }
     }
 
-    pub fn follow(&mut self, truth: &ClusterState, weather: &mut Weather, now: Time) {
+    pub(super) fn follow(&mut self, truth: &ClusterState, weather: &mut Weather, now: Time) {
         for (copy, silent) in WATCHES.iter().zip(&mut self.silent).filter(|(_, silent)| **silent <= now) {
             copy(Rc::make_mut(&mut self.state), truth);
             if let Some(until) = weather.lag(now) {
@@ -51,17 +51,17 @@ impl Watches {
     }
 
     /// Keeps all news back until then.
-    pub fn silence(&mut self, until: Time) {
+    pub(super) fn silence(&mut self, until: Time) {
         self.silent.iter_mut().for_each(|silent| *silent = until.max(*silent));
     }
 
     /// When the next silent watch speaks again.
-    pub fn next_news(&self, now: Time) -> Option<Time> {
+    pub(super) fn next_news(&self, now: Time) -> Option<Time> {
         self.silent.into_iter().filter(|time| *time > now).min()
     }
 
     /// Takes in the object that a step has changed.
-    pub fn wrote(&mut self, step: &ClusterStep, truth: &ClusterState) {
+    pub(super) fn wrote(&mut self, step: &ClusterStep, truth: &ClusterState) {
         let seen = Rc::make_mut(&mut self.state);
         match step {
             ClusterStep::EditNode { name, .. } | ClusterStep::DeleteNode { name, .. } => {
@@ -73,7 +73,7 @@ impl Watches {
     }
 
     /// Takes in these nodes, with their pods and volumes. Returns whether any of that was news.
-    pub fn reread(&mut self, names: &[String], truth: &ClusterState) -> bool {
+    pub(super) fn reread(&mut self, names: &[String], truth: &ClusterState) -> bool {
         let is_named = |name: &str| names.iter().any(|text| text == name);
         let is_there = |pod: &Pod| pod.node.as_deref().is_some_and(is_named);
         let picture = |state: &ClusterState| {
@@ -96,7 +96,7 @@ impl Watches {
     }
 
     /// Takes in every node. Returns whether any was new.
-    pub fn reread_nodes(&mut self, truth: &ClusterState) -> bool {
+    pub(super) fn reread_nodes(&mut self, truth: &ClusterState) -> bool {
         let is_news = truth.nodes().any(|(_, node)| self.state.node_named(&node.name).is_none());
         copy_nodes(Rc::make_mut(&mut self.state), truth, |_| true);
         is_news
@@ -143,7 +143,7 @@ pub(super) struct Replica {
 
 impl Replica {
     /// The listing that a call gets, and whether it is current.
-    pub fn list(&mut self, truth: Arc<Inventory>, weather: &mut Weather, now: Time) -> (Arc<Inventory>, bool) {
+    pub(super) fn list(&mut self, truth: Arc<Inventory>, weather: &mut Weather, now: Time) -> (Arc<Inventory>, bool) {
         if now >= self.until {
             self.inventory = Arc::clone(&truth);
             self.until = weather.lag(now).unwrap_or(now);

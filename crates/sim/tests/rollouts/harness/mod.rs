@@ -6,7 +6,7 @@ mod outside;
 mod run;
 mod script;
 mod tap;
-pub mod weather;
+pub(crate) mod weather;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -29,36 +29,36 @@ use remuda_planner::decide::{DrainRequest, Task};
 use remuda_planner::intent::Options;
 use remuda_sim::{Cloud, Defects, PartialDefect, Simulation, Symptom, Victims};
 
-pub use app::{App, NAMESPACE};
-pub use outside::Outside;
-pub use run::Run;
-pub use script::{Script, When};
+pub(crate) use app::{App, NAMESPACE};
+pub(crate) use outside::Outside;
+pub(crate) use run::Run;
+pub(crate) use script::{Script, When};
 
 use crate::checker::{Checker, RunSpec};
 use script::{Listener, Tape};
 use tap::{CloudTap, ClusterTap, WithImage};
 
-pub const FLEET: &str = "shop";
+pub(crate) const FLEET: &str = "shop";
 const START: Time = Time(1_800_000_000_000);
 const IN_THE_CLOUD: &str =
     "backend: asg, nodeRole: nodes, instanceTypes: [m6i.xlarge], zones: [eu-west-1a, eu-west-1b, eu-west-1c]";
 const ON_SERVERS: &str = "backend: tinkerbell";
 
-pub fn labels(pairs: &[(&str, &str)]) -> Labels {
+pub(crate) fn labels(pairs: &[(&str, &str)]) -> Labels {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
 }
 
 /// A time as a replay prints it.
-pub fn second_of(time: Time) -> u64 {
+pub(crate) fn second_of(time: Time) -> u64 {
     (time - START).as_secs()
 }
 
-pub fn zone(letter: char) -> String {
+pub(crate) fn zone(letter: char) -> String {
     format!("eu-west-1{letter}")
 }
 
 /// A Fleet from the inside of its `pools` list, or from the fields of its only pool, which is then named `main`.
-pub fn fleet(pools: &str) -> Fleet {
+pub(crate) fn fleet(pools: &str) -> Fleet {
     let pools =
         if pools.is_empty() || pools.starts_with('{') { pools.to_owned() } else { format!("{{name: main, {pools}}}") };
     let defaults = if pools.contains("hardwareSelector") { ON_SERVERS } else { IN_THE_CLOUD };
@@ -78,7 +78,7 @@ spec:
 }
 
 /// A node that remuda did not make, with 4 cores and the label `group: legacy`. Its name starts with its zone's letter.
-pub fn foreign(name: &str) -> Node {
+pub(crate) fn foreign(name: &str) -> Node {
     let zone = zone(name.chars().next().unwrap());
     Node {
         name: name.to_owned(),
@@ -92,7 +92,7 @@ pub fn foreign(name: &str) -> Node {
 }
 
 /// A cluster, its cloud, and the flags and the fate of the next run.
-pub struct Site {
+pub(crate) struct Site {
     pub sim: Simulation,
     pub checker: Rc<RefCell<Checker>>,
     pub options: Options,
@@ -104,7 +104,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn of(nodes: impl IntoIterator<Item = Node>) -> Site {
+    pub(crate) fn of(nodes: impl IntoIterator<Item = Node>) -> Site {
         use Kind::*;
         let listed =
             [Node, Pod, Budget, Deployment, StatefulSet, DaemonSet, Volume, Claim, Attachment, Service, Autoscaler];
@@ -122,12 +122,12 @@ impl Site {
     }
 
     /// A cluster of [`foreign`] nodes.
-    pub fn legacy(names: &[&str]) -> Site {
+    pub(crate) fn legacy(names: &[&str]) -> Site {
         Site::of(names.iter().map(|name| foreign(name)))
     }
 
     /// A cluster on which these pools have been applied.
-    pub fn with(pools: &str) -> Site {
+    pub(crate) fn with(pools: &str) -> Site {
         let mut site = Site::of([]);
         site.apply(pools).done();
         site.outside(|outside| outside.pass(600));
@@ -135,7 +135,7 @@ impl Site {
     }
 
     /// Adds a workload, and gives its pods time to start.
-    pub fn running(mut self, app: App) -> Site {
+    pub(crate) fn running(mut self, app: App) -> Site {
         self.outside(|outside| {
             outside.deploy(&app);
             outside.pass(300);
@@ -143,7 +143,7 @@ impl Site {
         self
     }
 
-    pub fn hand(&mut self) -> Outside<'_> {
+    pub(crate) fn hand(&mut self) -> Outside<'_> {
         Outside {
             cluster: &mut self.sim.cluster,
             backend: &mut self.sim.backend,
@@ -152,23 +152,23 @@ impl Site {
         }
     }
 
-    pub fn outside<T>(&mut self, act: impl FnOnce(&mut Outside<'_>) -> T) -> T {
+    pub(crate) fn outside<T>(&mut self, act: impl FnOnce(&mut Outside<'_>) -> T) -> T {
         self.hand().act(act)
     }
 
     /// Has someone act during the next run, after those added before.
-    pub fn during(&mut self, when: When, act: impl FnOnce(&mut Outside<'_>) + 'static) {
+    pub(crate) fn during(&mut self, when: When, act: impl FnOnce(&mut Outside<'_>) + 'static) {
         self.script.acts.push_back((when, Box::new(act)));
     }
 
     /// Has someone act at this time, among the others who act at set times.
-    pub fn at(&mut self, time: Time, act: impl FnOnce(&mut Outside<'_>) + 'static) {
+    pub(crate) fn at(&mut self, time: Time, act: impl FnOnce(&mut Outside<'_>) + 'static) {
         let place = self.script.acts.partition_point(|(when, _)| matches!(when, When::At(other) if *other <= time));
         self.script.acts.insert(place, (When::At(time), Box::new(act)));
     }
 
     /// Lets time pass between two runs, while those who are due act.
-    pub fn idle_until(&mut self, end: Time) {
+    pub(crate) fn idle_until(&mut self, end: Time) {
         loop {
             let next = self.script.acts.pop_front_if(|(when, _)| matches!(when, When::At(time) if *time <= end));
             let until = if let Some((When::At(time), _)) = next { time } else { end };
@@ -180,7 +180,11 @@ impl Site {
     }
 
     /// Gives the generation that these pools' first would get a defect, and returns its name.
-    pub fn spoil(&mut self, pools: &str, defect: fn(&mut Defects) -> &mut BTreeSet<GenerationName>) -> GenerationName {
+    pub(crate) fn spoil(
+        &mut self,
+        pools: &str,
+        defect: fn(&mut Defects) -> &mut BTreeSet<GenerationName>,
+    ) -> GenerationName {
         let name = self.prepare(pools).1.pools[0].generation.clone().unwrap();
         let mut defects = Defects::default();
         defect(&mut defects).insert(name.clone());
@@ -190,7 +194,7 @@ impl Site {
     }
 
     /// The same, with a defect that only some pods feel. A canary need not find it.
-    pub fn spoil_for(&mut self, pools: &str, victims: Victims, symptom: Symptom) -> String {
+    pub(crate) fn spoil_for(&mut self, pools: &str, victims: Victims, symptom: Symptom) -> String {
         let generation = self.prepare(pools).1.pools[0].generation.clone().unwrap();
         let partly_broken = vec![PartialDefect { generation: generation.clone(), victims, symptom }];
         self.sim.cluster.set_defects(Defects { partly_broken, ..Defects::default() });
@@ -198,17 +202,17 @@ impl Site {
     }
 
     /// Passes `--accept` with each of these to every later run.
-    pub fn accept(&mut self, all: &[&str]) {
+    pub(crate) fn accept(&mut self, all: &[&str]) {
         self.accepted = Acceptances(all.iter().map(|text| text.parse().unwrap()).collect());
     }
 
     /// Ends every defect.
-    pub fn fix(&mut self) {
+    pub(crate) fn fix(&mut self) {
         self.outside(|outside| outside.cluster.set_defects(Defects::default()));
         self.checker.borrow_mut().bad_generations.clear();
     }
 
-    pub fn prepare(&mut self, pools: &str) -> (Fleet, Prepared) {
+    pub(crate) fn prepare(&mut self, pools: &str) -> (Fleet, Prepared) {
         let mut fleet = Fleet { max_parallel_pools: self.parallel_pools, ..fleet(pools) };
         fleet.pools.iter_mut().for_each(|pool| pool.rollout.drain.accept.0.extend(self.accepted.0.clone()));
         let Simulation { cluster, backend, .. } = &mut self.sim;
@@ -225,7 +229,7 @@ impl Site {
     }
 
     /// Plans as for a real cluster: on a copy that knows only what can be read.
-    pub fn plan(&mut self, pools: &str) -> Plan {
+    pub(crate) fn plan(&mut self, pools: &str) -> Plan {
         let (fleet, prepared) = self.prepare(pools);
         let cloud = Cloud::copy_of(FLEET, &prepared.inventory);
         let mut copy = Simulation::new(&PROVIDERS, self.state().clone(), cloud, self.sim.cluster.now(), Some(&fleet));
@@ -233,7 +237,7 @@ impl Site {
     }
 
     /// Stores the record and tells the checker, as before a run.
-    pub fn begin(&mut self, pools: &str) -> Prepared {
+    pub(crate) fn begin(&mut self, pools: &str) -> Prepared {
         let ((mut fleet, prepared), prune) = (self.prepare(pools), self.options.prune);
         // A pool of servers is held to the surge that its plan announces.
         for allotment in &prepared.allotments {
@@ -247,18 +251,18 @@ impl Site {
     }
 
     #[track_caller]
-    pub fn apply(&mut self, pools: &str) -> Run {
+    pub(crate) fn apply(&mut self, pools: &str) -> Run {
         let prepared = self.begin(pools);
         Run { pools: prepared.pools, ..self.run(&Task::Apply(prepared.intent)) }
     }
 
     #[track_caller]
-    pub fn drain(&mut self, nodes: &[&str]) -> Run {
+    pub(crate) fn drain(&mut self, nodes: &[&str]) -> Run {
         self.drain_with(nodes, |_| ())
     }
 
     #[track_caller]
-    pub fn drain_with(&mut self, nodes: &[&str], change: impl FnOnce(&mut DrainRequest)) -> Run {
+    pub(crate) fn drain_with(&mut self, nodes: &[&str], change: impl FnOnce(&mut DrainRequest)) -> Run {
         let nodes = nodes.iter().map(|name| (*name).to_owned()).collect();
         let policy = DrainPolicy { accept: self.accepted.clone(), ..DrainPolicy::default() };
         let mut request = DrainRequest { nodes, policy, timeout: None, awaits_replacements: true };
@@ -289,41 +293,41 @@ impl Site {
         run
     }
 
-    pub fn state(&self) -> &ClusterState {
+    pub(crate) fn state(&self) -> &ClusterState {
         self.sim.cluster.state()
     }
 
     /// Where the first pool stands.
-    pub fn status(&self) -> PoolState {
+    pub(crate) fn status(&self) -> PoolState {
         remuda_planner::status::status(FLEET, None, self.state(), None).pools[0].state
     }
 
-    pub fn inventory(&self) -> Arc<Inventory> {
+    pub(crate) fn inventory(&self) -> Arc<Inventory> {
         self.sim.backend.clone().list(&[]).unwrap()
     }
 
-    pub fn nodes(&self) -> Vec<&Node> {
+    pub(crate) fn nodes(&self) -> Vec<&Node> {
         self.state().nodes().map(|(_, node)| node).collect()
     }
 
-    pub fn node(&self, name: &str) -> &Node {
+    pub(crate) fn node(&self, name: &str) -> &Node {
         self.state().node_named(name).unwrap().1
     }
 
-    pub fn node_names(&self) -> Vec<String> {
+    pub(crate) fn node_names(&self) -> Vec<String> {
         self.nodes().iter().map(|node| node.name.clone()).collect()
     }
 
     /// How many nodes there are in zones a, b and c.
-    pub fn zone_counts(&self) -> [usize; 3] {
+    pub(crate) fn zone_counts(&self) -> [usize; 3] {
         ['a', 'b', 'c'].map(|letter| self.nodes().iter().filter(|node| node.zone() == Some(&zone(letter))).count())
     }
 
-    pub fn pods(&self, app: &str) -> Vec<&Pod> {
+    pub(crate) fn pods(&self, app: &str) -> Vec<&Pod> {
         self.state().pods().map(|entry| &entry.pod).filter(|pod| pod.template.labels["app"] == app).collect()
     }
 
-    pub fn ready(&self, app: &str) -> usize {
+    pub(crate) fn ready(&self, app: &str) -> usize {
         self.pods(app).iter().filter(|pod| pod.is_healthy()).count()
     }
 }

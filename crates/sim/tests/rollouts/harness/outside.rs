@@ -18,7 +18,7 @@ use super::{App, FLEET, zone};
 use crate::checker::Checker;
 
 /// A hand on the simulation.
-pub struct Outside<'a> {
+pub(crate) struct Outside<'a> {
     pub cluster: &'a mut SimCluster,
     pub backend: &'a mut SimBackend,
     pub checker: &'a RefCell<Checker>,
@@ -37,7 +37,7 @@ impl Outside<'_> {
     }
 
     /// Shows the checker the world as it is.
-    pub fn tell<T>(&mut self, tell: impl FnOnce(&mut Checker, View<'_>) -> T) -> T {
+    pub(crate) fn tell<T>(&mut self, tell: impl FnOnce(&mut Checker, View<'_>) -> T) -> T {
         let inventory = self.backend.list(&[]).unwrap();
         tell(
             &mut self.checker.borrow_mut(),
@@ -45,25 +45,25 @@ impl Outside<'_> {
         )
     }
 
-    pub fn pass(&mut self, seconds: u64) {
+    pub(crate) fn pass(&mut self, seconds: u64) {
         let until = self.cluster.now() + Duration::from_secs(seconds);
         while self.cluster.now() < until {
             self.cluster.wait(until);
         }
     }
 
-    pub fn node_names(&self) -> Vec<String> {
+    pub(crate) fn node_names(&self) -> Vec<String> {
         self.cluster.state().nodes().map(|(_, node)| node.name.clone()).collect()
     }
 
-    pub fn deploy(&mut self, app: &App) {
+    pub(crate) fn deploy(&mut self, app: &App) {
         let now = self.cluster.now();
         self.cluster.mutate(|state, _| app.install(state, now));
         app.key().iter().for_each(|key| self.cluster.set_behaviour(key, app.behaviour));
     }
 
     /// Sets how many pods a namespace's ResourceQuota `pods` allows.
-    pub fn set_quota(&mut self, namespace: &str, pods: i64) {
+    pub(crate) fn set_quota(&mut self, namespace: &str, pods: i64) {
         let namespace = namespace.to_owned();
         let name = "pods".to_owned();
         let hard = [("pods".into(), pods)].into();
@@ -72,20 +72,20 @@ impl Outside<'_> {
     }
 
     /// Binds a claim that no pod mounts to a local volume `data-NAME` on a node.
-    pub fn add_local_volume(&mut self, name: &str, node: &str) {
+    pub(crate) fn add_local_volume(&mut self, name: &str, node: &str) {
         self.cluster.mutate(|state, _| provision(state, name, names::HOSTNAME, node));
     }
 
-    pub fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
+    pub(crate) fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
         self.cluster.mutate(|state, _| state.update_node(state.node_named(name).unwrap().0, change));
     }
 
-    pub fn edit_pod(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
+    pub(crate) fn edit_pod(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
         self.cluster.mutate(|state, _| state.update_pod(state.pod_id(uid).unwrap(), change));
     }
 
     /// A node's kubelet stops reporting, though its machine runs on.
-    pub fn cut_off(&mut self, name: &str) {
+    pub(crate) fn cut_off(&mut self, name: &str) {
         self.edit_node(name, |node| node.readiness = Readiness::Unreachable);
         let pods = self.cluster.state().pods().map(|entry| &entry.pod).filter(|pod| pod.node.as_deref() == Some(name));
         for uid in pods.map(|pod| pod.uid.clone()).collect::<Vec<_>>() {
@@ -94,7 +94,7 @@ impl Outside<'_> {
     }
 
     /// Every pod that runs or is stuck on a Ready node becomes ready.
-    pub fn heal_pods(&mut self) {
+    pub(crate) fn heal_pods(&mut self) {
         let state = self.cluster.state();
         let is_reachable = |node| state.node(node).is_some_and(|node| node.readiness == Readiness::Ready);
         let has_tried = |pod: &Pod| pod.phase == Phase::Running || pod.unready_container.is_some();
@@ -105,19 +105,19 @@ impl Outside<'_> {
     }
 
     /// `kubectl cordon`, or `kubectl uncordon`.
-    pub fn cordon(&mut self, name: &str, cordoned: bool) {
+    pub(crate) fn cordon(&mut self, name: &str, cordoned: bool) {
         self.edit_node(name, |node| node.unschedulable = cordoned);
         self.checker.borrow_mut().person_cordoned(name, cordoned);
     }
 
-    pub fn reclaim(&mut self, node: &str) {
+    pub(crate) fn reclaim(&mut self, node: &str) {
         let machine = self.cluster.state().node_named(node).unwrap().1.machine_id().unwrap().to_owned();
         self.tell(|checker, view| checker.loses(view, &machine));
         self.cluster.reclaim(&machine.as_str().into());
     }
 
     /// The cloud's controller deletes the Nodes whose machines are gone. Returns whether there were any.
-    pub fn delete_dead_nodes(&mut self) -> bool {
+    pub(crate) fn delete_dead_nodes(&mut self) -> bool {
         let inventory = self.backend.list(&[]).unwrap();
         let nodes = self.cluster.state().nodes().map(|(_, node)| node);
         let dead =
@@ -128,7 +128,7 @@ impl Outside<'_> {
     }
 
     /// An autoscaler removes an empty node's machine through its group.
-    pub fn scale_down(&mut self, name: &str) {
+    pub(crate) fn scale_down(&mut self, name: &str) {
         let machine = self.cluster.state().node_named(name).unwrap().1.machine_id().unwrap().to_owned();
         self.tell(|checker, view| checker.loses(view, &machine));
         self.edit_node(name, |node| {
@@ -138,7 +138,7 @@ impl Outside<'_> {
     }
 
     /// An autoscaler grows a pool's oldest or newest group in a zone, if that has room. Returns whether it had.
-    pub fn scale_up(&mut self, pool: &str, letter: char, newest: bool, more: u32) -> bool {
+    pub(crate) fn scale_up(&mut self, pool: &str, letter: char, newest: bool, more: u32) -> bool {
         let inventory = self.backend.list(&[]).unwrap();
         let is_there = |span: &ZoneSet| span.has(&zone(letter));
         let free = inventory.groups.iter().filter(|group| group.busy.is_none());
@@ -158,11 +158,11 @@ impl Outside<'_> {
         true
     }
 
-    pub fn set_paused(&mut self, paused: bool) {
+    pub(crate) fn set_paused(&mut self, paused: bool) {
         self.steer(|record| record.paused = paused);
     }
 
-    pub fn roll_back(&mut self) -> Result<Vec<PoolName>, RollbackError> {
+    pub(crate) fn roll_back(&mut self) -> Result<Vec<PoolName>, RollbackError> {
         let now = self.cluster.now();
         self.steer(|record| roll_back(record, &[], now))
     }

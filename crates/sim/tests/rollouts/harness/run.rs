@@ -8,7 +8,7 @@ use remuda_model::report::PoolPlan;
 use super::script::name_of;
 
 /// A run that has ended, or was killed.
-pub struct Run {
+pub(crate) struct Run {
     pub outcome: Outcome,
     pub killed: bool,
     /// Each with its second.
@@ -27,14 +27,14 @@ pub struct Run {
 
 impl Run {
     #[track_caller]
-    pub fn done(self) -> Run {
+    pub(crate) fn done(self) -> Run {
         assert_eq!(self.outcome, Outcome::Done, "\n{}", self.story());
         self
     }
 
     /// The blocker that the run must have ended with.
     #[track_caller]
-    pub fn blocked_by(&self, reason: BlockReason) -> &Blocker {
+    pub(crate) fn blocked_by(&self, reason: BlockReason) -> &Blocker {
         let blockers = if let Outcome::Blocked(blockers) = &self.outcome { &blockers[..] } else { &[] };
         blockers
             .iter()
@@ -43,29 +43,29 @@ impl Run {
     }
 
     /// The seconds of the events with this name.
-    pub fn times(&self, name: &str) -> Vec<u64> {
+    pub(crate) fn times(&self, name: &str) -> Vec<u64> {
         self.events.iter().filter(|(_, event)| name_of(event) == name).map(|(second, _)| *second).collect()
     }
 
     /// Whether some pod had no node when an event with this name came.
-    pub fn lacked_room_at(&self, name: &str) -> bool {
+    pub(crate) fn lacked_room_at(&self, name: &str) -> bool {
         self.times(name).iter().any(|second| self.unschedulable.contains(second))
     }
 
-    pub fn count(&self, name: &str) -> usize {
+    pub(crate) fn count(&self, name: &str) -> usize {
         self.times(name).len()
     }
 
-    pub fn launched(&self) -> u32 {
+    pub(crate) fn launched(&self) -> u32 {
         self.events.iter().map(|(_, event)| if let Event::Launching { count, .. } = event { *count } else { 0 }).sum()
     }
 
-    pub fn seconds(&self) -> u64 {
+    pub(crate) fn seconds(&self) -> u64 {
         self.events.last().map_or(0, |(second, _)| *second)
     }
 
     /// One line for each event but the waits.
-    pub fn story(&self) -> String {
+    pub(crate) fn story(&self) -> String {
         let line = |(second, event): &(u64, Event)| {
             let mut fields = serde_json::to_value(event).unwrap().as_object().unwrap().clone();
             fields.remove("event");

@@ -17,7 +17,7 @@ const LONGEST_CLEAN_UP: Duration = Duration::from_secs(30);
 
 /// When something happens during a run.
 #[derive(Debug, Clone, Copy)]
-pub enum When {
+pub(crate) enum When {
     /// This many seconds after the start.
     Second(u64),
     /// At the first wait after an event of this name, such as `canary-passed`, has come this many times.
@@ -26,11 +26,11 @@ pub enum When {
     At(Time),
 }
 
-pub type Act = Box<dyn FnOnce(&mut Outside<'_>)>;
+pub(super) type Act = Box<dyn FnOnce(&mut Outside<'_>)>;
 
 /// What befalls the next run.
 #[derive(Default)]
-pub struct Script {
+pub(crate) struct Script {
     /// Kills it at this point: 0 is before its first write, 1 after that, 2 before its second, and so on.
     pub kill_at: Option<u32>,
     /// Asks it to stop, as Ctrl-C does.
@@ -72,7 +72,7 @@ pub(super) struct Tape<'a> {
 }
 
 impl<'a> Tape<'a> {
-    pub fn new(script: Script, checker: &'a RefCell<Checker>, now: Time) -> Tape<'a> {
+    pub(super) fn new(script: Script, checker: &'a RefCell<Checker>, now: Time) -> Tape<'a> {
         Tape {
             script,
             checker,
@@ -89,7 +89,7 @@ impl<'a> Tape<'a> {
     }
 
     /// Whether the run failed with a fault that it was given, or just as a look at the source overturned a decision.
-    pub fn explains(&self, outcome: &Outcome) -> bool {
+    pub(super) fn explains(&self, outcome: &Outcome) -> bool {
         let Outcome::Failed(fault) = outcome else { return false };
         match fault.root_cause() {
             Fault::NodeChanged(_) | Fault::MachineJoined(_) => {
@@ -109,12 +109,12 @@ impl<'a> Tape<'a> {
     }
 
     /// A run that has lost its Lease writes nothing more, just like a dead one.
-    pub fn alive(&self) -> Result<(), Fault> {
+    pub(super) fn alive(&self) -> Result<(), Fault> {
         if self.killed { Err(Fault::LeaseLost("killed".to_owned())) } else { Ok(()) }
     }
 
     /// The time of a moment, unless it depends on events.
-    pub fn time_of(&self, when: When) -> Option<Time> {
+    pub(super) fn time_of(&self, when: When) -> Option<Time> {
         match when {
             When::Second(second) => Some(self.started + Duration::from_secs(second)),
             When::At(time) => Some(time),
@@ -122,7 +122,7 @@ impl<'a> Tape<'a> {
         }
     }
 
-    pub fn has_come(&self, when: When) -> bool {
+    pub(super) fn has_come(&self, when: When) -> bool {
         match when {
             When::After(name, count) => self.events.iter().filter(|(_, event)| name_of(event) == name).count() >= count,
             _ => self.time_of(when) <= Some(self.now),
@@ -130,7 +130,7 @@ impl<'a> Tape<'a> {
     }
 
     /// Whether a read works, which the checker is told.
-    pub fn read(&mut self, side: Side) -> Result<(), Fault> {
+    pub(super) fn read(&mut self, side: Side) -> Result<(), Fault> {
         let second = (self.now - self.started).as_secs();
         let is_blind = side == Side::Cloud && self.script.blind.is_some_and(|(from, to)| (from..to).contains(&second));
         let works = !is_blind && self.script.weather.as_mut().is_none_or(|weather| weather.read(side, self.now));
@@ -171,7 +171,7 @@ pub(super) fn write(
 }
 
 /// An event's name in the JSON output.
-pub fn name_of(event: &Event) -> String {
+pub(super) fn name_of(event: &Event) -> String {
     serde_json::to_value(event).unwrap()["event"].as_str().unwrap().to_owned()
 }
 

@@ -35,7 +35,7 @@ pub(super) struct ClusterTap<'a, 't> {
 }
 
 impl<'a, 't> ClusterTap<'a, 't> {
-    pub fn new(cluster: &'a mut SimCluster, backend: SimBackend, tape: &'a RefCell<Tape<'t>>) -> Self {
+    pub(super) fn new(cluster: &'a mut SimCluster, backend: SimBackend, tape: &'a RefCell<Tape<'t>>) -> Self {
         let watches = tape.borrow().script.weather.as_ref().map(|_| Watches::of(cluster.state()));
         let mut tap = ClusterTap { cluster, backend, tape, watches, calls: 0 };
         tap.show(|_, _| ());

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use remuda_model::time::Time;
 
 /// The most that a read lags, and the longest outage, in seconds.
-pub const LONGEST_LAG: u64 = 30;
+pub(crate) const LONGEST_LAG: u64 = 30;
 const LONGEST_OUTAGE: u64 = 200;
 
 thread_local! {
@@ -17,20 +17,20 @@ thread_local! {
 }
 
 /// Notes that a fault has struck.
-pub fn count(fault: &'static str) {
+pub(crate) fn count(fault: &'static str) {
     TALLY.with_borrow_mut(|tally| *tally.entry(fault).or_default() += 1);
 }
 
 /// Whom a call goes to.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Side {
+pub(crate) enum Side {
     Cluster,
     Cloud,
 }
 
 /// What becomes of a write.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Luck {
+pub(crate) enum Luck {
     Works,
     Throttled,
     /// It takes effect, and times out.
@@ -39,7 +39,7 @@ pub enum Luck {
 
 /// How calls fare until some moment. Afterwards all are prompt and right.
 #[derive(Debug)]
-pub struct Weather {
+pub(crate) struct Weather {
     pub rng: Rng,
     pub until: Time,
     /// How long the engine may keep a listing of the cloud.
@@ -52,19 +52,19 @@ pub struct Weather {
 }
 
 impl Weather {
-    pub fn new(mut rng: Rng, until: Time) -> Weather {
+    pub(crate) fn new(mut rng: Rng, until: Time) -> Weather {
         let [failing, lagging] = [[0, 3, 10, 25], [0, 5, 20, 60]].map(|chances| chances[rng.usize(..4)]);
         let poll_interval = Duration::from_secs([5, 20, 20][rng.usize(..3)]);
         Weather { rng, until, poll_interval, failing, lagging, outages: [Time(0); 2] }
     }
 
     /// Whether something with this many chances in a hundred happens now.
-    pub fn strikes(&mut self, chances: u8, now: Time) -> bool {
+    pub(crate) fn strikes(&mut self, chances: u8, now: Time) -> bool {
         now < self.until && self.rng.u8(..100) < chances
     }
 
     /// Whether a read is whole. One that is not, such as a listing that lost a page, is an error.
-    pub fn read(&mut self, side: Side, now: Time) -> bool {
+    pub(crate) fn read(&mut self, side: Side, now: Time) -> bool {
         let works = !self.is_down(side, now) && !self.strikes(self.failing / 2, now);
         if !works {
             count("a partial or failed read");
@@ -72,7 +72,7 @@ impl Weather {
         works
     }
 
-    pub fn write(&mut self, side: Side, now: Time) -> Luck {
+    pub(crate) fn write(&mut self, side: Side, now: Time) -> Luck {
         if self.is_down(side, now) || self.strikes(self.failing, now) {
             count("a throttled write");
             Luck::Throttled
@@ -85,7 +85,7 @@ impl Weather {
     }
 
     /// Until when a reader that is up to date now will hear nothing new, if it starts to lag.
-    pub fn lag(&mut self, now: Time) -> Option<Time> {
+    pub(crate) fn lag(&mut self, now: Time) -> Option<Time> {
         self.strikes(self.lagging, now).then(|| now + Duration::from_secs(self.rng.u64(1..=LONGEST_LAG)))
     }
 

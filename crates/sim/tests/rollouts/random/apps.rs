@@ -8,7 +8,7 @@ use super::{Pressure, Scale, one_of};
 use crate::harness::App;
 
 /// Workloads for a cluster with this many nodes. Unless it is hostile, each can lose a pod and run it elsewhere.
-pub fn random_apps(pressure: Pressure, scale: Scale, nodes: u32, rng: &mut Rng) -> Vec<App> {
+pub(super) fn random_apps(pressure: Pressure, scale: Scale, nodes: u32, rng: &mut Rng) -> Vec<App> {
     let hostile = pressure == Pressure::Hostile;
     let mut apps = Vec::new();
     for index in 0..rng.u32(2..6) {

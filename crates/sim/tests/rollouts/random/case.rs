@@ -26,7 +26,7 @@ pub(super) struct Case {
     pub is_replay: bool,
 }
 
-pub fn play(seed: u64, is_replay: bool) {
+pub(super) fn play(seed: u64, is_replay: bool) {
     let mut case = Case::new(seed, Scale::Small, is_replay);
     for _ in 0..case.rng.u8(2..5) {
         case.edit();
@@ -52,7 +52,7 @@ pub fn play(seed: u64, is_replay: bool) {
 }
 
 impl Case {
-    pub fn new(seed: u64, scale: Scale, is_replay: bool) -> Case {
+    pub(super) fn new(seed: u64, scale: Scale, is_replay: bool) -> Case {
         let mut rng = Rng::with_seed(seed);
         let pressure = [Pressure::Loose, Pressure::Tight, Pressure::Hostile][seed as usize % 3];
         let mut pools = vec![PoolText::random("main", &mut rng)];
@@ -81,7 +81,7 @@ impl Case {
         Case { rng, pressure, site, apps, pools, at_rest: true, canary_lacked_room: false, is_replay }
     }
 
-    pub fn edit(&mut self) {
+    pub(super) fn edit(&mut self) {
         for _ in 0..self.rng.u8(1..4) {
             let index = self.rng.usize(..self.pools.len());
             self.pools[index].edit(self.pressure, &mut self.rng);
@@ -95,22 +95,22 @@ impl Case {
     }
 
     /// Edits the file so that the first pool needs new machines, among other things.
-    pub fn replace_machines(&mut self) {
+    pub(super) fn replace_machines(&mut self) {
         self.edit();
         self.replace_first_pool();
     }
 
     /// The same, and no other edit.
-    pub fn replace_first_pool(&mut self) {
+    pub(super) fn replace_first_pool(&mut self) {
         self.pools[0].disk += 1;
     }
 
     /// Only a storm uses a backend's own update. The other cases hold a run to its plan, which that does not promise.
-    pub fn file(&self) -> String {
+    pub(super) fn file(&self) -> String {
         file_of(&self.pools, self.site.checker.borrow().is_stormy)
     }
 
-    pub fn apply(&mut self) -> Run {
+    pub(super) fn apply(&mut self) -> Run {
         let file = self.file();
         if self.is_replay {
             println!("\n{} apply {:?} {file}", second_of(self.site.sim.cluster.now()), self.site.options);
@@ -147,7 +147,7 @@ impl Case {
         run
     }
 
-    pub fn judge(&self, run: &Run) {
+    pub(super) fn judge(&self, run: &Run) {
         // With no surge, a zone's only node may hold more pods with volumes than can be down together.
         let is_tight = self.pressure == Pressure::Loose && self.file().contains("maxSurge: 0");
         let lack_room = |blockers: &[Blocker]| {
@@ -247,7 +247,7 @@ impl Case {
         self.apply();
     }
 
-    pub fn moment(&mut self) -> When {
+    pub(super) fn moment(&mut self) -> When {
         When::Second(self.rng.u64(..500))
     }
 
@@ -266,7 +266,7 @@ impl Case {
         self.retry();
     }
 
-    pub fn retry(&mut self) {
+    pub(super) fn retry(&mut self) {
         self.site.options.retry = true;
         self.finish();
         self.site.options.retry = false;

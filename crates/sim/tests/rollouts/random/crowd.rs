@@ -36,7 +36,7 @@ const DEEDS: [Deed; 14] = [
     Crowd::jump,
 ];
 
-pub struct Crowd {
+pub(super) struct Crowd {
     rng: Rng,
     /// The Deployment that an HPA scales.
     scaled: Option<App>,
@@ -48,7 +48,7 @@ pub struct Crowd {
 
 impl Crowd {
     /// Has some of the deeds happen at random until a time, and then the crowd clear up and leave.
-    pub fn gather(site: &mut Site, apps: &[App], until: Time, mut rng: Rng, is_replay: bool) {
+    pub(super) fn gather(site: &mut Site, apps: &[App], until: Time, mut rng: Rng, is_replay: bool) {
         let is_plain =
             |app: &&App| app.template.is_owned_by(&OwnerKind::Deployment) && app.template.anti_affinity.is_empty();
         let scaled = apps.iter().find(is_plain).cloned();

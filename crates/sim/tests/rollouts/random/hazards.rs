@@ -19,28 +19,28 @@ use crate::harness::{App, Outside};
 const LIMITED: &str = "limited";
 const LIMITED_REPLICAS: u32 = 3;
 
-pub struct Hazards {
+pub(super) struct Hazards {
     rng: Rng,
     apps: Vec<App>,
 }
 
 impl Hazards {
-    pub fn new(seed: u64) -> Hazards {
+    pub(super) fn new(seed: u64) -> Hazards {
         Hazards { rng: Rng::with_seed(!seed), apps: Vec::new() }
     }
 
     /// Whether something happens that does so once in this many times.
-    pub fn one_in(&mut self, times: u8) -> bool {
+    pub(super) fn one_in(&mut self, times: u8) -> bool {
         self.rng.u8(..times) == 0
     }
 
     /// Keeps the later draws where they are, so that the seeds which tests name stay the same cases.
-    pub fn skip_draw(&mut self) {
+    pub(super) fn skip_draw(&mut self) {
         self.one_in(3);
     }
 
     /// Deploys some workloads that can be moved, if that is done with care. They are too small to lack room.
-    pub fn deploy(&mut self, case: &mut Case) {
+    pub(super) fn deploy(&mut self, case: &mut Case) {
         let rng = &mut self.rng;
         let served = App::new("served", rng.u32(1..7)).behind_service().min_ready(one_of(rng, &[0, 10, 45]));
         let served = if rng.bool() { served.with_pre_stop() } else { served };
@@ -59,7 +59,7 @@ impl Hazards {
     }
 
     /// Has a quota shrink and a generation fail some pods, each perhaps, at some time before the storm ends.
-    pub fn join_storm(&mut self, case: &mut Case, until: Time) {
+    pub(super) fn join_storm(&mut self, case: &mut Case, until: Time) {
         let now = case.site.sim.cluster.now();
         let moment = |rng: &mut Rng| now + Duration::from_secs(rng.u64(..(until - now).as_secs()));
         if self.rng.bool() {
@@ -82,7 +82,7 @@ impl Hazards {
     }
 
     /// One more rollout, with hazards that may stop it. Once they are fixed or accepted, it must finish.
-    pub fn play(&mut self, case: &mut Case) {
+    pub(super) fn play(&mut self, case: &mut Case) {
         self.deploy(case);
         let nodes = case.site.node_names();
         case.replace_first_pool();
@@ -139,7 +139,7 @@ fn deploy(case: &mut Case, app: App) {
 }
 
 /// Every Job's pods succeed.
-pub fn finish_jobs(it: &mut Outside<'_>) {
+pub(super) fn finish_jobs(it: &mut Outside<'_>) {
     let pods = it.cluster.state().pods().map(|entry| &entry.pod);
     let of_jobs = pods.filter(|pod| pod.template.is_owned_by(&OwnerKind::Job)).map(|pod| pod.uid.clone());
     Vec::from_iter(of_jobs).iter().for_each(|uid| it.cluster.finish_pod(uid));

@@ -7,7 +7,7 @@ use crate::harness::zone;
 
 /// A pool as it is written in the file.
 #[derive(Debug, Clone, Default)]
-pub struct PoolText {
+pub(super) struct PoolText {
     pub name: String,
     pub backend: &'static str,
     /// Whether the backend's own update is to replace machines, where it can.
@@ -30,7 +30,7 @@ pub struct PoolText {
 }
 
 impl PoolText {
-    pub fn random(name: &str, rng: &mut Rng) -> PoolText {
+    pub(super) fn random(name: &str, rng: &mut Rng) -> PoolText {
         let mut pool = PoolText { name: name.to_owned(), size: rng.u32(3..8), disk: 20, ..PoolText::default() };
         pool.autoscaled = rng.u8(..4) == 0;
         pool.zones = one_of(rng, &["ab", "abc", "abc"]).to_owned();
@@ -64,7 +64,7 @@ impl PoolText {
     }
 
     /// Changes one thing. Only a hostile edit takes away what pods need.
-    pub fn edit(&mut self, pressure: Pressure, rng: &mut Rng) {
+    pub(super) fn edit(&mut self, pressure: Pressure, rng: &mut Rng) {
         let hostile = pressure == Pressure::Hostile;
         match rng.u8(..15) {
             0..5 => self.disk = one_of(rng, &[20, 30, 40, 50]),
@@ -108,6 +108,6 @@ impl PoolText {
 }
 
 /// The inside of a `pools` list.
-pub fn file_of(pools: &[PoolText], may_delegate: bool) -> String {
+pub(super) fn file_of(pools: &[PoolText], may_delegate: bool) -> String {
     pools.iter().map(|pool| pool.text(may_delegate)).collect::<Vec<_>>().join(", ")
 }

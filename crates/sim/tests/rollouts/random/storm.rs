@@ -13,11 +13,11 @@ use crate::harness::weather::{Weather, count};
 /// By then every machine that will never join is overdue, and every pod on a lost node has been given up.
 const AFTERMATH: Duration = Duration::from_secs(40 * 60);
 
-pub fn play(seed: u64, is_replay: bool) {
+pub(super) fn play(seed: u64, is_replay: bool) {
     play_at(Scale::Small, seed, is_replay);
 }
 
-pub fn play_large(seed: u64, is_replay: bool) {
+pub(super) fn play_large(seed: u64, is_replay: bool) {
     play_at(Scale::Large, seed, is_replay);
 }
 

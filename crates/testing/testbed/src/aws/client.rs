@@ -60,18 +60,18 @@ pub(super) fn header<'a>(headers: &'a [(String, String)], name: &str) -> Option<
 }
 
 impl Reply {
-    pub fn new(status: u16, media: &str, body: String) -> Self {
+    pub(super) fn new(status: u16, media: &str, body: String) -> Self {
         Self { status, headers: vec![("content-type".into(), media.into())], body }
     }
 
     /// A reply in the protocol of IAM, Auto Scaling and Elastic Load Balancing.
-    pub fn query(action: &str, result: &str) -> Self {
+    pub(super) fn query(action: &str, result: &str) -> Self {
         let body = format!("<{action}Response><{action}Result>{result}</{action}Result></{action}Response>");
         Self::new(200, "text/xml", body)
     }
 
     /// A reply in EC2's protocol.
-    pub fn ec2(action: &str, fields: &str) -> Self {
+    pub(super) fn ec2(action: &str, fields: &str) -> Self {
         Self::new(200, "text/xml", format!("<{action}Response>{fields}</{action}Response>"))
     }
 

@@ -31,7 +31,7 @@ impl Aws {
     }
 
     /// Starts moto for a region that has the zones a, b and c.
-    pub fn start_in(region: &str) -> Self {
+    fn start_in(region: &str) -> Self {
         Self::launch(region, &[("MOTO_AMIS_PATH", "images.json")])
     }
 

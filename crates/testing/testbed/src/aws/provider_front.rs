@@ -26,7 +26,7 @@ struct Proxy {
 }
 
 impl ProviderFront {
-    pub fn start(front: &AwsClient, endpoint: &str) -> Self {
+    pub(crate) fn start(front: &AwsClient, endpoint: &str) -> Self {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("listen on loopback"));
         let client = AwsClient::new(format!("http://{}", server.server_addr()), front.region());
         let proxy = Proxy { front: front.clone(), endpoint: endpoint.to_owned() };

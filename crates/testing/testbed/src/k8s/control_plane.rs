@@ -234,7 +234,7 @@ impl ControlPlane {
     }
 
     /// The same in any namespace.
-    pub fn account_kubeconfig_in(&self, namespace: &str, account: &str) -> PathBuf {
+    pub(crate) fn account_kubeconfig_in(&self, namespace: &str, account: &str) -> PathBuf {
         let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&format!("{namespace}/{account}")));
         let token = self.admin.send("POST", &path, &json!({"spec": {}})).unwrap()["status"]["token"].take();
         let mut config: Value = serde_json::from_slice(&std::fs::read(self.kubeconfig()).unwrap()).unwrap();

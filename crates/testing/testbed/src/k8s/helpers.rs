@@ -65,7 +65,7 @@ impl Api {
     }
 
     /// Sets a node's Ready condition to `True`, `False` or `Unknown` (unreachable).
-    pub fn set_node_ready(&self, node: &str, status: &str) {
+    pub(crate) fn set_node_ready(&self, node: &str, status: &str) {
         let conditions = [super::build::ready_condition(status)];
         self.patch_status(Kind::NODE, node, &json!({"conditions": conditions}));
     }

@@ -1,13 +1,13 @@
 //! A real control plane, a client for it, and a stand-in for the kubelets.
 
-pub mod api;
+pub(crate) mod api;
 pub mod build;
-pub mod control_plane;
-pub mod gateway;
+pub(crate) mod control_plane;
+pub(crate) mod gateway;
 mod helpers;
-pub mod kind;
-pub mod kubelet;
+pub(crate) mod kind;
+pub(crate) mod kubelet;
 pub mod object;
 mod pod_status;
 mod reset;
-pub mod watch;
+pub(crate) mod watch;

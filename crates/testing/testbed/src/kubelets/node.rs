@@ -28,7 +28,7 @@ pub(super) struct Starter {
 }
 
 impl Starter {
-    pub fn new(plane: &ControlPlane) -> Self {
+    pub(super) fn new(plane: &ControlPlane) -> Self {
         let dir = plane.dir().join("nodes");
         fs::create_dir(&dir).expect("create a folder");
         let built = script("image.sh").current_dir(&dir).output().expect("start image.sh");
@@ -37,7 +37,7 @@ impl Starter {
     }
 
     /// Returns at once, while the node boots.
-    pub fn start(&self, boot: Boot) -> Node {
+    pub(super) fn start(&self, boot: Boot) -> Node {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
         assert!(number < u8::MAX, "the nodes' network has no address left");
         let dir = self.dir.join(&boot.name);

@@ -21,7 +21,7 @@ pub(super) struct Machines {
 }
 
 impl Machines {
-    pub fn new(api: &Api, aws: &AwsClient) -> Self {
+    pub(super) fn new(api: &Api, aws: &AwsClient) -> Self {
         let latest = aws.instances();
         let (live, ended): (Vec<_>, Vec<_>) = latest.iter().partition(|instance| instance.is_live());
         Self {
@@ -34,7 +34,7 @@ impl Machines {
         }
     }
 
-    pub fn sample(&mut self) -> Result<(), Box<dyn Error>> {
+    pub(super) fn sample(&mut self) -> Result<(), Box<dyn Error>> {
         self.latest = self.aws.try_instances()?;
         let (live, mut ended): (Vec<_>, Vec<_>) = self.latest.iter().partition(|instance| instance.is_live());
         self.peak = self.peak.max(live.len());
@@ -47,7 +47,7 @@ impl Machines {
         Ok(())
     }
 
-    pub fn add_to(&self, report: &mut Report, nodes_by_instance: &HashMap<String, String>) {
+    pub(super) fn add_to(&self, report: &mut Report, nodes_by_instance: &HashMap<String, String>) {
         report.peak_live_instances = self.peak;
         let launched = self.latest.iter().filter(|instance| !self.at_start.contains(&instance.id));
         report.launched = launched.cloned().collect();

@@ -2,7 +2,7 @@
 
 mod machines;
 pub(crate) mod replay;
-pub mod report;
+pub(crate) mod report;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -31,7 +31,7 @@ const INSTALLED: [Kind; 9] = [
 pub(super) struct Manifest(Vec<Value>);
 
 impl Manifest {
-    pub fn read(path: &Path) -> Self {
+    pub(super) fn read(path: &Path) -> Self {
         let yaml = fs::read_to_string(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
         Self::parse(&yaml)
     }
@@ -44,7 +44,7 @@ impl Manifest {
     }
 
     /// The namespace and name of the service account that its Deployment runs as.
-    pub fn account(&self) -> Option<(&str, &str)> {
+    pub(super) fn account(&self) -> Option<(&str, &str)> {
         let deployment = self.all(Kind::DEPLOYMENT).next()?;
         Some((object::namespace(deployment)?, deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str()?))
     }
@@ -54,7 +54,7 @@ impl Manifest {
     }
 
     /// Has the API server call every webhook at this port. `authority` is in base64.
-    pub fn redirect(&mut self, port: u16, authority: &str) {
+    pub(crate) fn redirect(&mut self, port: u16, authority: &str) {
         let redirect = |config: &mut Value| {
             let url = format!("https://127.0.0.1:{port}{}", text(&config["service"]["path"]));
             *config = json!({"url": url, "caBundle": authority});
@@ -70,7 +70,7 @@ impl Manifest {
     }
 
     /// Returns once its kinds are served and its aggregated roles have their rules.
-    pub fn install(&self, api: &Api) {
+    pub(super) fn install(&self, api: &Api) {
         for kind in INSTALLED {
             for object in self.all(kind) {
                 let mut object = object.clone();

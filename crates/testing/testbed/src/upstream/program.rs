@@ -42,7 +42,7 @@ impl<'a> Program<'a> {
     }
 
     /// For a program whose webhook port no flag sets. Call it before [`Program::install`].
-    pub fn with_webhook_port(self, webhook_port: u16) -> Self {
+    pub(crate) fn with_webhook_port(self, webhook_port: u16) -> Self {
         Self { webhook_port, ..self }
     }
 
@@ -71,13 +71,8 @@ impl<'a> Program<'a> {
         &self.kubeconfig
     }
 
-    /// Where the API server calls its webhooks.
-    pub fn webhook_port(&self) -> u16 {
-        self.webhook_port
-    }
-
     /// Holds `tls.crt` and `tls.key`.
-    pub fn certificate_dir(&self) -> PathBuf {
+    fn certificate_dir(&self) -> PathBuf {
         self.dir.join(CERTIFICATES)
     }
 
@@ -121,7 +116,7 @@ impl Running {
 
     /// Waits until it listens at this port of loopback.
     #[track_caller]
-    pub fn wait_for_port(&mut self, port: u16) {
+    pub(crate) fn wait_for_port(&mut self, port: u16) {
         self.wait_for(&format!("listen at {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
     }
 }

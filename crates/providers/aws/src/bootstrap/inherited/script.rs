@@ -9,9 +9,9 @@ use super::refusal;
 use crate::bootstrap::BootstrapError;
 use crate::bootstrap::join::{Join, flags};
 
-pub const LABELS: &str = "--node-labels";
-pub const TAINTS: &str = "--register-with-taints";
-pub const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
+pub(super) const LABELS: &str = "--node-labels";
+pub(super) const TAINTS: &str = "--register-with-taints";
+pub(super) const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
 /// The options of bootstrap.sh that remuda works out for itself.
 const CLUSTER_OPTIONS: [&str; 5] =
     ["--apiserver-endpoint", "--b64-cluster-ca", "--ip-family", "--service-ipv4-cidr", "--service-ipv6-cidr"];
@@ -20,14 +20,14 @@ const CLUSTER_VARIABLES: [&str; 2] = ["API_SERVER_URL=", "B64_CLUSTER_CA="];
 
 /// The language of a script, and so the bootstrap script that it may call.
 #[derive(Clone, Copy)]
-pub enum Shell {
+pub(super) enum Shell {
     Bash,
     PowerShell,
 }
 
 impl Shell {
     /// Where an option can be added to the first call of the image's bootstrap script.
-    pub fn call_in(self, text: &str) -> Option<usize> {
+    pub(crate) fn call_in(self, text: &str) -> Option<usize> {
         self.calls_in(text).next()
     }
 
@@ -52,7 +52,7 @@ impl Shell {
     }
 
     /// The script, with the pool's labels and taints in place of those that it writes out.
-    pub fn fit(self, text: &str, spec: &MachineSpec, join: Option<&Join>) -> Result<String, BootstrapError> {
+    pub(super) fn fit(self, text: &str, spec: &MachineSpec, join: Option<&Join>) -> Result<String, BootstrapError> {
         let calls = self.calls_in(text).count();
         if calls == 0 && !text.contains(LABELS) && !text.contains(TAINTS) {
             return Ok(text.to_owned());
@@ -158,7 +158,7 @@ fn lists<'a>(text: &'a str, flag: &'a str) -> impl Iterator<Item = List<'a>> {
 }
 
 /// The items of a flag that are written out.
-pub fn plain_items(text: &str, flag: &str) -> Vec<String> {
+pub(crate) fn plain_items(text: &str, flag: &str) -> Vec<String> {
     lists(text, flag).flat_map(|list| list.plain).map(str::to_owned).collect()
 }
 
@@ -178,13 +178,13 @@ fn replace_items(text: &str, flag: &str, own: Option<&str>) -> Option<String> {
 }
 
 /// Whether text that remuda does not edit may start or register the kubelet.
-pub fn may_join(text: &str) -> bool {
+pub(super) fn may_join(text: &str) -> bool {
     let calls = text.lines().any(|line| line.contains(BOOTSTRAP) && !line.contains("sed "));
     calls || text.contains(LABELS) || text.contains(TAINTS)
 }
 
 /// Whether a script does nothing but start the kubelet, with labels and taints that are written out.
-pub fn only_joins(text: &str) -> bool {
+pub(super) fn only_joins(text: &str) -> bool {
     text.replace("\\\n", " ").lines().map(str::trim).all(|line| {
         if line.is_empty() || line.starts_with("#!") {
             return true;

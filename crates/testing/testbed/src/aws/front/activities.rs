@@ -13,7 +13,7 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    pub fn new(group: &str, message: &str) -> Self {
+    pub(super) fn new(group: &str, message: &str) -> Self {
         Self { group: group.to_owned(), message: message.to_owned(), at: format!("{:.3}", jiff::Timestamp::now()) }
     }
 }

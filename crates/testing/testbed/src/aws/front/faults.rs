@@ -35,13 +35,13 @@ struct Rule {
 }
 
 impl Rules {
-    pub fn add(&mut self, action: &str, fault: Fault, times: usize) {
+    pub(super) fn add(&mut self, action: &str, fault: Fault, times: usize) {
         self.0.push(Rule { action: action.to_owned(), fault, times_left: times });
     }
 
     /// Uses up one turn of the first fault that applies. Refusals come before short pages, so
     /// that a test can have both.
-    pub fn take(&mut self, action: &str) -> Option<Fault> {
+    pub(super) fn take(&mut self, action: &str) -> Option<Fault> {
         let is_paging = |rule: &Rule| matches!(rule.fault, Fault::ShortPages(_) | Fault::SparsePages(_));
         let rule = (self.0.iter_mut())
             .filter(|rule| rule.times_left > 0 && (rule.action == "*" || rule.action == action))

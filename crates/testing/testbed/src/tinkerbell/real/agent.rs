@@ -67,7 +67,7 @@ impl Agent {
         self.call("ReportActionStatus", &report)
     }
 
-    pub fn run(&self) -> Option<()> {
+    pub(super) fn run(&self) -> Option<()> {
         loop {
             let action = self.call("GetAction", &json!({"agent": self.mac}))?;
             self.report(&action, "RUNNING")?;

@@ -17,7 +17,7 @@ pub(super) struct Bmcs {
 }
 
 impl Bmcs {
-    pub fn start(state: Arc<Mutex<State>>) -> Bmcs {
+    pub(super) fn start(state: Arc<Mutex<State>>) -> Bmcs {
         let server = Arc::new(Server::http("127.0.0.1:0").expect("listen on loopback"));
         let listener = server.clone();
         let mut from_network = BTreeSet::new();
@@ -38,7 +38,7 @@ impl Bmcs {
     }
 
     /// The `connection` of a server's BMC Machine. The controller tries other protocols on its host too.
-    pub fn connection(&self, server: &str) -> Value {
+    pub(super) fn connection(&self, server: &str) -> Value {
         let url = format!("http://{}/{server}", self.server.server_addr());
         let options = json!({"rpc": {"consumerURL": url}});
         json!({"host": "127.0.0.1", "insecureTLS": true, "providerOptions": options})

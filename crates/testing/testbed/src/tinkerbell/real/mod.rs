@@ -27,7 +27,7 @@ pub(super) struct Real {
 
 impl Real {
     /// Tells Tinkerbell how to reach a server's BMC.
-    pub fn connect(&self, api: &Api, server: &str) {
+    pub(super) fn connect(&self, api: &Api, server: &str) {
         let metadata = json!({"name": format!("bmc-{server}")});
         let spec = json!({"connection": self.bmcs.connection(server)});
         let machine = json!({"apiVersion": BMC.api_version, "kind": BMC.name, "metadata": metadata, "spec": spec});

@@ -23,7 +23,7 @@ impl Default for Entries {
 }
 
 impl Entries {
-    pub fn types(&self) -> BTreeMap<String, String> {
+    pub(super) fn types(&self) -> BTreeMap<String, String> {
         self.all.iter().map(|(arn, entry)| (name_in(arn).to_owned(), text(&entry["type"]).to_owned())).collect()
     }
 

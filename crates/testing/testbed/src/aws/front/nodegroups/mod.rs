@@ -56,7 +56,7 @@ struct Nodegroup {
 }
 
 impl Nodegroups {
-    pub fn new(moto: AwsClient) -> Self {
+    pub(super) fn new(moto: AwsClient) -> Self {
         let answers = HashMap::new();
         let versions = HashMap::new();
         let failures = HashMap::new();
@@ -64,7 +64,7 @@ impl Nodegroups {
     }
 
     /// Answers a call about node groups, and passes any other to moto. `newer` says which images are the newest.
-    pub fn serve(&mut self, call: &Call, request: &Request, newer: bool) -> Result<Reply, AwsError> {
+    pub(super) fn serve(&mut self, call: &Call, request: &Request, newer: bool) -> Result<Reply, AwsError> {
         self.advance(STEP)?;
         let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
         let token = body["clientRequestToken"].as_str().map(|token| format!("{} {token}", request.path));

@@ -10,22 +10,22 @@ const LAST_AL2_VERSION: &str = "1.32";
 
 /// An error of EKS's.
 #[derive(Debug)]
-pub struct Refusal {
+pub(super) struct Refusal {
     pub status: u16,
     pub code: &'static str,
     pub message: String,
 }
 
 impl Refusal {
-    pub fn invalid(message: impl Into<String>) -> Refusal {
+    pub(super) fn invalid(message: impl Into<String>) -> Refusal {
         Refusal { status: 400, code: "InvalidParameterException", message: message.into() }
     }
 
-    pub fn in_use(message: String) -> Refusal {
+    pub(super) fn in_use(message: String) -> Refusal {
         Refusal { status: 409, code: "ResourceInUseException", message }
     }
 
-    pub fn missing(name: &str) -> Refusal {
+    pub(super) fn missing(name: &str) -> Refusal {
         Refusal { status: 404, code: "ResourceNotFoundException", message: format!("No resource found for {name}") }
     }
 }
@@ -36,32 +36,32 @@ impl From<AwsError> for Refusal {
     }
 }
 
-pub fn require(holds: bool, otherwise: &str) -> Result<(), Refusal> {
+pub(super) fn require(holds: bool, otherwise: &str) -> Result<(), Refusal> {
     if holds { Ok(()) } else { Err(Refusal::invalid(otherwise)) }
 }
 
 /// Whether a field is there. moto's XML gives an absent one as empty.
-pub fn has(value: &Value) -> bool {
+pub(super) fn has(value: &Value) -> bool {
     !value.is_null() && value != ""
 }
 
 /// Refuses a field that the call does not take, which is how a field is immutable.
-pub fn only(body: &Value, fields: &[&str]) -> Result<(), Refusal> {
+pub(super) fn only(body: &Value, fields: &[&str]) -> Result<(), Refusal> {
     let is_known = |key: &str| key == "clientRequestToken" || fields.contains(&key);
     pairs(body).try_for_each(|(key, _)| require(is_known(key), &format!("{key} cannot be changed")))
 }
 
-pub fn pairs(map: &Value) -> impl Iterator<Item = (&str, &str)> {
+pub(super) fn pairs(map: &Value) -> impl Iterator<Item = (&str, &str)> {
     map.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), text(value)))
 }
 
-pub fn name(name: &str) -> Result<(), Refusal> {
+pub(super) fn name(name: &str) -> Result<(), Refusal> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
     require(is_plain && starts_well && name.len() <= 63, "The nodegroup name is invalid")
 }
 
-pub fn labels(labels: &Value) -> Result<(), Refusal> {
+pub(super) fn labels(labels: &Value) -> Result<(), Refusal> {
     pairs(labels).try_for_each(|(key, value)| {
         require(
             [key, value].iter().all(|text| (1..=63).contains(&text.len())),
@@ -72,7 +72,7 @@ pub fn labels(labels: &Value) -> Result<(), Refusal> {
     })
 }
 
-pub fn taints(taints: &Value) -> Result<(), Refusal> {
+pub(super) fn taints(taints: &Value) -> Result<(), Refusal> {
     require(items(taints).len() <= 50, "A node group takes 50 taints")?;
     items(taints).iter().try_for_each(|taint| {
         let fits = (1..=63).contains(&text(&taint["key"]).len()) && text(&taint["value"]).len() <= 63;
@@ -81,20 +81,20 @@ pub fn taints(taints: &Value) -> Result<(), Refusal> {
 }
 
 /// A taint's effect as Kubernetes spells it.
-pub fn effect(taint: &Value) -> Option<&'static str> {
+pub(super) fn effect(taint: &Value) -> Option<&'static str> {
     let effects =
         [("NO_SCHEDULE", "NoSchedule"), ("NO_EXECUTE", "NoExecute"), ("PREFER_NO_SCHEDULE", "PreferNoSchedule")];
     effects.into_iter().find(|(name, _)| taint["effect"] == *name).map(|(_, spelled)| spelled)
 }
 
-pub fn tags(tags: &Value) -> Result<(), Refusal> {
+pub(super) fn tags(tags: &Value) -> Result<(), Refusal> {
     let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " +-=._:/@".contains(c));
     let fits = |(key, value): (&str, &str)| key.len() <= 128 && value.len() <= 256 && is_plain(key) && is_plain(value);
     require(pairs(tags).count() <= 50 && pairs(tags).all(fits), "The tags are invalid")
 }
 
 /// A whole `scalingConfig`, as its minimum, desired size and maximum.
-pub fn sizes(config: &Value) -> Result<[u32; 3], Refusal> {
+pub(super) fn sizes(config: &Value) -> Result<[u32; 3], Refusal> {
     let sizes = ["minSize", "desiredSize", "maxSize"].map(|size| u32::try_from(config[size].as_u64()?).ok());
     let [Some(min), Some(desired), Some(max)] = sizes else { return Err(Refusal::invalid("Give all sizes or none")) };
     require(max >= 1, "The maximum size must be at least 1")?;
@@ -104,7 +104,7 @@ pub fn sizes(config: &Value) -> Result<[u32; 3], Refusal> {
 }
 
 /// A `nodeRepairConfig`, if there is one.
-pub fn repair(config: &Value) -> Result<(), Refusal> {
+pub(super) fn repair(config: &Value) -> Result<(), Refusal> {
     ["maxUnhealthyNodeThreshold", "maxParallelNodesRepaired"].into_iter().try_for_each(|limit| {
         let [count, percentage] = ["Count", "Percentage"].map(|unit| has(&config[format!("{limit}{unit}")]));
         require(!(count && percentage), "Give a count or a percentage, not both")
@@ -112,7 +112,7 @@ pub fn repair(config: &Value) -> Result<(), Refusal> {
 }
 
 /// Refuses a version update for a group with any health issue but these.
-pub fn health(group: &Value) -> Result<(), Refusal> {
+pub(super) fn health(group: &Value) -> Result<(), Refusal> {
     const TOLERATED: &str = "AsgInstanceLaunchFailures, InstanceLimitExceeded, InsufficientFreeAddresses, \
                              ClusterUnreachable, Ec2LaunchTemplateVersionMismatch";
     let is_tolerated = |issue: &Value| TOLERATED.split(", ").any(|code| issue["code"] == code);
@@ -122,7 +122,7 @@ pub fn health(group: &Value) -> Result<(), Refusal> {
 }
 
 /// The data of a launch template, beside the request that names it.
-pub fn template(data: &Value, request: &Value) -> Result<(), Refusal> {
+pub(super) fn template(data: &Value, request: &Value) -> Result<(), Refusal> {
     let names_subnet = items(&data["networkInterfaceSet"]).iter().any(|interface| has(&interface["subnetId"]));
     require(!names_subnet, "The launch template cannot name a subnet")?;
     let is_block = data["instanceMarketOptions"]["marketType"] == "capacity-block";
@@ -151,7 +151,7 @@ pub fn template(data: &Value, request: &Value) -> Result<(), Refusal> {
 }
 
 /// The image of an `amiType` at a version: of this release, or else the newest.
-pub fn image(ami_type: &str, version: &str, release: &Value, newer: bool) -> Result<Image, Refusal> {
+pub(super) fn image(ami_type: &str, version: &str, release: &Value, newer: bool) -> Result<Image, Refusal> {
     let family = match ami_type.split('_').next() {
         Some("AL2023") => Family::Al2023,
         Some("AL2") if version <= LAST_AL2_VERSION => Family::Al2,

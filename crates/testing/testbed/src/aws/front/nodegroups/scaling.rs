@@ -11,7 +11,7 @@ use crate::object::{items, text};
 type Params = Vec<(String, String)>;
 
 /// A node group's Auto Scaling group, which exists once the node group has been created.
-pub struct Scaling {
+pub(super) struct Scaling {
     pub name: String,
     /// The data of the group's own template, with the image that EKS chose.
     pub data: Value,
@@ -23,11 +23,11 @@ pub struct Scaling {
 }
 
 impl Scaling {
-    pub fn new(name: String, data: Value, cluster_group: Value) -> Scaling {
+    pub(super) fn new(name: String, data: Value, cluster_group: Value) -> Scaling {
         Scaling { name, data, cluster_group, subnets: Vec::new(), template: None }
     }
 
-    pub fn create(&mut self, moto: &AwsClient, group: &Value) -> Result<(), AwsError> {
+    pub(super) fn create(&mut self, moto: &AwsClient, group: &Value) -> Result<(), AwsError> {
         self.subnets = items(&group["subnets"]).iter().map(|subnet| text(subnet).to_owned()).collect();
         self.template = Some(self.create_template(moto, group)?);
         let cluster = text(&group["clusterName"]);
@@ -48,14 +48,14 @@ impl Scaling {
     }
 
     /// Points the group at a template for the node group as it is to be.
-    pub fn use_new_template(&mut self, moto: &AwsClient, group: &Value) -> Result<(), AwsError> {
+    pub(crate) fn use_new_template(&mut self, moto: &AwsClient, group: &Value) -> Result<(), AwsError> {
         let id = self.create_template(moto, group)?;
         self.call(moto, "UpdateAutoScalingGroup", json!({"launchTemplate": {"launchTemplateId": id, "version": "1"}}))?;
         delete_template(moto, self.template.replace(id))
     }
 
     /// Writes those of a `scalingConfig`'s sizes that are given.
-    pub fn resize(&self, moto: &AwsClient, sizes: &Value) -> Result<(), AwsError> {
+    pub(super) fn resize(&self, moto: &AwsClient, sizes: &Value) -> Result<(), AwsError> {
         if sizes.is_null() {
             return Ok(());
         }
@@ -66,7 +66,7 @@ impl Scaling {
     }
 
     /// Grows the group to this size over its zones, as moto would launch in the first subnet alone.
-    pub fn spread(&self, moto: &AwsClient, desired: u32) -> Result<(), AwsError> {
+    pub(super) fn spread(&self, moto: &AwsClient, desired: u32) -> Result<(), AwsError> {
         let members = self.instances(moto)?;
         if self.subnets.len() < 2 || members.len() >= desired as usize {
             return Ok(());
@@ -88,16 +88,16 @@ impl Scaling {
     }
 
     /// Launches one more instance.
-    pub fn surge(&self, moto: &AwsClient) -> Result<(), AwsError> {
+    pub(super) fn surge(&self, moto: &AwsClient) -> Result<(), AwsError> {
         self.resize(moto, &json!({"desiredSize": self.instances(moto)?.len() + 1}))
     }
 
-    pub fn terminate(&self, moto: &AwsClient, instance: &str) -> Result<(), AwsError> {
+    pub(super) fn terminate(&self, moto: &AwsClient, instance: &str) -> Result<(), AwsError> {
         let params = [("InstanceId", instance), ("ShouldDecrementDesiredCapacity", "true")];
         moto.try_query("autoscaling", "TerminateInstanceInAutoScalingGroup", &params).map(drop)
     }
 
-    pub fn delete(&mut self, moto: &AwsClient) -> Result<(), AwsError> {
+    pub(super) fn delete(&mut self, moto: &AwsClient) -> Result<(), AwsError> {
         if self.template.is_some() {
             self.call(moto, "UpdateAutoScalingGroup", json!({"minSize": 0, "desiredCapacity": 0}))?;
             self.call(moto, "DeleteAutoScalingGroup", json!({}))?;
@@ -105,12 +105,17 @@ impl Scaling {
         delete_template(moto, self.template.take())
     }
 
-    pub fn instances(&self, moto: &AwsClient) -> Result<Vec<String>, AwsError> {
+    pub(super) fn instances(&self, moto: &AwsClient) -> Result<Vec<String>, AwsError> {
         Ok(moto.try_group(&self.name)?.map(|group| group.instances).unwrap_or_default())
     }
 
     /// Describes an action that leaves room for fewer instances than the group has, so that AWS picks which go.
-    pub fn shrinkage(&self, moto: &AwsClient, action: &str, room: Option<u32>) -> Result<Option<String>, AwsError> {
+    pub(crate) fn shrinkage(
+        &self,
+        moto: &AwsClient,
+        action: &str,
+        room: Option<u32>,
+    ) -> Result<Option<String>, AwsError> {
         let Some(room) = room else { return Ok(None) };
         let count = self.instances(moto)?.len();
         Ok((count > room as usize).then(|| format!("{action} takes {} from {count} instances to {room}", self.name)))
@@ -176,7 +181,7 @@ fn query(moto: &AwsClient, service: &str, action: &str, request: &Value) -> Resu
     moto.try_query(service, action, &Vec::from_iter(params.iter().map(|(key, value)| (key.as_str(), value.as_str()))))
 }
 
-pub fn flatten(name: &str, value: &Value, into: &mut Params) {
+pub(crate) fn flatten(name: &str, value: &Value, into: &mut Params) {
     let mut nest = |key: &str, value| flatten(format!("{name}.{key}").trim_start_matches('.'), value, into);
     match value {
         Value::Object(fields) => fields.iter().for_each(|(key, value)| match key.trim_end_matches("Set") {

@@ -9,7 +9,7 @@ use crate::aws::client::{AwsClient, AwsError};
 use crate::object::{items, text};
 
 /// An update, under way or finished.
-pub struct Update {
+pub(super) struct Update {
     /// As DescribeUpdate shows it.
     pub shown: Value,
     /// The group's fields once it has succeeded.
