@@ -3,5 +3,8 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     let files = protox::compile(["externalgrpc.proto"], ["proto"])?;
-    Ok(tonic_prost_build::configure().build_transport(false).btree_map(".").compile_fds(files)?)
+    Ok(tonic_prost_build::configure()
+        .build_transport(false)
+        .btree_map(".")
+        .compile_fds(files)?)
 }

@@ -31,5 +31,7 @@ pub fn resource_schema(providers: &'static Registry) -> serde_json::Value {
 
 /// Checks the name of a namespace.
 pub fn parse_namespace(text: &str) -> Result<String, String> {
-    kubernetes::namespace(text).map(|()| text.to_owned()).map_err(|fault| format!("{}; {}", fault.message, fault.fix))
+    kubernetes::namespace(text)
+        .map(|()| text.to_owned())
+        .map_err(|fault| format!("{}; {}", fault.message, fault.fix))
 }

@@ -26,27 +26,60 @@ pub struct PartialFleet {
 
 impl PartialFleet {
     /// Goes as far as the file's documents.
-    pub fn parse(bytes: &[u8], parse: fn(&str, &mut Problems) -> Option<Vec<Node>>) -> PartialFleet {
+    pub fn parse(
+        bytes: &[u8],
+        parse: fn(&str, &mut Problems) -> Option<Vec<Node>>,
+    ) -> PartialFleet {
         let mut problems = Problems::default();
         let source = Source::decode(bytes, &mut problems);
-        let documents = if problems.has_errors() { None } else { parse(source.text(), &mut problems) };
+        let documents = if problems.has_errors() {
+            None
+        } else {
+            parse(source.text(), &mut problems)
+        };
         let documents = documents.map(fleet::unwrapped);
         let secrets = Secrets::find(source.text(), documents.as_deref());
-        PartialFleet { source, secrets, problems, documents, document: None, fleet: None }
+        PartialFleet {
+            source,
+            secrets,
+            problems,
+            documents,
+            document: None,
+            fleet: None,
+        }
     }
 
     /// Finds the Fleet among the documents, and reads it.
     pub fn read_fleet(&mut self, providers: &'static Registry) {
-        self.document = self.documents.as_ref().and_then(|all| fleet::find(all, &mut self.problems)).cloned();
-        self.fleet = self.document.as_ref().and_then(|document| fleet::read(providers, document, &mut self.problems));
+        self.document = self
+            .documents
+            .as_ref()
+            .and_then(|all| fleet::find(all, &mut self.problems))
+            .cloned();
+        self.fleet = self
+            .document
+            .as_ref()
+            .and_then(|document| fleet::read(providers, document, &mut self.problems));
     }
 
     /// `name` is what rendered problems call the file.
     pub fn into_loaded(self, name: &str) -> Loaded {
-        let PartialFleet { source, secrets, problems, fleet, .. } = self;
+        let PartialFleet {
+            source,
+            secrets,
+            problems,
+            fleet,
+            ..
+        } = self;
         let fleet = fleet.filter(|_| !problems.has_errors());
         let problems = problems.in_file_order(&source, &secrets);
-        Loaded { fleet, problems, anywhere_objects: Vec::new(), name: name.to_owned(), source }
+        Loaded {
+            fleet,
+            problems,
+            anywhere_objects: Vec::new(),
+            name: name.to_owned(),
+            source,
+        }
     }
 }
 
@@ -71,6 +104,9 @@ impl Loaded {
 
     /// How many problems have this severity.
     pub fn count(&self, severity: Severity) -> usize {
-        self.problems.iter().filter(|problem| problem.severity == severity).count()
+        self.problems
+            .iter()
+            .filter(|problem| problem.severity == severity)
+            .count()
     }
 }

@@ -17,8 +17,9 @@ pub fn parse_selector(text: &str) -> Result<Selector, String> {
         c == ',' && !in_set
     };
     for term in text.split(ends_term) {
-        let each = requirement(term.trim())
-            .map_err(|diagnostic| harmless(&format!("{}: {}", diagnostic.message, diagnostic.fix)))?;
+        let each = requirement(term.trim()).map_err(|diagnostic| {
+            harmless(&format!("{}: {}", diagnostic.message, diagnostic.fix))
+        })?;
         match (each.operator, each.values.as_slice()) {
             (Operator::In, [value]) if !selector.labels.contains_key(&each.key) => {
                 selector.labels.insert(each.key, value.clone());
@@ -31,12 +32,20 @@ pub fn parse_selector(text: &str) -> Result<Selector, String> {
 
 fn requirement(term: &str) -> Result<Requirement, Diagnostic> {
     let malformed = || {
-        let forms = "write `key=value`, `key!=value`, `key in (a,b)`, `key notin (a,b)`, `key` or `!key`";
-        Diagnostic::new(format!("{} is not a condition on a label", quoted(term)), forms)
+        let forms =
+            "write `key=value`, `key!=value`, `key in (a,b)`, `key notin (a,b)`, `key` or `!key`";
+        Diagnostic::new(
+            format!("{} is not a condition on a label", quoted(term)),
+            forms,
+        )
     };
-    let (negated, rest) = term.strip_prefix('!').map_or((false, term), |rest| (true, rest.trim_start()));
-    let (key, rest) =
-        rest.split_at(rest.find(|c: char| c.is_whitespace() || "=!<>()".contains(c)).unwrap_or(rest.len()));
+    let (negated, rest) = term
+        .strip_prefix('!')
+        .map_or((false, term), |rest| (true, rest.trim_start()));
+    let (key, rest) = rest.split_at(
+        rest.find(|c: char| c.is_whitespace() || "=!<>()".contains(c))
+            .unwrap_or(rest.len()),
+    );
     let (operator, values) = match (negated, rest.trim_start()) {
         _ if key.is_empty() => return Err(malformed()),
         (true, "") => (Operator::DoesNotExist, Vec::new()),
@@ -54,17 +63,29 @@ fn requirement(term: &str) -> Result<Requirement, Diagnostic> {
             ));
         }
     }
-    Ok(Requirement { key: key.to_owned(), operator, values: values.into_iter().map(str::to_owned).collect() })
+    Ok(Requirement {
+        key: key.to_owned(),
+        operator,
+        values: values.into_iter().map(str::to_owned).collect(),
+    })
 }
 
 fn comparison(text: &str) -> Option<(Operator, Vec<&str>)> {
     use Operator::{Gt, In, Lt, NotIn};
     let signs = [("==", In), ("=", In), ("!=", NotIn), (">", Gt), ("<", Lt)];
-    let single = signs.into_iter().find_map(|(sign, operator)| Some((operator, vec![text.strip_prefix(sign)?.trim()])));
+    let single = signs
+        .into_iter()
+        .find_map(|(sign, operator)| Some((operator, vec![text.strip_prefix(sign)?.trim()])));
     single.or_else(|| {
-        [("in", In), ("notin", NotIn)].into_iter().find_map(|(word, operator)| {
-            let set = text.strip_prefix(word)?.trim_start().strip_prefix('(')?.strip_suffix(')')?;
-            Some((operator, set.split(',').map(str::trim).collect()))
-        })
+        [("in", In), ("notin", NotIn)]
+            .into_iter()
+            .find_map(|(word, operator)| {
+                let set = text
+                    .strip_prefix(word)?
+                    .trim_start()
+                    .strip_prefix('(')?
+                    .strip_suffix(')')?;
+                Some((operator, set.split(',').map(str::trim).collect()))
+            })
     })
 }

@@ -22,7 +22,10 @@ impl Address {
 
 impl Default for Address {
     fn default() -> Address {
-        Address { host: format!("{}.{NAMESPACE}.svc", operator::NAME), port: operator::AUTOSCALER_PORT }
+        Address {
+            host: format!("{}.{NAMESPACE}.svc", operator::NAME),
+            port: operator::AUTOSCALER_PORT,
+        }
     }
 }
 
@@ -30,14 +33,21 @@ impl FromStr for Address {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Address, Self::Err> {
-        let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        let numeric = text
-            .parse::<SocketAddr>()
-            .ok()
-            .map(|socket| Address { host: socket.ip().to_string(), port: socket.port() });
+        let is_label = |label: &str| {
+            !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        };
+        let numeric = text.parse::<SocketAddr>().ok().map(|socket| Address {
+            host: socket.ip().to_string(),
+            port: socket.port(),
+        });
         let named = || {
-            let (host, port) = text.split_once(':').filter(|(host, _)| host.split('.').all(is_label))?;
-            Some(Address { host: host.to_owned(), port: port.parse().ok()? })
+            let (host, port) = text
+                .split_once(':')
+                .filter(|(host, _)| host.split('.').all(is_label))?;
+            Some(Address {
+                host: host.to_owned(),
+                port: port.parse().ok()?,
+            })
         };
         (numeric.or_else(named).filter(|address| address.port != 0))
             .ok_or("write a host and a port with no scheme, such as remuda.kube-system.svc:8086")

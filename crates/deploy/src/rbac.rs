@@ -19,8 +19,17 @@ pub(crate) fn account(name: &str, iam_role: Option<&str>) -> Value {
 }
 
 /// A role in one namespace or in all, and its binding to a service account.
-pub(crate) fn grant(name: &str, account: &str, namespace: Option<&str>, rules: Vec<Value>) -> [Value; 2] {
-    let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+pub(crate) fn grant(
+    name: &str,
+    account: &str,
+    namespace: Option<&str>,
+    rules: Vec<Value>,
+) -> [Value; 2] {
+    let kind = if namespace.is_some() {
+        "Role"
+    } else {
+        "ClusterRole"
+    };
     let version = format!("{RBAC}/v1");
     let metadata = compact(json!({"name": name, "namespace": namespace}));
     let binding = json!({
@@ -28,7 +37,10 @@ pub(crate) fn grant(name: &str, account: &str, namespace: Option<&str>, rules: V
         "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": NAMESPACE}],
     });
-    [json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}), binding]
+    [
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
+        binding,
+    ]
 }
 
 /// `resources` has spaces between them.
@@ -46,16 +58,27 @@ pub(crate) fn named(mut rule: Value, names: &[impl AsRef<str>]) -> Value {
 pub(crate) fn rules<'a>(needs: impl Iterator<Item = &'a Right>) -> Vec<Value> {
     let mut verbs = BTreeMap::<_, BTreeSet<&str>>::new();
     needs.for_each(|need| {
-        _ = verbs.entry((need.group, need.name.as_deref(), need.resource)).or_default().insert(need.verb)
+        _ = verbs
+            .entry((need.group, need.name.as_deref(), need.resource))
+            .or_default()
+            .insert(need.verb)
     });
     let mut resources = BTreeMap::<_, Vec<&str>>::new();
     for ((group, name, resource), own) in &verbs {
         let of_all = name.and_then(|_| verbs.get(&(*group, None, *resource)));
-        let left =
-            Vec::from_iter(own.iter().copied().filter(|verb| of_all.is_none_or(|granted| !granted.contains(verb))));
-        resources.entry((*group, *name, left)).or_default().push(resource);
+        let left = Vec::from_iter(
+            own.iter()
+                .copied()
+                .filter(|verb| of_all.is_none_or(|granted| !granted.contains(verb))),
+        );
+        resources
+            .entry((*group, *name, left))
+            .or_default()
+            .push(resource);
     }
-    let needed = resources.into_iter().filter(|((_, _, verbs), _)| !verbs.is_empty());
+    let needed = resources
+        .into_iter()
+        .filter(|((_, _, verbs), _)| !verbs.is_empty());
     let rules = needed.map(|((group, name, verbs), resources)| {
         let rule = rule(group, &resources.join(" "), &verbs);
         name.map_or(rule.clone(), |name| named(rule, &[name]))

@@ -16,8 +16,7 @@ pub(crate) fn object(api_version: &str, kind: &str, name: &str, mut body: Value)
 
 /// A pod's spec, with one container and no privileges.
 pub(crate) fn pod(account: &str, mut container: Value, volumes: Value) -> Value {
-    container["securityContext"] =
-        json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
+    container["securityContext"] = json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
     json!({
         "serviceAccountName": account, "priorityClassName": "system-cluster-critical",
         "nodeSelector": {"kubernetes.io/os": "linux"},
@@ -30,9 +29,15 @@ pub(crate) fn pod(account: &str, mut container: Value, volumes: Value) -> Value 
 }
 
 pub(crate) fn deployment(name: &str, labels: &Value, replicas: u32, template: Value) -> Value {
-    let mut spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
+    let mut spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
     spec["template"]["metadata"]["labels"] = labels.clone();
-    object("apps/v1", "Deployment", name, json!({"metadata": {"labels": labels}, "spec": spec}))
+    object(
+        "apps/v1",
+        "Deployment",
+        name,
+        json!({"metadata": {"labels": labels}, "spec": spec}),
+    )
 }
 
 pub(crate) fn mount(volume: &str, path: &str) -> Value {

@@ -19,28 +19,40 @@ const QUALIFIED_NAME: &str = "^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A
 
 pub const EFFECT: TextFormat = TextFormat::one_of("taint effect", &kubernetes::EFFECTS);
 
-pub const FLEET_NAME: TextFormat = TextFormat::new("shop", kubernetes::fleet_name).pattern(DNS_NAME);
-pub const POOL_NAME: TextFormat = TextFormat::new("general", kubernetes::pool_name).pattern(DNS_LABEL);
-pub const NAMESPACE: TextFormat = TextFormat::new("cluster-shop", kubernetes::namespace).pattern(DNS_LABEL);
-pub const VERSION: TextFormat =
-    TextFormat::new("1.34", kubernetes::version).types(STRING_OR_NUMBER).pattern(r"^1\.[1-9][0-9]$");
-pub const LABEL_KEY: TextFormat = TextFormat::new("tier", kubernetes::label_key).pattern(QUALIFIED_NAME);
+pub const FLEET_NAME: TextFormat =
+    TextFormat::new("shop", kubernetes::fleet_name).pattern(DNS_NAME);
+pub const POOL_NAME: TextFormat =
+    TextFormat::new("general", kubernetes::pool_name).pattern(DNS_LABEL);
+pub const NAMESPACE: TextFormat =
+    TextFormat::new("cluster-shop", kubernetes::namespace).pattern(DNS_LABEL);
+pub const VERSION: TextFormat = TextFormat::new("1.34", kubernetes::version)
+    .types(STRING_OR_NUMBER)
+    .pattern(r"^1\.[1-9][0-9]$");
+pub const LABEL_KEY: TextFormat =
+    TextFormat::new("tier", kubernetes::label_key).pattern(QUALIFIED_NAME);
 pub const NODE_LABEL_KEY: TextFormat = TextFormat::new("tier", reserved::node_label_key);
 pub const LABEL_VALUE: TextFormat = TextFormat::new("web", kubernetes::label_value)
     .types(ANY_SCALAR)
     .pattern("^([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?$");
-pub const TAINT: TextFormat =
-    TextFormat::new("team=ml:NoSchedule", |text| reserved::taint_key(&kubernetes::taint(text)?.key))
-        .pattern(":(NoSchedule|PreferNoSchedule|NoExecute)$");
-pub const TAINT_KEY: TextFormat = TextFormat::new("team", reserved::taint_key).pattern(QUALIFIED_NAME);
+pub const TAINT: TextFormat = TextFormat::new("team=ml:NoSchedule", |text| {
+    reserved::taint_key(&kubernetes::taint(text)?.key)
+})
+.pattern(":(NoSchedule|PreferNoSchedule|NoExecute)$");
+pub const TAINT_KEY: TextFormat =
+    TextFormat::new("team", reserved::taint_key).pattern(QUALIFIED_NAME);
 pub const RESOURCE: TextFormat = TextFormat::new("cpu", kubernetes::resource_name);
 pub const QUANTITY: TextFormat = TextFormat::new("4", kubernetes::quantity).types(STRING_OR_NUMBER);
 pub const SCRIPT: TextFormat = TextFormat::new("echo hello", |_| Ok(())).types(&["string", "null"]);
 
-pub const AMOUNT: TextFormat =
-    TextFormat::new("25%", |text| amount(text).map(drop)).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
-pub const SHARE: TextFormat = TextFormat::new("25%", share).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
-pub const WAIT: TextFormat = TextFormat::new("30s", wait).types(STRING_OR_INTEGER).pattern(DURATION_PATTERN);
+pub const AMOUNT: TextFormat = TextFormat::new("25%", |text| amount(text).map(drop))
+    .types(STRING_OR_INTEGER)
+    .pattern(AMOUNT_PATTERN);
+pub const SHARE: TextFormat = TextFormat::new("25%", share)
+    .types(STRING_OR_INTEGER)
+    .pattern(AMOUNT_PATTERN);
+pub const WAIT: TextFormat = TextFormat::new("30s", wait)
+    .types(STRING_OR_INTEGER)
+    .pattern(DURATION_PATTERN);
 pub const DEADLINE: TextFormat = TextFormat::new("15m", deadline).pattern(DURATION_PATTERN);
 
 fn amount(text: &str) -> Result<Amount, Diagnostic> {
@@ -54,9 +66,10 @@ fn amount(text: &str) -> Result<Amount, Diagnostic> {
 
 fn share(text: &str) -> Result<(), Diagnostic> {
     match amount(text)? {
-        Amount::Percent(101..) => {
-            Err(Diagnostic::new(format!("{} is more than all", quoted(text)), "write at most `100%`"))
-        }
+        Amount::Percent(101..) => Err(Diagnostic::new(
+            format!("{} is more than all", quoted(text)),
+            "write at most `100%`",
+        )),
         _ => Ok(()),
     }
 }
@@ -64,12 +77,14 @@ fn share(text: &str) -> Result<(), Diagnostic> {
 fn wait(text: &str) -> Result<(), Diagnostic> {
     match (parse_duration(text), text.parse::<u32>()) {
         (Some(_), _) => Ok(()),
-        (None, Ok(number)) => {
-            Err(Diagnostic::new(format!("{} has no unit", quoted(text)), format!("write `{number}s` or `{number}m`")))
-        }
-        (None, Err(_)) => {
-            Err(Diagnostic::new(format!("{} is not a duration", quoted(text)), "write it like `90s`, `15m` or `1h30m`"))
-        }
+        (None, Ok(number)) => Err(Diagnostic::new(
+            format!("{} has no unit", quoted(text)),
+            format!("write `{number}s` or `{number}m`"),
+        )),
+        (None, Err(_)) => Err(Diagnostic::new(
+            format!("{} is not a duration", quoted(text)),
+            "write it like `90s`, `15m` or `1h30m`",
+        )),
     }
 }
 

@@ -32,7 +32,10 @@ fn is_dns_subdomain(text: &str) -> bool {
 fn short_enough(text: &str, what: &str) -> Result<(), Diagnostic> {
     let length = text.chars().count();
     require(length <= MAX_NAME, || {
-        Diagnostic::new(format!("this {what} has {length} characters"), format!("shorten it to {MAX_NAME} or fewer"))
+        Diagnostic::new(
+            format!("this {what} has {length} characters"),
+            format!("shorten it to {MAX_NAME} or fewer"),
+        )
     })
 }
 
@@ -41,7 +44,10 @@ pub fn fleet_name(text: &str) -> Result<(), Diagnostic> {
     short_enough(text, "name")?;
     require(is_dns_subdomain(text), || {
         let fix = "use lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
-        Diagnostic::new(format!("{} is not a valid name for a Fleet", quoted(text)), fix)
+        Diagnostic::new(
+            format!("{} is not a valid name for a Fleet", quoted(text)),
+            fix,
+        )
     })
 }
 
@@ -50,21 +56,29 @@ pub fn pool_name(text: &str) -> Result<(), Diagnostic> {
     short_enough(text, "name")?;
     require(is_dns_label(text), || {
         let fix = "use lower-case letters, digits and `-`, with a letter or digit at each end";
-        Diagnostic::new(format!("{} is not a valid name for a pool", quoted(text)), fix)
+        Diagnostic::new(
+            format!("{} is not a valid name for a pool", quoted(text)),
+            fix,
+        )
     })
 }
 
 /// A namespace's name.
 pub fn namespace(text: &str) -> Result<(), Diagnostic> {
     pool_name(text).map_err(|diagnostic| {
-        Diagnostic::new(format!("{} is not a valid name for a namespace", quoted(text)), diagnostic.fix)
+        Diagnostic::new(
+            format!("{} is not a valid name for a namespace", quoted(text)),
+            diagnostic.fix,
+        )
     })
 }
 
 /// The key of a label or a taint: a name, after an optional DNS prefix and a slash.
 pub fn label_key(text: &str) -> Result<(), Diagnostic> {
     let invalid = |fix: &str| Diagnostic::new(format!("{} is not a valid key", quoted(text)), fix);
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = text
+        .split_once('/')
+        .map_or((None, text), |(prefix, name)| (Some(prefix), name));
     require(prefix.is_none_or(is_dns_subdomain), || {
         invalid("before the `/`, write a lower-case DNS name, such as `example.com`")
     })?;
@@ -84,7 +98,10 @@ pub fn label_value(text: &str) -> Result<(), Diagnostic> {
 /// Reads a taint as kubectl writes it: `key=value:Effect` or `key:Effect`.
 pub fn taint(text: &str) -> Result<Taint, Diagnostic> {
     let malformed = || {
-        let fix = format!("write `key=value:Effect` or `key:Effect`, with one of: {}", EFFECTS.join(", "));
+        let fix = format!(
+            "write `key=value:Effect` or `key:Effect`, with one of: {}",
+            EFFECTS.join(", ")
+        );
         Diagnostic::new(format!("the taint {} has no effect", quoted(text)), fix)
     };
     let (pair, effect) = text.rsplit_once(':').ok_or_else(malformed)?;
@@ -92,7 +109,11 @@ pub fn taint(text: &str) -> Result<Taint, Diagnostic> {
     label_key(key)?;
     label_value(value)?;
     one_of(effect, "taint effect", &EFFECTS)?;
-    Ok(Taint { key: key.to_owned(), value: value.to_owned(), effect: word(effect).ok_or_else(malformed)? })
+    Ok(Taint {
+        key: key.to_owned(),
+        value: value.to_owned(),
+        effect: word(effect).ok_or_else(malformed)?,
+    })
 }
 
 /// The taint that a valid item states, in either form.
@@ -110,7 +131,10 @@ pub fn taint_of(item: &Item) -> Option<Taint> {
 /// The 34 of `1.34`.
 pub fn minor_version(text: &str) -> Option<u16> {
     let minor = text.strip_prefix("1.")?;
-    minor.parse().ok().filter(|number: &u16| number.to_string() == minor)
+    minor
+        .parse()
+        .ok()
+        .filter(|number: &u16| number.to_string() == minor)
 }
 
 /// A minor version, such as `1.34`.
@@ -119,38 +143,68 @@ pub fn version(text: &str) -> Result<(), Diagnostic> {
         Some(10..=99) => return Ok(()),
         Some(tens @ 2..=9) => format!("if a tool dropped a zero, write `\"1.{tens}0\"` in quotes"),
         _ => {
-            let short = text.trim_start_matches('v').split(['.', '-']).take(2).collect::<Vec<_>>().join(".");
-            let example = if matches!(minor_version(&short), Some(10..=99)) { short.as_str() } else { "1.34" };
+            let short = text
+                .trim_start_matches('v')
+                .split(['.', '-'])
+                .take(2)
+                .collect::<Vec<_>>()
+                .join(".");
+            let example = if matches!(minor_version(&short), Some(10..=99)) {
+                short.as_str()
+            } else {
+                "1.34"
+            };
             format!("write only the major and minor version, as in `\"{example}\"`")
         }
     };
-    Err(Diagnostic::new(format!("{} is not a Kubernetes version that EKS offers", quoted(text)), fix))
+    Err(Diagnostic::new(
+        format!(
+            "{} is not a Kubernetes version that EKS offers",
+            quoted(text)
+        ),
+        fix,
+    ))
 }
 
 /// A resource that a node can offer.
 pub(crate) fn resource_name(text: &str) -> Result<(), Diagnostic> {
     const NATIVE: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
     label_key(text)?;
-    require(NATIVE.contains(&text) || text.starts_with("hugepages-") || text.contains('/'), || {
-        let all = format!("use {}, hugepages-2Mi, or a name with a domain, such as nvidia.com/gpu", NATIVE.join(", "));
-        Diagnostic::new(
-            format!("unknown resource {}", quoted(text)),
-            suggest(text, NATIVE.into_iter().filter(|_| text != "gpu"), all),
-        )
-    })
+    require(
+        NATIVE.contains(&text) || text.starts_with("hugepages-") || text.contains('/'),
+        || {
+            let all = format!(
+                "use {}, hugepages-2Mi, or a name with a domain, such as nvidia.com/gpu",
+                NATIVE.join(", ")
+            );
+            Diagnostic::new(
+                format!("unknown resource {}", quoted(text)),
+                suggest(text, NATIVE.into_iter().filter(|_| text != "gpu"), all),
+            )
+        },
+    )
 }
 
 /// An amount of a resource.
 pub fn quantity(text: &str) -> Result<(), Diagnostic> {
     require(Resources::default().set("memory", text).is_some(), || {
-        Diagnostic::new(format!("{} is not a quantity", quoted(text)), "write it like `4`, `3920m` or `15Gi`")
+        Diagnostic::new(
+            format!("{} is not a quantity", quoted(text)),
+            "write it like `4`, `3920m` or `15Gi`",
+        )
     })
 }
 
 /// A version with all three numbers.
 pub fn full_version(text: &str) -> Result<(), Diagnostic> {
-    let is_number = |part: &str| part.parse::<u16>().is_ok_and(|number| number.to_string() == part);
-    match text.strip_prefix("v1.").and_then(|rest| rest.split_once('.')) {
+    let is_number = |part: &str| {
+        part.parse::<u16>()
+            .is_ok_and(|number| number.to_string() == part)
+    };
+    match text
+        .strip_prefix("v1.")
+        .and_then(|rest| rest.split_once('.'))
+    {
         Some((minor, patch)) if is_number(minor) && is_number(patch) => Ok(()),
         _ => Err(Diagnostic::new(
             format!("{} is not a full Kubernetes version", quoted(text)),

@@ -26,18 +26,30 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// A fault from its cause and its fix.
     pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
-        Diagnostic { message: message.into(), fix: fix.into() }
+        Diagnostic {
+            message: message.into(),
+            fix: fix.into(),
+        }
     }
 }
 
 /// Accepts only one of `words`.
 pub fn one_of(text: &str, what: &str, words: &[&str]) -> Result<(), Diagnostic> {
     require(words.contains(&text), || {
-        let all =
-            if let [only] = words { format!("write `{only}`") } else { format!("use one of: {}", words.join(", ")) };
+        let all = if let [only] = words {
+            format!("write `{only}`")
+        } else {
+            format!("use one of: {}", words.join(", "))
+        };
         // In a short word, such as `gp4`, one letter is all the difference.
-        let similar = words.iter().copied().filter(|word| word.len() > 3 || word.eq_ignore_ascii_case(text));
-        Diagnostic::new(format!("unknown {what} {}", quoted(text)), suggest(text, similar, all))
+        let similar = words
+            .iter()
+            .copied()
+            .filter(|word| word.len() > 3 || word.eq_ignore_ascii_case(text));
+        Diagnostic::new(
+            format!("unknown {what} {}", quoted(text)),
+            suggest(text, similar, all),
+        )
     })
 }
 
@@ -55,7 +67,10 @@ pub struct Place {
 impl Place {
     /// A place from its path and its span.
     pub fn new(path: &str, span: Span) -> Place {
-        Place { path: path.to_owned(), span }
+        Place {
+            path: path.to_owned(),
+            span,
+        }
     }
 }
 
@@ -72,7 +87,11 @@ pub fn path_to(parent: &str, key: &str) -> String {
 
 /// A user's text for a message: in backticks, and not endless.
 pub fn quoted(text: &str) -> String {
-    if text.is_empty() { "an empty string".to_owned() } else { format!("`{}`", shortened(text, 100)) }
+    if text.is_empty() {
+        "an empty string".to_owned()
+    } else {
+        format!("`{}`", shortened(text, 100))
+    }
 }
 
 /// Several names for a message, each quoted, and not endless.
@@ -80,19 +99,33 @@ pub fn listed(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
     const MOST: usize = 40;
     let left = names.len().saturating_sub(MOST);
     let shown = Vec::from_iter(names.take(MOST).map(|name| quoted(name.as_ref()))).join(", ");
-    if left == 0 { shown } else { format!("{shown} and {left} more") }
+    if left == 0 {
+        shown
+    } else {
+        format!("{shown} and {left} more")
+    }
 }
 
 /// Stands for all the problems of one severity that are past the limit.
 pub fn too_many(severity: Severity) -> Diagnostic {
-    let what = if severity == Severity::Error { "errors" } else { "warnings" };
-    let message = format!("there are more than {} {what}, and the rest are not listed", limits::PROBLEMS);
+    let what = if severity == Severity::Error {
+        "errors"
+    } else {
+        "warnings"
+    };
+    let message = format!(
+        "there are more than {} {what}, and the rest are not listed",
+        limits::PROBLEMS
+    );
     Diagnostic::new(message, "fix these, and run again")
 }
 
 /// The text, cut after `limit` characters.
 pub fn shortened(text: &str, limit: usize) -> String {
-    text.char_indices().nth(limit).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+    text.char_indices().nth(limit).map_or_else(
+        || text.to_owned(),
+        |(end, _)| format!("{}...", &text[..end]),
+    )
 }
 
 /// Whether a terminal would act on this character, reorder text for it, or hide it.
@@ -165,16 +198,23 @@ impl Problems {
     /// Takes in the problems of a translation, under the original's paths, except where an error explains them.
     pub fn absorb(&mut self, mut others: Problems, paths: &HashMap<Span, String>) {
         self.has_dangling |= others.has_dangling;
-        others.found.retain(|(_, place, _)| !self.has_error_at(place.span));
+        others
+            .found
+            .retain(|(_, place, _)| !self.has_error_at(place.span));
         for (severity, Place { span, .. }, diagnostic) in others.found {
-            self.report(severity, &Place::new(paths.get(&span).map_or("", String::as_str), span), diagnostic);
+            self.report(
+                severity,
+                &Place::new(paths.get(&span).map_or("", String::as_str), span),
+                diagnostic,
+            );
         }
     }
 
     fn report(&mut self, severity: Severity, place: &Place, diagnostic: Diagnostic) {
         self.reported_at.insert((severity, place.span));
         let count = &mut self.counts[severity as usize];
-        if *count > limits::PROBLEMS || !self.seen.insert((place.span, diagnostic.message.clone())) {
+        if *count > limits::PROBLEMS || !self.seen.insert((place.span, diagnostic.message.clone()))
+        {
             self.repeats += 1;
             return;
         }
@@ -182,7 +222,11 @@ impl Problems {
         self.found.push((
             severity,
             place.clone(),
-            if *count > limits::PROBLEMS { too_many(severity) } else { diagnostic },
+            if *count > limits::PROBLEMS {
+                too_many(severity)
+            } else {
+                diagnostic
+            },
         ));
     }
 

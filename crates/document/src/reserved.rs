@@ -34,7 +34,10 @@ const MARKS_A_MANAGER: &[&str] = &[
     "karpenter.sh/provisioner-name",
 ];
 
-const CONTROL_PLANE_ROLES: &[&str] = &["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+const CONTROL_PLANE_ROLES: &[&str] = &[
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+];
 
 /// Taints that Kubernetes adds and removes as a node's state changes.
 const STATE_TAINTS: &[&str] = &[
@@ -51,7 +54,9 @@ const STATE_TAINTS: &[&str] = &[
 ];
 
 fn is_under(key: &str, domain: &str) -> bool {
-    let below = key.split_once('/').and_then(|(prefix, _)| prefix.strip_suffix(domain));
+    let below = key
+        .split_once('/')
+        .and_then(|(prefix, _)| prefix.strip_suffix(domain));
     below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
 }
 
@@ -59,7 +64,10 @@ fn is_under(key: &str, domain: &str) -> bool {
 pub fn not_remudas(key: &str) -> Result<(), Diagnostic> {
     require(!is_under(key, "remuda.dev"), || {
         Diagnostic::new(
-            format!("{} is reserved: keys under remuda.dev are remuda's own", quoted(key)),
+            format!(
+                "{} is reserved: keys under remuda.dev are remuda's own",
+                quoted(key)
+            ),
             "use another prefix",
         )
     })
@@ -75,10 +83,16 @@ pub fn node_label_key(key: &str) -> Result<(), Diagnostic> {
 pub fn not_reserved_label(key: &str) -> Result<(), Diagnostic> {
     not_remudas(key)?;
     require(!SET_FOR_EVERY_NODE.contains(&key), || {
-        Diagnostic::new(format!("{} is set by the kubelet or the cloud", quoted(key)), "remove it; nodes get it anyway")
+        Diagnostic::new(
+            format!("{} is set by the kubelet or the cloud", quoted(key)),
+            "remove it; nodes get it anyway",
+        )
     })?;
     require(!MARKS_A_MANAGER.contains(&key), || {
-        Diagnostic::new(format!("{} marks nodes that EKS or Karpenter manages", quoted(key)), "use a label of your own")
+        Diagnostic::new(
+            format!("{} marks nodes that EKS or Karpenter manages", quoted(key)),
+            "use a label of your own",
+        )
     })?;
     require(!CONTROL_PLANE_ROLES.contains(&key), || {
         let fix = "use another role, such as `node-role.kubernetes.io/worker`";
@@ -92,7 +106,10 @@ pub fn taint_key(key: &str) -> Result<(), Diagnostic> {
     not_remudas(key)?;
     require(!STATE_TAINTS.contains(&key), || {
         Diagnostic::new(
-            format!("Kubernetes itself adds and removes the taint {}", quoted(key)),
+            format!(
+                "Kubernetes itself adds and removes the taint {}",
+                quoted(key)
+            ),
             "use a key of your own",
         )
     })
@@ -102,13 +119,22 @@ pub fn taint_key(key: &str) -> Result<(), Diagnostic> {
 pub fn replaceable(key: &str, value: &str) -> Result<(), Diagnostic> {
     let whose = match (key, value) {
         _ if is_under(key, "remuda.dev") => "a Fleet's own nodes",
-        _ if is_under(key, "karpenter.sh") || is_under(key, "karpenter.k8s.aws") => "Karpenter's nodes",
+        _ if is_under(key, "karpenter.sh") || is_under(key, "karpenter.k8s.aws") => {
+            "Karpenter's nodes"
+        }
         ("eks.amazonaws.com/compute-type", "auto") => "the Karpenter nodes of EKS Auto Mode",
-        ("eks.amazonaws.com/compute-type", "fargate") | ("eks.amazonaws.com/fargate-profile", _) => "Fargate nodes",
+        ("eks.amazonaws.com/compute-type", "fargate")
+        | ("eks.amazonaws.com/fargate-profile", _) => "Fargate nodes",
         ("kubernetes.io/role", "master" | "control-plane") => "control plane nodes",
         _ if CONTROL_PLANE_ROLES.contains(&key) => "control plane nodes",
         _ => return Ok(()),
     };
-    let message = format!("{} selects {whose}, which `replaces` never takes over", quoted(key));
-    Err(Diagnostic::new(message, "name the old group by its own label, such as `eks.amazonaws.com/nodegroup`"))
+    let message = format!(
+        "{} selects {whose}, which `replaces` never takes over",
+        quoted(key)
+    );
+    Err(Diagnostic::new(
+        message,
+        "name the old group by its own label, such as `eks.amazonaws.com/nodegroup`",
+    ))
 }

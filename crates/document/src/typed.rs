@@ -4,8 +4,16 @@ use serde_json::Value;
 
 use crate::yaml::{Content, Node};
 
-const NUMBERS: [&str; 8] =
-    ["count", "minCount", "maxCount", "maxSurge", "maxUnavailable", "weight", "timeout", "global_timeout"];
+const NUMBERS: [&str; 8] = [
+    "count",
+    "minCount",
+    "maxCount",
+    "maxSurge",
+    "maxUnavailable",
+    "weight",
+    "timeout",
+    "global_timeout",
+];
 const FLAGS: [&str; 2] = ["isoBoot", "skipLoadBalancerDeployment"];
 /// Maps whose keys are the user's own.
 const OF_TEXTS: [&str; 4] = ["labels", "hardwareSelector", "matchLabels", "environment"];
@@ -18,14 +26,17 @@ pub fn to_json(node: &Node, key: &str) -> Value {
 fn convert(node: &Node, key: &str, holder: &str) -> Value {
     let is_of_texts = OF_TEXTS.contains(&holder);
     match &node.content {
-        Content::Scalar { text, .. } if !is_of_texts && (NUMBERS.contains(&key) || FLAGS.contains(&key)) => {
+        Content::Scalar { text, .. }
+            if !is_of_texts && (NUMBERS.contains(&key) || FLAGS.contains(&key)) =>
+        {
             Node::plain(node.span, text).to_json()
         }
         Content::Scalar { text, .. } => text.as_str().into(),
         Content::List(items) => items.iter().map(|node| convert(node, "", key)).collect(),
-        Content::Map(entries) => {
-            entries.iter().map(|entry| (entry.key.clone(), convert(&entry.value, &entry.key, key))).collect()
-        }
+        Content::Map(entries) => entries
+            .iter()
+            .map(|entry| (entry.key.clone(), convert(&entry.value, &entry.key, key)))
+            .collect(),
         Content::Null if is_of_texts => "".into(),
         Content::Null | Content::Broken => Value::Null,
     }

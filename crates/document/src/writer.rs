@@ -22,7 +22,9 @@ impl Default for Writer {
 impl Writer {
     /// Leaves out a null and an empty collection.
     pub fn put(&mut self, path: &str, value: impl Serialize) {
-        let value = serde_json::to_value(value).ok().filter(|value| !value.is_null());
+        let value = serde_json::to_value(value)
+            .ok()
+            .filter(|value| !value.is_null());
         self.0.set(path, value.as_ref().map(Node::of_json));
     }
 
@@ -32,7 +34,14 @@ impl Writer {
 
     /// `true`, or the record if it says more.
     pub fn put_switch(&mut self, name: &str, record: Writer) {
-        self.0.set(name, if record.0.is_empty_collection() { Node::plain(Span::default(), true) } else { record.0 });
+        self.0.set(
+            name,
+            if record.0.is_empty_collection() {
+                Node::plain(Span::default(), true)
+            } else {
+                record.0
+            },
+        );
     }
 
     pub fn put_record(&mut self, path: &str, record: Writer) {
@@ -40,7 +49,10 @@ impl Writer {
     }
 
     pub fn put_list(&mut self, path: &str, records: impl Iterator<Item = Writer>) {
-        self.0.set(path, Node::list(Span::default(), records.map(Writer::into_node)));
+        self.0.set(
+            path,
+            Node::list(Span::default(), records.map(Writer::into_node)),
+        );
     }
 
     pub fn into_node(self) -> Node {
@@ -49,12 +61,19 @@ impl Writer {
 }
 
 pub fn amount(amount: Amount) -> Value {
-    if let Amount::Count(count) = amount { json!(count) } else { json!(amount.to_string()) }
+    if let Amount::Count(count) = amount {
+        json!(count)
+    } else {
+        json!(amount.to_string())
+    }
 }
 
 /// As people write it, unless that would round it.
 pub fn duration(span: Duration) -> Value {
-    let exact =
-        [spell(span), format!("{}s", span.as_secs())].into_iter().find(|text| parse_duration(text) == Some(span));
-    exact.unwrap_or_else(|| format!("{}ms", span.as_millis())).into()
+    let exact = [spell(span), format!("{}s", span.as_secs())]
+        .into_iter()
+        .find(|text| parse_duration(text) == Some(span));
+    exact
+        .unwrap_or_else(|| format!("{}ms", span.as_millis()))
+        .into()
 }

@@ -34,7 +34,11 @@ pub struct Deadline<R> {
 
 impl<R> Default for Deadline<R> {
     fn default() -> Deadline<R> {
-        Deadline { reached: Vec::new(), last: None, since: Time::default() }
+        Deadline {
+            reached: Vec::new(),
+            last: None,
+            since: Time::default(),
+        }
     }
 }
 
@@ -45,22 +49,43 @@ impl<R: Clone + Ord + Display> Deadline<R> {
         if self.note(&wait.reason, now) {
             run.report_next_wait();
         }
-        let complaint = wait.complaint.map(|text| format!(" (it says: {text})")).unwrap_or_default();
+        let complaint = wait
+            .complaint
+            .map(|text| format!(" (it says: {text})"))
+            .unwrap_or_default();
         let cause = format!("{}{complaint}", wait.reason);
         let deadline = self.since + wait.timeout;
         if now > deadline {
-            let message = format!("Nothing moved for {} while waiting for {cause}.", spell(wait.timeout));
-            let blocker =
-                Blocker { reason: BlockReason::Timeout, pod: None, node: None, cause, message, fix: wait.fix };
+            let message = format!(
+                "Nothing moved for {} while waiting for {cause}.",
+                spell(wait.timeout)
+            );
+            let blocker = Blocker {
+                reason: BlockReason::Timeout,
+                pod: None,
+                node: None,
+                cause,
+                message,
+                fix: wait.fix,
+            };
             return Next::End(Outcome::Blocked(vec![blocker]));
         }
-        run.report_progress(Progress { waiting: Some(cause), ..Progress::default() }, Some(deadline));
+        run.report_progress(
+            Progress {
+                waiting: Some(cause),
+                ..Progress::default()
+            },
+            Some(deadline),
+        );
         Next::Pause(((now - self.since) / 10).clamp(SHORTEST_POLL, LONGEST_POLL))
     }
 
     /// Returns whether the reason is progress.
     fn note(&mut self, reason: &R, now: Time) -> bool {
-        let is_nearer = self.last.replace(reason.clone()).is_none_or(|last| *reason < last);
+        let is_nearer = self
+            .last
+            .replace(reason.clone())
+            .is_none_or(|last| *reason < last);
         let is_progress = is_nearer && !self.reached.contains(reason);
         if is_progress {
             self.reached.push(reason.clone());
@@ -82,8 +107,20 @@ mod tests {
     #[test]
     fn only_progress_restarts_the_deadline() {
         assert_eq!(restarts([3, 3, 2, 1]), [true, false, true, true]);
-        assert_eq!(restarts([2, 3, 4, 5]), [true, false, false, false], "falling behind");
-        assert_eq!(restarts([2, 3, 2, 3]), [true, false, false, false], "a machine that keeps failing");
-        assert_eq!(restarts([1, 5, 4, 3]), [true, false, true, true], "a group that was scaled up");
+        assert_eq!(
+            restarts([2, 3, 4, 5]),
+            [true, false, false, false],
+            "falling behind"
+        );
+        assert_eq!(
+            restarts([2, 3, 2, 3]),
+            [true, false, false, false],
+            "a machine that keeps failing"
+        );
+        assert_eq!(
+            restarts([1, 5, 4, 3]),
+            [true, false, true, true],
+            "a group that was scaled up"
+        );
     }
 }

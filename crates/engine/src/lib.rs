@@ -15,7 +15,9 @@ pub use deadline::{Deadline, Waiting};
 pub use patience::{catch_up, catch_up_within, store};
 pub use ports::{Cluster, EventSink, Reread};
 pub use prepare::{Prepared, prepare};
-pub use remuda_provider::{Admission, Backend, ConfigMap, ConfigMaps, Fault, Fence, ObjectKind, Objects, json};
+pub use remuda_provider::{
+    Admission, Backend, ConfigMap, ConfigMaps, Fault, Fence, ObjectKind, Objects, json,
+};
 pub use resources::{FleetResources, LeaderLease};
 pub use rollout::{TaskRun, run};
 pub use run::{Next, Operation, Outcome, Run, drive};

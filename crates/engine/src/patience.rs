@@ -21,7 +21,11 @@ pub fn catch_up_within(cluster: &mut dyn Cluster, patience: Duration) -> Result<
     catch_up_unless(cluster, patience, &|| false)
 }
 
-fn catch_up_unless(cluster: &mut dyn Cluster, patience: Duration, wants_stop: &dyn Fn() -> bool) -> Result<(), Fault> {
+fn catch_up_unless(
+    cluster: &mut dyn Cluster,
+    patience: Duration,
+    wants_stop: &dyn Fn() -> bool,
+) -> Result<(), Fault> {
     let deadline = cluster.now() + patience;
     loop {
         match cluster.refresh() {
@@ -34,7 +38,11 @@ fn catch_up_unless(cluster: &mut dyn Cluster, patience: Duration, wants_stop: &d
 }
 
 /// Stores a record that was made from the one in the cluster's state, unless that one changes first.
-pub fn store(cluster: &mut dyn Cluster, record: &Record, wants_stop: &dyn Fn() -> bool) -> Result<(), Fault> {
+pub fn store(
+    cluster: &mut dyn Cluster,
+    record: &Record,
+    wants_stop: &dyn Fn() -> bool,
+) -> Result<(), Fault> {
     let before = cluster.state().records.get(&record.fleet).cloned();
     for _ in 1..SAVES {
         let fault = match cluster.save(record) {

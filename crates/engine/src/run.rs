@@ -94,12 +94,24 @@ pub fn drive<'a, C: Clock + ?Sized>(
         outcome => run.clean_up(operation, outcome),
     };
     operation.conclude(&outcome);
-    let Totals { evictions, launched, removed } = run.totals;
+    let Totals {
+        evictions,
+        launched,
+        removed,
+    } = run.totals;
     run.report(&match &outcome {
-        Outcome::Done => Event::Finished { evictions, launched, removed },
-        Outcome::Blocked(blockers) => Event::Blocked { blockers: blockers.clone() },
+        Outcome::Done => Event::Finished {
+            evictions,
+            launched,
+            removed,
+        },
+        Outcome::Blocked(blockers) => Event::Blocked {
+            blockers: blockers.clone(),
+        },
         Outcome::Interrupted => Event::Interrupted,
-        Outcome::Failed(fault) => Event::Failed { error: fault.to_string() },
+        Outcome::Failed(fault) => Event::Failed {
+            error: fault.to_string(),
+        },
     });
     outcome
 }
@@ -132,12 +144,20 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
     pub(crate) fn report_progress(&mut self, progress: Progress, deadline: Option<Time>) {
         let now = self.cluster.now();
         if let (Some(reason), Some(deadline)) = (&progress.waiting, deadline)
-            && self.wait_reported.is_none_or(|last| last + WAIT_REPORTS <= now)
+            && self
+                .wait_reported
+                .is_none_or(|last| last + WAIT_REPORTS <= now)
         {
             self.wait_reported = Some(now);
-            self.report(&Event::Waiting { reason: reason.clone(), seconds_left: (deadline - now).as_secs() });
+            self.report(&Event::Waiting {
+                reason: reason.clone(),
+                seconds_left: (deadline - now).as_secs(),
+            });
         }
-        self.sink.progress(&Progress { evictions: self.totals.evictions, ..progress });
+        self.sink.progress(&Progress {
+            evictions: self.totals.evictions,
+            ..progress
+        });
     }
 
     /// Has the next wait reported at once.
@@ -159,7 +179,9 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
             self.failing_since = None;
             match next {
                 Next::Now => {}
-                Next::Wait(until) => self.cluster.wait(until.unwrap_or(self.cluster.now() + RETRY_PAUSE)),
+                Next::Wait(until) => self
+                    .cluster
+                    .wait(until.unwrap_or(self.cluster.now() + RETRY_PAUSE)),
                 Next::Pause(span) => self.pause(span, |run| run.sink.wants_stop()),
                 Next::End(outcome) => return Ok(outcome),
             }
@@ -173,7 +195,10 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
         let is_first = self.failing_since.is_none();
         let since = *self.failing_since.get_or_insert(now);
         if now - since >= LONGEST_BACKOFF {
-            return Err(Fault::GaveUp { after: LONGEST_BACKOFF, last: Box::new(fault) });
+            return Err(Fault::GaveUp {
+                after: LONGEST_BACKOFF,
+                last: Box::new(fault),
+            });
         }
         // A first conflict only means that someone else was quicker.
         if is_first && fault.is_conflict() {
@@ -184,11 +209,15 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
         if lasts {
             self.wait_reported = Some(now);
         }
-        let retrying = Event::Retrying { error: fault.to_string() };
+        let retrying = Event::Retrying {
+            error: fault.to_string(),
+        };
         if self.reported.insert(retrying.clone()) || lasts {
             self.report(&retrying);
         }
-        self.pause(RETRY_PAUSE.max((now - since) / 10), |run| run.sink.wants_stop());
+        self.pause(RETRY_PAUSE.max((now - since) / 10), |run| {
+            run.sink.wants_stop()
+        });
         Ok(())
     }
 
@@ -212,7 +241,11 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
                 Err(_) => self.pause(RETRY_PAUSE, |_| false),
             }
         };
-        let cause = if let Outcome::Failed(cause) = outcome { cause } else { last };
+        let cause = if let Outcome::Failed(cause) = outcome {
+            cause
+        } else {
+            last
+        };
         Outcome::Failed(Fault::NotCleanedUp(Box::new(cause)))
     }
 }

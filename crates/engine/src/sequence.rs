@@ -16,7 +16,10 @@ use crate::{Backend, Cluster, EventSink, Fault, Outcome, Prepared, prepare, run,
 /// A Fleet's cluster and backend, real or simulated.
 pub trait Site {
     /// Takes the Fleet's Lease. The cluster's state is from after that.
-    fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault>;
+    fn take_lease(
+        &mut self,
+        intent: &Intent,
+    ) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault>;
 
     /// Releases it, if it is held.
     fn release_lease(&mut self) {}
@@ -48,28 +51,65 @@ impl Proposal {
         backend: &mut dyn Backend,
         now: Time,
     ) -> Result<Proposal, Fault> {
-        let prepared = prepare(providers, &fleet, options.clone(), (state, version.as_deref()), backend, now)?;
+        let prepared = prepare(
+            providers,
+            &fleet,
+            options.clone(),
+            (state, version.as_deref()),
+            backend,
+            now,
+        )?;
         let stored = state.records.get(&fleet.name).cloned();
-        Ok(Proposal { fleet, prepared, stored, is_routine: false, providers, options, version })
+        Ok(Proposal {
+            fleet,
+            prepared,
+            stored,
+            is_routine: false,
+            providers,
+            options,
+            version,
+        })
     }
 
     /// The blockers that a run would not meet again, so that it cannot be told to start anyway.
     pub fn firm_blockers(&self) -> Vec<Blocker> {
-        self.prepared.prerequisites.iter().filter_map(Prerequisite::firm_blocker).collect()
+        self.prepared
+            .prerequisites
+            .iter()
+            .filter_map(Prerequisite::firm_blocker)
+            .collect()
     }
 
     /// The plan to note as accepted, if it has the expected digest. A run that resumes an accepted plan keeps its
     /// digest, though less is left to do.
     pub fn accept(&self, expected: Option<&str>) -> Option<Accepted> {
-        let Prepared { digest, destination, record, .. } = &self.prepared;
-        let this = Accepted { digest: digest.clone(), destination: destination.clone() };
-        let resumed = record.accepted.clone().filter(|accepted| accepted.destination == *destination);
-        resumed.into_iter().chain([this]).find(|accepted| expected.is_none_or(|digest| accepted.digest == digest))
+        let Prepared {
+            digest,
+            destination,
+            record,
+            ..
+        } = &self.prepared;
+        let this = Accepted {
+            digest: digest.clone(),
+            destination: destination.clone(),
+        };
+        let resumed = record
+            .accepted
+            .clone()
+            .filter(|accepted| accepted.destination == *destination);
+        resumed
+            .into_iter()
+            .chain([this])
+            .find(|accepted| expected.is_none_or(|digest| accepted.digest == digest))
     }
 
     /// Notes a person's plan in the record, and tells the operator not to undo it.
     pub fn note_as_applied(&mut self, accepted: Option<Accepted>) {
-        let Prepared { destination, record, .. } = &mut self.prepared;
+        let Prepared {
+            destination,
+            record,
+            ..
+        } = &mut self.prepared;
         record.accepted = accepted;
         if let Some(served) = &mut record.served {
             served.overridden = served.destination != *destination;
@@ -85,7 +125,8 @@ impl Proposal {
         confirm: impl FnOnce(&mut Proposal) -> Result<Option<S>, E>,
     ) -> Result<Option<Outcome>, E> {
         let leased = site.take_lease(&self.prepared.intent).map_err(E::from);
-        let outcome = leased.and_then(|(cluster, backend)| self.apply_with_lease(cluster, backend, confirm));
+        let outcome =
+            leased.and_then(|(cluster, backend)| self.apply_with_lease(cluster, backend, confirm));
         site.release_lease();
         outcome
     }
@@ -102,18 +143,35 @@ impl Proposal {
             self.clone()
         } else {
             let seen = (cluster.state(), self.version.clone());
-            Proposal::new(self.providers, self.fleet.clone(), self.options.clone(), seen, backend, cluster.now())?
+            Proposal::new(
+                self.providers,
+                self.fleet.clone(),
+                self.options.clone(),
+                seen,
+                backend,
+                cluster.now(),
+            )?
         };
         if !fresh.prepared.stays_within(&self.prepared) {
             return Ok(None);
         }
-        let Some(mut sink) = confirm(&mut fresh)? else { return Ok(None) };
+        let Some(mut sink) = confirm(&mut fresh)? else {
+            return Ok(None);
+        };
         if stored != Some(&fresh.prepared.record) {
             match store(cluster, &fresh.prepared.record, &|| sink.wants_stop()) {
                 Err(Fault::Conflict(_)) => return Ok(None),
                 saved => saved?,
             }
         }
-        Ok(Some(run(&Task::Apply(fresh.prepared.intent), cluster, Some(backend), &mut sink).0))
+        Ok(Some(
+            run(
+                &Task::Apply(fresh.prepared.intent),
+                cluster,
+                Some(backend),
+                &mut sink,
+            )
+            .0,
+        ))
     }
 }

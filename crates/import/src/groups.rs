@@ -24,10 +24,15 @@ pub fn import_groups(
     let mut candidates = Vec::from_iter(candidates);
     candidates.sort_by_key(|candidate| (&candidate.name, &candidate.spec.backend));
     let mut warnings = Vec::new();
-    let names = pool_names(&Vec::from_iter(candidates.iter().map(|candidate| candidate.name.as_str())));
+    let names = pool_names(&Vec::from_iter(
+        candidates.iter().map(|candidate| candidate.name.as_str()),
+    ));
     let pools = candidates.iter().zip(names).map(|(candidate, name)| {
         let (pool, gaps) = pool(providers, candidate, name);
-        warnings.extend(gaps.into_iter().map(|gap| format!("group {}: {gap}", candidate.name)));
+        warnings.extend(
+            gaps.into_iter()
+                .map(|gap| format!("group {}: {gap}", candidate.name)),
+        );
         pool
     });
     let pools: Vec<Pool> = pools.collect();
@@ -48,7 +53,10 @@ pub fn import_groups(
     let checked = load(providers, "", root.to_yaml().as_bytes());
     let needs_edits = checked.count(Severity::Error) > 0;
     warnings.extend(
-        checked.problems.iter().map(|problem| format!("{}: {}; {}", problem.path, problem.message, problem.fix)),
+        checked
+            .problems
+            .iter()
+            .map(|problem| format!("{}: {}; {}", problem.path, problem.message, problem.fix)),
     );
     (Document { root, needs_edits }, warnings)
 }
@@ -56,20 +64,29 @@ pub fn import_groups(
 /// `None` if a pool would inherit it: its image would change, or it would claim a version that its own image may lack.
 fn newest_version(fleet: &Fleet) -> Option<&str> {
     let specs = || fleet.pools.iter().map(|pool| &pool.machine);
-    let newest =
-        specs().filter_map(|spec| spec.kubernetes_version.as_deref()).max_by_key(|version| minor_version(version));
+    let newest = specs()
+        .filter_map(|spec| spec.kubernetes_version.as_deref())
+        .max_by_key(|version| minor_version(version));
     newest.filter(|_| specs().all(|spec| spec.kubernetes_version.is_some()))
 }
 
 fn pool(providers: &Registry, candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
     let mut settings = candidate.settings.clone();
     let mut gaps = candidate.gaps.clone();
-    gaps.extend(remove_refused(&mut settings.labels, "label", reserved::node_label_key));
+    gaps.extend(remove_refused(
+        &mut settings.labels,
+        "label",
+        reserved::node_label_key,
+    ));
     gaps.extend(remove_refused(&mut settings.tags, "tag", aws::tag_key));
-    settings.taints.retain(|taint| reserved::taint_key(&taint.key).is_ok());
+    settings
+        .taints
+        .retain(|taint| reserved::taint_key(&taint.key).is_ok());
     if !candidate.unknown.is_empty() {
         let fields = candidate.unknown.join("`, `");
-        gaps.push(format!("remuda could not read `{fields}`; the pool has remuda's defaults there, so check them"));
+        gaps.push(format!(
+            "remuda could not read `{fields}`; the pool has remuda's defaults there, so check them"
+        ));
     }
     let replaces = Some(candidate.node_labels.clone()).filter(|labels| !labels.is_empty());
     if !candidate.adoptable {
@@ -80,8 +97,9 @@ fn pool(providers: &Registry, candidate: &Candidate, name: String) -> (Pool, Vec
         });
     }
     let mut machine = candidate.spec.clone();
-    let has_image =
-        machine.aws().ami_type.is_some() || machine.aws().image.is_some() || machine.aws().launch_template.is_some();
+    let has_image = machine.aws().ami_type.is_some()
+        || machine.aws().image.is_some()
+        || machine.aws().launch_template.is_some();
     if machine.aws().os == Os::Windows && !has_image {
         // The default is Linux.
         machine.aws_mut().ami_type = Some("<Windows AMI type>".to_owned());
@@ -101,10 +119,18 @@ fn pool(providers: &Registry, candidate: &Candidate, name: String) -> (Pool, Vec
     (pool, gaps)
 }
 
-fn remove_refused(pairs: &mut Labels, what: &str, check: fn(&str) -> Result<(), Diagnostic>) -> Vec<String> {
+fn remove_refused(
+    pairs: &mut Labels,
+    what: &str,
+    check: fn(&str) -> Result<(), Diagnostic>,
+) -> Vec<String> {
     let mut gaps = Vec::new();
     pairs.retain(|key, _| {
-        check(key).map_err(|diagnostic| gaps.push(format!("a {what} is left out: {}", diagnostic.message))).is_ok()
+        check(key)
+            .map_err(|diagnostic| {
+                gaps.push(format!("a {what} is left out: {}", diagnostic.message))
+            })
+            .is_ok()
     });
     gaps
 }

@@ -10,7 +10,12 @@ pub(crate) const CONFLICT_ATTEMPTS: usize = 8;
 
 /// Doubles four times, and never ends.
 fn doubling(first: Duration) -> impl Iterator<Item = Duration> {
-    ExponentialBuilder::new().with_jitter().with_min_delay(first).with_max_delay(first * 16).without_max_times().build()
+    ExponentialBuilder::new()
+        .with_jitter()
+        .with_min_delay(first)
+        .with_max_delay(first * 16)
+        .without_max_times()
+        .build()
 }
 
 /// The pauses after a request, a listing or a watch has failed.
@@ -20,7 +25,10 @@ pub(crate) fn after_failure() -> impl Iterator<Item = Duration> {
 
 /// One pause for each attempt at a compare-and-swap. The first conflict is usually just a lagging watch.
 pub(crate) fn after_conflict() -> impl Iterator<Item = Duration> {
-    [Duration::ZERO].into_iter().chain(doubling(Duration::from_millis(4))).take(CONFLICT_ATTEMPTS)
+    [Duration::ZERO]
+        .into_iter()
+        .chain(doubling(Duration::from_millis(4)))
+        .take(CONFLICT_ATTEMPTS)
 }
 
 #[cfg(test)]
@@ -30,7 +38,10 @@ mod tests {
     #[test]
     fn pauses_double_up_to_a_limit_and_differ_between_clients() {
         for (pause, least) in after_failure().zip([100, 200, 400, 800, 1600, 1600, 1600]) {
-            assert!((least..=2 * least).contains(&pause.as_millis()), "{pause:?}");
+            assert!(
+                (least..=2 * least).contains(&pause.as_millis()),
+                "{pause:?}"
+            );
         }
         assert!(after_failure().take(5).ne(after_failure().take(5)));
     }

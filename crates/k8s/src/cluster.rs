@@ -89,16 +89,24 @@ impl LiveCluster {
     }
 
     fn writer(&self) -> StepWriter<'_> {
-        StepWriter { client: &self.connection.client, mirror: &self.mirror, fence: self.fence(), clock: self.clock }
+        StepWriter {
+            client: &self.connection.client,
+            mirror: &self.mirror,
+            fence: self.fence(),
+            clock: self.clock,
+        }
     }
 
     fn observe(&mut self, observed: Vec<Confirmation>) {
-        observed.into_iter().for_each(|each| self.mirror.observe(each));
+        observed
+            .into_iter()
+            .for_each(|each| self.mirror.observe(each));
     }
 
     /// Notes an object whose write ended like this, if it may have landed even so.
     fn note_if_unconfirmed<T>(&mut self, key: impl FnOnce() -> Key, answer: &Result<T, Fault>) {
-        self.unconfirmed.extend(matches!(answer, Err(Fault::Transient(_))).then(key));
+        self.unconfirmed
+            .extend(matches!(answer, Err(Fault::Transient(_))).then(key));
     }
 }
 
@@ -113,12 +121,21 @@ impl Cluster for LiveCluster {
 
     fn refresh(&mut self) -> Result<(), Fault> {
         // Collected first, so that a busy cluster cannot keep us here.
-        let updates: Vec<_> = self.woken_by.take().into_iter().chain(self.updates.try_iter()).collect();
+        let updates: Vec<_> = self
+            .woken_by
+            .take()
+            .into_iter()
+            .chain(self.updates.try_iter())
+            .collect();
         for update in updates {
             match update {
                 WatchUpdate::Put(stored) => self.mirror.put(*stored),
-                WatchUpdate::Deleted { key, uid, version } => self.mirror.delete(&key, &uid, &version),
-                WatchUpdate::Broken { kind, why, since } => _ = self.broken.insert(kind, (since, why)),
+                WatchUpdate::Deleted { key, uid, version } => {
+                    self.mirror.delete(&key, &uid, &version)
+                }
+                WatchUpdate::Broken { kind, why, since } => {
+                    _ = self.broken.insert(kind, (since, why))
+                }
                 WatchUpdate::Listed(kind, listing) => {
                     self.mirror.replace(kind, listing);
                     self.broken.remove(&kind);
@@ -127,11 +144,17 @@ impl Cluster for LiveCluster {
         }
         self.fence().check()?;
         if !self.unconfirmed.is_empty() {
-            let observed = self.connection.block_on(self.writer().reread_each(&self.unconfirmed))?;
+            let observed = self
+                .connection
+                .block_on(self.writer().reread_each(&self.unconfirmed))?;
             self.unconfirmed.clear();
             self.observe(observed);
         }
-        match self.broken.iter().find(|(kind, (since, _))| is_required(**kind) || since.elapsed() > STALE_AFTER) {
+        match self
+            .broken
+            .iter()
+            .find(|(kind, (since, _))| is_required(**kind) || since.elapsed() > STALE_AFTER)
+        {
             Some((_, (_, why))) => Err(Fault::Transient(why.clone())),
             None => Ok(()),
         }
@@ -149,9 +172,18 @@ impl Cluster for LiveCluster {
 
     fn warning_events(&mut self, namespace: &str, kind: &str, name: &str) -> Vec<String> {
         // A StatefulSet's pod has the name of the one before it.
-        let pod = self.mirror.get(&Key::new(Kind::Pod, namespace, name)).filter(|_| kind == "Pod");
-        let about = events::InvolvedObject { namespace, kind, name, uid: pod.map(|stored| &*stored.uid) };
-        self.connection.block_on(events::warnings(&self.connection.client, about))
+        let pod = self
+            .mirror
+            .get(&Key::new(Kind::Pod, namespace, name))
+            .filter(|_| kind == "Pod");
+        let about = events::InvolvedObject {
+            namespace,
+            kind,
+            name,
+            uid: pod.map(|stored| &*stored.uid),
+        };
+        self.connection
+            .block_on(events::warnings(&self.connection.client, about))
     }
 
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
@@ -162,16 +194,25 @@ impl Cluster for LiveCluster {
             .buffer_unordered(AT_ONCE);
         let mut answers: Vec<_> = self.connection.block_on(calls.collect());
         answers.sort_by_key(|(index, _)| *index);
-        answers.iter().for_each(|(index, answer)| self.note_if_unconfirmed(|| subject(&steps[*index]), answer));
-        answers.into_iter().map(|(_, answer)| answer.map(|observed| self.observe(observed))).collect()
+        answers.iter().for_each(|(index, answer)| {
+            self.note_if_unconfirmed(|| subject(&steps[*index]), answer)
+        });
+        answers
+            .into_iter()
+            .map(|(_, answer)| answer.map(|observed| self.observe(observed)))
+            .collect()
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
         if !self.state().listed.contains(&Kind::Record) {
-            let text = "not allowed to list and watch configmaps in kube-system; grant that with RBAC";
+            let text =
+                "not allowed to list and watch configmaps in kube-system; grant that with RBAC";
             return Err(Fault::Fatal(text.to_owned()));
         }
-        let known = self.mirror.get(&records::key(&record.fleet)).map(|stored| &stored.version);
+        let known = self
+            .mirror
+            .get(&records::key(&record.fleet))
+            .map(|stored| &stored.version);
         let write = records::write(&self.connection.client, record, known);
         let answer = self.connection.block_on(self.fence().around(write));
         self.note_if_unconfirmed(|| records::key(&record.fleet), &answer);
@@ -181,13 +222,18 @@ impl Cluster for LiveCluster {
 
     fn wait(&mut self, until: Time) {
         if self.woken_by.is_none() {
-            self.woken_by = self.updates.recv_timeout((until - self.now()).min(LONGEST_WAIT)).ok();
+            self.woken_by = self
+                .updates
+                .recv_timeout((until - self.now()).min(LONGEST_WAIT))
+                .ok();
         }
     }
 }
 
 impl fmt::Debug for LiveCluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("LiveCluster").field(&self.connection).finish()
+        f.debug_tuple("LiveCluster")
+            .field(&self.connection)
+            .finish()
     }
 }

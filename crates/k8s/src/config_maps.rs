@@ -21,9 +21,17 @@ struct Reply {
 
 impl ConfigMaps for Connection {
     fn get(&self, namespace: &str, name: &str) -> Result<ConfigMap, Fault> {
-        let answer = self.block_on(self.client.get(&Key::new(Kind::Record, namespace, name).path()));
-        match answer.and_then(|text| serde_json::from_str(&text).map_err(|_| RequestError::Malformed)) {
-            Ok(Reply { metadata, data }) => Ok(ConfigMap { data, version: Some(metadata.resource_version.0) }),
+        let answer = self.block_on(
+            self.client
+                .get(&Key::new(Kind::Record, namespace, name).path()),
+        );
+        match answer
+            .and_then(|text| serde_json::from_str(&text).map_err(|_| RequestError::Malformed))
+        {
+            Ok(Reply { metadata, data }) => Ok(ConfigMap {
+                data,
+                version: Some(metadata.resource_version.0),
+            }),
             Err(failure) if failure.is_gone("configmaps") => Ok(ConfigMap::default()),
             Err(failure) => Err(failure.fault(need("get", name))),
         }
@@ -33,16 +41,30 @@ impl ConfigMaps for Connection {
         let mut body = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": map.data});
         // A patch drops only the keys that it names.
         if map.version.is_some() {
-            for key in self.get(namespace, name)?.data.keys().filter(|key| !map.data.contains_key(*key)) {
+            for key in self
+                .get(namespace, name)?
+                .data
+                .keys()
+                .filter(|key| !map.data.contains_key(*key))
+            {
                 body["data"][key] = Value::Null;
             }
         }
         let collection = collection(Kind::Record, namespace);
-        let (verb, answer) = self.block_on(self.client.put(&collection, name, map.version.as_deref(), body));
+        let (verb, answer) =
+            self.block_on(
+                self.client
+                    .put(&collection, name, map.version.as_deref(), body),
+            );
         match answer {
             Ok(_) => Ok(()),
-            Err(failure) if failure.code() == Some(409) || map.version.is_some() && failure.is_gone("configmaps") => {
-                Err(Fault::Conflict(format!("ConfigMap {namespace}/{name} was changed by someone else")))
+            Err(failure)
+                if failure.code() == Some(409)
+                    || map.version.is_some() && failure.is_gone("configmaps") =>
+            {
+                Err(Fault::Conflict(format!(
+                    "ConfigMap {namespace}/{name} was changed by someone else"
+                )))
             }
             Err(failure) => Err(failure.fault(need(verb, name))),
         }
@@ -50,5 +72,8 @@ impl ConfigMaps for Connection {
 }
 
 fn need(verb: &'static str, name: &str) -> Right {
-    Right { name: Some(name.to_owned()), ..Right::on(verb, Kind::Record) }
+    Right {
+        name: Some(name.to_owned()),
+        ..Right::on(verb, Kind::Record)
+    }
 }

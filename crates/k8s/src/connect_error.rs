@@ -39,42 +39,70 @@ impl OpenError {
         let data = |what: &str, error: &LoadDataError| match error {
             LoadDataError::DecodeBase64(_) => format!("its {what} is not base64"),
             LoadDataError::ReadFile(error, path) => {
-                format!("its {what} {} cannot be read ({})", path.display(), error.kind())
+                format!(
+                    "its {what} {} cannot be read ({})",
+                    path.display(),
+                    error.kind()
+                )
             }
             LoadDataError::NoBase64DataOrFile => format!("its {what} is missing"),
         };
         let cause = match error {
-            KubeconfigError::LoadClusterOfContext(name) => format!("its cluster {name:?} is not defined"),
+            KubeconfigError::LoadClusterOfContext(name) => {
+                format!("its cluster {name:?} is not defined")
+            }
             KubeconfigError::MissingClusterUrl => "its cluster has no server".to_owned(),
             KubeconfigError::ParseClusterUrl(_) => "its server is not a URL".to_owned(),
-            KubeconfigError::ParseProxyUrl(_) => "its proxy-url, or HTTPS_PROXY, is not a URL".to_owned(),
-            KubeconfigError::ParseNoProxy(_) => "it has a proxy, and NO_PROXY is malformed".to_owned(),
-            KubeconfigError::LoadCertificateAuthority(error) => data("certificate authority", error),
+            KubeconfigError::ParseProxyUrl(_) => {
+                "its proxy-url, or HTTPS_PROXY, is not a URL".to_owned()
+            }
+            KubeconfigError::ParseNoProxy(_) => {
+                "it has a proxy, and NO_PROXY is malformed".to_owned()
+            }
+            KubeconfigError::LoadCertificateAuthority(error) => {
+                data("certificate authority", error)
+            }
             KubeconfigError::LoadClientCertificate(error) => data("client certificate", error),
             KubeconfigError::LoadClientKey(error) => data("client key", error),
-            KubeconfigError::ParseCertificates(_) => "its certificate authority is not PEM".to_owned(),
+            KubeconfigError::ParseCertificates(_) => {
+                "its certificate authority is not PEM".to_owned()
+            }
             _ => "it is incomplete".to_owned(),
         };
         OpenError::unusable(context, &cause)
     }
 
     pub(crate) fn unusable(context: &str, cause: &str) -> OpenError {
-        OpenError::config(format!("cannot use context {context:?}: {cause}; correct the kubeconfig"))
+        OpenError::config(format!(
+            "cannot use context {context:?}: {cause}; correct the kubeconfig"
+        ))
     }
 
     /// No client can be built from the settings. `plugin` is the exec plugin's command, if there is one.
     pub(crate) fn of_client(context: &str, plugin: Option<&str>, error: &kube::Error) -> OpenError {
         let cause = match (error, plugin) {
             (kube::Error::Auth(AuthError::ReadTokenFile(error, path)), _) => {
-                format!("its token file {} cannot be read ({})", path.display(), error.kind())
+                format!(
+                    "its token file {} cannot be read ({})",
+                    path.display(),
+                    error.kind()
+                )
             }
             (kube::Error::Auth(error), Some(plugin)) => return OpenError::of_plugin(plugin, error),
-            (kube::Error::Auth(_), None) => "its user has neither a token nor an exec command that works".to_owned(),
-            (kube::Error::InferKubeconfig(error), _) => return OpenError::of_context(context, error),
-            (kube::Error::RustlsTls(_), _) => "a certificate, key or TLS server name is not valid".to_owned(),
-            (kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. }, _) => {
-                "only HTTP and HTTPS proxies are supported".to_owned()
+            (kube::Error::Auth(_), None) => {
+                "its user has neither a token nor an exec command that works".to_owned()
             }
+            (kube::Error::InferKubeconfig(error), _) => {
+                return OpenError::of_context(context, error);
+            }
+            (kube::Error::RustlsTls(_), _) => {
+                "a certificate, key or TLS server name is not valid".to_owned()
+            }
+            (
+                kube::Error::ProxyProtocolUnsupported { .. }
+                | kube::Error::ProxyProtocolDisabled { .. },
+                _,
+            ) => "only HTTP and HTTPS proxies are supported".to_owned(),
             _ => "its user is not valid".to_owned(),
         };
         OpenError::unusable(context, &cause)
@@ -83,13 +111,20 @@ impl OpenError {
     /// Neither the plugin's arguments nor its output are quoted: both can hold a token.
     fn of_plugin(plugin: &str, error: &AuthError) -> OpenError {
         let what = match error {
-            AuthError::AuthExecStart(error) => format!("cannot be started ({}); install it", error.kind()),
+            AuthError::AuthExecStart(error) => {
+                format!("cannot be started ({}); install it", error.kind())
+            }
             AuthError::AuthExecRun { out, .. } => {
-                format!("failed ({}); log in again, or run it by hand to see why", out.status)
+                format!(
+                    "failed ({}); log in again, or run it by hand to see why",
+                    out.status
+                )
             }
             _ => "printed no valid ExecCredential; run it by hand to see why".to_owned(),
         };
-        OpenError::Credentials(one_line(&format!("the credential plugin {plugin:?} {what}")))
+        OpenError::Credentials(one_line(&format!(
+            "the credential plugin {plugin:?} {what}"
+        )))
     }
 
     /// The first request failed.
@@ -100,7 +135,9 @@ impl OpenError {
             ))
         };
         match failure {
-            RequestError::Status { code: 401 | 403, .. }
+            RequestError::Status {
+                code: 401 | 403, ..
+            }
             | RequestError::Credentials
             | RequestError::Tls(TlsFault::Ours) => rejected(),
             RequestError::Tls(TlsFault::Theirs(cause)) => OpenError::Certificate(format!(
@@ -133,7 +170,10 @@ impl TlsFault {
                 _ => "is not signed by a trusted authority",
             })),
             rustls::Error::AlertReceived(
-                Alert::BadCertificate | Alert::CertificateExpired | Alert::CertificateRequired | Alert::UnknownCA,
+                Alert::BadCertificate
+                | Alert::CertificateExpired
+                | Alert::CertificateRequired
+                | Alert::UnknownCA,
             ) => Some(TlsFault::Ours),
             _ => None,
         }

@@ -38,11 +38,15 @@ impl Connection {
         let (context, config) = kubeconfig::load(kubeconfig, context, &Environment::of_process())?;
         let server = without_password(&config.cluster_url);
         let threads = Threads::start().map_err(|error| {
-            OpenError::Unreachable(format!("cannot start threads ({error}); raise the process's limits"))
+            OpenError::Unreachable(format!(
+                "cannot start threads ({error}); raise the process's limits"
+            ))
         })?;
         let (client, version) = threads.handle.block_on(async {
             let client = log_in(&context, config).await?;
-            let version = version(&client).await.map_err(|why| OpenError::of_request(&context, &server, &why))?;
+            let version = version(&client)
+                .await
+                .map_err(|why| OpenError::of_request(&context, &server, &why))?;
             Ok((client, version))
         })?;
         Ok(Connection {
@@ -57,7 +61,10 @@ impl Connection {
 
     /// The same, taking each record that fails this check for unreadable.
     pub fn checking_records_with(self, record_check: RecordCheck) -> Connection {
-        Connection { record_check, ..self }
+        Connection {
+            record_check,
+            ..self
+        }
     }
 
     /// The context's name, or `in-cluster`.
@@ -82,7 +89,9 @@ impl Connection {
 
     /// Asks for the version again, as a control plane may be upgraded under a server.
     pub fn refresh_version(&mut self) -> Result<(), Fault> {
-        self.version = self.block_on(version(&self.client)).map_err(|why| why.fault("get /version"))?;
+        self.version = self
+            .block_on(version(&self.client))
+            .map_err(|why| why.fault("get /version"))?;
         Ok(())
     }
 
@@ -109,9 +118,16 @@ struct Threads {
 
 impl Threads {
     fn start() -> io::Result<Threads> {
-        let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-        let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-        Ok(Threads { handle: runtime.handle().clone(), runtime: Some(runtime) })
+        let workers =
+            std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(workers)
+            .enable_all()
+            .build()?;
+        Ok(Threads {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        })
     }
 }
 
@@ -124,10 +140,20 @@ impl Drop for Threads {
 }
 
 async fn log_in(context: &str, config: kube::Config) -> Result<Client, OpenError> {
-    let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
-    let limit = if io::stdin().is_terminal() { PLUGIN_ATTENDED } else { PLUGIN_ALONE };
+    let plugin = config
+        .auth_info
+        .exec
+        .as_ref()
+        .and_then(|exec| exec.command.clone());
+    let limit = if io::stdin().is_terminal() {
+        PLUGIN_ATTENDED
+    } else {
+        PLUGIN_ALONE
+    };
     match tokio::time::timeout(limit, tokio::task::spawn_blocking(|| Client::new(config))).await {
-        Ok(Ok(built)) => built.map_err(|error| OpenError::of_client(context, plugin.as_deref(), &error)),
+        Ok(Ok(built)) => {
+            built.map_err(|error| OpenError::of_client(context, plugin.as_deref(), &error))
+        }
         _ => Err(OpenError::Credentials(format!(
             "the credential plugin of context {context:?} gave no usable answer; run it by hand to see why"
         ))),
@@ -136,17 +162,34 @@ async fn log_in(context: &str, config: kube::Config) -> Result<Client, OpenError
 
 async fn version(client: &Client) -> Result<String, RequestError> {
     let reply = client.within(VERSION_TIMEOUT).get("/version").await?;
-    pages::object(&reply)?["gitVersion"].as_str().and_then(minor_version).ok_or(RequestError::Malformed)
+    pages::object(&reply)?["gitVersion"]
+        .as_str()
+        .and_then(minor_version)
+        .ok_or(RequestError::Malformed)
 }
 
 fn minor_version(git_version: &str) -> Option<String> {
-    let mut numbers = git_version.trim_start_matches('v').split(['.', '-', '+']).map(str::parse::<u32>);
-    Some(format!("{}.{}", numbers.next()?.ok()?, numbers.next()?.ok()?))
+    let mut numbers = git_version
+        .trim_start_matches('v')
+        .split(['.', '-', '+'])
+        .map(str::parse::<u32>);
+    Some(format!(
+        "{}.{}",
+        numbers.next()?.ok()?,
+        numbers.next()?.ok()?
+    ))
 }
 
 fn without_password(url: &http::Uri) -> String {
-    let host = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
-    format!("{}://{host}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
+    let host = url
+        .authority()
+        .and_then(|authority| authority.as_str().rsplit('@').next())
+        .unwrap_or_default();
+    format!(
+        "{}://{host}{}",
+        url.scheme_str().unwrap_or("https"),
+        url.path().trim_end_matches('/')
+    )
 }
 
 #[cfg(test)]
@@ -155,14 +198,19 @@ mod tests {
 
     #[test]
     fn versions_lose_their_patch_and_vendor() {
-        assert_eq!(minor_version("v1.34.1-eks-113cf36").as_deref(), Some("1.34"));
+        assert_eq!(
+            minor_version("v1.34.1-eks-113cf36").as_deref(),
+            Some("1.34")
+        );
         assert_eq!(minor_version("v1.30.0+k3s1").as_deref(), Some("1.30"));
         assert_eq!(minor_version("nginx"), None);
     }
 
     #[test]
     fn a_server_is_shown_without_its_password() {
-        let url = "https://me:s3cret@host.invalid:6443/k8s/?token=s3cret".parse().unwrap();
+        let url = "https://me:s3cret@host.invalid:6443/k8s/?token=s3cret"
+            .parse()
+            .unwrap();
         assert_eq!(without_password(&url), "https://host.invalid:6443/k8s");
     }
 }

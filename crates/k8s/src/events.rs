@@ -54,23 +54,45 @@ pub(crate) struct InvolvedObject<'a> {
 
 /// Newest first, and one for each reason.
 pub(crate) async fn warnings(client: &Client, about: InvolvedObject<'_>) -> Vec<String> {
-    let InvolvedObject { namespace, kind, name, uid } = about;
-    let uid = uid.map(|uid| format!(",involvedObject.uid={uid}")).unwrap_or_default();
-    let mut events =
-        list(client, namespace, &format!("involvedObject.kind={kind},involvedObject.name={name}{uid}")).await;
+    let InvolvedObject {
+        namespace,
+        kind,
+        name,
+        uid,
+    } = about;
+    let uid = uid
+        .map(|uid| format!(",involvedObject.uid={uid}"))
+        .unwrap_or_default();
+    let mut events = list(
+        client,
+        namespace,
+        &format!("involvedObject.kind={kind},involvedObject.name={name}{uid}"),
+    )
+    .await;
     if kind == "Deployment" {
         let is_own = |event: &Value| {
             let set = event["involvedObject"]["name"].as_str().unwrap_or_default();
-            set.rsplit_once('-').is_some_and(|(deployment, _hash)| deployment == name)
+            set.rsplit_once('-')
+                .is_some_and(|(deployment, _hash)| deployment == name)
         };
-        events.extend(list(client, namespace, "involvedObject.kind=ReplicaSet").await.into_iter().filter(is_own));
+        events.extend(
+            list(client, namespace, "involvedObject.kind=ReplicaSet")
+                .await
+                .into_iter()
+                .filter(is_own),
+        );
     }
     summarise(events)
 }
 
 async fn list(client: &Client, namespace: &str, fields: &str) -> Vec<Value> {
     let events = collection_at("v1", namespace, "events");
-    pages::best_effort(&client.within(TIMEOUT), &events, &format!("type=Warning,{fields}")).await
+    pages::best_effort(
+        &client.within(TIMEOUT),
+        &events,
+        &format!("type=Warning,{fields}"),
+    )
+    .await
 }
 
 fn summarise(mut events: Vec<Value>) -> Vec<String> {
@@ -78,10 +100,14 @@ fn summarise(mut events: Vec<Value>) -> Vec<String> {
     let mut reasons = Vec::new();
     let mut lines = Vec::new();
     for event in &events {
-        let [reason, message] = ["reason", "message"].map(|field| event[field].as_str().unwrap_or_default());
+        let [reason, message] =
+            ["reason", "message"].map(|field| event[field].as_str().unwrap_or_default());
         if !reasons.contains(&reason) && lines.len() < MOST {
             reasons.push(reason);
-            lines.push(one_line(&format!("{reason}: {}", redact::message(fit_to_show(reason, message)))));
+            lines.push(one_line(&format!(
+                "{reason}: {}",
+                redact::message(fit_to_show(reason, message))
+            )));
         }
     }
     lines
@@ -89,8 +115,15 @@ fn summarise(mut events: Vec<Value>) -> Vec<String> {
 
 /// The times are all in UTC, so their text sorts as they do, to within a second.
 fn last_seen(event: &Value) -> Option<&str> {
-    let fields = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
-    fields.into_iter().find_map(|field| event.pointer(field)?.as_str())
+    let fields = [
+        "/series/lastObservedTime",
+        "/lastTimestamp",
+        "/eventTime",
+        "/metadata/creationTimestamp",
+    ];
+    fields
+        .into_iter()
+        .find_map(|field| event.pointer(field)?.as_str())
 }
 
 fn fit_to_show<'a>(reason: &str, message: &'a str) -> &'a str {
@@ -120,8 +153,16 @@ mod tests {
         let events = vec![
             event(1, "FailedMount", "older"),
             event(2, "FailedMount", "driver name ebs.csi.aws.com not found"),
-            event(4, "Unhealthy", "Readiness probe failed: cannot log in with hunter2"),
-            event(3, "FailedPostStartHook", "Exec lifecycle hook ([login hunter2]) failed"),
+            event(
+                4,
+                "Unhealthy",
+                "Readiness probe failed: cannot log in with hunter2",
+            ),
+            event(
+                3,
+                "FailedPostStartHook",
+                "Exec lifecycle hook ([login hunter2]) failed",
+            ),
             event(0, "BackOff", "one too many"),
         ];
         let shown = [

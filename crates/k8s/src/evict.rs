@@ -19,14 +19,26 @@ const DEFAULT_GRACE: u32 = 30;
 
 impl StepWriter<'_> {
     pub(crate) async fn evict(&self, eviction: &Eviction) -> Result<Confirmation, Fault> {
-        let Eviction { namespace, name, uid, .. } = eviction;
+        let Eviction {
+            namespace,
+            name,
+            uid,
+            ..
+        } = eviction;
         let key = Key::new(Kind::Pod, namespace, name);
         // Rounded up, because zero would not wait for the kubelet at all.
-        let seconds = eviction.grace_period.map(|grace| grace.as_millis().div_ceil(1000));
+        let seconds = eviction
+            .grace_period
+            .map(|grace| grace.as_millis().div_ceil(1000));
         let seconds = seconds.map(|seconds| u32::try_from(seconds).unwrap_or(u32::MAX));
         let options = json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": seconds});
         let (need, answer) = if eviction.bypass_budgets {
-            (Right::on("delete", Kind::Pod), self.client.send(Method::DELETE, &key.path(), &options).await)
+            (
+                Right::on("delete", Kind::Pod),
+                self.client
+                    .send(Method::DELETE, &key.path(), &options)
+                    .await,
+            )
         } else {
             let body = json!({
                 "apiVersion": "policy/v1",
@@ -34,17 +46,29 @@ impl StepWriter<'_> {
                 "metadata": {"namespace": namespace, "name": name},
                 "deleteOptions": options,
             });
-            (Right::EVICT, self.client.send(Method::POST, &format!("{}/eviction", key.path()), &body).await)
+            (
+                Right::EVICT,
+                self.client
+                    .send(Method::POST, &format!("{}/eviction", key.path()), &body)
+                    .await,
+            )
         };
         match answer {
             Ok(_) => {
                 let state = self.mirror.state();
                 let own = || state.pod(state.pod_id(uid)?)?.pod.template.grace_seconds;
-                let grace = Duration::from_secs(seconds.or_else(own).unwrap_or(DEFAULT_GRACE).into());
-                Ok(Confirmation::Terminating { uid: uid.clone(), by: self.clock.now() + grace })
+                let grace =
+                    Duration::from_secs(seconds.or_else(own).unwrap_or(DEFAULT_GRACE).into());
+                Ok(Confirmation::Terminating {
+                    uid: uid.clone(),
+                    by: self.clock.now() + grace,
+                })
             }
             Err(failure) if failure.is_gone("pods") || failure.is_other_uid() => {
-                Ok(Confirmation::Gone { key, uid: uid.clone() })
+                Ok(Confirmation::Gone {
+                    key,
+                    uid: uid.clone(),
+                })
             }
             Err(failure) => Err(fault(&failure, need)),
         }
@@ -60,7 +84,9 @@ fn fault(failure: &RequestError, need: Right) -> Fault {
         // A terminating namespace, or a PDB with too many evictions pending.
         Some(403) if !failure.lacks_right() => refused(),
         // The PDB was deleted while the server was charging it.
-        Some(404) if failure.is_gone("poddisruptionbudgets") => Fault::Conflict(failure.to_string()),
+        Some(404) if failure.is_gone("poddisruptionbudgets") => {
+            Fault::Conflict(failure.to_string())
+        }
         _ => failure.fault(need),
     }
 }
@@ -70,7 +96,14 @@ mod tests {
     use super::*;
 
     fn answer(code: u16, message: &str) -> Fault {
-        fault(&RequestError::Status { code, message: message.to_owned(), about: String::new() }, Right::EVICT)
+        fault(
+            &RequestError::Status {
+                code,
+                message: message.to_owned(),
+                about: String::new(),
+            },
+            Right::EVICT,
+        )
     }
 
     #[test]
@@ -83,13 +116,20 @@ mod tests {
 
     #[test]
     fn trouble_on_the_way_is_no_refusal() {
-        let unreachable = r#"Internal error occurred: failed calling webhook "db.example.com": timeout"#;
+        let unreachable =
+            r#"Internal error occurred: failed calling webhook "db.example.com": timeout"#;
         let busy = answer(429, "the server answered 429 Too Many Requests");
-        for fault in
-            [busy, answer(500, unreachable), answer(504, "Timeout"), fault(&RequestError::TimedOut, Right::EVICT)]
-        {
+        for fault in [
+            busy,
+            answer(500, unreachable),
+            answer(504, "Timeout"),
+            fault(&RequestError::TimedOut, Right::EVICT),
+        ] {
             assert!(matches!(fault, Fault::Transient(_)), "{fault:?}");
         }
-        assert!(matches!(answer(409, "the object has been modified"), Fault::Conflict(_)));
+        assert!(matches!(
+            answer(409, "the object has been modified"),
+            Fault::Conflict(_)
+        ));
     }
 }

@@ -50,7 +50,9 @@ impl RequestError {
 
     /// Whether the server was too busy to look at the request. PDBs and webhooks refuse with the same code.
     pub(crate) fn is_overload(&self) -> bool {
-        self.code() == Some(429) && !self.says("disruption budget") && !self.is_denied_by_admission()
+        self.code() == Some(429)
+            && !self.says("disruption budget")
+            && !self.is_denied_by_admission()
     }
 
     /// Whether newer credentials might help.
@@ -60,17 +62,22 @@ impl RequestError {
 
     /// Whether a UID precondition failed: the name is another object's now.
     pub(crate) fn is_other_uid(&self) -> bool {
-        self.code() == Some(409) && (self.says("UID in the precondition") || self.says("UID in precondition"))
+        self.code() == Some(409)
+            && (self.says("UID in the precondition") || self.says("UID in precondition"))
     }
 
     /// Whether an admission webhook or policy said no. It chooses the status code itself.
     pub(crate) fn is_denied_by_admission(&self) -> bool {
-        (self.says("admission webhook") && self.says("denied the request")) || self.says("ValidatingAdmissionPolicy")
+        (self.says("admission webhook") && self.says("denied the request"))
+            || self.says("ValidatingAdmissionPolicy")
     }
 
     /// Whether the authorizer said no.
     pub(crate) fn lacks_right(&self) -> bool {
-        self.code() == Some(403) && self.says(" cannot ") && self.says(" resource ") && !self.is_denied_by_admission()
+        self.code() == Some(403)
+            && self.says(" cannot ")
+            && self.says(" resource ")
+            && !self.is_denied_by_admission()
     }
 
     pub(crate) fn says(&self, words: &str) -> bool {
@@ -81,9 +88,13 @@ impl RequestError {
     pub(crate) fn fault(&self, need: impl fmt::Display) -> Fault {
         let text = format!("cannot {need}: {self}");
         match self.code() {
-            _ if self.lacks_right() => Fault::Fatal(format!("not allowed to {need}; grant that with RBAC")),
+            _ if self.lacks_right() => {
+                Fault::Fatal(format!("not allowed to {need}; grant that with RBAC"))
+            }
             _ if self.is_denied_by_admission() => Fault::Fatal(text),
-            Some(401) => Fault::Fatal(format!("cannot {need}: the cluster rejected the credentials; log in again")),
+            Some(401) => Fault::Fatal(format!(
+                "cannot {need}: the cluster rejected the credentials; log in again"
+            )),
             Some(409) => Fault::Conflict(text),
             None | Some(408 | 410 | 429 | 500..) => Fault::Transient(text),
             Some(_) => Fault::Fatal(text),
@@ -93,8 +104,12 @@ impl RequestError {
     /// An answer with a status other than success.
     pub(crate) fn of_reply(code: u16, body: &[u8]) -> RequestError {
         // Only the API server's own words are quoted. A proxy's, also in JSON, may echo our headers.
-        let reply = serde_json::from_slice::<Value>(body).ok().filter(|reply| reply["kind"] == "Status");
-        let status: Status = reply.and_then(|reply| serde_json::from_value(reply).ok()).unwrap_or_default();
+        let reply = serde_json::from_slice::<Value>(body)
+            .ok()
+            .filter(|reply| reply["kind"] == "Status");
+        let status: Status = reply
+            .and_then(|reply| serde_json::from_value(reply).ok())
+            .unwrap_or_default();
         status.with_code(code).into()
     }
 
@@ -105,8 +120,12 @@ impl RequestError {
         let cause = root_cause(error);
         match cause.downcast_ref::<io::Error>() {
             Some(error) if error.kind() == io::ErrorKind::TimedOut => RequestError::TimedOut,
-            Some(error) if error.raw_os_error().is_some() => RequestError::Network(error.kind().to_string()),
-            _ if cause.is::<rustls::Error>() => RequestError::Network("the TLS handshake failed".to_owned()),
+            Some(error) if error.raw_os_error().is_some() => {
+                RequestError::Network(error.kind().to_string())
+            }
+            _ if cause.is::<rustls::Error>() => {
+                RequestError::Network("the TLS handshake failed".to_owned())
+            }
             _ => RequestError::Network(one_line(&cause.to_string())),
         }
     }
@@ -117,22 +136,34 @@ impl From<Status> for RequestError {
         let code = status.code;
         let details = status.details.as_ref();
         let message = if status.message.is_empty() {
-            let reason = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
+            let reason = http::StatusCode::from_u16(code)
+                .ok()
+                .and_then(|code| code.canonical_reason());
             format!("the server answered {code} {}", reason.unwrap_or_default())
         } else {
             let causes = details.into_iter().flat_map(|details| &details.causes);
             let budgets = causes.filter(|cause| cause.reason == "DisruptionBudget");
-            budgets.fold(status.message.clone(), |text, cause| format!("{text} {}", cause.message))
+            budgets.fold(status.message.clone(), |text, cause| {
+                format!("{text} {}", cause.message)
+            })
         };
-        let about = details.map(|details| details.kind.clone()).unwrap_or_default();
-        RequestError::Status { code, message: one_line(&without_objects(&message)), about }
+        let about = details
+            .map(|details| details.kind.clone())
+            .unwrap_or_default();
+        RequestError::Status {
+            code,
+            message: one_line(&without_objects(&message)),
+            about,
+        }
     }
 }
 
 impl From<kube::Error> for RequestError {
     fn from(error: kube::Error) -> RequestError {
         match error {
-            kube::Error::Service(error) if error.is::<kube::client::AuthError>() => RequestError::Credentials,
+            kube::Error::Service(error) if error.is::<kube::client::AuthError>() => {
+                RequestError::Credentials
+            }
             kube::Error::Auth(_) => RequestError::Credentials,
             other => RequestError::of_transport(&other),
         }
@@ -148,10 +179,16 @@ impl From<kube::core::request::Error> for RequestError {
 impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            RequestError::Status { message, .. } | RequestError::Network(message) => f.write_str(message),
+            RequestError::Status { message, .. } | RequestError::Network(message) => {
+                f.write_str(message)
+            }
             RequestError::TimedOut => f.write_str("no answer in time"),
-            RequestError::Tls(TlsFault::Theirs(cause)) => write!(f, "the server's certificate {cause}"),
-            RequestError::Tls(TlsFault::Ours) => f.write_str("the server rejected the client certificate"),
+            RequestError::Tls(TlsFault::Theirs(cause)) => {
+                write!(f, "the server's certificate {cause}")
+            }
+            RequestError::Tls(TlsFault::Ours) => {
+                f.write_str("the server rejected the client certificate")
+            }
             RequestError::Credentials => f.write_str("the credentials could not be renewed"),
             RequestError::Malformed => f.write_str("the answer is not a Kubernetes API server's"),
         }
@@ -160,7 +197,10 @@ impl fmt::Display for RequestError {
 
 /// The innermost error. An `io::Error` hides what it wraps from `source`.
 pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+    match error
+        .downcast_ref::<io::Error>()
+        .and_then(io::Error::get_ref)
+    {
         Some(inner) => root_cause(inner),
         None => error.source().map_or(error, root_cause),
     }
@@ -201,7 +241,10 @@ fn after_object(text: &str) -> Option<&str> {
 
 /// Makes others' text safe for one line of a terminal.
 pub(crate) fn one_line(text: &str) -> String {
-    let words: Vec<_> = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = text
+        .split(|c: char| c.is_control() || c == ' ')
+        .filter(|word| !word.is_empty())
+        .collect();
     let mut line = words.join(" ");
     if let Some((end, _)) = line.char_indices().nth(LONGEST) {
         line.replace_range(end.., "...");
@@ -215,7 +258,10 @@ mod tests {
 
     #[test]
     fn a_page_from_a_proxy_is_neither_quoted_nor_believed() {
-        for page in ["<html>Bearer s3cret</html>", r#"{"message": "Bearer s3cret", "details": {"kind": "pods"}}"#] {
+        for page in [
+            "<html>Bearer s3cret</html>",
+            r#"{"message": "Bearer s3cret", "details": {"kind": "pods"}}"#,
+        ] {
             let failure = RequestError::of_reply(404, page.as_bytes());
             assert_eq!(failure.to_string(), "the server answered 404 Not Found");
             assert!(!failure.is_gone("pods"));
@@ -226,11 +272,16 @@ mod tests {
     fn an_object_that_a_validator_repeats_is_left_out() {
         for (value, kept) in [
             (r#"{"licenseToken":"s3cret\"}: ","a":[{"b":1}]}: "#, ""),
-            (r#"[]v1.Group{v1.Group{Name:"s3cret", Count:(*int)(nil)}}: "#, ""),
+            (
+                r#"[]v1.Group{v1.Group{Name:"s3cret", Count:(*int)(nil)}}: "#,
+                "",
+            ),
             (r#""a{b": "#, r#""a{b": "#),
             ("3: ", "3: "),
         ] {
-            let said = |value: &str| format!("[spec: Invalid value: {value}why, x: Invalid value: {value}and why]");
+            let said = |value: &str| {
+                format!("[spec: Invalid value: {value}why, x: Invalid value: {value}and why]")
+            };
             assert_eq!(without_objects(&said(value)), said(kept));
         }
     }

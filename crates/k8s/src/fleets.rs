@@ -40,7 +40,11 @@ impl Connection {
         let (sender, listings) = mpsc::channel();
         let mut watch = JoinSet::new();
         watch.spawn_on(follow(self.client.clone(), sender), self.runtime());
-        Fleets { listings, _watch: watch, connection: self.clone() }
+        Fleets {
+            listings,
+            _watch: watch,
+            connection: self.clone(),
+        }
     }
 }
 
@@ -50,9 +54,13 @@ async fn follow(client: Client, listings: Sender<FleetList>) {
     let mut pauses = backoff::after_failure();
     loop {
         let round = async {
-            let listing = pages::objects(&client, FLEETS).await.map_err(|failure| list_fault(&failure))?;
+            let listing = pages::objects(&client, FLEETS)
+                .await
+                .map_err(|failure| list_fault(&failure))?;
             _ = listings.send(Ok(listing.items));
-            timeout(RESYNC_PERIOD, report_changes(&client, &listings)).await.unwrap_or(Ok(()))
+            timeout(RESYNC_PERIOD, report_changes(&client, &listings))
+                .await
+                .unwrap_or(Ok(()))
         };
         match round.await {
             Ok(()) => pauses = backoff::after_failure(),
@@ -106,7 +114,10 @@ impl Fleets {
     fn patch(&self, resource: &Value, subresource: &str, patch: &Value) -> Result<(), Fault> {
         let name = escape(resource["metadata"]["name"].as_str().unwrap_or_default());
         let path = format!("{FLEETS}/{name}{subresource}");
-        match self.connection.block_on(self.connection.client.send(Method::PATCH, &path, patch)) {
+        match self
+            .connection
+            .block_on(self.connection.client.send(Method::PATCH, &path, patch))
+        {
             Err(failure) if !failure.is_gone("fleets") => {
                 Err(failure.fault(format!("patch fleets.remuda.dev{subresource}")))
             }
@@ -126,11 +137,21 @@ impl FleetResources for Fleets {
 
     fn set_finalizers(&self, resource: &Value, finalizers: &[&str]) -> Result<(), Fault> {
         let version = &resource["metadata"]["resourceVersion"];
-        self.patch(resource, "", &json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}}))
+        self.patch(
+            resource,
+            "",
+            &json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}}),
+        )
     }
 
     fn post(&self, event: &Value) -> Result<(), Fault> {
-        let call = self.connection.client.send(Method::POST, "/api/v1/namespaces/default/events", event);
-        self.connection.block_on(call).map(drop).map_err(|failure| failure.fault("create events in default"))
+        let call =
+            self.connection
+                .client
+                .send(Method::POST, "/api/v1/namespaces/default/events", event);
+        self.connection
+            .block_on(call)
+            .map(drop)
+            .map_err(|failure| failure.fault("create events in default"))
     }
 }

@@ -26,7 +26,11 @@ pub(crate) struct Environment {
 impl Environment {
     pub(crate) fn of_process() -> Environment {
         let in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
-        Environment { list: env::var_os("KUBECONFIG"), home: env::home_dir(), in_pod }
+        Environment {
+            list: env::var_os("KUBECONFIG"),
+            home: env::home_dir(),
+            in_pod,
+        }
     }
 }
 
@@ -46,7 +50,9 @@ pub(crate) fn load(
         return Err(OpenError::Config(text.to_owned()));
     }
     let config = Config::incluster().map_err(|error| {
-        OpenError::config(format!("cannot use the pod's service account ({error}); mount it, or pass --kubeconfig"))
+        OpenError::config(format!(
+            "cannot use the pod's service account ({error}); mount it, or pass --kubeconfig"
+        ))
     })?;
     Ok((IN_CLUSTER.to_owned(), config))
 }
@@ -57,12 +63,25 @@ fn files(flag: Option<&Path>, environment: &Environment) -> Result<Vec<PathBuf>,
         return Ok(vec![path.to_owned()]);
     }
     let is_there = |path: &PathBuf| path.try_exists().unwrap_or(true);
-    let listed: Vec<_> =
-        environment.list.iter().flat_map(env::split_paths).filter(|path| !path.as_os_str().is_empty()).collect();
+    let listed: Vec<_> = environment
+        .list
+        .iter()
+        .flat_map(env::split_paths)
+        .filter(|path| !path.as_os_str().is_empty())
+        .collect();
     if listed.is_empty() {
-        return Ok(environment.home.iter().map(|home| home.join(".kube").join("config")).filter(is_there).collect());
+        return Ok(environment
+            .home
+            .iter()
+            .map(|home| home.join(".kube").join("config"))
+            .filter(is_there)
+            .collect());
     }
-    let present: Vec<_> = listed.iter().filter(|path| is_there(path)).cloned().collect();
+    let present: Vec<_> = listed
+        .iter()
+        .filter(|path| is_there(path))
+        .cloned()
+        .collect();
     if present.is_empty() {
         let names = names(&listed);
         return Err(OpenError::config(format!(
@@ -75,9 +94,15 @@ fn files(flag: Option<&Path>, environment: &Environment) -> Result<Vec<PathBuf>,
 fn choose(files: &[PathBuf], context: Option<&str>) -> Result<(String, Config), OpenError> {
     let mut merged = Kubeconfig::default();
     for path in files {
-        merged = merged.merge(read(path)?).map_err(|_| not_a_kubeconfig(path, ""))?;
+        merged = merged
+            .merge(read(path)?)
+            .map_err(|_| not_a_kubeconfig(path, ""))?;
     }
-    let known: Vec<_> = merged.contexts.iter().map(|each| each.name.as_str()).collect();
+    let known: Vec<_> = merged
+        .contexts
+        .iter()
+        .map(|each| each.name.as_str())
+        .collect();
     let fix = match known.len() {
         0 => "pass a --kubeconfig that defines one".to_owned(),
         1..=SUGGESTED => format!("pass --context with one of: {}", known.join(", ")),
@@ -86,16 +111,32 @@ fn choose(files: &[PathBuf], context: Option<&str>) -> Result<(String, Config), 
     let names = names(files);
     let name = match context.or(merged.current_context.as_deref()) {
         Some(name) if known.contains(&name) => name.to_owned(),
-        Some(name) => return Err(OpenError::config(format!("kubeconfig {names} has no context {name:?}; {fix}"))),
-        None => return Err(OpenError::config(format!("kubeconfig {names} has no current context; {fix}"))),
+        Some(name) => {
+            return Err(OpenError::config(format!(
+                "kubeconfig {names} has no context {name:?}; {fix}"
+            )));
+        }
+        None => {
+            return Err(OpenError::config(format!(
+                "kubeconfig {names} has no current context; {fix}"
+            )));
+        }
     };
     merged.current_context = Some(name.clone());
-    let mut config = Config::try_from(merged).map_err(|error| OpenError::of_context(&name, &error))?;
+    let mut config =
+        Config::try_from(merged).map_err(|error| OpenError::of_context(&name, &error))?;
     if !matches!(config.cluster_url.scheme_str(), Some("http" | "https")) {
-        return Err(OpenError::unusable(&name, "its server does not begin with https://"));
+        return Err(OpenError::unusable(
+            &name,
+            "its server does not begin with https://",
+        ));
     }
-    config.auth_info = with_present_token(config.auth_info)
-        .ok_or_else(|| OpenError::unusable(&name, "its token holds a line break or another control character"))?;
+    config.auth_info = with_present_token(config.auth_info).ok_or_else(|| {
+        OpenError::unusable(
+            &name,
+            "its token holds a line break or another control character",
+        )
+    })?;
     Ok((name, config))
 }
 
@@ -104,7 +145,10 @@ fn read(path: &Path) -> Result<Kubeconfig, OpenError> {
     if path.is_file()
         && let Err(error) = text::decode(&fs::read(path).unwrap_or_default())
     {
-        return Err(not_a_kubeconfig(path, &format!(" (line {} is not {} text)", error.line, error.encoding)));
+        return Err(not_a_kubeconfig(
+            path,
+            &format!(" (line {} is not {} text)", error.line, error.encoding),
+        ));
     }
     let mut config = Kubeconfig::read_from(path).map_err(|error| match error {
         KubeconfigError::ReadConfig(error, _) => OpenError::config(format!(
@@ -113,9 +157,13 @@ fn read(path: &Path) -> Result<Kubeconfig, OpenError> {
             one_cause(&error)
         )),
         // The parser's own message quotes the file, tokens and all.
-        KubeconfigError::Parse(error) => {
-            not_a_kubeconfig(path, &error.location().map(|at| format!(" (line {})", at.line())).unwrap_or_default())
-        }
+        KubeconfigError::Parse(error) => not_a_kubeconfig(
+            path,
+            &error
+                .location()
+                .map(|at| format!(" (line {})", at.line()))
+                .unwrap_or_default(),
+        ),
         _ => not_a_kubeconfig(path, ""),
     })?;
     config.current_context.take_if(|name| name.is_empty());
@@ -130,11 +178,18 @@ fn one_cause(error: &std::io::Error) -> String {
 }
 
 fn not_a_kubeconfig(path: &Path, place: &str) -> OpenError {
-    OpenError::config(format!("{} is not a valid kubeconfig{place}; correct it or pass another", path.display()))
+    OpenError::config(format!(
+        "{} is not a valid kubeconfig{place}; correct it or pass another",
+        path.display()
+    ))
 }
 
 fn names(files: &[PathBuf]) -> String {
-    files.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+    files
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[cfg(test)]
@@ -150,7 +205,10 @@ mod tests {
 
     fn chosen(flag: Option<&Path>, context: Option<&str>, environment: &Environment) -> String {
         let (name, config) = load(flag, context, environment).unwrap();
-        assert_eq!(config.cluster_url.host().unwrap(), format!("{name}.invalid"));
+        assert_eq!(
+            config.cluster_url.host().unwrap(),
+            format!("{name}.invalid")
+        );
         name
     }
 
@@ -163,7 +221,11 @@ mod tests {
         for (name, current) in [("flag", "flag"), ("a", ""), ("b", "b"), ("c", "c")] {
             fs::write(path(name), kubeconfig(name, current)).unwrap();
         }
-        let mut environment = Environment { list: Some("".into()), home: Some(dir.path().to_owned()), in_pod: true };
+        let mut environment = Environment {
+            list: Some("".into()),
+            home: Some(dir.path().to_owned()),
+            in_pod: true,
+        };
         assert_eq!(chosen(None, None, &environment), "home");
         environment.list = env::join_paths(["absent", "a", "b", "c"].map(path)).ok();
         assert_eq!(chosen(None, None, &environment), "b");
@@ -171,13 +233,21 @@ mod tests {
         assert_eq!(chosen(Some(&path("flag")), None, &environment), "flag");
 
         environment.list = Some(path("absent").into());
-        assert!(load(None, None, &environment).unwrap_err().to_string().contains("correct KUBECONFIG"));
+        assert!(
+            load(None, None, &environment)
+                .unwrap_err()
+                .to_string()
+                .contains("correct KUBECONFIG")
+        );
     }
 
     #[test]
     fn there_is_no_default_address() {
         let error = load(None, None, &Environment::default()).unwrap_err();
-        assert!(error.is_usage() && error.to_string().starts_with("no kubeconfig found"), "{error}");
+        assert!(
+            error.is_usage() && error.to_string().starts_with("no kubeconfig found"),
+            "{error}"
+        );
     }
 
     #[test]
@@ -187,9 +257,16 @@ mod tests {
         let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes(), &wide] {
             fs::write(&file, bytes).unwrap();
-            assert_eq!(chosen(Some(file.path()), None, &Environment::default()), "a");
+            assert_eq!(
+                chosen(Some(file.path()), None, &Environment::default()),
+                "a"
+            );
         }
         fs::write(&file, &wide[..wide.len() - 1]).unwrap();
-        assert!(load(Some(file.path()), None, &Environment::default()).unwrap_err().is_usage());
+        assert!(
+            load(Some(file.path()), None, &Environment::default())
+                .unwrap_err()
+                .is_usage()
+        );
     }
 }

@@ -50,14 +50,25 @@ impl Connection {
     pub fn read(&self) -> Result<ClusterReading, Fault> {
         let Gathered { kinds, notes } = self.gather(|client, kind| async move {
             let mut decoder = Decoder::default();
-            list(&client, kind, |json| resource::decode(&mut decoder, kind, json)).await
+            list(&client, kind, |json| {
+                resource::decode(&mut decoder, kind, json)
+            })
+            .await
         })?;
         let listed: BTreeSet<_> = kinds.iter().map(|(kind, _)| *kind).collect();
-        let objects = kinds.into_iter().flat_map(|(_, listing)| listing.items).flatten().collect();
+        let objects = kinds
+            .into_iter()
+            .flat_map(|(_, listing)| listing.items)
+            .flatten()
+            .collect();
         let mut state = ClusterState::from_objects(objects, listed);
         state.live = true;
         state.check_records_with(self.record_check);
-        Ok(ClusterReading { state, now: self.now(), notes })
+        Ok(ClusterReading {
+            state,
+            now: self.now(),
+            notes,
+        })
     }
 
     /// Reads every kind at once, and leaves out the optional ones that are forbidden or not served.
@@ -73,13 +84,19 @@ impl Connection {
         for kind in ALL_KINDS {
             let client = self.client.clone();
             let attempt = move || read(client.clone(), kind);
-            let reading = attempt.retry(backoff::after_failure()).sleep(tokio::time::sleep).when(may_pass);
+            let reading = attempt
+                .retry(backoff::after_failure())
+                .sleep(tokio::time::sleep)
+                .when(may_pass);
             tasks.spawn_on(async move { (kind, reading.await) }, self.runtime());
         }
         let mut results = self.block_on(tasks.join_all());
         // The same cluster gives the same first error, and it is about what matters most.
         results.sort_by_key(|(kind, _)| (!REQUIRED.contains(kind), *kind));
-        let mut gathered = Gathered { kinds: Vec::new(), notes: Vec::new() };
+        let mut gathered = Gathered {
+            kinds: Vec::new(),
+            notes: Vec::new(),
+        };
         for (kind, result) in results {
             match result {
                 Ok(value) => gathered.kinds.push((kind, value)),
@@ -118,10 +135,15 @@ impl ListError {
     }
 
     fn note(&self) -> Option<String> {
-        let ListError::Request(need, failure) = self else { return None };
+        let ListError::Request(need, failure) = self else {
+            return None;
+        };
         match failure.code()? {
             403 => Some(format!("not allowed to {need}, so they are unknown")),
-            404 => Some(format!("this cluster does not serve {}, so they are unknown", need.resource)),
+            404 => Some(format!(
+                "this cluster does not serve {}, so they are unknown",
+                need.resource
+            )),
             _ => None,
         }
     }
@@ -133,7 +155,17 @@ pub(crate) async fn list<T>(
     decode: impl FnMut(&str) -> Result<T, Fault>,
 ) -> Result<ObjectList<T>, ListError> {
     let (collection, label_selector) = selection(kind);
-    list_at(client, kind, &collection, ListParams { label_selector, ..ListParams::default() }, decode).await
+    list_at(
+        client,
+        kind,
+        &collection,
+        ListParams {
+            label_selector,
+            ..ListParams::default()
+        },
+        decode,
+    )
+    .await
 }
 
 pub(crate) async fn list_at<T>(
@@ -144,5 +176,12 @@ pub(crate) async fn list_at<T>(
     mut decode: impl FnMut(&str) -> Result<T, Fault>,
 ) -> Result<ObjectList<T>, ListError> {
     let error = |failure| ListError::Request(Right::on("list", kind).into(), failure);
-    pages::read(client, collection, params, |json| decode(json).map_err(ListError::Object), error).await
+    pages::read(
+        client,
+        collection,
+        params,
+        |json| decode(json).map_err(ListError::Object),
+        error,
+    )
+    .await
 }

@@ -51,12 +51,27 @@ impl Mirror {
     pub(crate) fn new(listings: Vec<(Kind, ObjectList<Stored>)>) -> Mirror {
         let all = listings.iter().flat_map(|(_, listing)| &listing.items);
         let objects = all.filter_map(|stored| stored.object.clone()).collect();
-        let mut state = ClusterState::from_objects(objects, listings.iter().map(|(kind, _)| *kind).collect());
+        let mut state =
+            ClusterState::from_objects(objects, listings.iter().map(|(kind, _)| *kind).collect());
         state.live = true;
-        let entry = |stored: Stored| (stored.key.clone(), MirroredObject { stored, ahead: false });
-        let entries =
-            listings.into_iter().map(|(kind, listing)| (kind, listing.items.into_iter().map(entry).collect()));
-        Mirror { state, entries: entries.collect(), gone: HashSet::new(), terminating: HashMap::new() }
+        let entry = |stored: Stored| {
+            (
+                stored.key.clone(),
+                MirroredObject {
+                    stored,
+                    ahead: false,
+                },
+            )
+        };
+        let entries = listings
+            .into_iter()
+            .map(|(kind, listing)| (kind, listing.items.into_iter().map(entry).collect()));
+        Mirror {
+            state,
+            entries: entries.collect(),
+            gone: HashSet::new(),
+            terminating: HashMap::new(),
+        }
     }
 
     pub(crate) fn check_records_with(&mut self, check: RecordCheck) {
@@ -89,7 +104,8 @@ impl Mirror {
     pub(crate) fn replace(&mut self, kind: Kind, listing: ObjectList<Stored>) {
         let listed: HashSet<_> = listing.items.iter().map(|stored| &stored.key).collect();
         let known = self.entries.get(&kind).into_iter().flat_map(HashMap::keys);
-        let is_lost = |key: &&Key| !listed.contains(key) && !self.is_ahead_of(key, &listing.version);
+        let is_lost =
+            |key: &&Key| !listed.contains(key) && !self.is_ahead_of(key, &listing.version);
         for key in known.filter(is_lost).cloned().collect::<Vec<_>>() {
             self.remove(&key);
         }
@@ -111,7 +127,8 @@ impl Mirror {
             }
             Confirmation::Terminating { uid, by } => {
                 if let Some(id) = self.state.pod_id(&uid) {
-                    self.state.update_pod(id, |pod| _ = pod.deleted_by.get_or_insert(by));
+                    self.state
+                        .update_pod(id, |pod| _ = pod.deleted_by.get_or_insert(by));
                     self.terminating.entry(uid).or_insert(by);
                 }
             }
@@ -123,14 +140,19 @@ impl Mirror {
     }
 
     fn is_ahead_of(&self, key: &Key, version: &ResourceVersion) -> bool {
-        self.entry(key).is_some_and(|entry| entry.ahead && version.is_older_than(&entry.stored.version))
+        self.entry(key)
+            .is_some_and(|entry| entry.ahead && version.is_older_than(&entry.stored.version))
     }
 
     fn store(&mut self, mut stored: Stored, ahead: bool) {
         if self.gone.contains(&stored.uid) || self.is_ahead_of(&stored.key, &stored.version) {
             return;
         }
-        if stored.object.is_none() || self.get(&stored.key).is_some_and(|known| known.uid != stored.uid) {
+        if stored.object.is_none()
+            || self
+                .get(&stored.key)
+                .is_some_and(|known| known.uid != stored.uid)
+        {
             self.remove(&stored.key);
         }
         if let Some(Object::Pod(pod)) = &mut stored.object {
@@ -142,11 +164,20 @@ impl Mirror {
         if let Some(object) = &stored.object {
             self.state.put(object.clone());
         }
-        self.entries.entry(stored.key.kind).or_default().insert(stored.key.clone(), MirroredObject { stored, ahead });
+        self.entries
+            .entry(stored.key.kind)
+            .or_default()
+            .insert(stored.key.clone(), MirroredObject { stored, ahead });
     }
 
     fn remove(&mut self, key: &Key) {
-        let Some(entry) = self.entries.get_mut(&key.kind).and_then(|entries| entries.remove(key)) else { return };
+        let Some(entry) = self
+            .entries
+            .get_mut(&key.kind)
+            .and_then(|entries| entries.remove(key))
+        else {
+            return;
+        };
         self.terminating.remove(&entry.stored.uid);
         if let Some(object) = &entry.stored.object {
             self.state.remove(object);
@@ -167,30 +198,61 @@ mod tests {
     fn stored(kind: Kind, name: &str, uid: &str, number: u32, object: Object) -> Stored {
         let key = Key::new(kind, "", name);
         let uid = uid.to_owned();
-        Stored { key, uid, version: version(number), object: Some(object), taints: Vec::new() }
+        Stored {
+            key,
+            uid,
+            version: version(number),
+            object: Some(object),
+            taints: Vec::new(),
+        }
     }
 
     /// Each version has its number as its provider id.
     fn node(name: &str, uid: &str, number: u32) -> Stored {
-        let node =
-            Node { name: name.into(), uid: uid.into(), provider_id: Some(number.to_string()), ..Node::default() };
+        let node = Node {
+            name: name.into(),
+            uid: uid.into(),
+            provider_id: Some(number.to_string()),
+            ..Node::default()
+        };
         stored(Kind::Node, name, uid, number, Object::Node(Box::new(node)))
     }
 
     fn pod(uid: &str, number: u32, deleted_by: Option<Time>) -> Stored {
-        stored(Kind::Pod, "db-0", uid, number, Object::Pod(Pod { uid: uid.into(), deleted_by, ..Pod::default() }))
+        stored(
+            Kind::Pod,
+            "db-0",
+            uid,
+            number,
+            Object::Pod(Pod {
+                uid: uid.into(),
+                deleted_by,
+                ..Pod::default()
+            }),
+        )
     }
 
     fn listing(number: u32, items: &[Stored]) -> ObjectList<Stored> {
-        ObjectList { version: version(number), items: items.to_vec() }
+        ObjectList {
+            version: version(number),
+            items: items.to_vec(),
+        }
     }
 
     fn nodes(mirror: &Mirror) -> Vec<String> {
-        mirror.state.nodes().map(|(_, node)| format!("{}@{}", node.name, node.machine_id().unwrap())).collect()
+        mirror
+            .state
+            .nodes()
+            .map(|(_, node)| format!("{}@{}", node.name, node.machine_id().unwrap()))
+            .collect()
     }
 
     fn pods(mirror: &Mirror) -> Vec<(&str, Option<Time>)> {
-        mirror.state.pods().map(|entry| (entry.pod.uid.as_str(), entry.pod.deleted_by)).collect()
+        mirror
+            .state
+            .pods()
+            .map(|entry| (entry.pod.uid.as_str(), entry.pod.deleted_by))
+            .collect()
     }
 
     #[test]
@@ -208,7 +270,10 @@ mod tests {
 
     #[test]
     fn a_listing_replaces_its_kind() {
-        let mut mirror = Mirror::new(vec![(Kind::Node, listing(2, &[node("a", "a", 1), node("b", "b", 2)]))]);
+        let mut mirror = Mirror::new(vec![(
+            Kind::Node,
+            listing(2, &[node("a", "a", 1), node("b", "b", 2)]),
+        )]);
         mirror.observe(Confirmation::stored(node("b", "b", 3)));
         mirror.replace(Kind::Node, listing(9, &[node("c", "c", 8)]));
         assert_eq!(nodes(&mirror), ["c@8"]);
@@ -217,7 +282,10 @@ mod tests {
     #[test]
     fn what_we_deleted_stays_gone_but_its_name_is_free() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(1, &[node("a", "u1", 1)]))]);
-        mirror.observe(Confirmation::Gone { key: Key::new(Kind::Node, "", "a"), uid: "u1".into() });
+        mirror.observe(Confirmation::Gone {
+            key: Key::new(Kind::Node, "", "a"),
+            uid: "u1".into(),
+        });
         mirror.put(node("a", "u1", 2));
         mirror.replace(Kind::Node, listing(3, &[node("a", "u1", 2)]));
         assert!(nodes(&mirror).is_empty());
@@ -228,7 +296,10 @@ mod tests {
     #[test]
     fn an_evicted_pod_is_terminating_until_its_successor_comes() {
         let mut mirror = Mirror::new(vec![(Kind::Pod, listing(1, &[pod("u1", 1, None)]))]);
-        mirror.observe(Confirmation::Terminating { uid: "u1".into(), by: Time(30) });
+        mirror.observe(Confirmation::Terminating {
+            uid: "u1".into(),
+            by: Time(30),
+        });
         assert_eq!(pods(&mirror), [("u1", Some(Time(30)))]);
         mirror.put(pod("u1", 2, None));
         assert_eq!(pods(&mirror), [("u1", Some(Time(30)))]);

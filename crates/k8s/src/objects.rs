@@ -34,13 +34,25 @@ struct ServedResource {
 
 impl ServedResource {
     fn collection(&self, namespace: &str) -> String {
-        collection_at(&self.api_version, if self.namespaced { namespace } else { "" }, &self.plural)
+        collection_at(
+            &self.api_version,
+            if self.namespaced { namespace } else { "" },
+            &self.plural,
+        )
     }
 
     /// As `kubectl auth can-i` takes it.
     fn need(&self, verb: &str, namespace: &str) -> String {
-        let group = self.api_version.rsplit_once('/').map(|(group, _)| format!(".{group}")).unwrap_or_default();
-        let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
+        let group = self
+            .api_version
+            .rsplit_once('/')
+            .map(|(group, _)| format!(".{group}"))
+            .unwrap_or_default();
+        let place = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in {namespace}")
+        };
         format!("{verb} {}{group}{place}", self.plural)
     }
 }
@@ -52,7 +64,11 @@ fn text(value: &Value) -> &str {
 impl Connection {
     /// Its objects of any kind.
     pub fn objects(&self) -> AnyObjects {
-        AnyObjects { connection: self.clone(), fence: RefCell::default(), served: RefCell::default() }
+        AnyObjects {
+            connection: self.clone(),
+            fence: RefCell::default(),
+            served: RefCell::default(),
+        }
     }
 }
 
@@ -67,9 +83,9 @@ impl AnyObjects {
         call: impl Future<Output = Result<String, RequestError>>,
     ) -> Result<Result<Value, RequestError>, Fault> {
         let fence = self.fence.borrow().clone();
-        self.connection
-            .runtime()
-            .block_on(fence.around(async { Ok(call.await.and_then(|reply| pages::object(&reply))) }))
+        self.connection.runtime().block_on(
+            fence.around(async { Ok(call.await.and_then(|reply| pages::object(&reply))) }),
+        )
     }
 
     fn served(&self, kind: ObjectKind<'_>) -> Result<Option<ServedResource>, Fault> {
@@ -77,11 +93,17 @@ impl AnyObjects {
         if let Some(known) = self.served.borrow().get(&key) {
             return Ok(known.clone());
         }
-        let fault = |failure: RequestError| failure.fault(format!("discover the API of {}", kind.name));
+        let fault =
+            |failure: RequestError| failure.fault(format!("discover the API of {}", kind.name));
         let found = match self.discover(kind) {
             // A server that is starting, or a proxy, says the same of a group that exists.
-            Err(failure) if failure.code() == Some(404) && self.has_group(kind.group).map_err(fault)? => {
-                return Err(Fault::Transient(format!("the API of {} is not ready", kind.name)));
+            Err(failure)
+                if failure.code() == Some(404) && self.has_group(kind.group).map_err(fault)? =>
+            {
+                return Err(Fault::Transient(format!(
+                    "the API of {} is not ready",
+                    kind.name
+                )));
             }
             Err(failure) if failure.code() == Some(404) => None,
             reply => reply.map_err(fault)?,
@@ -93,7 +115,11 @@ impl AnyObjects {
     fn has_group(&self, name: &str) -> Result<bool, RequestError> {
         let all = self.read("/apis")?;
         Ok(name.is_empty()
-            || all["groups"].as_array().ok_or(RequestError::Malformed)?.iter().any(|group| group["name"] == name))
+            || all["groups"]
+                .as_array()
+                .ok_or(RequestError::Malformed)?
+                .iter()
+                .any(|group| group["name"] == name))
     }
 
     /// A group lists its versions in the order that the server prefers.
@@ -102,12 +128,18 @@ impl AnyObjects {
             "" => json!({"versions": [{"groupVersion": "v1"}]}),
             group => self.read(&format!("/apis/{}", escape(group)))?,
         };
-        for version in group["versions"].as_array().ok_or(RequestError::Malformed)? {
+        for version in group["versions"]
+            .as_array()
+            .ok_or(RequestError::Malformed)?
+        {
             let api_version = text(&version["groupVersion"]).to_owned();
             let resources = self.read(&api_root(&api_version))?;
-            let mut resources = resources["resources"].as_array().ok_or(RequestError::Malformed)?.iter();
-            if let Some(resource) =
-                resources.find(|each| each["kind"] == kind.name && !text(&each["name"]).contains('/'))
+            let mut resources = resources["resources"]
+                .as_array()
+                .ok_or(RequestError::Malformed)?
+                .iter();
+            if let Some(resource) = resources
+                .find(|each| each["kind"] == kind.name && !text(&each["name"]).contains('/'))
             {
                 return Ok(Some(ServedResource {
                     api_version,
@@ -124,36 +156,54 @@ impl AnyObjects {
         let api_version = text(&object["apiVersion"]);
         let name = text(&object["kind"]);
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let missing = || Fault::Fatal(format!("the cluster does not serve {name} in {api_version}; install its CRD"));
+        let missing = || {
+            Fault::Fatal(format!(
+                "the cluster does not serve {name} in {api_version}; install its CRD"
+            ))
+        };
         let served = ServedResource {
             api_version: api_version.to_owned(),
-            ..self.served(ObjectKind { group, name })?.ok_or_else(missing)?
+            ..self
+                .served(ObjectKind { group, name })?
+                .ok_or_else(missing)?
         };
         let namespace = text(&object["metadata"]["namespace"]);
         let name = text(&object["metadata"]["name"]);
-        Ok((format!("{}/{}", served.collection(namespace), escape(name)), served.need(verb, namespace)))
+        Ok((
+            format!("{}/{}", served.collection(namespace), escape(name)),
+            served.need(verb, namespace),
+        ))
     }
 
     fn apply_with(&self, object: &Value, options: &str) -> Result<Value, Fault> {
         let (path, need) = self.locate(object, "patch")?;
         let path = format!("{path}?{APPLY_OPTIONS}{options}");
-        self.write(self.connection.client.apply(&path, object))?.map_err(|failure| match failure {
-            _ if failure.says(MISFIT) => Fault::Fatal(format!("cannot {need}: {failure}")),
-            _ => failure.fault(need),
-        })
+        self.write(self.connection.client.apply(&path, object))?
+            .map_err(|failure| match failure {
+                _ if failure.says(MISFIT) => Fault::Fatal(format!("cannot {need}: {failure}")),
+                _ => failure.fault(need),
+            })
     }
 }
 
 impl Objects for AnyObjects {
     fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
-        Ok(self.served(kind)?.and_then(|served| served.api_version.rsplit('/').next().map(str::to_owned)))
+        Ok(self
+            .served(kind)?
+            .and_then(|served| served.api_version.rsplit('/').next().map(str::to_owned)))
     }
 
     fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
-        let Some(served) = self.served(kind)? else { return Ok(Vec::new()) };
+        let Some(served) = self.served(kind)? else {
+            return Ok(Vec::new());
+        };
         let client = &self.connection.client;
-        let listing = self.connection.block_on(pages::objects(client, &served.collection(namespace)));
-        let mut all = listing.map_err(|failure| failure.fault(served.need("list", namespace)))?.items;
+        let listing = self
+            .connection
+            .block_on(pages::objects(client, &served.collection(namespace)));
+        let mut all = listing
+            .map_err(|failure| failure.fault(served.need("list", namespace)))?
+            .items;
         for item in &mut all {
             item["apiVersion"] = served.api_version.as_str().into();
             item["kind"] = kind.name.into();
@@ -161,11 +211,24 @@ impl Objects for AnyObjects {
         Ok(all)
     }
 
-    fn get(&self, kind: ObjectKind<'_>, namespace: &str, name: &str) -> Result<Option<Value>, Fault> {
-        let Some(served) = self.served(kind)?.filter(|_| !name.is_empty()) else { return Ok(None) };
-        match self.read(&format!("{}/{}", served.collection(namespace), escape(name))) {
+    fn get(
+        &self,
+        kind: ObjectKind<'_>,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Fault> {
+        let Some(served) = self.served(kind)?.filter(|_| !name.is_empty()) else {
+            return Ok(None);
+        };
+        match self.read(&format!(
+            "{}/{}",
+            served.collection(namespace),
+            escape(name)
+        )) {
             Err(failure) if failure.is_gone(&served.plural) => Ok(None),
-            reply => reply.map(Some).map_err(|failure| failure.fault(served.need("get", namespace))),
+            reply => reply
+                .map(Some)
+                .map_err(|failure| failure.fault(served.need("get", namespace))),
         }
     }
 
@@ -189,15 +252,23 @@ impl Objects for AnyObjects {
         let (path, need) = self.locate(object, "patch")?;
         let client = &self.connection.client;
         let reply = match patch {
-            Some(patch) => {
-                self.write(client.send(Method::PATCH, &format!("{path}?fieldValidation=Strict&dryRun=All"), patch))?
+            Some(patch) => self.write(client.send(
+                Method::PATCH,
+                &format!("{path}?fieldValidation=Strict&dryRun=All"),
+                patch,
+            ))?,
+            None => {
+                self.write(client.apply(&format!("{path}?{APPLY_OPTIONS}&dryRun=All"), object))?
             }
-            None => self.write(client.apply(&format!("{path}?{APPLY_OPTIONS}&dryRun=All"), object))?,
         };
-        let Err(failure) = reply else { return Ok(Admission::Admitted) };
+        let Err(failure) = reply else {
+            return Ok(Admission::Admitted);
+        };
         if failure.lacks_right() {
             Ok(Admission::Unknown)
-        } else if failure.is_denied_by_admission() || failure.says(MISFIT) || matches!(failure.code(), Some(400 | 422))
+        } else if failure.is_denied_by_admission()
+            || failure.says(MISFIT)
+            || matches!(failure.code(), Some(400 | 422))
         {
             Ok(Admission::Refused(failure.to_string()))
         } else {
@@ -208,10 +279,11 @@ impl Objects for AnyObjects {
     fn patch(&self, object: &Value, mut patch: Value) -> Result<Value, Fault> {
         let (path, need) = self.locate(object, "patch")?;
         patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
-        self.write(self.connection.client.send(Method::PATCH, &path, &patch))?.map_err(|failure| match failure.code() {
-            Some(404) => Fault::Conflict(format!("cannot {need}: {failure}")),
-            _ => failure.fault(need),
-        })
+        self.write(self.connection.client.send(Method::PATCH, &path, &patch))?
+            .map_err(|failure| match failure.code() {
+                Some(404) => Fault::Conflict(format!("cannot {need}: {failure}")),
+                _ => failure.fault(need),
+            })
     }
 
     fn now(&self) -> Time {

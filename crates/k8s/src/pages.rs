@@ -57,32 +57,51 @@ pub(crate) async fn read<T, E>(
             }
             Err(failure) => return Err(failed(failure)),
         };
-        let page: Page = serde_json::from_str(&text).map_err(|_| failed(RequestError::Malformed))?;
+        let page: Page =
+            serde_json::from_str(&text).map_err(|_| failed(RequestError::Malformed))?;
         for item in page.items.into_iter().flatten() {
             items.push(decode(item.get())?);
         }
         match page.metadata.r#continue {
-            next if next.is_empty() => return Ok(ObjectList { version: page.metadata.resource_version, items }),
+            next if next.is_empty() => {
+                return Ok(ObjectList {
+                    version: page.metadata.resource_version,
+                    items,
+                });
+            }
             // A proxy that drops the query would send this page for ever.
-            next if params.continue_token.as_ref() == Some(&next) => return Err(failed(RequestError::Malformed)),
+            next if params.continue_token.as_ref() == Some(&next) => {
+                return Err(failed(RequestError::Malformed));
+            }
             next => params.continue_token = Some(next),
         }
     }
 }
 
 /// A whole collection, as JSON objects.
-pub(crate) async fn objects(client: &Client, collection: &str) -> Result<ObjectList<Value>, RequestError> {
+pub(crate) async fn objects(
+    client: &Client,
+    collection: &str,
+) -> Result<ObjectList<Value>, RequestError> {
     read(client, collection, ListParams::default(), object, identity).await
 }
 
 /// The first page of the objects with these fields. It is empty after any failure, so it can only add to what is known.
 pub(crate) async fn best_effort(client: &Client, collection: &str, fields: &str) -> Vec<Value> {
-    let reply = client.list(collection, &ListParams::default().fields(fields).limit(PAGE_SIZE)).await;
+    let reply = client
+        .list(
+            collection,
+            &ListParams::default().fields(fields).limit(PAGE_SIZE),
+        )
+        .await;
     let page = reply.and_then(|text| object(&text)).unwrap_or_default();
     page["items"].as_array().cloned().unwrap_or_default()
 }
 
 /// An answer that must be a JSON object.
 pub(crate) fn object(json: &str) -> Result<Value, RequestError> {
-    serde_json::from_str(json).ok().filter(Value::is_object).ok_or(RequestError::Malformed)
+    serde_json::from_str(json)
+        .ok()
+        .filter(Value::is_object)
+        .ok_or(RequestError::Malformed)
 }

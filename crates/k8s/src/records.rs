@@ -31,7 +31,10 @@ impl Connection {
     ) -> Result<Record, E> {
         for pause in backoff::after_conflict() {
             let (version, before) = self.block_on(read(&self.client, fleet))?.unzip();
-            if before.as_ref().is_some_and(|record| !(self.record_check)(record)) {
+            if before
+                .as_ref()
+                .is_some_and(|record| !(self.record_check)(record))
+            {
                 return Err(Fault::Fatal(Unreadable::of(fleet).to_string()).into());
             }
             let after = change(before.clone())?;
@@ -55,8 +58,15 @@ pub(crate) fn key(fleet: &str) -> Key {
 async fn read(client: &Client, fleet: &str) -> Result<Option<(ResourceVersion, Record)>, Fault> {
     match get(client, &key(fleet)).await? {
         None => Ok(None),
-        Some(Stored { version, object: Some(Object::Record(record)), .. }) => Ok(Some((version, *record))),
-        Some(Stored { object: Some(Object::UnreadableRecord(why)), .. }) => Err(Fault::Fatal(why.to_string())),
+        Some(Stored {
+            version,
+            object: Some(Object::Record(record)),
+            ..
+        }) => Ok(Some((version, *record))),
+        Some(Stored {
+            object: Some(Object::UnreadableRecord(why)),
+            ..
+        }) => Err(Fault::Fatal(why.to_string())),
         Some(Stored { key, .. }) => Err(Fault::Fatal(format!(
             "ConfigMap {NAMESPACE}/{} exists but is not a record with the label {}; restore it or rename the Fleet",
             key.name,
@@ -66,11 +76,22 @@ async fn read(client: &Client, fleet: &str) -> Result<Option<(ResourceVersion, R
 }
 
 /// Replaces the record of version `known`, or with `None` creates it.
-pub(crate) async fn write(client: &Client, record: &Record, known: Option<&ResourceVersion>) -> Result<Stored, Fault> {
+pub(crate) async fn write(
+    client: &Client,
+    record: &Record,
+    known: Option<&ResourceVersion>,
+) -> Result<Stored, Fault> {
     let body = fitted(record)?;
     let name = config_map_name(&record.fleet);
     let version = known.map(|version| &*version.0);
-    let (verb, answer) = client.put(&collection(Kind::Record, NAMESPACE), &name, version, body.clone()).await;
+    let (verb, answer) = client
+        .put(
+            &collection(Kind::Record, NAMESPACE),
+            &name,
+            version,
+            body.clone(),
+        )
+        .await;
     match answer {
         Ok(reply) => Stored::of(Kind::Record, &reply),
         Err(failure) if failure.code() == Some(409) || failure.is_gone("configmaps") => {
@@ -82,7 +103,9 @@ pub(crate) async fn write(client: &Client, record: &Record, known: Option<&Resou
         }
         Err(failure) => match failure.fault(Right::on(verb, Kind::Record)) {
             // Only the answer may have been lost. A caller who is told otherwise would give its order twice.
-            fault @ Fault::Transient(_) => stored_as(client, &record.fleet, &body).await.ok_or(fault),
+            fault @ Fault::Transient(_) => {
+                stored_as(client, &record.fleet, &body).await.ok_or(fault)
+            }
             fault => Err(fault),
         },
     }
@@ -104,7 +127,12 @@ fn fitted(record: &Record) -> Result<Value, Fault> {
         if size <= LARGEST {
             return Ok(body);
         }
-        let longest = record.pools.values().map(|pool| pool.orders.removed.len()).max().unwrap_or(0);
+        let longest = record
+            .pools
+            .values()
+            .map(|pool| pool.orders.removed.len())
+            .max()
+            .unwrap_or(0);
         if longest <= FEWEST_REMOVALS {
             return Err(Fault::Fatal(format!(
                 "the record of Fleet {} takes {size} bytes, and a ConfigMap holds {LARGEST}; move pools to another Fleet",
@@ -112,12 +140,19 @@ fn fitted(record: &Record) -> Result<Value, Fault> {
             )));
         }
         let kept = (longest / 2).max(FEWEST_REMOVALS);
-        for removed in record.to_mut().pools.values_mut().map(|pool| &mut pool.orders.removed) {
+        for removed in record
+            .to_mut()
+            .pools
+            .values_mut()
+            .map(|pool| &mut pool.orders.removed)
+        {
             removed.drain(..removed.len().saturating_sub(kept));
         }
     }
 }
 
 fn changed(fleet: &str) -> Fault {
-    Fault::Conflict(format!("the record of Fleet {fleet} was changed by someone else"))
+    Fault::Conflict(format!(
+        "the record of Fleet {fleet} was changed by someone else"
+    ))
 }

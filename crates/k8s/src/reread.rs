@@ -14,7 +14,9 @@ use crate::writer::{AT_ONCE, StepWriter};
 /// The object that a step writes to.
 pub(crate) fn subject(step: &ClusterStep) -> Key {
     match step {
-        ClusterStep::EditNode { name, .. } | ClusterStep::DeleteNode { name, .. } => Key::new(Kind::Node, "", name),
+        ClusterStep::EditNode { name, .. } | ClusterStep::DeleteNode { name, .. } => {
+            Key::new(Kind::Node, "", name)
+        }
         ClusterStep::Evict(eviction) => Key::new(Kind::Pod, &eviction.namespace, &eviction.name),
         ClusterStep::Surge { deployment, .. } | ClusterStep::Unsurge { deployment } => {
             Key::new(Kind::Deployment, &deployment.namespace, &deployment.name)
@@ -24,10 +26,14 @@ pub(crate) fn subject(step: &ClusterStep) -> Key {
 
 impl StepWriter<'_> {
     pub(crate) async fn reread(&self, what: Reread<'_>) -> Result<Vec<Confirmation>, Fault> {
-        let Reread::Nodes(names) = what else { return self.select(Kind::Node, "", "").await };
+        let Reread::Nodes(names) = what else {
+            return self.select(Kind::Node, "", "").await;
+        };
         let keys = Vec::from_iter(names.iter().map(|name| Key::new(Kind::Node, "", name)));
-        let pods = stream::iter(names)
-            .map(|name| async move { self.select(Kind::Pod, "", &format!("spec.nodeName={name}")).await });
+        let pods = stream::iter(names).map(|name| async move {
+            self.select(Kind::Pod, "", &format!("spec.nodeName={name}"))
+                .await
+        });
         let mut observed: Vec<Confirmation> = pods.buffer_unordered(AT_ONCE).try_concat().await?;
         observed.extend(self.reread_each(&keys).await?);
         Ok(observed)
@@ -36,19 +42,42 @@ impl StepWriter<'_> {
     /// These objects as they are now, or that they are gone.
     pub(crate) async fn reread_each(&self, keys: &[Key]) -> Result<Vec<Confirmation>, Fault> {
         let reads = stream::iter(keys).map(|key| async move {
-            let mut found = self.select(key.kind, &key.namespace, &format!("metadata.name={}", key.name)).await?;
+            let mut found = self
+                .select(
+                    key.kind,
+                    &key.namespace,
+                    &format!("metadata.name={}", key.name),
+                )
+                .await?;
             let lost = self.mirror.get(key).filter(|_| found.is_empty());
-            found.extend(lost.map(|known| Confirmation::Gone { key: key.clone(), uid: known.uid.clone() }));
+            found.extend(lost.map(|known| Confirmation::Gone {
+                key: key.clone(),
+                uid: known.uid.clone(),
+            }));
             Ok(found)
         });
         reads.buffer_unordered(AT_ONCE).try_concat().await
     }
 
     /// It lists, as that needs no right beyond those that the watches do.
-    async fn select(&self, kind: Kind, namespace: &str, fields: &str) -> Result<Vec<Confirmation>, Fault> {
+    async fn select(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        fields: &str,
+    ) -> Result<Vec<Confirmation>, Fault> {
         let params = ListParams::default().fields(fields);
         let decode = |json: &str| Stored::of(kind, json).map(Confirmation::stored);
-        let listing = list_at(self.client, kind, &collection(kind, namespace), params, decode).await;
-        listing.map(|listing| listing.items).map_err(ListError::fault)
+        let listing = list_at(
+            self.client,
+            kind,
+            &collection(kind, namespace),
+            params,
+            decode,
+        )
+        .await;
+        listing
+            .map(|listing| listing.items)
+            .map_err(ListError::fault)
     }
 }

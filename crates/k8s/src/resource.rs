@@ -13,12 +13,20 @@ use crate::failure::one_line;
 /// The path of a kind's collection, in one namespace or with "" in all.
 pub(crate) fn collection(kind: Kind, namespace: &str) -> String {
     let api = api(kind);
-    collection_at(&kube::core::GroupVersion::gv(api.group, api.version).api_version(), namespace, api.plural)
+    collection_at(
+        &kube::core::GroupVersion::gv(api.group, api.version).api_version(),
+        namespace,
+        api.plural,
+    )
 }
 
 /// The same for any resource.
 pub(crate) fn collection_at(api_version: &str, namespace: &str, plural: &str) -> String {
-    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
+    let scope = if namespace.is_empty() {
+        String::new()
+    } else {
+        format!("/namespaces/{}", escape(namespace))
+    };
     format!("{}{scope}/{}", api_root(api_version), escape(plural))
 }
 
@@ -32,14 +40,21 @@ pub(crate) fn api_root(api_version: &str) -> String {
 /// The collection and the label selector for all that remuda reads of a kind.
 pub(crate) fn selection(kind: Kind) -> (String, Option<String>) {
     match kind {
-        Kind::Record => (collection(kind, record::NAMESPACE), Some(names::FLEET.to_owned())),
+        Kind::Record => (
+            collection(kind, record::NAMESPACE),
+            Some(names::FLEET.to_owned()),
+        ),
         _ => (collection(kind, ""), None),
     }
 }
 
 /// Percent-encodes a path segment.
 pub(crate) fn escape(segment: &str) -> PercentEncode<'_> {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
     utf8_percent_encode(segment, RESERVED)
 }
 
@@ -53,11 +68,19 @@ pub(crate) struct Key {
 
 impl Key {
     pub(crate) fn new(kind: Kind, namespace: &str, name: &str) -> Key {
-        Key { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+        Key {
+            kind,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     pub(crate) fn path(&self) -> String {
-        format!("{}/{}", collection(self.kind, &self.namespace), escape(&self.name))
+        format!(
+            "{}/{}",
+            collection(self.kind, &self.namespace),
+            escape(&self.name)
+        )
     }
 }
 
@@ -90,7 +113,9 @@ struct Envelope {
 
 impl Metadata {
     pub(crate) fn of(json: &str) -> Option<Metadata> {
-        serde_json::from_str::<Envelope>(json).ok().map(|envelope| envelope.metadata)
+        serde_json::from_str::<Envelope>(json)
+            .ok()
+            .map(|envelope| envelope.metadata)
     }
 }
 
@@ -120,15 +145,40 @@ struct TaintedSpec {
 
 impl Stored {
     pub(crate) fn decode(decoder: &mut Decoder, kind: Kind, json: &str) -> Result<Stored, Fault> {
-        let Some(Metadata { namespace, name, uid, resource_version, .. }) = Metadata::of(json) else {
-            return Err(Fault::Transient(format!("the server sent a {} with no metadata", api(kind).kind)));
+        let Some(Metadata {
+            namespace,
+            name,
+            uid,
+            resource_version,
+            ..
+        }) = Metadata::of(json)
+        else {
+            return Err(Fault::Transient(format!(
+                "the server sent a {} with no metadata",
+                api(kind).kind
+            )));
         };
         let object = decode(decoder, kind, json)?;
         let taints = match kind {
-            Kind::Node => serde_json::from_str::<Tainted>(json).unwrap_or_default().spec.taints,
+            Kind::Node => {
+                serde_json::from_str::<Tainted>(json)
+                    .unwrap_or_default()
+                    .spec
+                    .taints
+            }
             _ => Vec::new(),
         };
-        Ok(Stored { key: Key { kind, namespace, name }, uid, version: resource_version, object, taints })
+        Ok(Stored {
+            key: Key {
+                kind,
+                namespace,
+                name,
+            },
+            uid,
+            version: resource_version,
+            object,
+            taints,
+        })
     }
 
     /// Decodes a single reply.
@@ -138,9 +188,18 @@ impl Stored {
 }
 
 /// An object that cannot be decoded is never skipped: what is left would be a partial read.
-pub(crate) fn decode(decoder: &mut Decoder, kind: Kind, json: &str) -> Result<Option<Object>, Fault> {
-    let object = decoder.decode(kind, json).map_err(|error| Fault::Fatal(one_line(&error.to_string())))?;
+pub(crate) fn decode(
+    decoder: &mut Decoder,
+    kind: Kind,
+    json: &str,
+) -> Result<Option<Object>, Fault> {
+    let object = decoder
+        .decode(kind, json)
+        .map_err(|error| Fault::Fatal(one_line(&error.to_string())))?;
     // No listing shows a record that has lost its label, so a reply must not either.
     let is_labelled = |object: Value| object["metadata"]["labels"].get(names::FLEET).is_some();
-    Ok(object.filter(|_| kind != Kind::Record || serde_json::from_str(json).is_ok_and(is_labelled)))
+    Ok(
+        object
+            .filter(|_| kind != Kind::Record || serde_json::from_str(json).is_ok_and(is_labelled)),
+    )
 }

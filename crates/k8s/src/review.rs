@@ -19,10 +19,22 @@ impl Connection {
     /// Refuses a task that the user may not finish. Returns the name of its Lease.
     pub fn require_rights_for(&self, task: &Task) -> Result<String, Fault> {
         let (lease, mut needs, policies) = match task {
-            Task::Drain(request) => (rights::DRAIN_LEASE.to_owned(), rights::drain(), vec![&request.policy]),
+            Task::Drain(request) => (
+                rights::DRAIN_LEASE.to_owned(),
+                rights::drain(),
+                vec![&request.policy],
+            ),
             Task::Apply(intent) => {
-                let policies = intent.goals.iter().map(|goal| &goal.pool.rollout.drain).collect();
-                (config_map_name(&intent.fleet), rights::apply(&intent.fleet), policies)
+                let policies = intent
+                    .goals
+                    .iter()
+                    .map(|goal| &goal.pool.rollout.drain)
+                    .collect();
+                (
+                    config_map_name(&intent.fleet),
+                    rights::apply(&intent.fleet),
+                    policies,
+                )
             }
         };
         if policies.iter().any(|policy| policy.surge_lone_replicas) {
@@ -39,19 +51,34 @@ impl Connection {
     pub fn require_rights(&self, needs: &[Right]) -> Result<(), Fault> {
         match self.missing_rights(needs)?.join(", ") {
             missing if missing.is_empty() => Ok(()),
-            missing => Err(Fault::Fatal(format!("you may not {missing}; nothing was changed"))),
+            missing => Err(Fault::Fatal(format!(
+                "you may not {missing}; nothing was changed"
+            ))),
         }
     }
 
     /// Those of `needs` that the user lacks, in order, such as `create pods/eviction`.
     pub fn missing_rights(&self, needs: &[Right]) -> Result<Vec<String>, Fault> {
-        let reviews = stream::iter(needs).map(|need| is_allowed(&self.client, need)).buffered(AT_ONCE);
+        let reviews = stream::iter(needs)
+            .map(|need| is_allowed(&self.client, need))
+            .buffered(AT_ONCE);
         let allowed: Vec<bool> = self.block_on(reviews.try_collect()).map_err(|failure| {
             let group = "authorization.k8s.io";
             let resource = "selfsubjectaccessreviews";
-            failure.fault(Right { verb: "create", group, resource, namespace: None, name: None })
+            failure.fault(Right {
+                verb: "create",
+                group,
+                resource,
+                namespace: None,
+                name: None,
+            })
         })?;
-        Ok(needs.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(need, _)| need.to_string()).collect())
+        Ok(needs
+            .iter()
+            .zip(allowed)
+            .filter(|(_, allowed)| !allowed)
+            .map(|(need, _)| need.to_string())
+            .collect())
     }
 }
 
@@ -74,5 +101,7 @@ pub(crate) async fn is_allowed_in(
         "name": need.name,
     }}});
     let reply = client.send(Method::POST, REVIEWS, &review).await?;
-    pages::object(&reply)?["status"]["allowed"].as_bool().ok_or(RequestError::Malformed)
+    pages::object(&reply)?["status"]["allowed"]
+        .as_bool()
+        .ok_or(RequestError::Malformed)
 }

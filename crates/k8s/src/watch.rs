@@ -76,12 +76,27 @@ pub(crate) struct Watch {
 
 impl Watch {
     /// Lists a kind, and watches it from there.
-    pub(crate) async fn start(client: Client, kind: Kind) -> Result<(Watch, ObjectList<Stored>), ListError> {
+    pub(crate) async fn start(
+        client: Client,
+        kind: Kind,
+    ) -> Result<(Watch, ObjectList<Stored>), ListError> {
         let mut decoder = Decoder::default();
-        let listing = list(&client, kind, |json| Stored::decode(&mut decoder, kind, json)).await?;
+        let listing = list(&client, kind, |json| {
+            Stored::decode(&mut decoder, kind, json)
+        })
+        .await?;
         let version = listing.version.clone();
         let events = open(&client, kind, &version).await?;
-        Ok((Watch { client, kind, decoder, version, events }, listing))
+        Ok((
+            Watch {
+                client,
+                kind,
+                decoder,
+                version,
+                events,
+            },
+            listing,
+        ))
     }
 
     /// Sends updates until its task is aborted.
@@ -97,7 +112,11 @@ impl Watch {
             // Resuming would be cheaper, but only a listing says when we have caught up.
             let since = Instant::now();
             let (watch, listing) = loop {
-                _ = updates.send(WatchUpdate::Broken { kind, why: error.fault().to_string(), since });
+                _ = updates.send(WatchUpdate::Broken {
+                    kind,
+                    why: error.fault().to_string(),
+                    since,
+                });
                 sleep(pauses.next().unwrap_or(FIRST_PAUSE)).await;
                 match Watch::start(self.client.clone(), kind).await {
                     Ok(started) => break started,
@@ -146,29 +165,57 @@ impl Watch {
         let json = event.object.get();
         match event.r#type {
             "ADDED" | "MODIFIED" => {
-                let stored = Stored::decode(&mut self.decoder, kind, json).map_err(ListError::Object)?;
+                let stored =
+                    Stored::decode(&mut self.decoder, kind, json).map_err(ListError::Object)?;
                 self.version = stored.version.clone();
                 Ok(Some(WatchUpdate::Put(stored.into())))
             }
             "DELETED" => {
-                let Metadata { namespace, name, uid, resource_version, .. } =
-                    Metadata::of(json).ok_or_else(malformed)?;
+                let Metadata {
+                    namespace,
+                    name,
+                    uid,
+                    resource_version,
+                    ..
+                } = Metadata::of(json).ok_or_else(malformed)?;
                 self.version = resource_version.clone();
-                Ok(Some(WatchUpdate::Deleted { key: Key { kind, namespace, name }, uid, version: resource_version }))
+                Ok(Some(WatchUpdate::Deleted {
+                    key: Key {
+                        kind,
+                        namespace,
+                        name,
+                    },
+                    uid,
+                    version: resource_version,
+                }))
             }
             "BOOKMARK" => {
                 self.version = Metadata::of(json).ok_or_else(malformed)?.resource_version;
                 Ok(None)
             }
-            _ => Err(broken(kind, serde_json::from_str::<kube::core::Status>(json).map_err(|_| malformed())?.into())),
+            _ => Err(broken(
+                kind,
+                serde_json::from_str::<kube::core::Status>(json)
+                    .map_err(|_| malformed())?
+                    .into(),
+            )),
         }
     }
 }
 
 async fn open(client: &Client, kind: Kind, from: &ResourceVersion) -> Result<Events, ListError> {
     let (collection, label_selector) = selection(kind);
-    let params = WatchParams { label_selector, ..WatchParams::default() }.timeout(watch_seconds(kind));
-    Ok(Box::pin(client.watch(&collection, &params, from).await.map_err(|failure| broken(kind, failure))?))
+    let params = WatchParams {
+        label_selector,
+        ..WatchParams::default()
+    }
+    .timeout(watch_seconds(kind));
+    Ok(Box::pin(
+        client
+            .watch(&collection, &params, from)
+            .await
+            .map_err(|failure| broken(kind, failure))?,
+    ))
 }
 
 fn broken(kind: Kind, failure: RequestError) -> ListError {

@@ -41,35 +41,70 @@ impl StepWriter<'_> {
         }
     }
 
-    async fn edit_node(&self, name: &str, uid: &str, edits: &[NodeEdit]) -> Result<Vec<Confirmation>, Fault> {
+    async fn edit_node(
+        &self,
+        name: &str,
+        uid: &str,
+        edits: &[NodeEdit],
+    ) -> Result<Vec<Confirmation>, Fault> {
         let key = Key::new(Kind::Node, "", name);
         let newest = self
-            .compare_and_swap(&key, |stored| Ok((stored.uid == uid).then(|| edit(stored, edits)).flatten()))
+            .compare_and_swap(&key, |stored| {
+                Ok((stored.uid == uid).then(|| edit(stored, edits)).flatten())
+            })
             .await?;
         let is_gone = newest.as_ref().is_none_or(|stored| stored.uid != uid);
-        let gone = is_gone.then(|| Confirmation::Gone { key, uid: uid.to_owned() });
-        Ok(gone.into_iter().chain(newest.map(Confirmation::stored)).collect())
+        let gone = is_gone.then(|| Confirmation::Gone {
+            key,
+            uid: uid.to_owned(),
+        });
+        Ok(gone
+            .into_iter()
+            .chain(newest.map(Confirmation::stored))
+            .collect())
     }
 
     async fn delete_node(&self, name: &str, uid: &str) -> Result<Vec<Confirmation>, Fault> {
         let key = Key::new(Kind::Node, "", name);
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
-        match self.client.send(Method::DELETE, &key.path(), &options).await {
+        let options =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
+        match self
+            .client
+            .send(Method::DELETE, &key.path(), &options)
+            .await
+        {
             Err(failure) if !failure.is_gone("nodes") && !failure.is_other_uid() => {
                 Err(failure.fault(Right::on("delete", Kind::Node)))
             }
             // A node that a finalizer holds back is as good as gone: there is nothing more to do to it.
-            _ => Ok(vec![Confirmation::Gone { key, uid: uid.to_owned() }]),
+            _ => Ok(vec![Confirmation::Gone {
+                key,
+                uid: uid.to_owned(),
+            }]),
         }
     }
 
     /// Surges a Deployment for `actor`, or with `None` restores it.
-    async fn scale(&self, deployment: &WorkloadKey, actor: Option<&Actor>) -> Result<Vec<Confirmation>, Fault> {
+    async fn scale(
+        &self,
+        deployment: &WorkloadKey,
+        actor: Option<&Actor>,
+    ) -> Result<Vec<Confirmation>, Fault> {
         let key = Key::new(Kind::Deployment, &deployment.namespace, &deployment.name);
-        let newest = self.compare_and_swap(&key, |stored| scale(stored, actor)).await?;
-        let gone =
-            || self.mirror.get(&key).map(|known| Confirmation::Gone { key: key.clone(), uid: known.uid.clone() });
-        Ok(newest.map(Confirmation::stored).or_else(gone).into_iter().collect())
+        let newest = self
+            .compare_and_swap(&key, |stored| scale(stored, actor))
+            .await?;
+        let gone = || {
+            self.mirror.get(&key).map(|known| Confirmation::Gone {
+                key: key.clone(),
+                uid: known.uid.clone(),
+            })
+        };
+        Ok(newest
+            .map(Confirmation::stored)
+            .or_else(gone)
+            .into_iter()
+            .collect())
     }
 
     /// Applies the merge patch that `change` makes for the newest copy, if it makes one, and only to that copy.
@@ -80,7 +115,11 @@ impl StepWriter<'_> {
         change: impl Fn(&Stored) -> Result<Option<Value>, Fault>,
     ) -> Result<Option<Stored>, Fault> {
         // The watch's copy saves a request, but only the server can vouch that there is nothing to write.
-        let mut watched = self.mirror.get(key).filter(|stored| matches!(change(stored), Ok(Some(_)))).cloned();
+        let mut watched = self
+            .mirror
+            .get(key)
+            .filter(|stored| matches!(change(stored), Ok(Some(_))))
+            .cloned();
         for pause in backoff::after_conflict() {
             let stored = match watched.take() {
                 Some(stored) => stored,
@@ -89,7 +128,9 @@ impl StepWriter<'_> {
                     None => return Ok(None),
                 },
             };
-            let Some(mut patch) = change(&stored)? else { return Ok(Some(stored)) };
+            let Some(mut patch) = change(&stored)? else {
+                return Ok(Some(stored));
+            };
             patch["metadata"]["resourceVersion"] = stored.version.0.into();
             match self.client.send(Method::PATCH, &key.path(), &patch).await {
                 Ok(reply) => return Stored::of(key.kind, &reply).map(Some),
@@ -98,7 +139,11 @@ impl StepWriter<'_> {
                 Err(failure) => return Err(failure.fault(Right::on("patch", key.kind))),
             }
         }
-        Err(Fault::Conflict(format!("{} {} keeps changing", api(key.kind).kind, key.name)))
+        Err(Fault::Conflict(format!(
+            "{} {} keeps changing",
+            api(key.kind).kind,
+            key.name
+        )))
     }
 }
 
@@ -113,7 +158,9 @@ pub(crate) async fn get(client: &Client, key: &Key) -> Result<Option<Stored>, Fa
 
 /// The patch for these edits, or `None` if they change nothing.
 fn edit(stored: &Stored, edits: &[NodeEdit]) -> Option<Value> {
-    let Some(Object::Node(before)) = &stored.object else { return None };
+    let Some(Object::Node(before)) = &stored.object else {
+        return None;
+    };
     let mut after = before.clone();
     edits.iter().for_each(|edit| after.apply(edit));
     if after == *before {
@@ -121,10 +168,19 @@ fn edit(stored: &Stored, edits: &[NodeEdit]) -> Option<Value> {
     }
     let mut patch = node_patch(before, &after);
     // A merge patch replaces the whole list, and `timeAdded` is where a toleration's seconds count from.
-    for taint in patch.pointer_mut("/spec/taints").and_then(Value::as_array_mut).into_iter().flatten() {
-        let text = |taint: &Value, field: &str| taint[field].as_str().unwrap_or_default().to_owned();
-        let is_same =
-            |old: &&Value| ["key", "value", "effect"].iter().all(|field| text(old, field) == text(taint, field));
+    for taint in patch
+        .pointer_mut("/spec/taints")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
+        let text =
+            |taint: &Value, field: &str| taint[field].as_str().unwrap_or_default().to_owned();
+        let is_same = |old: &&Value| {
+            ["key", "value", "effect"]
+                .iter()
+                .all(|field| text(old, field) == text(taint, field))
+        };
         if let Some(old) = stored.taints.iter().find(is_same) {
             *taint = old.clone();
         }
@@ -133,11 +189,18 @@ fn edit(stored: &Stored, edits: &[NodeEdit]) -> Option<Value> {
 }
 
 fn scale(stored: &Stored, actor: Option<&Actor>) -> Result<Option<Value>, Fault> {
-    let Some(Object::Workload(workload)) = &stored.object else { return Ok(None) };
+    let Some(Object::Workload(workload)) = &stored.object else {
+        return Ok(None);
+    };
     let mut patch = json!({"metadata": {"labels": {names::SURGED_BY: actor.map(Actor::label)}}});
     match (actor, workload.replicas) {
         (Some(_), Some(1)) => patch["spec"]["replicas"] = 2.into(),
-        (Some(_), _) => return Err(Fault::Conflict(format!("{} no longer has one replica", workload.key))),
+        (Some(_), _) => {
+            return Err(Fault::Conflict(format!(
+                "{} no longer has one replica",
+                workload.key
+            )));
+        }
         (None, _) if workload.surged_by.is_none() => return Ok(None),
         (None, Some(2)) => patch["spec"]["replicas"] = 1.into(),
         (None, _) => {}

@@ -40,22 +40,33 @@ impl FromStr for Acceptance {
     type Err = AcceptanceError;
 
     fn from_str(text: &str) -> Result<Acceptance, AcceptanceError> {
-        let (name, object) = text.split_once('=').map_or((text, None), |(name, object)| (name, Some(object.trim())));
-        let known = ACCEPTABLE.into_iter().find(|(known, _)| *known == name.trim());
+        let (name, object) = text
+            .split_once('=')
+            .map_or((text, None), |(name, object)| (name, Some(object.trim())));
+        let known = ACCEPTABLE
+            .into_iter()
+            .find(|(known, _)| *known == name.trim());
         let (_, reason) = known.ok_or(AcceptanceError::UnknownReason)?;
         // An unset shell variable must not widen one object to all.
         if object == Some("") {
             return Err(AcceptanceError::NoObject);
         }
-        Ok(Acceptance { reason, object: object.map(str::to_owned) })
+        Ok(Acceptance {
+            reason,
+            object: object.map(str::to_owned),
+        })
     }
 }
 
 impl fmt::Display for Acceptance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = ACCEPTABLE.into_iter().find(|(_, reason)| *reason == self.reason);
+        let known = ACCEPTABLE
+            .into_iter()
+            .find(|(_, reason)| *reason == self.reason);
         f.write_str(known.map_or("", |(name, _)| name))?;
-        self.object.as_ref().map_or(Ok(()), |object| write!(f, "={object}"))
+        self.object
+            .as_ref()
+            .map_or(Ok(()), |object| write!(f, "={object}"))
     }
 }
 
@@ -78,7 +89,9 @@ impl Acceptances {
             return false;
         }
         let names = Vec::from_iter(objects());
-        given.any(|object| object.is_none_or(|object| names.iter().any(|name| name.as_ref() == object)))
+        given.any(|object| {
+            object.is_none_or(|object| names.iter().any(|name| name.as_ref() == object))
+        })
     }
 }
 
@@ -89,7 +102,16 @@ pub fn fix(reason: BlockReason, object: &str, consequence: &str) -> String {
 
 /// Such as `--accept local-data=pv-1`.
 pub fn flag(reason: BlockReason, object: &str) -> String {
-    format!("--accept {}", quote(&Acceptance { reason, object: Some(object.to_owned()) }.to_string()))
+    format!(
+        "--accept {}",
+        quote(
+            &Acceptance {
+                reason,
+                object: Some(object.to_owned())
+            }
+            .to_string()
+        )
+    )
 }
 
 #[cfg(test)]
@@ -112,14 +134,25 @@ mod tests {
     fn an_object_narrows_an_acceptance_to_itself() {
         let covers = |all: &[&str]| of(all).cover(BlockReason::LocalData, || ["pv-1", "shop/data"]);
         assert!(covers(&["local-data"]) && covers(&["local-data=pv-2", "local-data=shop/data"]));
-        assert!(!covers(&[]) && !covers(&["local-data=pv-2"]) && !covers(&["running-job", "running-job=pv-1"]));
+        assert!(
+            !covers(&[])
+                && !covers(&["local-data=pv-2"])
+                && !covers(&["running-job", "running-job=pv-1"])
+        );
     }
 
     #[test]
     fn a_slip_accepts_nothing() {
-        assert_eq!("local-data=".parse::<Acceptance>(), Err(AcceptanceError::NoObject));
+        assert_eq!(
+            "local-data=".parse::<Acceptance>(),
+            Err(AcceptanceError::NoObject)
+        );
         for text in ["", "all", "localdata", "unschedulable", "=pv-1"] {
-            assert_eq!(text.parse::<Acceptance>(), Err(AcceptanceError::UnknownReason), "{text}");
+            assert_eq!(
+                text.parse::<Acceptance>(),
+                Err(AcceptanceError::UnknownReason),
+                "{text}"
+            );
         }
     }
 }

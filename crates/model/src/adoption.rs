@@ -67,20 +67,34 @@ impl Adoption {
             backend: self.generation.spec.backend.clone(),
             generation: self.generation.name.clone(),
             zone: self.candidate.span(),
-            pins: Pins { is_inherited: false, ..self.generation.pins.clone() },
+            pins: Pins {
+                is_inherited: false,
+                ..self.generation.pins.clone()
+            },
             stamp: String::new(),
         }
     }
 
     /// Makes a listing show the group as it will be once it is adopted.
     pub fn foresee(&self, pool: &PoolName, inventory: &mut Inventory) {
-        let Candidate { group, machines, .. } = &self.candidate;
+        let Candidate {
+            group, machines, ..
+        } = &self.candidate;
         inventory.groups.retain(|other| other.id != group.id);
-        inventory.groups.push(Group { owned: Some(self.owned_by(pool)), settings: Vec::new(), ..group.clone() });
+        inventory.groups.push(Group {
+            owned: Some(self.owned_by(pool)),
+            settings: Vec::new(),
+            ..group.clone()
+        });
         let members: BTreeSet<&MachineId> = machines.iter().map(|machine| &machine.id).collect();
-        inventory.machines.retain(|machine| !members.contains(&machine.id));
         inventory
             .machines
-            .extend(machines.iter().map(|machine| Machine { group: Some(group.id.clone()), ..machine.clone() }));
+            .retain(|machine| !members.contains(&machine.id));
+        inventory
+            .machines
+            .extend(machines.iter().map(|machine| Machine {
+                group: Some(group.id.clone()),
+                ..machine.clone()
+            }));
     }
 }

@@ -35,7 +35,8 @@ impl Amount {
         match self {
             Amount::Count(count) => count,
             Amount::Percent(percent) => {
-                u32::try_from((u64::from(percent) * u64::from(total) + bias) / 100).unwrap_or(u32::MAX)
+                u32::try_from((u64::from(percent) * u64::from(total) + bias) / 100)
+                    .unwrap_or(u32::MAX)
             }
         }
     }
@@ -58,6 +59,7 @@ impl Serialize for Amount {
 
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Amount, D::Error> {
-        Amount::parse(&String::deserialize(from)?).ok_or_else(|| D::Error::custom("not a count or a percentage"))
+        Amount::parse(&String::deserialize(from)?)
+            .ok_or_else(|| D::Error::custom("not a count or a percentage"))
     }
 }

@@ -40,12 +40,18 @@ impl Inventory {
     /// The server with this id.
     pub fn server(&self, id: &str) -> Option<&Server> {
         let servers = self.servers.as_ref()?;
-        servers.binary_search_by(|server| server.id.as_str().cmp(id)).ok().map(|at| &servers[at])
+        servers
+            .binary_search_by(|server| server.id.as_str().cmp(id))
+            .ok()
+            .map(|at| &servers[at])
     }
 
     /// Whether [`CloudStep::ReconcileServers`] is due.
     pub fn has_servers_to_reconcile(&self) -> bool {
-        self.servers.iter().flatten().any(|server| server.needs_reconcile)
+        self.servers
+            .iter()
+            .flatten()
+            .any(|server| server.needs_reconcile)
     }
 }
 
@@ -206,7 +212,10 @@ pub struct Launch {
 impl Launch {
     /// What it asks of a finite supply.
     pub fn server_request(&self) -> ServerRequest<'_> {
-        ServerRequest { generation: &self.generation.name, selector: &self.traits.servers }
+        ServerRequest {
+            generation: &self.generation.name,
+            selector: &self.traits.servers,
+        }
     }
 
     /// The providerID that a rehearsed machine gets.
@@ -229,14 +238,22 @@ impl Launch {
         ];
         let mut labels = self.settings.labels.clone();
         labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        labels.extend(self.gpu_type().map(|kind| (names::GPU.to_owned(), kind.to_owned())));
+        labels.extend(
+            self.gpu_type()
+                .map(|kind| (names::GPU.to_owned(), kind.to_owned())),
+        );
         labels
     }
 
     /// What an autoscaler is to call its GPUs: the family of its machines.
     pub fn gpu_type(&self) -> Option<&str> {
-        let family = self.traits.instance_types.first().and_then(|name| name.split('.').next());
-        (self.is_autoscaled() && self.shape.allocatable.get(names::NVIDIA_GPU) > 0).then(|| family.unwrap_or("nvidia"))
+        let family = self
+            .traits
+            .instance_types
+            .first()
+            .and_then(|name| name.split('.').next());
+        (self.is_autoscaled() && self.shape.allocatable.get(names::NVIDIA_GPU) > 0)
+            .then(|| family.unwrap_or("nvidia"))
     }
 
     /// Whether an autoscaler owns the count.
@@ -258,11 +275,19 @@ impl Settings {
         taints.sort();
         target_groups.sort();
         let autoscaled = matches!(self.size, Size::Range { .. });
-        let mut text = serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled]).to_string();
+        let mut text =
+            serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled])
+                .to_string();
         let own = self.config.json();
         if traits.stamped.iter().any(|(key, _)| own.contains_key(*key)) {
-            let spell = |(key, absent): &(&str, &str)| own.get(*key).map_or((*absent).to_owned(), ToString::to_string);
-            text += &format!("[{}]", Vec::from_iter(traits.stamped.iter().map(spell)).join(","));
+            let spell = |(key, absent): &(&str, &str)| {
+                own.get(*key)
+                    .map_or((*absent).to_owned(), ToString::to_string)
+            };
+            text += &format!(
+                "[{}]",
+                Vec::from_iter(traits.stamped.iter().map(spell)).join(",")
+            );
         }
         digest(text.as_bytes(), 10)
     }
@@ -280,7 +305,12 @@ pub enum CloudStep {
     /// Raises the size of the generation's group in the span `zone` to `to`, and its maximum if need be.
     /// Creates the group if there is none; one that takes time to make stays empty, for a later step to grow.
     /// Is a conflict if the size is no longer `from`.
-    Grow { launch: Arc<Launch>, zone: ZoneSet, from: u32, to: u32 },
+    Grow {
+        launch: Arc<Launch>,
+        zone: ZoneSet,
+        from: u32,
+        to: u32,
+    },
     /// Brings a group and its machines to the launch's labels, taints, tags and target groups, and stamps it last.
     Configure { launch: Arc<Launch>, group: GroupId },
     /// Sets the range that an autoscaler may move a group in, widened if need be to hold its present size.
@@ -289,17 +319,32 @@ pub enum CloudStep {
     /// or if the group now has more than `to` machines.
     CancelLaunches { group: GroupId, from: u32, to: u32 },
     /// Terminates one machine, through its group if it has one, so that nothing launches in its place.
-    Remove { machine: MachineId, group: Option<GroupId> },
+    Remove {
+        machine: MachineId,
+        group: Option<GroupId>,
+    },
     /// Deletes one of the Fleet's groups. Is a conflict unless it is empty and its size is zero.
     DeleteGroup { group: GroupId },
     /// Makes a [`Candidate`](crate::adoption::Candidate)'s group the launch's own in the span `zone`, unstamped.
     /// It changes no machine and no size.
-    Adopt { launch: Arc<Launch>, group: GroupId, zone: ZoneSet },
+    Adopt {
+        launch: Arc<Launch>,
+        group: GroupId,
+        zone: ZoneSet,
+    },
     /// Starts the backend's own update of a group to the launch's generation. It never forces a pod out.
-    Delegate { launch: Arc<Launch>, group: GroupId, max_unavailable: u32, surges: bool },
+    Delegate {
+        launch: Arc<Launch>,
+        group: GroupId,
+        max_unavailable: u32,
+        surges: bool,
+    },
     /// Deletes what a pool's groups and machines no longer use.
     /// `spare` names the generations that a rollback may return to, and is empty once the pool is deleted.
-    GarbageCollect { pool: PoolName, spare: Vec<GenerationName> },
+    GarbageCollect {
+        pool: PoolName,
+        spare: Vec<GenerationName>,
+    },
     /// Takes up the servers that an earlier run left half installed or half released.
     ReconcileServers,
     /// Only for machines that are listed with targets.

@@ -7,7 +7,11 @@ use crate::ids::{GenerationName, GroupId, MachineId, PoolName, ZoneSet};
 
 /// Something that was done or noticed.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
-#[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "event",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 pub enum Event {
     PoolStarted {
         pool: PoolName,

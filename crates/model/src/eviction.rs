@@ -33,10 +33,18 @@ pub fn verdict(state: &ClusterState, pod: &PodEntry, taken: impl Fn(BudgetId) ->
         let mut allowance = state.allowance(id);
         let taken = taken(id);
         if state.live {
-            let status = state.budget(id).budget.status.as_ref().filter(|status| !status.stale);
-            allowance.disruptions = allowance.disruptions.min(status.map_or(0, |status| status.disruptions_allowed));
+            let status = state
+                .budget(id)
+                .budget
+                .status
+                .as_ref()
+                .filter(|status| !status.stale);
+            allowance.disruptions = allowance
+                .disruptions
+                .min(status.map_or(0, |status| status.disruptions_allowed));
             let intact = status.is_some_and(|status| {
-                status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy.saturating_add(taken)
+                status.desired_healthy > 0
+                    && status.current_healthy >= status.desired_healthy.saturating_add(taken)
             });
             if !intact {
                 allowance.healthy = 0;
@@ -49,7 +57,11 @@ pub fn verdict(state: &ClusterState, pod: &PodEntry, taken: impl Fn(BudgetId) ->
 }
 
 /// The eviction handler, given what each budget allows.
-pub fn judge(state: &ClusterState, pod: &PodEntry, allowance: impl FnOnce(BudgetId) -> Allowance) -> Verdict {
+pub fn judge(
+    state: &ClusterState,
+    pod: &PodEntry,
+    allowance: impl FnOnce(BudgetId) -> Allowance,
+) -> Verdict {
     if !pod.pod.is_active() || pod.pod.phase == Phase::Pending {
         return Verdict::Free;
     }
@@ -64,7 +76,10 @@ pub fn judge(state: &ClusterState, pod: &PodEntry, allowance: impl FnOnce(Budget
     let allowance = allowance(id);
     if allowance.broken {
         Verdict::Broken(id)
-    } else if !pod.pod.ready && allowance.desired_healthy > 0 && allowance.healthy >= allowance.desired_healthy {
+    } else if !pod.pod.ready
+        && allowance.desired_healthy > 0
+        && allowance.healthy >= allowance.desired_healthy
+    {
         Verdict::Free
     } else if allowance.disruptions > 0 {
         Verdict::Spends(id)
@@ -81,10 +96,15 @@ mod tests {
     use crate::time::Time;
 
     /// Pods `web-N` under one budget, of which the first `unready` are not ready.
-    fn web(replicas: usize, unready: usize, limit: Option<BudgetLimit>) -> (ClusterState, BudgetId) {
+    fn web(
+        replicas: usize,
+        unready: usize,
+        limit: Option<BudgetLimit>,
+    ) -> (ClusterState, BudgetId) {
         let mut state = cluster(&["a1"]);
         state.deploy("web", &vec!["a1"; replicas], |_| ());
-        (0..unready).for_each(|index| state.edit_pod(&format!("web-{index}"), |pod| pod.ready = false));
+        (0..unready)
+            .for_each(|index| state.edit_pod(&format!("web-{index}"), |pod| pod.ready = false));
         state.protect("web", limit, |_| ());
         let id = state.budgets().next().unwrap().0;
         (state, id)
@@ -98,10 +118,28 @@ mod tests {
     fn percentages_round_up_on_both_sides() {
         let allowed = |limit| {
             let (state, _) = web(5, 0, limit);
-            (0..).take_while(|taken| of(&state, "web-0", *taken).allows()).count()
+            (0..)
+                .take_while(|taken| of(&state, "web-0", *taken).allows())
+                .count()
         };
-        assert_eq!([min_available("50%"), min_available("90%"), min_available("4")].map(allowed), [2, 0, 1]);
-        assert_eq!([max_unavailable("50%"), max_unavailable("1%"), max_unavailable("0")].map(allowed), [3, 1, 0]);
+        assert_eq!(
+            [
+                min_available("50%"),
+                min_available("90%"),
+                min_available("4")
+            ]
+            .map(allowed),
+            [2, 0, 1]
+        );
+        assert_eq!(
+            [
+                max_unavailable("50%"),
+                max_unavailable("1%"),
+                max_unavailable("0")
+            ]
+            .map(allowed),
+            [3, 1, 0]
+        );
         assert_eq!(allowed(None), 0);
     }
 
@@ -112,20 +150,33 @@ mod tests {
         state.edit_pod("web-1", |pod| pod.phase = Phase::Failed);
         state.edit_pod("web-2", |pod| pod.deleted_by = Some(Time(1)));
         let verdicts = ["web-0", "web-1", "web-2", "web-3"].map(|pod| of(&state, pod, 0));
-        assert_eq!(verdicts, [Verdict::Free, Verdict::Free, Verdict::Free, Verdict::Wait(id)]);
+        assert_eq!(
+            verdicts,
+            [
+                Verdict::Free,
+                Verdict::Free,
+                Verdict::Free,
+                Verdict::Wait(id)
+            ]
+        );
     }
 
     #[test]
     fn an_unready_pod_may_go_while_its_budget_is_intact() {
         let (state, id) = web(2, 1, min_available("1"));
-        assert_eq!((of(&state, "web-0", 0), of(&state, "web-1", 0)), (Verdict::Free, Verdict::Wait(id)));
+        assert_eq!(
+            (of(&state, "web-0", 0), of(&state, "web-1", 0)),
+            (Verdict::Free, Verdict::Wait(id))
+        );
         let (state, id) = web(2, 1, min_available("0"));
         assert_eq!(of(&state, "web-0", 0), Verdict::Spends(id));
         let (state, id) = web(2, 2, min_available("0"));
         assert_eq!(of(&state, "web-0", 0), Verdict::Wait(id));
         let (mut state, id) = web(2, 2, min_available("1"));
         assert_eq!(of(&state, "web-0", 0), Verdict::Wait(id));
-        state.protect("web", min_available("1"), |pdb| pdb.always_allows_unhealthy = true);
+        state.protect("web", min_available("1"), |pdb| {
+            pdb.always_allows_unhealthy = true
+        });
         assert_eq!(of(&state, "web-0", 0), Verdict::Free);
     }
 
@@ -133,24 +184,40 @@ mod tests {
     fn an_empty_selector_selects_the_namespace_and_none_selects_nothing() {
         let (mut state, id) = web(3, 0, max_unavailable("1"));
         state.protect("none", max_unavailable("1"), |pdb| pdb.selector = None);
-        state.protect("far", None, |pdb| (pdb.namespace, pdb.selector) = ("other".into(), Some(Selector::default())));
+        state.protect("far", None, |pdb| {
+            (pdb.namespace, pdb.selector) = ("other".into(), Some(Selector::default()))
+        });
         assert_eq!(of(&state, "web-0", 0), Verdict::Spends(id));
-        state.protect("all", max_unavailable("1"), |pdb| pdb.selector = Some(Selector::default()));
+        state.protect("all", max_unavailable("1"), |pdb| {
+            pdb.selector = Some(Selector::default())
+        });
         assert_eq!(of(&state, "web-0", 0), Verdict::Overlap);
     }
 
     #[test]
     fn the_expected_count_is_the_controllers_scale() {
         let (mut state, id) = web(3, 0, max_unavailable("1"));
-        state.deploy("bare", &["a1"], |template| (template.owner, template.labels) = (None, app("web").labels));
-        assert_eq!((state.allowance(id).expected, state.allowance(id).disruptions), (3, 2));
+        state.deploy("bare", &["a1"], |template| {
+            (template.owner, template.labels) = (None, app("web").labels)
+        });
+        assert_eq!(
+            (
+                state.allowance(id).expected,
+                state.allowance(id).disruptions
+            ),
+            (3, 2)
+        );
         state.edit_workload("web-0", |object| object.replicas = Some(5));
         assert_eq!(of(&state, "web-0", 0), Verdict::Wait(id));
     }
 
     #[test]
     fn a_controller_with_no_scale_breaks_all_but_a_plain_minimum() {
-        for (kind, mirror) in [(OwnerKind::Job, false), (OwnerKind::DaemonSet, false), (OwnerKind::ReplicaSet, true)] {
+        for (kind, mirror) in [
+            (OwnerKind::Job, false),
+            (OwnerKind::DaemonSet, false),
+            (OwnerKind::ReplicaSet, true),
+        ] {
             let (mut state, id) = web(3, 0, max_unavailable("2"));
             state.run(kind, "other", &["a1"], |template| {
                 (template.labels, template.mirror) = (app("web").labels, mirror)
@@ -165,7 +232,11 @@ mod tests {
     fn live_the_status_and_the_pods_must_both_allow_it() {
         let allows = |unready, disruptions_allowed, stale| {
             let (mut state, _) = web(3, unready, None);
-            let status = BudgetStatus { stale, disruptions_allowed, ..BudgetStatus::default() };
+            let status = BudgetStatus {
+                stale,
+                disruptions_allowed,
+                ..BudgetStatus::default()
+            };
             state.protect("web", max_unavailable("1"), |pdb| pdb.status = Some(status));
             state.live = true;
             of(&state, "web-2", 0).allows()

@@ -79,13 +79,29 @@ pub struct Blocker {
 impl Blocker {
     /// Whether it is a pod that may end by itself, so that a run starts all the same, and waits for it.
     pub fn is_waited_for(&self) -> bool {
-        matches!(self.reason, BlockReason::RunningJob | BlockReason::DoNotEvict)
+        matches!(
+            self.reason,
+            BlockReason::RunningJob | BlockReason::DoNotEvict
+        )
     }
 
     /// The same finding, once the user has accepted it.
     pub fn accepted(self) -> Warning {
-        let Blocker { pod, node, cause, message, .. } = self;
-        Warning { reason: WarnReason::Accepted, pod, node, cause, message, fix: None }
+        let Blocker {
+            pod,
+            node,
+            cause,
+            message,
+            ..
+        } = self;
+        Warning {
+            reason: WarnReason::Accepted,
+            pod,
+            node,
+            cause,
+            message,
+            fix: None,
+        }
     }
 }
 

@@ -13,32 +13,61 @@ use remuda_model::state::{ClusterState, NodeId, PodEntry};
 pub(crate) const NAMESPACE: &str = "shop";
 
 pub(crate) fn labels(pairs: &[(&str, &str)]) -> Labels {
-    pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+    pairs
+        .iter()
+        .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()))
+        .collect()
 }
 
 pub(crate) fn app(name: &str) -> Selector {
-    Selector { labels: labels(&[("app", name)]), expressions: Vec::new() }
+    Selector {
+        labels: labels(&[("app", name)]),
+        expressions: Vec::new(),
+    }
 }
 
 pub(crate) fn cpu(millis: i64) -> Resources {
-    Resources { cpu: millis, ..Resources::default() }
+    Resources {
+        cpu: millis,
+        ..Resources::default()
+    }
 }
 
 pub(crate) fn node_term(key: &str, value: &str) -> NodeTerm {
-    let requirement = Requirement { key: key.to_owned(), operator: Operator::In, values: vec![value.to_owned()] };
-    NodeTerm { expressions: vec![requirement], fields: Vec::new() }
+    let requirement = Requirement {
+        key: key.to_owned(),
+        operator: Operator::In,
+        values: vec![value.to_owned()],
+    };
+    NodeTerm {
+        expressions: vec![requirement],
+        fields: Vec::new(),
+    }
 }
 
 pub(crate) fn pod_term(name: &str, key: &str) -> AffinityTerm {
-    AffinityTerm { selector: Some(app(name)), topology_key: key.to_owned(), ..AffinityTerm::default() }
+    AffinityTerm {
+        selector: Some(app(name)),
+        topology_key: key.to_owned(),
+        ..AffinityTerm::default()
+    }
 }
 
 pub(crate) fn spread(name: &str, key: &str) -> Spread {
-    Spread { max_skew: 1, topology_key: key.to_owned(), required: true, selector: Some(app(name)), ..Spread::default() }
+    Spread {
+        max_skew: 1,
+        topology_key: key.to_owned(),
+        required: true,
+        selector: Some(app(name)),
+        ..Spread::default()
+    }
 }
 
 pub(crate) fn tolerate_all() -> Vec<Toleration> {
-    vec![Toleration { operator: TolerationOperator::Exists, ..Toleration::default() }]
+    vec![Toleration {
+        operator: TolerationOperator::Exists,
+        ..Toleration::default()
+    }]
 }
 
 /// A Ready node with 4 cores. Its zone is the first letter of its name.
@@ -46,7 +75,12 @@ pub(crate) fn node(name: &str) -> Node {
     Node {
         name: name.to_owned(),
         labels: labels(&[(names::HOSTNAME, name), (names::ZONE, &name[..1])]),
-        allocatable: Resources { cpu: 4000, memory: 16 << 30, pods: 110, ..Resources::default() },
+        allocatable: Resources {
+            cpu: 4000,
+            memory: 16 << 30,
+            pods: 110,
+            ..Resources::default()
+        },
         readiness: Readiness::Ready,
         ..Node::default()
     }
@@ -61,8 +95,14 @@ pub(crate) fn max_unavailable(amount: &str) -> Option<BudgetLimit> {
 }
 
 pub(crate) fn cluster(nodes: &[&str]) -> ClusterState {
-    let objects = nodes.iter().map(|name| Object::Node(Box::new(node(name)))).collect();
-    ClusterState::from_objects(objects, BTreeSet::from([Kind::Node, Kind::Pod, Kind::Budget]))
+    let objects = nodes
+        .iter()
+        .map(|name| Object::Node(Box::new(node(name))))
+        .collect();
+    ClusterState::from_objects(
+        objects,
+        BTreeSet::from([Kind::Node, Kind::Pod, Kind::Budget]),
+    )
 }
 
 pub(crate) trait Fixture {
@@ -74,7 +114,13 @@ pub(crate) trait Fixture {
     fn deploy(&mut self, name: &str, nodes: &[&str], shape: impl FnOnce(&mut PodTemplate));
     /// The same with only its request changed.
     fn fill(&mut self, name: &str, nodes: &[&str], millis: i64);
-    fn run(&mut self, kind: OwnerKind, name: &str, nodes: &[&str], shape: impl FnOnce(&mut PodTemplate));
+    fn run(
+        &mut self,
+        kind: OwnerKind,
+        name: &str,
+        nodes: &[&str],
+        shape: impl FnOnce(&mut PodTemplate),
+    );
     fn edit_workload(&mut self, pod: &str, change: impl FnOnce(&mut Workload));
     /// A budget for the pods of the workload with the same name.
     fn protect(&mut self, name: &str, limit: Option<BudgetLimit>, shape: impl FnOnce(&mut Budget));
@@ -105,21 +151,40 @@ impl Fixture for ClusterState {
     }
 
     fn fill(&mut self, name: &str, nodes: &[&str], millis: i64) {
-        self.deploy(name, nodes, |template| template.containers[0].requests = cpu(millis));
+        self.deploy(name, nodes, |template| {
+            template.containers[0].requests = cpu(millis)
+        });
     }
 
-    fn run(&mut self, kind: OwnerKind, name: &str, nodes: &[&str], shape: impl FnOnce(&mut PodTemplate)) {
+    fn run(
+        &mut self,
+        kind: OwnerKind,
+        name: &str,
+        nodes: &[&str],
+        shape: impl FnOnce(&mut PodTemplate),
+    ) {
         let mut template = PodTemplate {
             namespace: NAMESPACE.to_owned(),
             labels: app(name).labels,
-            owner: Some(Owner { kind: kind.clone(), name: name.to_owned(), uid: String::new() }),
-            containers: vec![Container { requests: cpu(100), ..Container::default() }],
+            owner: Some(Owner {
+                kind: kind.clone(),
+                name: name.to_owned(),
+                uid: String::new(),
+            }),
+            containers: vec![Container {
+                requests: cpu(100),
+                ..Container::default()
+            }],
             ..PodTemplate::default()
         };
         shape(&mut template);
         if matches!(kind, OwnerKind::Deployment | OwnerKind::StatefulSet) {
             self.put_workload(Workload {
-                key: WorkloadKey { namespace: template.namespace.clone(), kind: kind.clone(), name: name.to_owned() },
+                key: WorkloadKey {
+                    namespace: template.namespace.clone(),
+                    kind: kind.clone(),
+                    name: name.to_owned(),
+                },
                 uid: String::new(),
                 owner: None,
                 replicas: Some(nodes.len() as u32),
@@ -141,7 +206,11 @@ impl Fixture for ClusterState {
                 name: format!("{name}-{index}"),
                 uid: format!("{name}-{index}"),
                 template: Arc::clone(&template),
-                phase: if node.is_some() { Phase::Running } else { Phase::Pending },
+                phase: if node.is_some() {
+                    Phase::Running
+                } else {
+                    Phase::Pending
+                },
                 ready: node.is_some(),
                 made_for: node.clone().filter(|_| kind == OwnerKind::DaemonSet),
                 node,
@@ -151,7 +220,12 @@ impl Fixture for ClusterState {
     }
 
     fn edit_workload(&mut self, pod: &str, change: impl FnOnce(&mut Workload)) {
-        let mut workload = self.workload_of(self.named(pod).class).unwrap().object.clone().unwrap();
+        let mut workload = self
+            .workload_of(self.named(pod).class)
+            .unwrap()
+            .object
+            .clone()
+            .unwrap();
         change(&mut workload);
         self.put_workload(workload);
     }
@@ -159,13 +233,23 @@ impl Fixture for ClusterState {
     fn protect(&mut self, name: &str, limit: Option<BudgetLimit>, shape: impl FnOnce(&mut Budget)) {
         let namespace = NAMESPACE.to_owned();
         let selector = Some(app(name));
-        let mut budget = Budget { namespace, name: name.to_owned(), selector, limit, ..Budget::default() };
+        let mut budget = Budget {
+            namespace,
+            name: name.to_owned(),
+            selector,
+            limit,
+            ..Budget::default()
+        };
         shape(&mut budget);
         self.put_budget(budget);
     }
 
     fn mount(&mut self, pod: &str, name: &str, mode: &str, shape: impl FnOnce(&mut Volume)) {
-        let mut volume = Volume { name: name.to_owned(), driver: Some("disk".to_owned()), ..Volume::default() };
+        let mut volume = Volume {
+            name: name.to_owned(),
+            driver: Some("disk".to_owned()),
+            ..Volume::default()
+        };
         shape(&mut volume);
         self.put(Object::Volume(Box::new(volume)));
         self.put(Object::Claim(Box::new(Claim {
@@ -179,6 +263,12 @@ impl Fixture for ClusterState {
     }
 
     fn edit_claim(&mut self, name: &str, change: impl FnOnce(&mut Claim)) {
-        change(self.claims.get_mut(NAMESPACE).unwrap().get_mut(name).unwrap());
+        change(
+            self.claims
+                .get_mut(NAMESPACE)
+                .unwrap()
+                .get_mut(name)
+                .unwrap(),
+        );
     }
 }

@@ -18,12 +18,17 @@ pub fn check(what: &str, stated: Option<&str>) -> Result<(), String> {
 
 /// Refuses nodes that a newer release has made notes on.
 pub fn check_nodes<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<(), String> {
-    let found = nodes.into_iter().filter(|node| node.has_newer_notes).min_by_key(|node| &node.name);
+    let found = nodes
+        .into_iter()
+        .filter(|node| node.has_newer_notes)
+        .min_by_key(|node| &node.name);
     found.map_or(Ok(()), |node| Err(newer(&format!("node {}", node.name))))
 }
 
 fn newer(what: &str) -> String {
-    format!("{what} was marked by a newer release, in a format that this one cannot read; upgrade remuda")
+    format!(
+        "{what} was marked by a newer release, in a format that this one cannot read; upgrade remuda"
+    )
 }
 
 /// Whether `stored` has a field that is missing from `understood`, which is the same value read and written again.
@@ -31,9 +36,17 @@ fn newer(what: &str) -> String {
 /// A field that is null, false, zero or empty means "as before", and does not count.
 pub fn loses_fields(stored: &Value, understood: &Value) -> bool {
     match stored {
-        Value::Object(fields) => fields.iter().any(|(key, value)| loses_fields(value, &understood[key])),
-        Value::Array(items) => items.iter().enumerate().any(|(index, item)| loses_fields(item, &understood[index])),
-        _ => understood.is_null() && !(stored.is_null() || *stored == false || *stored == 0 || *stored == ""),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(key, value)| loses_fields(value, &understood[key])),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .any(|(index, item)| loses_fields(item, &understood[index])),
+        _ => {
+            understood.is_null()
+                && !(stored.is_null() || *stored == false || *stored == 0 || *stored == "")
+        }
     }
 }
 
@@ -58,10 +71,34 @@ mod tests {
 
     #[test]
     fn a_new_field_counts_only_once_it_is_set() {
-        let loses = |new: Value| loses_fields(&json!({"a": [{"b": 1, "new": new}]}), &json!({"a": [{"b": 1}], "c": 2}));
+        let loses = |new: Value| {
+            loses_fields(
+                &json!({"a": [{"b": 1, "new": new}]}),
+                &json!({"a": [{"b": 1}], "c": 2}),
+            )
+        };
         assert!(
-            [json!(null), json!(false), json!(0), json!(""), json!([]), json!({"x": null})].map(loses) == [false; 6]
+            [
+                json!(null),
+                json!(false),
+                json!(0),
+                json!(""),
+                json!([]),
+                json!({"x": null})
+            ]
+            .map(loses)
+                == [false; 6]
         );
-        assert!([json!(true), json!(1), json!("x"), json!(["x"]), json!({"x": 1})].map(loses) == [true; 5]);
+        assert!(
+            [
+                json!(true),
+                json!(1),
+                json!("x"),
+                json!(["x"]),
+                json!({"x": 1})
+            ]
+            .map(loses)
+                == [true; 5]
+        );
     }
 }

@@ -42,8 +42,11 @@ impl Gap {
 
     fn blocker(&self) -> Blocker {
         let flag = accept::flag(BlockReason::IncompleteInput, self.name());
-        let none =
-            |list: &str| format!("If there are none, pass {flag}, or add an empty {list} as one more --snapshot.");
+        let none = |list: &str| {
+            format!(
+                "If there are none, pass {flag}, or add an empty {list} as one more --snapshot."
+            )
+        };
         let (cause, message) = match self {
             Gap::NoPods => (
                 "no pods in the input",
@@ -64,42 +67,78 @@ impl Gap {
                     .to_owned(),
             ),
         };
-        let remark = format!("{flag} goes on without. Else run this, or kubectl get -A -o json {WHOLE_DUMP}");
+        let remark = format!(
+            "{flag} goes on without. Else run this, or kubectl get -A -o json {WHOLE_DUMP}"
+        );
         let fix = "remuda snapshot > whole-cluster.json".to_owned() + &comment(&remark);
-        Blocker { reason: BlockReason::IncompleteInput, pod: None, node: None, cause: cause.to_owned(), message, fix }
+        Blocker {
+            reason: BlockReason::IncompleteInput,
+            pod: None,
+            node: None,
+            cause: cause.to_owned(),
+            message,
+            fix,
+        }
     }
 }
 
 /// The gaps that the kinds in a dump show.
 pub fn unlisted(state: &ClusterState) -> impl Iterator<Item = Gap> + use<> {
     let lacks = |kind| !state.listed.contains(&kind);
-    [lacks(Kind::Pod).then_some(Gap::NoPods), lacks(Kind::Budget).then_some(Gap::NoBudgets)].into_iter().flatten()
+    [
+        lacks(Kind::Pod).then_some(Gap::NoPods),
+        lacks(Kind::Budget).then_some(Gap::NoBudgets),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// The namespace that has all of the pods, if there is one.
 pub fn only_namespace(state: &ClusterState) -> Option<&str> {
-    let mut namespaces =
-        state.classes().filter(|(_, class)| !class.pods.is_empty()).map(|(_, class)| &*class.template.namespace);
+    let mut namespaces = state
+        .classes()
+        .filter(|(_, class)| !class.pods.is_empty())
+        .map(|(_, class)| &*class.template.namespace);
     let first = namespaces.next()?;
-    namespaces.all(|namespace| namespace == first).then_some(first)
+    namespaces
+        .all(|namespace| namespace == first)
+        .then_some(first)
 }
 
 /// Evidence of a namespace besides `only` that has pods. A small cluster may really have them all in one.
 pub fn other_namespace(state: &ClusterState, only: &str) -> Option<Gap> {
     let budgets = state.budgets().map(|(_, budget)| &budget.budget);
     let guarded = budgets
-        .filter(|budget| budget.status.as_ref().is_some_and(|status| status.current_healthy > 0))
+        .filter(|budget| {
+            budget
+                .status
+                .as_ref()
+                .is_some_and(|status| status.current_healthy > 0)
+        })
         .map(|budget| &budget.namespace);
-    let workloads = state.workloads().filter_map(|(_, workload)| workload.object.as_ref());
+    let workloads = state
+        .workloads()
+        .filter_map(|(_, workload)| workload.object.as_ref());
     // A StatefulSet does not say so when it fails to make its pods.
     let scaled = workloads.filter(|workload| {
-        workload.key.kind == OwnerKind::Deployment && workload.replica_failure.is_none() && workload.replicas > Some(0)
+        workload.key.kind == OwnerKind::Deployment
+            && workload.replica_failure.is_none()
+            && workload.replicas > Some(0)
     });
     // Volumes belong to no namespace, so `kubectl get -n` lists those of every claim.
-    let claims = state.volumes.values().filter_map(|volume| volume.claim.as_ref()).map(|(namespace, _)| namespace);
-    let claimed = claims.filter(|claim| state.listed.contains(&Kind::Claim) && !state.claims.contains_key(*claim));
-    let mut others = guarded.chain(scaled.map(|workload| &workload.key.namespace)).chain(claimed);
-    others.find(|text| *text != only).map(|text| Gap::Namespace(text.clone()))
+    let claims = state
+        .volumes
+        .values()
+        .filter_map(|volume| volume.claim.as_ref())
+        .map(|(namespace, _)| namespace);
+    let claimed = claims
+        .filter(|claim| state.listed.contains(&Kind::Claim) && !state.claims.contains_key(*claim));
+    let mut others = guarded
+        .chain(scaled.map(|workload| &workload.key.namespace))
+        .chain(claimed);
+    others
+        .find(|text| *text != only)
+        .map(|text| Gap::Namespace(text.clone()))
 }
 
 /// What the input lacks for a verdict on emptying these nodes, unless that is accepted.
@@ -120,13 +159,17 @@ pub fn for_removing(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances
 }
 
 fn blockers<'a>(gaps: impl IntoIterator<Item = &'a Gap>, accept: &Acceptances) -> Vec<Blocker> {
-    let open = gaps.into_iter().filter(|gap| !accept.cover(BlockReason::IncompleteInput, || [gap.name()]));
+    let open = gaps
+        .into_iter()
+        .filter(|gap| !accept.cover(BlockReason::IncompleteInput, || [gap.name()]));
     open.map(Gap::blocker).collect()
 }
 
 /// The gaps that a snapshot has to store, because reading it would not find them again.
 pub fn to_store(gaps: &BTreeSet<Gap>) -> Vec<&Gap> {
-    gaps.iter().filter(|gap| matches!(gap, Gap::LastPage | Gap::Namespace(_))).collect()
+    gaps.iter()
+        .filter(|gap| matches!(gap, Gap::LastPage | Gap::Namespace(_)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -144,8 +187,15 @@ mod tests {
         state.gaps = [Gap::NoPods, Gap::NoBudgets].into();
         let found = |accept| for_draining(&state, &[state.id("a1")], &accept);
         assert_eq!(found(accepting("local-data")).len(), 2);
-        let [budgets] = &found(accepting("incomplete-input=pods"))[..] else { panic!("one is left") };
-        assert!(budgets.message.contains("--accept incomplete-input=budgets") && budgets.fix.contains(WHOLE_DUMP));
+        let [budgets] = &found(accepting("incomplete-input=pods"))[..] else {
+            panic!("one is left")
+        };
+        assert!(
+            budgets
+                .message
+                .contains("--accept incomplete-input=budgets")
+                && budgets.fix.contains(WHOLE_DUMP)
+        );
         assert_eq!(found(accepting("incomplete-input")), []);
         assert_eq!(for_draining(&state, &[], &Acceptances::default()), []);
     }
@@ -154,8 +204,9 @@ mod tests {
     fn a_machine_is_not_removed_while_the_volumes_of_claims_are_unknown() {
         let mut state = cluster(&["a1", "a2"]);
         state.deploy("db", &["a1"], |_| ());
-        let blocks =
-            |state: &ClusterState, node| !for_removing(state, &[state.id(node)], &Acceptances::default()).is_empty();
+        let blocks = |state: &ClusterState, node| {
+            !for_removing(state, &[state.id(node)], &Acceptances::default()).is_empty()
+        };
         assert!(!blocks(&state, "a1"));
         state.edit_pod("db-0", |pod| pod.claims.push("data".to_owned()));
         assert!(blocks(&state, "a1") && !blocks(&state, "a2"));

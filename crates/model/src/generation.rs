@@ -47,21 +47,38 @@ impl Generation {
             Some(release) => Some(format!("release {release}")),
             None => (!self.pins.image.is_empty()).then(|| format!("image {}", self.pins.image)),
         };
-        let version = self.spec.kubernetes_version.as_ref().map(|version| format!("Kubernetes {version}"));
+        let version = self
+            .spec
+            .kubernetes_version
+            .as_ref()
+            .map(|version| format!("Kubernetes {version}"));
         Vec::from_iter(image.into_iter().chain(version)).join(", ")
     }
 
     /// Names a spec by its provider's hash of it, and by its pins.
     pub fn new(hash: &str, spec: MachineSpec, pins: Pins) -> Generation {
-        let version = pins.template_version.map(|version| format!("/{version}")).unwrap_or_default();
+        let version = pins
+            .template_version
+            .map(|version| format!("/{version}"))
+            .unwrap_or_default();
         let revision = digest(format!("{}{version}", pins.image).as_bytes(), 6);
-        Generation { name: format!("{hash}-{revision}").into(), spec, pins }
+        Generation {
+            name: format!("{hash}-{revision}").into(),
+            spec,
+            pins,
+        }
     }
 }
 
 /// Releases read `1.34.1-20251101`.
 pub fn is_earlier_release(one: &str, other: &str) -> bool {
-    let numbers = |release: &str| Vec::from_iter(release.split(['.', '-']).map_while(|part| part.parse::<u64>().ok()));
+    let numbers = |release: &str| {
+        Vec::from_iter(
+            release
+                .split(['.', '-'])
+                .map_while(|part| part.parse::<u64>().ok()),
+        )
+    };
     numbers(one) < numbers(other)
 }
 
@@ -72,14 +89,19 @@ pub fn hash_in(generation: &str) -> &str {
 
 /// The first `digits` hexadecimal digits of a SHA-256 hash.
 pub fn digest(bytes: &[u8], digits: usize) -> String {
-    let mut text: String = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut text: String = Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     text.truncate(digits);
     text
 }
 
 /// Whether a field is `parent`, or a part of it.
 pub fn is_under(field: &str, parent: &str) -> bool {
-    field.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    field
+        .strip_prefix(parent)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 /// A value's leaves by dotted path, without nulls and empty lists. A list is one leaf.
@@ -90,13 +112,25 @@ pub fn flatten(prefix: &str, value: &impl Serialize) -> Fields {
             Value::Array(items) if items.is_empty() => {}
             Value::Object(entries) => {
                 for (key, value) in entries {
-                    walk(if path.is_empty() { key } else { format!("{path}.{key}") }, value, fields);
+                    walk(
+                        if path.is_empty() {
+                            key
+                        } else {
+                            format!("{path}.{key}")
+                        },
+                        value,
+                        fields,
+                    );
                 }
             }
             leaf => _ = fields.insert(path, leaf),
         }
     }
     let mut fields = Fields::new();
-    walk(prefix.to_owned(), serde_json::to_value(value).unwrap_or_default(), &mut fields);
+    walk(
+        prefix.to_owned(),
+        serde_json::to_value(value).unwrap_or_default(),
+        &mut fields,
+    );
     fields
 }

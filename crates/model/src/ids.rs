@@ -109,7 +109,8 @@ impl ZoneSet {
 
     /// The zones that a cloud has: none for a pool whose machines have none.
     pub fn real_zones(&self) -> impl Iterator<Item = &str> {
-        self.zones().filter(|zone| !zone.is_empty() && *zone != NO_ZONE)
+        self.zones()
+            .filter(|zone| !zone.is_empty() && *zone != NO_ZONE)
     }
 
     pub fn has(&self, zone: &str) -> bool {

@@ -39,7 +39,8 @@ pub const ARCH: &str = "kubernetes.io/arch";
 /// A node's machine type.
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 /// Label that takes a node out of its load balancers.
-pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str =
+    "node.kubernetes.io/exclude-from-external-load-balancers";
 /// The taint that stands for a cordon.
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// Annotation that keeps Cluster Autoscaler from removing a node.
@@ -64,19 +65,34 @@ const KUBELET_LABELS: &[&str] = &[
 /// Whether a kubelet may register with this label. Given any other, it does not start.
 pub fn kubelet_may_set(key: &str) -> bool {
     let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
-    let within = |domain: &str| prefix.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let within = |domain: &str| {
+        prefix
+            .strip_suffix(domain)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
     let is_reserved = within("kubernetes.io") || within("k8s.io");
-    !is_reserved || within("node.kubernetes.io") || within("kubelet.kubernetes.io") || KUBELET_LABELS.contains(&key)
+    !is_reserved
+        || within("node.kubernetes.io")
+        || within("kubelet.kubernetes.io")
+        || KUBELET_LABELS.contains(&key)
 }
 
 /// Domains whose labels and taints the kubelet, the cloud or another tool sets for itself.
-const SYSTEM_DOMAINS: [&str; 7] =
-    ["kubernetes.io", "k8s.io", "amazonaws.com", "aws.com", "k8s.aws", "eksctl.io", "remuda.dev"];
+const SYSTEM_DOMAINS: [&str; 7] = [
+    "kubernetes.io",
+    "k8s.io",
+    "amazonaws.com",
+    "aws.com",
+    "k8s.aws",
+    "eksctl.io",
+    "remuda.dev",
+];
 
 /// Whether a label or a taint is one that the kubelet, the cloud or another tool sets for itself.
 pub fn is_system_key(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    domain != "node-role.kubernetes.io" && SYSTEM_DOMAINS.iter().any(|system| domain.ends_with(system))
+    domain != "node-role.kubernetes.io"
+        && SYSTEM_DOMAINS.iter().any(|system| domain.ends_with(system))
 }
 
 /// Label: the build of Windows, which a container's image must match.

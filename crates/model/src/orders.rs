@@ -45,6 +45,7 @@ impl Orders {
         self.removing.retain(|each| each != id);
         self.removed.retain(|each| each != id);
         self.removed.push(id.clone());
-        self.removed.drain(..self.removed.len().saturating_sub(REMEMBERED));
+        self.removed
+            .drain(..self.removed.len().saturating_sub(REMEMBERED));
     }
 }

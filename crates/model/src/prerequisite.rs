@@ -66,7 +66,10 @@ impl Prerequisite {
             node: None,
             cause: self.subject.clone(),
             message: self.message.clone(),
-            fix: self.fix.clone().unwrap_or_else(|| "# see to this, then plan again".to_owned()),
+            fix: self
+                .fix
+                .clone()
+                .unwrap_or_else(|| "# see to this, then plan again".to_owned()),
         })
     }
 
@@ -80,7 +83,9 @@ impl Prerequisite {
         let reason = match self.remedy {
             Remedy::Warns => WarnReason::Prerequisite,
             Remedy::Accepted => WarnReason::Accepted,
-            Remedy::Blocks | Remedy::Fixes | Remedy::Loses | Remedy::Refuses | Remedy::Informs => return None,
+            Remedy::Blocks | Remedy::Fixes | Remedy::Loses | Remedy::Refuses | Remedy::Informs => {
+                return None;
+            }
         };
         Some(Warning {
             reason,

@@ -73,7 +73,10 @@ pub struct StoredSections {
 
 impl From<Sections> for StoredSections {
     fn from(mut sections: Sections) -> StoredSections {
-        StoredSections { aws: sections.remove("aws"), sections }
+        StoredSections {
+            aws: sections.remove("aws"),
+            sections,
+        }
     }
 }
 
@@ -97,7 +100,11 @@ pub struct Served {
 impl Record {
     /// The record of a Fleet that has never been applied.
     pub fn new(fleet: &str) -> Record {
-        Record { version: VERSION, fleet: fleet.to_owned(), ..Record::default() }
+        Record {
+            version: VERSION,
+            fleet: fleet.to_owned(),
+            ..Record::default()
+        }
     }
 }
 
@@ -116,16 +123,27 @@ pub struct Unreadable {
 impl Unreadable {
     /// One that is damaged, or has fields that this release does not know.
     pub fn of(fleet: &str) -> Unreadable {
-        Unreadable { fleet: fleet.to_owned(), newer_version: None }
+        Unreadable {
+            fleet: fleet.to_owned(),
+            newer_version: None,
+        }
     }
 }
 
 impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the record of Fleet {}, ConfigMap {NAMESPACE}/{}, ", self.fleet, config_map_name(&self.fleet))?;
+        write!(
+            f,
+            "the record of Fleet {}, ConfigMap {NAMESPACE}/{}, ",
+            self.fleet,
+            config_map_name(&self.fleet)
+        )?;
         match self.newer_version {
             Some(number) => {
-                write!(f, "has format version {number}, and this release reads up to {VERSION}; upgrade remuda")
+                write!(
+                    f,
+                    "has format version {number}, and this release reads up to {VERSION}; upgrade remuda"
+                )
             }
             None => write!(
                 f,
@@ -179,12 +197,15 @@ impl PoolRecord {
 
     /// Why this generation is not to be tried again, if it is not.
     pub fn failure_of(&self, generation: &str) -> Option<&FailedGeneration> {
-        self.failed.iter().find(|failure| failure.generation == generation)
+        self.failed
+            .iter()
+            .find(|failure| failure.generation == generation)
     }
 
     /// Notes a failure, and forgets the oldest beyond ten.
     pub fn fail(&mut self, failure: FailedGeneration) {
-        self.failed.retain(|each| each.generation != failure.generation);
+        self.failed
+            .retain(|each| each.generation != failure.generation);
         self.failed.push(failure);
         self.failed.drain(..self.failed.len().saturating_sub(10));
     }
@@ -198,12 +219,15 @@ impl PoolRecord {
 
     /// The newest generation whose machines are known to have joined.
     pub fn last_sound(&self) -> Option<&Generation> {
-        self.generations().find(|generation| self.proven.contains(&generation.name))
+        self.generations()
+            .find(|generation| self.proven.contains(&generation.name))
     }
 
     /// Whether the target has passed its canary.
     pub fn is_proven(&self) -> bool {
-        self.current.as_ref().is_some_and(|current| self.proven.contains(&current.name))
+        self.current
+            .as_ref()
+            .is_some_and(|current| self.proven.contains(&current.name))
     }
 
     /// Makes a generation the target. A rollout under way goes on, with a new canary.
@@ -211,7 +235,11 @@ impl PoolRecord {
         self.current = target;
         self.previous = previous;
         let kept = [&self.current, &self.previous];
-        self.proven.retain(|name| kept.into_iter().flatten().any(|generation| generation.name == *name));
+        self.proven.retain(|name| {
+            kept.into_iter()
+                .flatten()
+                .any(|generation| generation.name == *name)
+        });
         if let Some(progress) = &mut self.rollout {
             progress.canary = Canary::Starting;
         }

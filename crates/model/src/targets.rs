@@ -80,7 +80,10 @@ impl Deregistered {
 impl Target {
     /// The target group's name, which is the last but one part of its ARN.
     pub fn group_name(&self) -> &str {
-        self.target_group.rsplit('/').nth(1).unwrap_or(&self.target_group)
+        self.target_group
+            .rsplit('/')
+            .nth(1)
+            .unwrap_or(&self.target_group)
     }
 }
 
@@ -96,11 +99,17 @@ impl TargetStep {
         for status in statuses {
             let is_named = |targets: &[Target]| {
                 let own = &status.target;
-                targets.iter().any(|target| target.machine == own.machine && target.target_group == own.target_group)
+                targets.iter().any(|target| {
+                    target.machine == own.machine && target.target_group == own.target_group
+                })
             };
             match self {
-                TargetStep::Deregister { targets, .. } if is_named(targets) => status.health = TargetHealth::Absent,
-                TargetStep::Register { targets } if is_named(targets) && !status.is_registered() => {
+                TargetStep::Deregister { targets, .. } if is_named(targets) => {
+                    status.health = TargetHealth::Absent
+                }
+                TargetStep::Register { targets }
+                    if is_named(targets) && !status.is_registered() =>
+                {
                     status.health = TargetHealth::Unhealthy("being registered".to_owned());
                 }
                 _ => {}

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// Milliseconds since the Unix epoch, real or simulated.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Time(pub i64);
 
@@ -14,7 +16,10 @@ impl Add<Duration> for Time {
     type Output = Time;
 
     fn add(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(i64::try_from(span.as_millis()).unwrap_or(i64::MAX)))
+        Time(
+            self.0
+                .saturating_add(i64::try_from(span.as_millis()).unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -30,10 +35,21 @@ impl Sub for Time {
 /// Writes a duration as Go and kubectl do, without zero parts: `1h5m`, `45s`.
 pub fn spell(span: Duration) -> String {
     let total = span.as_secs();
-    let parts = [(total / 3600, 'h'), (total / 60 % 60, 'm'), (total % 60, 's')];
-    let text: String =
-        parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
-    if text.is_empty() { "0s".to_owned() } else { text }
+    let parts = [
+        (total / 3600, 'h'),
+        (total / 60 % 60, 'm'),
+        (total % 60, 's'),
+    ];
+    let text: String = parts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, unit)| format!("{count}{unit}"))
+        .collect();
+    if text.is_empty() {
+        "0s".to_owned()
+    } else {
+        text
+    }
 }
 
 /// About 292 years, which is the most that Go holds. Far beyond it, a float loses seconds.
@@ -48,7 +64,10 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     let mut total = None;
     while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
+        let (unit, tail) = tail.split_at(
+            tail.find(|c: char| c.is_ascii_digit())
+                .unwrap_or(tail.len()),
+        );
         let scale = match unit {
             "ms" => 0.001,
             "s" => 1.0,
@@ -73,7 +92,10 @@ mod tests {
         assert_eq!(parse_duration("1.5s"), Some(Duration::from_millis(1500)));
         assert_eq!(spell(Duration::from_secs(3605)), "1h5s");
         assert_eq!(spell(Duration::ZERO), "0s");
-        assert_eq!(parse_duration("77777777777777777.7m").map(spell).as_deref(), Some("2562047h"));
+        assert_eq!(
+            parse_duration("77777777777777777.7m").map(spell).as_deref(),
+            Some("2562047h")
+        );
         for bad in ["", "5", "m", "-1s", "5 minutes", "1e400h"] {
             assert_eq!(parse_duration(bad), None, "{bad}");
         }

@@ -11,7 +11,12 @@ pub enum Skew {
 
 /// The 34 of `1.34` or `v1.34.2`.
 pub fn minor_of(version: &str) -> Option<u32> {
-    version.split('.').nth(1)?.trim_end_matches('+').parse().ok()
+    version
+        .split('.')
+        .nth(1)?
+        .trim_end_matches('+')
+        .parse()
+        .ok()
 }
 
 /// A version that cannot be read is allowed.

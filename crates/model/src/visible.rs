@@ -16,14 +16,17 @@ pub fn harmless_json(json: String) -> String {
     if json.is_ascii() && !json.contains('\x7f') {
         return json;
     }
-    json.chars().fold(String::with_capacity(json.len()), |mut shown, c| {
-        if needs_escape(c) {
-            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(shown, "\\u{unit:04x}"));
-        } else {
-            shown.push(c);
-        }
-        shown
-    })
+    json.chars()
+        .fold(String::with_capacity(json.len()), |mut shown, c| {
+            if needs_escape(c) {
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .for_each(|unit| _ = write!(shown, "\\u{unit:04x}"));
+            } else {
+                shown.push(c);
+            }
+            shown
+        })
 }
 
 #[cfg(test)]
@@ -34,7 +37,13 @@ mod tests {
     fn json_keeps_its_value_and_its_lines() {
         let value = serde_json::json!({"a\u{9b}": ["é\x7f\x1b\u{202e}\u{e0041}"]});
         let shown = harmless_json(format!("{value:#}"));
-        assert_eq!(shown.lines().nth(2), Some(r#"    "é\u007f\u001b\u202e\udb40\udc41""#));
-        assert_eq!(serde_json::from_str::<serde_json::Value>(&shown).unwrap(), value);
+        assert_eq!(
+            shown.lines().nth(2),
+            Some(r#"    "é\u007f\u001b\u202e\udb40\udc41""#)
+        );
+        assert_eq!(
+            serde_json::from_str::<serde_json::Value>(&shown).unwrap(),
+            value
+        );
     }
 }

@@ -14,8 +14,13 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut rest = &words[..];
     while let Some(first) = rest.first() {
         let is_quote = |word: &&str| word.matches('`').count() % 2 == 1;
-        let end = is_quote(first).then(|| rest[1..].iter().take(width).position(is_quote)).flatten();
-        let taken = end.map(|at| at + 2).filter(|count| columns(&rest[..*count].join(" ")) <= width).unwrap_or(1);
+        let end = is_quote(first)
+            .then(|| rest[1..].iter().take(width).position(is_quote))
+            .flatten();
+        let taken = end
+            .map(|at| at + 2)
+            .filter(|count| columns(&rest[..*count].join(" ")) <= width)
+            .unwrap_or(1);
         pieces.push(rest[..taken].join(" "));
         rest = &rest[taken..];
     }
@@ -24,10 +29,19 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
 
 /// Puts as many pieces on each line as fit, with a space between two.
 pub fn pack<'a>(pieces: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<String> {
-    let word = |piece| Word { word: piece, whitespace: " ", penalty: "", width: columns(piece) };
+    let word = |piece| Word {
+        word: piece,
+        whitespace: " ",
+        penalty: "",
+        width: columns(piece),
+    };
     let words = Vec::from_iter(pieces.into_iter().map(word));
-    let lines = wrap_first_fit(&words, &[width as f64]).into_iter().filter(|line| !line.is_empty());
-    lines.map(|line| Vec::from_iter(line.iter().map(|piece| piece.word)).join(" ")).collect()
+    let lines = wrap_first_fit(&words, &[width as f64])
+        .into_iter()
+        .filter(|line| !line.is_empty());
+    lines
+        .map(|line| Vec::from_iter(line.iter().map(|piece| piece.word)).join(" "))
+        .collect()
 }
 
 /// The text wrapped to follow `lead` columns, with its later lines indented by `hang`.
@@ -41,9 +55,18 @@ mod tests {
 
     #[test]
     fn names_and_commands_stay_whole() {
-        assert_eq!(wrap("see ip-10-0-1-2.internal now", 10), ["see", "ip-10-0-1-2.internal", "now"]);
-        assert_eq!(wrap("please run `aws sso login`, then go", 20), ["please run", "`aws sso login`,", "then go"]);
-        assert_eq!(wrap("`too long to keep` a `b", 10), ["`too long", "to", "keep` a `b"]);
+        assert_eq!(
+            wrap("see ip-10-0-1-2.internal now", 10),
+            ["see", "ip-10-0-1-2.internal", "now"]
+        );
+        assert_eq!(
+            wrap("please run `aws sso login`, then go", 20),
+            ["please run", "`aws sso login`,", "then go"]
+        );
+        assert_eq!(
+            wrap("`too long to keep` a `b", 10),
+            ["`too long", "to", "keep` a `b"]
+        );
     }
 
     #[test]

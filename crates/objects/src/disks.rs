@@ -57,6 +57,16 @@ pub(crate) const PLUGINS: [Plugin; 7] = [
         migration: Some(("kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com")),
         sharing: Sharing::Always,
     },
-    Plugin { field: "iscsi", id_field: "iqn", migration: None, sharing: Sharing::IfReadOnly },
-    Plugin { field: "rbd", id_field: "image", migration: None, sharing: Sharing::IfReadOnly },
+    Plugin {
+        field: "iscsi",
+        id_field: "iqn",
+        migration: None,
+        sharing: Sharing::IfReadOnly,
+    },
+    Plugin {
+        field: "rbd",
+        id_field: "image",
+        migration: None,
+        sharing: Sharing::IfReadOnly,
+    },
 ];

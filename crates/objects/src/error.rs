@@ -15,11 +15,17 @@ const DUMP: &str = "`kubectl get nodes,pods,pdb -A -o json`";
 /// A cause, and its fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum DumpProblem {
-    #[error("this is not {0} text; save the file as UTF-8, and unpack it first if it is compressed")]
+    #[error(
+        "this is not {0} text; save the file as UTF-8, and unpack it first if it is compressed"
+    )]
     Encoding(&'static str),
-    #[error("a byte order mark stands inside the file; remove it, or give each joined file its own `--snapshot`")]
+    #[error(
+        "a byte order mark stands inside the file; remove it, or give each joined file its own `--snapshot`"
+    )]
     ByteOrderMark,
-    #[error("the dump is cut short; take it again, and check that kubectl finishes and the whole file is copied")]
+    #[error(
+        "the dump is cut short; take it again, and check that kubectl finishes and the whole file is copied"
+    )]
     Truncated,
     #[error("this is not valid JSON ({0}); correct it, or take the dump again")]
     Json(String),
@@ -27,27 +33,47 @@ pub(crate) enum DumpProblem {
     Yaml,
     #[error("YAML does not allow a tab in indentation; indent with spaces")]
     Tab,
-    #[error("one dump is JSON and the other YAML; keep them in two files, and give each a `--snapshot`")]
+    #[error(
+        "one dump is JSON and the other YAML; keep them in two files, and give each a `--snapshot`"
+    )]
     MixedSyntax,
     #[error("unknown field; did you mean `{0}`?")]
     Misspelt(&'static str),
-    #[error("values are nested more than {} levels deep; check that this is the right file", limits::DEPTH)]
+    #[error(
+        "values are nested more than {} levels deep; check that this is the right file",
+        limits::DEPTH
+    )]
     TooDeep,
-    #[error("the file holds more than {} objects; dump only the kinds that remuda reads", limits::OBJECTS)]
+    #[error(
+        "the file holds more than {} objects; dump only the kinds that remuda reads",
+        limits::OBJECTS
+    )]
     TooManyObjects,
-    #[error("this object holds more than {} values, which no API server stores; take the dump again", limits::VALUES)]
+    #[error(
+        "this object holds more than {} values, which no API server stores; take the dump again",
+        limits::VALUES
+    )]
     TooManyValues,
-    #[error("this many YAML aliases expand to more than {} values; write them out, as kubectl does", limits::COPIES)]
+    #[error(
+        "this many YAML aliases expand to more than {} values; write them out, as kubectl does",
+        limits::COPIES
+    )]
     TooManyAliases,
     #[error("{0} cannot be read in a snapshot; write the values out, as kubectl does")]
     YamlFeature(&'static str),
-    #[error("this is kubectl's output for people, not its objects; use `-o json` or `-o yaml`, as in {DUMP}")]
+    #[error(
+        "this is kubectl's output for people, not its objects; use `-o json` or `-o yaml`, as in {DUMP}"
+    )]
     Table,
-    #[error("this is a Fleet file, not a snapshot; pass it with `-f`, and give `--snapshot` the output of {DUMP}")]
+    #[error(
+        "this is a Fleet file, not a snapshot; pass it with `-f`, and give `--snapshot` the output of {DUMP}"
+    )]
     FleetFile,
     #[error("this is not a Kubernetes object with a `kind`; a snapshot is the output of {DUMP}")]
     NoKind,
-    #[error("there are no nodes; include them in the dump, as in {DUMP}, or add a file of them with `--snapshot`")]
+    #[error(
+        "there are no nodes; include them in the dump, as in {DUMP}, or add a file of them with `--snapshot`"
+    )]
     NoNodes,
     #[error("the object has no `metadata.name`; add it, or take the dump again")]
     NoName,
@@ -73,14 +99,21 @@ pub(crate) struct ProblemAt {
 impl ProblemAt {
     /// A problem at the start of `slice`.
     pub(crate) fn at(slice: &str, problem: DumpProblem) -> ProblemAt {
-        ProblemAt { address: slice.as_ptr().addr(), problem }
+        ProblemAt {
+            address: slice.as_ptr().addr(),
+            problem,
+        }
     }
 
     /// A failure to parse `json`. serde's messages about data quote the value, so they are not passed on.
     pub(crate) fn from_json(json: &str, error: &serde_json::Error) -> ProblemAt {
         let message = error.to_string();
-        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-        let lines_before = json.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let message = message
+            .rsplit_once(" at line ")
+            .map_or(&*message, |(message, _)| message);
+        let lines_before = json
+            .split_inclusive('\n')
+            .take(error.line().saturating_sub(1));
         let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let problem = match error.classify() {
             Category::Eof | Category::Io => {
@@ -97,17 +130,24 @@ impl ProblemAt {
             Category::Data if message.starts_with("duplicate field") => DumpProblem::DuplicateKey,
             Category::Data => {
                 let message = message.replace("a sequence", "a list");
-                let shape =
-                    ["a list", "an object", "a single value"].into_iter().find(|shape| message.ends_with(shape));
+                let shape = ["a list", "an object", "a single value"]
+                    .into_iter()
+                    .find(|shape| message.ends_with(shape));
                 DumpProblem::Expected(shape.unwrap_or("another type of value"))
             }
         };
-        ProblemAt { address: json.as_ptr().addr() + offset, problem }
+        ProblemAt {
+            address: json.as_ptr().addr() + offset,
+            problem,
+        }
     }
 
     /// The byte offset in `whole`, the string that was parsed.
     pub(crate) fn offset_in(&self, whole: &str) -> usize {
-        self.address.checked_sub(whole.as_ptr().addr()).filter(|offset| *offset <= whole.len()).unwrap_or(0)
+        self.address
+            .checked_sub(whole.as_ptr().addr())
+            .filter(|offset| *offset <= whole.len())
+            .unwrap_or(0)
     }
 }
 

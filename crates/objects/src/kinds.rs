@@ -56,31 +56,75 @@ pub fn api(kind: Kind) -> Api {
         Kind::Namespace => ("", "v1", "namespaces", "Namespace", false),
         Kind::Node => ("", "v1", "nodes", "Node", false),
         Kind::Pod => ("", "v1", "pods", "Pod", true),
-        Kind::Budget => ("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget", true),
+        Kind::Budget => (
+            "policy",
+            "v1",
+            "poddisruptionbudgets",
+            "PodDisruptionBudget",
+            true,
+        ),
         Kind::Deployment => ("apps", "v1", "deployments", "Deployment", true),
         Kind::ReplicaSet => ("apps", "v1", "replicasets", "ReplicaSet", true),
         Kind::StatefulSet => ("apps", "v1", "statefulsets", "StatefulSet", true),
         Kind::DaemonSet => ("apps", "v1", "daemonsets", "DaemonSet", true),
-        Kind::ReplicationController => ("", "v1", "replicationcontrollers", "ReplicationController", true),
+        Kind::ReplicationController => (
+            "",
+            "v1",
+            "replicationcontrollers",
+            "ReplicationController",
+            true,
+        ),
         Kind::Job => ("batch", "v1", "jobs", "Job", true),
-        Kind::Autoscaler => ("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler", true),
+        Kind::Autoscaler => (
+            "autoscaling",
+            "v2",
+            "horizontalpodautoscalers",
+            "HorizontalPodAutoscaler",
+            true,
+        ),
         Kind::Volume => ("", "v1", "persistentvolumes", "PersistentVolume", false),
-        Kind::Claim => ("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim", true),
+        Kind::Claim => (
+            "",
+            "v1",
+            "persistentvolumeclaims",
+            "PersistentVolumeClaim",
+            true,
+        ),
         Kind::StorageClass => (STORAGE, "v1", "storageclasses", "StorageClass", false),
         Kind::AttachLimits => (STORAGE, "v1", "csinodes", "CSINode", false),
-        Kind::Attachment => (STORAGE, "v1", "volumeattachments", "VolumeAttachment", false),
+        Kind::Attachment => (
+            STORAGE,
+            "v1",
+            "volumeattachments",
+            "VolumeAttachment",
+            false,
+        ),
         Kind::Service => ("", "v1", "services", "Service", true),
-        Kind::ValidatingWebhooks => {
-            (ADMISSION, "v1", "validatingwebhookconfigurations", "ValidatingWebhookConfiguration", false)
-        }
-        Kind::MutatingWebhooks => {
-            (ADMISSION, "v1", "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", false)
-        }
+        Kind::ValidatingWebhooks => (
+            ADMISSION,
+            "v1",
+            "validatingwebhookconfigurations",
+            "ValidatingWebhookConfiguration",
+            false,
+        ),
+        Kind::MutatingWebhooks => (
+            ADMISSION,
+            "v1",
+            "mutatingwebhookconfigurations",
+            "MutatingWebhookConfiguration",
+            false,
+        ),
         Kind::Quota => ("", "v1", "resourcequotas", "ResourceQuota", true),
         Kind::LimitRange => ("", "v1", "limitranges", "LimitRange", true),
         Kind::Record => ("", "v1", "configmaps", "ConfigMap", true),
     };
-    Api { group, version, plural, kind, namespaced }
+    Api {
+        group,
+        version,
+        plural,
+        kind,
+        namespaced,
+    }
 }
 
 /// The group in an `apiVersion`.
@@ -91,9 +135,11 @@ pub(crate) fn group_of(api_version: &str) -> &str {
 /// Whether an unknown kind is more likely a typo, such as `pod`. Skipping that would hide the object.
 pub(crate) fn is_misspelt(api_version: &str, name: &str) -> bool {
     let resembles = |own: Api| {
-        (is_typo(name, own.kind) || is_one_edit(name, own.kind)) && kind_named(api_version, own.kind).is_some()
+        (is_typo(name, own.kind) || is_one_edit(name, own.kind))
+            && kind_named(api_version, own.kind).is_some()
     };
-    !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') || ALL_KINDS.into_iter().map(api).any(resembles)
+    !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        || ALL_KINDS.into_iter().map(api).any(resembles)
 }
 
 /// The kind with this name, unless `api_version` puts it in another group. An empty `api_version` fits any.
@@ -102,5 +148,6 @@ pub(crate) fn kind_named(api_version: &str, name: &str) -> Option<Kind> {
     let stated = group_of(api_version);
     let own = api(kind).group;
     // Controllers were served from `extensions` until Kubernetes 1.16.
-    (api_version.is_empty() || stated == own || (stated, own) == ("extensions", "apps")).then_some(kind)
+    (api_version.is_empty() || stated == own || (stated, own) == ("extensions", "apps"))
+        .then_some(kind)
 }

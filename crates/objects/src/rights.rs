@@ -28,22 +28,45 @@ pub struct Right {
 
 impl Right {
     /// The eviction of any pod.
-    pub const EVICT: Right =
-        Right { verb: "create", group: "", resource: "pods/eviction", namespace: None, name: None };
+    pub const EVICT: Right = Right {
+        verb: "create",
+        group: "",
+        resource: "pods/eviction",
+        namespace: None,
+        name: None,
+    };
 
     /// Reading why a pod does not come up. Runs do without it.
-    pub const EVENTS: Right = Right { verb: "list", group: "", resource: "events", namespace: None, name: None };
+    pub const EVENTS: Right = Right {
+        verb: "list",
+        group: "",
+        resource: "events",
+        namespace: None,
+        name: None,
+    };
 
     /// A verb on a kind that remuda reads.
     pub fn on(verb: &'static str, kind: Kind) -> Right {
         let api = crate::api(kind);
         let namespace = (kind == Kind::Record).then_some(record::NAMESPACE);
-        Right { verb, group: api.group, resource: api.plural, namespace, name: None }
+        Right {
+            verb,
+            group: api.group,
+            resource: api.plural,
+            namespace,
+            name: None,
+        }
     }
 
     /// A verb on remuda's Leases.
     pub fn on_leases(verb: &'static str) -> Right {
-        Right { verb, group: "coordination.k8s.io", resource: "leases", namespace: Some(record::NAMESPACE), name: None }
+        Right {
+            verb,
+            group: "coordination.k8s.io",
+            resource: "leases",
+            namespace: Some(record::NAMESPACE),
+            name: None,
+        }
     }
 }
 
@@ -52,8 +75,11 @@ impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dot = if self.group.is_empty() { "" } else { "." };
         write!(f, "{} {}{dot}{}", self.verb, self.resource, self.group)?;
-        self.name.as_ref().map_or(Ok(()), |name| write!(f, "/{name}"))?;
-        self.namespace.map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
+        self.name
+            .as_ref()
+            .map_or(Ok(()), |name| write!(f, "/{name}"))?;
+        self.namespace
+            .map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
     }
 }
 
@@ -67,10 +93,19 @@ pub fn drain() -> Vec<Right> {
 }
 
 fn drain_under(lease: &str) -> Vec<Right> {
-    let reads = REQUIRED.into_iter().flat_map(|kind| each(&["list", "watch"], kind));
-    let own = ["get", "patch"].map(|verb| Right { name: Some(lease.to_owned()), ..Right::on_leases(verb) });
+    let reads = REQUIRED
+        .into_iter()
+        .flat_map(|kind| each(&["list", "watch"], kind));
+    let own = ["get", "patch"].map(|verb| Right {
+        name: Some(lease.to_owned()),
+        ..Right::on_leases(verb)
+    });
     let lease = own.into_iter().chain([Right::on_leases("create")]);
-    reads.chain(each(&["get", "patch"], Kind::Node)).chain([Right::EVICT]).chain(lease).collect()
+    reads
+        .chain(each(&["get", "patch"], Kind::Node))
+        .chain([Right::EVICT])
+        .chain(lease)
+        .collect()
 }
 
 /// What `apply` of this Fleet cannot do without.
@@ -79,7 +114,10 @@ pub fn apply(fleet: &str) -> Vec<Right> {
     needs.extend(each(&["delete"], Kind::Node));
     needs.extend(each(&["list", "watch"], Kind::Namespace));
     needs.extend(each(&["list", "watch", "create"], Kind::Record));
-    let own = |need| Right { name: Some(record::config_map_name(fleet)), ..need };
+    let own = |need| Right {
+        name: Some(record::config_map_name(fleet)),
+        ..need
+    };
     needs.extend(each(&["get", "patch"], Kind::Record).map(own));
     needs
 }
@@ -87,8 +125,12 @@ pub fn apply(fleet: &str) -> Vec<Right> {
 /// What giving a lone replica a second pod adds.
 pub fn surge() -> Vec<Right> {
     let reads = [Kind::Deployment, Kind::ReplicaSet, Kind::Autoscaler];
-    let reads = reads.into_iter().flat_map(|kind| each(&["list", "watch"], kind));
-    reads.chain(each(&["get", "patch"], Kind::Deployment)).collect()
+    let reads = reads
+        .into_iter()
+        .flat_map(|kind| each(&["list", "watch"], kind));
+    reads
+        .chain(each(&["get", "patch"], Kind::Deployment))
+        .collect()
 }
 
 /// What deleting pods instead of evicting them adds.
@@ -102,15 +144,33 @@ fn all_of(
     resource: &'static str,
     namespace: Option<&'static str>,
 ) -> impl Iterator<Item = Right> {
-    verbs.iter().map(move |verb| Right { verb, group, resource, namespace, name: None })
+    verbs.iter().map(move |verb| Right {
+        verb,
+        group,
+        resource,
+        namespace,
+        name: None,
+    })
 }
 
 /// What a bare metal pool adds in its own cluster: its groups' sizes, join tokens, and the cluster's address.
 pub fn join_servers(fleet: &str) -> Vec<Right> {
-    let named = |name: String| move |need| Right { name: Some(name.clone()), ..need };
-    let ledger = each(&["get", "create", "patch"], Kind::Record).map(named(record::ledger_name(fleet)));
-    let discovery = all_of(&["get"], "", "configmaps", Some("kube-public")).map(named("cluster-info".to_owned()));
-    let tokens = all_of(&["get", "list", "create", "patch", "delete"], "", "secrets", Some(record::NAMESPACE));
+    let named = |name: String| {
+        move |need| Right {
+            name: Some(name.clone()),
+            ..need
+        }
+    };
+    let ledger =
+        each(&["get", "create", "patch"], Kind::Record).map(named(record::ledger_name(fleet)));
+    let discovery = all_of(&["get"], "", "configmaps", Some("kube-public"))
+        .map(named("cluster-info".to_owned()));
+    let tokens = all_of(
+        &["get", "list", "create", "patch", "delete"],
+        "",
+        "secrets",
+        Some(record::NAMESPACE),
+    );
     ledger.chain(discovery).chain(tokens).collect()
 }
 
@@ -124,8 +184,20 @@ pub fn count_servers() -> Vec<Right> {
 
 /// What a bare metal pool adds in the cluster that Tinkerbell runs in.
 pub fn install_servers() -> Vec<Right> {
-    let orders = [("tinkerbell.org", "templates"), ("tinkerbell.org", "workflows"), ("bmc.tinkerbell.org", "jobs")];
-    let orders =
-        orders.map(|(group, resource)| all_of(&["get", "list", "create", "patch", "delete"], group, resource, None));
-    all_of(&["list", "patch"], "tinkerbell.org", "hardware", None).chain(orders.into_iter().flatten()).collect()
+    let orders = [
+        ("tinkerbell.org", "templates"),
+        ("tinkerbell.org", "workflows"),
+        ("bmc.tinkerbell.org", "jobs"),
+    ];
+    let orders = orders.map(|(group, resource)| {
+        all_of(
+            &["get", "list", "create", "patch", "delete"],
+            group,
+            resource,
+            None,
+        )
+    });
+    all_of(&["list", "patch"], "tinkerbell.org", "hardware", None)
+        .chain(orders.into_iter().flatten())
+        .collect()
 }

@@ -23,17 +23,28 @@ pub struct TextError {
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // The YAML parser would take a NUL for the end of the file.
-    let bad = if is_malformed { text.find(['\0', char::REPLACEMENT_CHARACTER]) } else { text.find('\0') };
+    let bad = if is_malformed {
+        text.find(['\0', char::REPLACEMENT_CHARACTER])
+    } else {
+        text.find('\0')
+    };
     let Some(offset) = bad else { return Ok(text) };
     let (line, column) = position(&text, offset);
-    Err(TextError { encoding: encoding.name(), line, column })
+    Err(TextError {
+        encoding: encoding.name(),
+        line,
+        column,
+    })
 }
 
 /// The line and column of a byte offset, both from 1.
 pub(crate) fn position(text: &str, offset: usize) -> (usize, usize) {
     let before = &text[..text.floor_char_boundary(offset)];
     let line_start = before.rfind('\n').map_or(0, |at| at + 1);
-    (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
+    (
+        before.matches('\n').count() + 1,
+        before[line_start..].chars().count() + 1,
+    )
 }
 
 #[cfg(test)]
@@ -53,16 +64,40 @@ mod tests {
     #[test]
     fn utf16_is_read_in_both_orders_but_only_with_its_mark() {
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            let bytes: Vec<u8> = format!("\u{feff}{TEXT}").encode_utf16().flat_map(order).collect();
+            let bytes: Vec<u8> = format!("\u{feff}{TEXT}")
+                .encode_utf16()
+                .flat_map(order)
+                .collect();
             assert_eq!(decode(&bytes).unwrap(), TEXT);
-            assert!(matches!(decode(&bytes[2..10]), Err(TextError { encoding: "UTF-8", line: 1, .. })));
+            assert!(matches!(
+                decode(&bytes[2..10]),
+                Err(TextError {
+                    encoding: "UTF-8",
+                    line: 1,
+                    ..
+                })
+            ));
         }
     }
 
     #[test]
     fn a_bad_byte_is_located() {
-        assert_eq!(decode(b"a: 1\nb: a\xF1o"), Err(TextError { encoding: "UTF-8", line: 2, column: 5 }));
-        assert_eq!(decode(b"\xFF\xFEa\0b\0c"), Err(TextError { encoding: "UTF-16LE", line: 1, column: 3 }));
+        assert_eq!(
+            decode(b"a: 1\nb: a\xF1o"),
+            Err(TextError {
+                encoding: "UTF-8",
+                line: 2,
+                column: 5
+            })
+        );
+        assert_eq!(
+            decode(b"\xFF\xFEa\0b\0c"),
+            Err(TextError {
+                encoding: "UTF-16LE",
+                line: 1,
+                column: 3
+            })
+        );
         assert!(decode(b"\xFF\xFE\0\0a\0\0\0").is_err());
     }
 }

@@ -23,7 +23,9 @@ pub fn write_snapshot(
 ) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let mut before: &[u8] = b"{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n";
-    for mut item in std::iter::once(header(state, taken_at, simulation)).chain(items(state, taken_at)) {
+    for mut item in
+        std::iter::once(header(state, taken_at, simulation)).chain(items(state, taken_at))
+    {
         // Whether serde_json keeps insertion order depends on the other crates in the build.
         item.sort_all_objects();
         out.write_all(before)?;
@@ -36,8 +38,7 @@ pub fn write_snapshot(
 
 fn header(state: &ClusterState, taken_at: Time, simulation: Option<&Value>) -> Value {
     let listed: Value = state.listed.iter().map(|kind| api(*kind).kind).collect();
-    let mut spec =
-        object! { "takenAt": encode::time(taken_at), "listed": listed, "gaps": json!(gaps::to_store(&state.gaps)) };
+    let mut spec = object! { "takenAt": encode::time(taken_at), "listed": listed, "gaps": json!(gaps::to_store(&state.gaps)) };
     if let Some(simulation) = simulation {
         spec["simulation"] = simulation.clone();
     }
@@ -50,9 +51,14 @@ fn items(state: &ClusterState, taken_at: Time) -> impl Iterator<Item = Value> {
     nodes.sort_by_key(|node| &node.name);
     let mut pods: Vec<_> = state.pods().map(|entry| &entry.pod).collect();
     pods.sort_by_key(|pod| (&pod.template.namespace, &pod.name, &pod.uid));
-    let mut workloads: Vec<_> = state.workloads().filter_map(|(_, entry)| entry.object.as_ref()).collect();
+    let mut workloads: Vec<_> = state
+        .workloads()
+        .filter_map(|(_, entry)| entry.object.as_ref())
+        .collect();
     workloads.sort_by_key(|workload| (&workload.key.kind, &workload.key));
-    let budgets = state.budgets().map(|(id, entry)| encode::budget(&entry.budget, budget_status(state, id).as_ref()));
+    let budgets = state
+        .budgets()
+        .map(|(id, entry)| encode::budget(&entry.budget, budget_status(state, id).as_ref()));
     (state.namespaces.values().map(encode::namespace))
         .chain(nodes.into_iter().map(encode::node))
         .chain(pods.into_iter().map(encode::pod))
@@ -69,7 +75,12 @@ fn items(state: &ClusterState, taken_at: Time) -> impl Iterator<Item = Value> {
         .chain(all(&state.quotas).map(encode::quota))
         .chain(all(&state.limit_ranges).map(encode::limit_range))
         .chain(state.records.values().map(encode::record_config_map))
-        .chain(state.unreadable_records.values().map(encode::unreadable_record))
+        .chain(
+            state
+                .unreadable_records
+                .values()
+                .map(encode::unreadable_record),
+        )
 }
 
 fn all<T>(objects: &Namespaced<T>) -> impl Iterator<Item = &T> {

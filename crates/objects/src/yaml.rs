@@ -71,7 +71,12 @@ pub trait Sink {
     fn error(&self, mistake: Mistake, path: &[PathSegment], span: Span) -> Self::Error;
 
     /// A mistake that the reading can go on from, without the value that has it.
-    fn report(&mut self, mistake: Mistake, path: &[PathSegment], span: Span) -> Result<(), Self::Error> {
+    fn report(
+        &mut self,
+        mistake: Mistake,
+        path: &[PathSegment],
+        span: Span,
+    ) -> Result<(), Self::Error> {
         Err(self.error(mistake, path, span))
     }
 }
@@ -85,7 +90,10 @@ pub fn weight_of(text: &str) -> usize {
 pub fn read<S: Sink>(text: &str, sink: &mut S) -> Result<(), S::Error> {
     let mut reader = YamlReader {
         text,
-        parser: Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }),
+        parser: Parser::new_from_str_with_options(
+            text,
+            granit_parser::options! { emit_comments: false },
+        ),
         sink,
         span: Span::default(),
         path: Vec::new(),
@@ -123,10 +131,16 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
             let (event, span) = next.map_err(|error| self.syntax_error(&error))?;
             if event.is_node() {
                 let range = span.byte_range().unwrap_or_default();
-                self.span = Span { start: range.start, end: range.end };
+                self.span = Span {
+                    start: range.start,
+                    end: range.end,
+                };
                 return Ok(Some(event));
             }
-            if matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. }) {
+            if matches!(
+                event,
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. }
+            ) {
                 break;
             }
         }
@@ -134,7 +148,9 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
     }
 
     fn value(&mut self, event: Event<'a>) -> Result<(), S::Error> {
-        let Some(anchor) = event.anchor_id() else { return self.tagged(event) };
+        let Some(anchor) = event.anchor_id() else {
+            return self.tagged(event);
+        };
         let tokens = self.captured(|reader| reader.tagged(event))?;
         self.replay(&tokens)?;
         self.anchors.insert(anchor, tokens);
@@ -142,11 +158,15 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
     }
 
     fn tagged(&mut self, event: Event<'a>) -> Result<(), S::Error> {
-        let Some(tag) = event.tag().filter(|tag| !S::IS_DUMP && !tag.is_yaml_core_schema()) else {
+        let Some(tag) = event
+            .tag()
+            .filter(|tag| !S::IS_DUMP && !tag.is_yaml_core_schema())
+        else {
             return self.content(event);
         };
         let span = self.span;
-        self.sink.report(Mistake::UnknownTag(&tag.original()), &self.path, span)?;
+        self.sink
+            .report(Mistake::UnknownTag(&tag.original()), &self.path, span)?;
         self.captured(|reader| reader.content(event))?;
         self.emit(Token::Broken, span)
     }
@@ -154,14 +174,22 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
     fn content(&mut self, event: Event<'a>) -> Result<(), S::Error> {
         match event {
             Event::Alias { anchor_id, .. } => {
-                let tokens = self.anchors.get(&anchor_id).ok_or_else(|| self.error(Mistake::AliasInOwnAnchor))?.clone();
+                let tokens = self
+                    .anchors
+                    .get(&anchor_id)
+                    .ok_or_else(|| self.error(Mistake::AliasInOwnAnchor))?
+                    .clone();
                 // A capture counts what it takes in.
                 if self.capture.is_none() {
-                    tokens.iter().try_for_each(|(token, _)| self.count_copy(token))?;
+                    tokens
+                        .iter()
+                        .try_for_each(|(token, _)| self.count_copy(token))?;
                 }
                 self.replay(&tokens)
             }
-            Event::Scalar { value, style, tag, .. } => {
+            Event::Scalar {
+                value, style, tag, ..
+            } => {
                 let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let style = match &*value {
                     _ if is_text || !matches!(style, ScalarStyle::Plain { .. }) => Quoting::Text,
@@ -191,19 +219,32 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
         let brace = self.span;
         let mut next = self.next_node()?;
         // A block has no brace, so its first key stands for it.
-        self.emit(Token::Map, if style == StructureStyle::Block { self.span } else { brace })?;
+        self.emit(
+            Token::Map,
+            if style == StructureStyle::Block {
+                self.span
+            } else {
+                brace
+            },
+        )?;
         let mut keys = Keys::default();
         let mut merged = Vec::new();
         while let Some(event) = next {
             let span = self.span;
             let (key, style) = self.key(event)?;
             // Dumps that were appended without `---` read as one map.
-            if S::IS_DUMP && self.depth == 1 && self.capture.is_none() && keys.ascending.first() == Some(&key) {
+            if S::IS_DUMP
+                && self.depth == 1
+                && self.capture.is_none()
+                && keys.ascending.first() == Some(&key)
+            {
                 self.end_map(take(&mut keys), &take(&mut merged))?;
                 self.emit(Token::Map, span)?;
             }
             self.path.push(PathSegment::Key(key.clone()));
-            let Some(value) = self.next_node()? else { break };
+            let Some(value) = self.next_node()? else {
+                break;
+            };
             if style == Quoting::Plain && key == "<<" {
                 let tokens = self.captured(|reader| reader.value(value))?;
                 self.merge(&tokens, &mut merged)?;
@@ -211,7 +252,8 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
                 self.emit(Token::Key(key), span)?;
                 self.value(value)?;
             } else {
-                self.sink.report(Mistake::DuplicateKey(&key), &self.path, span)?;
+                self.sink
+                    .report(Mistake::DuplicateKey(&key), &self.path, span)?;
                 self.captured(|reader| reader.value(value))?;
             }
             self.path.pop();
@@ -223,10 +265,19 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
     fn key(&mut self, event: Event<'a>) -> Result<(Cow<'a, str>, Quoting), S::Error> {
         let span = self.span;
         match event {
-            Event::Scalar { value, style: ScalarStyle::Plain { .. }, anchor_id: 0, tag: None, .. } => {
-                Ok((value, Quoting::Plain))
-            }
-            Event::Scalar { value, anchor_id: 0, tag: None, .. } => Ok((value, Quoting::Text)),
+            Event::Scalar {
+                value,
+                style: ScalarStyle::Plain { .. },
+                anchor_id: 0,
+                tag: None,
+                ..
+            } => Ok((value, Quoting::Plain)),
+            Event::Scalar {
+                value,
+                anchor_id: 0,
+                tag: None,
+                ..
+            } => Ok((value, Quoting::Text)),
             _ => match &self.captured(|reader| reader.value(event))?[..] {
                 [(Token::Scalar(text, style), _)] => Ok((text.clone(), *style)),
                 _ => Err(self.sink.error(Mistake::KeyIsNotText, &self.path, span)),
@@ -235,18 +286,32 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
     }
 
     /// Collects the keys and values of a map, or of each in a list.
-    fn merge(&mut self, value: &[(Token<'a>, Span)], merged: &mut Tokens<'a>) -> Result<(), S::Error> {
+    fn merge(
+        &mut self,
+        value: &[(Token<'a>, Span)],
+        merged: &mut Tokens<'a>,
+    ) -> Result<(), S::Error> {
         match value {
             [(Token::Map, _), entries @ .., _] => merged.extend_from_slice(entries),
-            [(Token::List, _), maps @ .., _] => children(maps).try_for_each(|map| self.merge(map, merged))?,
+            [(Token::List, _), maps @ .., _] => {
+                children(maps).try_for_each(|map| self.merge(map, merged))?
+            }
             [(Token::Broken, _)] => {}
-            _ => self.sink.report(Mistake::MergeOfNoMap, &self.path[..self.path.len() - 1], self.span)?,
+            _ => self.sink.report(
+                Mistake::MergeOfNoMap,
+                &self.path[..self.path.len() - 1],
+                self.span,
+            )?,
         }
         Ok(())
     }
 
     /// Adds the merged entries whose keys are new. Of two, the earlier wins.
-    fn end_map(&mut self, mut keys: Keys<'a>, merged: &[(Token<'a>, Span)]) -> Result<(), S::Error> {
+    fn end_map(
+        &mut self,
+        mut keys: Keys<'a>,
+        merged: &[(Token<'a>, Span)],
+    ) -> Result<(), S::Error> {
         for entry in children(merged) {
             if matches!(entry, [(Token::Key(key), _), ..] if keys.insert(key.clone())) {
                 self.replay(entry)?;
@@ -256,14 +321,19 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
     }
 
     /// The tokens of `read`, which the sink does not get.
-    fn captured(&mut self, read: impl FnOnce(&mut Self) -> Result<(), S::Error>) -> Result<Tokens<'a>, S::Error> {
+    fn captured(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<(), S::Error>,
+    ) -> Result<Tokens<'a>, S::Error> {
         let outer = self.capture.replace(Vec::new());
         read(self)?;
         Ok(std::mem::replace(&mut self.capture, outer).unwrap_or_default())
     }
 
     fn replay(&mut self, tokens: &[(Token<'a>, Span)]) -> Result<(), S::Error> {
-        tokens.iter().try_for_each(|(token, span)| self.emit(token.clone(), *span))
+        tokens
+            .iter()
+            .try_for_each(|(token, span)| self.emit(token.clone(), *span))
     }
 
     fn emit(&mut self, token: Token<'a>, span: Span) -> Result<(), S::Error> {
@@ -287,7 +357,11 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
             Token::End => 0,
             _ => 1,
         };
-        if self.copies > S::COPIES { Err(self.error(Mistake::TooManyCopies)) } else { Ok(()) }
+        if self.copies > S::COPIES {
+            Err(self.error(Mistake::TooManyCopies))
+        } else {
+            Ok(())
+        }
     }
 
     fn error(&self, mistake: Mistake) -> S::Error {
@@ -295,7 +369,9 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
     }
 
     fn syntax_error(&self, error: &ScanError) -> S::Error {
-        let at = self.text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
+        let at = self
+            .text
+            .floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
         let (mistake, start) = match error.kind() {
             ErrorKind::RecursionLimitExceeded => (Mistake::TooDeep, at),
             // The parser marks the scalar before the tab, or the text after it.
@@ -304,11 +380,15 @@ impl<'a, S: Sink> YamlReader<'a, '_, S> {
             | ErrorKind::TabInIndentation
             | ErrorKind::TabInPlainScalar => {
                 let line = self.text[..at].rfind('\n').unwrap_or(0);
-                (Mistake::Tab, self.text[line..].find('\t').map_or(at, |tab| line + tab))
+                (
+                    Mistake::Tab,
+                    self.text[line..].find('\t').map_or(at, |tab| line + tab),
+                )
             }
             _ => (Mistake::Syntax(error), at),
         };
-        self.sink.error(mistake, &self.path, Span { start, end: start })
+        self.sink
+            .error(mistake, &self.path, Span { start, end: start })
     }
 }
 
@@ -323,7 +403,9 @@ impl Token<'_> {
 }
 
 /// Splits the inside of a list into its items, or that of a map into its entries.
-fn children<'t, 'a>(inside: &'t [(Token<'a>, Span)]) -> impl Iterator<Item = &'t [(Token<'a>, Span)]> {
+fn children<'t, 'a>(
+    inside: &'t [(Token<'a>, Span)],
+) -> impl Iterator<Item = &'t [(Token<'a>, Span)]> {
     let mut depth = 0;
     inside.split_inclusive(move |(token, _)| {
         depth = token.depth_after(depth);

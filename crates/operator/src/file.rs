@@ -25,9 +25,18 @@ pub struct FleetFile {
 
 impl FleetFile {
     /// Comes before the Fleet is read, so that no edit is missed.
-    pub fn watch(path: &Path, read: fn(&Path) -> Contents, load: fn(&str, &[u8]) -> Loaded) -> FleetFile {
+    pub fn watch(
+        path: &Path,
+        read: fn(&Path) -> Contents,
+        load: fn(&str, &[u8]) -> Loaded,
+    ) -> FleetFile {
         let first = (path != Path::new("-") && path.is_file()).then(|| read(path));
-        FleetFile { path: path.to_owned(), read, load, first }
+        FleetFile {
+            path: path.to_owned(),
+            read,
+            load,
+            first,
+        }
     }
 
     /// Reconciles the file's Fleet until the server stops. Only the Fleet's Lease keeps two such servers apart.
@@ -35,12 +44,17 @@ impl FleetFile {
         let name = fleet.name.clone();
         let inbox = Inbox::new(0, fleet, false);
         shared.set_leading(true);
-        shared.run_beside(|| self.follow(&name, &inbox, shared), || reconcile(&name, site, &inbox, shared));
+        shared.run_beside(
+            || self.follow(&name, &inbox, shared),
+            || reconcile(&name, site, &inbox, shared),
+        );
     }
 
     /// Posts each edit.
     fn follow(&self, name: &str, inbox: &Inbox, shared: &SharedState) {
-        let Some(mut posted) = self.first.clone() else { return };
+        let Some(mut posted) = self.first.clone() else {
+            return;
+        };
         let mut last_seen = posted.clone();
         let mut revision = 0;
         while !shared.is_stopping() {
@@ -60,7 +74,10 @@ impl FleetFile {
         let fleet = fleet_or_problem((self.load)(&self.path.display().to_string(), &contents?))?;
         match fleet.name == name {
             true => Ok(fleet),
-            false => Err(format!("the file now names Fleet {}; restore the name, or start again", fleet.name)),
+            false => Err(format!(
+                "the file now names Fleet {}; restore the name, or start again",
+                fleet.name
+            )),
         }
     }
 }

@@ -19,7 +19,12 @@ pub struct Listeners {
 impl Listeners {
     /// Starts the threads.
     pub fn start() -> io::Result<Listeners> {
-        Ok(Listeners { runtime: Builder::new_multi_thread().worker_threads(2).enable_all().build()? })
+        Ok(Listeners {
+            runtime: Builder::new_multi_thread()
+                .worker_threads(2)
+                .enable_all()
+                .build()?,
+        })
     }
 
     /// Hands each connection to `serve`, in a task of its own.

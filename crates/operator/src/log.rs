@@ -41,7 +41,9 @@ impl LogEntry {
                 format!("{} {}", text::sentence(event), blockers[0].message)
             }
             LogEntry::Event(event) => text::sentence(event),
-            LogEntry::Phase { reason, message, .. } => format!("{reason}: {message}"),
+            LogEntry::Phase {
+                reason, message, ..
+            } => format!("{reason}: {message}"),
             LogEntry::Order(text) | LogEntry::Note(text) => text.clone(),
         }
     }

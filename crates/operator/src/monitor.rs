@@ -34,7 +34,9 @@ pub(crate) struct Counters {
 
 impl Counters {
     pub(crate) fn count(&self, fleet: &str, entry: &LogEntry) {
-        let LogEntry::Event(event) = entry else { return };
+        let LogEntry::Event(event) = entry else {
+            return;
+        };
         let (family, outcome, count) = match event {
             Event::Evicted { .. } => (&self.evictions, None, 1),
             Event::Launching { count, .. } => (&self.launches, None, *count),
@@ -52,12 +54,18 @@ impl Counters {
     }
 
     pub(crate) fn count_call(&self, code: tonic::Code) {
-        self.calls.get_or_create(&vec![("code", format!("{code:?}"))]).inc();
+        self.calls
+            .get_or_create(&vec![("code", format!("{code:?}"))])
+            .inc();
     }
 }
 
 /// Answers `/healthz`, `/readyz` and `/metrics` on the socket.
-pub fn serve(listeners: &Listeners, socket: TcpListener, shared: Arc<SharedState>) -> io::Result<()> {
+pub fn serve(
+    listeners: &Listeners,
+    socket: TcpListener,
+    shared: Arc<SharedState>,
+) -> io::Result<()> {
     listeners.accept(socket, move |stream, _| {
         let shared = Arc::clone(&shared);
         let service = service_fn(move |request: Request<_>| {
@@ -65,7 +73,10 @@ pub fn serve(listeners: &Listeners, socket: TcpListener, shared: Arc<SharedState
         });
         // The timer ends a connection that never sends its request.
         async {
-            _ = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await
+            _ = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .serve_connection(TokioIo::new(stream), service)
+                .await
         }
     })
 }
@@ -73,25 +84,46 @@ pub fn serve(listeners: &Listeners, socket: TcpListener, shared: Arc<SharedState
 fn answer(shared: &SharedState, path: &str) -> Response<String> {
     let (status, kind, body) = match path {
         "/metrics" => (StatusCode::OK, OPEN_METRICS, metrics(shared)),
-        "/readyz" if !shared.is_ready() || shared.is_stopping() => {
-            (StatusCode::SERVICE_UNAVAILABLE, "text/plain", "not ready\n".to_owned())
-        }
+        "/readyz" if !shared.is_ready() || shared.is_stopping() => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "text/plain",
+            "not ready\n".to_owned(),
+        ),
         "/healthz" | "/readyz" => (StatusCode::OK, "text/plain", "ok\n".to_owned()),
-        _ => (StatusCode::NOT_FOUND, "text/plain", "try /healthz, /readyz or /metrics\n".to_owned()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            "text/plain",
+            "try /healthz, /readyz or /metrics\n".to_owned(),
+        ),
     };
-    Response::builder().status(status).header("content-type", kind).body(body).unwrap_or_default()
+    Response::builder()
+        .status(status)
+        .header("content-type", kind)
+        .body(body)
+        .unwrap_or_default()
 }
 
 fn metrics(shared: &SharedState) -> String {
     let mut registry = Registry::with_prefix("remuda");
-    let Counters { evictions, launches, removals, repairs, runs, calls } = &shared.counters;
+    let Counters {
+        evictions,
+        launches,
+        removals,
+        repairs,
+        runs,
+        calls,
+    } = &shared.counters;
     for (name, help, family) in [
         ("evictions", "Pods evicted", evictions),
         ("launches", "Machines asked for", launches),
         ("removals", "Machines terminated", removals),
         ("repairs", "Unready nodes given up", repairs),
         ("runs", "Runs that have ended", runs),
-        ("autoscaler_calls", "Calls from an autoscaler, by status code", calls),
+        (
+            "autoscaler_calls",
+            "Calls from an autoscaler, by status code",
+            calls,
+        ),
     ] {
         registry.register(name, help, family.clone());
     }
@@ -104,21 +136,39 @@ fn metrics(shared: &SharedState) -> String {
     let nodes = Family::<MetricLabels, Gauge>::default();
     for (fleet, report) in shared.reports() {
         let fleet = ("fleet", fleet);
-        phases.get_or_create(&vec![fleet.clone(), ("phase", report.phase.reason().to_owned())]).set(1);
-        degraded.get_or_create(&vec![fleet.clone()]).set(report.phase.is_trouble().into());
+        phases
+            .get_or_create(&vec![
+                fleet.clone(),
+                ("phase", report.phase.reason().to_owned()),
+            ])
+            .set(1);
+        degraded
+            .get_or_create(&vec![fleet.clone()])
+            .set(report.phase.is_trouble().into());
         for pool in &report.pools {
             let draining = pool.draining.len() as u32;
-            for (state, count) in
-                [("ready", pool.ready), ("current", pool.current), ("old", pool.old), ("draining", draining)]
-            {
-                let labels = vec![fleet.clone(), ("pool", pool.name.to_string()), ("state", state.to_owned())];
+            for (state, count) in [
+                ("ready", pool.ready),
+                ("current", pool.current),
+                ("old", pool.old),
+                ("draining", draining),
+            ] {
+                let labels = vec![
+                    fleet.clone(),
+                    ("pool", pool.name.to_string()),
+                    ("state", state.to_owned()),
+                ];
                 nodes.get_or_create(&labels).set(count.into());
             }
         }
     }
     registry.register("fleet_phase", "1 for the phase that a Fleet is in", phases);
     registry.register("fleet_degraded", "1 if a Fleet needs a person", degraded);
-    registry.register("pool_nodes", "A pool's nodes that are ready, current, old or draining", nodes);
+    registry.register(
+        "pool_nodes",
+        "A pool's nodes that are ready, current, old or draining",
+        nodes,
+    );
 
     let mut text = String::new();
     _ = prometheus_client::encoding::text::encode(&mut text, &registry);

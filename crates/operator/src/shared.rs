@@ -84,9 +84,15 @@ impl SharedState {
     }
 
     fn check_readiness(&self) {
-        let Some((milestone, fleets)) = &*lock(&self.awaited) else { return };
+        let Some((milestone, fleets)) = &*lock(&self.awaited) else {
+            return;
+        };
         let reports = lock(&self.reports);
-        if fleets.iter().all(|fleet| reports.get(fleet).is_some_and(|report| milestone.is_reached_in(&report.phase))) {
+        if fleets.iter().all(|fleet| {
+            reports
+                .get(fleet)
+                .is_some_and(|report| milestone.is_reached_in(&report.phase))
+        }) {
             self.ready.store(true, Ordering::Relaxed);
         }
     }
@@ -174,14 +180,26 @@ mod tests {
     }
 
     /// Whether the server is ready as it logs each of these phases.
-    fn readiness(milestone: Milestone, awaited: &[&str], phases: &[(&str, FleetPhase)]) -> Vec<bool> {
+    fn readiness(
+        milestone: Milestone,
+        awaited: &[&str],
+        phases: &[(&str, FleetPhase)],
+    ) -> Vec<bool> {
         let readiness = Arc::new(Mutex::new(Vec::new()));
         let shared = Arc::new(SharedState::new(&PROVIDERS));
-        let probe = tracing_subscriber::registry().with(Probe(Arc::clone(&shared), Arc::clone(&readiness)));
+        let probe =
+            tracing_subscriber::registry().with(Probe(Arc::clone(&shared), Arc::clone(&readiness)));
         let _guard = tracing::subscriber::set_default(probe);
         shared.set_ready_at(milestone, awaited.iter().map(|fleet| fleet.to_string()));
         for (fleet, phase) in phases {
-            shared.publish(fleet, Report { revision: 0, phase: phase.clone(), pools: Vec::new() });
+            shared.publish(
+                fleet,
+                Report {
+                    revision: 0,
+                    phase: phase.clone(),
+                    pools: Vec::new(),
+                },
+            );
         }
         lock(&readiness).clone()
     }
@@ -189,10 +207,20 @@ mod tests {
     #[test]
     fn a_server_is_ready_for_good_when_it_logs_the_last_awaited_phase() {
         let changing = || FleetPhase::Changing(Default::default());
-        let phases =
-            [("lab", FleetPhase::Settled), ("shop", changing()), ("shop", FleetPhase::Settled), ("shop", changing())];
-        assert_eq!(readiness(Milestone::Seen, &["shop", "lab"], &phases), [false, true, true, true]);
-        assert_eq!(readiness(Milestone::AtRest, &["shop"], &phases), [false, false, true, true]);
+        let phases = [
+            ("lab", FleetPhase::Settled),
+            ("shop", changing()),
+            ("shop", FleetPhase::Settled),
+            ("shop", changing()),
+        ];
+        assert_eq!(
+            readiness(Milestone::Seen, &["shop", "lab"], &phases),
+            [false, true, true, true]
+        );
+        assert_eq!(
+            readiness(Milestone::AtRest, &["shop"], &phases),
+            [false, false, true, true]
+        );
     }
 
     #[test]

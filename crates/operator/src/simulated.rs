@@ -46,7 +46,11 @@ impl Records for SimulatedRecords {
         lock(&self.slot).now
     }
 
-    fn edit(&self, _: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>) -> Result<(), Refusal> {
+    fn edit(
+        &self,
+        _: &str,
+        change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>,
+    ) -> Result<(), Refusal> {
         loop {
             let before = lock(&self.slot).record.clone();
             let after = Some(change(before.clone())?);
@@ -58,9 +62,13 @@ impl Records for SimulatedRecords {
             slot.record = after;
             self.changed.notify_all();
             let edited = slot.edited;
-            let waited = self.changed.wait_timeout_while(slot, PATIENCE, |slot| slot.saved < edited);
+            let waited = self
+                .changed
+                .wait_timeout_while(slot, PATIENCE, |slot| slot.saved < edited);
             let is_saved = waited.is_ok_and(|(slot, _)| slot.saved >= edited);
-            return is_saved.then_some(()).ok_or(Refusal::Unavailable("the simulation has not saved the order".into()));
+            return is_saved.then_some(()).ok_or(Refusal::Unavailable(
+                "the simulation has not saved the order".into(),
+            ));
         }
     }
 }
@@ -93,11 +101,28 @@ impl Simulated {
     ) -> Simulated {
         let record = simulation.cluster.state().records.get(fleet).cloned();
         let now = simulation.cluster.now();
-        let slot = Mutex::new(Slot { record, now, ..Slot::default() });
-        let records = Arc::new(SimulatedRecords { slot, changed: Condvar::new() });
+        let slot = Mutex::new(Slot {
+            record,
+            now,
+            ..Slot::default()
+        });
+        let records = Arc::new(SimulatedRecords {
+            slot,
+            changed: Condvar::new(),
+        });
         shared.set_ready_at(Milestone::AtRest, [fleet.to_owned()]);
         let backend = simulation.backend.clone();
-        Simulated { backend, version, paced: Paced { simulation, speed, shared, records, checkpoint } }
+        Simulated {
+            backend,
+            version,
+            paced: Paced {
+                simulation,
+                speed,
+                shared,
+                records,
+                checkpoint,
+            },
+        }
     }
 
     /// Where an autoscaler's orders go.
@@ -134,7 +159,10 @@ impl FleetSite for Simulated {
 }
 
 impl Site for Simulated {
-    fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+    fn take_lease(
+        &mut self,
+        intent: &Intent,
+    ) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
         self.paced.simulation.learn(intent);
         self.paced.refresh()?;
         self.parts()
@@ -175,7 +203,9 @@ impl Cluster for Paced {
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
         let mut slot = lock(&self.records.slot);
         if slot.saved < slot.edited {
-            return Err(Fault::Conflict("an autoscaler has changed the record".to_owned()));
+            return Err(Fault::Conflict(
+                "an autoscaler has changed the record".to_owned(),
+            ));
         }
         slot.record = Some(record.clone());
         self.simulation.cluster.save(record)
@@ -187,11 +217,17 @@ impl Cluster for Paced {
         }
         let before = self.now();
         let began = Instant::now();
-        let reach = Duration::try_from_secs_f64(LONGEST_WAIT.as_secs_f64() * self.speed).unwrap_or(Duration::MAX);
+        let reach = Duration::try_from_secs_f64(LONGEST_WAIT.as_secs_f64() * self.speed)
+            .unwrap_or(Duration::MAX);
         self.simulation.cluster.wait(until.min(before + reach));
-        let real = Duration::try_from_secs_f64((self.now() - before).as_secs_f64() / self.speed).unwrap_or_default();
+        let real = Duration::try_from_secs_f64((self.now() - before).as_secs_f64() / self.speed)
+            .unwrap_or_default();
         let slot = lock(&self.records.slot);
         let left = real.saturating_sub(began.elapsed());
-        drop(self.records.changed.wait_timeout_while(slot, left, |slot| slot.saved == slot.edited));
+        drop(
+            self.records
+                .changed
+                .wait_timeout_while(slot, left, |slot| slot.saved == slot.edited),
+        );
     }
 }

@@ -31,8 +31,14 @@ pub struct Allotment {
 impl Allotment {
     /// Lowers the pool's surge to what there is, and adds the notes.
     pub fn impose(&self, intent: &mut Intent) {
-        for goal in intent.goals.iter_mut().filter(|goal| goal.pool.name == self.pool) {
-            goal.pool.rollout.max_surge = self.surge.map_or(goal.pool.rollout.max_surge, Amount::Count);
+        for goal in intent
+            .goals
+            .iter_mut()
+            .filter(|goal| goal.pool.name == self.pool)
+        {
+            goal.pool.rollout.max_surge = self
+                .surge
+                .map_or(goal.pool.rollout.max_surge, Amount::Count);
             goal.notes.extend(self.notes.iter().cloned());
         }
     }
@@ -55,24 +61,48 @@ struct ServerDemand<'a> {
 /// An allotment for each pool that takes servers. What pools need for good is set apart first. Their surges come from
 /// the rest: summed over those that roll together, and given back before the next ones start.
 pub fn allot(pools: &[ObservedPool<'_>], servers: &[Server], at_once: u32) -> Vec<Allotment> {
-    let mut claims = Vec::from_iter(pools.iter().filter_map(|pool| ServerDemand::of(pool, servers)));
+    let mut claims = Vec::from_iter(
+        pools
+            .iter()
+            .filter_map(|pool| ServerDemand::of(pool, servers)),
+    );
     claims.sort_by_key(|demand| (demand.pool.turn(), demand.pool.progress().is_none()));
     let mut stock = servers.to_vec();
-    claims.iter_mut().for_each(|claim| claim.take_for_good(&mut stock));
-    let mut rolling = Vec::from_iter(claims.iter_mut().filter(|demand| demand.pool.turn() > Some(Turn::Grow)));
+    claims
+        .iter_mut()
+        .for_each(|claim| claim.take_for_good(&mut stock));
+    let mut rolling = Vec::from_iter(
+        claims
+            .iter_mut()
+            .filter(|demand| demand.pool.turn() > Some(Turn::Grow)),
+    );
     for together in rolling.chunks_mut(at_once.max(1) as usize) {
-        together.iter_mut().for_each(|claim| claim.take_spares(&mut stock));
+        together
+            .iter_mut()
+            .for_each(|claim| claim.take_spares(&mut stock));
         together.iter_mut().for_each(|claim| claim.roll(&mut stock));
     }
-    claims.into_iter().map(|claim| claim.conclude(&stock)).collect()
+    claims
+        .into_iter()
+        .map(|claim| claim.conclude(&stock))
+        .collect()
 }
 
 impl<'a> ServerDemand<'a> {
     fn of(pool: &'a ObservedPool<'a>, servers: &[Server]) -> Option<ServerDemand<'a>> {
-        let launch = pool.launch().filter(|launch| launch.traits.takes_servers())?;
+        let launch = pool
+            .launch()
+            .filter(|launch| launch.traits.takes_servers())?;
         let launched = pool.staying().count();
-        let owed = if pool.turn().is_some() { (pool.size as usize).saturating_sub(launched) } else { 0 };
-        let going = pool.members.iter().filter(|member| member.leaving || !member.is_alive());
+        let owed = if pool.turn().is_some() {
+            (pool.size as usize).saturating_sub(launched)
+        } else {
+            0
+        };
+        let going = pool
+            .members
+            .iter()
+            .filter(|member| member.leaving || !member.is_alive());
         let leaving = Vec::from_iter(
             going
                 .filter(|member| !member.machine.is_some_and(|machine| machine.stopped))
@@ -80,16 +110,37 @@ impl<'a> ServerDemand<'a> {
         );
         let reusable = servers
             .iter()
-            .filter(|server| leaving.contains(&&*server.id) && server.suits(launch.server_request()))
+            .filter(|server| {
+                leaving.contains(&&*server.id) && server.suits(launch.server_request())
+            })
             .count();
-        let allotment = Allotment { pool: launch.pool.clone(), ..Allotment::default() };
-        Some(ServerDemand { pool, launch, owed, leaving, reusable, taken: Vec::new(), allotment })
+        let allotment = Allotment {
+            pool: launch.pool.clone(),
+            ..Allotment::default()
+        };
+        Some(ServerDemand {
+            pool,
+            launch,
+            owed,
+            leaving,
+            reusable,
+            taken: Vec::new(),
+            allotment,
+        })
     }
 
     /// Takes up to `count` servers, and returns how many there were.
     fn take(&mut self, stock: &mut [Server], count: usize) -> usize {
-        let best = choose(stock.iter(), &self.launch.pool, self.launch.server_request());
-        let ids = Vec::from_iter(best.into_iter().take(count.min(self.owed)).map(|server| server.id.clone()));
+        let best = choose(
+            stock.iter(),
+            &self.launch.pool,
+            self.launch.server_request(),
+        );
+        let ids = Vec::from_iter(
+            best.into_iter()
+                .take(count.min(self.owed))
+                .map(|server| server.id.clone()),
+        );
         let taken = stock.iter_mut().filter(|server| ids.contains(&server.id));
         taken.for_each(|server| server.held_by = Some(format!("pool {}", self.launch.pool)));
         self.owed -= ids.len();
@@ -105,7 +156,11 @@ impl<'a> ServerDemand<'a> {
         }
         let pool = &self.launch.pool;
         let request = self.launch.server_request();
-        let matching = Vec::from_iter(stock.iter().filter(|server| request.selector.admits(&server.labels)));
+        let matching = Vec::from_iter(
+            stock
+                .iter()
+                .filter(|server| request.selector.admits(&server.labels)),
+        );
         let mut message = format!(
             "Pool {pool} needs {} beyond those that it can reuse, and {found} of the {} that match can be had.",
             counted(needed, "server"),
@@ -113,10 +168,16 @@ impl<'a> ServerDemand<'a> {
         );
         let own = format!("pool {pool}");
         let holders = BTreeSet::from_iter(
-            matching.iter().filter_map(|server| server.held_by.clone()).filter(|text| *text != own),
+            matching
+                .iter()
+                .filter_map(|server| server.held_by.clone())
+                .filter(|text| *text != own),
         );
         if !holders.is_empty() {
-            message += &format!(" Others are held by {}, or will be.", listed(&Vec::from_iter(holders)));
+            message += &format!(
+                " Others are held by {}, or will be.",
+                listed(&Vec::from_iter(holders))
+            );
         }
         self.block(stock, message, "add matching servers, or lower the size");
     }
@@ -124,7 +185,9 @@ impl<'a> ServerDemand<'a> {
     fn block(&mut self, stock: &[Server], message: String, advice: &str) {
         let pool = &self.launch.pool;
         let request = self.launch.server_request();
-        let barred = stock.iter().filter(|server| request.selector.admits(&server.labels) && !server.suits(request));
+        let barred = stock
+            .iter()
+            .filter(|server| request.selector.admits(&server.labels) && !server.suits(request));
         let undo = barred
             .filter_map(|server| server.set_aside.as_ref())
             .map(|set_aside| &set_aside.undo)
@@ -134,7 +197,9 @@ impl<'a> ServerDemand<'a> {
             pool: Some(pool.clone()),
             subject: format!("servers for pool {pool}"),
             message: message + &set_aside_from(stock, request),
-            fix: Some(undo.map_or(format!("# {advice}"), |undo| format!("{undo}  # once it is fixed; or {advice}"))),
+            fix: Some(undo.map_or(format!("# {advice}"), |undo| {
+                format!("{undo}  # once it is fixed; or {advice}")
+            })),
         });
     }
 
@@ -142,7 +207,12 @@ impl<'a> ServerDemand<'a> {
         let pool = self.pool;
         let wanted = self.pool.goal.pool.rollout.limits(self.pool.size).0 as usize;
         // A run that resumes has some of its surge already.
-        let machines = pool.members.iter().filter(|member| member.machine.is_some()).count() + self.taken.len();
+        let machines = pool
+            .members
+            .iter()
+            .filter(|member| member.machine.is_some())
+            .count()
+            + self.taken.len();
         let held = machines.saturating_sub((pool.most_machines() as usize).saturating_sub(wanted));
         let useful = wanted.saturating_sub(held).min(self.owed);
         let found = self.take(stock, useful);
@@ -162,7 +232,13 @@ impl<'a> ServerDemand<'a> {
             self.block(stock, message, "change the image");
         }
         self.allotment.surge = Some(surge);
-        let unavailable = pool.goal.pool.rollout.max_unavailable.rounded_down(pool.size).max(1);
+        let unavailable = pool
+            .goal
+            .pool
+            .rollout
+            .max_unavailable
+            .rounded_down(pool.size)
+            .max(1);
         self.allotment.notes.push(match surge {
             0 => format!(
                 "No server is spare, so the pool is reimaged in place (maxSurge: 0), with up to {} out at a time.",
@@ -183,48 +259,80 @@ impl<'a> ServerDemand<'a> {
     }
 
     fn conclude(self, stock: &[Server]) -> Allotment {
-        let ServerDemand { launch, leaving, taken, mut allotment, .. } = self;
+        let ServerDemand {
+            launch,
+            leaving,
+            taken,
+            mut allotment,
+            ..
+        } = self;
         let (mut own, spares): (Vec<MachineId>, Vec<MachineId>) =
             taken.into_iter().partition(|id| leaving.contains(&&**id));
         let reused = own.len();
         if reused > 0 {
             // Which of them goes last is decided as pods move.
-            let suits = |server: &&Server| leaving.contains(&&*server.id) && server.suits(launch.server_request());
-            own = stock.iter().filter(suits).map(|server| server.id.clone()).collect();
+            let suits = |server: &&Server| {
+                leaving.contains(&&*server.id) && server.suits(launch.server_request())
+            };
+            own = stock
+                .iter()
+                .filter(suits)
+                .map(|server| server.id.clone())
+                .collect();
         }
-        let free = choose(stock, &launch.pool, launch.server_request()).into_iter().map(|server| server.id.clone());
+        let free = choose(stock, &launch.pool, launch.server_request())
+            .into_iter()
+            .map(|server| server.id.clone());
         let free = Vec::from_iter(free);
         let size = self.pool.size as usize;
-        let mut reserve = Vec::from_iter(free.iter().filter(|id| !leaving.contains(&id.as_str())).cloned());
+        let mut reserve = Vec::from_iter(
+            free.iter()
+                .filter(|id| !leaving.contains(&id.as_str()))
+                .cloned(),
+        );
         if launch.abilities.picks_servers && !reserve.is_empty() && reused + spares.len() > 0 {
-            allotment
-                .notes
-                .push("Its controller picks among the free servers, so any of them may be erased.".to_owned());
+            allotment.notes.push(
+                "Its controller picks among the free servers, so any of them may be erased."
+                    .to_owned(),
+            );
             own.append(&mut reserve);
         } else if reused < own.len() {
             let idle = counted(own.len() - reused, "server");
-            allotment.notes.push(format!("{idle} of the pool's own, drained last, will be left off and unerased."));
+            allotment.notes.push(format!(
+                "{idle} of the pool's own, drained last, will be left off and unerased."
+            ));
         }
         allotment.erases = Vec::from_iter(BTreeSet::from_iter(spares.into_iter().chain(own)));
-        let is_touched = |server: &&Server| allotment.erases.contains(&server.id) || leaving.contains(&&*server.id);
+        let is_touched = |server: &&Server| {
+            allotment.erases.contains(&server.id) || leaving.contains(&&*server.id)
+        };
         let manual = Vec::from_iter(
-            stock.iter().filter(is_touched).filter(|server| server.is_manual).map(|server| server.id.clone()),
+            stock
+                .iter()
+                .filter(is_touched)
+                .filter(|server| server.is_manual)
+                .map(|server| server.id.clone()),
         );
         if !manual.is_empty() {
             let names = listed(&manual);
-            allotment.notes.push(format!("There is no BMC for {names}, so someone must reboot each in its turn."));
+            allotment.notes.push(format!(
+                "There is no BMC for {names}, so someone must reboot each in its turn."
+            ));
         }
         if !allotment.erases.is_empty() && !reserve.is_empty() {
-            allotment.notes.push(format!("If a server fails, another is erased in its place: {}.", listed(&reserve)));
+            allotment.notes.push(format!(
+                "If a server fails, another is erased in its place: {}.",
+                listed(&reserve)
+            ));
         }
         if let Size::Range { max, .. } = launch.settings.size
             && size + free.len() < max as usize
             && allotment.shortage.is_none()
         {
             let most = counted(size + free.len(), "node");
-            allotment
-                .notes
-                .push(format!("There are servers for {most}, so the pool cannot reach its maximum of {max}."));
+            allotment.notes.push(format!(
+                "There are servers for {most}, so the pool cannot reach its maximum of {max}."
+            ));
         }
         allotment
     }
@@ -232,7 +340,9 @@ impl<'a> ServerDemand<'a> {
 
 fn listed(names: &[impl std::borrow::Borrow<str>]) -> String {
     match names.split_at_checked(NAMED) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        Some((shown, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", shown.join(", "), rest.len())
+        }
         _ => names.join(", "),
     }
 }

@@ -32,15 +32,33 @@ pub(crate) fn groups_to_update<'a>(
     groups: &[&'a Owned],
 ) -> Result<Vec<&'a Owned>, Obstacle> {
     let target = &launch.generation;
-    let old: Vec<&Owned> = groups.iter().copied().filter(|owned| owned.generation != target.name).collect();
+    let old: Vec<&Owned> = groups
+        .iter()
+        .copied()
+        .filter(|owned| owned.generation != target.name)
+        .collect();
     if old.is_empty() {
         return Ok(old);
     }
-    let previous = entry.previous.as_ref().filter(|previous| old.iter().all(|owned| owned.generation == previous.name));
-    let previous = previous.filter(|_| entry.rollout.is_none()).ok_or(Obstacle::UnderWay)?;
-    let minor = |generation: &Generation| generation.spec.kubernetes_version.as_deref().and_then(minor_of);
+    let previous = entry
+        .previous
+        .as_ref()
+        .filter(|previous| old.iter().all(|owned| owned.generation == previous.name));
+    let previous = previous
+        .filter(|_| entry.rollout.is_none())
+        .ok_or(Obstacle::UnderWay)?;
+    let minor = |generation: &Generation| {
+        generation
+            .spec
+            .kubernetes_version
+            .as_deref()
+            .and_then(minor_of)
+    };
     let provider = providers.of(&previous.spec);
-    let running = provider.traits(&previous.spec).release.or_else(|| previous.pins.release.clone());
+    let running = provider
+        .traits(&previous.spec)
+        .release
+        .or_else(|| previous.pins.release.clone());
     let is_older = launch
         .traits
         .release
@@ -56,9 +74,17 @@ pub(crate) fn groups_to_update<'a>(
     let is_supported = |field: &str| {
         // A group launches either its own image or its backend's, for good.
         let changes_kind = field == "image" && from.contains_key(field) != to.contains_key(field);
-        !changes_kind && launch.abilities.delegates.iter().any(|delegate| is_under(field, delegate))
+        !changes_kind
+            && launch
+                .abilities
+                .delegates
+                .iter()
+                .any(|delegate| is_under(field, delegate))
     };
-    let changed = from.keys().chain(to.keys()).filter(|field| from.get(*field) != to.get(*field));
+    let changed = from
+        .keys()
+        .chain(to.keys())
+        .filter(|field| from.get(*field) != to.get(*field));
     let unsupported: BTreeSet<&String> = changed.filter(|field| !is_supported(field)).collect();
     if !unsupported.is_empty() {
         return Err(Obstacle::Fields(unsupported.into_iter().cloned().collect()));
@@ -68,18 +94,35 @@ pub(crate) fn groups_to_update<'a>(
     let mut wanted: Vec<&str> = launch.settings.zones.iter().map(String::as_str).collect();
     covered.sort_unstable();
     wanted.sort_unstable();
-    if covered == wanted { Ok(old) } else { Err(Obstacle::Zones) }
+    if covered == wanted {
+        Ok(old)
+    } else {
+        Err(Obstacle::Zones)
+    }
 }
 
 /// Refuses to start on a group of several zones whose pods may be tied to one. An update that has begun goes on.
-pub(crate) fn check_volumes(launch: &Launch, old: &[&Owned], existing: Existing<'_>) -> Result<(), Obstacle> {
+pub(crate) fn check_volumes(
+    launch: &Launch,
+    old: &[&Owned],
+    existing: Existing<'_>,
+) -> Result<(), Obstacle> {
     let has_begun = existing.inventory.groups.iter().any(|group| {
-        let own = group.owned.as_ref().filter(|owned| owned.pool == launch.pool);
-        own.is_some_and(|owned| owned.generation == launch.generation.name || group.backend_update.is_some())
+        let own = group
+            .owned
+            .as_ref()
+            .filter(|owned| owned.pool == launch.pool);
+        own.is_some_and(|owned| {
+            owned.generation == launch.generation.name || group.backend_update.is_some()
+        })
     });
     let spans_zones = old.iter().any(|owned| owned.zone.zones().count() > 1);
     let may_strand = spans_zones && !has_begun && may_host_zonal_volumes(launch, existing.state);
-    if may_strand { Err(Obstacle::ZonalVolumes) } else { Ok(()) }
+    if may_strand {
+        Err(Obstacle::ZonalVolumes)
+    } else {
+        Ok(())
+    }
 }
 
 /// What a plan says of a change that is left to the backend.
@@ -93,8 +136,14 @@ pub(crate) fn note(backend: &str) -> String {
 
 /// What a plan says of a group that stays in generation `target` after its update to another has failed.
 pub(crate) fn note_on_mixed(group: &Group, pool: &PoolName, target: &str) -> Option<String> {
-    group.owned.as_ref().filter(|owned| owned.pool == pool && owned.generation == target)?;
-    let failed = group.backend_update.as_ref().filter(|update| update.failure.is_some())?;
+    group
+        .owned
+        .as_ref()
+        .filter(|owned| owned.pool == pool && owned.generation == target)?;
+    let failed = group
+        .backend_update
+        .as_ref()
+        .filter(|update| update.failure.is_some())?;
     Some(format!(
         "An update of group {} to generation {} failed, and machines that it launched may remain. They are assumed to be \
          of the group's generation, and go when that is next replaced.",
@@ -108,7 +157,9 @@ impl Obstacle {
             Obstacle::Fields(fields) => format!("cannot change {}", fields.join(", ")),
             Obstacle::Backwards => "cannot go back to an earlier version or image".to_owned(),
             Obstacle::Zones => "cannot change zones".to_owned(),
-            Obstacle::ZonalVolumes => "may not replace a node in the zone of its pods' volumes".to_owned(),
+            Obstacle::ZonalVolumes => {
+                "may not replace a node in the zone of its pods' volumes".to_owned()
+            }
             Obstacle::UnderWay => "cannot take over a rollout that has begun".to_owned(),
         };
         format!("Backend {backend}'s own update {why}, so remuda replaces the nodes itself.")

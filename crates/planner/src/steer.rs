@@ -17,22 +17,38 @@ pub enum RollbackError {
     NoSuchPool(PoolName),
     #[error("pool {0} has no earlier generation to return to; edit the file and apply it instead")]
     NothingEarlier(PoolName),
-    #[error("pool {0} is already rolled back; `remuda apply` finishes that, and `--retry` undoes it")]
+    #[error(
+        "pool {0} is already rolled back; `remuda apply` finishes that, and `--retry` undoes it"
+    )]
     AlreadyRolledBack(PoolName),
     #[error("the Fleet has no pools to roll back")]
     NoPools,
 }
 
 /// Rolls back the named pools, or else those that the latest apply changed. Returns their names.
-pub fn roll_back(record: &mut Record, named: &[PoolName], now: Time) -> Result<Vec<PoolName>, RollbackError> {
+pub fn roll_back(
+    record: &mut Record,
+    named: &[PoolName],
+    now: Time,
+) -> Result<Vec<PoolName>, RollbackError> {
     let latest = record.pools.values().map(|entry| entry.revision).max();
-    let implied = record.pools.iter().filter(|(_, entry)| Some(entry.revision) == latest);
-    let candidates = if named.is_empty() { implied.map(|(name, _)| name.clone()).collect() } else { named.to_vec() };
+    let implied = record
+        .pools
+        .iter()
+        .filter(|(_, entry)| Some(entry.revision) == latest);
+    let candidates = if named.is_empty() {
+        implied.map(|(name, _)| name.clone()).collect()
+    } else {
+        named.to_vec()
+    };
     let mut changed = record.clone();
     let mut rolled = Vec::new();
     let mut refusal = RollbackError::NoPools;
     for name in candidates {
-        let entry = changed.pools.get_mut(&name).ok_or_else(|| RollbackError::NoSuchPool(name.clone()))?;
+        let entry = changed
+            .pools
+            .get_mut(&name)
+            .ok_or_else(|| RollbackError::NoSuchPool(name.clone()))?;
         match roll_back_pool(&name, entry, now) {
             Ok(()) => rolled.push(name),
             Err(error) if named.is_empty() => refusal = error,
@@ -42,15 +58,25 @@ pub fn roll_back(record: &mut Record, named: &[PoolName], now: Time) -> Result<V
     if rolled.is_empty() {
         return Err(refusal);
     }
-    *record = Record { paused: false, accepted: None, ..changed };
+    *record = Record {
+        paused: false,
+        accepted: None,
+        ..changed
+    };
     Ok(rolled)
 }
 
 /// Swaps a pool's target for its previous generation.
 /// An unfinished first rollout has none, and returns to the nodes that it was taking over from.
-pub(crate) fn roll_back_pool(name: &PoolName, entry: &mut PoolRecord, now: Time) -> Result<(), RollbackError> {
+pub(crate) fn roll_back_pool(
+    name: &PoolName,
+    entry: &mut PoolRecord,
+    now: Time,
+) -> Result<(), RollbackError> {
     let previous = entry.previous.clone();
-    let turned_back = previous.as_ref().is_some_and(|generation| entry.failure_of(&generation.name).is_some());
+    let turned_back = previous
+        .as_ref()
+        .is_some_and(|generation| entry.failure_of(&generation.name).is_some());
     let Some(current) = entry.current.clone().filter(|_| !turned_back) else {
         return Err(RollbackError::AlreadyRolledBack(name.clone()));
     };
@@ -58,7 +84,11 @@ pub(crate) fn roll_back_pool(name: &PoolName, entry: &mut PoolRecord, now: Time)
         return Err(RollbackError::NothingEarlier(name.clone()));
     }
     if entry.failure_of(&current.name).is_none() {
-        entry.fail(FailedGeneration { generation: current.name.clone(), at: now, cause: None });
+        entry.fail(FailedGeneration {
+            generation: current.name.clone(),
+            at: now,
+            cause: None,
+        });
     }
     entry.retarget(previous, Some(current));
     Ok(())
@@ -77,8 +107,14 @@ impl Reversal {
     /// Of a pool that has just been rolled back in this record.
     pub fn of(pool: &PoolName, record: &Record) -> Reversal {
         let entry = record.pools.get(pool);
-        let (from, to) = entry.map(|entry| (entry.previous.clone(), entry.current.clone())).unwrap_or_default();
-        Reversal { pool: pool.to_owned(), from, to }
+        let (from, to) = entry
+            .map(|entry| (entry.previous.clone(), entry.current.clone()))
+            .unwrap_or_default();
+        Reversal {
+            pool: pool.to_owned(),
+            from,
+            to,
+        }
     }
 
     /// How many of the Fleet's nodes are of another generation than the one that it returns to.
@@ -86,15 +122,25 @@ impl Reversal {
         let pool = Some(self.pool.as_str());
         let target = self.to.as_ref().map(|generation| generation.name.as_str());
         let nodes = state.nodes().map(|(_, node)| node);
-        let own = nodes.filter(|node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == pool);
-        own.filter(|node| node.label(names::GENERATION) != target).count()
+        let own = nodes.filter(|node| {
+            node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == pool
+        });
+        own.filter(|node| node.label(names::GENERATION) != target)
+            .count()
     }
 
     /// The fields of the file that differ between the two generations.
     pub fn fields(&self, providers: &Registry) -> Vec<String> {
-        let Some((from, to)) = self.from.as_ref().zip(self.to.as_ref()) else { return Vec::new() };
-        let [from, to] = [from, to].map(|generation| providers.of(&generation.spec).fields(&generation.spec));
-        let mut differing = Vec::from_iter(from.keys().chain(to.keys()).filter(|key| from.get(*key) != to.get(*key)));
+        let Some((from, to)) = self.from.as_ref().zip(self.to.as_ref()) else {
+            return Vec::new();
+        };
+        let [from, to] =
+            [from, to].map(|generation| providers.of(&generation.spec).fields(&generation.spec));
+        let mut differing = Vec::from_iter(
+            from.keys()
+                .chain(to.keys())
+                .filter(|key| from.get(*key) != to.get(*key)),
+        );
         differing.sort();
         differing.dedup();
         differing.into_iter().cloned().collect()
@@ -122,14 +168,21 @@ impl Steering {
     /// leaves the former one on record as failed.
     pub fn follow(&mut self, record: &Record) -> Result<(), WentBack> {
         // A pruned pool comes back, with no target, if one of its Nodes turns out to have outlived its machine.
-        self.targets.retain(|name, _| record.pools.contains_key(name));
+        self.targets
+            .retain(|name, _| record.pools.contains_key(name));
         let mut is_steered = false;
         for (name, entry) in &record.pools {
             let seen = self.targets.get(name);
-            if seen.is_some_and(|value| value.as_ref() == entry.current.as_ref().map(|generation| &generation.name)) {
+            if seen.is_some_and(|value| {
+                value.as_ref() == entry.current.as_ref().map(|generation| &generation.name)
+            }) {
                 continue;
             }
-            if seen.is_some_and(|former| former.as_ref().is_none_or(|name| entry.failure_of(name).is_none())) {
+            if seen.is_some_and(|former| {
+                former
+                    .as_ref()
+                    .is_none_or(|name| entry.failure_of(name).is_none())
+            }) {
                 return Err(WentBack(record.fleet.clone()));
             }
             is_steered = true;
@@ -139,8 +192,17 @@ impl Steering {
         }
         self.revision = record.revision;
         if is_steered {
-            let target = |entry: &PoolRecord| entry.current.as_ref().map(|generation| generation.name.clone());
-            self.targets = record.pools.iter().map(|(name, entry)| (name.clone(), target(entry))).collect();
+            let target = |entry: &PoolRecord| {
+                entry
+                    .current
+                    .as_ref()
+                    .map(|generation| generation.name.clone())
+            };
+            self.targets = record
+                .pools
+                .iter()
+                .map(|(name, entry)| (name.clone(), target(entry)))
+                .collect();
         }
         Ok(())
     }
@@ -151,10 +213,21 @@ mod tests {
     use super::*;
 
     fn record(revision: u64, previous: &str, current: &str) -> Record {
-        let named = |name: &str| Generation { name: name.into(), spec: Default::default(), pins: Default::default() };
-        let entry =
-            PoolRecord { current: Some(named(current)), previous: Some(named(previous)), ..PoolRecord::default() };
-        Record { revision, pools: [("main".into(), entry)].into(), ..Record::new("shop") }
+        let named = |name: &str| Generation {
+            name: name.into(),
+            spec: Default::default(),
+            pins: Default::default(),
+        };
+        let entry = PoolRecord {
+            current: Some(named(current)),
+            previous: Some(named(previous)),
+            ..PoolRecord::default()
+        };
+        Record {
+            revision,
+            pools: [("main".into(), entry)].into(),
+            ..Record::new("shop")
+        }
     }
 
     #[test]
@@ -168,11 +241,23 @@ mod tests {
             records.iter().all(|record| steering.follow(record).is_ok())
         };
         assert!(follows(&[&rolling, &rolling, &rolled_back, &rolled_back]));
-        let pruned = Record { revision: 2, ..Record::new("shop") };
-        let emptied = Record { pools: [("main".into(), PoolRecord::default())].into(), ..pruned.clone() };
+        let pruned = Record {
+            revision: 2,
+            ..Record::new("shop")
+        };
+        let emptied = Record {
+            pools: [("main".into(), PoolRecord::default())].into(),
+            ..pruned.clone()
+        };
         assert!(follows(&[&rolling, &pruned, &emptied]));
         assert!(!follows(&[&rolling, &backup]));
         assert!(!follows(&[&rolling, &rolled_back, &rolling]));
-        assert!(!follows(&[&rolling, &Record { revision: 1, ..Record::new("shop") }]));
+        assert!(!follows(&[
+            &rolling,
+            &Record {
+                revision: 1,
+                ..Record::new("shop")
+            }
+        ]));
     }
 }

@@ -53,7 +53,11 @@ pub trait Backend {
     }
 
     /// What these groups of a pool have that no field of a pool says, such as user data, as phrases. Changes nothing.
-    fn unstated(&mut self, _pool: &PoolName, _groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+    fn unstated(
+        &mut self,
+        _pool: &PoolName,
+        _groups: &[Predecessor],
+    ) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
     }
 
@@ -69,6 +73,7 @@ pub trait Backend {
 
 /// What a backend marks its machines with, so that a Fleet of the same name in another cluster is left alone.
 pub fn cluster_uid(state: &ClusterState) -> Result<String, Fault> {
-    let unknown = || Fault::Fatal("cannot tell which cluster this is; grant `list` on namespaces".to_owned());
+    let unknown =
+        || Fault::Fatal("cannot tell which cluster this is; grant `list` on namespaces".to_owned());
     state.cluster_uid().map(str::to_owned).ok_or_else(unknown)
 }

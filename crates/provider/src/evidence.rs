@@ -22,16 +22,32 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn of(fleet: &Fleet, state: &ClusterState) -> Evidence {
-        let mut evidence = Evidence { fleet: fleet.clone(), ..Evidence::default() };
+        let mut evidence = Evidence {
+            fleet: fleet.clone(),
+            ..Evidence::default()
+        };
         for (_, node) in state.nodes() {
             evidence.zones.extend(node.zone().map(str::to_owned));
-            evidence.windows_builds.extend(node.label(names::WINDOWS_BUILD).map(str::to_owned));
+            evidence
+                .windows_builds
+                .extend(node.label(names::WINDOWS_BUILD).map(str::to_owned));
             if let Some(instance_type) = node.label(names::INSTANCE_TYPE) {
-                evidence.allocatable.entry(instance_type.to_owned()).or_insert_with(|| node.allocatable.clone());
+                evidence
+                    .allocatable
+                    .entry(instance_type.to_owned())
+                    .or_insert_with(|| node.allocatable.clone());
             }
         }
-        let entries = state.records.get(&fleet.name).into_iter().flat_map(|record| record.pools.values());
-        evidence.generations = entries.flat_map(|entry| [&entry.current, &entry.previous]).flatten().cloned().collect();
+        let entries = state
+            .records
+            .get(&fleet.name)
+            .into_iter()
+            .flat_map(|record| record.pools.values());
+        evidence.generations = entries
+            .flat_map(|entry| [&entry.current, &entry.previous])
+            .flatten()
+            .cloned()
+            .collect();
         evidence
     }
 }

@@ -53,7 +53,10 @@ pub enum Fault {
 impl Fault {
     /// Whether a new look may be all that is needed.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Fault::Conflict(_) | Fault::NodeChanged(_) | Fault::MachineJoined(_) | Fault::NoEffect)
+        matches!(
+            self,
+            Fault::Conflict(_) | Fault::NodeChanged(_) | Fault::MachineJoined(_) | Fault::NoEffect
+        )
     }
 
     /// Whether trying again cannot help.

@@ -31,7 +31,10 @@ impl Fence {
 
     /// Does work of several calls, and drops it wherever it wakes to a closed fence. Without this, a process that was
     /// stopped between a read and a write would send that write, however long ago the read was.
-    pub async fn around<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    pub async fn around<T>(
+        &self,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
         let mut work = pin!(work);
         poll_fn(|context| {
             self.check()?;

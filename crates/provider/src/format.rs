@@ -63,7 +63,8 @@ pub trait PoolFormat {
     fn tables(&self) -> Tables;
 
     /// Puts a pool's own fields into the configs of its spec and its settings. `None` if one that it needs is invalid.
-    fn complete(&self, stated: &StatedPool, pool: &mut Pool, problems: &mut Problems) -> Option<()>;
+    fn complete(&self, stated: &StatedPool, pool: &mut Pool, problems: &mut Problems)
+    -> Option<()>;
 
     /// Writes those fields back, as `import` prints them.
     fn write(&self, pool: &Pool, out: &mut Writer);

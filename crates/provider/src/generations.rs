@@ -20,8 +20,13 @@ pub struct Equivalent {
 
 /// Ten digits for the fields that are not at their defaults, so that a new field changes no hash until it is set.
 pub fn hash_of(fields: Fields, defaults: &Fields) -> String {
-    let stated = fields.into_iter().filter(|(path, value)| defaults.get(path) != Some(value));
-    digest(String::from_iter(stated.map(|(path, value)| format!("{path}={value}\n"))).as_bytes(), 10)
+    let stated = fields
+        .into_iter()
+        .filter(|(path, value)| defaults.get(path) != Some(value));
+    digest(
+        String::from_iter(stated.map(|(path, value)| format!("{path}={value}\n"))).as_bytes(),
+        10,
+    )
 }
 
 /// Pure functions over a provider's specs. Only the first two have no default.
@@ -63,15 +68,32 @@ pub trait Generations {
 
     /// Takes from the file what a stored spec lacks: secret text, and whatever shapes no machine. The file's spec may
     /// be another provider's, so its `bootstrap` comes apart.
-    fn refresh(&self, _stored: &mut MachineSpec, _written: &MachineSpec, _bootstrap: Option<&Bootstrap>) {}
+    fn refresh(
+        &self,
+        _stored: &mut MachineSpec,
+        _written: &MachineSpec,
+        _bootstrap: Option<&Bootstrap>,
+    ) {
+    }
 
     /// Takes out of a pool what its running machines have outgrown. Returns what a plan says of that.
-    fn drop_stale(&self, _pool: &mut Pool, _current: Option<&Generation>, _running: &Pins) -> Option<String> {
+    fn drop_stale(
+        &self,
+        _pool: &mut Pool,
+        _current: Option<&Generation>,
+        _running: &Pins,
+    ) -> Option<String> {
         None
     }
 
     /// The specs that machines with these pins may have been made from, and that are as good as `spec`.
-    fn equivalents(&self, _pool: &Pool, _spec: &MachineSpec, _running: &Pins, _update_images: bool) -> Vec<Equivalent> {
+    fn equivalents(
+        &self,
+        _pool: &Pool,
+        _spec: &MachineSpec,
+        _running: &Pins,
+        _update_images: bool,
+    ) -> Vec<Equivalent> {
         Vec::new()
     }
 
@@ -88,7 +110,10 @@ pub trait Generations {
 
     /// Adopts a group if its machines are what the pool describes. If not, says why, as a sentence.
     fn adopt(&self, candidate: &Candidate, pool: &Pool) -> Result<Adoption, String> {
-        Err(format!("Group {} is not adopted, because backend {} adopts none.", candidate.name, pool.machine.backend))
+        Err(format!(
+            "Group {} is not adopted, because backend {} adopts none.",
+            candidate.name, pool.machine.backend
+        ))
     }
 
     /// Whether a setting of one of its foreign groups describes the machine, which a pool is there to choose anew.
@@ -130,7 +155,11 @@ pub trait Generations {
             pool: pool.to_owned(),
             traits: self.traits(&generation.spec),
             generation,
-            spans: settings.zones.iter().map(|zone| ZoneSet::of([zone])).collect(),
+            spans: settings
+                .zones
+                .iter()
+                .map(|zone| ZoneSet::of([zone]))
+                .collect(),
             settings,
             shape: found.shape.clone(),
             abilities: found.abilities.clone(),

@@ -39,8 +39,17 @@ pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
 
 /// Such as `MachineDeployment shop/workers`.
 pub fn title(object: &Value) -> String {
-    let slash = if namespace(object).is_empty() { "" } else { "/" };
-    format!("{} {}{slash}{}", text(&object["kind"]), namespace(object), name(object))
+    let slash = if namespace(object).is_empty() {
+        ""
+    } else {
+        "/"
+    };
+    format!(
+        "{} {}{slash}{}",
+        text(&object["kind"]),
+        namespace(object),
+        name(object)
+    )
 }
 
 /// Whether its deletion has begun.
@@ -50,8 +59,15 @@ pub fn is_deleting(object: &Value) -> bool {
 
 /// The kind of an object, or of what a reference names. References have `apiVersion` in v1beta1 and `apiGroup` later.
 pub fn kind_of(object: &Value) -> ObjectKind<'_> {
-    let in_version = || text(&object["apiVersion"]).rsplit_once('/').map_or("", |(group, _)| group);
-    ObjectKind { group: object["apiGroup"].as_str().unwrap_or_else(in_version), name: text(&object["kind"]) }
+    let in_version = || {
+        text(&object["apiVersion"])
+            .rsplit_once('/')
+            .map_or("", |(group, _)| group)
+    };
+    ObjectKind {
+        group: object["apiGroup"].as_str().unwrap_or_else(in_version),
+        name: text(&object["kind"]),
+    }
 }
 
 /// The id of the machine behind a providerID.
@@ -65,7 +81,9 @@ pub fn compact(value: Value) -> Value {
         Value::Object(fields) => {
             let fields = fields.into_iter().map(|(key, value)| (key, compact(value)));
             fields
-                .filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|value| !value.is_empty()))
+                .filter(|(_, value)| {
+                    !value.is_null() && value.as_array().is_none_or(|value| !value.is_empty())
+                })
                 .collect()
         }
         Value::Array(items) => items.into_iter().map(compact).collect(),
@@ -85,9 +103,15 @@ pub fn retry_on_conflict<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Re
 }
 
 /// Patches the newest copy of an object, if it exists and `change` has a patch for it.
-pub fn edit(objects: &dyn Objects, object: &Value, change: impl Fn(&Value) -> Option<Value>) -> Result<(), Fault> {
+pub fn edit(
+    objects: &dyn Objects,
+    object: &Value,
+    change: impl Fn(&Value) -> Option<Value>,
+) -> Result<(), Fault> {
     retry_on_conflict(|| match objects.stored(object)? {
-        Some(stored) => change(&stored).map_or(Ok(()), |patch| objects.patch(&stored, patch).map(drop)),
+        Some(stored) => {
+            change(&stored).map_or(Ok(()), |patch| objects.patch(&stored, patch).map(drop))
+        }
         None => Ok(()),
     })
 }
@@ -96,9 +120,9 @@ pub fn edit(objects: &dyn Objects, object: &Value, change: impl Fn(&Value) -> Op
 pub fn remove(objects: &dyn Objects, object: &Value) -> Result<(), Fault> {
     let uid = &object["metadata"]["uid"];
     retry_on_conflict(|| {
-        let stored = objects
-            .stored(object)?
-            .filter(|object| !is_deleting(object) && (uid.is_null() || object["metadata"]["uid"] == *uid));
+        let stored = objects.stored(object)?.filter(|object| {
+            !is_deleting(object) && (uid.is_null() || object["metadata"]["uid"] == *uid)
+        });
         stored.map_or(Ok(()), |object| objects.delete(&object))
     })
 }

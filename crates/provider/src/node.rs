@@ -13,19 +13,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::kubelet;
 
-pub const MAX_PODS: Field =
-    Field::new("maxPods", Count(1, 10_000), "The kubelet's limit on pods. Default: what the instance type allows.")
-        .known_as(&["maxPodsPerNode"]);
-pub const KUBELET: Field = Field::new("kubelet", Record(&[KUBELET_FIELDS]), "The kubelet's settings.");
-pub const BOOTSTRAP: Field =
-    Field::new("bootstrap", Record(&[BOOTSTRAP_FIELDS]), "Your additions to the machines' user data.")
-        .known_as(&["userData"]);
+pub const MAX_PODS: Field = Field::new(
+    "maxPods",
+    Count(1, 10_000),
+    "The kubelet's limit on pods. Default: what the instance type allows.",
+)
+.known_as(&["maxPodsPerNode"]);
+pub const KUBELET: Field = Field::new(
+    "kubelet",
+    Record(&[KUBELET_FIELDS]),
+    "The kubelet's settings.",
+);
+pub const BOOTSTRAP: Field = Field::new(
+    "bootstrap",
+    Record(&[BOOTSTRAP_FIELDS]),
+    "Your additions to the machines' user data.",
+)
+.known_as(&["userData"]);
 
 const KUBELET_FLAG: TextFormat = TextFormat::new("--v=2", kubelet::flag).pattern("^--");
 
 const KUBELET_FIELDS: &[Field] = &[
-    Field::new("config", Document, "Fields of a KubeletConfiguration, merged over the image's.")
-        .known_as(&["kubeletExtraConfig"]),
+    Field::new(
+        "config",
+        Document,
+        "Fields of a KubeletConfiguration, merged over the image's.",
+    )
+    .known_as(&["kubeletExtraConfig"]),
     Field::new(
         "flags",
         List(&Text(&KUBELET_FLAG)),
@@ -35,10 +49,18 @@ const KUBELET_FIELDS: &[Field] = &[
 ];
 
 const BOOTSTRAP_FIELDS: &[Field] = &[
-    Field::new("before", Text(&SCRIPT), "Commands to run before the kubelet starts: shell, or PowerShell on Windows.")
-        .known_as(&["preBootstrapCommands"]),
-    Field::new("after", Text(&SCRIPT), "Commands to run after the bootstrap script of AL2 or Windows.")
-        .known_as(&["postBootstrapCommands"]),
+    Field::new(
+        "before",
+        Text(&SCRIPT),
+        "Commands to run before the kubelet starts: shell, or PowerShell on Windows.",
+    )
+    .known_as(&["preBootstrapCommands"]),
+    Field::new(
+        "after",
+        Text(&SCRIPT),
+        "Commands to run after the bootstrap script of AL2 or Windows.",
+    )
+    .known_as(&["postBootstrapCommands"]),
     Field::new(
         "settings",
         Text(&SCRIPT),
@@ -86,7 +108,9 @@ pub struct Bootstrap {
 impl Kubelet {
     /// A pool's `kubelet`.
     pub fn read(pool: &Item) -> Kubelet {
-        let setting = |(key, item): (&str, &Item)| Some((key.to_owned(), json(item, KUBELET_TEXTS.contains(&key))?));
+        let setting = |(key, item): (&str, &Item)| {
+            Some((key.to_owned(), json(item, KUBELET_TEXTS.contains(&key))?))
+        };
         Kubelet {
             config: pool.entries("kubelet.config").filter_map(setting).collect(),
             flags: pool.strings("kubelet.flags"),
@@ -110,9 +134,16 @@ impl Bootstrap {
     }
 
     pub fn write(&self, pool: &mut Writer) {
-        for (name, script) in [("before", &self.before), ("after", &self.after), ("settings", &self.settings)] {
+        for (name, script) in [
+            ("before", &self.before),
+            ("after", &self.after),
+            ("settings", &self.settings),
+        ] {
             let text = script.as_ref().and_then(Confidential::text);
-            pool.put(&format!("bootstrap.{name}"), text.map(|text| format!("{text}\n")));
+            pool.put(
+                &format!("bootstrap.{name}"),
+                text.map(|text| format!("{text}\n")),
+            );
         }
     }
 
@@ -127,15 +158,22 @@ impl Bootstrap {
 
 /// The text at a path, which may hold a secret.
 pub fn confidential(fields: &Item, path: &str) -> Option<Confidential> {
-    fields.text(path).filter(|text| !text.trim().is_empty()).map(Confidential::new)
+    fields
+        .text(path)
+        .filter(|text| !text.trim().is_empty())
+        .map(Confidential::new)
 }
 
 /// `None` for a null, and for a map of nothing else.
 fn json(item: &Item, as_text: bool) -> Option<serde_json::Value> {
     match &item.value {
         Value::Map(entries) => {
-            let inner = entries.iter().filter_map(|(key, item)| Some((key.clone(), json(item, as_text)?)));
-            Some(serde_json::Map::from_iter(inner)).filter(|inner| !inner.is_empty()).map(Into::into)
+            let inner = entries
+                .iter()
+                .filter_map(|(key, item)| Some((key.clone(), json(item, as_text)?)));
+            Some(serde_json::Map::from_iter(inner))
+                .filter(|inner| !inner.is_empty())
+                .map(Into::into)
         }
         Value::Unread(node) => match node.as_text() {
             Some(text) if as_text => Some(text.into()),

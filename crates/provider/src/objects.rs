@@ -33,7 +33,12 @@ pub trait Objects {
     /// All of a kind in a namespace, or with "" in all. A kind that is not served has none.
     fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault>;
     /// One object, if it exists.
-    fn get(&self, kind: ObjectKind<'_>, namespace: &str, name: &str) -> Result<Option<Value>, Fault>;
+    fn get(
+        &self,
+        kind: ObjectKind<'_>,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Fault>;
     /// The stored object that has the same kind and name as this one, in this one's version.
     fn stored(&self, like: &Value) -> Result<Option<Value>, Fault>;
     /// A server-side apply. Is a conflict if the object states a `resourceVersion` that is no longer the stored one.
@@ -57,7 +62,10 @@ pub trait Objects {
     }
     /// The time by their server's clock, which is the one that a run's deadlines go by.
     fn now(&self) -> Time {
-        Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+        Time(0)
+            + SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
     }
 }
 

@@ -19,7 +19,10 @@ pub struct Registry {
 
 impl Registry {
     pub const fn new(providers: &'static [&'static dyn Provider]) -> Registry {
-        Registry { providers, fleet_shape: OnceLock::new() }
+        Registry {
+            providers,
+            fleet_shape: OnceLock::new(),
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &'static dyn Provider> + use<> {
@@ -28,17 +31,22 @@ impl Registry {
 
     /// Every name that a pool's `backend` may have.
     pub fn backends(&self) -> Vec<&'static str> {
-        self.all().flat_map(|provider| provider.backends()).copied().collect()
+        self.all()
+            .flat_map(|provider| provider.backends())
+            .copied()
+            .collect()
     }
 
     /// The provider of the backend with this name.
     pub fn named(&self, backend: &str) -> Option<&'static dyn Provider> {
-        self.all().find(|provider| provider.backends().contains(&backend))
+        self.all()
+            .find(|provider| provider.backends().contains(&backend))
     }
 
     /// Who reads a spec. One of a backend that this build lacks has no traits, and is not understood.
     pub fn of(&self, spec: &MachineSpec) -> &'static dyn Generations {
-        self.named(&spec.backend).map_or(&Unknown, |provider| provider)
+        self.named(&spec.backend)
+            .map_or(&Unknown, |provider| provider)
     }
 
     /// What its provider says of a spec.
@@ -55,18 +63,26 @@ impl Registry {
     pub fn understand(&self, record: &Record) -> bool {
         let is_known = |(name, stored): (&String, &ProviderConfig)| {
             let mut sections = self.all().filter_map(|provider| provider.tables().section);
-            sections.find(|section| section.name == name).is_some_and(|section| {
-                let is_field = |key: &str| section.shape.fields().any(|field| field.name == key);
-                stored.json().iter().all(|(key, value)| is_field(key) || !loses_fields(value, &Value::Null))
-            })
+            sections
+                .find(|section| section.name == name)
+                .is_some_and(|section| {
+                    let is_field =
+                        |key: &str| section.shape.fields().any(|field| field.name == key);
+                    stored
+                        .json()
+                        .iter()
+                        .all(|(key, value)| is_field(key) || !loses_fields(value, &Value::Null))
+                })
         };
         Sections::from(record.sections.clone()).iter().all(is_known)
             && record.pools.values().all(|entry| {
                 let specs = || entry.generations().map(|generation| &generation.spec);
                 let settings = entry.settled.as_ref().map(|settled| &settled.settings);
                 specs().all(|spec| self.of(spec).understands(spec))
-                    && settings
-                        .is_none_or(|settings| self.all().any(|provider| provider.understands_settings(settings)))
+                    && settings.is_none_or(|settings| {
+                        self.all()
+                            .any(|provider| provider.understands_settings(settings))
+                    })
             })
     }
 
@@ -78,8 +94,14 @@ impl Registry {
     ) -> Vec<&'static dyn Provider> {
         let backends = Vec::from_iter(specs.into_iter().map(|spec| spec.backend.as_str()));
         let is_used = |provider: &&dyn Provider| {
-            provider.backends().iter().any(|backend| backends.contains(backend))
-                || provider.tables().section.is_some_and(|section| fleet.sections.contains_key(section.name))
+            provider
+                .backends()
+                .iter()
+                .any(|backend| backends.contains(backend))
+                || provider
+                    .tables()
+                    .section
+                    .is_some_and(|section| fleet.sections.contains_key(section.name))
         };
         self.all().filter(is_used).collect()
     }
@@ -100,19 +122,38 @@ impl Registry {
             version = version.or(connected.version);
             router.add(provider.backends(), connected.backend);
         }
-        Ok(Connected { backend: router.into_backend(), description: descriptions.join(", "), version })
+        Ok(Connected {
+            backend: router.into_backend(),
+            description: descriptions.join(", "),
+            version,
+        })
     }
 }
 
 /// The specs that a Fleet has machines of, or is to have.
-pub fn specs_in_use<'a>(fleet: &'a Fleet, state: &'a ClusterState) -> impl Iterator<Item = &'a MachineSpec> {
-    let entries = state.records.get(&fleet.name).into_iter().flat_map(|record| record.pools.values());
+pub fn specs_in_use<'a>(
+    fleet: &'a Fleet,
+    state: &'a ClusterState,
+) -> impl Iterator<Item = &'a MachineSpec> {
+    let entries = state
+        .records
+        .get(&fleet.name)
+        .into_iter()
+        .flat_map(|record| record.pools.values());
     let recorded = entries.flat_map(|entry| {
         let settled = entry.settled.as_ref().map(|settled| &settled.generation);
-        let is_settled = settled == entry.current.as_ref().map(|current| &current.name) && entry.rollout.is_none();
-        entry.current.iter().chain(entry.previous.as_ref().filter(|_| !is_settled))
+        let is_settled = settled == entry.current.as_ref().map(|current| &current.name)
+            && entry.rollout.is_none();
+        entry
+            .current
+            .iter()
+            .chain(entry.previous.as_ref().filter(|_| !is_settled))
     });
-    fleet.pools.iter().map(|pool| &pool.machine).chain(recorded.map(|generation| &generation.spec))
+    fleet
+        .pools
+        .iter()
+        .map(|pool| &pool.machine)
+        .chain(recorded.map(|generation| &generation.spec))
 }
 
 struct Unknown;

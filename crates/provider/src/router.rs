@@ -46,19 +46,28 @@ impl Route {
             | CloudStep::CancelLaunches { group, .. }
             | CloudStep::DeleteGroup { group } => self.has_group(group),
             CloudStep::Remove { machine, .. } => self.has_machine(machine),
-            CloudStep::Targets(_) | CloudStep::ReconcileServers | CloudStep::GarbageCollect { .. } => true,
+            CloudStep::Targets(_)
+            | CloudStep::ReconcileServers
+            | CloudStep::GarbageCollect { .. } => true,
         }
     }
 }
 
 /// These may concern what is no longer listed, and a backend passes over what is not its own.
 fn is_for_all(step: &CloudStep) -> bool {
-    matches!(step, CloudStep::Targets(_) | CloudStep::ReconcileServers | CloudStep::GarbageCollect { .. })
+    matches!(
+        step,
+        CloudStep::Targets(_) | CloudStep::ReconcileServers | CloudStep::GarbageCollect { .. }
+    )
 }
 
 impl Router {
     pub(crate) fn add(&mut self, names: &'static [&'static str], backend: Box<dyn Backend>) {
-        self.routes.push(Route { names, backend, listed: Arc::default() });
+        self.routes.push(Route {
+            names,
+            backend,
+            listed: Arc::default(),
+        });
     }
 
     /// A single provider needs no routing, and its listing is then not copied.
@@ -70,7 +79,10 @@ impl Router {
     }
 
     /// Asks each in turn, and joins their answers.
-    fn gather<T>(&mut self, ask: impl FnMut(&mut Route) -> Result<Vec<T>, Fault>) -> Result<Vec<T>, Fault> {
+    fn gather<T>(
+        &mut self,
+        ask: impl FnMut(&mut Route) -> Result<Vec<T>, Fault>,
+    ) -> Result<Vec<T>, Fault> {
         let answers: Vec<Vec<T>> = self.routes.iter_mut().map(ask).collect::<Result<_, _>>()?;
         Ok(answers.into_iter().flatten().collect())
     }
@@ -78,7 +90,9 @@ impl Router {
 
 impl Backend for Router {
     fn model_on(&mut self, nodes: &[WorkingNode]) {
-        self.routes.iter_mut().for_each(|route| route.backend.model_on(nodes));
+        self.routes
+            .iter_mut()
+            .for_each(|route| route.backend.model_on(nodes));
     }
 
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
@@ -90,37 +104,58 @@ impl Backend for Router {
     fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         let mut all = Inventory::default();
         // A listing may also take servers a step further, which another provider's trouble must not hold up.
-        let listings = Vec::from_iter(self.routes.iter_mut().map(|route| route.backend.list(foreign)));
+        let listings = Vec::from_iter(
+            self.routes
+                .iter_mut()
+                .map(|route| route.backend.list(foreign)),
+        );
         for (route, listing) in self.routes.iter_mut().zip(listings) {
             route.listed = listing?;
             all.groups.extend_from_slice(&route.listed.groups);
             all.machines.extend_from_slice(&route.listed.machines);
             if let Some(servers) = &route.listed.servers {
-                all.servers.get_or_insert_default().extend_from_slice(servers);
+                all.servers
+                    .get_or_insert_default()
+                    .extend_from_slice(servers);
             }
         }
-        all.servers.iter_mut().for_each(|servers| servers.sort_by(|a, b| a.id.cmp(&b.id)));
+        all.servers
+            .iter_mut()
+            .for_each(|servers| servers.sort_by(|a, b| a.id.cmp(&b.id)));
         Ok(Arc::new(all))
     }
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
-        let mut routes = self.routes.iter_mut().filter(|route| route.takes(step)).peekable();
+        let mut routes = self
+            .routes
+            .iter_mut()
+            .filter(|route| route.takes(step))
+            .peekable();
         if routes.peek().is_none() && !is_for_all(step) {
-            return Err(Fault::Conflict("no backend lists what a step is about".to_owned()));
+            return Err(Fault::Conflict(
+                "no backend lists what a step is about".to_owned(),
+            ));
         }
         routes.try_for_each(|route| route.backend.perform(step))
     }
 
     fn guard(&mut self, fence: Fence) {
-        self.routes.iter_mut().for_each(|route| route.backend.guard(fence.clone()));
+        self.routes
+            .iter_mut()
+            .for_each(|route| route.backend.guard(fence.clone()));
     }
 
     fn relaunch(&mut self) -> Result<(), Fault> {
-        self.routes.iter_mut().try_for_each(|route| route.backend.relaunch())
+        self.routes
+            .iter_mut()
+            .try_for_each(|route| route.backend.relaunch())
     }
 
     fn poll_interval(&self) -> Option<Duration> {
-        self.routes.iter().filter_map(|route| route.backend.poll_interval()).max()
+        self.routes
+            .iter()
+            .filter_map(|route| route.backend.poll_interval())
+            .max()
     }
 
     fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
@@ -129,27 +164,37 @@ impl Backend for Router {
 
     fn preflight(&mut self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
         self.gather(|route| {
-            let own = demands.iter().filter(|demand| route.serves(&demand.launch.generation.spec));
+            let own = demands
+                .iter()
+                .filter(|demand| route.serves(&demand.launch.generation.spec));
             route.backend.preflight(&Vec::from_iter(own.cloned()))
         })
     }
 
     fn unstated(&mut self, pool: &PoolName, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
         self.gather(|route| {
-            let own = groups.iter().filter(|predecessor| route.has_group(&predecessor.group));
+            let own = groups
+                .iter()
+                .filter(|predecessor| route.has_group(&predecessor.group));
             route.backend.unstated(pool, &Vec::from_iter(own.cloned()))
         })
     }
 
     fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         self.gather(|route| {
-            let own = launches.iter().filter(|launch| route.serves(&launch.generation.spec));
-            route.backend.ensure_prerequisites(&Vec::from_iter(own.cloned()))
+            let own = launches
+                .iter()
+                .filter(|launch| route.serves(&launch.generation.spec));
+            route
+                .backend
+                .ensure_prerequisites(&Vec::from_iter(own.cloned()))
         })
     }
 
     fn conclude(&mut self, is_done: bool) {
-        self.routes.iter_mut().for_each(|route| route.backend.conclude(is_done));
+        self.routes
+            .iter_mut()
+            .for_each(|route| route.backend.conclude(is_done));
     }
 }
 
@@ -167,13 +212,26 @@ mod tests {
 
     impl Backend for Named {
         fn look_up(&mut self, _: &MachineSpec, _: &[String]) -> Result<LookUp, Fault> {
-            Ok(LookUp { notes: vec![self.0.to_owned()], ..LookUp::default() })
+            Ok(LookUp {
+                notes: vec![self.0.to_owned()],
+                ..LookUp::default()
+            })
         }
 
         fn list(&mut self, _: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
-            let groups = vec![Group { id: self.0.into(), ..Group::default() }];
-            let machines = vec![Machine { id: self.0.into(), ..Machine::default() }];
-            Ok(Arc::new(Inventory { groups, machines, servers: None }))
+            let groups = vec![Group {
+                id: self.0.into(),
+                ..Group::default()
+            }];
+            let machines = vec![Machine {
+                id: self.0.into(),
+                ..Machine::default()
+            }];
+            Ok(Arc::new(Inventory {
+                groups,
+                machines,
+                servers: None,
+            }))
         }
 
         fn perform(&mut self, _: &CloudStep) -> Result<(), Fault> {
@@ -195,13 +253,29 @@ mod tests {
         assert_eq!(router.list(&[]).unwrap().machines.len(), 2);
 
         let mut takers = |step| router.perform(&step).ok().map(|()| steps.take());
-        let remove = |machine: &MachineId| CloudStep::Remove { machine: machine.to_owned(), group: None };
+        let remove = |machine: &MachineId| CloudStep::Remove {
+            machine: machine.to_owned(),
+            group: None,
+        };
         assert_eq!(takers(remove(&"b".into())).unwrap(), "b");
-        assert_eq!(takers(CloudStep::DeleteGroup { group: "a".into() }).unwrap(), "a");
-        assert_eq!(takers(CloudStep::GarbageCollect { pool: "web".into(), spare: Vec::new() }).unwrap(), "ab");
+        assert_eq!(
+            takers(CloudStep::DeleteGroup { group: "a".into() }).unwrap(),
+            "a"
+        );
+        assert_eq!(
+            takers(CloudStep::GarbageCollect {
+                pool: "web".into(),
+                spare: Vec::new()
+            })
+            .unwrap(),
+            "ab"
+        );
         assert_eq!(takers(remove(&"c".into())), None);
 
-        let on = |backend: &str| MachineSpec { backend: backend.to_owned(), ..MachineSpec::default() };
+        let on = |backend: &str| MachineSpec {
+            backend: backend.to_owned(),
+            ..MachineSpec::default()
+        };
         assert_eq!(router.look_up(&on("b"), &[]).unwrap().notes, ["b"]);
         assert!(router.look_up(&on("c"), &[]).is_err());
     }

@@ -8,7 +8,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use remuda_testbed::object::{self, is_ready, node_of};
-use remuda_testbed::{Api, Change, ControlPlane, Kind, KubeletOptions, Observer, PATIENCE, Watch, build};
+use remuda_testbed::{
+    Api, Change, ControlPlane, Kind, KubeletOptions, Observer, PATIENCE, Watch, build,
+};
 
 const NODES: usize = 12;
 const DEPLOYMENTS: usize = 12;
@@ -25,11 +27,17 @@ const CONTENDERS: [(&str, &str, Drain); 3] = [
 ];
 
 fn main() {
-    let named = std::env::args().filter_map(|name| CONTENDERS.into_iter().find(|(key, ..)| *key == name));
-    let chosen = Some(named.collect::<Vec<_>>()).filter(|items| !items.is_empty()).unwrap_or(CONTENDERS.to_vec());
+    let named =
+        std::env::args().filter_map(|name| CONTENDERS.into_iter().find(|(key, ..)| *key == name));
+    let chosen = Some(named.collect::<Vec<_>>())
+        .filter(|items| !items.is_empty())
+        .unwrap_or(CONTENDERS.to_vec());
     let bound = (POD_START * REPLICAS).as_secs_f64();
     let plane = ControlPlane::start();
-    println!("{:<30} {:>8} {:>8} {:>14} {:>6}", "", "seconds", "x bound", "first eviction", "moves");
+    println!(
+        "{:<30} {:>8} {:>8} {:>14} {:>6}",
+        "", "seconds", "x bound", "first eviction", "moves"
+    );
     for (_, title, drain) in chosen {
         let old = set_up(&plane);
         let _kubelet = plane.kubelet(KubeletOptions::default().start_delay(POD_START));
@@ -44,9 +52,20 @@ fn main() {
         let seconds = (last - started).as_secs_f64();
         let report = observer.finish();
         let moves: u32 = report.moves.values().map(|moves| moves.total).sum();
-        println!("{title:<30} {seconds:>8.2} {:>8.3} {first:>14.2} {moves:>6}", seconds / bound);
-        assert_eq!((report.breaches.len(), report.incomplete), (0, false), "{report:?}");
-        assert!(report.moved_twice().is_empty() && moves as usize == PODS, "{:?}", report.moves);
+        println!(
+            "{title:<30} {seconds:>8.2} {:>8.3} {first:>14.2} {moves:>6}",
+            seconds / bound
+        );
+        assert_eq!(
+            (report.breaches.len(), report.incomplete),
+            (0, false),
+            "{report:?}"
+        );
+        assert!(
+            report.moved_twice().is_empty() && moves as usize == PODS,
+            "{:?}",
+            report.moves
+        );
     }
 }
 
@@ -69,7 +88,9 @@ fn set_up(plane: &ControlPlane) -> Vec<String> {
 }
 
 fn add_nodes(api: &Api, prefix: &str) -> Vec<String> {
-    (0..NODES).map(|index| object::key(&api.create(&build::node(&format!("{prefix}-{index}")).build()))).collect()
+    (0..NODES)
+        .map(|index| object::key(&api.create(&build::node(&format!("{prefix}-{index}")).build())))
+        .collect()
 }
 
 /// When the first pod was evicted, and when all were ready on other nodes.
@@ -81,7 +102,10 @@ fn follow(pods: &Watch, old: &[String]) -> (Instant, Instant) {
         let pod = &event.object;
         let uid = object::uid(&event.object).to_owned();
         first = first.or(object::is_deleting(pod).then(Instant::now));
-        if event.change != Change::Deleted && is_ready(pod) && old.iter().all(|node| node_of(pod) != Some(node)) {
+        if event.change != Change::Deleted
+            && is_ready(pod)
+            && old.iter().all(|node| node_of(pod) != Some(node))
+        {
             moved.insert(uid);
         } else {
             moved.remove(&uid);
@@ -97,7 +121,11 @@ fn one_by_one(plane: &ControlPlane, nodes: &[String]) {
 
 fn in_parallel(plane: &ControlPlane, nodes: &[String]) {
     cordon(plane, nodes);
-    thread::scope(|scope| nodes.iter().for_each(|node| _ = scope.spawn(|| kubectl_drain(plane, node))));
+    thread::scope(|scope| {
+        nodes
+            .iter()
+            .for_each(|node| _ = scope.spawn(|| kubectl_drain(plane, node)))
+    });
 }
 
 /// Without this, kubectl would move pods onto nodes that it has yet to drain.
@@ -111,10 +139,23 @@ fn kubectl_drain(plane: &ControlPlane, node: &str) {
 
 fn with_remuda(plane: &ControlPlane, nodes: &[String]) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
-    succeed(command.env_clear().env("KUBECONFIG", plane.kubeconfig()).args(["drain", "--yes"]).args(nodes));
+    succeed(
+        command
+            .env_clear()
+            .env("KUBECONFIG", plane.kubeconfig())
+            .args(["drain", "--yes"])
+            .args(nodes),
+    );
 }
 
 fn succeed(command: &mut Command) {
-    let output = command.stdin(Stdio::null()).output().expect("the program starts");
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .expect("the program starts");
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }

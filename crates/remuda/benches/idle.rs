@@ -6,7 +6,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use remuda_testbed::object::{self, text};
-use remuda_testbed::{Autoscaler, Aws, ControlPlane, JoinerOptions, Kind, KubeletOptions, Release, build};
+use remuda_testbed::{
+    Autoscaler, Aws, ControlPlane, JoinerOptions, Kind, KubeletOptions, Release, build,
+};
 use serde_json::{Value, json};
 
 const NODES: usize = 30;
@@ -14,7 +16,12 @@ const PODS: u32 = 300;
 const STRETCH: Duration = Duration::from_secs(120);
 /// Together they are longer than the time after which the operator reviews a Fleet from the start.
 const STRETCHES: usize = 6;
-const FLEETS: Kind = Kind { api_version: "remuda.dev/v1", name: "Fleet", plural: "fleets", namespaced: false };
+const FLEETS: Kind = Kind {
+    api_version: "remuda.dev/v1",
+    name: "Fleet",
+    plural: "fleets",
+    namespaced: false,
+};
 
 fn main() {
     let plane = ControlPlane::start();
@@ -22,10 +29,16 @@ fn main() {
     let api = plane.api();
     let front = aws.front();
     let seeded = aws.seed("shop", "1.34");
-    let _nodes = (aws.joiner(api, JoinerOptions::default()), plane.kubelet(KubeletOptions::default()));
+    let _nodes = (
+        aws.joiner(api, JoinerOptions::default()),
+        plane.kubelet(KubeletOptions::default()),
+    );
     let remuda = |arguments: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
-        command.env_clear().env("KUBECONFIG", plane.kubeconfig()).args(arguments.split(' '));
+        command
+            .env_clear()
+            .env("KUBECONFIG", plane.kubeconfig())
+            .args(arguments.split(' '));
         front.configure(&mut command);
         command
     };
@@ -34,19 +47,44 @@ fn main() {
         "instanceTypes": ["m6i.xlarge"], "image": seeded.image, "nodeRole": seeded.node_role,
     });
     let spec = json!({"aws": {"region": aws.region(), "eksCluster": "shop"}, "pools": [pool]});
-    let definition = remuda("render operator --crd-only").output().unwrap().stdout;
+    let definition = remuda("render operator --crd-only")
+        .output()
+        .unwrap()
+        .stdout;
     std::fs::write(plane.dir().join("crd.yaml"), definition).unwrap();
-    for arguments in ["create -f crd.yaml", "wait --for=condition=Established crd --all"] {
-        assert!(plane.kubectl().current_dir(plane.dir()).args(arguments.split(' ')).output().unwrap().status.success());
+    for arguments in [
+        "create -f crd.yaml",
+        "wait --for=condition=Established crd --all",
+    ] {
+        assert!(
+            plane
+                .kubectl()
+                .current_dir(plane.dir())
+                .args(arguments.split(' '))
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
     }
     let fleet = json!({"apiVersion": FLEETS.api_version, "kind": "Fleet", "metadata": {"name": "shop"}, "spec": spec});
     api.send("POST", &FLEETS.collection(None), &fleet).unwrap();
 
-    let mut operator = remuda("serve -o json --autoscaler-listen 127.0.0.1:0").stdout(Stdio::piped()).spawn().unwrap();
+    let mut operator = remuda("serve -o json --autoscaler-listen 127.0.0.1:0")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut events = (BufReader::new(operator.stdout.take().unwrap()).lines())
         .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    let port =
-        events.find_map(|event| text(&event["message"]).split_once("127.0.0.1:")?.1.split(' ').next()?.parse().ok());
+    let port = events.find_map(|event| {
+        text(&event["message"])
+            .split_once("127.0.0.1:")?
+            .1
+            .split(' ')
+            .next()?
+            .parse()
+            .ok()
+    });
     events.find(|event| event["phase"] == "Settled").unwrap();
     thread::spawn(move || events.count());
     let client = Autoscaler::new(port.unwrap(), Release::New);
@@ -56,15 +94,34 @@ fn main() {
 
     // The leader's Lease is left out: it is renewed every 2 s.
     let versions = || {
-        let objects = [FLEETS, Kind::NODE, Kind::CONFIG_MAP, Kind::LEASE, Kind::EVENT].map(|kind| api.list(kind));
-        let is_remudas =
-            |object: &&Value| object["metadata"]["managedFields"].to_string().contains(r#""manager":"remuda""#);
-        let own =
-            objects.iter().flatten().filter(is_remudas).filter(|object| object::name(object) != "remuda.operator");
+        let objects = [
+            FLEETS,
+            Kind::NODE,
+            Kind::CONFIG_MAP,
+            Kind::LEASE,
+            Kind::EVENT,
+        ]
+        .map(|kind| api.list(kind));
+        let is_remudas = |object: &&Value| {
+            object["metadata"]["managedFields"]
+                .to_string()
+                .contains(r#""manager":"remuda""#)
+        };
+        let own = objects
+            .iter()
+            .flatten()
+            .filter(is_remudas)
+            .filter(|object| object::name(object) != "remuda.operator");
         Vec::from_iter(own.map(|object| object["metadata"]["resourceVersion"].clone()))
     };
-    let scheduler = plane.process_ids().into_iter().find(|id| status(*id, "Name:").starts_with("kube-sched")).unwrap();
-    println!("minute  autoscaler calls  AWS reads  AWS writes  objects written  MiB  kube-scheduler MiB");
+    let scheduler = plane
+        .process_ids()
+        .into_iter()
+        .find(|id| status(*id, "Name:").starts_with("kube-sched"))
+        .unwrap();
+    println!(
+        "minute  autoscaler calls  AWS reads  AWS writes  objects written  MiB  kube-scheduler MiB"
+    );
     for stretch in 1..=STRETCHES {
         let before = versions();
         let end = Instant::now() + STRETCH;
@@ -72,16 +129,23 @@ fn main() {
         front.clear_calls();
         while stretch % 2 == 0 && Instant::now() < end {
             let nodes = client.instances("shop/general", "instanceRunning");
-            nodes.iter().for_each(|id| _ = client.call("NodeGroupForNode", json!({"node": {"providerID": id}})));
+            nodes.iter().for_each(|id| {
+                _ = client.call("NodeGroupForNode", json!({"node": {"providerID": id}}))
+            });
             calls += 1 + nodes.len();
         }
         thread::sleep(end.saturating_duration_since(Instant::now()));
         let minute = stretch as u64 * STRETCH.as_secs() / 60;
         let writes = front.writes().len();
         let reads = front.calls().len() - writes;
-        let written = versions().iter().filter(|version| !before.contains(version)).count();
+        let written = versions()
+            .iter()
+            .filter(|version| !before.contains(version))
+            .count();
         let [own, peer] = [operator.id(), scheduler].map(resident_mib);
-        println!("{minute:>6} {calls:>17} {reads:>10} {writes:>11} {written:>16} {own:>4.0} {peer:>19.0}");
+        println!(
+            "{minute:>6} {calls:>17} {reads:>10} {writes:>11} {written:>16} {own:>4.0} {peer:>19.0}"
+        );
     }
     operator.kill().unwrap();
     operator.wait().unwrap();
@@ -90,9 +154,17 @@ fn main() {
 /// A field of what Linux says of a process.
 fn status(process: u32, field: &str) -> String {
     let all = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    all.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().to_owned()
+    all.lines()
+        .find_map(|line| line.strip_prefix(field))
+        .unwrap()
+        .trim()
+        .to_owned()
 }
 
 fn resident_mib(process: u32) -> f64 {
-    status(process, "VmRSS:").trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+    status(process, "VmRSS:")
+        .trim_end_matches(" kB")
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
 }

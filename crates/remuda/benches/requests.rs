@@ -21,7 +21,12 @@ struct Options {
     /// The workloads to drain [default: all]
     workloads: Vec<Workload>,
     /// The preStop sleeps to try each with. 0 is no hook
-    #[arg(long, value_name = "SECONDS", value_delimiter = ',', default_value = "0,3")]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        value_delimiter = ',',
+        default_value = "0,3"
+    )]
     pre_stop: Vec<u32>,
     /// How often to run each case. Each repetition has a cluster of its own
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
@@ -71,8 +76,16 @@ struct Measurement {
 
 impl Options {
     fn cases(&self) -> Vec<Case> {
-        let workloads = if self.workloads.is_empty() { Workload::value_variants() } else { &self.workloads };
-        let with_each_sleep = |&workload| self.pre_stop.iter().map(move |&pre_stop| Case { workload, pre_stop });
+        let workloads = if self.workloads.is_empty() {
+            Workload::value_variants()
+        } else {
+            &self.workloads
+        };
+        let with_each_sleep = |&workload| {
+            self.pre_stop
+                .iter()
+                .map(move |&pre_stop| Case { workload, pre_stop })
+        };
         workloads.iter().flat_map(with_each_sleep).collect()
     }
 }
@@ -90,11 +103,15 @@ impl Case {
     fn apps(self) -> Vec<App> {
         let apps = match self.workload {
             Workload::Deployment => vec![App::deployment("web", 6)],
-            Workload::Deployments => ["web", "api", "search"].map(|name| App::deployment(name, 6)).into(),
+            Workload::Deployments => ["web", "api", "search"]
+                .map(|name| App::deployment(name, 6))
+                .into(),
             Workload::StatefulSet => vec![App::stateful_set("db", 3)],
             Workload::Lone => vec![App::deployment("lone", 1)],
         };
-        apps.into_iter().map(|app| app.pre_stop(self.pre_stop)).collect()
+        apps.into_iter()
+            .map(|app| app.pre_stop(self.pre_stop))
+            .collect()
     }
 }
 
@@ -111,11 +128,22 @@ fn main() -> ExitCode {
     let mut measurements = Vec::new();
     for batch in Vec::from_iter(0..options.repetitions).chunks(options.jobs as usize) {
         thread::scope(|scope| {
-            let running: Vec<_> = batch.iter().map(|&repetition| scope.spawn(move || collect(repetition))).collect();
-            measurements.extend(running.into_iter().flat_map(|handle| handle.join().expect("a repetition failed")));
+            let running: Vec<_> = batch
+                .iter()
+                .map(|&repetition| scope.spawn(move || collect(repetition)))
+                .collect();
+            measurements.extend(
+                running
+                    .into_iter()
+                    .flat_map(|handle| handle.join().expect("a repetition failed")),
+            );
         });
     }
-    if report(&options.cases(), &measurements) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if report(&options.cases(), &measurements) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 /// Runs a repetition in namespaces of its own.
@@ -123,11 +151,17 @@ fn collect(repetition: u32) -> Vec<Measurement> {
     let mut arguments = vec![format!("--repetition={repetition}")];
     arguments.extend(std::env::args().skip(1));
     let mut measurements = Vec::new();
-    let status = kubelets::rerun_isolated(&Vec::from_iter(arguments.iter().map(String::as_str)), |line| {
-        eprintln!("[{repetition}] {line}");
-        measurements.extend(serde_json::from_str::<Measurement>(&line));
-    });
-    assert!(status.success(), "repetition {repetition} ended with {status}");
+    let status = kubelets::rerun_isolated(
+        &Vec::from_iter(arguments.iter().map(String::as_str)),
+        |line| {
+            eprintln!("[{repetition}] {line}");
+            measurements.extend(serde_json::from_str::<Measurement>(&line));
+        },
+    );
+    assert!(
+        status.success(),
+        "repetition {repetition} ended with {status}"
+    );
     measurements
 }
 
@@ -142,7 +176,10 @@ fn run_repetition(options: &Options, repetition: u32) {
     contenders.rotate_left(repetition as usize % 2);
     for case in cases {
         for contender in contenders {
-            println!("{}", serde_json::to_string(&measure(&cluster, options, case, contender)).unwrap());
+            println!(
+                "{}",
+                serde_json::to_string(&measure(&cluster, options, case, contender)).unwrap()
+            );
         }
     }
 }
@@ -156,55 +193,98 @@ fn measure(cluster: &Cluster, options: &Options, case: Case, contender: Contende
     NEW.iter().for_each(|node| api.cordon(node, false));
     thread::sleep(SETTLE);
 
-    let traffic: Vec<_> = apps.iter().map(|app| Traffic::start(api, &app.name)).collect();
+    let traffic: Vec<_> = apps
+        .iter()
+        .map(|app| Traffic::start(api, &app.name))
+        .collect();
     let started = Instant::now();
     match contender {
         Contender::Kubectl => succeed(cluster.plane.kubectl().arg("drain").args(OLD)),
         Contender::Remuda => {
             let mut remuda = Command::new(&options.binary);
-            remuda.env_clear().env("KUBECONFIG", cluster.plane.kubeconfig()).env("AWS_EC2_METADATA_DISABLED", "true");
-            succeed(remuda.args(["drain", "--yes", "--surge-lone-replicas"]).args(OLD));
+            remuda
+                .env_clear()
+                .env("KUBECONFIG", cluster.plane.kubeconfig())
+                .env("AWS_EC2_METADATA_DISABLED", "true");
+            succeed(
+                remuda
+                    .args(["drain", "--yes", "--surge-lone-replicas"])
+                    .args(OLD),
+            );
         }
     }
-    let pods: Vec<_> = apps.iter().flat_map(|app| app.wait_until_ready(api)).collect();
+    let pods: Vec<_> = apps
+        .iter()
+        .flat_map(|app| app.wait_until_ready(api))
+        .collect();
     let seconds = started.elapsed().as_secs_f64();
-    assert!(pods.iter().all(|pod| node_of(pod).is_some_and(|node| NEW.contains(&node))), "a pod has not moved");
+    assert!(
+        pods.iter()
+            .all(|pod| node_of(pod).is_some_and(|node| NEW.contains(&node))),
+        "a pod has not moved"
+    );
     thread::sleep(SETTLE);
 
     let tallies: Vec<_> = traffic.into_iter().map(Traffic::finish).collect();
     App::remove_all(&apps, api);
     let failed = tallies.iter().map(|tally| tally.failures.len()).sum();
-    Measurement { case, contender, failed, sent: tallies.iter().map(|tally| tally.sent).sum(), seconds }
+    Measurement {
+        case,
+        contender,
+        failed,
+        sent: tallies.iter().map(|tally| tally.sent).sum(),
+        seconds,
+    }
 }
 
 fn succeed(command: &mut Command) {
-    let output = command.stdin(Stdio::null()).output().expect("the program starts");
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .expect("the program starts");
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// Prints the table, and says whether every case meets the target.
 fn report(cases: &[Case], measurements: &[Measurement]) -> bool {
-    println!("| Case | preStop | remuda: failed | kubectl: failed | remuda: seconds | kubectl: seconds | Target |");
+    println!(
+        "| Case | preStop | remuda: failed | kubectl: failed | remuda: seconds | kubectl: seconds | Target |"
+    );
     println!("|---|--:|--:|--:|--:|--:|---|");
     let mut missed = 0;
     for &case in cases {
         let [ours, theirs] = [Contender::Remuda, Contender::Kubectl].map(|contender| {
-            Summary::of(
-                measurements
-                    .iter()
-                    .filter(|measurement| measurement.case == case && measurement.contender == contender),
-            )
+            Summary::of(measurements.iter().filter(|measurement| {
+                measurement.case == case && measurement.contender == contender
+            }))
         });
         let is_met = ours.failed <= if case.pre_stop > 0 { 0 } else { theirs.failed };
         missed += usize::from(!is_met);
         let verdict = if is_met { "met" } else { "**missed**" };
-        let sleep = if case.pre_stop > 0 { format!("{} s", case.pre_stop) } else { "none".to_owned() };
-        let failed = format!("{} ({}) | {} ({})", ours.failed, ours.each, theirs.failed, theirs.each);
+        let sleep = if case.pre_stop > 0 {
+            format!("{} s", case.pre_stop)
+        } else {
+            "none".to_owned()
+        };
+        let failed = format!(
+            "{} ({}) | {} ({})",
+            ours.failed, ours.each, theirs.failed, theirs.each
+        );
         let seconds = format!("{:.0} | {:.0}", ours.median_seconds, theirs.median_seconds);
-        println!("| {} | {sleep} | {failed} | {seconds} | {verdict} |", case.title());
+        println!(
+            "| {} | {sleep} | {failed} | {seconds} | {verdict} |",
+            case.title()
+        );
     }
     let met = cases.len() - missed;
-    println!("\nNo more failed requests than kubectl, and none with a preStop sleep: met in {met} of {}.", cases.len());
+    println!(
+        "\nNo more failed requests than kubectl, and none with a preStop sleep: met in {met} of {}.",
+        cases.len()
+    );
     missed == 0
 }
 
@@ -217,7 +297,8 @@ struct Summary {
 
 impl Summary {
     fn of<'a>(runs: impl Iterator<Item = &'a Measurement>) -> Self {
-        let (failed, mut seconds): (Vec<_>, Vec<_>) = runs.map(|run| (run.failed, run.seconds)).unzip();
+        let (failed, mut seconds): (Vec<_>, Vec<_>) =
+            runs.map(|run| (run.failed, run.seconds)).unzip();
         seconds.sort_by(f64::total_cmp);
         Self {
             failed: failed.iter().sum(),

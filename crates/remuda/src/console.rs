@@ -22,7 +22,11 @@ static PRINT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 fn style_for(stream: impl IsTerminal) -> Style {
     let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    Style { colour: stream.is_terminal() && !refused && std::env::var_os("TERM").is_none_or(|term| term != "dumb") }
+    Style {
+        colour: stream.is_terminal()
+            && !refused
+            && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
+    }
 }
 
 /// The style for results.
@@ -37,7 +41,9 @@ pub(crate) fn side_style() -> Style {
 
 /// Prints a result.
 pub(crate) fn print(text: &str) {
-    if let Err(error) = stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush())
+    if let Err(error) = stdout()
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout().flush())
         && error.kind() != io::ErrorKind::BrokenPipe
     {
         _ = PRINT_ERROR.set(error);
@@ -46,9 +52,11 @@ pub(crate) fn print(text: &str) {
 
 /// Fails if a result could not be written.
 pub(crate) fn check_printed() -> Result<()> {
-    PRINT_ERROR
-        .get()
-        .map_or(Ok(()), |error| Err(CommandError::failed(format!("cannot write to standard output: {error}"))))
+    PRINT_ERROR.get().map_or(Ok(()), |error| {
+        Err(CommandError::failed(format!(
+            "cannot write to standard output: {error}"
+        )))
+    })
 }
 
 /// Prints a result that is prose. It may hold anyone's text.
@@ -76,7 +84,10 @@ pub(crate) fn lease_notice() -> impl FnMut(&str, Duration) {
     let mut has_said = false;
     move |holder, left| {
         if !std::mem::replace(&mut has_said, true) {
-            say(&format!("{holder} holds the Lease. If that run is dead, it lapses within {}.", spell(left)));
+            say(&format!(
+                "{holder} holds the Lease. If that run is dead, it lapses within {}.",
+                spell(left)
+            ));
         }
     }
 }
@@ -93,7 +104,11 @@ pub(crate) fn warn(text: impl AsRef<str>) {
 
 /// Says why the command fails. In a log that is one line, to be searched for.
 pub(crate) fn error(text: &str) {
-    aside(&if stderr().is_terminal() { paragraph("error: ", text) } else { format!("error: {}\n", harmless(text)) });
+    aside(&if stderr().is_terminal() {
+        paragraph("error: ", text)
+    } else {
+        format!("error: {}\n", harmless(text))
+    });
 }
 
 fn paragraph(lead: &str, text: &str) -> String {
@@ -115,14 +130,21 @@ pub(crate) fn is_verbose() -> bool {
 /// Says something with the time since the start, but only with `-v`.
 pub(crate) fn detail(text: impl FnOnce() -> String) {
     if let Some(start) = VERBOSE_SINCE.get() {
-        aside(&paragraph(&format!("[{:7.2}s] ", start.elapsed().as_secs_f64()), &text()));
+        aside(&paragraph(
+            &format!("[{:7.2}s] ", start.elapsed().as_secs_f64()),
+            &text(),
+        ));
     }
 }
 
 /// Shows a spinner on a terminal while something runs.
 pub(crate) fn busy<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
     detail(|| what.to_owned());
-    let spinner = if is_verbose() { ProgressBar::hidden() } else { ProgressBar::new_spinner().with_message(what) };
+    let spinner = if is_verbose() {
+        ProgressBar::hidden()
+    } else {
+        ProgressBar::new_spinner().with_message(what)
+    };
     if !spinner.is_hidden() {
         spinner.enable_steady_tick(Duration::from_millis(120));
     }
@@ -139,7 +161,10 @@ pub(crate) fn confirm(question: &str) -> Result<()> {
 
 /// The same, for a question that `flag` answers.
 pub(crate) fn confirm_or(question: &str, flag: &str) -> Result<()> {
-    aside(&format!("{} ", paragraph("", &format!("{question} [y/N]")).trim_end()));
+    aside(&format!(
+        "{} ",
+        paragraph("", &format!("{question} [y/N]")).trim_end()
+    ));
     let mut answer = String::new();
     if stdin().read_line(&mut answer).unwrap_or(0) == 0 {
         aside("\n");
@@ -148,5 +173,9 @@ pub(crate) fn confirm_or(question: &str, flag: &str) -> Result<()> {
         )));
     }
     let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-    if agreed { Ok(()) } else { Err(CommandError::failed("cancelled; nothing was changed")) }
+    if agreed {
+        Ok(())
+    } else {
+        Err(CommandError::failed("cancelled; nothing was changed"))
+    }
 }

@@ -27,21 +27,35 @@ pub(crate) type Result<T> = std::result::Result<T, CommandError>;
 
 impl CommandError {
     pub fn invalid(message: impl ToString) -> CommandError {
-        CommandError { code: Code::Invalid, message: message.to_string(), is_passing: false }
+        CommandError {
+            code: Code::Invalid,
+            message: message.to_string(),
+            is_passing: false,
+        }
     }
 
     pub fn blocked(message: impl ToString) -> CommandError {
-        CommandError { code: Code::Blocked, ..CommandError::failed(message) }
+        CommandError {
+            code: Code::Blocked,
+            ..CommandError::failed(message)
+        }
     }
 
     pub fn failed(message: impl ToString) -> CommandError {
-        CommandError { code: Code::Failed, message: message.to_string(), is_passing: false }
+        CommandError {
+            code: Code::Failed,
+            message: message.to_string(),
+            is_passing: false,
+        }
     }
 }
 
 impl From<Fault> for CommandError {
     fn from(fault: Fault) -> CommandError {
-        CommandError { is_passing: !fault.is_final(), ..CommandError::failed(fault) }
+        CommandError {
+            is_passing: !fault.is_final(),
+            ..CommandError::failed(fault)
+        }
     }
 }
 
@@ -56,7 +70,11 @@ impl From<PlanError> for CommandError {
 
 impl From<CommandError> for Fault {
     fn from(failure: CommandError) -> Fault {
-        if failure.is_passing { Fault::Transient(failure.message) } else { Fault::Fatal(failure.message) }
+        if failure.is_passing {
+            Fault::Transient(failure.message)
+        } else {
+            Fault::Fatal(failure.message)
+        }
     }
 }
 

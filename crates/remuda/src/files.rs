@@ -26,7 +26,9 @@ pub(crate) fn read(path: &Path) -> Result<(String, Vec<u8>)> {
 /// Reads a dump of a cluster.
 pub(crate) fn snapshot(path: &Path) -> Result<DumpFile> {
     let too_large = |name: &str, limit: String, fix: &str| {
-        Err(CommandError::invalid(format!("{name} is too large: the limit is {limit}; {fix}")))
+        Err(CommandError::invalid(format!(
+            "{name} is too large: the limit is {limit}; {fix}"
+        )))
     };
     let length = path
         .metadata()
@@ -35,11 +37,19 @@ pub(crate) fn snapshot(path: &Path) -> Result<DumpFile> {
         .map(|metadata| metadata.len());
     if length > Some(FILE_BYTES) {
         let limit = format!("{} GiB", FILE_BYTES >> 30);
-        return too_large(&path.display().to_string(), limit, "take it with `remuda snapshot`, which keeps far less");
+        return too_large(
+            &path.display().to_string(),
+            limit,
+            "take it with `remuda snapshot`, which keeps far less",
+        );
     }
     let (name, bytes) = read_up_to(path, length.unwrap_or(STREAM_BYTES + 1))?;
     if length.is_none() && bytes.len() as u64 > STREAM_BYTES {
-        return too_large(&name, format!("{} MiB from a pipe", STREAM_BYTES >> 20), "save it in a file first");
+        return too_large(
+            &name,
+            format!("{} MiB from a pipe", STREAM_BYTES >> 20),
+            "save it in a file first",
+        );
     }
     Ok(DumpFile { name, bytes })
 }
@@ -49,9 +59,15 @@ fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {
     // Room that is never written takes no memory, whereas growing would hold two copies.
     _ = bytes.try_reserve_exact(usize::try_from(most).unwrap_or(0));
     let (name, read) = if path == Path::new("-") {
-        ("standard input".to_owned(), io::stdin().take(most).read_to_end(&mut bytes))
+        (
+            "standard input".to_owned(),
+            io::stdin().take(most).read_to_end(&mut bytes),
+        )
     } else {
-        (path.display().to_string(), File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)))
+        (
+            path.display().to_string(),
+            File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)),
+        )
     };
     read.map_err(|error| CommandError::invalid(format!("cannot read {name}: {error}")))?;
     console::detail(|| format!("Read {name}: {} bytes", bytes.len()));
@@ -62,9 +78,10 @@ fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {
 pub(crate) fn read_yaml(path: &Path) -> Result<(String, Vec<u8>)> {
     let (name, bytes) = read(path)?;
     if HardwareFile::is_one(&name, &bytes) {
-        let uses =
-            "`render hardware` turns it into objects, and `plan --snapshot FILE --hardware FILE` rehearses with it";
-        return Err(CommandError::invalid(format!("{name} lists servers; {uses}")));
+        let uses = "`render hardware` turns it into objects, and `plan --snapshot FILE --hardware FILE` rehearses with it";
+        return Err(CommandError::invalid(format!(
+            "{name} lists servers; {uses}"
+        )));
     }
     Ok((name, bytes))
 }
@@ -76,11 +93,16 @@ pub(crate) fn fleet(path: &Path) -> Result<Fleet> {
 
 /// The same, with the file that it came from.
 pub(crate) fn fleet_and_file(path: &Path) -> Result<(Fleet, Loaded)> {
-    let mut loaded = read_yaml(path).map(|(name, bytes)| remuda_import::load(&PROVIDERS, &name, &bytes))?;
+    let mut loaded =
+        read_yaml(path).map(|(name, bytes)| remuda_import::load(&PROVIDERS, &name, &bytes))?;
     console::aside(&loaded.render(console::side_style().colour));
     let errors = loaded.count(Severity::Error);
     let plural = if errors == 1 { "" } else { "s" };
-    let invalid = || CommandError::invalid(format!("the file has {errors} error{plural}; nothing was changed"));
+    let invalid = || {
+        CommandError::invalid(format!(
+            "the file has {errors} error{plural}; nothing was changed"
+        ))
+    };
     Ok((loaded.fleet.take().ok_or_else(invalid)?, loaded))
 }
 
@@ -94,22 +116,38 @@ pub(crate) fn manifests(path: &Path) -> Result<Manifests> {
 }
 
 /// Writes a file whole or not at all, so that it may be the very snapshot that was read. `-` is standard output.
-pub(crate) fn write(path: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
+pub(crate) fn write(
+    path: &Path,
+    contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
+) -> Result<()> {
     let written = if path == Path::new("-") {
-        contents(&mut io::stdout().lock())
-            .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        contents(&mut io::stdout().lock()).or_else(|error| {
+            if error.kind() == io::ErrorKind::BrokenPipe {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     } else if path.metadata().is_ok_and(|found| !found.is_file()) {
         File::create(path).and_then(|mut device| contents(&mut device))
     } else {
-        replace(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), contents)
+        replace(
+            &path.canonicalize().unwrap_or_else(|_| path.to_owned()),
+            contents,
+        )
     };
-    written.map_err(|error| CommandError::failed(format!("cannot write {}: {error}", path.display())))
+    written
+        .map_err(|error| CommandError::failed(format!("cannot write {}: {error}", path.display())))
 }
 
 /// Renames a finished file over the target, which keeps its permissions.
-fn replace(target: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> io::Result<()> {
-    let mut file =
-        tempfile::Builder::new().prefix(".remuda-").make_in(folder_of(target), |path| File::create_new(path))?;
+fn replace(
+    target: &Path,
+    contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut file = tempfile::Builder::new()
+        .prefix(".remuda-")
+        .make_in(folder_of(target), |path| File::create_new(path))?;
     if let Ok(old) = target.metadata() {
         // Some file systems have none.
         _ = file.as_file().set_permissions(old.permissions());
@@ -123,14 +161,22 @@ fn replace(target: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Resul
 /// Refuses a path that [`write`] is sure to fail on, before any work is done.
 pub(crate) fn check_writable(path: &Path) -> Result<()> {
     match (path.is_dir(), folder_of(path).is_dir()) {
-        (true, _) => Err(CommandError::invalid(format!("cannot write {}: it is a folder", path.display()))),
-        (_, false) => Err(CommandError::invalid(format!("cannot write {}: its folder does not exist", path.display()))),
+        (true, _) => Err(CommandError::invalid(format!(
+            "cannot write {}: it is a folder",
+            path.display()
+        ))),
+        (_, false) => Err(CommandError::invalid(format!(
+            "cannot write {}: its folder does not exist",
+            path.display()
+        ))),
         _ => Ok(()),
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 #[cfg(test)]
@@ -150,7 +196,13 @@ mod tests {
             Err(io::ErrorKind::StorageFull.into())
         });
         assert!(failure.is_err());
-        assert_eq!((fs::read(&path).unwrap(), fs::read_dir(&folder).unwrap().count()), (b"old".into(), 1));
+        assert_eq!(
+            (
+                fs::read(&path).unwrap(),
+                fs::read_dir(&folder).unwrap().count()
+            ),
+            (b"old".into(), 1)
+        );
     }
 
     #[cfg(unix)]
@@ -163,7 +215,10 @@ mod tests {
         fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
         symlink(&path, &link).unwrap();
         write(&link, |out| out.write_all(b"new")).unwrap();
-        assert_eq!((fs::read(&path).unwrap(), link.is_symlink()), (b"new".into(), true));
+        assert_eq!(
+            (fs::read(&path).unwrap(), link.is_symlink()),
+            (b"new".into(), true)
+        );
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
     }
 }

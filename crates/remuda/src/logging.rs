@@ -18,13 +18,20 @@ use crate::console;
 
 /// `format` is that of `serve`'s log.
 pub(crate) fn init(format: Format) {
-    let asked = std::env::var("RUST_LOG").ok().filter(|directives| !directives.is_empty());
-    let targets = asked.map_or(Ok(Targets::new()), |directives| directives.parse()).unwrap_or_else(|error| {
-        console::warn(format!("RUST_LOG is ignored: {error}"));
-        Targets::new()
-    });
-    let is_diagnostic = filter_fn(|metadata| metadata.target() != LOG_TARGET && !may_hold_a_secret(metadata));
-    let diagnostics = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    let asked = std::env::var("RUST_LOG")
+        .ok()
+        .filter(|directives| !directives.is_empty());
+    let targets = asked
+        .map_or(Ok(Targets::new()), |directives| directives.parse())
+        .unwrap_or_else(|error| {
+            console::warn(format!("RUST_LOG is ignored: {error}"));
+            Targets::new()
+        });
+    let is_diagnostic =
+        filter_fn(|metadata| metadata.target() != LOG_TARGET && !may_hold_a_secret(metadata));
+    let diagnostics = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     tracing_subscriber::registry()
         .with(ServeLog(format).with_filter(Targets::new().with_target(LOG_TARGET, Level::INFO)))
         .with(diagnostics.with_filter(targets.and(is_diagnostic)))
@@ -35,7 +42,9 @@ pub(crate) fn init(format: Format) {
 fn may_hold_a_secret(metadata: &Metadata<'_>) -> bool {
     let target = metadata.target();
     let is_under = |modules: &[&str]| modules.iter().any(|module| target.starts_with(module));
-    let has_an_error = ["err", "error", "context"].iter().any(|name| metadata.fields().field(name).is_some());
+    let has_an_error = ["err", "error", "context"]
+        .iter()
+        .any(|name| metadata.fields().field(name).is_some());
     // Whole requests and responses, with their headers and tokens.
     *metadata.level() == Level::TRACE
         // Response bodies. The requests themselves are logged by a module below this one.
@@ -56,13 +65,18 @@ struct ServeLog(Format);
 impl<S: Subscriber> Layer<S> for ServeLog {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut fields = BTreeMap::new();
-        event.record(&mut |field: &Field, value: &dyn Debug| _ = fields.insert(field.name(), format!("{value:?}")));
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            _ = fields.insert(field.name(), format!("{value:?}"))
+        });
         let time = format!("{:.0}", Timestamp::now());
         let message = fields.remove("message").unwrap_or_default();
         let fleet = fields.remove("fleet");
         match self.0 {
             Format::Json => {
-                let mut object: Value = fields.get("json").and_then(|json| json.parse().ok()).unwrap_or_default();
+                let mut object: Value = fields
+                    .get("json")
+                    .and_then(|json| json.parse().ok())
+                    .unwrap_or_default();
                 object["time"] = json!(time);
                 object["fleet"] = json!(fleet);
                 object["message"] = json!(message);
@@ -71,7 +85,10 @@ impl<S: Subscriber> Layer<S> for ServeLog {
             // A log's collector takes each line for an entry, so these are not wrapped.
             Format::Text => {
                 let fleet = fleet.map(|fleet| format!("{fleet}: ")).unwrap_or_default();
-                console::aside(&format!("{}\n", text::harmless(&format!("{time}  {fleet}{message}"))));
+                console::aside(&format!(
+                    "{}\n",
+                    text::harmless(&format!("{time}  {fleet}{message}"))
+                ));
             }
         }
     }

@@ -35,10 +35,21 @@ fn main() -> ExitCode {
 
 fn run() -> Result<Code> {
     let matches = args::help::parser(invocation::program()).get_matches();
-    let Cli { command, verbose, cluster } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    cluster.profile.as_deref().map_or(Ok(()), invocation::use_profile)?;
+    let Cli {
+        command,
+        verbose,
+        cluster,
+    } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cluster
+        .profile
+        .as_deref()
+        .map_or(Ok(()), invocation::use_profile)?;
     console::set_verbose(verbose);
-    logging::init(if let Command::Serve(args) = &command { args.output } else { Format::Text });
+    logging::init(if let Command::Serve(args) = &command {
+        args.output
+    } else {
+        Format::Text
+    });
     let code = commands::run(command, &cluster)?;
     console::check_printed().map(|()| code)
 }

@@ -37,20 +37,28 @@ impl Reporter {
             if STOP.swap(true, Ordering::Relaxed) {
                 std::process::exit(Code::Failed as i32);
             }
-            console::say("Stopping, and lifting this run's cordons. Press Ctrl-C again to leave them.");
+            console::say(
+                "Stopping, and lifting this run's cordons. Press Ctrl-C again to leave them.",
+            );
         });
-        let style =
-            ProgressStyle::with_template("{spinner} [{bar:20}] {wide_msg}").map(|style| style.progress_chars("=> "));
-        let bar = style.ok().map(|style| ProgressBar::new(1).with_style(style));
+        let style = ProgressStyle::with_template("{spinner} [{bar:20}] {wide_msg}")
+            .map(|style| style.progress_chars("=> "));
+        let bar = style
+            .ok()
+            .map(|style| ProgressBar::new(1).with_style(style));
         let bar = bar.filter(|bar| format == Format::Text && !bar.is_hidden());
-        bar.iter().for_each(|bar| bar.enable_steady_tick(Duration::from_millis(120)));
+        bar.iter()
+            .for_each(|bar| bar.enable_steady_tick(Duration::from_millis(120)));
         Reporter { format, bar }
     }
 }
 
 /// Prints an event as one line of JSON.
 pub(crate) fn print_json_line(elapsed: Duration, event: &Event) {
-    let line = Line { event, seconds: elapsed.as_millis() as f64 / 1000.0 };
+    let line = Line {
+        event,
+        seconds: elapsed.as_millis() as f64 / 1000.0,
+    };
     console::print(&(harmless_json(serde_json::to_string(&line).unwrap_or_default()) + "\n"));
 }
 
@@ -70,7 +78,9 @@ impl EventSink for Reporter {
                     aside();
                 }
             }
-            (Format::Text, _) if is_result => console::print(&(text::event(event, elapsed, console::style()) + "\n")),
+            (Format::Text, _) if is_result => {
+                console::print(&(text::event(event, elapsed, console::style()) + "\n"))
+            }
             // The bar counts these, and says what is being waited for.
             (Format::Text, Some(_)) if is_routine && !console::is_verbose() => {}
             (Format::Text, Some(bar)) => bar.suspend(aside),

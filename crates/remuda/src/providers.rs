@@ -6,7 +6,9 @@ use remuda_provider::Registry;
 use remuda_tinkerbell::Tinkerbell;
 
 #[cfg(feature = "aws")]
-const AWS: Aws = Aws { connect: Some(remuda_aws_backend::connect) };
+const AWS: Aws = Aws {
+    connect: Some(remuda_aws_backend::connect),
+};
 #[cfg(not(feature = "aws"))]
 const AWS: Aws = Aws::OFFLINE;
 

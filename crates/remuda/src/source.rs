@@ -64,17 +64,26 @@ pub(crate) trait Live {
     fn management(&self) -> Result<(Box<dyn Objects>, String)>;
     fn read(&self) -> Result<Reading>;
     /// The pods on these nodes whose replacements the API server refuses in a dry run, where the user may ask for one.
-    fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker>;
+    fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy)
+    -> Vec<Blocker>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<OpenBackend>;
     /// The way to the cloud behind a Fleet's MachinePools.
-    fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> remuda_capi::ConnectScalingGroups;
+    fn scaling_groups(
+        &self,
+        fleet: &Fleet,
+        state: &ClusterState,
+    ) -> remuda_capi::ConnectScalingGroups;
     /// A Fleet's servers, with their groups unless another controller runs those. It needs no cloud credentials.
     fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>>;
     /// Checks the user's rights, takes the task's Lease, and starts to watch.
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>>;
     /// Who holds a Fleet's Lease.
     fn writer(&self, fleet: &str) -> Option<String>;
-    fn edit_record(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record>) -> Result<Record>;
+    fn edit_record(
+        &self,
+        fleet: &str,
+        change: &mut dyn FnMut(Option<Record>) -> Result<Record>,
+    ) -> Result<Record>;
     /// The cluster as `serve` uses it.
     fn unattended(&self, shared: &Arc<SharedState>) -> Arc<dyn Unattended>;
 }
@@ -103,19 +112,35 @@ pub(crate) fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
 
 /// Reads the live cluster, or else the snapshots.
 pub(crate) fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
-    live.iter().for_each(|live| console::detail(|| format!("Using {}, at {}", live.description(), live.version())));
+    live.iter().for_each(|live| {
+        console::detail(|| format!("Using {}, at {}", live.description(), live.version()))
+    });
     console::busy("Reading the cluster", || {
         if let Some(live) = live {
             return live.read();
         }
         let sources = args.snapshot.iter().map(|path| files::snapshot(path));
-        let mut snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(CommandError::invalid)?;
-        snapshot.state.check_records_with(crate::providers::understand);
+        let mut snapshot =
+            read_snapshot(sources.collect::<Result<_>>()?).map_err(CommandError::invalid)?;
+        snapshot
+            .state
+            .check_records_with(crate::providers::understand);
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
-        Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })
+        Ok(Reading {
+            state: snapshot.state,
+            now,
+            notes: snapshot.notes,
+            cloud: snapshot.simulation,
+        })
     })
     .inspect(|reading| {
-        console::detail(|| format!("Nodes: {}. Kinds read: {:?}", reading.state.nodes().count(), reading.state.listed))
+        console::detail(|| {
+            format!(
+                "Nodes: {}. Kinds read: {:?}",
+                reading.state.nodes().count(),
+                reading.state.listed
+            )
+        })
     })
 }
 
@@ -126,11 +151,15 @@ pub(crate) fn dry_run(
     nodes: &[NodeId],
     policy: &DrainPolicy,
 ) -> Vec<Blocker> {
-    live.map(|live| console::busy("Asking admission", || live.dry_run(state, nodes, policy))).unwrap_or_default()
+    live.map(|live| console::busy("Asking admission", || live.dry_run(state, nodes, policy)))
+        .unwrap_or_default()
 }
 
 /// The objects of Cluster API's management cluster, or else those in the snapshots, and where they are.
-pub(crate) fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dyn Objects>, String)> {
+pub(crate) fn management(
+    args: &ClusterArgs,
+    live: Option<&dyn Live>,
+) -> Result<(Box<dyn Objects>, String)> {
     if let Some(live) = live {
         return live.management();
     }
@@ -138,7 +167,8 @@ pub(crate) fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<
     let is_wanted = |kind: &str| !["Pod", "ReplicaSet", "Node", "Event"].contains(&kind);
     let mut objects = Vec::new();
     for path in &args.snapshot {
-        objects.extend(read_whole(&files::snapshot(path)?, is_wanted).map_err(CommandError::invalid)?);
+        objects
+            .extend(read_whole(&files::snapshot(path)?, is_wanted).map_err(CommandError::invalid)?);
     }
     Ok((Box::new(Listed(objects)), "the snapshot".to_owned()))
 }
@@ -146,12 +176,17 @@ pub(crate) fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<
 impl Reading {
     /// A dump does not hold the control plane's version, but no kubelet is ahead of it.
     pub(crate) fn newest_kubelet(&self) -> Option<String> {
-        self.state.nodes().filter_map(|(_, node)| node.minor_version()).max_by_key(|version| minor_of(version))
+        self.state
+            .nodes()
+            .filter_map(|(_, node)| node.minor_version())
+            .max_by_key(|version| minor_of(version))
     }
 
     /// Writes the cluster as it was read.
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        files::write(path, |out| write_snapshot(out, &self.state, self.now, self.cloud.as_ref()))
+        files::write(path, |out| {
+            write_snapshot(out, &self.state, self.now, self.cloud.as_ref())
+        })
     }
 
     /// Writes the cluster as it was read, if `--save` asks for that.
@@ -160,17 +195,31 @@ impl Reading {
     }
 
     /// A simulation of the cluster as the snapshot has it, with these servers if they are known.
-    pub(crate) fn simulate_with(mut self, fleet: &Fleet, servers: Option<Vec<Server>>) -> Result<Simulation> {
-        let mut cloud = Cloud::of_snapshot(&PROVIDERS, Some(fleet), &mut self.state, self.cloud.as_ref())
-            .map_err(CommandError::invalid)?;
+    pub(crate) fn simulate_with(
+        mut self,
+        fleet: &Fleet,
+        servers: Option<Vec<Server>>,
+    ) -> Result<Simulation> {
+        let mut cloud = Cloud::of_snapshot(
+            &PROVIDERS,
+            Some(fleet),
+            &mut self.state,
+            self.cloud.as_ref(),
+        )
+        .map_err(CommandError::invalid)?;
         servers.into_iter().for_each(|servers| cloud.stock(servers));
         self.simulate(Some(fleet), Some(cloud))
     }
 
     /// A simulation of the cluster. Its cloud is `real`, or else what the snapshot says.
-    pub(crate) fn simulate(mut self, fleet: Option<&Fleet>, real: Option<Cloud>) -> Result<Simulation> {
+    pub(crate) fn simulate(
+        mut self,
+        fleet: Option<&Fleet>,
+        real: Option<Cloud>,
+    ) -> Result<Simulation> {
         let saved = || {
-            Cloud::of_snapshot(&PROVIDERS, fleet, &mut self.state, self.cloud.as_ref()).map_err(CommandError::invalid)
+            Cloud::of_snapshot(&PROVIDERS, fleet, &mut self.state, self.cloud.as_ref())
+                .map_err(CommandError::invalid)
         };
         let cloud = real.map_or_else(saved, Ok)?;
         let mut simulation = Simulation::new(&PROVIDERS, self.state, cloud, self.now, fleet);
@@ -181,6 +230,15 @@ impl Reading {
 
 /// Writes a simulation as it stands, if `--save` asks for that.
 pub(crate) fn save(args: &ClusterArgs, simulation: &Simulation) -> Result<()> {
-    let (Some(path), cluster) = (&args.save, &simulation.cluster) else { return Ok(()) };
-    files::write(path, |out| write_snapshot(out, cluster.state(), cluster.now(), Some(&simulation.saved_cloud())))
+    let (Some(path), cluster) = (&args.save, &simulation.cluster) else {
+        return Ok(());
+    };
+    files::write(path, |out| {
+        write_snapshot(
+            out,
+            cluster.state(),
+            cluster.now(),
+            Some(&simulation.saved_cloud()),
+        )
+    })
 }

@@ -28,18 +28,31 @@ impl<'a> Cause<'a> {
             (0, 0) => None,
             (0, nodes) => Some(count(nodes, "node")),
             (pods, 0) => Some(count(pods, "pod")),
-            (pods, nodes) => Some(format!("{} on {}", count(pods, "pod"), count(nodes, "node"))),
+            (pods, nodes) => Some(format!(
+                "{} on {}",
+                count(pods, "pod"),
+                count(nodes, "node")
+            )),
         }
     }
 
     /// The pods and the nodes under their nouns, where there are any.
     pub(crate) fn subjects(&self) -> impl Iterator<Item = (&'static str, &[&'a str])> {
-        [("Pod", self.pods.as_slice()), ("Node", self.nodes.as_slice())]
-            .into_iter()
-            .filter(|(_, names)| !names.is_empty())
+        [
+            ("Pod", self.pods.as_slice()),
+            ("Node", self.nodes.as_slice()),
+        ]
+        .into_iter()
+        .filter(|(_, names)| !names.is_empty())
     }
 
-    fn add(&mut self, message: &'a str, pod: Option<&'a str>, node: Option<&'a str>, fix: Option<&'a str>) {
+    fn add(
+        &mut self,
+        message: &'a str,
+        pod: Option<&'a str>,
+        node: Option<&'a str>,
+        fix: Option<&'a str>,
+    ) {
         if self.message.is_empty() {
             self.message = message;
         }
@@ -79,10 +92,19 @@ pub(crate) fn of_warnings(warnings: &[Warning]) -> Vec<Topic<'_>> {
 
 /// A check's blockers and warnings. Each counts against the node that it is listed under.
 pub(crate) fn of_check(check: &Check) -> (Vec<Cause<'_>>, Vec<Topic<'_>>) {
-    let nodes = || check.nodes.iter().map(|node| (node, Some(node.name.as_str())));
+    let nodes = || {
+        check
+            .nodes
+            .iter()
+            .map(|node| (node, Some(node.name.as_str())))
+    };
     (
-        gather_blockers(nodes().flat_map(|(node, name)| node.blockers.iter().map(move |found| (found, name)))),
-        gather_warnings(nodes().flat_map(|(node, name)| node.warnings.iter().map(move |found| (found, name)))),
+        gather_blockers(
+            nodes().flat_map(|(node, name)| node.blockers.iter().map(move |found| (found, name))),
+        ),
+        gather_warnings(
+            nodes().flat_map(|(node, name)| node.warnings.iter().map(move |found| (found, name))),
+        ),
     )
 }
 
@@ -91,30 +113,77 @@ pub(crate) fn total(topics: &[Topic]) -> usize {
     topics.iter().map(|topic| topic.causes.len()).sum()
 }
 
-fn gather_blockers<'a>(blockers: impl Iterator<Item = (&'a Blocker, Option<&'a str>)>) -> Vec<Cause<'a>> {
+fn gather_blockers<'a>(
+    blockers: impl Iterator<Item = (&'a Blocker, Option<&'a str>)>,
+) -> Vec<Cause<'a>> {
     let mut causes = BTreeMap::new();
-    for (Blocker { reason, pod, node, cause, message, fix }, listed_under) in blockers {
+    for (
+        Blocker {
+            reason,
+            pod,
+            node,
+            cause,
+            message,
+            fix,
+        },
+        listed_under,
+    ) in blockers
+    {
         causes
             .entry((*reason, cause))
-            .or_insert_with(|| Cause { title: block_title(*reason), name: cause, ..Cause::default() })
-            .add(message, pod.as_deref(), listed_under.or(node.as_deref()), Some(fix));
+            .or_insert_with(|| Cause {
+                title: block_title(*reason),
+                name: cause,
+                ..Cause::default()
+            })
+            .add(
+                message,
+                pod.as_deref(),
+                listed_under.or(node.as_deref()),
+                Some(fix),
+            );
     }
     widest_first(causes.into_values())
 }
 
-fn gather_warnings<'a>(warnings: impl Iterator<Item = (&'a Warning, Option<&'a str>)>) -> Vec<Topic<'a>> {
+fn gather_warnings<'a>(
+    warnings: impl Iterator<Item = (&'a Warning, Option<&'a str>)>,
+) -> Vec<Topic<'a>> {
     let mut topics: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-    for (Warning { reason, pod, node, cause, message, fix }, listed_under) in warnings {
+    for (
+        Warning {
+            reason,
+            pod,
+            node,
+            cause,
+            message,
+            fix,
+        },
+        listed_under,
+    ) in warnings
+    {
         topics
             .entry(*reason)
             .or_default()
             .entry(cause)
-            .or_insert_with(|| Cause { title: warn_title(*reason), name: cause, ..Cause::default() })
-            .add(message, pod.as_deref(), listed_under.or(node.as_deref()), fix.as_deref());
+            .or_insert_with(|| Cause {
+                title: warn_title(*reason),
+                name: cause,
+                ..Cause::default()
+            })
+            .add(
+                message,
+                pod.as_deref(),
+                listed_under.or(node.as_deref()),
+                fix.as_deref(),
+            );
     }
     topics
         .into_iter()
-        .map(|(reason, causes)| Topic { title: warn_title(reason), causes: widest_first(causes.into_values()) })
+        .map(|(reason, causes)| Topic {
+            title: warn_title(reason),
+            causes: widest_first(causes.into_values()),
+        })
         .collect()
 }
 

@@ -16,11 +16,22 @@ pub(crate) fn heading(group: &GroupPlan, name: impl Fn(&str) -> String) -> Strin
         (None, None) => "a group".to_owned(),
     };
     let zones = Vec::from_iter(group.zones.iter().map(|zone| name(zone))).join(", ");
-    let place = if zones.is_empty() { zones } else { format!(" in {zones}") };
-    format!("{verb} {which}{place}{}", if group.changes.is_empty() { "." } else { ":" })
+    let place = if zones.is_empty() {
+        zones
+    } else {
+        format!(" in {zones}")
+    };
+    format!(
+        "{verb} {which}{place}{}",
+        if group.changes.is_empty() { "." } else { ":" }
+    )
 }
 
 /// What follows a generation's name: its image and version, in brackets.
 pub(crate) fn described(description: &str) -> String {
-    if description.is_empty() { String::new() } else { format!(" ({description})") }
+    if description.is_empty() {
+        String::new()
+    } else {
+        format!(" ({description})")
+    }
 }

@@ -25,7 +25,12 @@ pub(crate) struct Headline {
 pub(crate) fn node_tone(node: &NodeVerdict) -> Tone {
     if node.drainable {
         Tone::Good
-    } else if !node.blockers.is_empty() && node.blockers.iter().all(|found| found.reason == BlockReason::Unknown) {
+    } else if !node.blockers.is_empty()
+        && node
+            .blockers
+            .iter()
+            .all(|found| found.reason == BlockReason::Unknown)
+    {
         Tone::Unsure
     } else {
         Tone::Bad
@@ -42,55 +47,123 @@ pub(crate) fn node_word(tone: Tone) -> &'static str {
 
 /// The names of the nodes with this tone.
 pub(crate) fn nodes_with(check: &Check, tone: Tone) -> Vec<&str> {
-    check.nodes.iter().filter(|node| node_tone(node) == tone).map(|node| node.name.as_str()).collect()
+    check
+        .nodes
+        .iter()
+        .filter(|node| node_tone(node) == tone)
+        .map(|node| node.name.as_str())
+        .collect()
 }
 
 pub(crate) fn check_verdict(check: &Check) -> Headline {
     let total = check.nodes.len();
     if total == 0 {
-        return Headline { tone: Tone::Unsure, word: "No nodes", sentence: "there is nothing to check.".to_owned() };
+        return Headline {
+            tone: Tone::Unsure,
+            word: "No nodes",
+            sentence: "there is nothing to check.".to_owned(),
+        };
     }
     let share = |part: usize| match total {
         1 => "the node".to_owned(),
         _ => format!("{} of {}", number(part), count(total, "node")),
     };
-    let (tone, sentence) = match (nodes_with(check, Tone::Bad).len(), nodes_with(check, Tone::Unsure).len()) {
+    let (tone, sentence) = match (
+        nodes_with(check, Tone::Bad).len(),
+        nodes_with(check, Tone::Unsure).len(),
+    ) {
         (0, 0) if total == 1 => (Tone::Good, "the node can be drained.".to_owned()),
-        (0, 0) if check.together => (Tone::Good, format!("the {} can be drained together.", count(total, "node"))),
-        (0, 0) => (Tone::Good, format!("each of the {} can be drained.", count(total, "node"))),
-        (0, unsure) => (Tone::Unsure, format!("remuda cannot tell whether {} can be drained.", share(unsure))),
+        (0, 0) if check.together => (
+            Tone::Good,
+            format!("the {} can be drained together.", count(total, "node")),
+        ),
+        (0, 0) => (
+            Tone::Good,
+            format!("each of the {} can be drained.", count(total, "node")),
+        ),
+        (0, unsure) => (
+            Tone::Unsure,
+            format!(
+                "remuda cannot tell whether {} can be drained.",
+                share(unsure)
+            ),
+        ),
         (blocked, 0) => (Tone::Bad, format!("{} cannot be drained.", share(blocked))),
-        (blocked, unsure) => {
-            (Tone::Bad, format!("{} cannot be drained, and {} more may not be.", share(blocked), number(unsure)))
-        }
+        (blocked, unsure) => (
+            Tone::Bad,
+            format!(
+                "{} cannot be drained, and {} more may not be.",
+                share(blocked),
+                number(unsure)
+            ),
+        ),
     };
-    Headline { tone, word: node_word(tone), sentence }
+    Headline {
+        tone,
+        word: node_word(tone),
+        sentence,
+    }
 }
 
 /// How the nodes were judged, and how many pods they hold.
 pub(crate) fn check_scope(check: &Check) -> Option<String> {
-    let pods = count(check.nodes.iter().map(|node| u64::from(node.pods)).sum::<u64>(), "pod");
+    let pods = count(
+        check
+            .nodes
+            .iter()
+            .map(|node| u64::from(node.pods))
+            .sum::<u64>(),
+        "pod",
+    );
     match check.nodes.len() {
         0 => None,
         1 => Some(format!("It has {pods} to move.")),
-        _ if check.together => Some(format!("The nodes were judged as one drain, with {pods} to move.")),
-        _ => Some(format!("Each node was judged alone. They have {pods} to move in all.")),
+        _ if check.together => Some(format!(
+            "The nodes were judged as one drain, with {pods} to move."
+        )),
+        _ => Some(format!(
+            "Each node was judged alone. They have {pods} to move in all."
+        )),
     }
 }
 
 pub(crate) fn rehearsal_verdict(rehearsal: &Rehearsal) -> Headline {
     let time = duration(rehearsal.seconds);
     let (tone, word, sentence) = match (rehearsal.completes, rehearsal.seconds) {
-        (true, 0) => (Tone::Good, "Completes", "the rehearsal finishes at once.".to_owned()),
-        (true, _) => (Tone::Good, "Completes", format!("the rehearsal finishes in {time}.")),
-        _ if !rehearsal.blockers.is_empty() && rehearsal.blockers.iter().all(Blocker::is_waited_for) => {
-            let sentence = format!("the rehearsal finishes in {time}, but only once the pods below have ended.");
+        (true, 0) => (
+            Tone::Good,
+            "Completes",
+            "the rehearsal finishes at once.".to_owned(),
+        ),
+        (true, _) => (
+            Tone::Good,
+            "Completes",
+            format!("the rehearsal finishes in {time}."),
+        ),
+        _ if !rehearsal.blockers.is_empty()
+            && rehearsal.blockers.iter().all(Blocker::is_waited_for) =>
+        {
+            let sentence = format!(
+                "the rehearsal finishes in {time}, but only once the pods below have ended."
+            );
             (Tone::Bad, "Waits", sentence)
         }
-        (false, 0) => (Tone::Bad, "Blocked", "the rehearsal stops at the start.".to_owned()),
-        (false, _) => (Tone::Bad, "Blocked", format!("the rehearsal gets stuck after {time}.")),
+        (false, 0) => (
+            Tone::Bad,
+            "Blocked",
+            "the rehearsal stops at the start.".to_owned(),
+        ),
+        (false, _) => (
+            Tone::Bad,
+            "Blocked",
+            format!("the rehearsal gets stuck after {time}."),
+        ),
     };
-    Headline { tone, word, sentence }
+    Headline {
+        tone,
+        word,
+        sentence,
+    }
 }
 
 /// Whether there is a rehearsal to show. One that is blocked is shown even when no pool changes.
@@ -102,17 +175,34 @@ pub(crate) fn plan_verdict(plan: &Plan) -> Headline {
     if is_rehearsed(plan) {
         rehearsal_verdict(&plan.rehearsal)
     } else {
-        Headline { tone: Tone::Good, word: "No changes", sentence: "there is nothing to apply.".to_owned() }
+        Headline {
+            tone: Tone::Good,
+            word: "No changes",
+            sentence: "there is nothing to apply.".to_owned(),
+        }
     }
 }
 
 /// `1 pool to create, 2 to replace; 9 machines to launch, 6 nodes to remove.`
 pub(crate) fn plan_totals(plan: &Plan) -> String {
     let mut pools = Vec::new();
-    for action in [Action::Create, Action::Update, Action::Replace, Action::Delete] {
-        let matching = plan.pools.iter().filter(|pool| pool.action == action).count();
+    for action in [
+        Action::Create,
+        Action::Update,
+        Action::Replace,
+        Action::Delete,
+    ] {
+        let matching = plan
+            .pools
+            .iter()
+            .filter(|pool| pool.action == action)
+            .count();
         if matching > 0 {
-            let amount = if pools.is_empty() { count(matching, "pool") } else { number(matching) };
+            let amount = if pools.is_empty() {
+                count(matching, "pool")
+            } else {
+                number(matching)
+            };
             pools.push(format!("{amount} to {}", action_word(action)));
         }
     }
@@ -125,7 +215,11 @@ pub(crate) fn plan_totals(plan: &Plan) -> String {
         (0, 0) => "no node is launched or removed".to_owned(),
         (_, 0) => format!("{} to launch", count(launches, "node")),
         (0, _) => format!("{} to remove", count(removes, "node")),
-        _ => format!("{} to launch, {} to remove", count(launches, "node"), number(removes)),
+        _ => format!(
+            "{} to launch, {} to remove",
+            count(launches, "node"),
+            number(removes)
+        ),
     };
     format!("{}; {nodes}.", pools.join(", "))
 }
@@ -162,7 +256,10 @@ pub(crate) fn effect(pool: &PoolPlan, replaces_nodes: bool) -> Option<&'static s
 
 /// The pools that change or have a note.
 pub(crate) fn notable_pools(plan: &Plan) -> Vec<&PoolPlan> {
-    plan.pools.iter().filter(|pool| pool.action != Action::None || !pool.notes.is_empty()).collect()
+    plan.pools
+        .iter()
+        .filter(|pool| pool.action != Action::None || !pool.notes.is_empty())
+        .collect()
 }
 
 /// One figure of a rehearsal. It holds no text from outside.
@@ -175,7 +272,8 @@ pub(crate) struct Figure {
 pub(crate) fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
     let time = duration(rehearsal.seconds);
     let bound = format!("lower bound {}", duration(rehearsal.lower_bound_seconds));
-    let repeats = (rehearsal.repeat_evictions > 0).then(|| count(rehearsal.repeat_evictions, "repeat"));
+    let repeats =
+        (rehearsal.repeat_evictions > 0).then(|| count(rehearsal.repeat_evictions, "repeat"));
     let cost = rehearsal.extra_cost.map(|cost| match cost {
         cost if cost > 0.0 && cost < 0.005 => "costing under 0.01".to_owned(),
         cost => format!("costing {cost:.2}"),
@@ -188,13 +286,33 @@ pub(crate) fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
     };
     [
         if rehearsal.completes {
-            Figure { label: "Estimated duration", value: time, aside: Some(bound) }
+            Figure {
+                label: "Estimated duration",
+                value: time,
+                aside: Some(bound),
+            }
         } else {
-            Figure { label: "Stuck after", value: time, aside: None }
+            Figure {
+                label: "Stuck after",
+                value: time,
+                aside: None,
+            }
         },
-        Figure { label: "Evictions", value: number(rehearsal.evictions), aside: repeats },
-        Figure { label: "Peak extra nodes", value: number(rehearsal.peak_extra_nodes), aside: None },
-        Figure { label: "Extra node-hours", value: hours, aside: cost },
+        Figure {
+            label: "Evictions",
+            value: number(rehearsal.evictions),
+            aside: repeats,
+        },
+        Figure {
+            label: "Peak extra nodes",
+            value: number(rehearsal.peak_extra_nodes),
+            aside: None,
+        },
+        Figure {
+            label: "Extra node-hours",
+            value: hours,
+            aside: cost,
+        },
     ]
 }
 
@@ -202,25 +320,46 @@ pub(crate) fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
 pub(crate) fn pace(rehearsal: &Rehearsal) -> Option<(&'static str, &Chain)> {
     let chain = rehearsal.pace.first()?;
     let dominates = rehearsal.completes && chain.seconds >= rehearsal.seconds / 2;
-    Some((if dominates { "Pace set by" } else { "Slowest to move" }, chain))
+    Some((
+        if dominates {
+            "Pace set by"
+        } else {
+            "Slowest to move"
+        },
+        chain,
+    ))
 }
 
 /// `12 pods, 1 at a time, at least 6m`.
 pub(crate) fn chain_cost(chain: &Chain) -> String {
-    format!("{}, {} at a time, at least {}", count(chain.pods, "pod"), number(chain.at_once), duration(chain.seconds))
+    format!(
+        "{}, {} at a time, at least {}",
+        count(chain.pods, "pod"),
+        number(chain.at_once),
+        duration(chain.seconds)
+    )
 }
 
 pub(crate) fn advice(advice: &Advice) -> String {
-    let Advice { setting, from, to, saves_seconds, rehearsed } = advice;
+    let Advice {
+        setting,
+        from,
+        to,
+        saves_seconds,
+        rehearsed,
+    } = advice;
     let saving = duration(*saves_seconds);
     if *rehearsed {
         format!("Change {setting} from {from} to {to} to save about {saving}.")
     } else {
-        format!("Change {setting} from {from} to {to} to cut the lower bound by {saving} (not rehearsed).")
+        format!(
+            "Change {setting} from {from} to {to} to cut the lower bound by {saving} (not rehearsed)."
+        )
     }
 }
 
 /// The arguments that pin `apply` to this plan, or nothing when there is nothing that it would apply.
 pub(crate) fn expect_hint(plan: &Plan) -> Option<String> {
-    (plan.has_changes() && plan.rehearsal.completes).then(|| format!("remuda apply -f FILE --expect {}", plan.digest))
+    (plan.has_changes() && plan.rehearsal.completes)
+        .then(|| format!("remuda apply -f FILE --expect {}", plan.digest))
 }

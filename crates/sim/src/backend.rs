@@ -32,12 +32,24 @@ impl SimBackend {
         fleet: Option<&Fleet>,
         state: &ClusterState,
     ) -> SimBackend {
-        let evidence = Rc::new(fleet.map(|fleet| Evidence::of(fleet, state)).unwrap_or_default());
-        SimBackend { unmet: Vec::new(), providers, cloud, evidence }
+        let evidence = Rc::new(
+            fleet
+                .map(|fleet| Evidence::of(fleet, state))
+                .unwrap_or_default(),
+        );
+        SimBackend {
+            unmet: Vec::new(),
+            providers,
+            cloud,
+            evidence,
+        }
     }
 
     pub(crate) fn with_cloud(&self, cloud: Rc<RefCell<Cloud>>) -> SimBackend {
-        SimBackend { cloud, ..self.clone() }
+        SimBackend {
+            cloud,
+            ..self.clone()
+        }
     }
 }
 
@@ -48,7 +60,11 @@ impl Backend for SimBackend {
 
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         let unknown = || Fault::Fatal(format!("this build has no backend {}", spec.backend));
-        Ok(self.providers.named(&spec.backend).ok_or_else(unknown)?.estimate(spec, zones, &self.evidence))
+        Ok(self
+            .providers
+            .named(&spec.backend)
+            .ok_or_else(unknown)?
+            .estimate(spec, zones, &self.evidence))
     }
 
     fn list(&mut self, _foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
@@ -61,7 +77,11 @@ impl Backend for SimBackend {
 
     fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
         let all = &self.cloud.borrow().candidates;
-        Ok(all.iter().filter(|candidate| name.is_none_or(|name| candidate.name == name)).cloned().collect())
+        Ok(all
+            .iter()
+            .filter(|candidate| name.is_none_or(|name| candidate.name == name))
+            .cloned()
+            .collect())
     }
 
     fn poll_interval(&self) -> Option<Duration> {

@@ -57,20 +57,32 @@ impl Cloud {
     }
 
     pub(crate) fn launch_of(&self, machine: &Machine) -> Option<&Arc<Launch>> {
-        let group = self.inventory.groups.iter().find(|group| Some(&group.id) == machine.group.as_ref())?;
+        let group = self
+            .inventory
+            .groups
+            .iter()
+            .find(|group| Some(&group.id) == machine.group.as_ref())?;
         self.launch_in(group)
     }
 
     /// What a group launches. While it updates itself, that is already the generation that it is heading for.
     pub(crate) fn launch_in(&self, group: &Group) -> Option<&Arc<Launch>> {
         let owned = group.owned.as_ref()?;
-        let running = group.backend_update.as_ref().filter(|backend_update| backend_update.failure.is_none());
-        let generation = running.map_or(&owned.generation, |backend_update| &backend_update.generation);
+        let running = group
+            .backend_update
+            .as_ref()
+            .filter(|backend_update| backend_update.failure.is_none());
+        let generation = running.map_or(&owned.generation, |backend_update| {
+            &backend_update.generation
+        });
         self.launches.get(&(owned.pool.clone(), generation.clone()))
     }
 
     pub(crate) fn learn(&mut self, launch: &Arc<Launch>) {
-        self.launches.insert((launch.pool.clone(), launch.generation.name.clone()), Arc::clone(launch));
+        self.launches.insert(
+            (launch.pool.clone(), launch.generation.name.clone()),
+            Arc::clone(launch),
+        );
     }
 
     /// Learns a launch unless one is known: a group launches as it was last configured.
@@ -86,7 +98,8 @@ impl Cloud {
     }
 
     pub(crate) fn add(&mut self, machine: Machine) {
-        self.places.insert(machine.id.clone(), self.inventory.machines.len());
+        self.places
+            .insert(machine.id.clone(), self.inventory.machines.len());
         if let (false, Some(group)) = (machine.terminating, &machine.group) {
             *self.alive.entry(group.clone()).or_default() += 1;
         }
@@ -107,14 +120,22 @@ impl Cloud {
     /// Launches what a group lacks.
     pub(crate) fn fill(&mut self, id: &GroupId) {
         let alive = self.alive_in(id);
-        let missing = self.group_mut(id).map_or(0, |group| group.desired.saturating_sub(alive));
+        let missing = self
+            .group_mut(id)
+            .map_or(0, |group| group.desired.saturating_sub(alive));
         self.launch(id, missing);
     }
 
     /// Picks up what a group was doing when it was read. Only an update takes any time here.
     pub(crate) fn carry_on(&mut self, id: &GroupId) {
-        let Ok(group) = self.group_mut(id) else { return };
-        if group.backend_update.as_ref().is_some_and(|backend_update| backend_update.failure.is_none()) {
+        let Ok(group) = self.group_mut(id) else {
+            return;
+        };
+        if group
+            .backend_update
+            .as_ref()
+            .is_some_and(|backend_update| backend_update.failure.is_none())
+        {
             return self.start_update(id, 1, true);
         }
         group.busy = None;
@@ -127,32 +148,50 @@ impl Cloud {
             return self.claim(id, &drawing, count);
         }
         let sold_out = self.sold_out.clone();
-        let Ok(group) = self.group_mut(id) else { return 0 };
-        let Some(span) = group.owned.as_ref().map(|owned| owned.zone.clone()) else { return 0 };
-        let open = span.zones().filter(|zone| sold_out.iter().all(|sold_out| sold_out != zone));
+        let Ok(group) = self.group_mut(id) else {
+            return 0;
+        };
+        let Some(span) = group.owned.as_ref().map(|owned| owned.zone.clone()) else {
+            return 0;
+        };
+        let open = span
+            .zones()
+            .filter(|zone| sold_out.iter().all(|sold_out| sold_out != zone));
         let mut zones: Vec<(usize, &str)> = open.map(|zone| (0, zone)).collect();
-        group.launch_error = (count > 0 && zones.is_empty()).then(|| format!("no capacity in {span}"));
+        group.launch_error =
+            (count > 0 && zones.is_empty()).then(|| format!("no capacity in {span}"));
         if count > 0 && zones.len() > 1 {
             let members = self
                 .inventory
                 .machines
                 .iter()
                 .filter(|machine| !machine.terminating && machine.group.as_deref() == Some(id));
-            zones
-                .iter_mut()
-                .for_each(|(held, zone)| *held = members.clone().filter(|machine| machine.zone == *zone).count());
+            zones.iter_mut().for_each(|(held, zone)| {
+                *held = members
+                    .clone()
+                    .filter(|machine| machine.zone == *zone)
+                    .count()
+            });
         }
         for _ in 0..count {
-            let Some((held, zone)) = zones.iter_mut().min() else { return 0 };
+            let Some((held, zone)) = zones.iter_mut().min() else {
+                return 0;
+            };
             *held += 1;
             let group = Some(id.to_owned());
             let zone = (*zone).to_owned();
-            let mut machine = Machine { group, zone, launched: self.now, ..Machine::default() };
+            let mut machine = Machine {
+                group,
+                zone,
+                launched: self.now,
+                ..Machine::default()
+            };
             while machine.id.is_empty() || self.places.contains_key(&machine.id) {
                 machine.id = format!("i-sim{:05}", self.next_serial()).into();
             }
-            machine.provider_id =
-                self.launch_of(&machine).map(|launch| launch.rehearsed_provider_id(&machine.zone, &machine.id));
+            machine.provider_id = self
+                .launch_of(&machine)
+                .map(|launch| launch.rehearsed_provider_id(&machine.zone, &machine.id));
             machine.targets = self.targets_of(&machine);
             self.news.push(News::Launched(machine.clone()));
             self.add(machine);
@@ -170,25 +209,48 @@ impl Cloud {
     }
 
     fn adopt(&mut self, launch: &Arc<Launch>, group: &GroupId) -> Result<(), Fault> {
-        let candidate = self.candidates.iter().find(|candidate| candidate.group.id == group).cloned();
-        let candidate = candidate.ok_or_else(|| Fault::Conflict(format!("group {group} is gone")))?;
+        let candidate = self
+            .candidates
+            .iter()
+            .find(|candidate| candidate.group.id == group)
+            .cloned();
+        let candidate =
+            candidate.ok_or_else(|| Fault::Conflict(format!("group {group} is gone")))?;
         let mut inventory = Inventory::clone(&self.inventory);
-        Adoption { candidate, generation: launch.generation.clone(), effects: Vec::new(), notes: Vec::new() }
-            .foresee(&launch.pool, &mut inventory);
+        Adoption {
+            candidate,
+            generation: launch.generation.clone(),
+            effects: Vec::new(),
+            notes: Vec::new(),
+        }
+        .foresee(&launch.pool, &mut inventory);
         self.learn(launch);
-        self.inventory =
-            Arc::new(Inventory { groups: inventory.groups, machines: Vec::new(), servers: inventory.servers });
+        self.inventory = Arc::new(Inventory {
+            groups: inventory.groups,
+            machines: Vec::new(),
+            servers: inventory.servers,
+        });
         (self.places, self.alive) = Default::default();
-        inventory.machines.into_iter().for_each(|machine| self.add(machine));
+        inventory
+            .machines
+            .into_iter()
+            .for_each(|machine| self.add(machine));
         Ok(())
     }
 
     /// Starts to terminate a machine. Returns it, unless that has happened already.
     pub(crate) fn terminate(&mut self, id: &str) -> Option<Machine> {
-        let place = *self.places.get(id).filter(|place| !self.inventory.machines[**place].terminating)?;
+        let place = *self
+            .places
+            .get(id)
+            .filter(|place| !self.inventory.machines[**place].terminating)?;
         let machine = &mut Arc::make_mut(&mut self.inventory).machines[place];
         machine.terminating = true;
-        if let Some(alive) = machine.group.as_ref().and_then(|group| self.alive.get_mut(group)) {
+        if let Some(alive) = machine
+            .group
+            .as_ref()
+            .and_then(|group| self.alive.get_mut(group))
+        {
             *alive -= 1;
         }
         Some(machine.clone())
@@ -197,7 +259,12 @@ impl Cloud {
     pub(crate) fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         let moved = || Fault::Conflict("the group's size has changed".to_owned());
         match step {
-            CloudStep::Grow { launch, zone, from, to } => {
+            CloudStep::Grow {
+                launch,
+                zone,
+                from,
+                to,
+            } => {
                 let id = self.group_for(launch, zone);
                 let group = self.group_mut(&id)?;
                 if group.desired != *from && group.desired != *to {
@@ -208,7 +275,10 @@ impl Cloud {
             }
             CloudStep::Configure { launch, group } => {
                 self.learn(launch);
-                self.group_mut(group)?.owned.iter_mut().for_each(|owned| owned.stamp = launch.stamp());
+                self.group_mut(group)?
+                    .owned
+                    .iter_mut()
+                    .for_each(|owned| owned.stamp = launch.stamp());
             }
             CloudStep::Bound { group, min, max } => {
                 let group = self.group_mut(group)?;
@@ -223,8 +293,13 @@ impl Cloud {
                 (group.desired, group.min, group.launch_error) = (*to, group.min.min(*to), None);
             }
             CloudStep::Remove { machine, .. } => {
-                let Some(machine) = self.terminate(machine) else { return Ok(()) };
-                let alive = machine.group.as_deref().map_or(0, |group| self.alive_in(group));
+                let Some(machine) = self.terminate(machine) else {
+                    return Ok(());
+                };
+                let alive = machine
+                    .group
+                    .as_deref()
+                    .map_or(0, |group| self.alive_in(group));
                 if let Some(group) = machine
                     .group
                     .as_deref()
@@ -237,17 +312,31 @@ impl Cloud {
                 self.news.push(News::Terminating(machine));
             }
             CloudStep::DeleteGroup { group } => {
-                let in_use = self.inventory.machines.iter().any(|machine| machine.group.as_ref() == Some(group));
+                let in_use = self
+                    .inventory
+                    .machines
+                    .iter()
+                    .any(|machine| machine.group.as_ref() == Some(group));
                 if in_use || self.group_mut(group).is_ok_and(|group| group.desired > 0) {
                     return Err(Fault::Conflict(format!("group {group} is not empty")));
                 }
-                Arc::make_mut(&mut self.inventory).groups.retain(|each| each.id != *group);
+                Arc::make_mut(&mut self.inventory)
+                    .groups
+                    .retain(|each| each.id != *group);
             }
             CloudStep::Adopt { launch, group, .. } => self.adopt(launch, group)?,
-            CloudStep::Delegate { launch, group, max_unavailable, surges } => {
+            CloudStep::Delegate {
+                launch,
+                group,
+                max_unavailable,
+                surges,
+            } => {
                 self.learn(launch);
-                let backend_update =
-                    BackendUpdate { generation: launch.generation.name.clone(), started: self.now, failure: None };
+                let backend_update = BackendUpdate {
+                    generation: launch.generation.name.clone(),
+                    started: self.now,
+                    failure: None,
+                };
                 let found = self.group_mut(group)?;
                 if found.busy.is_some() {
                     return Err(Fault::Conflict(format!("group {group} is busy")));
@@ -265,19 +354,37 @@ impl Cloud {
     /// The id of a launch's group in a zone, made if there is none.
     fn group_for(&mut self, launch: &Arc<Launch>, zone: &ZoneSet) -> GroupId {
         self.learn(launch);
-        let owned = owned_by(&launch.pool, &launch.generation.spec.backend, &launch.generation.name, zone);
-        self.own_group(Owned { pins: pins_in(&launch.generation.pins, zone), stamp: launch.stamp(), ..owned })
+        let owned = owned_by(
+            &launch.pool,
+            &launch.generation.spec.backend,
+            &launch.generation.name,
+            zone,
+        );
+        self.own_group(Owned {
+            pins: pins_in(&launch.generation.pins, zone),
+            stamp: launch.stamp(),
+            ..owned
+        })
     }
 
     /// The id of the Fleet's group with this pool, generation and zone, made if there is none.
     pub(crate) fn own_group(&mut self, owned: Owned) -> GroupId {
         let is_it = |other: &Owned| {
-            (&other.pool, &other.generation, &other.zone) == (&owned.pool, &owned.generation, &owned.zone)
+            (&other.pool, &other.generation, &other.zone)
+                == (&owned.pool, &owned.generation, &owned.zone)
         };
-        if let Some(group) = self.inventory.groups.iter().find(|group| group.owned.as_ref().is_some_and(is_it)) {
+        if let Some(group) = self
+            .inventory
+            .groups
+            .iter()
+            .find(|group| group.owned.as_ref().is_some_and(is_it))
+        {
             return group.id.clone();
         }
-        let mut id = format!("{}-{}-{}-{}", self.fleet, owned.pool, owned.generation, owned.zone);
+        let mut id = format!(
+            "{}-{}-{}-{}",
+            self.fleet, owned.pool, owned.generation, owned.zone
+        );
         // A group keeps its name through its own update, so a generation that returns may find that taken.
         while self.inventory.groups.iter().any(|group| group.id == id) {
             id.push_str("-again");
@@ -296,12 +403,20 @@ impl Cloud {
     }
 
     pub(crate) fn group_mut(&mut self, id: &str) -> Result<&mut Group, Fault> {
-        let found = Arc::make_mut(&mut self.inventory).groups.iter_mut().find(|group| group.id == id);
+        let found = Arc::make_mut(&mut self.inventory)
+            .groups
+            .iter_mut()
+            .find(|group| group.id == id);
         found.ok_or_else(|| Fault::Conflict(format!("group {id} is gone")))
     }
 }
 
-pub(crate) fn owned_by(pool: &PoolName, backend: &str, generation: &GenerationName, zone: &ZoneSet) -> Owned {
+pub(crate) fn owned_by(
+    pool: &PoolName,
+    backend: &str,
+    generation: &GenerationName,
+    zone: &ZoneSet,
+) -> Owned {
     Owned {
         pool: pool.clone(),
         backend: backend.to_owned(),

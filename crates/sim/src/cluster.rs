@@ -49,23 +49,53 @@ impl Simulation {
         let mut assumptions = assume_missing(&mut state);
         let timing = Timing::measure(&state);
         let pools = fleet.map_or(&[][..], |fleet| &fleet.pools);
-        let servers = pools.iter().filter(|pool| pool.traits.takes_servers()).count();
-        assumptions.extend(timing.assumptions(&state, fleet.is_some() && servers < pools.len().max(1)));
+        let servers = pools
+            .iter()
+            .filter(|pool| pool.traits.takes_servers())
+            .count();
+        assumptions
+            .extend(timing.assumptions(&state, fleet.is_some() && servers < pools.len().max(1)));
         if servers > 0 {
-            assumptions.push(format!("A server is assumed to be installed and to join in {}.", spell(timing.install)));
+            assumptions.push(format!(
+                "A server is assumed to be installed and to join in {}.",
+                spell(timing.install)
+            ));
             let uncounted = "Servers were not counted, so there are assumed to be enough. --hardware names them.";
-            assumptions.extend(cloud.inventory.servers.is_none().then(|| uncounted.to_owned()));
+            assumptions.extend(
+                cloud
+                    .inventory
+                    .servers
+                    .is_none()
+                    .then(|| uncounted.to_owned()),
+            );
         }
         cloud.now = now;
         let cloud = Rc::new(RefCell::new(cloud));
         let backend = SimBackend::new(providers, Rc::clone(&cloud), fleet, &state);
         let world = World::new(state, now, cloud, timing);
-        Simulation { cluster: SimCluster { world, resumed: false }, backend, assumptions }
+        Simulation {
+            cluster: SimCluster {
+                world,
+                resumed: false,
+            },
+            backend,
+            assumptions,
+        }
     }
 
     /// An independent copy, without the auditors.
     pub fn fork(&self) -> Simulation {
-        let World { state, now, cloud, timing, defects, agenda, failing, unsettled, .. } = &self.cluster.world;
+        let World {
+            state,
+            now,
+            cloud,
+            timing,
+            defects,
+            agenda,
+            failing,
+            unsettled,
+            ..
+        } = &self.cluster.world;
         let cloud = Rc::new(RefCell::new(cloud.borrow().clone()));
         let world = World {
             state: state.clone(),
@@ -82,14 +112,24 @@ impl Simulation {
             auditors: Vec::new(),
             unsettled: *unsettled,
         };
-        let cluster = SimCluster { world, resumed: self.cluster.resumed };
-        Simulation { cluster, backend: self.backend.with_cloud(cloud), assumptions: self.assumptions.clone() }
+        let cluster = SimCluster {
+            world,
+            resumed: self.cluster.resumed,
+        };
+        Simulation {
+            cluster,
+            backend: self.backend.with_cloud(cloud),
+            assumptions: self.assumptions.clone(),
+        }
     }
 
     /// Stores a Fleet's record, and tells the cloud what its groups launch. Comes before a run.
     pub fn begin(&mut self, intent: &Intent, record: &Record) {
         self.learn(intent);
-        self.cluster.world.state.put(Object::Record(Box::new(record.clone())));
+        self.cluster
+            .world
+            .state
+            .put(Object::Record(Box::new(record.clone())));
     }
 
     /// Tells the cloud what its groups launch.
@@ -100,7 +140,11 @@ impl Simulation {
 
     /// The simulated cloud, for a snapshot's header.
     pub fn saved_cloud(&self) -> serde_json::Value {
-        self.cluster.world.cloud.borrow().to_saved(&self.cluster.world.state)
+        self.cluster
+            .world
+            .cloud
+            .borrow()
+            .to_saved(&self.cluster.world.state)
     }
 }
 
@@ -123,9 +167,13 @@ impl SimCluster {
 
     fn evict(&mut self, eviction: &Eviction) -> Result<(), Fault> {
         let state = &self.world.state;
-        let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { return Ok(()) };
+        let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else {
+            return Ok(());
+        };
         if !eviction.bypass_budgets && !verdict(state, entry, |_| 0).allows() {
-            return Err(Fault::Refused("it would violate the pod's disruption budget".to_owned()));
+            return Err(Fault::Refused(
+                "it would violate the pod's disruption budget".to_owned(),
+            ));
         }
         self.world.show(Sight::Evicting(entry, eviction));
         self.world.delete(entry.id, eviction.grace_period);
@@ -135,28 +183,47 @@ impl SimCluster {
     fn take(&mut self, step: &ClusterStep) -> Result<(), Fault> {
         let world = &mut self.world;
         let find = |world: &World, name: &str, uid: &str| {
-            world.state.node_named(name).filter(|(_, node)| node.uid == uid).map(|(id, _)| id)
+            world
+                .state
+                .node_named(name)
+                .filter(|(_, node)| node.uid == uid)
+                .map(|(id, _)| id)
         };
         match step {
             ClusterStep::Evict(eviction) => return self.evict(eviction),
-            ClusterStep::Surge { deployment, actor } => return world.surge(deployment, Some(actor.clone())),
+            ClusterStep::Surge { deployment, actor } => {
+                return world.surge(deployment, Some(actor.clone()));
+            }
             ClusterStep::Unsurge { deployment } => return world.surge(deployment, None),
             ClusterStep::EditNode { name, uid, edits } => {
-                let Some(id) = find(world, name, uid) else { return Ok(()) };
+                let Some(id) = find(world, name, uid) else {
+                    return Ok(());
+                };
                 world.state.update_node(id, |node| {
                     edits.iter().for_each(|edit| node.apply(edit));
                     // The node lifecycle controller keeps this taint in step with the cordon.
                     let cordoned = node.unschedulable;
-                    node.taints.retain(|taint| cordoned || taint.key != remuda_model::names::UNSCHEDULABLE_TAINT);
+                    node.taints.retain(|taint| {
+                        cordoned || taint.key != remuda_model::names::UNSCHEDULABLE_TAINT
+                    });
                 });
-                world.state.node(id).into_iter().for_each(|node| world.show(Sight::Edited(node)));
-                if edits.iter().any(|edit| matches!(edit, NodeEdit::SyncMetadata { .. })) {
+                world
+                    .state
+                    .node(id)
+                    .into_iter()
+                    .for_each(|node| world.show(Sight::Edited(node)));
+                if edits
+                    .iter()
+                    .any(|edit| matches!(edit, NodeEdit::SyncMetadata { .. }))
+                {
                     world.enforce(id);
                     world.follow_daemon_sets(id);
                 }
             }
             ClusterStep::DeleteNode { name, uid } => {
-                let Some(id) = find(world, name, uid) else { return Ok(()) };
+                let Some(id) = find(world, name, uid) else {
+                    return Ok(());
+                };
                 world.delete_node(id);
             }
         }
@@ -187,7 +254,9 @@ impl Cluster for SimCluster {
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
-        self.world.state.put(Object::Record(Box::new(record.clone())));
+        self.world
+            .state
+            .put(Object::Record(Box::new(record.clone())));
         Ok(())
     }
 

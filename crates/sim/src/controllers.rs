@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_engine::Fault;
-use remuda_model::api::{Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey};
+use remuda_model::api::{
+    Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey,
+};
 use remuda_model::ids::MachineId;
 use remuda_model::schedule::{Placer, runs_on};
 use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
@@ -48,14 +50,20 @@ impl World {
         let id = self.state.class(entry.class).workload?;
         let workload = self.state.workload(id);
         if self.state.class(entry.class).stays_with_node {
-            let node = entry.node.filter(|_| gone && workload.key.kind == OwnerKind::DaemonSet)?;
+            let node = entry
+                .node
+                .filter(|_| gone && workload.key.kind == OwnerKind::DaemonSet)?;
             return self.daemon_for(id, node).map(Reaction::Replace);
         }
         if entry.pod.is_finished() {
             return None;
         }
         if workload.key.kind == OwnerKind::Job {
-            return match workload.object.as_ref().and_then(|workload| workload.retries_left) {
+            return match workload
+                .object
+                .as_ref()
+                .and_then(|workload| workload.retries_left)
+            {
                 // It was counted when its deletion began.
                 _ if gone && entry.pod.deleted_by.is_some() => None,
                 Some(0) => Some(Reaction::Fail(id)),
@@ -67,8 +75,11 @@ impl World {
             return None;
         }
         match self.behaviour_of(entry).replaces_after {
-            Some(delay) => gone.then(|| Reaction::ReplaceAfter(delay, self.successor_of(entry, in_turn))),
-            None => (workload.active < workload.scale()).then(|| Reaction::Replace(self.successor_of(entry, in_turn))),
+            Some(delay) => {
+                gone.then(|| Reaction::ReplaceAfter(delay, self.successor_of(entry, in_turn)))
+            }
+            None => (workload.active < workload.scale())
+                .then(|| Reaction::Replace(self.successor_of(entry, in_turn))),
         }
     }
 
@@ -76,26 +87,44 @@ impl World {
         match reaction {
             None => {}
             Some(Reaction::Replace(draft)) => self.create(draft),
-            Some(Reaction::ReplaceAfter(delay, draft)) => self.after(delay, Due::Create(Box::new(draft))),
+            Some(Reaction::ReplaceAfter(delay, draft)) => {
+                self.after(delay, Due::Create(Box::new(draft)))
+            }
             Some(Reaction::Retry(job, draft)) => {
                 if let Some(object) = self.state.workload(job).object.clone() {
                     let retries_left = object.retries_left.map(|left| left.saturating_sub(1));
-                    self.state.put_workload(Workload { retries_left, ..object });
+                    self.state.put_workload(Workload {
+                        retries_left,
+                        ..object
+                    });
                 }
                 self.create(draft);
             }
-            Some(Reaction::Fail(job)) => self.active_pods(job).into_iter().for_each(|pod| self.delete(pod, None)),
+            Some(Reaction::Fail(job)) => self
+                .active_pods(job)
+                .into_iter()
+                .for_each(|pod| self.delete(pod, None)),
         }
     }
 
     pub(crate) fn behaviour_of(&self, entry: &PodEntry) -> Behaviour {
-        let given = self.state.workload_of(entry.class).and_then(|workload| self.behaviours.get(&workload.key));
+        let given = self
+            .state
+            .workload_of(entry.class)
+            .and_then(|workload| self.behaviours.get(&workload.key));
         given.copied().unwrap_or_default()
     }
 
     pub(crate) fn active_pods(&self, id: WorkloadId) -> Vec<PodId> {
-        let pods = self.state.workload(id).classes.iter().flat_map(|class| self.state.pods_of(*class));
-        pods.filter(|entry| entry.pod.is_active()).map(|entry| entry.id).collect()
+        let pods = self
+            .state
+            .workload(id)
+            .classes
+            .iter()
+            .flat_map(|class| self.state.pods_of(*class));
+        pods.filter(|entry| entry.pod.is_active())
+            .map(|entry| entry.id)
+            .collect()
     }
 
     fn successor_of(&self, entry: &PodEntry, keeps_name: bool) -> Draft {
@@ -115,8 +144,20 @@ impl World {
             serial = cloud.next_serial();
             uid = format!("simulated-{serial}");
         }
-        let name = format!("{}-sim{serial}", template.owner.as_ref().map_or("pod", |owner| &owner.name));
-        Draft { pod: Pod { name, uid, template: Arc::clone(template), claims, ..Pod::default() }, failing: false }
+        let name = format!(
+            "{}-sim{serial}",
+            template.owner.as_ref().map_or("pod", |owner| &owner.name)
+        );
+        Draft {
+            pod: Pod {
+                name,
+                uid,
+                template: Arc::clone(template),
+                claims,
+                ..Pod::default()
+            },
+            failing: false,
+        }
     }
 
     pub(crate) fn create(&mut self, draft: Draft) {
@@ -127,18 +168,28 @@ impl World {
         if draft.failing {
             self.failing.insert(draft.pod.uid.clone());
         }
-        self.state.put_pod(Pod { created: Some(self.now), ..draft.pod });
+        self.state.put_pod(Pod {
+            created: Some(self.now),
+            ..draft.pod
+        });
         self.unsettled = true;
     }
 
     /// Gives a node a pod of each DaemonSet that belongs there.
     pub(crate) fn follow_daemon_sets(&mut self, id: NodeId) {
-        let drafts: Vec<Draft> = self.state.daemon_sets().filter_map(|(set, _)| self.daemon_for(set, id)).collect();
+        let drafts: Vec<Draft> = self
+            .state
+            .daemon_sets()
+            .filter_map(|(set, _)| self.daemon_for(set, id))
+            .collect();
         for draft in drafts {
             let uid = draft.pod.uid.clone();
             self.create(draft);
             // At once, so that the node's other pods cannot take their room.
-            self.state.pod_id(&uid).into_iter().for_each(|pod| _ = self.place(pod, &mut Vec::new()));
+            self.state
+                .pod_id(&uid)
+                .into_iter()
+                .for_each(|pod| _ = self.place(pod, &mut Vec::new()));
         }
     }
 
@@ -146,9 +197,18 @@ impl World {
     fn daemon_for(&self, set_id: WorkloadId, id: NodeId) -> Option<Draft> {
         let set = self.state.workload(set_id);
         let node = self.state.node(id)?;
-        let template = daemon_template(&self.state, set).filter(|template| runs_on(template, node))?;
-        let waiting = self.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(&node.name));
-        if self.state.pods_on(id).chain(waiting).any(|entry| self.state.class(entry.class).workload == Some(set_id)) {
+        let template =
+            daemon_template(&self.state, set).filter(|template| runs_on(template, node))?;
+        let waiting = self
+            .state
+            .pending_pods()
+            .filter(|entry| entry.pod.made_for.as_ref() == Some(&node.name));
+        if self
+            .state
+            .pods_on(id)
+            .chain(waiting)
+            .any(|entry| self.state.class(entry.class).workload == Some(set_id))
+        {
             return None;
         }
         let mut draft = self.draft(template, Vec::new());
@@ -166,23 +226,41 @@ impl World {
 
     /// Deletes the pods that a node's labels and taints no longer allow.
     pub(crate) fn enforce(&mut self, id: NodeId) {
-        let Some(node) = self.state.node(id) else { return };
+        let Some(node) = self.state.node(id) else {
+            return;
+        };
         let is_unwelcome = |entry: &&PodEntry| {
             let template = &entry.pod.template;
             let deselected = template.is_owned_by(&OwnerKind::DaemonSet)
                 && !remuda_model::api::has_all(&node.labels, &template.node_selector);
             deselected
-                || node.taints.iter().any(|taint| taint.effect == Effect::NoExecute && !template.tolerates(taint))
+                || node
+                    .taints
+                    .iter()
+                    .any(|taint| taint.effect == Effect::NoExecute && !template.tolerates(taint))
         };
-        let unwelcome: Vec<PodId> = self.state.pods_on(id).filter(is_unwelcome).map(|entry| entry.id).collect();
+        let unwelcome: Vec<PodId> = self
+            .state
+            .pods_on(id)
+            .filter(is_unwelcome)
+            .map(|entry| entry.id)
+            .collect();
         unwelcome.into_iter().for_each(|pod| self.displace(pod));
     }
 
     /// Deletes the pods of a node that has been unreachable for as long as pods tolerate that by default.
     pub(crate) fn abandon(&mut self, machine: &MachineId) {
-        let pods = self.state.node_of_machine(machine).into_iter().flat_map(|(id, _)| self.state.pods_on(id));
+        let pods = self
+            .state
+            .node_of_machine(machine)
+            .into_iter()
+            .flat_map(|(id, _)| self.state.pods_on(id));
         let moving = pods.filter(|entry| !self.state.class(entry.class).stays_with_node);
-        moving.map(|entry| entry.id).collect::<Vec<_>>().into_iter().for_each(|pod| self.displace(pod));
+        moving
+            .map(|entry| entry.id)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|pod| self.displace(pod));
     }
 
     fn displace(&mut self, id: PodId) {
@@ -194,18 +272,32 @@ impl World {
 
     /// Binds each pending pod that fits, by priority and then by age.
     pub(crate) fn schedule(&mut self) {
-        let ungated = self.state.pending_pods().filter(|entry| entry.pod.template.scheduling_gates.is_empty());
+        let ungated = self
+            .state
+            .pending_pods()
+            .filter(|entry| entry.pod.template.scheduling_gates.is_empty());
         let mut queue: Vec<&PodEntry> = ungated.collect();
         queue.sort_by_key(|entry| {
-            (Reverse(entry.pod.template.priority), entry.pod.created, entry.pod.uid.len(), &entry.pod.uid)
+            (
+                Reverse(entry.pod.template.priority),
+                entry.pod.created,
+                entry.pod.uid.len(),
+                &entry.pod.uid,
+            )
         });
-        let twins =
-            |entry: &PodEntry| (entry.pod.claims.is_empty() && entry.pod.made_for.is_none()).then_some(entry.class);
-        let queue: Vec<_> = queue.into_iter().map(|entry| (entry.id, twins(entry))).collect();
+        let twins = |entry: &PodEntry| {
+            (entry.pod.claims.is_empty() && entry.pod.made_for.is_none()).then_some(entry.class)
+        };
+        let queue: Vec<_> = queue
+            .into_iter()
+            .map(|entry| (entry.id, twins(entry)))
+            .collect();
         let mut hopeless = FxHashSet::default();
         let mut nominated = Vec::new();
         for (id, twins) in queue {
-            if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id, &mut nominated) {
+            if twins.is_none_or(|class| !hopeless.contains(&class))
+                && !self.place(id, &mut nominated)
+            {
                 hopeless.extend(twins);
             }
         }
@@ -213,10 +305,15 @@ impl World {
 
     /// `nominated` holds the pods that have preempted others, each with the node whose room is kept for it.
     fn place(&mut self, id: PodId, nominated: &mut Vec<(PodId, NodeId)>) -> bool {
-        let Some(entry) = self.state.pod(id).filter(|entry| entry.node.is_none()) else { return true };
+        let Some(entry) = self.state.pod(id).filter(|entry| entry.node.is_none()) else {
+            return true;
+        };
         let mut placer = Placer::new(&self.state);
         for (pod, node) in nominated.iter() {
-            self.state.pod(*pod).into_iter().for_each(|other| placer.assume(other, *node));
+            self.state
+                .pod(*pod)
+                .into_iter()
+                .for_each(|other| placer.assume(other, *node));
         }
         if let Some(node) = placer.best(entry) {
             self.bind(id, node);
@@ -233,14 +330,18 @@ impl World {
 
     /// Moves a Deployment between one replica and two, as a step of remuda's does.
     pub(crate) fn surge(&mut self, key: &WorkloadKey, by: Option<Actor>) -> Result<(), Fault> {
-        let Some((id, mut object)) =
-            self.state.workload_id(key).and_then(|id| Some((id, self.state.workload(id).object.clone()?)))
+        let Some((id, mut object)) = self
+            .state
+            .workload_id(key)
+            .and_then(|id| Some((id, self.state.workload(id).object.clone()?)))
         else {
             return Ok(());
         };
         object.replicas = match (&by, object.replicas) {
             (Some(_), Some(1)) => Some(2),
-            (Some(_), _) => return Err(Fault::Conflict(format!("{key} no longer has one replica"))),
+            (Some(_), _) => {
+                return Err(Fault::Conflict(format!("{key} no longer has one replica")));
+            }
             (None, Some(2)) => Some(1),
             (None, other) => other,
         };
@@ -260,11 +361,22 @@ impl World {
             .filter(|entry| entry.pod.is_active())
             .collect();
         // A ReplicaSet deletes the pods that have come least far.
-        pods.sort_by_key(|entry| Reverse((entry.node.is_some(), entry.pod.ready, Reverse(entry.pod.created))));
+        pods.sort_by_key(|entry| {
+            Reverse((
+                entry.node.is_some(),
+                entry.pod.ready,
+                Reverse(entry.pod.created),
+            ))
+        });
         let copies = (workload.active..workload.scale()).filter_map(|_| pods.first());
-        let missing: Vec<Draft> =
-            copies.map(|entry| self.draft(&entry.pod.template, entry.pod.claims.clone())).collect();
-        let excess: Vec<PodId> = pods.iter().skip(workload.scale() as usize).map(|entry| entry.id).collect();
+        let missing: Vec<Draft> = copies
+            .map(|entry| self.draft(&entry.pod.template, entry.pod.claims.clone()))
+            .collect();
+        let excess: Vec<PodId> = pods
+            .iter()
+            .skip(workload.scale() as usize)
+            .map(|entry| entry.id)
+            .collect();
         missing.into_iter().for_each(|draft| self.create(draft));
         excess.into_iter().for_each(|pod| self.delete(pod, None));
     }

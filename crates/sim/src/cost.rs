@@ -10,15 +10,27 @@ pub(crate) fn extra_cost(intent: &Intent, rehearsal: &Rehearsal) -> Option<f64> 
     pools.clone().find_map(|pool| pool.hourly_price)?;
     let costs = pools.map(|pool| match extra_seconds(&pool.name, rehearsal) {
         0 => Some(0.0),
-        seconds => pool.hourly_price.map(|price| price * seconds as f64 / 3600.0),
+        seconds => pool
+            .hourly_price
+            .map(|price| price * seconds as f64 / 3600.0),
     });
-    costs.sum::<Option<f64>>().map(|cost| (cost * 1e4).round() / 1e4)
+    costs
+        .sum::<Option<f64>>()
+        .map(|cost| (cost * 1e4).round() / 1e4)
 }
 
 /// The time that a pool's machines run beyond the larger of its first and last count.
 fn extra_seconds(pool: &PoolName, rehearsal: &Rehearsal) -> u64 {
-    let nodes = rehearsal.timeline.iter().filter(|node| node.pool.as_deref() == Some(pool));
-    let changes = nodes.flat_map(|node| [node.launched.map(|at| (at, 1)), node.gone.map(|at| (at, -1))]);
+    let nodes = rehearsal
+        .timeline
+        .iter()
+        .filter(|node| node.pool.as_deref() == Some(pool));
+    let changes = nodes.flat_map(|node| {
+        [
+            node.launched.map(|at| (at, 1)),
+            node.gone.map(|at| (at, -1)),
+        ]
+    });
     let mut changes: Vec<(u64, i64)> = changes.flatten().collect();
     changes.sort_unstable();
     let mut extra = -changes.iter().map(|(_, change)| change).sum::<i64>().max(0);

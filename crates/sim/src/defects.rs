@@ -49,12 +49,18 @@ pub enum Symptom {
 impl Defects {
     /// How a pod fails on a node of this generation, if it does.
     pub(crate) fn symptom_of(&self, pod: &Pod, generation: &str) -> Option<Symptom> {
-        let broken = if pod.template.stays_with_node() { &self.broken_daemons } else { &self.broken_pods };
+        let broken = if pod.template.stays_with_node() {
+            &self.broken_daemons
+        } else {
+            &self.broken_pods
+        };
         if broken.contains(generation) {
             return Some(Symptom::RunsUnready);
         }
-        let defect =
-            self.partly_broken.iter().find(|defect| defect.generation == generation && defect.victims.include(pod))?;
+        let defect = self
+            .partly_broken
+            .iter()
+            .find(|defect| defect.generation == generation && defect.victims.include(pod))?;
         Some(defect.symptom)
     }
 }
@@ -64,10 +70,15 @@ impl Victims {
         let template = &pod.template;
         match self {
             Victims::WithVolumes => {
-                !(pod.claims.is_empty() && template.ephemeral_volumes.is_empty() && template.csi_drivers.is_empty())
+                !(pod.claims.is_empty()
+                    && template.ephemeral_volumes.is_empty()
+                    && template.csi_drivers.is_empty())
             }
             Victims::WithResource(name) => template.requests().get(name) > 0,
-            Victims::Workload(name) => template.owner.as_ref().is_some_and(|owner| owner.name == *name),
+            Victims::Workload(name) => template
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.name == *name),
         }
     }
 }
@@ -77,10 +88,23 @@ impl Symptom {
     pub(crate) fn show_in(self, pod: &mut Pod) {
         let (phase, waiting, last_exit) = match self {
             Symptom::StaysPending => (Phase::Pending, "ContainerCreating", None),
-            Symptom::RunsUnready => (Phase::Running, "CrashLoopBackOff", Some((1, "Error".to_owned()))),
+            Symptom::RunsUnready => (
+                Phase::Running,
+                "CrashLoopBackOff",
+                Some((1, "Error".to_owned())),
+            ),
         };
-        let name = pod.template.containers.first().map(|container| container.name.clone()).unwrap_or_default();
+        let name = pod
+            .template
+            .containers
+            .first()
+            .map(|container| container.name.clone())
+            .unwrap_or_default();
         pod.phase = phase;
-        pod.unready_container = Some(Box::new(UnreadyContainer { name, waiting: Some(waiting.to_owned()), last_exit }));
+        pod.unready_container = Some(Box::new(UnreadyContainer {
+            name,
+            waiting: Some(waiting.to_owned()),
+            last_exit,
+        }));
     }
 }

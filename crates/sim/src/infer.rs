@@ -23,11 +23,17 @@ const MOST_MACHINES: u64 = 200_000;
 /// Why a saved cloud cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum CloudError {
-    #[error("the simulated cloud in the snapshot is damaged ({0}); save it again, or remove its `simulation` field")]
+    #[error(
+        "the simulated cloud in the snapshot is damaged ({0}); save it again, or remove its `simulation` field"
+    )]
     Damaged(#[from] serde_json::Error),
-    #[error("the snapshot's simulated groups ask for more than {MOST_MACHINES} machines; save it again")]
+    #[error(
+        "the snapshot's simulated groups ask for more than {MOST_MACHINES} machines; save it again"
+    )]
     TooLarge,
-    #[error("the snapshot's simulated machines belong to another cluster: the UID of kube-system differs")]
+    #[error(
+        "the snapshot's simulated machines belong to another cluster: the UID of kube-system differs"
+    )]
     WrongCluster,
 }
 
@@ -55,10 +61,21 @@ impl Cloud {
     pub fn copy_of(fleet: &str, inventory: &Inventory) -> Cloud {
         let mut cloud = Cloud::default();
         cloud.fleet = fleet.to_owned();
-        cloud.inventory = Arc::new(Inventory { groups: inventory.groups.clone(), ..Inventory::default() });
+        cloud.inventory = Arc::new(Inventory {
+            groups: inventory.groups.clone(),
+            ..Inventory::default()
+        });
         // No load balancer checks a copy, so a target that is unhealthy now would stay so.
-        inventory.machines.iter().for_each(|machine| cloud.add(Machine { targets: Vec::new(), ..machine.clone() }));
-        inventory.servers.iter().for_each(|servers| cloud.stock(servers.clone()));
+        inventory.machines.iter().for_each(|machine| {
+            cloud.add(Machine {
+                targets: Vec::new(),
+                ..machine.clone()
+            })
+        });
+        inventory
+            .servers
+            .iter()
+            .for_each(|servers| cloud.stock(servers.clone()));
         cloud
     }
 
@@ -70,19 +87,42 @@ impl Cloud {
         state: &mut ClusterState,
         saved: Option<&serde_json::Value>,
     ) -> Result<Cloud, CloudError> {
-        let saved: Saved = saved.map(Saved::deserialize).transpose()?.unwrap_or_default();
-        if saved.cluster_uid.as_deref().zip(state.cluster_uid()).is_some_and(|(saved, here)| saved != here) {
+        let saved: Saved = saved
+            .map(Saved::deserialize)
+            .transpose()?
+            .unwrap_or_default();
+        if saved
+            .cluster_uid
+            .as_deref()
+            .zip(state.cluster_uid())
+            .is_some_and(|(saved, here)| saved != here)
+        {
             return Err(CloudError::WrongCluster);
         }
-        if saved.groups.iter().map(|group| u64::from(group.group.desired)).sum::<u64>() > MOST_MACHINES {
+        if saved
+            .groups
+            .iter()
+            .map(|group| u64::from(group.group.desired))
+            .sum::<u64>()
+            > MOST_MACHINES
+        {
             return Err(CloudError::TooLarge);
         }
         let mut cloud = Cloud::default();
         cloud.fleet = fleet.map(|fleet| fleet.name.clone()).unwrap_or_default();
         cloud.serial = saved.serial;
-        for SavedGroup { fleet: owner, mut group } in saved.groups {
+        for SavedGroup {
+            fleet: owner,
+            mut group,
+        } in saved.groups
+        {
             if let Some(owner) = owner.filter(|owner| *owner != cloud.fleet) {
-                cloud.others.extend(group.owned.take().map(|owned| (group.id.clone(), (owner, owned))));
+                cloud.others.extend(
+                    group
+                        .owned
+                        .take()
+                        .map(|owned| (group.id.clone(), (owner, owned))),
+                );
             }
             Arc::make_mut(&mut cloud.inventory).groups.push(group);
         }
@@ -93,7 +133,10 @@ impl Cloud {
             {
                 machine.id = MachineId::from(*id);
             }
-            machine.fleet = machine.group.as_ref().and_then(|id| Some(cloud.others.get(id)?.0.clone()));
+            machine.fleet = machine
+                .group
+                .as_ref()
+                .and_then(|id| Some(cloud.others.get(id)?.0.clone()));
             if cloud.machine(&machine.id).is_none() {
                 cloud.add(machine);
             }
@@ -101,18 +144,31 @@ impl Cloud {
         if let Some(fleet) = fleet {
             cloud.infer(providers, fleet, state);
         }
-        saved.servers.into_iter().for_each(|servers| cloud.stock(servers));
-        cloud.candidates = providers.all().flat_map(|provider| provider.candidates_in(state)).collect();
+        saved
+            .servers
+            .into_iter()
+            .for_each(|servers| cloud.stock(servers));
+        cloud.candidates = providers
+            .all()
+            .flat_map(|provider| provider.candidates_in(state))
+            .collect();
         Ok(cloud)
     }
 
     /// What `--save` stores.
     pub(crate) fn to_saved(&self, state: &ClusterState) -> serde_json::Value {
         let save = |group: &Group| match self.others.get(&group.id) {
-            Some((fleet, owned)) => {
-                SavedGroup { fleet: Some(fleet.clone()), group: Group { owned: Some(owned.clone()), ..group.clone() } }
-            }
-            None => SavedGroup { fleet: group.owned.as_ref().map(|_| self.fleet.clone()), group: group.clone() },
+            Some((fleet, owned)) => SavedGroup {
+                fleet: Some(fleet.clone()),
+                group: Group {
+                    owned: Some(owned.clone()),
+                    ..group.clone()
+                },
+            },
+            None => SavedGroup {
+                fleet: group.owned.as_ref().map(|_| self.fleet.clone()),
+                group: group.clone(),
+            },
         };
         let saved = Saved {
             cluster_uid: state.cluster_uid().map(str::to_owned),
@@ -130,10 +186,15 @@ impl Cloud {
                 .and_then(|machine_id| state.node_of_machine(machine_id))
                 .is_none_or(|(node_id, _)| node_id != id)
         };
-        let nameless: Vec<NodeId> =
-            state.nodes().filter(|(id, node)| is_nameless(*id, node)).map(|(id, _)| id).collect();
+        let nameless: Vec<NodeId> = state
+            .nodes()
+            .filter(|(id, node)| is_nameless(*id, node))
+            .map(|(id, _)| id)
+            .collect();
         for id in nameless {
-            state.update_node(id, |node| node.provider_id = Some(format!("simulated:///{}", node.name)));
+            state.update_node(id, |node| {
+                node.provider_id = Some(format!("simulated:///{}", node.name))
+            });
         }
 
         // By name, so that the result does not depend on the order of the dump.
@@ -141,8 +202,17 @@ impl Cloud {
         nodes.sort_by_key(|node| &node.name);
         let mut inferred = BTreeSet::new();
         for node in nodes {
-            let is_gone = !node.is_ready() && node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Removing);
-            let Some(id) = node.machine_id().filter(|id| !is_gone && self.machine(id).is_none()) else { continue };
+            let is_gone = !node.is_ready()
+                && node
+                    .marks
+                    .as_ref()
+                    .is_some_and(|marks| marks.stage == Stage::Removing);
+            let Some(id) = node
+                .machine_id()
+                .filter(|id| !is_gone && self.machine(id).is_none())
+            else {
+                continue;
+            };
             let own = node
                 .label(names::POOL)
                 .zip(node.label(names::GENERATION))
@@ -150,19 +220,40 @@ impl Cloud {
                 .map(|(pool, generation)| (PoolName::from(pool), GenerationName::from(generation)));
             // A server's zone label, if it has one, is none of its pool's business.
             let is_server = own.as_ref().is_some_and(|(pool, generation)| {
-                spec_of(fleet, state, pool, generation).is_some_and(|spec| providers.traits(spec).takes_servers())
+                spec_of(fleet, state, pool, generation)
+                    .is_some_and(|spec| providers.traits(spec).takes_servers())
             });
-            let zone = if is_server { NO_ZONE } else { node.zone().unwrap_or_default() };
+            let zone = if is_server {
+                NO_ZONE
+            } else {
+                node.zone().unwrap_or_default()
+            };
             let group = own.as_ref().map(|(pool, generation)| {
-                self.own_group(tags_of(providers, fleet, state, pool, generation, &zone.into()))
+                self.own_group(tags_of(
+                    providers,
+                    fleet,
+                    state,
+                    pool,
+                    generation,
+                    &zone.into(),
+                ))
             });
-            if let Some(found) = group.as_deref().and_then(|group| self.group_mut(group).ok()) {
+            if let Some(found) = group
+                .as_deref()
+                .and_then(|group| self.group_mut(group).ok())
+            {
                 found.desired += 1;
                 found.max = found.max.max(found.desired);
             }
             inferred.extend(own);
             let launched = node.created.unwrap_or_default();
-            self.add(Machine { id: id.into(), group, zone: zone.to_owned(), launched, ..Machine::default() });
+            self.add(Machine {
+                id: id.into(),
+                group,
+                zone: zone.to_owned(),
+                launched,
+                ..Machine::default()
+            });
         }
         for (pool, generation) in inferred {
             self.infer_range(providers, fleet, state, &pool, &generation);
@@ -178,12 +269,25 @@ impl Cloud {
         pool: &PoolName,
         generation: &GenerationName,
     ) {
-        let Some(settings) = applied_settings(fleet, state, pool) else { return };
-        let Size::Range { min, max } = settings.size else { return };
+        let Some(settings) = applied_settings(fleet, state, pool) else {
+            return;
+        };
+        let Size::Range { min, max } = settings.size else {
+            return;
+        };
         let ids: Vec<GroupId> = settings
             .zones
             .iter()
-            .map(|zone| self.own_group(tags_of(providers, fleet, state, pool, generation, &ZoneSet::of([zone]))))
+            .map(|zone| {
+                self.own_group(tags_of(
+                    providers,
+                    fleet,
+                    state,
+                    pool,
+                    generation,
+                    &ZoneSet::of([zone]),
+                ))
+            })
             .collect();
         let [mins, maxes] = [min, max].map(|total| {
             let mut shares: Vec<u32> = ids.iter().map(|id| self.alive_in(id)).collect();
@@ -192,7 +296,10 @@ impl Cloud {
         });
         for (index, id) in ids.iter().enumerate() {
             if let Ok(group) = self.group_mut(id) {
-                (group.min, group.max) = (mins[index].min(group.desired), maxes[index].max(group.desired));
+                (group.min, group.max) = (
+                    mins[index].min(group.desired),
+                    maxes[index].max(group.desired),
+                );
             }
         }
     }
@@ -201,7 +308,8 @@ impl Cloud {
 /// Machine ids by their last segment, under which format 1 may have saved them.
 fn whole_ids(state: &ClusterState) -> HashMap<&str, &str> {
     let ids = state.nodes().filter_map(|(_, node)| node.machine_id());
-    ids.filter_map(|id| Some((id.rsplit_once('/')?.1, id))).collect()
+    ids.filter_map(|id| Some((id.rsplit_once('/')?.1, id)))
+        .collect()
 }
 
 /// A pool's settings as last applied, or as in the file where the snapshot has no record of that.
@@ -210,10 +318,17 @@ fn applied_settings<'a>(
     state: &'a ClusterState,
     pool: &PoolName,
 ) -> Option<&'a remuda_model::fleet::Settings> {
-    let settled = state.records.get(&fleet.name).and_then(|record| record.pools.get(pool)?.settled.as_ref());
-    settled
-        .map(|settled| &settled.settings)
-        .or_else(|| fleet.pools.iter().find(|other| other.name == pool).map(|pool| &pool.settings))
+    let settled = state
+        .records
+        .get(&fleet.name)
+        .and_then(|record| record.pools.get(pool)?.settled.as_ref());
+    settled.map(|settled| &settled.settings).or_else(|| {
+        fleet
+            .pools
+            .iter()
+            .find(|other| other.name == pool)
+            .map(|pool| &pool.settings)
+    })
 }
 
 fn on_record<'a>(
@@ -233,8 +348,16 @@ fn spec_of<'a>(
     pool: &PoolName,
     generation: &GenerationName,
 ) -> Option<&'a MachineSpec> {
-    let written = || fleet.pools.iter().find(|other| other.name == pool).map(|pool| &pool.machine);
-    on_record(fleet, state, pool, generation).map(|generation| &generation.spec).or_else(written)
+    let written = || {
+        fleet
+            .pools
+            .iter()
+            .find(|other| other.name == pool)
+            .map(|pool| &pool.machine)
+    };
+    on_record(fleet, state, pool, generation)
+        .map(|generation| &generation.spec)
+        .or_else(written)
 }
 
 /// The tags that the group behind one of the Fleet's nodes must have.
@@ -248,14 +371,28 @@ fn tags_of(
 ) -> Owned {
     let recorded = on_record(fleet, state, pool, generation);
     let spec = spec_of(fleet, state, pool, generation);
-    let mut pins = recorded.map(|generation| pins_in(&generation.pins, zone)).unwrap_or_default();
+    let mut pins = recorded
+        .map(|generation| pins_in(&generation.pins, zone))
+        .unwrap_or_default();
     if let (None, Some(spec)) = (recorded, spec) {
-        let estimate =
-            providers.named(&spec.backend).map(|provider| provider.estimate(spec, &[], &Evidence::default()));
+        let estimate = providers
+            .named(&spec.backend)
+            .map(|provider| provider.estimate(spec, &[], &Evidence::default()));
         pins.image = estimate.unwrap_or_default().pins.image;
         pins.subnets.insert(zone.to_string(), Vec::new());
     }
     let traits = spec.map(|spec| providers.traits(spec)).unwrap_or_default();
-    let stamp = applied_settings(fleet, state, pool).map(|settings| settings.stamp(&traits)).unwrap_or_default();
-    Owned { pins, stamp, ..owned_by(pool, spec.map_or("", |spec| &spec.backend), generation, zone) }
+    let stamp = applied_settings(fleet, state, pool)
+        .map(|settings| settings.stamp(&traits))
+        .unwrap_or_default();
+    Owned {
+        pins,
+        stamp,
+        ..owned_by(
+            pool,
+            spec.map_or("", |spec| &spec.backend),
+            generation,
+            zone,
+        )
+    }
 }

@@ -10,7 +10,10 @@ mod cloud;
 mod cluster;
 mod controllers;
 mod cost;
-#[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "only tests set defects"))]
+#[cfg_attr(
+    not(feature = "testing"),
+    expect(dead_code, reason = "only tests set defects")
+)]
 mod defects;
 mod drain;
 mod infer;

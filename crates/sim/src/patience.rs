@@ -19,18 +19,25 @@ pub fn end_waits(
 ) -> (Vec<Blocker>, Vec<Warning>) {
     let state = simulation.cluster.state();
     let blockers = holds(state, nodes, policy);
-    let has_budgets = policy.accept.0.iter().any(|acceptance| acceptance.reason == BlockReason::BudgetExhausted);
+    let has_budgets = policy
+        .accept
+        .0
+        .iter()
+        .any(|acceptance| acceptance.reason == BlockReason::BudgetExhausted);
     if blockers.is_empty() && !has_budgets {
         return (Vec::new(), Vec::new());
     }
     let held = held_pods(state, nodes, policy);
     let ending = Vec::from_iter(
-        held.iter().filter(|(entry, _)| finality(state, entry, u32::MAX).is_some()).map(|(entry, _)| entry.id),
+        held.iter()
+            .filter(|(entry, _)| finality(state, entry, u32::MAX).is_some())
+            .map(|(entry, _)| entry.id),
     );
     let with_data = held.iter().filter(|(_, hold)| *hold == Hold::HostData);
-    let freed = Vec::from_iter(
-        with_data.map(|(entry, hold)| Acceptance { reason: hold.reason(), object: Some(entry.pod.full_name()) }),
-    );
+    let freed = Vec::from_iter(with_data.map(|(entry, hold)| Acceptance {
+        reason: hold.reason(),
+        object: Some(entry.pod.full_name()),
+    }));
     let warnings = simulation.cluster.mutate(|state, _| {
         for id in ending {
             state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Succeeded, false));
@@ -38,6 +45,9 @@ pub fn end_waits(
         assume_budgets_yield(state, nodes, policy)
     });
     policy.accept.0.extend(freed);
-    policy.accept.0.push(Acceptance { reason: BlockReason::DoNotEvict, object: None });
+    policy.accept.0.push(Acceptance {
+        reason: BlockReason::DoNotEvict,
+        object: None,
+    });
     (blockers, warnings)
 }

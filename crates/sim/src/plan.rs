@@ -20,8 +20,17 @@ pub fn plan(simulation: &mut Simulation, prepared: &Prepared) -> Plan {
 
 /// The same, with advice.
 pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advise) -> Plan {
-    let Prepared { intent, record, inventory, .. } = prepared;
-    let mut plan = Plan { fleet: intent.fleet.clone(), digest: prepared.digest.clone(), ..Plan::default() };
+    let Prepared {
+        intent,
+        record,
+        inventory,
+        ..
+    } = prepared;
+    let mut plan = Plan {
+        fleet: intent.fleet.clone(),
+        digest: prepared.digest.clone(),
+        ..Plan::default()
+    };
     plan.pools.clone_from(&prepared.pools);
 
     let state = simulation.cluster.state();
@@ -30,17 +39,28 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     let mut foreseen = Vec::new();
     let mut unseen = Vec::new();
     for pool in observe_pools(intent, record, (state, inventory), (now, now)).0 {
-        let nodes: Vec<_> =
-            pool.leaving().filter(|member| member.is_alive()).filter_map(|member| Some(member.node?.0)).collect();
+        let nodes: Vec<_> = pool
+            .leaving()
+            .filter(|member| member.is_alive())
+            .filter_map(|member| Some(member.node?.0))
+            .collect();
         let policy = &pool.goal.pool.rollout.drain;
         plan.warnings.extend(warnings(state, &nodes, policy));
         plan.warnings.extend(static_pods(state, &nodes));
         let lacking = gaps::for_draining(state, &nodes, &policy.accept);
-        unseen.extend(lacking.into_iter().filter(|blocker| !unseen.contains(blocker)).collect::<Vec<_>>());
+        unseen.extend(
+            lacking
+                .into_iter()
+                .filter(|blocker| !unseen.contains(blocker))
+                .collect::<Vec<_>>(),
+        );
         leaving.push(nodes);
     }
-    let of_volumes = (!state.listed.contains(&Kind::Volume) && leaving.iter().any(|nodes| !nodes.is_empty()))
-        .then_some("No PersistentVolumes were listed, so none is assumed to be on the machines that go.");
+    let of_volumes = (!state.listed.contains(&Kind::Volume)
+        && leaving.iter().any(|nodes| !nodes.is_empty()))
+    .then_some(
+        "No PersistentVolumes were listed, so none is assumed to be on the machines that go.",
+    );
     let mut rehearsed = intent.clone();
     for (nodes, goal) in leaving.iter().zip(&mut rehearsed.goals) {
         let (blockers, warnings) = end_waits(simulation, nodes, &mut goal.pool.rollout.drain);
@@ -50,10 +70,18 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     // Pools may share a prerequisite, which is told once.
     let mut told = std::collections::BTreeSet::new();
     let is_new = |prerequisite: &&Prerequisite| {
-        told.insert((prerequisite.remedy, prerequisite.subject.clone(), prerequisite.message.clone()))
+        told.insert((
+            prerequisite.remedy,
+            prerequisite.subject.clone(),
+            prerequisite.message.clone(),
+        ))
     };
     let prerequisites = Vec::from_iter(prepared.prerequisites.iter().filter(is_new));
-    plan.warnings.extend(prerequisites.iter().filter_map(|prerequisite| prerequisite.warning()));
+    plan.warnings.extend(
+        prerequisites
+            .iter()
+            .filter_map(|prerequisite| prerequisite.warning()),
+    );
     if plan.has_changes() {
         plan.assumptions.clone_from(&simulation.assumptions);
         plan.assumptions.extend(of_volumes.map(str::to_owned));
@@ -61,7 +89,12 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     simulation.begin(intent, record);
     plan.rehearsal = rehearse_with(simulation, &Task::Apply(rehearsed), advise);
     plan.rehearsal.blockers.extend(foreseen);
-    plan.rehearsal.blockers.splice(..0, prerequisites.iter().filter_map(|prerequisite| prerequisite.blocker()));
+    plan.rehearsal.blockers.splice(
+        ..0,
+        prerequisites
+            .iter()
+            .filter_map(|prerequisite| prerequisite.blocker()),
+    );
     plan.rehearsal.blockers.splice(..0, unseen);
     // Other changes go ahead, but "no changes" would be untrue.
     if !plan.has_changes() {

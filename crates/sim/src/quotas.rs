@@ -9,7 +9,11 @@ impl World {
     /// Why the API server would not create this pod. One that is stopping still counts.
     pub(crate) fn refusal_of(&self, pod: &Pod) -> Option<String> {
         let namespace = &pod.template.namespace;
-        let quotas = self.state.quotas.get(namespace).filter(|_| self.enforces_quotas)?;
+        let quotas = self
+            .state
+            .quotas
+            .get(namespace)
+            .filter(|_| self.enforces_quotas)?;
         let used = self
             .state
             .pods()
@@ -26,8 +30,15 @@ impl World {
 
     /// Sets or clears the `ReplicaFailure` condition of the pod's controller.
     pub(crate) fn note_refusal(&mut self, pod: &Pod, refusal: Option<String>) {
-        if let Some(object) = self.controller_of(pod).filter(|workload| workload.replica_failure != refusal).cloned() {
-            self.state.put_workload(Workload { replica_failure: refusal, ..object });
+        if let Some(object) = self
+            .controller_of(pod)
+            .filter(|workload| workload.replica_failure != refusal)
+            .cloned()
+        {
+            self.state.put_workload(Workload {
+                replica_failure: refusal,
+                ..object
+            });
         }
     }
 
@@ -42,10 +53,16 @@ impl World {
     }
 
     fn is_lacking(&self, draft: &Draft) -> bool {
-        let workload = self.controller_of(&draft.pod).and_then(|workload| self.state.workload_id(&workload.key));
+        let workload = self
+            .controller_of(&draft.pod)
+            .and_then(|workload| self.state.workload_id(&workload.key));
         workload
             .map(|id| self.state.workload(id))
-            .is_none_or(|workload| workload.stated_scale().is_none_or(|scale| workload.active < scale))
+            .is_none_or(|workload| {
+                workload
+                    .stated_scale()
+                    .is_none_or(|scale| workload.active < scale)
+            })
     }
 
     fn controller_of(&self, pod: &Pod) -> Option<&Workload> {
@@ -55,6 +72,9 @@ impl World {
             kind: owner.kind.clone(),
             name: owner.name.clone(),
         };
-        self.state.workload(self.state.workload_id(&key)?).object.as_ref()
+        self.state
+            .workload(self.state.workload_id(&key)?)
+            .object
+            .as_ref()
     }
 }

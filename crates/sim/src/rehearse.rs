@@ -43,10 +43,17 @@ pub fn rehearse(simulation: &mut Simulation, task: &Task) -> Rehearsal {
 
 /// The same, with advice.
 pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -> Rehearsal {
-    let Outlook { unknown, final_size, work } = look_ahead(simulation, task);
+    let Outlook {
+        unknown,
+        final_size,
+        work,
+    } = look_ahead(simulation, task);
     let state = simulation.cluster.state();
     let slowest = work.bottlenecks(state, task, CHAINS);
-    let pace = slowest.iter().map(|bottleneck| bottleneck.describe(state)).collect();
+    let pace = slowest
+        .iter()
+        .map(|bottleneck| bottleneck.describe(state))
+        .collect();
     let is_small = state.pods().nth(SMALL.0).is_none() && state.nodes().nth(SMALL.1).is_none();
     let wants_advice = advise == Advise::Always || advise == Advise::IfSmall && is_small;
     let candidates = wants_advice.then(|| Candidates::new(state, task, &work, &slowest));
@@ -54,14 +61,24 @@ pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -
     let lower_bound_seconds = work.least_seconds(task, None);
     drop(work);
 
-    let mut rehearsal = Rehearsal { lower_bound_seconds, pace, ..carry_out(simulation, task, final_size) };
+    let mut rehearsal = Rehearsal {
+        lower_bound_seconds,
+        pace,
+        ..carry_out(simulation, task, final_size)
+    };
     // The simulated scheduler placed these pods, but the real one may not.
-    let missing: Vec<Blocker> = unknown.into_iter().filter(|blocker| !rehearsal.blockers.contains(blocker)).collect();
+    let missing: Vec<Blocker> = unknown
+        .into_iter()
+        .filter(|blocker| !rehearsal.blockers.contains(blocker))
+        .collect();
     rehearsal.blockers.extend(missing);
     rehearsal.completes = rehearsal.blockers.is_empty();
-    rehearsal.advice =
-        candidates.filter(|_| rehearsal.completes && rehearsal.seconds > 0).and_then(|candidates| match &untouched {
-            Some(untouched) => candidates.verify(rehearsal.seconds, |tweak| seconds_with(untouched.fork(), tweak)),
+    rehearsal.advice = candidates
+        .filter(|_| rehearsal.completes && rehearsal.seconds > 0)
+        .and_then(|candidates| match &untouched {
+            Some(untouched) => candidates.verify(rehearsal.seconds, |tweak| {
+                seconds_with(untouched.fork(), tweak)
+            }),
             None => candidates.estimate(rehearsal.seconds),
         });
     rehearsal
@@ -70,7 +87,9 @@ pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -
 /// How long the work takes with one setting changed, if it completes.
 fn seconds_with(mut simulation: Simulation, tweak: &Tweak) -> Option<u64> {
     if let Some((_, budget, _)) = &tweak.budget {
-        simulation.cluster.mutate(|state, _| state.put_budget(budget.clone()));
+        simulation
+            .cluster
+            .mutate(|state, _| state.put_budget(budget.clone()));
     }
     let rehearsal = carry_out(&mut simulation, &tweak.task, None);
     rehearsal.blockers.is_empty().then_some(rehearsal.seconds)
@@ -79,13 +98,28 @@ fn seconds_with(mut simulation: Simulation, tweak: &Tweak) -> Option<u64> {
 /// Runs the task, and notes its times and its blockers.
 fn carry_out(simulation: &mut Simulation, task: &Task, final_size: Option<u32>) -> Rehearsal {
     let start = simulation.cluster.now();
-    let trace = Rc::new(RefCell::new(Trace::new(task, simulation.cluster.state(), start)));
+    let trace = Rc::new(RefCell::new(Trace::new(
+        task,
+        simulation.cluster.state(),
+        start,
+    )));
     trace.borrow_mut().final_size = final_size;
     simulation.cluster.add_auditor(trace.clone());
 
-    let mut sink = DrainWatcher { trace: matches!(task, Task::Drain(_)).then_some(&trace) };
-    let (outcome, last_progress) = run(task, &mut simulation.cluster, Some(&mut simulation.backend), &mut sink);
-    let end = if outcome == Outcome::Done { simulation.cluster.now() } else { last_progress };
+    let mut sink = DrainWatcher {
+        trace: matches!(task, Task::Drain(_)).then_some(&trace),
+    };
+    let (outcome, last_progress) = run(
+        task,
+        &mut simulation.cluster,
+        Some(&mut simulation.backend),
+        &mut sink,
+    );
+    let end = if outcome == Outcome::Done {
+        simulation.cluster.now()
+    } else {
+        last_progress
+    };
     let mut rehearsal = trace.take().into_rehearsal((end - start).as_secs());
     rehearsal.blockers = match outcome {
         Outcome::Done | Outcome::Interrupted => Vec::new(),
@@ -110,37 +144,68 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
     let now = simulation.cluster.now();
     let unknown = |nodes: Vec<NodeId>, policy| {
         let is_unsimulated = |blocker: &Blocker| {
-            matches!(blocker.reason, BlockReason::Unknown | BlockReason::PodReturns | BlockReason::NotAdmitted)
+            matches!(
+                blocker.reason,
+                BlockReason::Unknown | BlockReason::PodReturns | BlockReason::NotAdmitted
+            )
         };
-        standing_blockers(state, &nodes, policy).into_iter().filter(is_unsimulated)
+        standing_blockers(state, &nodes, policy)
+            .into_iter()
+            .filter(is_unsimulated)
     };
     match task {
         Task::Drain(request) => {
-            let nodes: Vec<_> = request.nodes.iter().filter_map(|name| Some(state.node_named(name)?.0)).collect();
+            let nodes: Vec<_> = request
+                .nodes
+                .iter()
+                .filter_map(|name| Some(state.node_named(name)?.0))
+                .collect();
             let work = Work::of_drain(state, timing, &nodes, &request.policy);
-            Outlook { unknown: unknown(nodes, &request.policy).collect(), final_size: None, work }
+            Outlook {
+                unknown: unknown(nodes, &request.policy).collect(),
+                final_size: None,
+                work,
+            }
         }
         Task::Apply(intent) => {
-            let (Some(record), Ok(mut inventory)) = (state.records.get(&intent.fleet), simulation.backend.list(&[]))
-            else {
-                return Outlook { unknown: Vec::new(), final_size: None, work: Work::Rollout(Vec::new()) };
+            let (Some(record), Ok(mut inventory)) = (
+                state.records.get(&intent.fleet),
+                simulation.backend.list(&[]),
+            ) else {
+                return Outlook {
+                    unknown: Vec::new(),
+                    final_size: None,
+                    work: Work::Rollout(Vec::new()),
+                };
             };
             for goal in &intent.goals {
-                goal.adoption
-                    .iter()
-                    .for_each(|adoption| adoption.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
+                goal.adoption.iter().for_each(|adoption| {
+                    adoption.foresee(&goal.pool.name, Arc::make_mut(&mut inventory))
+                });
             }
             let (pools, _) = observe_pools(intent, record, (state, &inventory), (now, now));
             let blockers = pools.iter().flat_map(|pool| {
-                let nodes = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
+                let nodes = pool
+                    .leaving()
+                    .filter_map(|member| Some(member.node?.0))
+                    .collect();
                 unknown(nodes, &pool.goal.pool.rollout.drain).chain(pool.losses(state))
             });
-            let final_size = Some(pools.iter().map(|pool| pool.launch().map_or(0, |_| pool.size)).sum());
+            let final_size = Some(
+                pools
+                    .iter()
+                    .map(|pool| pool.launch().map_or(0, |_| pool.size))
+                    .sum(),
+            );
             // Each reads every pod that moves.
             thread::scope(|scope| {
                 let unknown = scope.spawn(|| blockers.collect());
                 let work = Work::of_rollout(state, timing, &pools, intent.max_parallel_pools);
-                Outlook { unknown: unknown.join().unwrap_or_else(|panic| resume_unwind(panic)), final_size, work }
+                Outlook {
+                    unknown: unknown.join().unwrap_or_else(|panic| resume_unwind(panic)),
+                    final_size,
+                    work,
+                }
             })
         }
     }

@@ -16,7 +16,9 @@ impl Cloud {
             server.needs_hand = false;
             server.awaits_node = false;
             server.needs_reconcile = false;
-            let group = self.machine(&server.id).and_then(|machine| machine.group.as_ref());
+            let group = self
+                .machine(&server.id)
+                .and_then(|machine| machine.group.as_ref());
             if let Some(owned) = self
                 .inventory
                 .groups
@@ -35,14 +37,21 @@ impl Cloud {
     /// The launch of a group that draws on the supply.
     pub(crate) fn drawing(&self, group: &GroupId) -> Option<Launch> {
         self.inventory.servers.as_ref()?;
-        let launch = self.launch_in(self.inventory.groups.iter().find(|other| other.id == group)?)?;
+        let launch = self.launch_in(
+            self.inventory
+                .groups
+                .iter()
+                .find(|other| other.id == group)?,
+        )?;
         launch.traits.takes_servers().then(|| Launch::clone(launch))
     }
 
     /// Launches machines on free servers, and returns how many there were.
     pub(crate) fn claim(&mut self, group: &GroupId, launch: &Launch, count: u32) -> u32 {
         let pool = &launch.pool;
-        let servers = Arc::make_mut(&mut self.inventory).servers.get_or_insert_default();
+        let servers = Arc::make_mut(&mut self.inventory)
+            .servers
+            .get_or_insert_default();
         let ids = Vec::from_iter(
             choose(&*servers, pool, launch.server_request())
                 .iter()
@@ -54,8 +63,11 @@ impl Cloud {
             server.pool = Some(pool.clone());
             server.set_aside = None;
         }
-        let error = (ids.len() < count as usize).then(|| exhausted(servers, launch.server_request()));
-        self.group_mut(group).into_iter().for_each(|group| group.launch_error.clone_from(&error));
+        let error =
+            (ids.len() < count as usize).then(|| exhausted(servers, launch.server_request()));
+        self.group_mut(group)
+            .into_iter()
+            .for_each(|group| group.launch_error.clone_from(&error));
         for id in &ids {
             let machine = Machine {
                 id: id.clone(),
@@ -73,10 +85,21 @@ impl Cloud {
 
     /// Frees a server whose machine is gone, for any group that waits for one.
     pub(crate) fn release(&mut self, id: &str) {
-        let servers = Arc::make_mut(&mut self.inventory).servers.iter_mut().flatten();
-        servers.filter(|server| server.id == id).for_each(|server| server.held_by = None);
-        let waiting =
-            self.inventory.groups.iter().filter(|group| group.launch_error.is_some()).map(|group| group.id.clone());
-        Vec::from_iter(waiting).iter().for_each(|group| self.fill(group));
+        let servers = Arc::make_mut(&mut self.inventory)
+            .servers
+            .iter_mut()
+            .flatten();
+        servers
+            .filter(|server| server.id == id)
+            .for_each(|server| server.held_by = None);
+        let waiting = self
+            .inventory
+            .groups
+            .iter()
+            .filter(|group| group.launch_error.is_some())
+            .map(|group| group.id.clone());
+        Vec::from_iter(waiting)
+            .iter()
+            .for_each(|group| self.fill(group));
     }
 }

@@ -11,18 +11,31 @@ use crate::cloud::Cloud;
 impl Cloud {
     /// Changes what a load balancer makes of a machine.
     pub fn set_target_health(&mut self, machine: &MachineId, health: &TargetHealth) {
-        let machines = Arc::make_mut(&mut self.inventory).machines.iter_mut().filter(|other| other.id == machine);
-        machines.flat_map(|machine| &mut machine.targets).for_each(|status| status.health = health.clone());
+        let machines = Arc::make_mut(&mut self.inventory)
+            .machines
+            .iter_mut()
+            .filter(|other| other.id == machine);
+        machines
+            .flat_map(|machine| &mut machine.targets)
+            .for_each(|status| status.health = health.clone());
     }
 
     /// The targets that a machine launches with.
     pub(crate) fn targets_of(&self, machine: &Machine) -> Vec<TargetStatus> {
         let status = |group: &String| TargetStatus {
-            target: Target { target_group: group.clone(), machine: machine.id.clone(), port: None },
+            target: Target {
+                target_group: group.clone(),
+                machine: machine.id.clone(),
+                port: None,
+            },
             health: self.new_targets.clone().unwrap_or(TargetHealth::Healthy),
             checked_by: None,
         };
-        self.launch_of(machine).into_iter().flat_map(|launch| &launch.settings.target_groups).map(status).collect()
+        self.launch_of(machine)
+            .into_iter()
+            .flat_map(|launch| &launch.settings.target_groups)
+            .map(status)
+            .collect()
     }
 
     pub(crate) fn retarget(&mut self, step: &TargetStep) {
@@ -31,6 +44,8 @@ impl Cloud {
             TargetStep::Register { targets } => (targets, TargetHealth::Healthy),
             TargetStep::ResumeHealthChecks { .. } => return,
         };
-        targets.iter().for_each(|target| self.set_target_health(&target.machine, &health));
+        targets
+            .iter()
+            .for_each(|target| self.set_target_health(&target.machine, &health));
     }
 }

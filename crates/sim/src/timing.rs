@@ -30,10 +30,18 @@ impl Timing {
     /// The defaults, with start times taken from the pods' own conditions where there are any.
     pub fn measure(state: &ClusterState) -> Timing {
         let median = |classes: &[ClassId]| {
-            let pods = classes.iter().flat_map(|class| state.pods_of(*class)).map(|entry| &entry.pod);
-            let mut seconds: Vec<u64> = pods.filter_map(Pod::start_time).map(|span| span.as_secs()).collect();
+            let pods = classes
+                .iter()
+                .flat_map(|class| state.pods_of(*class))
+                .map(|entry| &entry.pod);
+            let mut seconds: Vec<u64> = pods
+                .filter_map(Pod::start_time)
+                .map(|span| span.as_secs())
+                .collect();
             seconds.sort_unstable();
-            seconds.get(seconds.len() / 2).map(|median| Duration::from_secs(1.max(*median)))
+            seconds
+                .get(seconds.len() / 2)
+                .map(|median| Duration::from_secs(1.max(*median)))
         };
         Timing {
             boot: Duration::from_secs(90),
@@ -43,7 +51,10 @@ impl Timing {
             start: Duration::from_secs(15),
             stop: Duration::from_secs(5),
             detach: Duration::from_secs(5),
-            measured: state.workloads().map(|(_, workload)| median(&workload.classes)).collect(),
+            measured: state
+                .workloads()
+                .map(|(_, workload)| median(&workload.classes))
+                .collect(),
         }
     }
 
@@ -60,7 +71,11 @@ impl Timing {
 
     /// How long a pod of this class takes from binding to ready.
     pub(crate) fn start_of(&self, state: &ClusterState, class: ClassId) -> Duration {
-        state.class(class).workload.and_then(|id| *self.measured.get(id.index())?).unwrap_or(self.start)
+        state
+            .class(class)
+            .workload
+            .and_then(|id| *self.measured.get(id.index())?)
+            .unwrap_or(self.start)
     }
 
     /// How long a pod takes to stop.
@@ -70,11 +85,17 @@ impl Timing {
 
     /// The times that are guesses, as sentences.
     pub(crate) fn assumptions(&self, state: &ClusterState, with_machines: bool) -> Vec<String> {
-        let running = state.workloads().filter(|(_, workload)| workload.active > 0);
-        let unmeasured = running.filter(|(id, _)| self.measured.get(id.index()).is_none_or(Option::is_none)).count();
+        let running = state
+            .workloads()
+            .filter(|(_, workload)| workload.active > 0);
+        let unmeasured = running
+            .filter(|(id, _)| self.measured.get(id.index()).is_none_or(Option::is_none))
+            .count();
         let stop = spell(self.stop);
         let mut assumed = vec![match unmeasured {
-            0 => format!("Pods are assumed to start as fast as they did before, and to stop in {stop}."),
+            0 => format!(
+                "Pods are assumed to start as fast as they did before, and to stop in {stop}."
+            ),
             _ => format!(
                 "Pods are assumed to stop in {stop}, and to start in {} where their conditions do not say ({unmeasured} \
                  of the workloads).",

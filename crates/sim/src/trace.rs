@@ -35,8 +35,14 @@ struct TracedNode {
 
 impl Trace {
     pub(crate) fn new(task: &Task, state: &ClusterState, start: Time) -> Trace {
-        let mut trace =
-            Trace { start, places: FxHashMap::default(), rows: Vec::new(), evictions: 0, repeats: 0, final_size: None };
+        let mut trace = Trace {
+            start,
+            places: FxHashMap::default(),
+            rows: Vec::new(),
+            evictions: 0,
+            repeats: 0,
+            final_size: None,
+        };
         let mut nodes: Vec<(NodeId, &Node, Option<&str>)> = match task {
             Task::Drain(request) => request
                 .nodes
@@ -49,18 +55,28 @@ impl Trace {
                 let pool_of = |node: &'_ Node| match taker_of(pools(), node) {
                     Some(index) => Some(index),
                     None => pools().position(|pool| {
-                        node.label(names::FLEET) == Some(&intent.fleet) && node.label(names::POOL) == Some(&pool.name)
+                        node.label(names::FLEET) == Some(&intent.fleet)
+                            && node.label(names::POOL) == Some(&pool.name)
                     }),
                 };
                 state
                     .nodes()
-                    .filter_map(|(id, node)| Some((id, node, Some(intent.goals[pool_of(node)?].pool.name.as_str()))))
+                    .filter_map(|(id, node)| {
+                        Some((
+                            id,
+                            node,
+                            Some(intent.goals[pool_of(node)?].pool.name.as_str()),
+                        ))
+                    })
                     .collect()
             }
         };
         nodes.sort_by_key(|(_, node, _)| &node.name);
         for (_, node, pool) in nodes {
-            let mut timeline = NodeTimeline { node: node.name.clone(), ..NodeTimeline::default() };
+            let mut timeline = NodeTimeline {
+                node: node.name.clone(),
+                ..NodeTimeline::default()
+            };
             timeline.pool = pool.map(PoolName::from);
             timeline.zone = node.zone().map(str::to_owned);
             trace.add(key_of(node), timeline, node.is_ready());
@@ -72,12 +88,22 @@ impl Trace {
     /// The figures and the timeline, for a run that ended after `seconds`.
     pub(crate) fn into_rehearsal(self, seconds: u64) -> Rehearsal {
         let mut changes: Vec<(u64, i64, i64)> = Vec::new();
-        for TracedNode { timeline, was_ready, .. } in &self.rows {
+        for TracedNode {
+            timeline,
+            was_ready,
+            ..
+        } in &self.rows
+        {
             changes.push((timeline.launched.unwrap_or(0), 1, 0));
             changes.extend(timeline.gone.map(|at| (at, -1, 0)));
             if let Some(ready) = timeline.ready.or(was_ready.then_some(0)) {
                 changes.push((ready, 0, 1));
-                changes.extend(timeline.draining.or(timeline.gone).map(|at| (at.max(ready), 0, -1)));
+                changes.extend(
+                    timeline
+                        .draining
+                        .or(timeline.gone)
+                        .map(|at| (at.max(ready), 0, -1)),
+                );
             }
         }
         changes.sort_unstable();
@@ -87,27 +113,53 @@ impl Trace {
         for moment in changes.chunk_by(|a, b| a.0 == b.0) {
             machines += moment.iter().map(|change| change.1).sum::<i64>();
             ready += moment.iter().map(|change| change.2).sum::<i64>();
-            capacity.push(CapacityPoint { second: moment[0].0, machines: machines as u32, ready: ready as u32 });
+            capacity.push(CapacityPoint {
+                second: moment[0].0,
+                machines: machines as u32,
+                ready: ready as u32,
+            });
         }
 
-        let before = self.rows.iter().filter(|row| row.timeline.launched.is_none()).count() as u32;
+        let before = self
+            .rows
+            .iter()
+            .filter(|row| row.timeline.launched.is_none())
+            .count() as u32;
         let baseline = before.max(self.final_size.unwrap_or(0));
-        let ends = capacity.iter().skip(1).map(|point| point.second).chain([seconds]);
+        let ends = capacity
+            .iter()
+            .skip(1)
+            .map(|point| point.second)
+            .chain([seconds]);
         let extra = |point: &CapacityPoint| point.machines.saturating_sub(baseline);
         let node_seconds: u64 = capacity
             .iter()
             .zip(ends)
             .map(|(point, end)| u64::from(extra(point)) * end.saturating_sub(point.second))
             .sum();
-        let took_part = |node: &NodeTimeline| node.launched.or(node.cordoned).or(node.draining).or(node.gone).is_some();
-        let finish = |row: TracedNode| NodeTimeline { drained: row.timeline.drained.or(row.emptied), ..row.timeline };
+        let took_part = |node: &NodeTimeline| {
+            node.launched
+                .or(node.cordoned)
+                .or(node.draining)
+                .or(node.gone)
+                .is_some()
+        };
+        let finish = |row: TracedNode| NodeTimeline {
+            drained: row.timeline.drained.or(row.emptied),
+            ..row.timeline
+        };
         Rehearsal {
             seconds,
             evictions: self.evictions,
             repeat_evictions: self.repeats,
             peak_extra_nodes: capacity.iter().map(extra).max().unwrap_or(0),
             extra_node_hours: (node_seconds as f64 / 36.0).round() / 100.0,
-            timeline: self.rows.into_iter().map(finish).filter(took_part).collect(),
+            timeline: self
+                .rows
+                .into_iter()
+                .map(finish)
+                .filter(took_part)
+                .collect(),
             capacity,
             ..Rehearsal::default()
         }
@@ -122,7 +174,11 @@ impl Trace {
 
     fn add(&mut self, key: &str, timeline: NodeTimeline, was_ready: bool) {
         self.places.insert(key.to_owned(), self.rows.len());
-        self.rows.push(TracedNode { timeline, was_ready, emptied: None });
+        self.rows.push(TracedNode {
+            timeline,
+            was_ready,
+            emptied: None,
+        });
     }
 
     fn timeline(&mut self, key: &str) -> Option<&mut NodeTimeline> {
@@ -130,14 +186,22 @@ impl Trace {
     }
 
     fn note_stage(&mut self, node: &Node, second: u64) {
-        let (Some(marks), Some(timeline)) = (&node.marks, self.timeline(key_of(node))) else { return };
+        let (Some(marks), Some(timeline)) = (&node.marks, self.timeline(key_of(node))) else {
+            return;
+        };
         let moments = match marks.stage {
             Stage::Waiting => &mut [&mut timeline.cordoned][..],
             Stage::Draining => &mut [&mut timeline.cordoned, &mut timeline.draining][..],
-            Stage::Removing => &mut [&mut timeline.cordoned, &mut timeline.draining, &mut timeline.drained][..],
+            Stage::Removing => &mut [
+                &mut timeline.cordoned,
+                &mut timeline.draining,
+                &mut timeline.drained,
+            ][..],
             Stage::Joining | Stage::Serving | Stage::Reopened | Stage::Clearing => return,
         };
-        moments.iter_mut().for_each(|moment| _ = moment.get_or_insert(second));
+        moments
+            .iter_mut()
+            .for_each(|moment| _ = moment.get_or_insert(second));
     }
 }
 
@@ -150,10 +214,16 @@ impl Auditor for Trace {
         let second = (view.now - self.start).as_secs();
         match sight {
             Sight::Launched(machine) => {
-                let group = view.inventory.groups.iter().find(|group| Some(&group.id) == machine.group.as_ref());
+                let group = view
+                    .inventory
+                    .groups
+                    .iter()
+                    .find(|group| Some(&group.id) == machine.group.as_ref());
                 let timeline = NodeTimeline {
                     node: machine.id.to_string(),
-                    pool: group.and_then(|group| group.owned.as_ref()).map(|owned| owned.pool.clone()),
+                    pool: group
+                        .and_then(|group| group.owned.as_ref())
+                        .map(|owned| owned.pool.clone()),
                     zone: Some(machine.zone.clone()),
                     launched: Some(second),
                     ..NodeTimeline::default()
@@ -166,7 +236,12 @@ impl Auditor for Trace {
                     let zone = node.zone().map(str::to_owned);
                     self.add(
                         key_of(node),
-                        NodeTimeline { pool, zone, launched: Some(0), ..NodeTimeline::default() },
+                        NodeTimeline {
+                            pool,
+                            zone,
+                            launched: Some(0),
+                            ..NodeTimeline::default()
+                        },
                         false,
                     );
                 }
@@ -179,10 +254,14 @@ impl Auditor for Trace {
             Sight::Evicting(entry, _) if !entry.pod.is_finished() => {
                 self.evictions += 1;
                 self.repeats += u32::from(
-                    entry.pod.created.is_some_and(|at| at >= self.start) && entry.pod.uid.starts_with("simulated-"),
+                    entry.pod.created.is_some_and(|at| at >= self.start)
+                        && entry.pod.uid.starts_with("simulated-"),
                 );
             }
-            Sight::Gone(machine) => self.timeline(&machine.id).into_iter().for_each(|node| node.gone = Some(second)),
+            Sight::Gone(machine) => self
+                .timeline(&machine.id)
+                .into_iter()
+                .for_each(|node| node.gone = Some(second)),
             _ => {}
         }
     }

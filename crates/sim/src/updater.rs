@@ -53,26 +53,49 @@ impl World {
         let (old, new) = self.members(&update.group);
         let is_ready = |machine: &Machine| {
             let node = self.state.node_of_machine(&machine.id);
-            node.is_some_and(|(id, node)| node.is_ready() && missing_daemon(&self.state, id, node).is_none())
+            node.is_some_and(|(id, node)| {
+                node.is_ready() && missing_daemon(&self.state, id, node).is_none()
+            })
         };
-        if let Some(late) = new.iter().find(|machine| !is_ready(machine) && machine.launched + PATIENCE <= self.now) {
-            return Err(format!("Machine {} did not become a Ready node within 15 minutes.", late.id));
+        if let Some(late) = new
+            .iter()
+            .find(|machine| !is_ready(machine) && machine.launched + PATIENCE <= self.now)
+        {
+            return Err(format!(
+                "Machine {} did not become a Ready node within 15 minutes.",
+                late.id
+            ));
         }
         let joining = new.iter().filter(|machine| !is_ready(machine)).count();
         let launched = self.launch_replacements(update, old.len() as u32, new.len() as u32);
         if launched || joining > 0 && update.victims.is_empty() {
             return Ok(false);
         }
-        old.iter().for_each(|machine| self.set_cordon(machine, true));
+        old.iter()
+            .for_each(|machine| self.set_cordon(machine, true));
         for machine in old.iter().filter(|machine| !machine.terminating) {
             let has_place = update.victims.len() + joining < update.max_unavailable as usize;
-            if has_place && update.victims.iter().all(|victim| victim.machine != machine.id) {
-                update.victims.push(Victim { machine: machine.id.clone(), chosen: self.now, emptied: None });
+            if has_place
+                && update
+                    .victims
+                    .iter()
+                    .all(|victim| victim.machine != machine.id)
+            {
+                update.victims.push(Victim {
+                    machine: machine.id.clone(),
+                    chosen: self.now,
+                    emptied: None,
+                });
             }
         }
-        update.victims.retain(|victim| old.iter().any(|machine| machine.id == victim.machine));
+        update
+            .victims
+            .retain(|victim| old.iter().any(|machine| machine.id == victim.machine));
         for victim in &mut update.victims {
-            let node = self.state.node_of_machine(&victim.machine).map(|(id, _)| id);
+            let node = self
+                .state
+                .node_of_machine(&victim.machine)
+                .map(|(id, _)| id);
             match node.and_then(|id| self.evict_from(id)) {
                 Some(pod) if victim.chosen + PATIENCE <= self.now => {
                     return Err(format!("Pod {pod} could not be evicted within 15 minutes."));
@@ -97,20 +120,39 @@ impl World {
             .iter()
             .find(|group| group.id == id)
             .and_then(|group| Some(group.backend_update.as_ref()?.started));
-        let mut members: Vec<_> =
-            inventory.machines.iter().filter(|machine| machine.group.as_deref() == Some(id)).collect();
+        let mut members: Vec<_> = inventory
+            .machines
+            .iter()
+            .filter(|machine| machine.group.as_deref() == Some(id))
+            .collect();
         members.sort_by_key(|machine| &machine.id);
-        members.into_iter().cloned().partition(|machine| Some(machine.launched) < started)
+        members
+            .into_iter()
+            .cloned()
+            .partition(|machine| Some(machine.launched) < started)
     }
 
     /// Returns whether it launched any.
     fn launch_replacements(&mut self, update: &RunningUpdate, old: u32, new: u32) -> bool {
         let mut cloud = self.cloud.borrow_mut();
-        let Ok(group) = cloud.group_mut(&update.group).map(|group| group.clone()) else { return false };
-        let zones = group.owned.as_ref().map_or(1, |owned| owned.zone.zones().count() as u32);
-        let per_zone = cloud.launch_in(&group).map_or(0, |launch| launch.abilities.delegated_surge_per_zone);
-        let surge = if update.surges { update.max_unavailable.max(per_zone * zones) } else { 0 };
-        let count = (group.desired + surge).saturating_sub(old + new).min(group.desired.saturating_sub(new));
+        let Ok(group) = cloud.group_mut(&update.group).map(|group| group.clone()) else {
+            return false;
+        };
+        let zones = group
+            .owned
+            .as_ref()
+            .map_or(1, |owned| owned.zone.zones().count() as u32);
+        let per_zone = cloud
+            .launch_in(&group)
+            .map_or(0, |launch| launch.abilities.delegated_surge_per_zone);
+        let surge = if update.surges {
+            update.max_unavailable.max(per_zone * zones)
+        } else {
+            0
+        };
+        let count = (group.desired + surge)
+            .saturating_sub(old + new)
+            .min(group.desired.saturating_sub(new));
         cloud.launch(&update.group, count) > 0
     }
 
@@ -123,7 +165,9 @@ impl World {
             .filter(|entry| must_leave(&self.state, entry, &policy) && !entry.pod.is_finished());
         let mut left = None;
         for id in pods.map(|entry| entry.id).collect::<Vec<PodId>>() {
-            let Some(entry) = self.state.pod(id) else { continue };
+            let Some(entry) = self.state.pod(id) else {
+                continue;
+            };
             left = Some(entry.pod.full_name());
             if entry.pod.is_active() && verdict(&self.state, entry, |_| 0).allows() {
                 self.show(Sight::Evicting(entry, &Eviction::of(&entry.pod, &policy)));
@@ -134,15 +178,22 @@ impl World {
     }
 
     fn set_cordon(&mut self, machine: &Machine, cordoned: bool) {
-        let node = self.state.node_of_machine(&machine.id).filter(|(_, node)| node.unschedulable != cordoned);
+        let node = self
+            .state
+            .node_of_machine(&machine.id)
+            .filter(|(_, node)| node.unschedulable != cordoned);
         if let Some((id, _)) = node {
-            self.state.update_node(id, |node| node.unschedulable = cordoned);
+            self.state
+                .update_node(id, |node| node.unschedulable = cordoned);
             self.unsettled = true;
         }
     }
 
     fn conclude(&mut self, id: &str, failure: Option<String>) {
-        self.members(id).0.iter().for_each(|machine| self.set_cordon(machine, false));
+        self.members(id)
+            .0
+            .iter()
+            .for_each(|machine| self.set_cordon(machine, false));
         let mut cloud = self.cloud.borrow_mut();
         let launch = cloud
             .inventory
@@ -152,10 +203,17 @@ impl World {
             .and_then(|group| cloud.launch_in(group))
             .cloned();
         let alive = cloud.alive_in(id);
-        let Ok(group) = cloud.group_mut(id) else { return };
+        let Ok(group) = cloud.group_mut(id) else {
+            return;
+        };
         // The surge of an update that failed stays.
-        (group.busy, group.desired, group.max) = (None, group.desired.max(alive), group.max.max(alive));
-        match (&mut group.backend_update, &mut group.owned, launch.filter(|_| failure.is_none())) {
+        (group.busy, group.desired, group.max) =
+            (None, group.desired.max(alive), group.max.max(alive));
+        match (
+            &mut group.backend_update,
+            &mut group.owned,
+            launch.filter(|_| failure.is_none()),
+        ) {
             (backend_update, Some(owned), Some(launch)) => {
                 owned.generation = launch.generation.name.clone();
                 owned.stamp = String::new();

@@ -27,7 +27,10 @@ pub(crate) enum Due {
     Vanish {
         machine: MachineId,
     },
-    #[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "only tests take a machine away"))]
+    #[cfg_attr(
+        not(feature = "testing"),
+        expect(dead_code, reason = "only tests take a machine away")
+    )]
     Abandon {
         machine: MachineId,
     },
@@ -72,7 +75,12 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(state: ClusterState, now: Time, cloud: Rc<RefCell<Cloud>>, timing: Timing) -> World {
+    pub(crate) fn new(
+        state: ClusterState,
+        now: Time,
+        cloud: Rc<RefCell<Cloud>>,
+        timing: Timing,
+    ) -> World {
         World {
             state,
             now,
@@ -97,7 +105,14 @@ impl World {
     pub(crate) fn show(&self, sight: Sight<'_>) {
         for auditor in &self.auditors {
             let cloud = self.cloud.borrow();
-            auditor.borrow_mut().saw(View { state: &self.state, inventory: &cloud.inventory, now: self.now }, sight);
+            auditor.borrow_mut().saw(
+                View {
+                    state: &self.state,
+                    inventory: &cloud.inventory,
+                    now: self.now,
+                },
+                sight,
+            );
         }
     }
 
@@ -105,8 +120,11 @@ impl World {
     pub(crate) fn settle(&mut self) {
         loop {
             self.hear_news();
-            if let Some(due) =
-                self.agenda.first_entry().filter(|entry| *entry.key() <= self.now).map(|entry| entry.remove())
+            if let Some(due) = self
+                .agenda
+                .first_entry()
+                .filter(|entry| *entry.key() <= self.now)
+                .map(|entry| entry.remove())
             {
                 due.into_iter().for_each(|due| self.happen(due));
             } else if std::mem::take(&mut self.unsettled) {
@@ -126,10 +144,17 @@ impl World {
                     self.show(Sight::Launched(&machine));
                     self.boot(&machine);
                 }
-                News::Delegated(update) => self.after(Duration::ZERO, Due::Update(Box::new(update))),
+                News::Delegated(update) => {
+                    self.after(Duration::ZERO, Due::Update(Box::new(update)))
+                }
                 News::Terminating(machine) => {
                     self.show(Sight::Terminating(&machine));
-                    self.after(self.timing.terminate, Due::Vanish { machine: machine.id });
+                    self.after(
+                        self.timing.terminate,
+                        Due::Vanish {
+                            machine: machine.id,
+                        },
+                    );
                 }
             }
         }
@@ -138,15 +163,22 @@ impl World {
     /// Moves the clock to the next thing that is due, or to `until` if that comes first.
     pub(crate) fn advance(&mut self, until: Time) {
         self.settle();
-        let next = self.agenda.first_key_value().map_or(until, |(time, _)| until.min(*time));
+        let next = self
+            .agenda
+            .first_key_value()
+            .map_or(until, |(time, _)| until.min(*time));
         self.now = self.now.max(next);
         self.cloud.borrow_mut().now = self.now;
         self.settle();
     }
 
     fn happen(&mut self, due: Due) {
-        let is_same =
-            |world: &World, pod: PodId, uid: &str| world.state.pod(pod).is_some_and(|entry| entry.pod.uid == uid);
+        let is_same = |world: &World, pod: PodId, uid: &str| {
+            world
+                .state
+                .pod(pod)
+                .is_some_and(|entry| entry.pod.uid == uid)
+        };
         match due {
             Due::Join { machine } => self.join(&machine),
             Due::Vanish { machine } => self.vanish(&machine),
@@ -155,7 +187,8 @@ impl World {
             Due::Stop { pod, uid } if is_same(self, pod, &uid) => self.stop(pod),
             Due::Finish { pod, uid } if is_same(self, pod, &uid) => self.finish(pod),
             Due::Create(draft) => self.create(*draft),
-            Due::Detach { node } if self.detached_at.get(&node).is_some_and(|at| *at > self.now) => {}
+            Due::Detach { node }
+                if self.detached_at.get(&node).is_some_and(|at| *at > self.now) => {}
             Due::Detach { node } => self.detach(node),
             Due::Update(update) => self.update(*update),
             Due::Ready { .. } | Due::Stop { .. } | Due::Finish { .. } => {}

@@ -25,11 +25,18 @@ pub(super) fn fleet(providers: &Registry, root: &Item, pools: Vec<Pool>) -> Opti
     };
     Some(Fleet {
         name: root.string("metadata.name")?,
-        sections: providers.all().filter_map(|provider| section(provider.tables().section?.name)).collect(),
-        cluster_api: root.string("spec.clusterApi.cluster").map(|cluster| ClusterApi {
-            cluster,
-            namespace: root.string("spec.clusterApi.namespace").unwrap_or_else(|| "default".to_owned()),
-        }),
+        sections: providers
+            .all()
+            .filter_map(|provider| section(provider.tables().section?.name))
+            .collect(),
+        cluster_api: root
+            .string("spec.clusterApi.cluster")
+            .map(|cluster| ClusterApi {
+                cluster,
+                namespace: root
+                    .string("spec.clusterApi.namespace")
+                    .unwrap_or_else(|| "default".to_owned()),
+            }),
         full_version: root.string("spec.clusterApi.version"),
         max_parallel_pools: root.count("spec.maxParallelPools").unwrap_or(1),
         pools,
@@ -39,7 +46,11 @@ pub(super) fn fleet(providers: &Registry, root: &Item, pools: Vec<Pool>) -> Opti
 }
 
 /// The pool, or `None` if something that it needs is missing.
-pub(super) fn pool(providers: &Registry, stated: &StatedPool, problems: &mut Problems) -> Option<Pool> {
+pub(super) fn pool(
+    providers: &Registry,
+    stated: &StatedPool,
+    problems: &mut Problems,
+) -> Option<Pool> {
     let fields = &stated.fields;
     let backend = stated.backend.clone()?;
     let provider = providers.named(&backend)?;
@@ -61,7 +72,9 @@ pub(super) fn pool(providers: &Registry, stated: &StatedPool, problems: &mut Pro
         paused: fields.flag("paused").unwrap_or(false),
         autoscaling: serving::autoscaling(fields),
         upkeep: serving::upkeep(fields),
-        hourly_price: fields.text("hourlyPrice").and_then(|price| price.parse().ok()),
+        hourly_price: fields
+            .text("hourlyPrice")
+            .and_then(|price| price.parse().ok()),
         ..Pool::default()
     };
     provider.complete(stated, &mut pool, problems)?;
@@ -71,12 +84,21 @@ pub(super) fn pool(providers: &Registry, stated: &StatedPool, problems: &mut Pro
 }
 
 fn settings(fields: &Item) -> Option<Settings> {
-    let range = || Some(Size::Range { min: fields.count("size.min")?, max: fields.count("size.max")? });
+    let range = || {
+        Some(Size::Range {
+            min: fields.count("size.min")?,
+            max: fields.count("size.max")?,
+        })
+    };
     Some(Settings {
         size: fields.count("size").map(Size::Fixed).or_else(range)?,
         zones: fields.strings("zones"),
         labels: fields.pairs("labels"),
-        taints: fields.list("taints").iter().map(taint_of).collect::<Option<_>>()?,
+        taints: fields
+            .list("taints")
+            .iter()
+            .map(taint_of)
+            .collect::<Option<_>>()?,
         tags: fields.pairs("tags"),
         target_groups: fields.strings("targetGroups"),
         config: ProviderConfig::default(),
@@ -85,7 +107,11 @@ fn settings(fields: &Item) -> Option<Settings> {
 
 /// The rollout of a pool that states none.
 pub fn default_rollout(traits: &MachineTraits) -> Rollout {
-    let mut default = if traits.takes_servers() { Rollout::for_servers() } else { Rollout::default() };
+    let mut default = if traits.takes_servers() {
+        Rollout::for_servers()
+    } else {
+        Rollout::default()
+    };
     if traits.is_windows {
         default.join_timeout = WINDOWS_JOIN_TIMEOUT;
     }
@@ -94,12 +120,18 @@ pub fn default_rollout(traits: &MachineTraits) -> Rollout {
 
 fn rollout(pool: &Item, traits: &MachineTraits) -> Rollout {
     let default = default_rollout(traits);
-    let Some(fields) = pool.get("rollout") else { return default };
+    let Some(fields) = pool.get("rollout") else {
+        return default;
+    };
     let amount = |name| fields.text(name).and_then(Amount::parse);
     let duration = |name| fields.text(name).and_then(parse_duration);
     let drain = default.drain;
     Rollout {
-        strategy: if fields.text("strategy") == Some("eksUpdate") { Strategy::Delegate } else { Strategy::Replace },
+        strategy: if fields.text("strategy") == Some("eksUpdate") {
+            Strategy::Delegate
+        } else {
+            Strategy::Replace
+        },
         max_surge: amount("maxSurge").unwrap_or(default.max_surge),
         max_unavailable: amount("maxUnavailable").unwrap_or(default.max_unavailable),
         canary: fields.flag("canary").unwrap_or(default.canary),
@@ -110,10 +142,18 @@ fn rollout(pool: &Item, traits: &MachineTraits) -> Rollout {
         drain: DrainPolicy {
             stall_timeout: duration("drainTimeout").unwrap_or(drain.stall_timeout),
             load_balancer_wait: duration("loadBalancerWait").unwrap_or(drain.load_balancer_wait),
-            unbudgeted_max_unavailable: amount("unbudgetedMaxUnavailable").unwrap_or(drain.unbudgeted_max_unavailable),
-            surge_lone_replicas: fields.flag("surgeLoneReplicas").unwrap_or(drain.surge_lone_replicas),
+            unbudgeted_max_unavailable: amount("unbudgetedMaxUnavailable")
+                .unwrap_or(drain.unbudgeted_max_unavailable),
+            surge_lone_replicas: fields
+                .flag("surgeLoneReplicas")
+                .unwrap_or(drain.surge_lone_replicas),
             force: fields.flag("force").unwrap_or(drain.force),
-            accept: Acceptances(fields.texts("accept").filter_map(|(text, _)| text.parse().ok()).collect()),
+            accept: Acceptances(
+                fields
+                    .texts("accept")
+                    .filter_map(|(text, _)| text.parse().ok())
+                    .collect(),
+            ),
             ..drain
         },
     }

@@ -3,7 +3,9 @@
 use remuda_document::formats::*;
 use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::rule::expect;
-use remuda_document::shape::Shape::{self, Anything, Count, Either, Flag, List, Map, Record, Refused, Text};
+use remuda_document::shape::Shape::{
+    self, Anything, Count, Either, Flag, List, Map, Record, Refused, Text,
+};
 use remuda_document::shape::{Field, TextFormat};
 use remuda_document::{kubernetes, limits};
 use remuda_model::accept::{Acceptance, AcceptanceError};
@@ -14,9 +16,19 @@ const NODES: Shape = Count(0, limits::NODES);
 
 /// All of a document but `spec`, whose fields depend on the providers.
 pub(super) const TOP: &[Field] = &[
-    Field::new("apiVersion", Text(&API_VERSION), "The version of this format.").required(),
+    Field::new(
+        "apiVersion",
+        Text(&API_VERSION),
+        "The version of this format.",
+    )
+    .required(),
     Field::new("kind", Text(&KIND), "Always Fleet.").required(),
-    Field::new("metadata", Record(&[METADATA]), "The Fleet's name, and the usual metadata of an object.").required(),
+    Field::new(
+        "metadata",
+        Record(&[METADATA]),
+        "The Fleet's name, and the usual metadata of an object.",
+    )
+    .required(),
     Field::new("status", Anything, IGNORED),
 ];
 
@@ -53,17 +65,37 @@ pub(super) const SPEC: &[Field] = &[
         "The nodes' minor version, such as \"1.34\". Default: the cluster's.",
     )
     .known_as(&["version", "k8sVersion"]),
-    Field::new("maxParallelPools", Count(1, 1000), "How many pools may replace or remove nodes at once. Default: 1."),
-    Field::new("clusterApi", Record(&[CLUSTER_API]), "Makes the pools Cluster API objects."),
-    Field::new("autoscaler", Record(&[AUTOSCALER]), "Cluster Autoscaler's settings, for `render autoscaler`."),
+    Field::new(
+        "maxParallelPools",
+        Count(1, 1000),
+        "How many pools may replace or remove nodes at once. Default: 1.",
+    ),
+    Field::new(
+        "clusterApi",
+        Record(&[CLUSTER_API]),
+        "Makes the pools Cluster API objects.",
+    ),
+    Field::new(
+        "autoscaler",
+        Record(&[AUTOSCALER]),
+        "Cluster Autoscaler's settings, for `render autoscaler`.",
+    ),
     Field::new("operator", Record(&[OPERATOR]), "What `serve` may delete."),
 ];
 
 const CLUSTER_API: &[Field] = &[
-    Field::new("cluster", Text(&FLEET_NAME), "The name of the Cluster object.")
-        .required()
-        .known_as(&["clusterName", "name"]),
-    Field::new("namespace", Text(&NAMESPACE), "Its namespace in the management cluster. Default: default."),
+    Field::new(
+        "cluster",
+        Text(&FLEET_NAME),
+        "The name of the Cluster object.",
+    )
+    .required()
+    .known_as(&["clusterName", "name"]),
+    Field::new(
+        "namespace",
+        Text(&NAMESPACE),
+        "Its namespace in the management cluster. Default: default.",
+    ),
     Field::new(
         "version",
         Text(&FULL_VERSION),
@@ -101,7 +133,10 @@ pub(super) const NEVER_DEFAULTS: &[Field] = &[
 ];
 
 fn no_default() -> Diagnostic {
-    Diagnostic::new("this field differs for each pool, so it has no default", "move it to a pool")
+    Diagnostic::new(
+        "this field differs for each pool, so it has no default",
+        "move it to a pool",
+    )
 }
 
 /// The fields that make up a pool's generation.
@@ -150,14 +185,27 @@ pub(super) const SETTINGS: &[Field] = &[
 ];
 
 const RANGE: &[Field] = &[
-    Field::new("min", NODES, "The fewest nodes.").required().known_as(&["minSize", "minimum"]),
-    Field::new("max", NODES, "The most nodes.").required().known_as(&["maxSize", "maximum"]),
+    Field::new("min", NODES, "The fewest nodes.")
+        .required()
+        .known_as(&["minSize", "minimum"]),
+    Field::new("max", NODES, "The most nodes.")
+        .required()
+        .known_as(&["maxSize", "maximum"]),
 ];
 
 const TAINT_FIELDS: &[Field] = &[
     Field::new("key", Text(&TAINT_KEY), "The taint's key.").required(),
-    Field::new("value", Text(&LABEL_VALUE), "The taint's value. Default: none."),
-    Field::new("effect", Text(&EFFECT), "What happens to pods that do not tolerate it.").required(),
+    Field::new(
+        "value",
+        Text(&LABEL_VALUE),
+        "The taint's value. Default: none.",
+    ),
+    Field::new(
+        "effect",
+        Text(&EFFECT),
+        "What happens to pods that do not tolerate it.",
+    )
+    .required(),
 ];
 
 const ROLLOUT: &[Field] = &[
@@ -178,9 +226,21 @@ const ROLLOUT: &[Field] = &[
         "Ready nodes that may be missing. A percentage rounds down. It and `maxSurge` cannot both be 0. Default: \
          0.",
     ),
-    Field::new("canary", Flag, "Whether a new generation must prove itself on one node first. Default: true."),
-    Field::new("soak", Text(&WAIT), "How long the canary must stay healthy. Default: 0s."),
-    Field::new("autoRollback", Flag, "Whether a failed canary brings back the previous generation. Default: false."),
+    Field::new(
+        "canary",
+        Flag,
+        "Whether a new generation must prove itself on one node first. Default: true.",
+    ),
+    Field::new(
+        "soak",
+        Text(&WAIT),
+        "How long the canary must stay healthy. Default: 0s.",
+    ),
+    Field::new(
+        "autoRollback",
+        Flag,
+        "Whether a failed canary brings back the previous generation. Default: false.",
+    ),
     Field::new(
         "joinTimeout",
         Text(&DEADLINE),
@@ -214,7 +274,11 @@ const ROLLOUT: &[Field] = &[
         Flag,
         "Whether a one-replica Deployment gets a second pod before its first goes. Default: false.",
     ),
-    Field::new("force", Flag, "Whether pods with no controller may be evicted, never to return. Default: false."),
+    Field::new(
+        "force",
+        Flag,
+        "Whether pods with no controller may be evicted, never to return. Default: false.",
+    ),
     Field::new(
         "accept",
         List(&Text(&ACCEPTANCE)),
@@ -225,15 +289,26 @@ const ROLLOUT: &[Field] = &[
 const API_VERSION: TextFormat = TextFormat::one_of("apiVersion", &["remuda.dev/v1"]);
 const KIND: TextFormat = TextFormat::one_of("kind", &["Fleet"]);
 const STRATEGY: TextFormat = TextFormat::one_of("strategy", &["replace", "eksUpdate"]);
-const FULL_VERSION: TextFormat = TextFormat::new("v1.34.2", kubernetes::full_version).pattern(r"^v1\.[0-9]+\.[0-9]+$");
+const FULL_VERSION: TextFormat =
+    TextFormat::new("v1.34.2", kubernetes::full_version).pattern(r"^v1\.[0-9]+\.[0-9]+$");
 const ACCEPTANCE: TextFormat = TextFormat::new("local-data=pv-1", |text| {
-    let refuse =
-        |why: AcceptanceError| Diagnostic::new(format!("{} cannot be accepted", quoted(text)), why.to_string());
+    let refuse = |why: AcceptanceError| {
+        Diagnostic::new(
+            format!("{} cannot be accepted", quoted(text)),
+            why.to_string(),
+        )
+    };
     text.parse::<Acceptance>().map(drop).map_err(refuse)
 });
 const GROUP: TextFormat = TextFormat::new("legacy", group_name).pattern("^[ -9;-~]{1,255}$");
 
 fn group_name(text: &str) -> Result<(), Diagnostic> {
-    let holds = (1..=255).contains(&text.len()) && text.chars().all(|c| (' '..='~').contains(&c) && c != ':');
-    expect(holds, text, "a group's name", "write the group's name, not its ARN")
+    let holds = (1..=255).contains(&text.len())
+        && text.chars().all(|c| (' '..='~').contains(&c) && c != ':');
+    expect(
+        holds,
+        text,
+        "a group's name",
+        "write the group's name, not its ARN",
+    )
 }

@@ -24,7 +24,11 @@ pub use write::document;
 use crate::rules;
 
 /// Reads a Fleet's document. The result means something only if no error was reported.
-pub fn read(providers: &'static Registry, document: &Node, problems: &mut Problems) -> Option<Fleet> {
+pub fn read(
+    providers: &'static Registry,
+    document: &Node,
+    problems: &mut Problems,
+) -> Option<Fleet> {
     if !admission::admits(document, problems) {
         return None;
     }
@@ -37,11 +41,28 @@ pub fn read(providers: &'static Registry, document: &Node, problems: &mut Proble
     }
     let misplaced = &reading.misplaced;
     let is_under_cluster_api = spec.get("clusterApi").is_some() || misplaced.contains("clusterApi");
-    rules::check(providers, &StatedFleet { spec, pools: &pools, misplaced, is_under_cluster_api }, problems);
+    rules::check(
+        providers,
+        &StatedFleet {
+            spec,
+            pools: &pools,
+            misplaced,
+            is_under_cluster_api,
+        },
+        problems,
+    );
     // Every pool is built before one can fail, as building reports problems too.
-    let built = Vec::from_iter(pools.iter().map(|pool| build::pool(providers, pool, problems)));
-    build::fleet(providers, &reading.root, built.into_iter().collect::<Option<_>>()?)
-        .inspect(|fleet| admission::check_total(document, fleet, problems))
+    let built = Vec::from_iter(
+        pools
+            .iter()
+            .map(|pool| build::pool(providers, pool, problems)),
+    );
+    build::fleet(
+        providers,
+        &reading.root,
+        built.into_iter().collect::<Option<_>>()?,
+    )
+    .inspect(|fleet| admission::check_total(document, fleet, problems))
 }
 
 /// The backend of each item of `spec.pools`, where even an invalid document settles it.
@@ -51,6 +72,11 @@ pub fn backends(providers: &'static Registry, document: &Node) -> Vec<Option<Str
         return Vec::new();
     }
     let root = shape::read(document, fleet_shape(providers), ignored).root;
-    let Some(spec) = root.get("spec") else { return Vec::new() };
-    spec.list("pools").iter().map(|pool| pool::merged(providers, pool, spec, ignored).backend).collect()
+    let Some(spec) = root.get("spec") else {
+        return Vec::new();
+    };
+    spec.list("pools")
+        .iter()
+        .map(|pool| pool::merged(providers, pool, spec, ignored).backend)
+        .collect()
 }

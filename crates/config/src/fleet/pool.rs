@@ -5,22 +5,38 @@ use remuda_document::shape::{Item, Value, read_again};
 use remuda_provider::{ImpliedBackend, Provider, Registry, StatedPool};
 
 /// A pool with what `spec` says for all pools, read as its provider has it.
-pub(super) fn merged(providers: &Registry, pool: &Item, spec: &Item, problems: &mut Problems) -> StatedPool {
+pub(super) fn merged(
+    providers: &Registry,
+    pool: &Item,
+    spec: &Item,
+    problems: &mut Problems,
+) -> StatedPool {
     let is_overridden = |name: &str| match name {
         "name" | "replaces" | "adopts" => true,
         "size" => pool.get(name).is_some(),
-        _ => providers.all().any(|provider| provider.overrides_default(pool, name)),
+        _ => providers
+            .all()
+            .any(|provider| provider.overrides_default(pool, name)),
     };
-    let version = spec.get("kubernetesVersion").map(|version| ("kubernetesVersion", version));
-    let defaults = Vec::from_iter(spec.entries("defaults").filter(|(name, _)| !is_overridden(name)).chain(version));
+    let version = spec
+        .get("kubernetesVersion")
+        .map(|version| ("kubernetesVersion", version));
+    let defaults = Vec::from_iter(
+        spec.entries("defaults")
+            .filter(|(name, _)| !is_overridden(name))
+            .chain(version),
+    );
     let merge = |mut fields: Item, provider: Option<&dyn Provider>, problems: &mut Problems| {
         if let (Some(provider), Value::Map(own)) = (provider, &mut fields.value) {
-            own.iter_mut().for_each(|(name, item)| settle(provider, name, item, problems));
+            own.iter_mut()
+                .for_each(|(name, item)| settle(provider, name, item, problems));
         }
         for (name, default) in &defaults {
             let mut default = (*default).clone();
             // A default that the pool overrides whole may be meant for another provider.
-            let is_used = fields.get(name).is_none_or(|own| matches!(own.value, Value::Map(_)));
+            let is_used = fields
+                .get(name)
+                .is_none_or(|own| matches!(own.value, Value::Map(_)));
             provider
                 .filter(|_| is_used)
                 .into_iter()
@@ -31,24 +47,42 @@ pub(super) fn merged(providers: &Registry, pool: &Item, spec: &Item, problems: &
     };
     let unsettled = merge(pool.clone(), None, problems);
     let backend = backend_of(providers, &unsettled, problems);
-    match backend.as_deref().and_then(|backend| providers.named(backend)) {
-        Some(provider) => StatedPool { fields: merge(pool.clone(), Some(provider), problems), backend },
-        None => StatedPool { fields: unsettled, backend },
+    match backend
+        .as_deref()
+        .and_then(|backend| providers.named(backend))
+    {
+        Some(provider) => StatedPool {
+            fields: merge(pool.clone(), Some(provider), problems),
+            backend,
+        },
+        None => StatedPool {
+            fields: unsettled,
+            backend,
+        },
     }
 }
 
 /// Reports the values that no provider takes, also where no pool's provider has read them.
 pub(crate) fn check_unsettled(providers: &Registry, written: &Item, problems: &mut Problems) {
-    let Value::Map(entries) = &written.value else { return };
-    for (name, item) in entries.iter().filter(|(_, item)| matches!(item.value, Value::Unread(_))) {
-        let mut owners = providers.all().filter(|provider| provider.tables().field(name).is_some()).peekable();
+    let Value::Map(entries) = &written.value else {
+        return;
+    };
+    for (name, item) in entries
+        .iter()
+        .filter(|(_, item)| matches!(item.value, Value::Unread(_)))
+    {
+        let mut owners = providers
+            .all()
+            .filter(|provider| provider.tables().field(name).is_some())
+            .peekable();
         let first = owners.peek().copied();
         let is_taken = owners.any(|provider| {
             let mut found = Problems::default();
             settle(provider, name, &mut item.clone(), &mut found);
             !found.has_errors()
         });
-        if let Some(first) = first.filter(|_| !is_taken && !problems.has_error_at(item.place.span)) {
+        if let Some(first) = first.filter(|_| !is_taken && !problems.has_error_at(item.place.span))
+        {
             settle(first, name, &mut item.clone(), problems);
         }
     }
@@ -65,7 +99,10 @@ fn backend_of(providers: &Registry, pool: &Item, problems: &mut Problems) -> Opt
     if let Some(stated) = pool.get("backend") {
         return stated.as_text().map(str::to_owned);
     }
-    match providers.all().find_map(|provider| provider.implied_backend(pool)) {
+    match providers
+        .all()
+        .find_map(|provider| provider.implied_backend(pool))
+    {
         Some(ImpliedBackend::Named(backend)) => Some(backend.to_owned()),
         Some(ImpliedBackend::Contradictory) => None,
         None => {
@@ -79,9 +116,13 @@ fn backend_of(providers: &Registry, pool: &Item, problems: &mut Problems) -> Opt
 
 /// Adds a default that `own` does not state. Maps merge key by key.
 fn inherit(own: &mut Item, name: &str, default: &Item) {
-    let Value::Map(entries) = &mut own.value else { return };
+    let Value::Map(entries) = &mut own.value else {
+        return;
+    };
     match (entries.get_mut(name), &default.value) {
-        (Some(own), Value::Map(inner)) => inner.iter().for_each(|(key, default)| inherit(own, key, default)),
+        (Some(own), Value::Map(inner)) => inner
+            .iter()
+            .for_each(|(key, default)| inherit(own, key, default)),
         // An unreadable default might have held any of the keys that `own` lacks.
         (Some(own), Value::Invalid) if matches!(own.value, Value::Map(_)) => *own = default.clone(),
         (Some(_), _) => {}

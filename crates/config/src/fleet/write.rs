@@ -19,10 +19,18 @@ pub fn document(providers: &Registry, fleet: &Fleet, version: Option<&str>) -> N
     root.put("metadata.name", &fleet.name);
     let mut spec = Writer::default();
     spec.put("kubernetesVersion", version);
-    for section in providers.all().filter_map(|provider| provider.tables().section) {
-        let Some(stated) = fleet.sections.get(section.name) else { continue };
+    for section in providers
+        .all()
+        .filter_map(|provider| provider.tables().section)
+    {
+        let Some(stated) = fleet.sections.get(section.name) else {
+            continue;
+        };
         for field in section.shape.fields() {
-            spec.put(&format!("{}.{}", section.name, field.name), stated.json().get(field.name));
+            spec.put(
+                &format!("{}.{}", section.name, field.name),
+                stated.json().get(field.name),
+            );
         }
     }
     spec.put("clusterApi", &fleet.cluster_api);
@@ -31,8 +39,15 @@ pub fn document(providers: &Registry, fleet: &Fleet, version: Option<&str>) -> N
     spec.put("autoscaler.expanders", &fleet.autoscaler.expanders);
     spec.put("autoscaler.options", &fleet.autoscaler.options);
     spec.put_unless("operator.prune", fleet.operator.prune, false);
-    spec.put_unless("operator.deleteMachines", fleet.operator.delete_machines, false);
-    let pools = fleet.pools.iter().map(|each| pool(providers, each, version).into_node());
+    spec.put_unless(
+        "operator.deleteMachines",
+        fleet.operator.delete_machines,
+        false,
+    );
+    let pools = fleet
+        .pools
+        .iter()
+        .map(|each| pool(providers, each, version).into_node());
     let mut spec = spec.into_node();
     // An empty list is written too.
     spec.insert("pools", Span::default(), Node::list(Span::default(), pools));
@@ -42,29 +57,50 @@ pub fn document(providers: &Registry, fleet: &Fleet, version: Option<&str>) -> N
 }
 
 fn pool(providers: &Registry, pool: &Pool, version: Option<&str>) -> Writer {
-    let Pool { machine: spec, settings, .. } = pool;
+    let Pool {
+        machine: spec,
+        settings,
+        ..
+    } = pool;
     let mut out = Writer::default();
     out.put("name", &pool.name);
     out.put("backend", &spec.backend);
     match settings.size {
         Size::Fixed(count) => out.put("size", count),
-        Size::Range { min, max } => {
-            [("size.min", min), ("size.max", max)].into_iter().for_each(|(at, n)| out.put(at, n))
-        }
+        Size::Range { min, max } => [("size.min", min), ("size.max", max)]
+            .into_iter()
+            .for_each(|(at, n)| out.put(at, n)),
     }
     out.put("zones", &settings.zones);
-    out.put_unless("kubernetesVersion", spec.kubernetes_version.as_deref(), version);
+    out.put_unless(
+        "kubernetesVersion",
+        spec.kubernetes_version.as_deref(),
+        version,
+    );
     if let Some(provider) = providers.named(&spec.backend) {
         provider.write(pool, &mut out);
     }
     let capacity = pool.capacity.iter().filter(|(_, amount)| *amount != 0);
-    out.put("capacity", Value::from_iter(capacity.map(|(name, amount)| (name, format_quantity(name, amount)))));
+    out.put(
+        "capacity",
+        Value::from_iter(capacity.map(|(name, amount)| (name, format_quantity(name, amount)))),
+    );
     out.put("labels", &settings.labels);
-    out.put("taints", Vec::from_iter(settings.taints.iter().map(ToString::to_string)));
+    out.put(
+        "taints",
+        Vec::from_iter(settings.taints.iter().map(ToString::to_string)),
+    );
     out.put("tags", &settings.tags);
     out.put_unless("paused", pool.paused, false);
-    out.put_record("rollout", rollout(&pool.rollout, &default_rollout(&pool.traits)));
-    out.put_unless("autoscaling.groupPerZone", pool.autoscaling.group_per_zone, false);
+    out.put_record(
+        "rollout",
+        rollout(&pool.rollout, &default_rollout(&pool.traits)),
+    );
+    out.put_unless(
+        "autoscaling.groupPerZone",
+        pool.autoscaling.group_per_zone,
+        false,
+    );
     out.put("autoscaling.priority", pool.autoscaling.priority);
     out.put("hourlyPrice", pool.hourly_price);
     out.put_record("upkeep", upkeep(&pool.upkeep));
@@ -75,7 +111,8 @@ fn pool(providers: &Registry, pool: &Pool, version: Option<&str>) -> Writer {
 
 fn rollout(own: &Rollout, default: &Rollout) -> Writer {
     let mut out = Writer::default();
-    for ((name, own), (_, default)) in rollout_fields(own).into_iter().zip(rollout_fields(default)) {
+    for ((name, own), (_, default)) in rollout_fields(own).into_iter().zip(rollout_fields(default))
+    {
         out.put_unless(name, own, default);
     }
     out
@@ -84,7 +121,14 @@ fn rollout(own: &Rollout, default: &Rollout) -> Writer {
 fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 14] {
     let drain = &rollout.drain;
     [
-        ("strategy", json!(if rollout.strategy == Strategy::Delegate { "eksUpdate" } else { "replace" })),
+        (
+            "strategy",
+            json!(if rollout.strategy == Strategy::Delegate {
+                "eksUpdate"
+            } else {
+                "replace"
+            }),
+        ),
         ("maxSurge", amount(rollout.max_surge)),
         ("maxUnavailable", amount(rollout.max_unavailable)),
         ("canary", json!(rollout.canary)),
@@ -94,26 +138,46 @@ fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 14] {
         ("bootTimeout", duration(rollout.boot_timeout)),
         ("drainTimeout", duration(drain.stall_timeout)),
         ("loadBalancerWait", duration(drain.load_balancer_wait)),
-        ("unbudgetedMaxUnavailable", amount(drain.unbudgeted_max_unavailable)),
+        (
+            "unbudgetedMaxUnavailable",
+            amount(drain.unbudgeted_max_unavailable),
+        ),
         ("surgeLoneReplicas", json!(drain.surge_lone_replicas)),
         ("force", json!(drain.force)),
-        ("accept", json!(Vec::from_iter(drain.accept.0.iter().map(ToString::to_string)))),
+        (
+            "accept",
+            json!(Vec::from_iter(
+                drain.accept.0.iter().map(ToString::to_string)
+            )),
+        ),
     ]
 }
 
 fn upkeep(upkeep: &Upkeep) -> Writer {
     let window = |window: &Window| {
         let mut out = Writer::default();
-        out.put("days", Vec::from_iter(window.days.iter().filter_map(|day| WEEKDAYS.get(*day))));
-        out.put("start", format!("{:02}:{:02}", window.start.0, window.start.1));
+        out.put(
+            "days",
+            Vec::from_iter(window.days.iter().filter_map(|day| WEEKDAYS.get(*day))),
+        );
+        out.put(
+            "start",
+            format!("{:02}:{:02}", window.start.0, window.start.1),
+        );
         out.put("duration", duration(window.duration));
         out.put("timeZone", &window.time_zone);
         out
     };
     let mut out = Writer::default();
     out.put_list("windows", upkeep.windows.iter().map(window));
-    out.put("repair.after", upkeep.repair.map(|repair| duration(repair.after)));
-    out.put("repair.maxUnready", upkeep.repair.map(|repair| amount(repair.max_unready)));
+    out.put(
+        "repair.after",
+        upkeep.repair.map(|repair| duration(repair.after)),
+    );
+    out.put(
+        "repair.maxUnready",
+        upkeep.repair.map(|repair| amount(repair.max_unready)),
+    );
     out.put("maxNodeAge", upkeep.max_node_age.map(duration));
     out
 }

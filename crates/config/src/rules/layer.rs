@@ -23,29 +23,46 @@ pub(super) fn check(fields: &Item, problems: &mut Problems) {
 fn duplicates(fields: &Item, problems: &mut Problems) {
     no_duplicates(fields, "zones", problems);
     no_duplicates(fields, "targetGroups", problems);
-    let taints =
-        fields.list("taints").iter().filter_map(|item| taint_of(item).map(|taint| ((taint.key, taint.effect), item)));
+    let taints = fields
+        .list("taints")
+        .iter()
+        .filter_map(|item| taint_of(item).map(|taint| ((taint.key, taint.effect), item)));
     for ((key, effect), item) in repeats(taints) {
-        let message = format!("duplicate taint: a node holds only one with key {} and effect {effect:?}", quoted(&key));
+        let message = format!(
+            "duplicate taint: a node holds only one with key {} and effect {effect:?}",
+            quoted(&key)
+        );
         problems.error(&item.place, Diagnostic::new(message, "remove one"));
     }
 }
 
 fn size(fields: &Item, problems: &mut Problems) {
-    if let (Some(item), Some(min), Some(max)) =
-        (fields.get("size.min"), fields.count("size.min"), fields.count("size.max"))
-        && min > max
+    if let (Some(item), Some(min), Some(max)) = (
+        fields.get("size.min"),
+        fields.count("size.min"),
+        fields.count("size.max"),
+    ) && min > max
     {
-        problems
-            .error(&item.place, Diagnostic::new(format!("min {min} is above max {max}"), "lower `min` or raise `max`"));
+        problems.error(
+            &item.place,
+            Diagnostic::new(
+                format!("min {min} is above max {max}"),
+                "lower `min` or raise `max`",
+            ),
+        );
     }
 }
 
 fn replaces(fields: &Item, problems: &mut Problems) {
-    let Some(replaces) = fields.get("replaces").filter(|item| item.is_valid()) else { return };
+    let Some(replaces) = fields.get("replaces").filter(|item| item.is_valid()) else {
+        return;
+    };
     if fields.entries("replaces").next().is_none() {
         let fix = "name the old nodes' labels, as in `{eks.amazonaws.com/nodegroup: legacy}`, or remove it";
-        problems.error(&replaces.place, Diagnostic::new("an empty `replaces` would take over every node", fix));
+        problems.error(
+            &replaces.place,
+            Diagnostic::new("an empty `replaces` would take over every node", fix),
+        );
     }
     for (key, item) in fields.entries("replaces") {
         if let Some(Err(diagnostic)) = item.as_text().map(|value| replaceable(key, value)) {
@@ -56,12 +73,22 @@ fn replaces(fields: &Item, problems: &mut Problems) {
 
 fn capacity(fields: &Item, problems: &mut Problems) {
     const MEBIBYTE: i64 = 1 << 20;
-    for (name, item) in fields.entries("capacity").filter(|(name, _)| ["memory", "ephemeral-storage"].contains(name)) {
+    for (name, item) in fields
+        .entries("capacity")
+        .filter(|(name, _)| ["memory", "ephemeral-storage"].contains(name))
+    {
         let mut stated = Resources::default();
-        if item.as_text().and_then(|text| stated.set(name, text)).is_some() && (1..MEBIBYTE).contains(&stated.get(name))
+        if item
+            .as_text()
+            .and_then(|text| stated.set(name, text))
+            .is_some()
+            && (1..MEBIBYTE).contains(&stated.get(name))
         {
             let message = format!("this is only {} bytes of {name}", stated.get(name));
-            problems.warning(&item.place, Diagnostic::new(message, "add a unit, as in `15Gi`"));
+            problems.warning(
+                &item.place,
+                Diagnostic::new(message, "add a unit, as in `15Gi`"),
+            );
         }
     }
 }

@@ -16,10 +16,15 @@ pub(crate) fn check(providers: &Registry, fleet: &StatedFleet<'_>, problems: &mu
     for written in spec.get("defaults").into_iter().chain(spec.list("pools")) {
         layer::check(written, problems);
     }
-    providers.all().for_each(|provider| provider.check_fleet(fleet, problems));
+    providers
+        .all()
+        .for_each(|provider| provider.check_fleet(fleet, problems));
     // Unreadable defaults may hold anything, so nothing can be said of the merged pools.
     if spec.get("defaults").is_none_or(Item::is_valid) && !fleet.misplaced.contains("defaults") {
-        fleet.pools.iter().for_each(|stated| pool::check(providers, stated, fleet, problems));
+        fleet
+            .pools
+            .iter()
+            .for_each(|stated| pool::check(providers, stated, fleet, problems));
     }
     pools::check(spec, fleet.pools, problems);
 }

@@ -25,7 +25,10 @@ fn map(choices: &[(u8, Index)], earlier: usize) -> String {
     };
     let mut keys = ["<<", "c", "a", "b"];
     keys.rotate_left(choices[0].1.index(4));
-    format!("{{{}}}", Vec::from_iter(keys.into_iter().zip(choices).filter_map(entry)).join(", "))
+    format!(
+        "{{{}}}",
+        Vec::from_iter(keys.into_iter().zip(choices).filter_map(entry)).join(", ")
+    )
 }
 
 proptest! {

@@ -81,7 +81,9 @@ proptest! {
 }
 
 fn edited(text: &str, edits: Vec<(Index, &'static str)>) -> String {
-    let mut tokens: Vec<&str> = text.split_inclusive([' ', '\n', ',', '[', ']', '{', '}']).collect();
+    let mut tokens: Vec<&str> = text
+        .split_inclusive([' ', '\n', ',', '[', ']', '{', '}'])
+        .collect();
     for (at, piece) in edits {
         // The word goes, and the separator after it stays.
         let at = at.index(tokens.len());

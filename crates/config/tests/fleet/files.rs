@@ -7,7 +7,9 @@ use crate::{FULL, HEAD, error, file, pool, read, valid, warning};
 
 #[test]
 fn encodings_and_line_ends_change_nothing() {
-    let broken = FULL.replace("{note: año}", "{note: año}\n  año: [ñ]").replace("maxPods: 110", "maxPods: lots");
+    let broken = FULL
+        .replace("{note: año}", "{note: año}\n  año: [ñ]")
+        .replace("maxPods: 110", "maxPods: lots");
     for text in [FULL, &broken] {
         let clean = read(text);
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -17,7 +19,10 @@ fn encodings_and_line_ends_change_nothing() {
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         ] {
             let loaded = load(&PROVIDERS, "fleet.yaml", &bytes);
-            assert_eq!((&loaded.fleet, loaded.render(false)), (&clean.fleet, clean.render(false)));
+            assert_eq!(
+                (&loaded.fleet, loaded.render(false)),
+                (&clean.fleet, clean.render(false))
+            );
         }
     }
 }
@@ -25,7 +30,13 @@ fn encodings_and_line_ends_change_nothing() {
 #[test]
 fn bytes_that_are_not_text_are_located() {
     let problems = load(&PROVIDERS, "fleet.yaml", b"kind: Fleet\n# a\xF1o").problems;
-    assert_eq!(problems.iter().map(|problem| (problem.line, problem.column)).collect::<Vec<_>>(), [(2, 4)]);
+    assert_eq!(
+        problems
+            .iter()
+            .map(|problem| (problem.line, problem.column))
+            .collect::<Vec<_>>(),
+        [(2, 4)]
+    );
 }
 
 #[test]
@@ -37,7 +48,11 @@ fn json_reads_like_yaml() {
             "pools": [{"name": "a", "size": 3, "instanceTypes": ["m6i.large"], "nodeRole": "nodes", "labels": null}],
         },
     });
-    for text in [json.to_string(), format!("{json:#}"), format!("{json:#}").replace("  ", "\t")] {
+    for text in [
+        json.to_string(),
+        format!("{json:#}"),
+        format!("{json:#}").replace("  ", "\t"),
+    ] {
         assert_eq!(valid(&text), valid(&file("", &[""])));
     }
 }
@@ -45,28 +60,68 @@ fn json_reads_like_yaml() {
 #[test]
 fn empty_documents_are_skipped_and_others_are_not() {
     let text = file("", &[""]);
-    assert_eq!(valid(&format!("---\n# nothing\n---\n{text}...\n---\n")), valid(&text));
-    assert_eq!(error(&format!("{text}---\n{text}"), "kind", "second Fleet"), (11, 7));
-    assert_eq!(error(&format!("{text}---\n  - name: b\n"), "", "not part of the Fleet").0, 10);
-    warning(&format!("apiVersion: v1\nkind: Namespace\n---\n{text}"), "kind", "ignored");
+    assert_eq!(
+        valid(&format!("---\n# nothing\n---\n{text}...\n---\n")),
+        valid(&text)
+    );
+    assert_eq!(
+        error(&format!("{text}---\n{text}"), "kind", "second Fleet"),
+        (11, 7)
+    );
+    assert_eq!(
+        error(
+            &format!("{text}---\n  - name: b\n"),
+            "",
+            "not part of the Fleet"
+        )
+        .0,
+        10
+    );
+    warning(
+        &format!("apiVersion: v1\nkind: Namespace\n---\n{text}"),
+        "kind",
+        "ignored",
+    );
 }
 
 #[test]
 fn scalars_are_read_as_their_text() {
-    let read = pool("", "kubernetesVersion: 1.30, labels: {a: 1.10, b: true, c: no, d: 007, e: , 5: !!str null}");
+    let read = pool(
+        "",
+        "kubernetesVersion: 1.30, labels: {a: 1.10, b: true, c: no, d: 007, e: , 5: !!str null}",
+    );
     assert_eq!(read.machine.kubernetes_version.as_deref(), Some("1.30"));
-    assert_eq!(read.settings.labels.values().collect::<Vec<_>>(), ["null", "1.10", "true", "no", "007", ""]);
-    assert_eq!(pool("", "labels: , taints: ~, disk: null, paused: no"), pool("", ""));
+    assert_eq!(
+        read.settings.labels.values().collect::<Vec<_>>(),
+        ["null", "1.10", "true", "no", "007", ""]
+    );
+    assert_eq!(
+        pool("", "labels: , taints: ~, disk: null, paused: no"),
+        pool("", "")
+    );
 }
 
 #[test]
 fn anchors_and_merge_keys_work() {
     let pools = "  pools:\n  - &a {name: a, size: 1, instanceTypes: [m5.large], nodeRole: r, tags: &t {x: y}}\n";
-    let fleet = valid(&format!("{HEAD}{pools}  - {{name: b, <<: [{{size: 2}}, *a], labels: *t}}"));
+    let fleet = valid(&format!(
+        "{HEAD}{pools}  - {{name: b, <<: [{{size: 2}}, *a], labels: *t}}"
+    ));
     assert_eq!(fleet.pools[1].machine, fleet.pools[0].machine);
-    assert_eq!(fleet.pools[1].settings.size, remuda_model::fleet::Size::Fixed(2));
+    assert_eq!(
+        fleet.pools[1].settings.size,
+        remuda_model::fleet::Size::Fixed(2)
+    );
     assert_eq!(fleet.pools[1].settings.labels["x"], "y");
-    assert_eq!(error(&format!("{HEAD}{pools}  - {{<<: *a}}"), "spec.pools[1].name", "duplicate").0, 8);
+    assert_eq!(
+        error(
+            &format!("{HEAD}{pools}  - {{<<: *a}}"),
+            "spec.pools[1].name",
+            "duplicate"
+        )
+        .0,
+        8
+    );
     let mistaken = format!("{HEAD}{pools}  - {{<<: *a, name: b}}").replace("size: 1", "size: x");
     assert_eq!(error(&mistaken, "spec.pools[0].size", "whole number").0, 7);
 }
@@ -74,8 +129,12 @@ fn anchors_and_merge_keys_work() {
 #[test]
 fn expansion_and_depth_are_bounded() {
     let level = |n: usize, value: String| format!("k{n}: &a{n} {value}\n");
-    let wide: String = (1..30).map(|n| level(n, format!("[{}]", format!("*a{}, ", n - 1).repeat(9)))).collect();
-    let deep: String = (1..200).map(|n| level(n, format!("[*a{}]", n - 1))).collect();
+    let wide: String = (1..30)
+        .map(|n| level(n, format!("[{}]", format!("*a{}, ", n - 1).repeat(9))))
+        .collect();
+    let deep: String = (1..200)
+        .map(|n| level(n, format!("[*a{}]", n - 1)))
+        .collect();
     for (text, words) in [
         (format!("k0: &a0 x\n{wide}"), "aliases expand"),
         (format!("k0: &a0 x\n{deep}"), "too deeply"),
@@ -85,7 +144,10 @@ fn expansion_and_depth_are_bounded() {
         ("#".repeat(5 << 20), "too large"),
     ] {
         let problems = read(&text).problems;
-        assert!(matches!(&problems[..], [only] if only.message.contains(words)), "{words}: {problems:?}");
+        assert!(
+            matches!(&problems[..], [only] if only.message.contains(words)),
+            "{words}: {problems:?}"
+        );
     }
 }
 
@@ -118,12 +180,28 @@ fn other_files_are_recognised() {
     for (text, path, words) in [
         ("# nothing\n", "", "empty"),
         ("name,size\na,3\n", "", "not a Fleet"),
-        ("apiVersion: v1\nkind: List\nitems: []", "kind", "--snapshot"),
-        ("apiVersion: apps/v1\nkind: Deployment\nspec: {}", "kind", "`Deployment`"),
+        (
+            "apiVersion: v1\nkind: List\nitems: []",
+            "kind",
+            "--snapshot",
+        ),
+        (
+            "apiVersion: apps/v1\nkind: Deployment\nspec: {}",
+            "kind",
+            "`Deployment`",
+        ),
     ] {
         error(text, path, words);
     }
     error(&file("", &[]).replace("Fleet", "fleet"), "kind", "`Fleet`");
-    error(&file("", &[]).replace("/v1", "/v2"), "apiVersion", "`remuda.dev/v1`");
-    error(&file("", &[]).replace("kind: Fleet\n", ""), "kind", "missing");
+    error(
+        &file("", &[]).replace("/v1", "/v2"),
+        "apiVersion",
+        "`remuda.dev/v1`",
+    );
+    error(
+        &file("", &[]).replace("kind: Fleet\n", ""),
+        "kind",
+        "missing",
+    );
 }

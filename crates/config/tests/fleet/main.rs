@@ -39,8 +39,14 @@ const BASE: &str = "<<: {name: a, size: 3, instanceTypes: [m6i.large], nodeRole:
 
 /// A file with defaults on line 6 and one pool on each line from 8. Each is the inside of a flow map.
 fn file(defaults: &str, pools: &[&str]) -> String {
-    let pools: String = pools.iter().map(|pool| format!("  - {{{BASE}, {pool}}}\n")).collect();
-    format!("{HEAD}  defaults: {{{defaults}}}\n  pools:{}\n{pools}", if pools.is_empty() { " []" } else { "" })
+    let pools: String = pools
+        .iter()
+        .map(|pool| format!("  - {{{BASE}, {pool}}}\n"))
+        .collect();
+    format!(
+        "{HEAD}  defaults: {{{defaults}}}\n  pools:{}\n{pools}",
+        if pools.is_empty() { " []" } else { "" }
+    )
 }
 
 fn read(text: &str) -> Loaded {
@@ -64,9 +70,18 @@ fn pool(defaults: &str, fields: &str) -> Pool {
 fn only(severity: Severity, text: &str, path: &str, words: &str) -> (usize, usize) {
     let loaded = read(text);
     let shown = loaded.render(false);
-    let [problem] = &loaded.problems[..] else { panic!("expected one problem in:\n{text}\n{shown}") };
-    assert_eq!((problem.severity, problem.path.as_str()), (severity, path), "{shown}");
-    assert!(problem.message.contains(words) || problem.fix.contains(words), "no {words:?} in:\n{shown}");
+    let [problem] = &loaded.problems[..] else {
+        panic!("expected one problem in:\n{text}\n{shown}")
+    };
+    assert_eq!(
+        (problem.severity, problem.path.as_str()),
+        (severity, path),
+        "{shown}"
+    );
+    assert!(
+        problem.message.contains(words) || problem.fix.contains(words),
+        "no {words:?} in:\n{shown}"
+    );
     assert_eq!(loaded.fleet.is_some(), severity == Severity::Warning);
     (problem.line, problem.column)
 }

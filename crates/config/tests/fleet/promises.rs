@@ -23,22 +23,47 @@ fn is_inert(text: &str) -> bool {
 pub(crate) fn of_a_file(bytes: &[u8]) {
     let loaded = load(&PROVIDERS, "fleet.yaml", bytes);
     assert_eq!(loaded.fleet.is_some(), loaded.count(Severity::Error) == 0);
-    assert!(loaded.problems.is_sorted_by_key(|problem| (problem.line, problem.column)));
-    assert!(loaded.problems.iter().all(|problem| problem.line > 0 && problem.column > 0 && !problem.fix.is_empty()));
+    assert!(
+        loaded
+            .problems
+            .is_sorted_by_key(|problem| (problem.line, problem.column))
+    );
+    assert!(
+        loaded
+            .problems
+            .iter()
+            .all(|problem| problem.line > 0 && problem.column > 0 && !problem.fix.is_empty())
+    );
     assert!(is_inert(&loaded.render(false)));
-    if let Some(printed) = import(&PROVIDERS, "", bytes).document.map(|document| document.to_yaml()) {
+    if let Some(printed) = import(&PROVIDERS, "", bytes)
+        .document
+        .map(|document| document.to_yaml())
+    {
         assert!(is_inert(&printed), "{printed:?}");
         if let Some(fleet) = loaded.fleet {
             let again = load(&PROVIDERS, "", printed.as_bytes());
-            let hashes =
-                |fleet: &remuda_model::fleet::Fleet| Vec::from_iter(fleet.pools.iter().map(|pool| pool.machine.hash()));
-            assert_eq!(again.fleet.as_ref().map(hashes), Some(hashes(&fleet)), "{printed}{}", again.render(false));
+            let hashes = |fleet: &remuda_model::fleet::Fleet| {
+                Vec::from_iter(fleet.pools.iter().map(|pool| pool.machine.hash()))
+            };
+            assert_eq!(
+                again.fleet.as_ref().map(hashes),
+                Some(hashes(&fleet)),
+                "{printed}{}",
+                again.render(false)
+            );
         }
     }
     if let Ok(manifests) = Manifests::read("", bytes) {
-        for text in [manifests.rewrite(&manifests.objects), to_yaml_stream(&manifests.objects)] {
+        for text in [
+            manifests.rewrite(&manifests.objects),
+            to_yaml_stream(&manifests.objects),
+        ] {
             assert!(is_inert(&text.replace('\t', "")), "{text:?}");
-            assert_eq!(Manifests::read("", text.as_bytes()).unwrap().objects, manifests.objects, "{text}");
+            assert_eq!(
+                Manifests::read("", text.as_bytes()).unwrap().objects,
+                manifests.objects,
+                "{text}"
+            );
         }
     }
 }
@@ -47,11 +72,27 @@ pub(crate) fn of_a_file(bytes: &[u8]) {
 pub(crate) fn of_a_hardware_file(bytes: &[u8]) {
     let file = HardwareFile::read(bytes);
     assert!(is_inert(&file.render("hardware.csv")));
-    assert!(file.problems.iter().all(|problem| problem.line > 0 && problem.column > 0));
+    assert!(
+        file.problems
+            .iter()
+            .all(|problem| problem.line > 0 && problem.column > 0)
+    );
     if let Some(count) = file.count() {
         let objects = file.objects("tink");
-        assert!(count > 0 && objects.iter().filter(|object| object["kind"] == "Hardware").count() == count);
-        assert_eq!(Manifests::read("", to_yaml_stream(&objects).as_bytes()).unwrap().objects, objects);
+        assert!(
+            count > 0
+                && objects
+                    .iter()
+                    .filter(|object| object["kind"] == "Hardware")
+                    .count()
+                    == count
+        );
+        assert_eq!(
+            Manifests::read("", to_yaml_stream(&objects).as_bytes())
+                .unwrap()
+                .objects,
+            objects
+        );
     }
 }
 
@@ -61,7 +102,9 @@ pub(crate) fn of_a_word(word: &str) {
         let mut first = Resources::default();
         let mut again = Resources::default();
         if first.set(name, word).is_some() {
-            again.set(name, &format_quantity(name, first.get(name))).unwrap();
+            again
+                .set(name, &format_quantity(name, first.get(name)))
+                .unwrap();
             assert!(first == again && first.get(name) >= 0);
         }
     }

@@ -11,11 +11,16 @@ use crate::read;
 
 /// The forms that a schema allows.
 fn forms(schema: &Value) -> Vec<&Value> {
-    schema["anyOf"].as_array().map_or_else(|| vec![schema], |forms| forms.iter().collect())
+    schema["anyOf"]
+        .as_array()
+        .map_or_else(|| vec![schema], |forms| forms.iter().collect())
 }
 
 fn allows(schema: &Value, kind: &str) -> bool {
-    schema["type"] == kind || schema["type"].as_array().is_some_and(|kinds| kinds.contains(&json!(kind)))
+    schema["type"] == kind
+        || schema["type"]
+            .as_array()
+            .is_some_and(|kinds| kinds.contains(&json!(kind)))
 }
 
 /// Builds the least document around a value.
@@ -31,19 +36,37 @@ fn visit(path: &str, schema: &Value, wrap: Wrap, check: &mut dyn FnMut(&str, &Va
                 record[name] = value;
                 wrap(record)
             };
-            visit(format!("{path}.{name}").trim_start_matches('.'), inner, &wrap, check);
+            visit(
+                format!("{path}.{name}").trim_start_matches('.'),
+                inner,
+                &wrap,
+                check,
+            );
         }
         if let Some(item) = form.get("items") {
-            visit(&format!("{path}[0]"), item, &|value| wrap(json!([value])), check);
+            visit(
+                &format!("{path}[0]"),
+                item,
+                &|value| wrap(json!([value])),
+                check,
+            );
         }
     }
 }
 
 /// A record with only its required fields.
 fn least(record: &Value) -> Value {
-    let required = record["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let required = record["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     let sample = |name: &str| samples(&record["properties"][name]).remove(0);
-    Value::Object(required.map(|name| (name.to_owned(), sample(name))).collect::<Map<_, _>>())
+    Value::Object(
+        required
+            .map(|name| (name.to_owned(), sample(name)))
+            .collect::<Map<_, _>>(),
+    )
 }
 
 /// Values that the schema accepts: every choice, example and bound.
@@ -70,65 +93,109 @@ fn problems(document: &Value) -> Vec<Problem> {
 /// Whether a value is refused for its form. What the rules say about fields together is beyond a schema.
 fn is_malformed(problem: &Problem) -> bool {
     let message = &problem.message;
-    ["unknown ", "expected "].iter().any(|start| message.starts_with(start))
+    ["unknown ", "expected "]
+        .iter()
+        .any(|start| message.starts_with(start))
         || (message.starts_with('`') && message.contains("` is not "))
         || message.ends_with("is out of range")
 }
 
 #[test]
 fn load_accepts_what_the_schema_accepts() {
-    visit("", &schema(&PROVIDERS), &|document| document, &mut |path, schema, wrap| {
-        let null = allows(schema, "null").then_some(Value::Null);
-        for sample in samples(schema).into_iter().chain(null) {
-            let problems = problems(&wrap(sample.clone()));
-            assert!(!problems.iter().any(is_malformed), "{path}: {sample}: {problems:?}");
-        }
-    });
+    visit(
+        "",
+        &schema(&PROVIDERS),
+        &|document| document,
+        &mut |path, schema, wrap| {
+            let null = allows(schema, "null").then_some(Value::Null);
+            for sample in samples(schema).into_iter().chain(null) {
+                let problems = problems(&wrap(sample.clone()));
+                assert!(
+                    !problems.iter().any(is_malformed),
+                    "{path}: {sample}: {problems:?}"
+                );
+            }
+        },
+    );
 }
 
 #[test]
 fn load_refuses_what_the_schema_refuses() {
-    visit("", &schema(&PROVIDERS), &|document| document, &mut |path, schema, wrap| {
-        let mut refused = Vec::new();
-        for form in forms(schema).into_iter().filter(|form| !path.is_empty() && form.get("type").is_some()) {
-            refused.push(if allows(form, "array") { json!({}) } else { json!([]) });
-            refused.extend(form["maximum"].as_i64().map(|max| json!(max + 1)));
-            refused.extend(form["minimum"].as_i64().map(|min| json!(min - 1)));
-            refused.extend(form.get("enum").map(|_| json!("other")));
-            if form["additionalProperties"] == false {
-                let mut record = least(form);
-                record["surplus"] = json!(1);
-                refused.push(record);
+    visit(
+        "",
+        &schema(&PROVIDERS),
+        &|document| document,
+        &mut |path, schema, wrap| {
+            let mut refused = Vec::new();
+            for form in forms(schema)
+                .into_iter()
+                .filter(|form| !path.is_empty() && form.get("type").is_some())
+            {
+                refused.push(if allows(form, "array") {
+                    json!({})
+                } else {
+                    json!([])
+                });
+                refused.extend(form["maximum"].as_i64().map(|max| json!(max + 1)));
+                refused.extend(form["minimum"].as_i64().map(|min| json!(min - 1)));
+                refused.extend(form.get("enum").map(|_| json!("other")));
+                if form["additionalProperties"] == false {
+                    let mut record = least(form);
+                    record["surplus"] = json!(1);
+                    refused.push(record);
+                }
+                for name in form["required"].as_array().into_iter().flatten() {
+                    let mut record = least(form);
+                    record
+                        .as_object_mut()
+                        .unwrap()
+                        .remove(name.as_str().unwrap());
+                    refused.push(record);
+                }
             }
-            for name in form["required"].as_array().into_iter().flatten() {
-                let mut record = least(form);
-                record.as_object_mut().unwrap().remove(name.as_str().unwrap());
-                refused.push(record);
+            for value in refused {
+                let problems = problems(&wrap(value.clone()));
+                assert!(
+                    problems
+                        .iter()
+                        .any(|problem| problem.path.starts_with(path)),
+                    "{path}: {value}: {problems:?}"
+                );
             }
-        }
-        for value in refused {
-            let problems = problems(&wrap(value.clone()));
-            assert!(problems.iter().any(|problem| problem.path.starts_with(path)), "{path}: {value}: {problems:?}");
-        }
-    });
+        },
+    );
 }
 
 #[test]
 fn every_field_is_described_and_documented() {
     let mut names = BTreeSet::new();
-    visit("", &schema(&PROVIDERS), &|document| document, &mut |path, schema, _| {
-        assert!(
-            path.ends_with(']') || schema["description"].as_str().is_some_and(|text| text.ends_with('.')),
-            "{path}"
-        );
-        if path.starts_with("spec.") && !path.ends_with(']') {
-            names.insert(path.rsplit('.').next().unwrap().to_owned());
-        }
-    });
+    visit(
+        "",
+        &schema(&PROVIDERS),
+        &|document| document,
+        &mut |path, schema, _| {
+            assert!(
+                path.ends_with(']')
+                    || schema["description"]
+                        .as_str()
+                        .is_some_and(|text| text.ends_with('.')),
+                "{path}"
+            );
+            if path.starts_with("spec.") && !path.ends_with(']') {
+                names.insert(path.rsplit('.').next().unwrap().to_owned());
+            }
+        },
+    );
     assert!(names.len() > 50);
     let page = include_str!("../../../../docs/reference/fleet.md");
-    names.retain(|name| !page.contains(&format!("`{name}`")) && !page.contains(&format!(".{name}`")));
-    assert_eq!(names, BTreeSet::new(), "missing from docs/reference/fleet.md");
+    names.retain(|name| {
+        !page.contains(&format!("`{name}`")) && !page.contains(&format!(".{name}`"))
+    });
+    assert_eq!(
+        names,
+        BTreeSet::new(),
+        "missing from docs/reference/fleet.md"
+    );
 }
 
 #[test]

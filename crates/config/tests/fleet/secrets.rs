@@ -24,14 +24,18 @@ fn bootstrap_text_is_never_shown() {
     ] {
         let loaded = read(&format!("{HEAD}{pool}    {fields}\n"));
         let shown = loaded.render(false) + &serde_json::to_string(&loaded.problems).unwrap();
-        assert!(loaded.fleet.is_none() && shown.contains("fleet.yaml:"), "{fields}");
+        assert!(
+            loaded.fleet.is_none() && shown.contains("fleet.yaml:"),
+            "{fields}"
+        );
         assert!(!shown.contains("hunter2"), "{shown}");
     }
 }
 
 #[test]
 fn the_lines_around_it_are_shown() {
-    let text =
-        format!("{HEAD}  defaults:\n    bootstrap:\n      before: |\n        hunter2\n    colour: red\n  pools: []");
+    let text = format!(
+        "{HEAD}  defaults:\n    bootstrap:\n      before: |\n        hunter2\n    colour: red\n  pools: []"
+    );
     assert!(read(&text).render(false).contains("colour: red"));
 }

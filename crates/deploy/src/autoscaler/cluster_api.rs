@@ -23,10 +23,20 @@ pub(super) fn render(
     role: Option<&str>,
     management_secret: Option<&str>,
 ) -> Rendered {
-    let aws = AwsCluster::of(fleet).filter(|_| autoscaled(fleet).any(|pool| is_machine_pool(&pool.machine)));
-    let mut objects = for_deployments(fleet, api, management_secret).objects(release, &fleet.autoscaler);
-    objects.extend(grant(&format!("{NAME}-machines"), NAME, Some(&api.namespace), machine_rules()));
-    objects.extend(aws.into_iter().flat_map(|aws| for_pools(fleet, aws, role).objects(release, &fleet.autoscaler)));
+    let aws = AwsCluster::of(fleet)
+        .filter(|_| autoscaled(fleet).any(|pool| is_machine_pool(&pool.machine)));
+    let mut objects =
+        for_deployments(fleet, api, management_secret).objects(release, &fleet.autoscaler);
+    objects.extend(grant(
+        &format!("{NAME}-machines"),
+        NAME,
+        Some(&api.namespace),
+        machine_rules(),
+    ));
+    objects.extend(
+        aws.into_iter()
+            .flat_map(|aws| for_pools(fleet, aws, role).objects(release, &fleet.autoscaler)),
+    );
     let notes = [
         (
             aws.is_some() && role.is_none(),
@@ -49,30 +59,46 @@ pub(super) fn render(
     ];
     Rendered {
         objects,
-        notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect(),
+        notes: notes
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, text)| text.to_owned())
+            .collect(),
     }
 }
 
 fn for_deployments(fleet: &Fleet, api: &ClusterApi, secret: Option<&str>) -> Installation {
-    let discovery =
-        format!("clusterapi:namespace={},clusterName={},{AUTOSCALED}={}", api.namespace, api.cluster, fleet.name);
-    let mut arguments =
-        vec!["--cloud-provider=clusterapi".to_owned(), format!("--node-group-auto-discovery={discovery}")];
+    let discovery = format!(
+        "clusterapi:namespace={},clusterName={},{AUTOSCALED}={}",
+        api.namespace, api.cluster, fleet.name
+    );
+    let mut arguments = vec![
+        "--cloud-provider=clusterapi".to_owned(),
+        format!("--node-group-auto-discovery={discovery}"),
+    ];
     arguments.extend(secret.map(|_| "--cloud-config=/etc/management/value".to_owned()));
     Installation {
         name: NAME,
         arguments,
         mounts: json!(secret.map(|_| [mount("management", "/etc/management")])),
-        volumes: json!(secret.map(|name| json!([{"name": "management", "secret": {"secretName": name}}]))),
+        volumes: json!(
+            secret.map(|name| json!([{"name": "management", "secret": {"secretName": name}}]))
+        ),
         ..Installation::default()
     }
 }
 
 fn for_pools(fleet: &Fleet, aws: &AwsCluster, role: Option<&str>) -> Installation {
-    let discovery = format!("asg:tag={AUTOSCALED}={},kubernetes.io/cluster/{}", fleet.name, aws.eks_cluster);
+    let discovery = format!(
+        "asg:tag={AUTOSCALED}={},kubernetes.io/cluster/{}",
+        fleet.name, aws.eks_cluster
+    );
     Installation {
         name: "cluster-autoscaler-aws",
-        arguments: vec!["--cloud-provider=aws".to_owned(), format!("--node-group-auto-discovery={discovery}")],
+        arguments: vec![
+            "--cloud-provider=aws".to_owned(),
+            format!("--node-group-auto-discovery={discovery}"),
+        ],
         environment: json!([{"name": "AWS_REGION", "value": aws.region}]),
         iam_role: role.map(str::to_owned),
         ..Installation::default()
@@ -82,8 +108,16 @@ fn for_pools(fleet: &Fleet, aws: &AwsCluster, role: Option<&str>) -> Installatio
 /// The provider watches every scalable kind that is served, and does not start if it may not.
 fn machine_rules() -> Vec<Value> {
     vec![
-        rule(CORE, "machinedeployments machinepools machinesets machines", &["get", "list", "watch", "update"]),
-        rule(CORE, "machinedeployments/scale machinepools/scale machinesets/scale", &["get", "update", "patch"]),
+        rule(
+            CORE,
+            "machinedeployments machinepools machinesets machines",
+            &["get", "list", "watch", "update"],
+        ),
+        rule(
+            CORE,
+            "machinedeployments/scale machinepools/scale machinesets/scale",
+            &["get", "update", "patch"],
+        ),
         rule(
             INFRASTRUCTURE,
             "awsmachinetemplates awsmachinepools awsmanagedmachinepools tinkerbellmachinetemplates",

@@ -27,7 +27,10 @@ pub(super) fn render(
     let mut settings = fleet.autoscaler.clone();
     let has_priorities = autoscaled(fleet).any(|pool| pool.autoscaling.priority.is_some());
     if settings.expanders.is_empty() {
-        let usual = has_priorities.then_some("priority").into_iter().chain(["least-waste"]);
+        let usual = has_priorities
+            .then_some("priority")
+            .into_iter()
+            .chain(["least-waste"]);
         settings.expanders = usual.map(str::to_owned).collect();
     }
     let uses = |expander: &str| settings.expanders.iter().any(|name| name == expander);
@@ -36,11 +39,18 @@ pub(super) fn render(
     let config = format!(
         "address: \"{address}\"\ncert: {TLS}/tls.crt\nkey: {TLS}/tls.key\ncacert: {TLS}/ca.crt\ngrpc_timeout: 10s\n"
     );
-    rendered.objects.push(config_map(NAME, "cloud-config", config));
-    rendered.objects.extend(uses("priority").then(|| config_map(PRIORITIES, "priorities", priorities(fleet))));
+    rendered
+        .objects
+        .push(config_map(NAME, "cloud-config", config));
+    rendered
+        .objects
+        .extend(uses("priority").then(|| config_map(PRIORITIES, "priorities", priorities(fleet))));
     let instance = Installation {
         name: NAME,
-        arguments: vec!["--cloud-provider=externalgrpc".to_owned(), format!("--cloud-config={CONFIG}/cloud-config")],
+        arguments: vec![
+            "--cloud-provider=externalgrpc".to_owned(),
+            format!("--cloud-config={CONFIG}/cloud-config"),
+        ],
         mounts: json!([mount("config", CONFIG), mount("tls", TLS)]),
         volumes: json!([
             {"name": "config", "configMap": {"name": NAME}},
@@ -50,15 +60,23 @@ pub(super) fn render(
         pod_annotations: json!({"remuda.dev/provider": address.to_string()}),
         ..Installation::default()
     };
-    rendered.objects.extend(instance.objects(release, &settings));
+    rendered
+        .objects
+        .extend(instance.objects(release, &settings));
 
     let mut note = |holds: bool, note: &str| rendered.notes.extend(holds.then(|| note.to_owned()));
-    note(has_priorities && !uses("priority"), "`autoscaling.priority` has no effect without the `priority` expander");
+    note(
+        has_priorities && !uses("priority"),
+        "`autoscaling.priority` has no effect without the `priority` expander",
+    );
     note(
         uses("price") && autoscaled(fleet).any(|pool| pool.hourly_price.is_none()),
         "the `price` expander never grows a pool that has no `hourlyPrice`",
     );
-    note(*address == Address::default(), "its provider is the operator; install that with `render operator`");
+    note(
+        *address == Address::default(),
+        "its provider is the operator; install that with `render operator`",
+    );
     rendered
 }
 
@@ -69,12 +87,19 @@ fn config_map(name: &str, key: &str, text: String) -> Value {
 /// The expander drops a group that matches no pattern, and does not anchor them.
 fn priorities(fleet: &Fleet) -> String {
     let mut patterns = BTreeMap::from([(1, vec![".*".to_owned()])]);
-    for (pool, priority) in
-        autoscaled(fleet).filter_map(|pool| Some((pool, pool.autoscaling.priority.filter(|priority| *priority > 1)?)))
-    {
+    for (pool, priority) in autoscaled(fleet).filter_map(|pool| {
+        Some((
+            pool,
+            pool.autoscaling.priority.filter(|priority| *priority > 1)?,
+        ))
+    }) {
         let id = format!("{}/{}", fleet.name, pool.name).replace('.', "[.]");
-        patterns.entry(priority).or_default().push(format!("^{id}(/|$)"));
+        patterns
+            .entry(priority)
+            .or_default()
+            .push(format!("^{id}(/|$)"));
     }
-    let level = |(priority, patterns): (&u32, &Vec<String>)| format!("{priority}: {}\n", json!(patterns));
+    let level =
+        |(priority, patterns): (&u32, &Vec<String>)| format!("{priority}: {}\n", json!(patterns));
     patterns.iter().rev().map(level).collect()
 }

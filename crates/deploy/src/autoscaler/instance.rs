@@ -25,7 +25,10 @@ impl Release {
             format!("no Cluster Autoscaler image is known for Kubernetes {version}, only for 1.{first} to 1.{last}")
         })?;
         let patch = PATCHES.1[(minor - first) as usize];
-        Ok(Release { minor, image: format!("registry.k8s.io/autoscaling/cluster-autoscaler:v1.{minor}.{patch}") })
+        Ok(Release {
+            minor,
+            image: format!("registry.k8s.io/autoscaling/cluster-autoscaler:v1.{minor}.{patch}"),
+        })
     }
 }
 
@@ -72,9 +75,17 @@ fn arguments(name: &str, settings: &Autoscaler) -> Vec<String> {
         format!("--namespace={NAMESPACE}"),
     ];
     arguments.extend((!settings.options.contains_key(BALANCE)).then(|| format!("--{BALANCE}")));
-    arguments.extend((!settings.expanders.is_empty()).then(|| format!("--expander={}", settings.expanders.join(","))));
+    arguments.extend(
+        (!settings.expanders.is_empty())
+            .then(|| format!("--expander={}", settings.expanders.join(","))),
+    );
     // The kubelet would expand `$(NAME)`.
-    arguments.extend(settings.options.iter().map(|(flag, value)| format!("--{flag}={}", value.replace('$', "$$"))));
+    arguments.extend(
+        settings
+            .options
+            .iter()
+            .map(|(flag, value)| format!("--{flag}={}", value.replace('$', "$$"))),
+    );
     arguments
 }
 
@@ -88,21 +99,41 @@ fn cluster_rules(minor: u32) -> Vec<Value> {
         rule("", "nodes pods/status", &["update"]),
         rule("", "pods/eviction", &["create"]),
         rule("", "events", &["create", "patch"]),
-        rule("apps", "daemonsets deployments replicasets statefulsets", &READ),
+        rule(
+            "apps",
+            "daemonsets deployments replicasets statefulsets",
+            &READ,
+        ),
         rule("batch", "jobs cronjobs", &READ),
         rule("policy", "poddisruptionbudgets", &READ),
-        rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities", &READ),
+        rule(
+            "storage.k8s.io",
+            "storageclasses csinodes csidrivers csistoragecapacities",
+            &READ,
+        ),
     ];
     rules.extend((minor >= 32).then(|| rule("storage.k8s.io", "volumeattachments", &READ)));
-    rules.extend((minor >= 34).then(|| rule("resource.k8s.io", "resourceslices resourceclaims deviceclasses", &READ)));
+    rules.extend((minor >= 34).then(|| {
+        rule(
+            "resource.k8s.io",
+            "resourceslices resourceclaims deviceclasses",
+            &READ,
+        )
+    }));
     rules
 }
 
 fn own_rules(name: &str) -> Vec<Value> {
     vec![
         rule("", "configmaps", &["create"]),
-        named(rule("", "configmaps", &["get", "update", "delete"]), &[format!("{name}-status")]),
+        named(
+            rule("", "configmaps", &["get", "update", "delete"]),
+            &[format!("{name}-status")],
+        ),
         rule("coordination.k8s.io", "leases", &["create"]),
-        named(rule("coordination.k8s.io", "leases", &["get", "update"]), &[name]),
+        named(
+            rule("coordination.k8s.io", "leases", &["get", "update"]),
+            &[name],
+        ),
     ]
 }

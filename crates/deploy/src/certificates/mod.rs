@@ -42,27 +42,40 @@ impl CertificateSource {
                 (Vec::new(), Some(note))
             }
         };
-        Rendered { objects, notes: note.into_iter().collect() }
+        Rendered {
+            objects,
+            notes: note.into_iter().collect(),
+        }
     }
 }
 
 fn job(image: &str, address: &Address) -> Vec<Value> {
     let name = "remuda-certify";
     // A server-side apply names its object, so even `create` can be narrowed.
-    let rules = vec![named(rule("", "secrets", &["get", "create", "patch"]), &[SERVER_SECRET, CLIENT_SECRET])];
+    let rules = vec![named(
+        rule("", "secrets", &["get", "create", "patch"]),
+        &[SERVER_SECRET, CLIENT_SECRET],
+    )];
     let container = json!({"name": "certify", "image": image, "args": ["certify", format!("--address={address}")]});
     let mut pod = pod(name, container, Value::Null);
     pod["restartPolicy"] = "OnFailure".into();
     // A Job cannot be edited, so it goes once it is done.
     let spec = json!({"ttlSecondsAfterFinished": 60, "template": {"spec": pod}});
     let [role, binding] = grant(name, name, Some(NAMESPACE), rules);
-    vec![account(name, None), role, binding, object("batch/v1", "Job", name, json!({"spec": spec}))]
+    vec![
+        account(name, None),
+        role,
+        binding,
+        object("batch/v1", "Job", name, json!({"spec": spec})),
+    ]
 }
 
 fn for_cert_manager(address: &Address) -> Vec<Value> {
     let root = "remuda-self-signed";
     let authority = "remuda-authority";
-    let of_kind = |kind: &str, name: &str, spec: Value| object("cert-manager.io/v1", kind, name, json!({"spec": spec}));
+    let of_kind = |kind: &str, name: &str, spec: Value| {
+        object("cert-manager.io/v1", kind, name, json!({"spec": spec}))
+    };
     let certificate = |name: &str, issuer: &str, mut spec: Value| {
         spec["secretName"] = name.into();
         spec["duration"] = format!("{LIFETIME_HOURS}h").into();
@@ -70,13 +83,33 @@ fn for_cert_manager(address: &Address) -> Vec<Value> {
         spec["privateKey"] = json!({"algorithm": "ECDSA"});
         of_kind("Certificate", name, spec)
     };
-    let hosts = if address.ip().is_some() { "ipAddresses" } else { "dnsNames" };
+    let hosts = if address.ip().is_some() {
+        "ipAddresses"
+    } else {
+        "dnsNames"
+    };
     let usages = |side: &str| json!(["digital signature", format!("{side} auth")]);
     vec![
         of_kind("Issuer", root, json!({"selfSigned": {}})),
-        certificate(authority, root, json!({"isCA": true, "commonName": authority})),
-        of_kind("Issuer", authority, json!({"ca": {"secretName": authority}})),
-        certificate(SERVER_SECRET, authority, json!({hosts: [address.host], "usages": usages("server")})),
-        certificate(CLIENT_SECRET, authority, json!({"commonName": CLIENT_NAME, "usages": usages("client")})),
+        certificate(
+            authority,
+            root,
+            json!({"isCA": true, "commonName": authority}),
+        ),
+        of_kind(
+            "Issuer",
+            authority,
+            json!({"ca": {"secretName": authority}}),
+        ),
+        certificate(
+            SERVER_SECRET,
+            authority,
+            json!({hosts: [address.host], "usages": usages("server")}),
+        ),
+        certificate(
+            CLIENT_SECRET,
+            authority,
+            json!({"commonName": CLIENT_NAME, "usages": usages("client")}),
+        ),
     ]
 }

@@ -18,7 +18,12 @@ const METRICS_PORT: u16 = 8080;
 const TLS: &str = "/etc/remuda/tls";
 
 /// Every object of the operator. With `fleets`, it gets the rights of just those.
-pub fn render(providers: &'static Registry, fleets: &[Fleet], image: &str, iam_role: Option<&str>) -> Rendered {
+pub fn render(
+    providers: &'static Registry,
+    fleets: &[Fleet],
+    image: &str,
+    iam_role: Option<&str>,
+) -> Rendered {
     let mut objects = vec![definition(providers), account(NAME, iam_role)];
     objects.extend(rights::roles(providers, fleets));
     objects.extend(workload(image));
@@ -29,19 +34,26 @@ pub fn render(providers: &'static Registry, fleets: &[Fleet], image: &str, iam_r
              pass each Fleet with -f to get just what those need",
         ),
         (
-            iam_role.is_none() && (fleets.is_empty() || fleets.iter().any(|fleet| AwsCluster::of(fleet).is_some())),
+            iam_role.is_none()
+                && (fleets.is_empty()
+                    || fleets.iter().any(|fleet| AwsCluster::of(fleet).is_some())),
             "on AWS it needs the policy of `render iam --for remuda`; pass --role-arn, or use Pod Identity",
         ),
     ];
     Rendered {
         objects,
-        notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect(),
+        notes: notes
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, text)| text.to_owned())
+            .collect(),
     }
 }
 
 /// The CustomResourceDefinition of Fleets.
 pub fn definition(providers: &'static Registry) -> Value {
-    let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
+    let column =
+        |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let ready = |field: &str| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
     let mut message = column("Message", "string", &ready("message"));
     message["priority"] = 1.into();
@@ -94,15 +106,20 @@ fn workload(image: &str) -> [Value; 3] {
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
         "volumeMounts": [mount("tls", TLS)],
     });
-    let mut pod =
-        pod(NAME, container, json!([{"name": "tls", "secret": {"secretName": SERVER_SECRET, "optional": true}}]));
-    let apart = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
+    let mut pod = pod(
+        NAME,
+        container,
+        json!([{"name": "tls", "secret": {"secretName": SERVER_SECRET, "optional": true}}]),
+    );
+    let apart =
+        json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
     pod["affinity"] = json!({"podAntiAffinity": {
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}],
     }});
     let ports = [("metrics", METRICS_PORT), ("autoscaler", AUTOSCALER_PORT)]
         .map(|(name, port)| json!({"name": name, "port": port, "targetPort": name}));
-    let service = json!({"metadata": {"labels": labels}, "spec": {"selector": labels, "ports": ports}});
+    let service =
+        json!({"metadata": {"labels": labels}, "spec": {"selector": labels, "ports": ports}});
     let budget = json!({"spec": {"maxUnavailable": 1, "selector": {"matchLabels": labels}}});
     [
         deployment(NAME, &labels, 2, json!({"spec": pod})),

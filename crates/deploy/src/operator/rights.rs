@@ -17,32 +17,66 @@ use crate::rbac::{grant, rule, rules};
 pub(super) fn roles(providers: &Registry, fleets: &[Fleet]) -> Vec<Value> {
     let needs = needs(providers, fleets);
     let namespaces = BTreeSet::from_iter(needs.iter().map(|need| need.namespace));
-    let rules_in = |namespace| (namespace, rules(needs.iter().filter(|need| need.namespace == namespace)));
+    let rules_in = |namespace| {
+        (
+            namespace,
+            rules(needs.iter().filter(|need| need.namespace == namespace)),
+        )
+    };
     let mut all = BTreeMap::from_iter(namespaces.into_iter().map(rules_in));
-    for namespace in
-        BTreeSet::from_iter(fleets.iter().filter_map(|fleet| Some(fleet.cluster_api.as_ref()?.namespace.as_str())))
-    {
-        all.entry(Some(namespace)).or_default().extend(cluster_api_rules());
+    for namespace in BTreeSet::from_iter(
+        fleets
+            .iter()
+            .filter_map(|fleet| Some(fleet.cluster_api.as_ref()?.namespace.as_str())),
+    ) {
+        all.entry(Some(namespace))
+            .or_default()
+            .extend(cluster_api_rules());
     }
-    all.into_iter().flat_map(|(namespace, rules)| grant(NAME, NAME, namespace, rules)).collect()
+    all.into_iter()
+        .flat_map(|(namespace, rules)| grant(NAME, NAME, namespace, rules))
+        .collect()
 }
 
 fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Right> {
-    let need = |verb, group, resource, namespace| Right { verb, group, resource, namespace, name: None };
-    let named = |name: &str, need| Right { name: Some(name.to_owned()), ..need };
-    let mut needs =
-        Vec::from_iter(ALL_KINDS.iter().flat_map(|kind| ["list", "watch"].map(|verb| Right::on(verb, *kind))));
+    let need = |verb, group, resource, namespace| Right {
+        verb,
+        group,
+        resource,
+        namespace,
+        name: None,
+    };
+    let named = |name: &str, need| Right {
+        name: Some(name.to_owned()),
+        ..need
+    };
+    let mut needs = Vec::from_iter(
+        ALL_KINDS
+            .iter()
+            .flat_map(|kind| ["list", "watch"].map(|verb| Right::on(verb, *kind))),
+    );
     needs.extend(["list", "watch", "patch"].map(|verb| need(verb, "remuda.dev", "fleets", None)));
-    needs.extend([need("patch", "remuda.dev", "fleets/status", None), need("create", "", "events", Some("default"))]);
+    needs.extend([
+        need("patch", "remuda.dev", "fleets/status", None),
+        need("create", "", "events", Some("default")),
+    ]);
     needs.push(Right::EVENTS);
     if fleets.is_empty() {
-        needs.extend(rights::apply("").into_iter().map(|need| Right { name: None, ..need }));
+        needs.extend(
+            rights::apply("")
+                .into_iter()
+                .map(|need| Right { name: None, ..need }),
+        );
         return needs;
     }
     needs.extend(["get", "patch"].map(|verb| named(rights::LEADER_LEASE, Right::on_leases(verb))));
     for fleet in fleets {
         needs.extend(rights::apply(&fleet.name));
-        if fleet.pools.iter().any(|pool| pool.rollout.drain.surge_lone_replicas) {
+        if fleet
+            .pools
+            .iter()
+            .any(|pool| pool.rollout.drain.surge_lone_replicas)
+        {
             needs.extend(rights::surge());
         }
         if fleet.cluster_api.is_some() {
@@ -52,7 +86,11 @@ fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Right> {
             continue;
         }
         for provider in providers.used_by(fleet, fleet.pools.iter().map(|pool| &pool.machine)) {
-            let Rights { in_cluster, in_management, optional } = provider.rights(&fleet.name);
+            let Rights {
+                in_cluster,
+                in_management,
+                optional,
+            } = provider.rights(&fleet.name);
             needs.extend([in_cluster, in_management, optional].concat());
         }
     }
@@ -75,8 +113,16 @@ fn cluster_api_rules() -> Vec<Value> {
             "eksconfigs eksconfigtemplates nodeadmconfigs nodeadmconfigtemplates kubeadmconfigtemplates",
             &all,
         ),
-        rule("controlplane.cluster.x-k8s.io", "awsmanagedcontrolplanes", &["get", "patch"]),
-        rule("controlplane.cluster.x-k8s.io", "kubeadmcontrolplanes", &["get"]),
+        rule(
+            "controlplane.cluster.x-k8s.io",
+            "awsmanagedcontrolplanes",
+            &["get", "patch"],
+        ),
+        rule(
+            "controlplane.cluster.x-k8s.io",
+            "kubeadmcontrolplanes",
+            &["get"],
+        ),
         rule(INFRASTRUCTURE, "awsmachines tinkerbellmachines", &["get"]),
         rule("installer.stratio.com", "keosclusters", &["get", "list"]),
         rule("anywhere.eks.amazonaws.com", "clusters", &["get", "list"]),

@@ -42,21 +42,30 @@ impl Item {
 
     /// What is at a dotted path of fields. Below an invalid value, that is the invalid value itself.
     pub fn get(&self, path: &str) -> Option<&Item> {
-        path.split('.').try_fold(self, |item, name| match &item.value {
-            Value::Map(entries) => entries.get(name),
-            Value::Invalid => Some(item),
-            _ => None,
-        })
+        path.split('.')
+            .try_fold(self, |item, name| match &item.value {
+                Value::Map(entries) => entries.get(name),
+                Value::Invalid => Some(item),
+                _ => None,
+            })
     }
 
     /// Its text, if it is valid text.
     pub fn as_text(&self) -> Option<&str> {
-        if let Value::Text(text) = &self.value { Some(text) } else { None }
+        if let Value::Text(text) = &self.value {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// Its number, if it is a valid one.
     pub fn as_count(&self) -> Option<u32> {
-        if let Value::Count(count) = self.value { Some(count) } else { None }
+        if let Value::Count(count) = self.value {
+            Some(count)
+        } else {
+            None
+        }
     }
 
     /// The valid text at a path.
@@ -81,7 +90,11 @@ impl Item {
 
     /// The valid boolean at a path.
     pub fn flag(&self, path: &str) -> Option<bool> {
-        if let Value::Flag(flag) = self.get(path)?.value { Some(flag) } else { None }
+        if let Value::Flag(flag) = self.get(path)?.value {
+            Some(flag)
+        } else {
+            None
+        }
     }
 
     /// The items of the list at a path, valid or not.
@@ -94,7 +107,9 @@ impl Item {
 
     /// The valid texts of the list at a path.
     pub fn texts(&self, path: &str) -> impl Iterator<Item = (&str, &Item)> + use<'_> {
-        self.list(path).iter().filter_map(|item| Some((item.as_text()?, item)))
+        self.list(path)
+            .iter()
+            .filter_map(|item| Some((item.as_text()?, item)))
     }
 
     /// The entries of the map at a path, valid or not.
@@ -103,7 +118,10 @@ impl Item {
             Some(Value::Map(entries)) => Some(entries),
             _ => None,
         };
-        entries.into_iter().flatten().map(|(key, item)| (key.as_str(), item))
+        entries
+            .into_iter()
+            .flatten()
+            .map(|(key, item)| (key.as_str(), item))
     }
 
     /// What it holds, with null for what is invalid.
@@ -114,13 +132,18 @@ impl Item {
             Value::Count(count) => (*count).into(),
             Value::Text(text) => text.as_str().into(),
             Value::List(items) => items.iter().map(Item::to_json).collect(),
-            Value::Map(entries) => entries.iter().map(|(key, item)| (key.clone(), item.to_json())).collect(),
+            Value::Map(entries) => entries
+                .iter()
+                .map(|(key, item)| (key.clone(), item.to_json()))
+                .collect(),
             Value::Unread(node) => node.to_json(),
         }
     }
 
     /// The valid pairs of the map at a path.
     pub fn pairs(&self, path: &str) -> BTreeMap<String, String> {
-        self.entries(path).filter_map(|(key, item)| Some((key.to_owned(), item.as_text()?.to_owned()))).collect()
+        self.entries(path)
+            .filter_map(|(key, item)| Some((key.to_owned(), item.as_text()?.to_owned())))
+            .collect()
     }
 }

@@ -51,12 +51,21 @@ pub struct Field {
 impl Field {
     /// An optional field.
     pub const fn new(name: &'static str, shape: Shape, about: &'static str) -> Field {
-        Field { name, shape, about, required: false, known_as: &[] }
+        Field {
+            name,
+            shape,
+            about,
+            required: false,
+            known_as: &[],
+        }
     }
 
     /// Makes it an error to leave the field out.
     pub const fn required(self) -> Field {
-        Field { required: true, ..self }
+        Field {
+            required: true,
+            ..self
+        }
     }
 
     /// Adds the names that other tools use.
@@ -79,14 +88,20 @@ pub struct TextFormat {
 #[derive(Debug, Clone, Copy)]
 enum TextRule {
     /// A check, and the valid values where they can be listed.
-    Checked(fn(&str) -> Result<(), Diagnostic>, fn() -> Vec<&'static str>),
+    Checked(
+        fn(&str) -> Result<(), Diagnostic>,
+        fn() -> Vec<&'static str>,
+    ),
     /// What the words are called, and the words.
     OneOf(&'static str, &'static [&'static str]),
 }
 
 impl TextFormat {
     /// A string that passes `check`.
-    pub const fn new(example: &'static str, check: fn(&str) -> Result<(), Diagnostic>) -> TextFormat {
+    pub const fn new(
+        example: &'static str,
+        check: fn(&str) -> Result<(), Diagnostic>,
+    ) -> TextFormat {
         TextFormat::listed(example, check, Vec::new)
     }
 
@@ -96,12 +111,22 @@ impl TextFormat {
         check: fn(&str) -> Result<(), Diagnostic>,
         choices: fn() -> Vec<&'static str>,
     ) -> TextFormat {
-        TextFormat { example, rule: TextRule::Checked(check, choices), types: &["string"], pattern: None }
+        TextFormat {
+            example,
+            rule: TextRule::Checked(check, choices),
+            types: &["string"],
+            pattern: None,
+        }
     }
 
     /// One of some words, of which there must be one. The first is its example.
     pub const fn one_of(what: &'static str, words: &'static [&'static str]) -> TextFormat {
-        TextFormat { example: words[0], rule: TextRule::OneOf(what, words), types: &["string"], pattern: None }
+        TextFormat {
+            example: words[0],
+            rule: TextRule::OneOf(what, words),
+            types: &["string"],
+            pattern: None,
+        }
     }
 
     pub fn check(&self, text: &str) -> Result<(), Diagnostic> {
@@ -121,7 +146,10 @@ impl TextFormat {
 
     /// Adds as much of `check` as a regular expression can say.
     pub const fn pattern(self, pattern: &'static str) -> TextFormat {
-        TextFormat { pattern: Some(pattern), ..self }
+        TextFormat {
+            pattern: Some(pattern),
+            ..self
+        }
     }
 
     /// Names the JSON types that the text is commonly written as.
@@ -149,9 +177,11 @@ impl Shape {
             Shape::List(_) => "a list".to_owned(),
             Shape::Either(short, long) => format!("{} or {}", short.name(), long.name()),
             Shape::AnyOf(shapes) => shapes.first().map(Shape::name).unwrap_or_default(),
-            Shape::Map(..) | Shape::Record(_) | Shape::Document | Shape::Anything | Shape::Refused(_) => {
-                "a map".to_owned()
-            }
+            Shape::Map(..)
+            | Shape::Record(_)
+            | Shape::Document
+            | Shape::Anything
+            | Shape::Refused(_) => "a map".to_owned(),
         }
     }
 
@@ -166,9 +196,13 @@ impl Shape {
             Shape::Either(short, _) => short.example(),
             Shape::AnyOf(shapes) => shapes.first().map(Shape::example).unwrap_or_default(),
             Shape::Record(_) => {
-                let shown = self.fields().enumerate().filter(|(index, field)| *index == 0 || field.required);
-                let fields: Vec<_> =
-                    shown.map(|(_, field)| format!("{}: {}", field.name, field.shape.example())).collect();
+                let shown = self
+                    .fields()
+                    .enumerate()
+                    .filter(|(index, field)| *index == 0 || field.required);
+                let fields: Vec<_> = shown
+                    .map(|(_, field)| format!("{}: {}", field.name, field.shape.example()))
+                    .collect();
                 format!("{{{}}}", fields.join(", "))
             }
             Shape::Document => "{key: value}".to_owned(),

@@ -20,7 +20,10 @@ pub struct ReadDocument {
 pub fn read(document: &Node, shape: &'static Shape, problems: &mut Problems) -> ReadDocument {
     let mut reader = ShapeReader::new(shape, problems);
     let root = reader.item(document, shape, String::new(), document.span);
-    ReadDocument { root, misplaced: reader.finish() }
+    ReadDocument {
+        root,
+        misplaced: reader.finish(),
+    }
 }
 
 /// Reads an item of [`Shape::AnyOf`], now that its shape is known. Any other stays as it is.
@@ -41,26 +44,47 @@ struct ShapeReader<'a> {
 
 impl<'a> ShapeReader<'a> {
     fn new(root: &'static Shape, problems: &'a mut Problems) -> ShapeReader<'a> {
-        ShapeReader { root, problems, misplaced: HashSet::new(), missing: Vec::new() }
+        ShapeReader {
+            root,
+            problems,
+            misplaced: HashSet::new(),
+            missing: Vec::new(),
+        }
     }
 
     /// Reports the missing fields, and returns the misplaced ones.
     fn finish(self) -> HashSet<&'static str> {
-        for (place, field) in self.missing.into_iter().filter(|(_, field)| !self.misplaced.contains(field.name)) {
+        for (place, field) in self
+            .missing
+            .into_iter()
+            .filter(|(_, field)| !self.misplaced.contains(field.name))
+        {
             let fix = format!("add it, as in `{}: {}`", field.name, field.shape.example());
-            self.problems.error(&place, Diagnostic::new(format!("`{}` is missing", field.name), fix));
+            self.problems.error(
+                &place,
+                Diagnostic::new(format!("`{}` is missing", field.name), fix),
+            );
         }
         self.misplaced
     }
 
     fn item(&mut self, node: &Node, shape: &Shape, path: String, key_span: Span) -> Item {
-        let mut item = Item { place: Place { path, span: node.span }, key_span, value: Value::Invalid };
+        let mut item = Item {
+            place: Place {
+                path,
+                span: node.span,
+            },
+            key_span,
+            value: Value::Invalid,
+        };
         if node.as_text().is_some() && self.problems.is_moot(Severity::Error, node.span) {
             return item;
         }
         match self.value(node, shape, &item) {
             Ok(value) => item.value = value,
-            Err(diagnostic) if matches!(shape, Shape::Refused(_)) => self.problems.error(&item.key_place(), diagnostic),
+            Err(diagnostic) if matches!(shape, Shape::Refused(_)) => {
+                self.problems.error(&item.key_place(), diagnostic)
+            }
             Err(diagnostic) => self.problems.error(&item.place, diagnostic),
         }
         item
@@ -75,17 +99,27 @@ impl<'a> ShapeReader<'a> {
             (Shape::Either(_, long), Content::Map(_)) => self.value(node, long, item),
             (Shape::Either(short, _), Content::Scalar { .. }) => self.value(node, short, item),
             (Shape::Flag, Content::Scalar { text, plain }) => flag(text, *plain),
-            (Shape::Count(min, max), Content::Scalar { text, plain }) => count(text, *plain, *min, *max),
+            (Shape::Count(min, max), Content::Scalar { text, plain }) => {
+                count(text, *plain, *min, *max)
+            }
             (Shape::Text(format), Content::Scalar { text, .. }) => {
                 format.check(text).map(|()| Value::Text(text.clone()))
             }
-            (Shape::Text(format), Content::Null) if format.types.contains(&"null") => Ok(Value::Text(String::new())),
+            (Shape::Text(format), Content::Null) if format.types.contains(&"null") => {
+                Ok(Value::Text(String::new()))
+            }
             (Shape::List(_), Content::Null) => Ok(Value::List(Vec::new())),
-            (Shape::List(shape), Content::List(nodes)) => Ok(self.list(nodes, shape, &item.place.path)),
+            (Shape::List(shape), Content::List(nodes)) => {
+                Ok(self.list(nodes, shape, &item.place.path))
+            }
             (Shape::Document, Content::Map(entries)) => Ok(document(entries, &item.place.path)),
             (Shape::Map(..) | Shape::Document, Content::Null) => Ok(Value::Map(BTreeMap::new())),
-            (Shape::Map(key, value), Content::Map(entries)) => Ok(self.map(entries, key, value, &item.place.path)),
-            (Shape::Record(_), Content::Null) if !item.place.path.ends_with(']') => Ok(self.record(&[], shape, item)),
+            (Shape::Map(key, value), Content::Map(entries)) => {
+                Ok(self.map(entries, key, value, &item.place.path))
+            }
+            (Shape::Record(_), Content::Null) if !item.place.path.ends_with(']') => {
+                Ok(self.record(&[], shape, item))
+            }
             (Shape::Record(_), Content::Map(entries)) => Ok(self.record(entries, shape, item)),
             (_, content) => Err(mismatch(shape, content)),
         }
@@ -93,13 +127,28 @@ impl<'a> ShapeReader<'a> {
 
     fn list(&mut self, nodes: &[Node], shape: &Shape, path: &str) -> Value {
         let items = nodes.iter().enumerate();
-        Value::List(items.map(|(index, node)| self.item(node, shape, format!("{path}[{index}]"), node.span)).collect())
+        Value::List(
+            items
+                .map(|(index, node)| self.item(node, shape, format!("{path}[{index}]"), node.span))
+                .collect(),
+        )
     }
 
-    fn map(&mut self, entries: &[Entry], keys: &TextFormat, values: &'static TextFormat, path: &str) -> Value {
+    fn map(
+        &mut self,
+        entries: &[Entry],
+        keys: &TextFormat,
+        values: &'static TextFormat,
+        path: &str,
+    ) -> Value {
         let mut items = BTreeMap::new();
         for entry in entries {
-            let mut item = self.item(&entry.value, &Shape::Text(values), path_to(path, &entry.key), entry.key_span);
+            let mut item = self.item(
+                &entry.value,
+                &Shape::Text(values),
+                path_to(path, &entry.key),
+                entry.key_span,
+            );
             if let Err(diagnostic) = keys.check(&entry.key) {
                 self.problems.error(&item.key_place(), diagnostic);
                 item.value = Value::Invalid;
@@ -115,16 +164,27 @@ impl<'a> ShapeReader<'a> {
         for entry in entries {
             let path = path_to(&record.place.path, &entry.key);
             if let Some(field) = shape.fields().find(|field| field.name == entry.key) {
-                items.insert(entry.key.clone(), self.item(&entry.value, &field.shape, path, entry.key_span));
+                items.insert(
+                    entry.key.clone(),
+                    self.item(&entry.value, &field.shape, path, entry.key_span),
+                );
                 continue;
             }
             if self.problems.is_moot(Severity::Error, entry.key_span) {
                 continue;
             }
-            let place = Place { path, span: entry.key_span };
+            let place = Place {
+                path,
+                span: entry.key_span,
+            };
             let guess = unknown::guess(&entry.key, shape, self.root);
-            self.problems.error(&place, guess.diagnostic(&entry.key, shape));
-            let stand_in = Item { place, key_span: entry.key_span, value: Value::Invalid };
+            self.problems
+                .error(&place, guess.diagnostic(&entry.key, shape));
+            let stand_in = Item {
+                place,
+                key_span: entry.key_span,
+                value: Value::Invalid,
+            };
             match guess {
                 Guess::Here(name) => meant.push((vec![name], stand_in)),
                 Guess::Below(route) => meant.push((self.note_misplaced(&route), stand_in)),
@@ -135,9 +195,15 @@ impl<'a> ShapeReader<'a> {
         for (names, stand_in) in meant {
             plant(&mut items, &names, stand_in);
         }
-        let absent = shape.fields().filter(|field| field.required && !items.contains_key(field.name));
-        self.missing
-            .extend(absent.map(|field| (Place::new(&path_to(&record.place.path, field.name), record.key_span), field)));
+        let absent = shape
+            .fields()
+            .filter(|field| field.required && !items.contains_key(field.name));
+        self.missing.extend(absent.map(|field| {
+            (
+                Place::new(&path_to(&record.place.path, field.name), record.key_span),
+                field,
+            )
+        }));
         Value::Map(items)
     }
 
@@ -150,31 +216,58 @@ impl<'a> ShapeReader<'a> {
 
 /// Keeps maps as maps, so that defaults merge into them.
 fn document(entries: &[Entry], path: &str) -> Value {
-    let item = |Entry { key, key_span, value: node }: &Entry| {
-        let place = Place { path: path_to(path, key), span: node.span };
+    let item = |Entry {
+                    key,
+                    key_span,
+                    value: node,
+                }: &Entry| {
+        let place = Place {
+            path: path_to(path, key),
+            span: node.span,
+        };
         let value = match &node.content {
             Content::Map(inner) => document(inner, &place.path),
             _ => Value::Unread(node.clone()),
         };
-        (key.clone(), Item { place, key_span: *key_span, value })
+        (
+            key.clone(),
+            Item {
+                place,
+                key_span: *key_span,
+                value,
+            },
+        )
     };
     Value::Map(entries.iter().map(item).collect())
 }
 
 /// Makes the field that an unknown key meant count as stated, so that it is neither missing nor given its default.
 fn plant(items: &mut BTreeMap<String, Item>, names: &[&str], stand_in: Item) {
-    let Some((name, rest)) = names.split_first() else { return };
+    let Some((name, rest)) = names.split_first() else {
+        return;
+    };
     match items.get_mut(*name) {
         None => _ = items.insert((*name).to_owned(), stand_in),
-        Some(Item { value: Value::Map(inner), .. }) => plant(inner, rest, stand_in),
+        Some(Item {
+            value: Value::Map(inner),
+            ..
+        }) => plant(inner, rest, stand_in),
         Some(_) => {}
     }
 }
 
 fn flag(text: &str, plain: bool) -> Result<Value, Diagnostic> {
-    let flag = boolean(text)
-        .ok_or_else(|| Diagnostic::new(format!("{} is not a boolean", quoted(text)), "write `true` or `false`"))?;
-    if plain { Ok(Value::Flag(flag)) } else { Err(in_quotes(text, "a boolean")) }
+    let flag = boolean(text).ok_or_else(|| {
+        Diagnostic::new(
+            format!("{} is not a boolean", quoted(text)),
+            "write `true` or `false`",
+        )
+    })?;
+    if plain {
+        Ok(Value::Flag(flag))
+    } else {
+        Err(in_quotes(text, "a boolean"))
+    }
 }
 
 fn count(text: &str, plain: bool, min: u32, max: u32) -> Result<Value, Diagnostic> {
@@ -193,15 +286,28 @@ fn count(text: &str, plain: bool, min: u32, max: u32) -> Result<Value, Diagnosti
             "remove the leading zero",
         ));
     }
-    match whole.parse().ok().filter(|count| (min..=max).contains(count)) {
-        None => Err(Diagnostic::new(format!("{} is out of range", quoted(text)), bounds)),
+    match whole
+        .parse()
+        .ok()
+        .filter(|count| (min..=max).contains(count))
+    {
+        None => Err(Diagnostic::new(
+            format!("{} is out of range", quoted(text)),
+            bounds,
+        )),
         Some(_) if !plain => Err(in_quotes(text, "a number")),
         Some(count) => Ok(Value::Count(count)),
     }
 }
 
 fn in_quotes(text: &str, expected: &str) -> Diagnostic {
-    Diagnostic::new(format!("{} is in quotes, so it is text and not {expected}", quoted(text)), "remove the quotes")
+    Diagnostic::new(
+        format!(
+            "{} is in quotes, so it is text and not {expected}",
+            quoted(text)
+        ),
+        "remove the quotes",
+    )
 }
 
 fn mismatch(shape: &Shape, content: &Content) -> Diagnostic {

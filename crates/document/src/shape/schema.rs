@@ -36,7 +36,11 @@ fn of(shape: &Shape) -> Value {
 }
 
 fn text(format: &TextFormat) -> Value {
-    let types = if let [only] = format.types { json!(only) } else { json!(format.types) };
+    let types = if let [only] = format.types {
+        json!(only)
+    } else {
+        json!(format.types)
+    };
     match format.choices() {
         choices if choices.is_empty() => json!({"type": types, "examples": [format.example]}),
         choices => json!({"type": types, "enum": choices}),
@@ -45,13 +49,20 @@ fn text(format: &TextFormat) -> Value {
 
 fn record(shape: &Shape) -> Value {
     let mut properties = Map::new();
-    for field in shape.fields().filter(|field| !matches!(field.shape, Shape::Refused(_))) {
+    for field in shape
+        .fields()
+        .filter(|field| !matches!(field.shape, Shape::Refused(_)))
+    {
         let mut schema = of(&field.shape);
         schema["description"] = json!(field.about);
         properties.insert(field.name.to_owned(), schema);
     }
     let mut schema = json!({"type": ["object", "null"], "properties": properties, "additionalProperties": false});
-    let required: Vec<_> = shape.fields().filter(|field| field.required).map(|field| field.name).collect();
+    let required: Vec<_> = shape
+        .fields()
+        .filter(|field| field.required)
+        .map(|field| field.name)
+        .collect();
     if !required.is_empty() {
         schema["type"] = json!("object");
         schema["required"] = json!(required);

@@ -50,7 +50,9 @@ fn text(format: &TextFormat) -> Value {
 }
 
 fn record(shape: &Shape) -> Value {
-    let fields = shape.fields().filter(|field| !matches!(field.shape, Shape::Refused(_)));
+    let fields = shape
+        .fields()
+        .filter(|field| !matches!(field.shape, Shape::Refused(_)));
     let properties = fields.map(|field| {
         let mut schema = structural_schema(&field.shape);
         schema["description"] = json!(field.about);
@@ -65,14 +67,24 @@ fn record(shape: &Shape) -> Value {
 }
 
 fn names(record: &Shape, are_required: bool) -> Vec<&'static str> {
-    record.fields().filter(|field| field.required == are_required).map(|field| field.name).collect()
+    record
+        .fields()
+        .filter(|field| field.required == are_required)
+        .map(|field| field.name)
+        .collect()
 }
 
 fn either(short: &Shape, long: &Shape) -> Value {
     let mut schema = Map::from_iter([(UNTYPED.to_owned(), true.into())]);
     for form in [short, long] {
-        let Value::Object(checks) = structural_schema(form) else { continue };
-        schema.extend(checks.into_iter().filter(|(name, _)| name != "type" && name != "not"));
+        let Value::Object(checks) = structural_schema(form) else {
+            continue;
+        };
+        schema.extend(
+            checks
+                .into_iter()
+                .filter(|(name, _)| name != "type" && name != "not"),
+        );
     }
     let others = match short {
         Shape::Flag => vec![is_text(), is_number()],
@@ -93,7 +105,11 @@ fn any_of(shapes: &[Shape]) -> Value {
         let mut schema = structural_schema(shape);
         (schema.as_object_mut()?.remove("type")? == "string").then_some(schema)
     };
-    match shapes.iter().map(checks_of_string).collect::<Option<Vec<_>>>() {
+    match shapes
+        .iter()
+        .map(checks_of_string)
+        .collect::<Option<Vec<_>>>()
+    {
         Some(branches) => json!({"type": "string", "anyOf": branches}),
         None => json!({UNTYPED: true}),
     }
@@ -104,7 +120,12 @@ fn any_of(shapes: &[Shape]) -> Value {
 fn known_keys_only(record: &Shape) -> Value {
     let mut choices = vec![names(record, true)];
     for name in names(record, false) {
-        choices.extend(choices.clone().into_iter().map(|chosen| [chosen, vec![name]].concat()));
+        choices.extend(
+            choices
+                .clone()
+                .into_iter()
+                .map(|chosen| [chosen, vec![name]].concat()),
+        );
     }
     let exactly = |names: Vec<&str>| match names.len() {
         0 => json!({"maxProperties": 0}),

@@ -18,29 +18,50 @@ pub fn is_plain_to_see(yaml: &str) -> bool {
 impl Node {
     /// A string.
     pub fn text(span: Span, text: impl Into<String>) -> Node {
-        Node { span, content: Content::Scalar { text: text.into(), plain: false } }
+        Node {
+            span,
+            content: Content::Scalar {
+                text: text.into(),
+                plain: false,
+            },
+        }
     }
 
     /// A number or a boolean.
     pub fn plain(span: Span, value: impl ToString) -> Node {
-        Node { span, content: Content::Scalar { text: value.to_string(), plain: true } }
+        Node {
+            span,
+            content: Content::Scalar {
+                text: value.to_string(),
+                plain: true,
+            },
+        }
     }
 
     /// A list.
     pub fn list(span: Span, items: impl IntoIterator<Item = Node>) -> Node {
-        Node { span, content: Content::List(items.into_iter().collect()) }
+        Node {
+            span,
+            content: Content::List(items.into_iter().collect()),
+        }
     }
 
     /// An empty map.
     pub fn map(span: Span) -> Node {
-        Node { span, content: Content::Map(Vec::new()) }
+        Node {
+            span,
+            content: Content::Map(Vec::new()),
+        }
     }
 
     /// A JSON value, from nowhere in the file.
     pub fn of_json(value: &Value) -> Node {
         let span = Span::default();
         match value {
-            Value::Null => Node { span, content: Content::Null },
+            Value::Null => Node {
+                span,
+                content: Content::Null,
+            },
             Value::Bool(_) | Value::Number(_) => Node::plain(span, value),
             Value::String(text) => Node::text(span, text),
             Value::Array(items) => Node::list(span, items.iter().map(Node::of_json)),
@@ -50,15 +71,24 @@ impl Node {
                     key_span: span,
                     value: Node::of_json(value),
                 };
-                Node { span, content: Content::Map(entries.iter().map(entry).collect()) }
+                Node {
+                    span,
+                    content: Content::Map(entries.iter().map(entry).collect()),
+                }
             }
         }
     }
 
     /// Adds or replaces an entry, if this is a map.
     pub fn insert(&mut self, key: &str, key_span: Span, value: Node) {
-        let Content::Map(entries) = &mut self.content else { return };
-        let entry = Entry { key: key.to_owned(), key_span, value };
+        let Content::Map(entries) = &mut self.content else {
+            return;
+        };
+        let entry = Entry {
+            key: key.to_owned(),
+            key_span,
+            value,
+        };
         match entries.iter_mut().find(|entry| entry.key == key) {
             Some(earlier) => *earlier = entry,
             None => entries.push(entry),
@@ -67,8 +97,12 @@ impl Node {
 
     /// Puts a value at a dotted path, with the maps that lead there. `None` and an empty collection are left out.
     pub fn set(&mut self, path: &str, value: impl Into<Option<Node>>) {
-        let Some(value) = value.into().filter(|value| !value.is_empty_collection()) else { return };
-        let Some((key, rest)) = path.split_once('.') else { return self.insert(path, value.span, value) };
+        let Some(value) = value.into().filter(|value| !value.is_empty_collection()) else {
+            return;
+        };
+        let Some((key, rest)) = path.split_once('.') else {
+            return self.insert(path, value.span, value);
+        };
         if self.entry(key).is_none() {
             self.insert(key, value.span, Node::map(value.span));
         }
@@ -79,8 +113,13 @@ impl Node {
 
     /// The value under a key, if this is a map.
     pub fn value_mut(&mut self, key: &str) -> Option<&mut Node> {
-        let Content::Map(entries) = &mut self.content else { return None };
-        entries.iter_mut().find(|entry| entry.key == key).map(|entry| &mut entry.value)
+        let Content::Map(entries) = &mut self.content else {
+            return None;
+        };
+        entries
+            .iter_mut()
+            .find(|entry| entry.key == key)
+            .map(|entry| &mut entry.value)
     }
 
     /// Whether it is `[]` or `{}`.
@@ -95,8 +134,12 @@ impl Node {
     /// As a YAML document.
     pub fn to_yaml(&self) -> String {
         // JSON is YAML too, and can escape the invisible characters that the serialiser leaves as they are.
-        let as_json = || harmless_json(serde_json::to_string_pretty(self).unwrap_or_default()) + "\n";
-        serde_saphyr::to_string(self).ok().filter(|yaml| is_plain_to_see(yaml)).unwrap_or_else(as_json)
+        let as_json =
+            || harmless_json(serde_json::to_string_pretty(self).unwrap_or_default()) + "\n";
+        serde_saphyr::to_string(self)
+            .ok()
+            .filter(|yaml| is_plain_to_see(yaml))
+            .unwrap_or_else(as_json)
     }
 }
 
@@ -111,7 +154,9 @@ impl Serialize for Node {
                 _ => out.serialize_str(text),
             },
             Content::List(items) => out.collect_seq(items),
-            Content::Map(entries) => out.collect_map(entries.iter().map(|entry| (&entry.key, &entry.value))),
+            Content::Map(entries) => {
+                out.collect_map(entries.iter().map(|entry| (&entry.key, &entry.value)))
+            }
         }
     }
 }

@@ -70,22 +70,33 @@ impl Node {
 
     /// How many values it holds, and how many levels lie below it. A long text counts as several values.
     pub fn measure(&self) -> (usize, usize) {
-        let add = |(size, height): (usize, usize), (more, below): (usize, usize)| (size + more, height.max(below + 1));
+        let add = |(size, height): (usize, usize), (more, below): (usize, usize)| {
+            (size + more, height.max(below + 1))
+        };
         match &self.content {
             Content::Null | Content::Broken => (1, 0),
             Content::Scalar { text, .. } => (weight_of(text), 0),
             Content::List(items) => items.iter().map(Node::measure).fold((1, 0), add),
             Content::Map(entries) => {
                 let keys: usize = entries.iter().map(|entry| weight_of(&entry.key) - 1).sum();
-                entries.iter().map(|entry| entry.value.measure()).fold((1 + keys, 0), add)
+                entries
+                    .iter()
+                    .map(|entry| entry.value.measure())
+                    .fold((1 + keys, 0), add)
             }
         }
     }
 
     /// A `List`'s items, or else the document itself.
     pub fn into_items(mut self) -> Vec<Node> {
-        let is_list = self.text_of("kind").is_some_and(|kind| kind.ends_with("List"));
-        match self.value_mut("items").filter(|_| is_list).map(|items| &mut items.content) {
+        let is_list = self
+            .text_of("kind")
+            .is_some_and(|kind| kind.ends_with("List"));
+        match self
+            .value_mut("items")
+            .filter(|_| is_list)
+            .map(|items| &mut items.content)
+        {
             Some(Content::List(items)) => std::mem::take(items),
             _ => vec![self],
         }
@@ -97,11 +108,17 @@ impl Node {
             Content::Null | Content::Broken => Value::Null,
             Content::Scalar { text, plain: true } => {
                 let number = || text.parse().ok().map(Value::Number);
-                boolean(text).map(Value::Bool).or_else(number).unwrap_or_else(|| text.as_str().into())
+                boolean(text)
+                    .map(Value::Bool)
+                    .or_else(number)
+                    .unwrap_or_else(|| text.as_str().into())
             }
             Content::Scalar { text, .. } => text.as_str().into(),
             Content::List(items) => items.iter().map(Node::to_json).collect(),
-            Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
+            Content::Map(entries) => entries
+                .iter()
+                .map(|entry| (entry.key.clone(), entry.value.to_json()))
+                .collect(),
         }
     }
 }

@@ -16,10 +16,17 @@ impl TaskRun<'_> {
     /// Takes a decision's steps, and returns those that worked.
     pub(super) fn act(&mut self, run: &mut Run<'_>, decision: Decision) -> Result<Steps, Fault> {
         let began = run.cluster.now();
-        let preconditions =
-            Vec::from_iter(decision.cloud.iter().map(|(step, _)| Precondition::of(step, run.cluster.state())));
-        let awaits_launch =
-            !decision.has_steps() && decision.waits.iter().any(|wait| matches!(wait, Wait::Launch { .. }));
+        let preconditions = Vec::from_iter(
+            decision
+                .cloud
+                .iter()
+                .map(|(step, _)| Precondition::of(step, run.cluster.state())),
+        );
+        let awaits_launch = !decision.has_steps()
+            && decision
+                .waits
+                .iter()
+                .any(|wait| matches!(wait, Wait::Launch { .. }));
         if let Some(backend) = self.backend.as_deref_mut().filter(|_| awaits_launch) {
             backend.relaunch()?;
         }
@@ -30,7 +37,11 @@ impl TaskRun<'_> {
         let mut done = Steps::default();
         let mut worst = None;
         let (steps, events): (Vec<_>, Vec<_>) = decision.cluster.into_iter().unzip();
-        let results = if steps.is_empty() { Vec::new() } else { run.cluster.perform(&steps) };
+        let results = if steps.is_empty() {
+            Vec::new()
+        } else {
+            run.cluster.perform(&steps)
+        };
         let now = run.cluster.now();
         for ((step, event), result) in steps.into_iter().zip(events).zip(results) {
             match (result, &step) {
@@ -39,7 +50,10 @@ impl TaskRun<'_> {
                     event.iter().for_each(|event| run.report(event));
                     done.cluster.push(step);
                 }
-                (Err(Fault::Refused(why) | Fault::Transient(why)), ClusterStep::Evict(eviction)) => {
+                (
+                    Err(Fault::Refused(why) | Fault::Transient(why)),
+                    ClusterStep::Evict(eviction),
+                ) => {
                     self.memory.refused(&eviction.uid, why, now);
                 }
                 (Err(fault), _) => worst = worst.filter(Fault::is_final).or(Some(fault)),
@@ -49,16 +63,21 @@ impl TaskRun<'_> {
             return Err(fault);
         }
         let mut has_all_nodes = false;
-        for (index, ((step, event), precondition)) in decision.cloud.into_iter().zip(preconditions).enumerate() {
+        for (index, ((step, event), precondition)) in
+            decision.cloud.into_iter().zip(preconditions).enumerate()
+        {
             // This also finds out whether the Lease is still ours.
             run.cluster.refresh()?;
             if index > 0 && (run.cluster.now() - began > DECISION_LIFE || run.sink.wants_stop()) {
                 break;
             }
             self.listing = None;
-            let Some(backend) = self.backend.as_deref_mut() else { break };
-            let confirmed =
-                precondition.map_or(Ok(()), |precondition| precondition.confirm(run.cluster, &mut has_all_nodes));
+            let Some(backend) = self.backend.as_deref_mut() else {
+                break;
+            };
+            let confirmed = precondition.map_or(Ok(()), |precondition| {
+                precondition.confirm(run.cluster, &mut has_all_nodes)
+            });
             match confirmed.and_then(|()| backend.perform(&step)) {
                 Ok(()) => {
                     self.memory.performed_in_cloud(&step, run.cluster.now());

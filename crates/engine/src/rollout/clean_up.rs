@@ -9,15 +9,31 @@ use crate::{Fault, Outcome, Run};
 impl TaskRun<'_> {
     /// Returns released machines to their target groups, and then resumes their groups' health checks.
     fn restore_targets(&mut self, run: &mut Run<'_>) -> Result<(), Fault> {
-        let Task::Apply(intent) = &self.task else { return Ok(()) };
+        let Task::Apply(intent) = &self.task else {
+            return Ok(());
+        };
         let fleet = intent.fleet.clone();
-        while run.cluster.state().records.get(&fleet).is_some_and(|record| !record.deregistered.is_empty()) {
+        while run
+            .cluster
+            .state()
+            .records
+            .get(&fleet)
+            .is_some_and(|record| !record.deregistered.is_empty())
+        {
             run.cluster.refresh()?;
             let inventory = self.inventory(run)?;
             let state = run.cluster.state();
             let memory = &self.memory;
             let now = run.cluster.now();
-            let decision = restore_targets(&fleet, Observed { state, inventory: &inventory, memory, now });
+            let decision = restore_targets(
+                &fleet,
+                Observed {
+                    state,
+                    inventory: &inventory,
+                    memory,
+                    now,
+                },
+            );
             if !decision.has_steps() {
                 break;
             }
@@ -27,8 +43,16 @@ impl TaskRun<'_> {
     }
 
     /// Lifts the run's own cordons and labels.
-    pub(super) fn release_nodes(&mut self, run: &mut Run<'_>, outcome: &Outcome) -> Result<(), Fault> {
-        let undo = if matches!(outcome, Outcome::Blocked(_)) { give_up } else { release };
+    pub(super) fn release_nodes(
+        &mut self,
+        run: &mut Run<'_>,
+        outcome: &Outcome,
+    ) -> Result<(), Fault> {
+        let undo = if matches!(outcome, Outcome::Blocked(_)) {
+            give_up
+        } else {
+            release
+        };
         self.listing = None;
         run.cluster.refresh()?;
         let inventory = self.inventory(run);
@@ -37,7 +61,15 @@ impl TaskRun<'_> {
         self.restore_targets(run)?;
         // Only a listing tells whether the machine of a node that was to be removed lives on.
         let actor = self.task.actor();
-        let is_in_doubt = run.cluster.state().nodes().any(|(_, node)| node.stage_for(&actor) == Some(Stage::Removing));
-        if is_in_doubt { inventory.map(drop) } else { Ok(()) }
+        let is_in_doubt = run
+            .cluster
+            .state()
+            .nodes()
+            .any(|(_, node)| node.stage_for(&actor) == Some(Stage::Removing));
+        if is_in_doubt {
+            inventory.map(drop)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -65,15 +65,29 @@ struct Steps {
 
 impl Steps {
     fn move_something(&self) -> bool {
-        let edits_only = self.cluster.iter().all(|step| matches!(step, ClusterStep::EditNode { .. }));
+        let edits_only = self
+            .cluster
+            .iter()
+            .all(|step| matches!(step, ClusterStep::EditNode { .. }));
         !edits_only
-            || self.cloud.iter().any(|step| matches!(step, CloudStep::Remove { .. } | CloudStep::GarbageCollect { .. }))
+            || self.cloud.iter().any(|step| {
+                matches!(
+                    step,
+                    CloudStep::Remove { .. } | CloudStep::GarbageCollect { .. }
+                )
+            })
     }
 }
 
 impl<'a> TaskRun<'a> {
-    pub fn new(task: Task, cluster: &dyn Cluster, mut backend: Option<&'a mut dyn Backend>) -> TaskRun<'a> {
-        backend.iter_mut().for_each(|backend| backend.guard(cluster.fence()));
+    pub fn new(
+        task: Task,
+        cluster: &dyn Cluster,
+        mut backend: Option<&'a mut dyn Backend>,
+    ) -> TaskRun<'a> {
+        backend
+            .iter_mut()
+            .for_each(|backend| backend.guard(cluster.fence()));
         TaskRun {
             task,
             backend,
@@ -106,7 +120,11 @@ impl<'a> Operation<'a> for TaskRun<'_> {
         if steps == self.previous && steps != Steps::default() {
             return Err(Fault::NoEffect);
         }
-        self.idle_rounds = if acts && !steps.move_something() { self.idle_rounds + 1 } else { 0 };
+        self.idle_rounds = if acts && !steps.move_something() {
+            self.idle_rounds + 1
+        } else {
+            0
+        };
         self.previous = steps;
         if self.idle_rounds > MOST_IDLE_ROUNDS {
             return Err(Fault::EditLoop);

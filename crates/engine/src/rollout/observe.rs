@@ -33,13 +33,19 @@ impl TaskRun<'_> {
         }
         let paused = record_of(&self.task, run.cluster.state()).is_some_and(|record| record.paused);
         if self.memory.tick(now, paused) {
-            run.report(if paused { &Event::Paused } else { &Event::Resumed });
+            run.report(if paused {
+                &Event::Paused
+            } else {
+                &Event::Resumed
+            });
         }
         if !paused {
             self.ensure_prerequisites(run, &inventory)?;
         }
         if let Some(record) = record_of(&self.task, run.cluster.state()) {
-            self.steering.follow(record).map_err(|went_back| Fault::RecordWentBack(went_back.to_string()))?;
+            self.steering
+                .follow(record)
+                .map_err(|went_back| Fault::RecordWentBack(went_back.to_string()))?;
         }
         self.memory.observe(&self.task, run.cluster.state());
         let (mut decision, mut update) = self.decide(run, &inventory, now);
@@ -49,24 +55,44 @@ impl TaskRun<'_> {
         let state = run.cluster.state();
         self.memory.decided(&decision, update, state);
 
-        let waiting =
-            Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
+        let waiting = Wait::most_pressing(&decision.waits)
+            .filter(|_| !decision.has_steps())
+            .map(|wait| wait.phrase(state));
         self.confirm_emptied(run, &decision)?;
-        std::mem::take(&mut decision.notices).into_iter().for_each(|notice| run.report_once(notice));
-        run.report_progress(Progress { waiting, ..decision.progress.clone() }, decision.deadline);
+        std::mem::take(&mut decision.notices)
+            .into_iter()
+            .for_each(|notice| run.report_once(notice));
+        run.report_progress(
+            Progress {
+                waiting,
+                ..decision.progress.clone()
+            },
+            decision.deadline,
+        );
         Ok(decision)
     }
 
     fn decide(&self, run: &Run<'_>, inventory: &Inventory, now: Time) -> (Decision, MemoryUpdate) {
-        decide(&self.task, Observed { state: run.cluster.state(), inventory, memory: &self.memory, now })
+        decide(
+            &self.task,
+            Observed {
+                state: run.cluster.state(),
+                inventory,
+                memory: &self.memory,
+                now,
+            },
+        )
     }
 
     /// Asks the cluster why moved pods are not ready. Returns whether it has said anything.
     fn read_events(&mut self, run: &mut Run<'_>) -> bool {
         let subjects = self.memory.event_subjects(run.cluster.state()).into_iter();
         let newest = subjects.filter_map(|subject| {
-            let event =
-                run.cluster.warning_events(&subject.namespace, &subject.kind, &subject.name).into_iter().next()?;
+            let event = run
+                .cluster
+                .warning_events(&subject.namespace, &subject.kind, &subject.name)
+                .into_iter()
+                .next()?;
             Some((subject, event))
         });
         self.memory.events = newest.collect();
@@ -79,42 +105,91 @@ impl TaskRun<'_> {
         let state = run.cluster.state();
         let is_last = decision.end == Some(End::Done);
         let news = decision.notices.iter().filter_map(|notice| match notice {
-            Event::Drained { node } if is_last || !run.has_reported(notice) => state.node_named(node),
+            Event::Drained { node } if is_last || !run.has_reported(notice) => {
+                state.node_named(node)
+            }
             _ => None,
         });
         let cleared = decision.cluster.iter().filter_map(|(step, _)| {
-            let ClusterStep::EditNode { name, edits, .. } = step else { return None };
-            let is_clearing = |node: &Node| node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
-            let syncs_taints = edits.iter().any(|edit| matches!(edit, NodeEdit::SyncMetadata { .. }));
-            state.node_named(name).filter(|(_, node)| syncs_taints && is_clearing(node))
+            let ClusterStep::EditNode { name, edits, .. } = step else {
+                return None;
+            };
+            let is_clearing = |node: &Node| {
+                node.marks
+                    .as_ref()
+                    .is_some_and(|marks| marks.stage == Stage::Clearing)
+            };
+            let syncs_taints = edits
+                .iter()
+                .any(|edit| matches!(edit, NodeEdit::SyncMetadata { .. }));
+            state
+                .node_named(name)
+                .filter(|(_, node)| syncs_taints && is_clearing(node))
         });
-        let preconditions = Vec::from_iter(news.chain(cleared).map(|node| DrainedNode::of(state, node)));
-        if preconditions.is_empty() { Ok(()) } else { DrainedNode::confirm(&preconditions, run.cluster) }
+        let preconditions =
+            Vec::from_iter(news.chain(cleared).map(|node| DrainedNode::of(state, node)));
+        if preconditions.is_empty() {
+            Ok(())
+        } else {
+            DrainedNode::confirm(&preconditions, run.cluster)
+        }
     }
 
     /// Says what has become of the Fleet's servers, and which of them wait for a person.
     fn report_servers(&mut self, run: &mut Run<'_>, inventory: &Inventory) {
-        for server in inventory.servers.iter().flatten().filter(|server| server.pool.is_some()) {
-            let set_aside = server.set_aside.as_ref().map(|other| format!("set aside: {}", other.cause));
+        for server in inventory
+            .servers
+            .iter()
+            .flatten()
+            .filter(|server| server.pool.is_some())
+        {
+            let set_aside = server
+                .set_aside
+                .as_ref()
+                .map(|other| format!("set aside: {}", other.cause));
             let step = set_aside.or(server.step.clone()).unwrap_or_default();
-            if self.server_steps.insert(server.id.clone(), step.clone()).as_ref() != Some(&step) && !step.is_empty() {
+            if self
+                .server_steps
+                .insert(server.id.clone(), step.clone())
+                .as_ref()
+                != Some(&step)
+                && !step.is_empty()
+            {
                 let what = format!("Server {}: {step}", server.id);
-                run.report(&Event::Step { step: if server.needs_hand { Step::NeedsHand } else { Step::Server }, what });
+                run.report(&Event::Step {
+                    step: if server.needs_hand {
+                        Step::NeedsHand
+                    } else {
+                        Step::Server
+                    },
+                    what,
+                });
             }
         }
     }
 
     /// Has the backend set up what the pools need: at first, and whenever a group has come or gone, which can undo it.
-    fn ensure_prerequisites(&mut self, run: &mut Run<'_>, inventory: &Inventory) -> Result<(), Fault> {
-        let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), &self.task) else { return Ok(()) };
-        let own = inventory.groups.iter().filter(|group| group.owned.is_some());
+    fn ensure_prerequisites(
+        &mut self,
+        run: &mut Run<'_>,
+        inventory: &Inventory,
+    ) -> Result<(), Fault> {
+        let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), &self.task) else {
+            return Ok(());
+        };
+        let own = inventory
+            .groups
+            .iter()
+            .filter(|group| group.owned.is_some());
         let groups = Vec::from_iter(own.map(|group| (group.id.clone(), group.busy.clone())));
         if self.ensured_for.as_ref() == Some(&groups) {
             return Ok(());
         }
         let fixed = backend.ensure_prerequisites(&intent.targets(run.cluster.state()))?;
         self.ensured_for = Some(groups);
-        fixed.into_iter().for_each(|what| run.report(&Event::Fixed { what }));
+        fixed
+            .into_iter()
+            .for_each(|what| run.report(&Event::Fixed { what }));
         // That takes time, as listing does.
         run.cluster.refresh()
     }
@@ -125,17 +200,28 @@ impl TaskRun<'_> {
         let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), &self.task) else {
             return Ok(Arc::default());
         };
-        let Some(interval) = backend.poll_interval() else { return backend.list(&[]) };
-        let foreign = foreign_machines(intent.goals.iter().map(|goal| &goal.pool), run.cluster.state());
+        let Some(interval) = backend.poll_interval() else {
+            return backend.list(&[]);
+        };
+        let foreign = foreign_machines(
+            intent.goals.iter().map(|goal| &goal.pool),
+            run.cluster.state(),
+        );
         let now = run.cluster.now();
-        if let Some(listing) =
-            self.listing.as_ref().filter(|listing| now < listing.good_until && listing.foreign == foreign)
+        if let Some(listing) = self
+            .listing
+            .as_ref()
+            .filter(|listing| now < listing.good_until && listing.foreign == foreign)
         {
             return Ok(Arc::clone(&listing.inventory));
         }
         let inventory = backend.list(&foreign)?;
         let good_until = run.cluster.now() + interval;
-        self.listing = Some(LastListing { inventory: Arc::clone(&inventory), foreign, good_until });
+        self.listing = Some(LastListing {
+            inventory: Arc::clone(&inventory),
+            foreign,
+            good_until,
+        });
         // Listing takes time, and what is decided next rests on the pods as they are now.
         run.cluster.refresh()?;
         Ok(inventory)

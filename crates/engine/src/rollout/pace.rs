@@ -21,7 +21,10 @@ impl RateLimit {
     /// Notes a decision that was made at this time.
     pub(super) fn spend(&mut self, machines: usize, at: Time) {
         if !(self.since..self.since + Duration::from_secs(1)).contains(&at) {
-            *self = RateLimit { since: at, machines: 0 };
+            *self = RateLimit {
+                since: at,
+                machines: 0,
+            };
         }
         self.machines += machines;
     }
@@ -41,7 +44,13 @@ mod tests {
     fn decisions(machines: usize) -> usize {
         let mut limit = RateLimit::default();
         let changes = (0..1000).map(|tick| Time(5000 + 10 * tick));
-        let mut decides = |now: &Time| limit.delay(*now).is_none().then(|| limit.spend(machines, *now)).is_some();
+        let mut decides = |now: &Time| {
+            limit
+                .delay(*now)
+                .is_none()
+                .then(|| limit.spend(machines, *now))
+                .is_some()
+        };
         changes.filter(|now| decides(now)).count()
     }
 

@@ -31,25 +31,42 @@ pub(crate) enum Precondition {
 impl DrainedNode {
     pub(super) fn of(state: &ClusterState, (id, node): (NodeId, &Node)) -> DrainedNode {
         let pods = state.pods_on(id).map(|entry| &entry.pod.uid);
-        let attachments = state.attachments.get(&node.name).into_iter().flat_map(|all| all.keys());
+        let attachments = state
+            .attachments
+            .get(&node.name)
+            .into_iter()
+            .flat_map(|all| all.keys());
         DrainedNode {
             name: node.name.clone(),
             uid: node.uid.clone(),
             is_cordoned: node.unschedulable,
             readiness: node.readiness,
-            load: pods.chain(attachments).chain(&node.volumes_attached).cloned().collect(),
-            ready_pods: state.pods_on(id).filter(|entry| entry.pod.is_healthy()).count(),
+            load: pods
+                .chain(attachments)
+                .chain(&node.volumes_attached)
+                .cloned()
+                .collect(),
+            ready_pods: state
+                .pods_on(id)
+                .filter(|entry| entry.pod.is_healthy())
+                .count(),
         }
     }
 
     /// Is a conflict if any of these nodes has gained a pod or a volume, lost its cordon, or come back to life.
     pub(super) fn confirm(all: &[DrainedNode], cluster: &mut dyn Cluster) -> Result<(), Fault> {
-        cluster.reread(Reread::Nodes(&Vec::from_iter(all.iter().map(|node| node.name.clone()))))?;
+        cluster.reread(Reread::Nodes(&Vec::from_iter(
+            all.iter().map(|node| node.name.clone()),
+        )))?;
         let state = cluster.state();
         let is_outdated = |seen: &&DrainedNode| {
-            state.node_named(&seen.name).is_some_and(|node| !seen.covers(&DrainedNode::of(state, node)))
+            state
+                .node_named(&seen.name)
+                .is_some_and(|node| !seen.covers(&DrainedNode::of(state, node)))
         };
-        all.iter().find(is_outdated).map_or(Ok(()), |node| Err(Fault::NodeChanged(node.name.clone())))
+        all.iter()
+            .find(is_outdated)
+            .map_or(Ok(()), |node| Err(Fault::NodeChanged(node.name.clone())))
     }
 
     fn covers(&self, now: &DrainedNode) -> bool {
@@ -64,7 +81,9 @@ impl DrainedNode {
 impl Precondition {
     /// `None` for a step that removes no machine.
     pub(super) fn of(step: &CloudStep, state: &ClusterState) -> Option<Precondition> {
-        let CloudStep::Remove { machine, .. } = step else { return None };
+        let CloudStep::Remove { machine, .. } = step else {
+            return None;
+        };
         let node = state.node_of_machine(machine);
         Some(node.map_or_else(
             || Precondition::Unjoined(machine.clone()),
@@ -73,9 +92,15 @@ impl Precondition {
     }
 
     /// Is a conflict if it no longer holds. `has_all_nodes` spares one decision a second listing of every node.
-    pub(super) fn confirm(self, cluster: &mut dyn Cluster, has_all_nodes: &mut bool) -> Result<(), Fault> {
+    pub(super) fn confirm(
+        self,
+        cluster: &mut dyn Cluster,
+        has_all_nodes: &mut bool,
+    ) -> Result<(), Fault> {
         let machine = match self {
-            Precondition::Drained(precondition) => return DrainedNode::confirm(&[precondition], cluster),
+            Precondition::Drained(precondition) => {
+                return DrainedNode::confirm(&[precondition], cluster);
+            }
             Precondition::Unjoined(machine) => machine,
         };
         if !*has_all_nodes {
@@ -132,7 +157,11 @@ mod tests {
         let mut cluster = Silent(ClusterState::default());
         let mut has_all_nodes = false;
         for machine in ["i-1", "i-2"] {
-            assert!(Precondition::Unjoined(machine.into()).confirm(&mut cluster, &mut has_all_nodes).is_err());
+            assert!(
+                Precondition::Unjoined(machine.into())
+                    .confirm(&mut cluster, &mut has_all_nodes)
+                    .is_err()
+            );
         }
     }
 }

@@ -24,9 +24,9 @@ use remuda_provider::Registry;
 /// Whether these documents are another tool's, and one that has a translator.
 pub(crate) fn is_translatable(documents: &[Node]) -> bool {
     !documents.iter().any(fleet::is_fleet)
-        && documents
-            .iter()
-            .any(|node| eksctl::is_config(node) || keos::is_descriptor(node) || anywhere::is_config(node))
+        && documents.iter().any(|node| {
+            eksctl::is_config(node) || keos::is_descriptor(node) || anywhere::is_config(node)
+        })
 }
 
 /// Adds what the lines of another tool's file say of it, even though it is not YAML.
@@ -41,22 +41,29 @@ pub(crate) fn read(
     problems: &mut Problems,
 ) -> Option<(Node, Option<Fleet>)> {
     let gathered;
-    let (original, translate): (_, fn(&Cursor) -> Node) = if documents.iter().any(keos::is_descriptor) {
-        (keos::choose(documents, problems)?, keos::translate)
-    } else if documents.iter().any(anywhere::is_config) {
-        gathered = anywhere::gather(documents, problems)?;
-        (&gathered, anywhere::translate)
-    } else {
-        (eksctl::choose(documents, problems)?, eksctl::translate)
-    };
+    let (original, translate): (_, fn(&Cursor) -> Node) =
+        if documents.iter().any(keos::is_descriptor) {
+            (keos::choose(documents, problems)?, keos::translate)
+        } else if documents.iter().any(anywhere::is_config) {
+            gathered = anywhere::gather(documents, problems)?;
+            (&gathered, anywhere::translate)
+        } else {
+            (eksctl::choose(documents, problems)?, eksctl::translate)
+        };
     let ledger = FieldUsage::new(std::mem::take(problems));
     let translation = translate(&Cursor::root(original, &ledger));
-    let Some(found) = ledger.into_problems().filter(|_| translation.measure().0 <= limits::VALUES) else {
+    let Some(found) = ledger
+        .into_problems()
+        .filter(|_| translation.measure().0 <= limits::VALUES)
+    else {
         let message = format!(
             "the groups, each with all that it shares, hold too much to translate: the limit is {} values",
             limits::VALUES
         );
-        problems.error(&Place::default(), Diagnostic::new(message, "split the groups between several files"));
+        problems.error(
+            &Place::default(),
+            Diagnostic::new(message, "split the groups between several files"),
+        );
         return None;
     };
     *problems = found;
@@ -66,7 +73,10 @@ pub(crate) fn read(
     let mut paths = HashMap::new();
     report_placeholders(&translation, &mut placeholders);
     let mut fleet = fleet::read(providers, &translation, &mut by_rules);
-    fleet.iter_mut().flat_map(|fleet| &mut fleet.pools).for_each(|pool| pool.is_translated = true);
+    fleet
+        .iter_mut()
+        .flat_map(|fleet| &mut fleet.pools)
+        .for_each(|pool| pool.is_translated = true);
     index(original, "", &mut paths);
     problems.absorb(placeholders, &paths);
     problems.absorb(by_rules, &paths);
@@ -86,19 +96,25 @@ fn report_placeholders(node: &Node, problems: &mut Problems) {
     let report = |text: &str, span: Span, problems: &mut Problems| {
         if let Some(placeholder) = placeholder_in(text) {
             let message = unfilled(placeholder);
-            problems.error(&Place::new("", span), Diagnostic::new(message, "write the value in its place"));
+            problems.error(
+                &Place::new("", span),
+                Diagnostic::new(message, "write the value in its place"),
+            );
         }
     };
     match &node.content {
         Content::Scalar { text, .. } => report(text, node.span, problems),
-        Content::List(items) => items.iter().for_each(|item| report_placeholders(item, problems)),
+        Content::List(items) => items
+            .iter()
+            .for_each(|item| report_placeholders(item, problems)),
         // Scripts and workflows have variables of their own.
-        Content::Map(entries) => {
-            entries.iter().filter(|entry| entry.key != "bootstrap" && entry.key != "template").for_each(|entry| {
+        Content::Map(entries) => entries
+            .iter()
+            .filter(|entry| entry.key != "bootstrap" && entry.key != "template")
+            .for_each(|entry| {
                 report(&entry.key, entry.key_span, problems);
                 report_placeholders(&entry.value, problems);
-            })
-        }
+            }),
         Content::Null | Content::Broken => {}
     }
 }
@@ -117,7 +133,9 @@ fn index(node: &Node, path: &str, paths: &mut HashMap<Span, String>) {
             for entry in entries {
                 let path = path_to(path, &entry.key);
                 index(&entry.value, &path, paths);
-                paths.entry(entry.value.span).or_insert_with(|| path.clone());
+                paths
+                    .entry(entry.value.span)
+                    .or_insert_with(|| path.clone());
                 paths.entry(entry.key_span).or_insert(path);
             }
         }
@@ -126,5 +144,8 @@ fn index(node: &Node, path: &str, paths: &mut HashMap<Span, String>) {
 }
 
 fn unfilled(placeholder: &str) -> String {
-    format!("{} is a placeholder that was never filled in", quoted(placeholder))
+    format!(
+        "{} is a placeholder that was never filled in",
+        quoted(placeholder)
+    )
 }

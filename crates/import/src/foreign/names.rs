@@ -21,7 +21,8 @@ pub(crate) fn fleet_name(name: &str) -> String {
 /// A distinct, valid name for each. A name that is valid stays as it is, the first time.
 pub(crate) fn pool_names(names: &[&str]) -> Vec<String> {
     let mut taken = HashSet::new();
-    let keep = |name: &&str| kubernetes::pool_name(name).is_ok() && taken.insert((*name).to_owned());
+    let keep =
+        |name: &&str| kubernetes::pool_name(name).is_ok() && taken.insert((*name).to_owned());
     let kept: Vec<bool> = names.iter().map(keep).collect();
     let choose = |(index, (name, kept)): (usize, (&&str, bool))| {
         if kept {
@@ -29,15 +30,29 @@ pub(crate) fn pool_names(names: &[&str]) -> Vec<String> {
         }
         // A digest, unlike a count, does not depend on where in the file the group is.
         let by_digest = format!("-{}", digest(name.as_bytes(), 4));
-        let suffixes = [String::new(), by_digest].into_iter().chain((index + 1..).map(|count| format!("-{count}")));
-        suffixes.map(|suffix| label(name, &suffix)).find(|text| taken.insert(text.clone())).unwrap_or_default()
+        let suffixes = [String::new(), by_digest]
+            .into_iter()
+            .chain((index + 1..).map(|count| format!("-{count}")));
+        suffixes
+            .map(|suffix| label(name, &suffix))
+            .find(|text| taken.insert(text.clone()))
+            .unwrap_or_default()
     };
     names.iter().zip(kept).enumerate().map(choose).collect()
 }
 
 fn label(name: &str, suffix: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     let mut stem = Vec::from_iter(words).join("-").to_ascii_lowercase();
     stem.truncate(LONGEST - suffix.len());
-    format!("{}{suffix}", if stem.is_empty() { "unnamed" } else { stem.trim_end_matches('-') })
+    format!(
+        "{}{suffix}",
+        if stem.is_empty() {
+            "unnamed"
+        } else {
+            stem.trim_end_matches('-')
+        }
+    )
 }

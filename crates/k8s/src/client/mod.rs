@@ -54,14 +54,19 @@ impl Client {
         config.connect_timeout = Some(TIMEOUT);
         // The API server names the field manager after this.
         let agent = concat!("remuda/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+        config
+            .headers
+            .push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
         let shared = Arc::new(Shared {
             sessions: Arc::new(Sessions::open(config)?),
             rate: Mutex::new(Rate::unused(Instant::now())),
             clock: Mutex::new(ServerClock::local()),
             has_worked: AtomicBool::new(false),
         });
-        Ok(Client { shared, timeout: TIMEOUT })
+        Ok(Client {
+            shared,
+            timeout: TIMEOUT,
+        })
     }
 
     /// A clock that is set by the latest answer, and by nothing afterwards.
@@ -76,7 +81,10 @@ impl Client {
 
     /// The same client, with another time limit for each request and its retries.
     pub(crate) fn within(&self, timeout: Duration) -> Client {
-        Client { timeout, ..self.clone() }
+        Client {
+            timeout,
+            ..self.clone()
+        }
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<String, RequestError> {
@@ -84,7 +92,12 @@ impl Client {
     }
 
     /// A `PATCH` is a JSON merge patch, and `Value::Null` is no body.
-    pub(crate) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<String, RequestError> {
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<String, RequestError> {
         self.call(&request(method, path, body)?, text).await
     }
 
@@ -99,14 +112,29 @@ impl Client {
         mut body: Value,
     ) -> (&'static str, Result<String, RequestError>) {
         body["metadata"]["name"] = name.into();
-        let Some(version) = version else { return ("create", self.send(Method::POST, collection, &body).await) };
+        let Some(version) = version else {
+            return ("create", self.send(Method::POST, collection, &body).await);
+        };
         body["metadata"]["resourceVersion"] = version.into();
-        ("patch", self.send(Method::PATCH, &format!("{collection}/{}", escape(name)), &body).await)
+        (
+            "patch",
+            self.send(
+                Method::PATCH,
+                &format!("{collection}/{}", escape(name)),
+                &body,
+            )
+            .await,
+        )
     }
 
     /// One page of a collection.
-    pub(crate) async fn list(&self, collection: &str, params: &ListParams) -> Result<String, RequestError> {
-        self.call(&kube::core::Request::new(collection).list(params)?, text).await
+    pub(crate) async fn list(
+        &self,
+        collection: &str,
+        params: &ListParams,
+    ) -> Result<String, RequestError> {
+        self.call(&kube::core::Request::new(collection).list(params)?, text)
+            .await
     }
 
     /// A server-side apply.
@@ -125,8 +153,14 @@ impl Client {
         from: &ResourceVersion,
     ) -> Result<impl AsyncBufRead + use<>, RequestError> {
         let request = kube::core::Request::new(collection).watch(params, &from.0)?;
-        let body = self.within(WATCH_SLACK).call(&request, |body| async { Ok(body) }).await?;
-        Ok(body.into_data_stream().map_err(io::Error::other).into_async_read())
+        let body = self
+            .within(WATCH_SLACK)
+            .call(&request, |body| async { Ok(body) })
+            .await?;
+        Ok(body
+            .into_data_stream()
+            .map_err(io::Error::other)
+            .into_async_read())
     }
 
     /// Drops all connections in the background, as one dead one means a pool full of them.
@@ -145,14 +179,23 @@ impl Client {
             let mut pauses = backoff::after_failure().take(RETRIES);
             loop {
                 let session = self.shared.sessions.current();
-                let attempt = async { Ok(read(self.exchange(&session, request.clone()).await?).await?) };
-                let Failed { failure, retry_after } = match attempt.await {
+                let attempt =
+                    async { Ok(read(self.exchange(&session, request.clone()).await?).await?) };
+                let Failed {
+                    failure,
+                    retry_after,
+                } = match attempt.await {
                     Ok(answer) => return Ok(answer),
                     Err(failed) => failed,
                 };
-                let may_retry =
-                    is_retriable(&failure, RequestEffect::of(request), self.shared.has_worked.load(Ordering::Relaxed));
-                let Some(pause) = pauses.next().filter(|_| may_retry) else { return Err(failure) };
+                let may_retry = is_retriable(
+                    &failure,
+                    RequestEffect::of(request),
+                    self.shared.has_worked.load(Ordering::Relaxed),
+                );
+                let Some(pause) = pauses.next().filter(|_| may_retry) else {
+                    return Err(failure);
+                };
                 if failure.is_about_credentials() && self.shared.sessions.renew(&session).await {
                     continue;
                 }
@@ -163,7 +206,9 @@ impl Client {
                 sleep(pause).await;
             }
         };
-        let result = timeout(self.timeout, attempts).await.unwrap_or(Err(RequestError::TimedOut));
+        let result = timeout(self.timeout, attempts)
+            .await
+            .unwrap_or(Err(RequestError::TimedOut));
         // kube does not renew a client certificate that came from a plugin.
         if let Err(RequestError::TimedOut | RequestError::Tls(_)) = result {
             self.reconnect();
@@ -172,23 +217,46 @@ impl Client {
     }
 
     /// One attempt, up to the head of its answer.
-    async fn exchange(&self, session: &Authenticated, request: Request<Vec<u8>>) -> Result<Body, Failed> {
+    async fn exchange(
+        &self,
+        session: &Authenticated,
+        request: Request<Vec<u8>>,
+    ) -> Result<Body, Failed> {
         let turn = lock(&self.shared.rate).reserve(Instant::now());
         if !turn.is_zero() {
             sleep(turn).await;
         }
         let began = Instant::now();
-        let (head, body) = session.client.send(request.map(Into::into)).await.map_err(RequestError::from)?.into_parts();
-        let text_of = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        *lock(&self.shared.clock) = ServerClock::local().checked_by(text_of(header::DATE), began.elapsed());
+        let (head, body) = session
+            .client
+            .send(request.map(Into::into))
+            .await
+            .map_err(RequestError::from)?
+            .into_parts();
+        let text_of = |name| {
+            head.headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
+        *lock(&self.shared.clock) =
+            ServerClock::local().checked_by(text_of(header::DATE), began.elapsed());
         if head.status.is_success() {
             session.note_accepted();
             self.shared.has_worked.store(true, Ordering::Relaxed);
             return Ok(body);
         }
-        let retry_after = Duration::from_secs(text_of(header::RETRY_AFTER).parse::<u32>().unwrap_or(0).into());
+        let retry_after = Duration::from_secs(
+            text_of(header::RETRY_AFTER)
+                .parse::<u32>()
+                .unwrap_or(0)
+                .into(),
+        );
         let body = body.collect_bytes().await.map_err(RequestError::from)?;
-        Err(Failed { failure: RequestError::of_reply(head.status.as_u16(), &body), retry_after })
+        Err(Failed {
+            failure: RequestError::of_reply(head.status.as_u16(), &body),
+            retry_after,
+        })
     }
 }
 
@@ -197,9 +265,21 @@ async fn text(body: Body) -> Result<String, RequestError> {
 }
 
 fn request(method: Method, path: &str, body: &Value) -> Result<Request<Vec<u8>>, RequestError> {
-    let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-    let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+    let media = if method == Method::PATCH {
+        "application/merge-patch+json"
+    } else {
+        "application/json"
+    };
+    let bytes = if body.is_null() {
+        Vec::new()
+    } else {
+        body.to_string().into_bytes()
+    };
     let builder = Request::builder().method(method).uri(path);
-    let builder = builder.header(header::ACCEPT, "application/json").header(header::CONTENT_TYPE, media);
-    builder.body(bytes).map_err(|error| RequestError::Network(error.to_string()))
+    let builder = builder
+        .header(header::ACCEPT, "application/json")
+        .header(header::CONTENT_TYPE, media);
+    builder
+        .body(bytes)
+        .map_err(|error| RequestError::Network(error.to_string()))
 }

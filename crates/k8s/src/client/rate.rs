@@ -35,7 +35,10 @@ mod tests {
         let mut rate = Rate::unused(start);
         for now in [start, start + Duration::from_secs(3600)] {
             let waits: Vec<_> = (0..1500).map(|_| rate.reserve(now).as_millis()).collect();
-            assert_eq!([499, 500, 999, 1499].map(|index| waits[index]), [0, 2, 1000, 2000]);
+            assert_eq!(
+                [499, 500, 999, 1499].map(|index| waits[index]),
+                [0, 2, 1000, 2000]
+            );
         }
     }
 }

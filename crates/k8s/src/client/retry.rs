@@ -18,8 +18,15 @@ pub(super) enum RequestEffect {
 impl RequestEffect {
     pub(super) fn of<T>(request: &Request<T>) -> RequestEffect {
         // A review of one's own rights is a `POST` that changes nothing.
-        let is_review = request.uri().path().starts_with("/apis/authorization.k8s.io/");
-        if request.method() == Method::GET || is_review { RequestEffect::Read } else { RequestEffect::Write }
+        let is_review = request
+            .uri()
+            .path()
+            .starts_with("/apis/authorization.k8s.io/");
+        if request.method() == Method::GET || is_review {
+            RequestEffect::Read
+        } else {
+            RequestEffect::Write
+        }
     }
 }
 
@@ -32,13 +39,20 @@ pub(super) struct Failed {
 
 impl From<RequestError> for Failed {
     fn from(failure: RequestError) -> Failed {
-        Failed { failure, retry_after: Duration::ZERO }
+        Failed {
+            failure,
+            retry_after: Duration::ZERO,
+        }
     }
 }
 
 /// Until some request `has_worked`, no connection and rejected credentials mean a wrong kubeconfig. Later they mean a
 /// server that is restarting, or an authenticator in trouble.
-pub(super) fn is_retriable(failure: &RequestError, effect: RequestEffect, has_worked: bool) -> bool {
+pub(super) fn is_retriable(
+    failure: &RequestError,
+    effect: RequestEffect,
+    has_worked: bool,
+) -> bool {
     match failure {
         _ if failure.is_overload() => true,
         _ if failure.is_about_credentials() => has_worked,
@@ -54,7 +68,11 @@ mod tests {
     use super::*;
 
     fn status(code: u16, message: &str) -> RequestError {
-        RequestError::Status { code, message: message.to_owned(), about: String::new() }
+        RequestError::Status {
+            code,
+            message: message.to_owned(),
+            about: String::new(),
+        }
     }
 
     #[test]
@@ -63,19 +81,30 @@ mod tests {
         let webhook = r#"admission webhook "db.example.com" denied the request: later"#;
         // A read, a write, and the first request of all.
         for (failure, expected) in [
-            (status(429, "storage is (re)initializing"), [true, true, true]),
+            (
+                status(429, "storage is (re)initializing"),
+                [true, true, true],
+            ),
             (status(401, "Unauthorized"), [true, true, false]),
             (RequestError::Credentials, [true, true, false]),
             (status(503, ""), [true, false, true]),
-            (RequestError::Network("connection reset".into()), [true, false, false]),
+            (
+                RequestError::Network("connection reset".into()),
+                [true, false, false],
+            ),
             (status(429, pdb), [false; 3]),
             (status(429, webhook), [false; 3]),
             (status(403, ""), [false; 3]),
             (status(409, ""), [false; 3]),
             (RequestError::Malformed, [false; 3]),
         ] {
-            let cases = [(RequestEffect::Read, true), (RequestEffect::Write, true), (RequestEffect::Read, false)];
-            let repeats = cases.map(|(effect, has_worked)| is_retriable(&failure, effect, has_worked));
+            let cases = [
+                (RequestEffect::Read, true),
+                (RequestEffect::Write, true),
+                (RequestEffect::Read, false),
+            ];
+            let repeats =
+                cases.map(|(effect, has_worked)| is_retriable(&failure, effect, has_worked));
             assert_eq!(repeats, expected, "{failure}");
         }
     }

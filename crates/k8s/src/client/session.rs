@@ -24,7 +24,10 @@ pub(super) struct Authenticated {
 impl Authenticated {
     fn open(mut config: kube::Config) -> Result<Arc<Authenticated>, kube::Error> {
         config.auth_info = with_present_token(config.auth_info.clone()).unwrap_or(config.auth_info);
-        Ok(Arc::new(Authenticated { client: config.try_into()?, was_accepted: AtomicBool::new(false) }))
+        Ok(Arc::new(Authenticated {
+            client: config.try_into()?,
+            was_accepted: AtomicBool::new(false),
+        }))
     }
 
     pub(super) fn note_accepted(&self) {
@@ -44,7 +47,12 @@ pub(super) struct Sessions {
 impl Sessions {
     pub(super) fn open(config: kube::Config) -> Result<Sessions, kube::Error> {
         let current = Mutex::new(Authenticated::open(config.clone())?);
-        Ok(Sessions { config, current, reopened: Mutex::new(Instant::now()), renewed: Arc::default() })
+        Ok(Sessions {
+            config,
+            current,
+            reopened: Mutex::new(Instant::now()),
+            renewed: Arc::default(),
+        })
     }
 
     pub(super) fn current(&self) -> Arc<Authenticated> {
@@ -57,9 +65,13 @@ impl Sessions {
         let is_replaced = || !Arc::ptr_eq(rejected, &self.current());
         let mut renewed = Arc::clone(&self.renewed).lock_owned().await;
         let user = &self.config.auth_info;
-        let has_source = user.exec.is_some() || user.token_file.is_some() || user.auth_provider.is_some();
+        let has_source =
+            user.exec.is_some() || user.token_file.is_some() || user.auth_provider.is_some();
         let has_just_expired = rejected.was_accepted.swap(false, Ordering::Relaxed);
-        if has_source && !is_replaced() && (has_just_expired || renewed.is_none_or(|at| at.elapsed() >= PAUSE)) {
+        if has_source
+            && !is_replaced()
+            && (has_just_expired || renewed.is_none_or(|at| at.elapsed() >= PAUSE))
+        {
             let sessions = Arc::clone(self);
             let renewal = spawn_blocking(move || {
                 sessions.replace();
@@ -90,11 +102,23 @@ impl Sessions {
 /// The user with the token that kubectl would send now: its file's, or else its own, and trimmed. `None` if that
 /// cannot be a header.
 pub(crate) fn with_present_token(user: AuthInfo) -> Option<AuthInfo> {
-    let in_file = user.token_file.as_ref().and_then(|path| fs::read_to_string(path).ok());
-    let sources = [in_file.as_deref(), user.token.as_ref().map(ExposeSecret::expose_secret)];
-    let token = sources.into_iter().flatten().map(str::trim).find(|token| !token.is_empty());
+    let in_file = user
+        .token_file
+        .as_ref()
+        .and_then(|path| fs::read_to_string(path).ok());
+    let sources = [
+        in_file.as_deref(),
+        user.token.as_ref().map(ExposeSecret::expose_secret),
+    ];
+    let token = sources
+        .into_iter()
+        .flatten()
+        .map(str::trim)
+        .find(|token| !token.is_empty());
     http::HeaderValue::from_str(token.unwrap_or_default()).ok()?;
     // A clean file is left to kube, which reads it again each minute.
-    let token = token.filter(|_| token != in_file.as_deref()).map(Into::into);
+    let token = token
+        .filter(|_| token != in_file.as_deref())
+        .map(Into::into);
     Some(AuthInfo { token, ..user })
 }

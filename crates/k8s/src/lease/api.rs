@@ -28,12 +28,20 @@ pub(super) struct LeaseApi {
 
 impl LeaseApi {
     pub(super) fn new(client: &Client, name: &str) -> LeaseApi {
-        LeaseApi { client: client.within(TIMEOUT), name: name.to_owned() }
+        LeaseApi {
+            client: client.within(TIMEOUT),
+            name: name.to_owned(),
+        }
     }
 
     pub(super) async fn read(&self) -> Result<Option<Found>, Fault> {
-        let answer = self.client.get(&format!("{}/{}", leases(), escape(&self.name))).await;
-        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| RequestError::Malformed)) {
+        let answer = self
+            .client
+            .get(&format!("{}/{}", leases(), escape(&self.name)))
+            .await;
+        match answer
+            .and_then(|reply| serde_json::from_str(&reply).map_err(|_| RequestError::Malformed))
+        {
             Ok(found) => Ok(Some(found)),
             Err(failure) if failure.is_gone("leases") => Ok(None),
             Err(failure) => Err(failure.fault(Right::on_leases("get"))),
@@ -43,7 +51,10 @@ impl LeaseApi {
     /// Is a conflict unless the Lease is still as it was found.
     pub(super) async fn write(&self, found: Option<&Found>, spec: &Value) -> Result<(), Fault> {
         let version = found.map(|found| &*found.metadata.resource_version.0);
-        let (verb, answer) = self.client.put(&leases(), &self.name, version, json!({"spec": spec})).await;
+        let (verb, answer) = self
+            .client
+            .put(&leases(), &self.name, version, json!({"spec": spec}))
+            .await;
         match answer {
             Ok(_) => Ok(()),
             Err(failure) if failure.is_gone("leases") => Err(Fault::Conflict(failure.to_string())),
@@ -89,11 +100,19 @@ impl Spec {
     }
 
     pub(super) fn duration(&self) -> Duration {
-        self.lease_duration_seconds.map_or(DURATION, |seconds| Duration::from_secs(seconds.into()))
+        self.lease_duration_seconds
+            .map_or(DURATION, |seconds| Duration::from_secs(seconds.into()))
     }
 
     pub(super) fn looks_lapsed(&self, now: Time) -> bool {
-        let end = || self.renew_time.as_ref()?.parse::<Timestamp>().ok()?.checked_add(self.duration()).ok();
+        let end = || {
+            self.renew_time
+                .as_ref()?
+                .parse::<Timestamp>()
+                .ok()?
+                .checked_add(self.duration())
+                .ok()
+        };
         end().is_some_and(|end| end.as_millisecond() < now.0)
     }
 }

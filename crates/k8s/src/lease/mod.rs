@@ -36,31 +36,48 @@ impl Connection {
     ///
     /// While another holds it, `on_wait` gets the holder and the time left, several times a second, and may
     /// return false to give up (a `Conflict`). If the holder renews it, that is `Fatal`.
-    pub fn lease(&self, name: &str, mut on_wait: impl FnMut(&str, Duration) -> bool) -> Result<Lease, Fault> {
+    pub fn lease(
+        &self,
+        name: &str,
+        mut on_wait: impl FnMut(&str, Duration) -> bool,
+    ) -> Result<Lease, Fault> {
         let api = LeaseApi::new(&self.client, name);
         let mut first_seen: Option<(Spec, Instant)> = None;
         let mut last_fault = Fault::Conflict(format!("{api} keeps changing"));
         for _ in 0..CONFLICT_ATTEMPTS {
             let found = loop {
                 let found = self.block_on(api.read())?;
-                let Some(spec) = found.as_ref().map(|found| &found.spec).filter(|spec| spec.is_held()) else {
+                let Some(spec) = found
+                    .as_ref()
+                    .map(|found| &found.spec)
+                    .filter(|spec| spec.is_held())
+                else {
                     break found;
                 };
                 // The holder's clock may differ from ours, so only a change counts, not what `renewTime` says.
-                let (first, since) = first_seen.get_or_insert_with(|| (spec.clone(), Instant::now()));
+                let (first, since) =
+                    first_seen.get_or_insert_with(|| (spec.clone(), Instant::now()));
                 let holder = spec.holder();
                 if first != spec {
                     return Err(Fault::Fatal(format!(
                         "another run by {holder} holds {api}; wait for it to end, or stop it"
                     )));
                 }
-                let Some(left) = spec.duration().checked_sub(since.elapsed()) else { break found };
+                let Some(left) = spec.duration().checked_sub(since.elapsed()) else {
+                    break found;
+                };
                 if !on_wait(&holder, left) {
-                    return Err(Fault::Conflict(format!("gave up waiting for {api}, held by {holder}")));
+                    return Err(Fault::Conflict(format!(
+                        "gave up waiting for {api}, held by {holder}"
+                    )));
                 }
                 thread::sleep(left.min(LOOK_EVERY));
             };
-            let claim = Acquisition { api: api.clone(), holder: identity(), acquired: stamp(Timestamp::now()) };
+            let claim = Acquisition {
+                api: api.clone(),
+                holder: identity(),
+                acquired: stamp(Timestamp::now()),
+            };
             let began = Moment::now();
             match self.block_on(claim.take(found.as_ref())) {
                 Ok(()) => return Ok(Lease::keep(self, claim, began)),
@@ -73,7 +90,11 @@ impl Connection {
     }
 
     /// See [`Objects::lease`](remuda_engine::Objects::lease).
-    pub(crate) fn lease_as_fence(&self, name: &str, on_wait: &mut dyn FnMut(&str, Duration)) -> Result<Fence, Fault> {
+    pub(crate) fn lease_as_fence(
+        &self,
+        name: &str,
+        on_wait: &mut dyn FnMut(&str, Duration),
+    ) -> Result<Fence, Fault> {
         let lease = self.lease(name, |holder, left| {
             on_wait(holder, left);
             true
@@ -85,7 +106,9 @@ impl Connection {
     pub fn lease_holder(&self, name: &str) -> Result<Option<String>, Fault> {
         let api = LeaseApi::new(&self.client, name);
         let spec = self.block_on(api.read())?.map(|found| found.spec);
-        Ok(spec.filter(|spec| spec.is_held() && !spec.looks_lapsed(self.now())).map(|spec| spec.holder()))
+        Ok(spec
+            .filter(|spec| spec.is_held() && !spec.looks_lapsed(self.now()))
+            .map(|spec| spec.holder()))
     }
 }
 
@@ -108,9 +131,19 @@ impl Lease {
     }
 
     fn keep(connection: &Connection, claim: Acquisition, renewed: Moment) -> Lease {
-        let tenure = Arc::new(Mutex::new(Tenure::Held { renewed, trouble: None }));
-        let renewer = connection.runtime().spawn(renew(claim.clone(), Arc::clone(&tenure)));
-        Lease { claim, tenure, renewer, connection: connection.clone() }
+        let tenure = Arc::new(Mutex::new(Tenure::Held {
+            renewed,
+            trouble: None,
+        }));
+        let renewer = connection
+            .runtime()
+            .spawn(renew(claim.clone(), Arc::clone(&tenure)));
+        Lease {
+            claim,
+            tenure,
+            renewer,
+            connection: connection.clone(),
+        }
     }
 }
 
@@ -130,7 +163,9 @@ impl Drop for Lease {
         if matches!(*lock(&self.tenure), Tenure::Held { .. }) {
             // If this fails, the Lease lapses by itself.
             let release = self.claim.update(json!({"holderIdentity": null}));
-            _ = self.connection.block_on(async { timeout(TIMEOUT, release).await });
+            _ = self
+                .connection
+                .block_on(async { timeout(TIMEOUT, release).await });
         }
     }
 }
@@ -150,7 +185,11 @@ async fn renew(claim: Acquisition, tenure: Arc<Mutex<Tenure>>) {
         }
         let began = Moment::now();
         let outcome = claim.renew().await;
-        pause = if outcome.is_ok() { RENEW_EVERY } else { RETRY_AFTER };
+        pause = if outcome.is_ok() {
+            RENEW_EVERY
+        } else {
+            RETRY_AFTER
+        };
         lock(&tenure).note(began, outcome);
     }
 }
@@ -185,7 +224,10 @@ impl Acquisition {
 
     /// By the API server's clock, which those who read the Lease share.
     fn now(&self) -> String {
-        stamp(Timestamp::from_millisecond(self.api.client.clock().now().0).unwrap_or_else(|_| Timestamp::now()))
+        stamp(
+            Timestamp::from_millisecond(self.api.client.clock().now().0)
+                .unwrap_or_else(|_| Timestamp::now()),
+        )
     }
 
     /// Changes the Lease's spec, if it is still ours.
@@ -193,12 +235,21 @@ impl Acquisition {
         let api = &self.api;
         let mut outcome = Ok(());
         for _ in 0..CONFLICT_ATTEMPTS {
-            let Some(found) = api.read().await? else { return Err(Fault::LeaseLost(format!("{api} was deleted"))) };
+            let Some(found) = api.read().await? else {
+                return Err(Fault::LeaseLost(format!("{api} was deleted")));
+            };
             if !found.spec.is_held() {
-                return Err(Fault::LeaseLost(format!("{api} was released by someone else")));
+                return Err(Fault::LeaseLost(format!(
+                    "{api} was released by someone else"
+                )));
             }
-            if found.spec.holder_identity != self.holder || found.spec.acquire_time.as_ref() != Some(&self.acquired) {
-                return Err(Fault::LeaseLost(format!("{api} was taken by {}", found.spec.holder())));
+            if found.spec.holder_identity != self.holder
+                || found.spec.acquire_time.as_ref() != Some(&self.acquired)
+            {
+                return Err(Fault::LeaseLost(format!(
+                    "{api} was taken by {}",
+                    found.spec.holder()
+                )));
             }
             outcome = api.write(Some(&found), &spec).await;
             if !matches!(outcome, Err(Fault::Conflict(_))) {
@@ -215,8 +266,16 @@ fn stamp(time: Timestamp) -> String {
 }
 
 fn identity() -> String {
-    let user =
-        ["USER", "LOGNAME", "USERNAME"].iter().find_map(|key| env::var(key).ok().filter(|name| !name.is_empty()));
-    let host = hostname::get().map_or_else(|_| "unknown".to_owned(), |host| host.to_string_lossy().into_owned());
-    one_line(&format!("{}@{host} (pid {})", user.as_deref().unwrap_or("remuda"), process::id()))
+    let user = ["USER", "LOGNAME", "USERNAME"]
+        .iter()
+        .find_map(|key| env::var(key).ok().filter(|name| !name.is_empty()));
+    let host = hostname::get().map_or_else(
+        |_| "unknown".to_owned(),
+        |host| host.to_string_lossy().into_owned(),
+    );
+    one_line(&format!(
+        "{}@{host} (pid {})",
+        user.as_deref().unwrap_or("remuda"),
+        process::id()
+    ))
 }

@@ -21,11 +21,16 @@ pub(super) struct Moment {
 
 impl Moment {
     pub(super) fn now() -> Moment {
-        Moment { steady: Instant::now(), wall: SystemTime::now() }
+        Moment {
+            steady: Instant::now(),
+            wall: SystemTime::now(),
+        }
     }
 
     fn since(self, earlier: Moment) -> Duration {
-        self.steady.duration_since(earlier.steady).max(self.wall.duration_since(earlier.wall).unwrap_or_default())
+        self.steady
+            .duration_since(earlier.steady)
+            .max(self.wall.duration_since(earlier.wall).unwrap_or_default())
     }
 }
 
@@ -52,7 +57,10 @@ impl Tenure {
             return Ok(());
         }
         let cause = trouble.as_deref().unwrap_or("this process was held up");
-        let why = format!("the Lease has not been renewed for {} s: {cause}", age.as_secs());
+        let why = format!(
+            "the Lease has not been renewed for {} s: {cause}",
+            age.as_secs()
+        );
         if age < HOPE_FOR {
             return Err(Fault::Transient(why));
         }
@@ -62,7 +70,9 @@ impl Tenure {
 
     /// Notes how a renewal that began then went.
     pub(super) fn note(&mut self, began: Moment, outcome: Result<(), Fault>) {
-        let Tenure::Held { renewed, trouble } = self else { return };
+        let Tenure::Held { renewed, trouble } = self else {
+            return;
+        };
         match outcome {
             Ok(()) => (*renewed, *trouble) = (began, None),
             Err(Fault::LeaseLost(why)) => *self = Tenure::Lost(why),
@@ -76,16 +86,28 @@ mod tests {
     use super::*;
 
     fn later(start: Moment, steady: u64, wall: u64) -> Moment {
-        Moment { steady: start.steady + Duration::from_secs(steady), wall: start.wall + Duration::from_secs(wall) }
+        Moment {
+            steady: start.steady + Duration::from_secs(steady),
+            wall: start.wall + Duration::from_secs(wall),
+        }
     }
 
     #[test]
     fn either_clock_stops_writes_until_the_next_renewal() {
         let start = Moment::now();
-        let mut tenure = Tenure::Held { renewed: start, trouble: None };
+        let mut tenure = Tenure::Held {
+            renewed: start,
+            trouble: None,
+        };
         assert_eq!(tenure.check(later(start, 9, 9)), Ok(()));
-        assert!(matches!(tenure.check(later(start, 10, 0)), Err(Fault::Transient(_))));
-        assert!(matches!(tenure.check(later(start, 1, 10)), Err(Fault::Transient(_))));
+        assert!(matches!(
+            tenure.check(later(start, 10, 0)),
+            Err(Fault::Transient(_))
+        ));
+        assert!(matches!(
+            tenure.check(later(start, 1, 10)),
+            Err(Fault::Transient(_))
+        ));
         tenure.note(later(start, 20, 20), Ok(()));
         assert_eq!(tenure.check(later(start, 21, 21)), Ok(()));
     }
@@ -93,9 +115,18 @@ mod tests {
     #[test]
     fn a_lost_lease_stays_lost() {
         let start = Moment::now();
-        let mut slept = Tenure::Held { renewed: start, trouble: None };
-        assert!(matches!(slept.check(later(start, 1, 3600)), Err(Fault::LeaseLost(_))));
-        let mut taken = Tenure::Held { renewed: start, trouble: None };
+        let mut slept = Tenure::Held {
+            renewed: start,
+            trouble: None,
+        };
+        assert!(matches!(
+            slept.check(later(start, 1, 3600)),
+            Err(Fault::LeaseLost(_))
+        ));
+        let mut taken = Tenure::Held {
+            renewed: start,
+            trouble: None,
+        };
         taken.note(start, Err(Fault::LeaseLost("taken".to_owned())));
         for mut tenure in [slept, taken] {
             tenure.note(start, Ok(()));

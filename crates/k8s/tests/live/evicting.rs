@@ -15,14 +15,21 @@ fn pods(bed: &Bed, name: &str, count: usize) -> Vec<Value> {
     bed.api().namespace(name);
     bed.api().create(&build::node(name).build());
     for index in 0..count {
-        let pod = build::pod(&format!("p{index}")).namespace(name).label("app", name).on_node(name);
-        bed.api().create(&pod.annotation(annotation::NEVER_TERMINATE, "").build());
+        let pod = build::pod(&format!("p{index}"))
+            .namespace(name)
+            .label("app", name)
+            .on_node(name);
+        bed.api()
+            .create(&pod.annotation(annotation::NEVER_TERMINATE, "").build());
     }
     bed.api().wait_for_ready_pods(&format!("app={name}"), count)
 }
 
 fn budget(bed: &Bed, name: &str, app: &str, min_available: u32) {
-    let budget = build::budget(name).namespace(app).selecting("app", app).min_available(min_available);
+    let budget = build::budget(name)
+        .namespace(app)
+        .selecting("app", app)
+        .min_available(min_available);
     let key = key(&bed.api().create(&budget.build()));
     let is_counted = || bed.api().get(Kind::BUDGET, &key).unwrap()["status"]["currentHealthy"] != 0;
     wait_until("the budget has a status", PATIENCE, is_counted);
@@ -38,7 +45,10 @@ fn evict(pod: &Value) -> ClusterStep {
 
 #[track_caller]
 fn assert_refused(result: Result<(), Fault>, reason: &str) {
-    assert!(matches!(&result, Err(Fault::Refused(text)) if text.contains(reason)), "{result:?}");
+    assert!(
+        matches!(&result, Err(Fault::Refused(text)) if text.contains(reason)),
+        "{result:?}"
+    );
 }
 
 #[test]
@@ -47,18 +57,39 @@ fn a_budget_admits_one_and_refuses_the_next() {
     let pods = pods(&bed, "paced", 2);
     budget(&bed, "paced", "paced", 1);
     let mut live = bed.connect().watch().unwrap();
-    let first = Eviction { grace_period: Some(Duration::from_millis(6500)), ..eviction(&pods[0]) };
+    let first = Eviction {
+        grace_period: Some(Duration::from_millis(6500)),
+        ..eviction(&pods[0])
+    };
     take(&mut live, ClusterStep::Evict(first)).unwrap();
     assert!(pod(live.state(), &pods[0]).unwrap().deleted_by.is_some());
-    assert_eq!(current(&bed, &pods[0])["metadata"]["deletionGracePeriodSeconds"], 7);
+    assert_eq!(
+        current(&bed, &pods[0])["metadata"]["deletionGracePeriodSeconds"],
+        7
+    );
 
-    assert_refused(take(&mut live, evict(&pods[1])), "budget paced needs 1 healthy pods");
-    assert!(pod(live.state(), &pods[1]).unwrap().is_healthy() && !is_deleting(&current(&bed, &pods[1])));
+    assert_refused(
+        take(&mut live, evict(&pods[1])),
+        "budget paced needs 1 healthy pods",
+    );
+    assert!(
+        pod(live.state(), &pods[1]).unwrap().is_healthy() && !is_deleting(&current(&bed, &pods[1]))
+    );
 
-    let forced = Eviction { bypass_budgets: true, grace_period: Some(Duration::from_secs(9)), ..eviction(&pods[1]) };
+    let forced = Eviction {
+        bypass_budgets: true,
+        grace_period: Some(Duration::from_secs(9)),
+        ..eviction(&pods[1])
+    };
     take(&mut live, ClusterStep::Evict(forced)).unwrap();
-    assert_eq!(current(&bed, &pods[1])["metadata"]["deletionGracePeriodSeconds"], 9);
-    see(&mut live, "both are leaving", |state| pods.iter().all(|each| !pod(state, each).unwrap().is_active()));
+    assert_eq!(
+        current(&bed, &pods[1])["metadata"]["deletionGracePeriodSeconds"],
+        9
+    );
+    see(&mut live, "both are leaving", |state| {
+        pods.iter()
+            .all(|each| !pod(state, each).unwrap().is_active())
+    });
 }
 
 #[test]
@@ -67,18 +98,46 @@ fn a_pod_that_is_gone_or_replaced_has_left() {
     let pods = pods(&bed, "gone", 2);
     let mut live = bed.connect().watch().unwrap();
     for each in &pods {
-        bed.api().send("DELETE", &Kind::POD.path(&key(each)), &json!({"gracePeriodSeconds": 0})).unwrap();
+        bed.api()
+            .send(
+                "DELETE",
+                &Kind::POD.path(&key(each)),
+                &json!({"gracePeriodSeconds": 0}),
+            )
+            .unwrap();
     }
-    bed.api().create(&build::pod("p1").namespace("gone").label("app", "gone").on_node("gone").build());
+    bed.api().create(
+        &build::pod("p1")
+            .namespace("gone")
+            .label("app", "gone")
+            .on_node("gone")
+            .build(),
+    );
     let successor = bed.api().wait_for_ready_pods("app=gone", 1).remove(0);
 
-    let forced = |pod| ClusterStep::Evict(Eviction { bypass_budgets: true, ..eviction(pod) });
-    let homeless = ClusterStep::Evict(Eviction { namespace: "never-was".into(), ..eviction(&pods[0]) });
-    let steps = [evict(&pods[0]), evict(&pods[1]), forced(&pods[0]), forced(&pods[1]), homeless];
+    let forced = |pod| {
+        ClusterStep::Evict(Eviction {
+            bypass_budgets: true,
+            ..eviction(pod)
+        })
+    };
+    let homeless = ClusterStep::Evict(Eviction {
+        namespace: "never-was".into(),
+        ..eviction(&pods[0])
+    });
+    let steps = [
+        evict(&pods[0]),
+        evict(&pods[1]),
+        forced(&pods[0]),
+        forced(&pods[1]),
+        homeless,
+    ];
     assert_eq!(live.perform(&steps), vec![Ok(()); 5]);
     assert!(pods.iter().all(|each| pod(live.state(), each).is_none()));
     assert!(!is_deleting(&current(&bed, &successor)));
-    see(&mut live, "the successor shows", |state| pod(state, &successor).is_some_and(|pod| pod.is_healthy()));
+    see(&mut live, "the successor shows", |state| {
+        pod(state, &successor).is_some_and(|pod| pod.is_healthy())
+    });
 }
 
 #[test]
@@ -102,7 +161,9 @@ fn a_terminating_namespace_refuses() {
     let pods = pods(&bed, "ending", 1);
     let mut live = bed.connect().watch().unwrap();
     bed.api().delete(Kind::NAMESPACE, "ending");
-    wait_until("admission knows", PATIENCE, || bed.api().evict(&key(&pods[0])).is_err());
+    wait_until("admission knows", PATIENCE, || {
+        bed.api().evict(&key(&pods[0])).is_err()
+    });
     assert_refused(take(&mut live, evict(&pods[0])), "is being terminated");
 }
 
@@ -112,13 +173,29 @@ fn an_admission_denial_refuses() {
     let pods = pods(&bed, "denied", 1);
     let create = |plural: &str, spec: Value| {
         let path = format!("/apis/admissionregistration.k8s.io/v1/{plural}");
-        bed.api().send("POST", &path, &json!({"metadata": {"name": "denied"}, "spec": spec})).unwrap();
+        bed.api()
+            .send(
+                "POST",
+                &path,
+                &json!({"metadata": {"name": "denied"}, "spec": spec}),
+            )
+            .unwrap();
     };
     let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["*"], "resources": ["pods/eviction"]});
-    let validation = json!({"expression": "request.namespace != 'denied'", "message": "not on a Friday"});
-    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]});
+    let validation =
+        json!({"expression": "request.namespace != 'denied'", "message": "not on a Friday"});
+    let policy =
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]});
     create("validatingadmissionpolicies", policy);
-    create("validatingadmissionpolicybindings", json!({"policyName": "denied", "validationActions": ["Deny"]}));
-    wait_until("the policy holds", PATIENCE, || bed.api().evict(&key(&pods[0])).is_err());
-    assert_refused(take(&mut bed.connect().watch().unwrap(), evict(&pods[0])), "not on a Friday");
+    create(
+        "validatingadmissionpolicybindings",
+        json!({"policyName": "denied", "validationActions": ["Deny"]}),
+    );
+    wait_until("the policy holds", PATIENCE, || {
+        bed.api().evict(&key(&pods[0])).is_err()
+    });
+    assert_refused(
+        take(&mut bed.connect().watch().unwrap(), evict(&pods[0])),
+        "not on a Friday",
+    );
 }

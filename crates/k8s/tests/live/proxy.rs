@@ -24,7 +24,10 @@ impl Proxy {
     pub(crate) fn to(url: &str) -> Proxy {
         let target: SocketAddr = url.trim_start_matches("https://").parse().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Proxy { address: listener.local_addr().unwrap(), shared: Arc::default() };
+        let proxy = Proxy {
+            address: listener.local_addr().unwrap(),
+            shared: Arc::default(),
+        };
         let shared = Arc::clone(&proxy.shared);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -50,7 +53,10 @@ impl Proxy {
     pub(crate) fn cut(&self) {
         let mut shared = self.shared.lock().unwrap();
         shared.cut = true;
-        shared.sockets.drain(..).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        shared
+            .sockets
+            .drain(..)
+            .for_each(|socket| _ = socket.shutdown(Shutdown::Both));
     }
 
     /// Lets new connections through again.

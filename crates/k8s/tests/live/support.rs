@@ -23,7 +23,10 @@ pub(crate) fn bed() -> Arc<Bed> {
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     shared.upgrade().unwrap_or_else(|| {
         let plane = ControlPlane::start();
-        let bed = Arc::new(Bed { _kubelet: plane.kubelet(KubeletOptions::default()), plane });
+        let bed = Arc::new(Bed {
+            _kubelet: plane.kubelet(KubeletOptions::default()),
+            plane,
+        });
         *shared = Arc::downgrade(&bed);
         bed
     })
@@ -43,12 +46,17 @@ impl Bed {
     }
 
     pub(crate) fn connect_at(&self, url: &str) -> Connection {
-        self.open(|cluster, _| cluster["server"] = url.into()).unwrap()
+        self.open(|cluster, _| cluster["server"] = url.into())
+            .unwrap()
     }
 
     /// Opens the admin's kubeconfig, after a change to its cluster and user.
-    pub(crate) fn open(&self, change: impl FnOnce(&mut Value, &mut Value)) -> Result<Connection, OpenError> {
-        let mut config: Value = serde_json::from_slice(&fs::read(self.plane.kubeconfig()).unwrap()).unwrap();
+    pub(crate) fn open(
+        &self,
+        change: impl FnOnce(&mut Value, &mut Value),
+    ) -> Result<Connection, OpenError> {
+        let mut config: Value =
+            serde_json::from_slice(&fs::read(self.plane.kubeconfig()).unwrap()).unwrap();
         let mut cluster = config["clusters"][0]["cluster"].take();
         let mut user = config["users"][0]["user"].take();
         change(&mut cluster, &mut user);
@@ -72,8 +80,16 @@ impl Bed {
 
     pub(crate) fn wait_until_allowed(&self, user: &str, attributes: Value) {
         let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
-        let ask = || self.api().send("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
-        wait_until("the grant holds", PATIENCE, || ask().unwrap()["status"]["allowed"] == true);
+        let ask = || {
+            self.api().send(
+                "POST",
+                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                &review,
+            )
+        };
+        wait_until("the grant holds", PATIENCE, || {
+            ask().unwrap()["status"]["allowed"] == true
+        });
     }
 }
 
@@ -91,7 +107,11 @@ pub(crate) fn open(cluster: Value, user: Value) -> Result<Connection, OpenError>
 
 /// Refreshes until the state can be trusted and the condition holds.
 #[track_caller]
-pub(crate) fn see(live: &mut LiveCluster, description: &str, holds: impl Fn(&ClusterState) -> bool) {
+pub(crate) fn see(
+    live: &mut LiveCluster,
+    description: &str,
+    holds: impl Fn(&ClusterState) -> bool,
+) {
     wait_until(description, PATIENCE, || {
         live.wait(live.now() + PATIENCE);
         live.refresh().is_ok() && holds(live.state())
@@ -111,11 +131,19 @@ pub(crate) fn pod<'a>(state: &'a ClusterState, pod: &Value) -> Option<&'a Pod> {
 }
 
 pub(crate) fn edit(node: &Value, edits: &[NodeEdit]) -> ClusterStep {
-    ClusterStep::EditNode { name: object::name(node).into(), uid: object::uid(node).into(), edits: edits.to_vec() }
+    ClusterStep::EditNode {
+        name: object::name(node).into(),
+        uid: object::uid(node).into(),
+        edits: edits.to_vec(),
+    }
 }
 
 pub(crate) fn draining() -> NodeEdit {
-    NodeEdit::Enter { actor: Actor::Drain, stage: Stage::Draining, at: Time(1) }
+    NodeEdit::Enter {
+        actor: Actor::Drain,
+        stage: Stage::Draining,
+        at: Time(1),
+    }
 }
 
 pub(crate) fn eviction(pod: &Value) -> Eviction {

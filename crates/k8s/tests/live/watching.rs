@@ -27,9 +27,20 @@ fn the_state_follows_the_cluster() {
     api.create(&build::budget("follow").max_unavailable(1).build());
     api.create(&record_config_map(&Record::new("follow")));
     see(&mut live, "the budget has room", |state| {
-        let Some((id, entry)) = state.budgets().find(|(_, entry)| entry.budget.name == "follow") else { return false };
-        let by_status = entry.budget.status.as_ref().map(|status| status.disruptions_allowed);
-        state.allowance(id).disruptions == 1 && by_status == Some(1) && state.records.contains_key("follow")
+        let Some((id, entry)) = state
+            .budgets()
+            .find(|(_, entry)| entry.budget.name == "follow")
+        else {
+            return false;
+        };
+        let by_status = entry
+            .budget
+            .status
+            .as_ref()
+            .map(|status| status.disruptions_allowed);
+        state.allowance(id).disruptions == 1
+            && by_status == Some(1)
+            && state.records.contains_key("follow")
     });
 
     let pods = api.select(Kind::POD, "app=follow");
@@ -57,7 +68,9 @@ fn a_broken_watch_is_transient_and_is_caught_up_whole() {
     see(&mut live, "the watches are back", |_| true);
     assert!(node(live.state(), "cut-old").is_none() && node(live.state(), "cut-new").is_some());
     api.cordon("cut-new", true);
-    see(&mut live, "events come again", |state| node(state, "cut-new").is_some_and(|node| node.unschedulable));
+    see(&mut live, "events come again", |state| {
+        node(state, "cut-new").is_some_and(|node| node.unschedulable)
+    });
 }
 
 #[test]
@@ -69,10 +82,17 @@ fn a_dead_connection_is_noticed_and_a_live_one_is_renewed() {
     proxy.silence();
     bed.api().create(&build::node("unheard").build());
     let why = wait_until_broken(&mut dead);
-    assert!(why.starts_with("cannot ") && node(dead.state(), "unheard").is_none(), "{why}");
+    assert!(
+        why.starts_with("cannot ") && node(dead.state(), "unheard").is_none(),
+        "{why}"
+    );
     proxy.restore();
-    see(&mut dead, "the news gets through", |state| node(state, "unheard").is_some());
+    see(&mut dead, "the news gets through", |state| {
+        node(state, "unheard").is_some()
+    });
 
     bed.api().cordon("unheard", true);
-    see(&mut quiet, "a renewed watch works", |state| node(state, "unheard").is_some_and(|node| node.unschedulable));
+    see(&mut quiet, "a renewed watch works", |state| {
+        node(state, "unheard").is_some_and(|node| node.unschedulable)
+    });
 }

@@ -38,11 +38,24 @@ pub struct Predecessor {
 
 impl Succession {
     /// `taken` has the machines that `replaces` names, and `adopted` is the group that the pool is about to adopt.
-    pub fn of(pool: &Pool, inventory: &Inventory, taken: &BTreeSet<&str>, adopted: Option<Predecessor>) -> Self {
-        let machines =
-            inventory.machines.iter().filter(|machine| !machine.terminating && taken.contains(machine.id.as_str()));
-        let foreign: BTreeSet<&GroupId> = machines.filter_map(|machine| machine.group.as_ref()).collect();
-        let is_adopted = |id: &GroupId| adopted.as_ref().is_some_and(|predecessor| predecessor.group == *id);
+    pub fn of(
+        pool: &Pool,
+        inventory: &Inventory,
+        taken: &BTreeSet<&str>,
+        adopted: Option<Predecessor>,
+    ) -> Self {
+        let machines = inventory
+            .machines
+            .iter()
+            .filter(|machine| !machine.terminating && taken.contains(machine.id.as_str()));
+        let foreign: BTreeSet<&GroupId> = machines
+            .filter_map(|machine| machine.group.as_ref())
+            .collect();
+        let is_adopted = |id: &GroupId| {
+            adopted
+                .as_ref()
+                .is_some_and(|predecessor| predecessor.group == *id)
+        };
         let groups = inventory.groups.iter().filter(|group| match &group.owned {
             Some(owned) => owned.pool == pool.name,
             None => foreign.contains(&group.id) && !is_adopted(&group.id),
@@ -53,10 +66,17 @@ impl Succession {
             settings: group.settings.clone(),
         }));
         predecessors.extend(adopted);
-        predecessors.sort_by_key(|predecessor| (predecessor.generation.is_none(), predecessor.group.clone()));
+        predecessors.sort_by_key(|predecessor| {
+            (predecessor.generation.is_none(), predecessor.group.clone())
+        });
         let selector = pool.replaces.clone().unwrap_or_default();
         let accept = pool.rollout.drain.accept.clone();
-        Succession { predecessors, selector, accept, ..Succession::default() }
+        Succession {
+            predecessors,
+            selector,
+            accept,
+            ..Succession::default()
+        }
     }
 }
 
@@ -65,14 +85,26 @@ impl Launch {
     /// user may know the group by, the usual one first.
     pub fn loss(&self, names: &[impl AsRef<str>], message: String) -> Prerequisite {
         let name = names.first().map_or("", AsRef::as_ref);
-        let is_accepted = self.succession.accept.cover(BlockReason::SettingsLost, || names);
+        let is_accepted = self
+            .succession
+            .accept
+            .cover(BlockReason::SettingsLost, || names);
         Prerequisite {
-            remedy: if is_accepted { Remedy::Accepted } else { Remedy::Loses },
+            remedy: if is_accepted {
+                Remedy::Accepted
+            } else {
+                Remedy::Loses
+            },
             pool: Some(self.pool.clone()),
             subject: format!("group {name}"),
             message,
-            fix: (!is_accepted)
-                .then(|| accept::fix(BlockReason::SettingsLost, name, "the new machines go without them")),
+            fix: (!is_accepted).then(|| {
+                accept::fix(
+                    BlockReason::SettingsLost,
+                    name,
+                    "the new machines go without them",
+                )
+            }),
         }
     }
 }

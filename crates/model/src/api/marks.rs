@@ -56,7 +56,8 @@ impl From<Actor> for String {
 
 impl From<String> for Actor {
     fn from(text: String) -> Actor {
-        text.strip_prefix("fleet/").map_or(Actor::Drain, |label| Actor::of_label(label.to_owned()))
+        text.strip_prefix("fleet/")
+            .map_or(Actor::Drain, |label| Actor::of_label(label.to_owned()))
     }
 }
 
@@ -82,11 +83,17 @@ pub enum Stage {
 impl Stage {
     /// Whether the node has been chosen to go.
     pub fn is_leaving(self) -> bool {
-        matches!(self, Stage::Waiting | Stage::Reopened | Stage::Draining | Stage::Removing)
+        matches!(
+            self,
+            Stage::Waiting | Stage::Reopened | Stage::Draining | Stage::Removing
+        )
     }
 
     fn is_cordoned(self) -> bool {
-        matches!(self, Stage::Waiting | Stage::Clearing | Stage::Draining | Stage::Removing)
+        matches!(
+            self,
+            Stage::Waiting | Stage::Clearing | Stage::Draining | Stage::Removing
+        )
     }
 }
 
@@ -157,7 +164,10 @@ pub enum NodeEdit {
 impl Node {
     /// The stage that `actor` has put this node in.
     pub fn stage_for(&self, actor: &Actor) -> Option<Stage> {
-        self.marks.as_ref().filter(|marks| marks.actor == *actor).map(|marks| marks.stage)
+        self.marks
+            .as_ref()
+            .filter(|marks| marks.actor == *actor)
+            .map(|marks| marks.stage)
     }
 
     /// Applies an edit. It changes only labels, taints, the cordon, the shield and remuda's annotations.
@@ -172,12 +182,20 @@ impl Node {
             NodeEdit::LeaveLoadBalancers { at } => {
                 if let (false, Some(marks)) = (self.is_out_of_load_balancers(), &mut self.marks) {
                     marks.left_load_balancers = Some(*at);
-                    self.labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), "true".to_owned());
+                    self.labels.insert(
+                        names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(),
+                        "true".to_owned(),
+                    );
                 }
             }
-            NodeEdit::SoftTaint => self.set_taint(Taint::bare(names::DRAINING_TAINT, Effect::PreferNoSchedule)),
+            NodeEdit::SoftTaint => {
+                self.set_taint(Taint::bare(names::DRAINING_TAINT, Effect::PreferNoSchedule))
+            }
             NodeEdit::Note { labels, taints } => {
-                self.managed.get_or_insert_with(|| Managed { labels: labels.clone(), taints: taints.clone() });
+                self.managed.get_or_insert_with(|| Managed {
+                    labels: labels.clone(),
+                    taints: taints.clone(),
+                });
             }
             NodeEdit::SyncMetadata { labels, taints } => self.sync_metadata(labels, taints),
             NodeEdit::Release { keep_cordon } => self.release(*keep_cordon),
@@ -190,13 +208,20 @@ impl Node {
         let before = self.marks.take();
         let owned = |flag: fn(&Marks) -> bool| before.as_ref().is_some_and(flag);
         // Beside the surge, an old node looks unneeded too. Losing it would lower the count that the rollout fills.
-        let protect_from_scale_down =
-            matches!(stage, Stage::Joining | Stage::Serving) || *actor != Actor::Drain && stage.is_leaving();
+        let protect_from_scale_down = matches!(stage, Stage::Joining | Stage::Serving)
+            || *actor != Actor::Drain && stage.is_leaving();
         self.marks = Some(Marks {
             actor: actor.clone(),
             stage,
-            since: before.as_ref().filter(|marks| marks.stage == stage).map_or(at, |marks| marks.since),
-            cordoned: claim(&mut self.unschedulable, owned(|marks| marks.cordoned), stage.is_cordoned()),
+            since: before
+                .as_ref()
+                .filter(|marks| marks.stage == stage)
+                .map_or(at, |marks| marks.since),
+            cordoned: claim(
+                &mut self.unschedulable,
+                owned(|marks| marks.cordoned),
+                stage.is_cordoned(),
+            ),
             scale_down_protected: claim(
                 &mut self.scale_down_disabled,
                 owned(|marks| marks.scale_down_protected),
@@ -207,13 +232,24 @@ impl Node {
     }
 
     fn release(&mut self, keep_cordon: bool) {
-        let Some(marks) = self.marks.take() else { return };
-        claim(&mut self.unschedulable, marks.cordoned && !keep_cordon, false);
-        claim(&mut self.scale_down_disabled, marks.scale_down_protected, false);
+        let Some(marks) = self.marks.take() else {
+            return;
+        };
+        claim(
+            &mut self.unschedulable,
+            marks.cordoned && !keep_cordon,
+            false,
+        );
+        claim(
+            &mut self.scale_down_disabled,
+            marks.scale_down_protected,
+            false,
+        );
         if marks.left_load_balancers.is_some() {
             self.labels.remove(names::EXCLUDE_FROM_LOAD_BALANCERS);
         }
-        self.taints.retain(|taint| taint.key != names::DRAINING_TAINT);
+        self.taints
+            .retain(|taint| taint.key != names::DRAINING_TAINT);
     }
 
     fn sync_metadata(&mut self, labels: &Labels, taints: &[Taint]) {
@@ -222,17 +258,27 @@ impl Node {
         self.labels.extend(labels.clone());
         let has_key = |all: &[Taint], taint: &Taint| all.iter().any(|other| other.key == taint.key);
         let due = Vec::from_iter(
-            taints.iter().filter(|taint| has_key(&self.taints, taint) || !has_key(&before.taints, taint)),
+            taints
+                .iter()
+                .filter(|taint| has_key(&self.taints, taint) || !has_key(&before.taints, taint)),
         );
-        self.taints.retain(|taint| taints.contains(taint) || !before.taints.contains(taint));
+        self.taints
+            .retain(|taint| taints.contains(taint) || !before.taints.contains(taint));
         for taint in due {
             self.set_taint(taint.clone());
         }
-        self.managed = Some(Managed { labels: labels.keys().cloned().collect(), taints: taints.to_vec() });
+        self.managed = Some(Managed {
+            labels: labels.keys().cloned().collect(),
+            taints: taints.to_vec(),
+        });
     }
 
     fn set_taint(&mut self, taint: Taint) {
-        match self.taints.iter_mut().find(|each| each.collides_with(&taint)) {
+        match self
+            .taints
+            .iter_mut()
+            .find(|each| each.collides_with(&taint))
+        {
             Some(existing) => *existing = taint,
             None => self.taints.push(taint),
         }
@@ -253,13 +299,21 @@ mod tests {
     use super::*;
 
     fn enter(stage: Stage) -> NodeEdit {
-        NodeEdit::Enter { actor: Actor::Drain, stage, at: Time(1) }
+        NodeEdit::Enter {
+            actor: Actor::Drain,
+            stage,
+            at: Time(1),
+        }
     }
 
     #[test]
     fn release_restores_the_node() {
         let mut node = Node::default();
-        for edit in [enter(Stage::Draining), NodeEdit::LeaveLoadBalancers { at: Time(2) }, NodeEdit::SoftTaint] {
+        for edit in [
+            enter(Stage::Draining),
+            NodeEdit::LeaveLoadBalancers { at: Time(2) },
+            NodeEdit::SoftTaint,
+        ] {
             node.apply(&edit);
         }
         assert!(node.unschedulable && node.is_out_of_load_balancers());
@@ -270,9 +324,19 @@ mod tests {
     #[test]
     fn what_a_person_set_is_never_lifted() {
         let labels = Labels::from([(names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), String::new())]);
-        let theirs = Node { unschedulable: true, scale_down_disabled: true, labels, ..Node::default() };
+        let theirs = Node {
+            unschedulable: true,
+            scale_down_disabled: true,
+            labels,
+            ..Node::default()
+        };
         let mut node = theirs.clone();
-        for stage in [Stage::Serving, Stage::Waiting, Stage::Reopened, Stage::Draining] {
+        for stage in [
+            Stage::Serving,
+            Stage::Waiting,
+            Stage::Reopened,
+            Stage::Draining,
+        ] {
             node.apply(&enter(stage));
             assert!(node.unschedulable && node.scale_down_disabled);
         }
@@ -284,10 +348,19 @@ mod tests {
     #[test]
     fn dressing_removes_only_what_the_pool_had_set() {
         let pair = |key: &str| (key.to_owned(), "x".to_owned());
-        let mut node = Node { labels: Labels::from([pair("theirs")]), ..Node::default() };
+        let mut node = Node {
+            labels: Labels::from([pair("theirs")]),
+            ..Node::default()
+        };
         let taints = vec![Taint::bare("ours", Effect::NoSchedule)];
-        node.apply(&NodeEdit::SyncMetadata { labels: Labels::from([pair("old")]), taints });
-        node.apply(&NodeEdit::SyncMetadata { labels: Labels::from([pair("new")]), taints: Vec::new() });
+        node.apply(&NodeEdit::SyncMetadata {
+            labels: Labels::from([pair("old")]),
+            taints,
+        });
+        node.apply(&NodeEdit::SyncMetadata {
+            labels: Labels::from([pair("new")]),
+            taints: Vec::new(),
+        });
         assert_eq!(node.labels, Labels::from([pair("new"), pair("theirs")]));
         assert_eq!(node.taints, []);
     }

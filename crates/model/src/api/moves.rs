@@ -53,10 +53,15 @@ impl MovedPod {
             (None, "ReplicaSet") => OwnerKind::ReplicaSet,
             (None, "StatefulSet") => OwnerKind::StatefulSet,
             (None, "ReplicationController") => OwnerKind::ReplicationController,
-            (version, kind) => {
-                OwnerKind::Other { api_version: version.clone().unwrap_or_default(), kind: kind.to_owned() }
-            }
+            (version, kind) => OwnerKind::Other {
+                api_version: version.clone().unwrap_or_default(),
+                kind: kind.to_owned(),
+            },
         };
-        WorkloadKey { namespace: self.namespace.clone(), kind, name: self.workload.clone() }
+        WorkloadKey {
+            namespace: self.namespace.clone(),
+            kind,
+            name: self.workload.clone(),
+        }
     }
 }

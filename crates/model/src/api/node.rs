@@ -58,7 +58,8 @@ impl Node {
 
     /// The node's zone, from its labels.
     pub fn zone(&self) -> Option<&str> {
-        self.label(names::ZONE).or_else(|| self.label(names::LEGACY_ZONE))
+        self.label(names::ZONE)
+            .or_else(|| self.label(names::LEGACY_ZONE))
     }
 
     /// See [`machine_id`].
@@ -68,7 +69,11 @@ impl Node {
 
     /// The kubelet's minor version, such as `1.34`.
     pub fn minor_version(&self) -> Option<String> {
-        let mut parts = self.kubelet_version.as_deref()?.trim_start_matches('v').split('.');
+        let mut parts = self
+            .kubelet_version
+            .as_deref()?
+            .trim_start_matches('v')
+            .split('.');
         Some(format!("{}.{}", parts.next()?, parts.next()?))
     }
 
@@ -79,12 +84,17 @@ impl Node {
 
     /// What manages this node in a way that `replaces` must never override.
     pub fn untouchable_as(&self) -> Option<&'static str> {
-        self.labels.iter().rev().find_map(|(key, value)| match key.as_str() {
-            "node-role.kubernetes.io/control-plane" | "node-role.kubernetes.io/master" => Some("control plane"),
-            "karpenter.sh/nodepool" | "karpenter.sh/provisioner-name" => Some("Karpenter"),
-            "eks.amazonaws.com/compute-type" if value == "fargate" => Some("Fargate"),
-            _ => None,
-        })
+        self.labels
+            .iter()
+            .rev()
+            .find_map(|(key, value)| match key.as_str() {
+                "node-role.kubernetes.io/control-plane" | "node-role.kubernetes.io/master" => {
+                    Some("control plane")
+                }
+                "karpenter.sh/nodepool" | "karpenter.sh/provisioner-name" => Some("Karpenter"),
+                "eks.amazonaws.com/compute-type" if value == "fargate" => Some("Fargate"),
+                _ => None,
+            })
     }
 }
 
@@ -94,8 +104,14 @@ const SHORTENED_SCHEMES: [&str; 3] = ["aws://", "tinkerbell://", "simulated://"]
 /// The id of the machine behind a providerID. That is the whole providerID, as its end need not be unique: each Azure
 /// scale set has a machine `0`.
 pub fn machine_id(provider_id: &str) -> Option<&str> {
-    let is_shortened = SHORTENED_SCHEMES.iter().any(|scheme| provider_id.starts_with(scheme));
-    let id = if is_shortened { provider_id.rsplit('/').next()? } else { provider_id };
+    let is_shortened = SHORTENED_SCHEMES
+        .iter()
+        .any(|scheme| provider_id.starts_with(scheme));
+    let id = if is_shortened {
+        provider_id.rsplit('/').next()?
+    } else {
+        provider_id
+    };
     Some(id).filter(|id| !id.is_empty())
 }
 
@@ -105,9 +121,19 @@ mod tests {
 
     #[test]
     fn only_ids_that_format_1_stores_are_shortened() {
-        let stored = ["aws:///eu-west-1a/i-0a", "tinkerbell://tink/rack1", "simulated:///a"];
-        assert_eq!(stored.map(machine_id), [Some("i-0a"), Some("rack1"), Some("a")]);
-        for whole in ["azure:///virtualMachineScaleSets/a/virtualMachines/0", "gce://shop/europe-west1-b/web"] {
+        let stored = [
+            "aws:///eu-west-1a/i-0a",
+            "tinkerbell://tink/rack1",
+            "simulated:///a",
+        ];
+        assert_eq!(
+            stored.map(machine_id),
+            [Some("i-0a"), Some("rack1"), Some("a")]
+        );
+        for whole in [
+            "azure:///virtualMachineScaleSets/a/virtualMachines/0",
+            "gce://shop/europe-west1-b/web",
+        ] {
             assert_eq!(machine_id(whole), Some(whole));
         }
         assert_eq!(["", "aws:///eu-west-1a/"].map(machine_id), [None; 2]);

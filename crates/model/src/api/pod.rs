@@ -57,7 +57,9 @@ pub struct UnreadyContainer {
 }
 
 /// `spec.restartPolicy`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum RestartPolicy {
     #[default]
     Always,
@@ -83,12 +85,14 @@ impl Pod {
 
     /// Whether it was made at or after this time. Creation times are cut to the second.
     pub fn is_made_since(&self, time: Time) -> bool {
-        self.created.is_some_and(|at| at + Duration::from_secs(1) > time)
+        self.created
+            .is_some_and(|at| at + Duration::from_secs(1) > time)
     }
 
     /// How long it took from binding to ready, if its conditions say.
     pub fn start_time(&self) -> Option<Duration> {
-        Some(self.ready_at? - self.scheduled_at.or(self.created)?).filter(|span| *span <= LONGEST_START)
+        Some(self.ready_at? - self.scheduled_at.or(self.created)?)
+            .filter(|span| *span <= LONGEST_START)
     }
 
     /// Whether a budget counts it as healthy.
@@ -184,15 +188,31 @@ pub struct Container {
 impl Container {
     /// Its request or limit of a resource, if it states one.
     pub fn amount(&self, bound: Bound, resource: &str) -> Option<i64> {
-        let amount = if bound == Bound::Request { &self.requests } else { &self.limits }.get(resource);
-        (amount != 0 || self.zeroes.iter().any(|pair| pair.0 == bound && pair.1 == resource)).then_some(amount)
+        let amount = if bound == Bound::Request {
+            &self.requests
+        } else {
+            &self.limits
+        }
+        .get(resource);
+        (amount != 0
+            || self
+                .zeroes
+                .iter()
+                .any(|pair| pair.0 == bound && pair.1 == resource))
+        .then_some(amount)
     }
 
     /// States a request or a limit, or with `None` takes it away.
     pub fn set_amount(&mut self, bound: Bound, resource: &str, amount: Option<i64>) {
-        self.zeroes.retain(|pair| pair.0 != bound || pair.1 != resource);
-        self.zeroes.extend((amount == Some(0)).then(|| (bound, resource.to_owned())));
-        let amounts = if bound == Bound::Request { &mut self.requests } else { &mut self.limits };
+        self.zeroes
+            .retain(|pair| pair.0 != bound || pair.1 != resource);
+        self.zeroes
+            .extend((amount == Some(0)).then(|| (bound, resource.to_owned())));
+        let amounts = if bound == Bound::Request {
+            &mut self.requests
+        } else {
+            &mut self.limits
+        };
         *amounts.slot(resource) = amount.unwrap_or(0);
     }
 }
@@ -273,7 +293,8 @@ impl PodTemplate {
 
     /// The most that its containers ever have of their requests or limits, all together.
     pub fn peak(&self, amounts: impl Fn(&Container) -> &Resources) -> Resources {
-        let (mut running, mut sidecars, mut starting) = <(Resources, Resources, Resources)>::default();
+        let (mut running, mut sidecars, mut starting) =
+            <(Resources, Resources, Resources)>::default();
         for container in &self.containers {
             match container.kind {
                 ContainerKind::App => running.add(amounts(container)),

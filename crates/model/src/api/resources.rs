@@ -23,15 +23,26 @@ impl Resources {
 
     /// The amount of a resource, by its Kubernetes name.
     pub fn get(&self, name: &str) -> i64 {
-        self.iter().find(|(each, _)| *each == name).map_or(0, |(_, amount)| amount)
+        self.iter()
+            .find(|(each, _)| *each == name)
+            .map_or(0, |(_, amount)| amount)
     }
 
     /// Each resource that is not zero, by its Kubernetes name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        [("cpu", self.cpu), ("memory", self.memory), ("ephemeral-storage", self.ephemeral_storage), ("pods", self.pods)]
-            .into_iter()
-            .chain(self.other.iter().map(|(name, amount)| (name.as_str(), *amount)))
-            .filter(|(_, amount)| *amount != 0)
+        [
+            ("cpu", self.cpu),
+            ("memory", self.memory),
+            ("ephemeral-storage", self.ephemeral_storage),
+            ("pods", self.pods),
+        ]
+        .into_iter()
+        .chain(
+            self.other
+                .iter()
+                .map(|(name, amount)| (name.as_str(), *amount)),
+        )
+        .filter(|(_, amount)| *amount != 0)
     }
 
     /// Adds `other`.
@@ -82,27 +93,40 @@ pub fn scale_of(name: &str) -> i32 {
 }
 
 fn unprefixed(name: &str) -> &str {
-    name.strip_prefix("requests.").or_else(|| name.strip_prefix("limits.")).unwrap_or(name)
+    name.strip_prefix("requests.")
+        .or_else(|| name.strip_prefix("limits."))
+        .unwrap_or(name)
 }
 
 /// Writes an amount of the named resource as an exact Kubernetes quantity.
 pub fn format_quantity(name: &str, amount: i64) -> String {
     let name = unprefixed(name);
     if name == "cpu" {
-        return if amount % 1000 == 0 { (amount / 1000).to_string() } else { format!("{amount}m") };
+        return if amount % 1000 == 0 {
+            (amount / 1000).to_string()
+        } else {
+            format!("{amount}m")
+        };
     }
-    let in_bytes = name == "memory" || name == "ephemeral-storage" || name.starts_with("hugepages-");
+    let in_bytes =
+        name == "memory" || name == "ephemeral-storage" || name.starts_with("hugepages-");
     [("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)]
         .into_iter()
         .find(|(_, shift)| in_bytes && amount != 0 && amount % (1_i64 << shift) == 0)
-        .map_or_else(|| amount.to_string(), |(suffix, shift)| format!("{}{suffix}", amount >> shift))
+        .map_or_else(
+            || amount.to_string(),
+            |(suffix, shift)| format!("{}{suffix}", amount >> shift),
+        )
 }
 
 /// Reads a quantity, multiplies it by ten to the power of `scale`, and rounds up as Kubernetes does.
 pub fn parse_quantity(text: &str, scale: i32) -> Option<i64> {
     let text = text.trim();
     let text = text.strip_prefix('+').unwrap_or(text);
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if whole.is_empty() && fraction.is_empty() {
         return None;
@@ -110,7 +134,10 @@ pub fn parse_quantity(text: &str, scale: i32) -> Option<i64> {
     let digits = whole
         .chars()
         .chain(fraction.chars())
-        .try_fold(0_u128, |sum, digit| sum.checked_mul(10)?.checked_add(u128::from(digit.to_digit(10)?)))?;
+        .try_fold(0_u128, |sum, digit| {
+            sum.checked_mul(10)?
+                .checked_add(u128::from(digit.to_digit(10)?))
+        })?;
     let (twos, tens): (u32, i32) = match suffix {
         "" => (0, 0),
         "n" => (0, -9),
@@ -128,12 +155,19 @@ pub fn parse_quantity(text: &str, scale: i32) -> Option<i64> {
         "Ti" => (40, 0),
         "Pi" => (50, 0),
         "Ei" => (60, 0),
-        _ => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?.into()),
+        _ => (
+            0,
+            suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?.into(),
+        ),
     };
     let tens = tens + scale - i32::try_from(fraction.len()).ok()?;
     let value = digits.saturating_mul(1 << twos);
     let power = 10_u128.saturating_pow(tens.unsigned_abs());
-    let value = if tens >= 0 { value.saturating_mul(power) } else { value.div_ceil(power) };
+    let value = if tens >= 0 {
+        value.saturating_mul(power)
+    } else {
+        value.div_ceil(power)
+    };
     Some(i64::try_from(value).unwrap_or(i64::MAX))
 }
 

@@ -8,7 +8,10 @@ pub type Labels = BTreeMap<String, String>;
 
 /// A label's value. Objects have few labels and most keys differ in length, so a scan beats the map's own search.
 pub(crate) fn label_in<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
-    labels.iter().find(|(each, _)| *each == key).map(|(_, value)| value.as_str())
+    labels
+        .iter()
+        .find(|(each, _)| *each == key)
+        .map(|(_, value)| value.as_str())
 }
 
 /// How a requirement compares a label. `Gt` and `Lt` exist only for nodes.
@@ -34,7 +37,12 @@ impl Requirement {
     /// Whether the label's value, or its absence, meets the condition.
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|each| each == value));
-        let numbers = || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
+        let numbers = || {
+            Some((
+                value?.parse::<i64>().ok()?,
+                self.values.first()?.parse::<i64>().ok()?,
+            ))
+        };
         match self.operator {
             Operator::In => listed(),
             Operator::NotIn => !listed(),
@@ -87,15 +95,22 @@ impl Selector {
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs = self.labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let parts: Vec<String> = pairs.chain(self.expressions.iter().map(ToString::to_string)).collect();
+        let pairs = self
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let parts: Vec<String> = pairs
+            .chain(self.expressions.iter().map(ToString::to_string))
+            .collect();
         f.write_str(&parts.join(","))
     }
 }
 
 /// Whether `labels` holds every pair of `wanted`.
 pub fn has_all(labels: &Labels, wanted: &Labels) -> bool {
-    wanted.iter().all(|(key, value)| label_in(labels, key) == Some(value))
+    wanted
+        .iter()
+        .all(|(key, value)| label_in(labels, key) == Some(value))
 }
 
 /// Conditions on a node's labels and name, all of which must hold. An empty term matches no node.

@@ -6,11 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::names;
 
-const START_UP_KEYS: [&str; 3] =
-    ["cni.istio.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized", "node.cluster.x-k8s.io/uninitialized"];
+const START_UP_KEYS: [&str; 3] = [
+    "cni.istio.io/not-ready",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cluster.x-k8s.io/uninitialized",
+];
 /// What Cluster Autoscaler takes for start-up taints.
-const START_UP_PREFIXES: [&str; 2] =
-    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+const START_UP_PREFIXES: [&str; 2] = [
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+];
 
 /// What a taint does to a pod that does not tolerate it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -32,7 +37,11 @@ pub struct Taint {
 impl Taint {
     /// A taint with no value.
     pub fn bare(key: &str, effect: Effect) -> Taint {
-        Taint { key: key.to_owned(), value: String::new(), effect }
+        Taint {
+            key: key.to_owned(),
+            value: String::new(),
+            effect,
+        }
     }
 
     /// The taint that a cordon stands for.
@@ -44,7 +53,9 @@ impl Taint {
     pub fn is_start_up(&self) -> bool {
         self.key.ends_with("/agent-not-ready")
             || START_UP_KEYS.contains(&self.key.as_str())
-            || START_UP_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+            || START_UP_PREFIXES
+                .iter()
+                .any(|prefix| self.key.starts_with(prefix))
     }
 
     /// Whether a node can hold only one of the two.
@@ -84,7 +95,12 @@ pub struct Toleration {
 impl Toleration {
     /// Whether it covers this taint.
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        let numbers = || Some((taint.value.parse::<i64>().ok()?, self.value.parse::<i64>().ok()?));
+        let numbers = || {
+            Some((
+                taint.value.parse::<i64>().ok()?,
+                self.value.parse::<i64>().ok()?,
+            ))
+        };
         self.effect.is_none_or(|effect| effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
             && match self.operator {
@@ -98,5 +114,9 @@ impl Toleration {
 
 /// The taints that a node is expected to keep.
 pub fn lasting(taints: &[Taint]) -> Vec<Taint> {
-    taints.iter().filter(|taint| !taint.is_start_up()).cloned().collect()
+    taints
+        .iter()
+        .filter(|taint| !taint.is_start_up())
+        .cloned()
+        .collect()
 }

@@ -100,7 +100,18 @@ pub struct PodAutoscaler {
 
 impl PodAutoscaler {
     /// One that nothing owns.
-    pub fn new(name: String, target: WorkloadKey, min_replicas: u32, max_replicas: u32) -> PodAutoscaler {
-        PodAutoscaler { name, target, min_replicas, max_replicas, owner: None }
+    pub fn new(
+        name: String,
+        target: WorkloadKey,
+        min_replicas: u32,
+        max_replicas: u32,
+    ) -> PodAutoscaler {
+        PodAutoscaler {
+            name,
+            target,
+            min_replicas,
+            max_replicas,
+            owner: None,
+        }
     }
 }

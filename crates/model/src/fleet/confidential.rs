@@ -21,7 +21,10 @@ impl Confidential {
     pub fn new(text: &str) -> Confidential {
         let text = text.replace("\r\n", "\n");
         let text = text.trim_end();
-        Confidential { digest: format!("sha256:{}", digest(text.as_bytes(), 16)), text: Some(text.into()) }
+        Confidential {
+            digest: format!("sha256:{}", digest(text.as_bytes(), 16)),
+            text: Some(text.into()),
+        }
     }
 
     /// The text, if it came from the file.
@@ -52,7 +55,10 @@ mod tests {
         let stored = serde_json::to_string(&written).unwrap();
         assert!(!format!("{stored}{written:?}").contains("hunter2"));
         let read: Confidential = serde_json::from_str(&stored).unwrap();
-        assert_eq!((read.text(), written.text()), (None, Some("export TOKEN=hunter2")));
+        assert_eq!(
+            (read.text(), written.text()),
+            (None, Some("export TOKEN=hunter2"))
+        );
         assert_eq!(read, Confidential::new("export TOKEN=hunter2"));
     }
 }

@@ -62,6 +62,10 @@ impl MachineTraits {
 
     /// The image that the pool itself names.
     pub fn named_image(&self) -> Option<&str> {
-        if let ImageSource::Named(image) = &self.image { Some(image) } else { None }
+        if let ImageSource::Named(image) = &self.image {
+            Some(image)
+        } else {
+            None
+        }
     }
 }

@@ -12,7 +12,10 @@ use serde_json::{Map, Value};
 use crate::format::{is_blank, loses_fields};
 
 /// A provider's own type for its fields. It must serialize as a map.
-pub trait TypedConfig: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {}
+pub trait TypedConfig:
+    Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+}
 
 impl<T: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static> TypedConfig for T {}
 
@@ -34,7 +37,10 @@ struct Typed {
 
 impl Typed {
     fn new(value: impl TypedConfig) -> Box<Typed> {
-        Box::new(Typed { value: Box::new(value), next: OnceLock::new() })
+        Box::new(Typed {
+            value: Box::new(value),
+            next: OnceLock::new(),
+        })
     }
 }
 
@@ -44,7 +50,10 @@ impl ProviderConfig {
     }
 
     fn of(json: Map<String, Value>, typed: impl TypedConfig) -> ProviderConfig {
-        ProviderConfig(Arc::new(Forms { json, typed: Typed::new(typed).into() }))
+        ProviderConfig(Arc::new(Forms {
+            json,
+            typed: Typed::new(typed).into(),
+        }))
     }
 
     pub fn json(&self) -> &Map<String, Value> {
@@ -72,14 +81,24 @@ impl ProviderConfig {
         let known = json_of(&typed);
         let mut unknown = self.0.json.clone();
         unknown.retain(|key, _| !known.contains_key(key));
-        Edit { config: self, typed, unknown }
+        Edit {
+            config: self,
+            typed,
+            unknown,
+        }
     }
 
     /// Whether the type holds all that is stored, but for the fields in `ignored`.
     pub fn fits<T: TypedConfig>(&self, ignored: &[&str]) -> bool {
-        let Ok(typed) = T::deserialize(&self.0.json) else { return false };
+        let Ok(typed) = T::deserialize(&self.0.json) else {
+            return false;
+        };
         let understood = Value::Object(json_of(&typed));
-        let mut stored = self.0.json.iter().filter(|(key, _)| !ignored.contains(&key.as_str()));
+        let mut stored = self
+            .0
+            .json
+            .iter()
+            .filter(|(key, _)| !ignored.contains(&key.as_str()));
         !stored.any(|(key, value)| loses_fields(value, &understood[key]))
     }
 }
@@ -124,9 +143,14 @@ impl<T: TypedConfig> Drop for Edit<'_, T> {
 impl PartialEq for ProviderConfig {
     fn eq(&self, other: &ProviderConfig) -> bool {
         let is_within = |one: &Map<String, Value>, other: &Map<String, Value>| {
-            one.iter().all(|(key, value)| other.get(key).map_or_else(|| is_blank(value), |theirs| theirs == value))
+            one.iter().all(|(key, value)| {
+                other
+                    .get(key)
+                    .map_or_else(|| is_blank(value), |theirs| theirs == value)
+            })
         };
-        Arc::ptr_eq(&self.0, &other.0) || is_within(self.json(), other.json()) && is_within(other.json(), self.json())
+        Arc::ptr_eq(&self.0, &other.0)
+            || is_within(self.json(), other.json()) && is_within(other.json(), self.json())
     }
 }
 
@@ -138,7 +162,10 @@ impl fmt::Debug for ProviderConfig {
 
 impl From<Map<String, Value>> for ProviderConfig {
     fn from(json: Map<String, Value>) -> ProviderConfig {
-        ProviderConfig(Arc::new(Forms { json, typed: OnceLock::new() }))
+        ProviderConfig(Arc::new(Forms {
+            json,
+            typed: OnceLock::new(),
+        }))
     }
 }
 
@@ -190,14 +217,30 @@ mod tests {
     #[test]
     fn a_field_that_is_unknown_or_of_another_type_does_not_fit() {
         let fits = |json| stored(json).fits::<Disk>(&["old"]);
-        assert_eq!([json!({"size": 1, "new": null}), json!({"size": 1, "old": 1})].map(fits), [true; 2]);
-        assert_eq!([json!({"size": 1, "new": 1}), json!({"size": "big"})].map(fits), [false; 2]);
+        assert_eq!(
+            [
+                json!({"size": 1, "new": null}),
+                json!({"size": 1, "old": 1})
+            ]
+            .map(fits),
+            [true; 2]
+        );
+        assert_eq!(
+            [json!({"size": 1, "new": 1}), json!({"size": "big"})].map(fits),
+            [false; 2]
+        );
     }
 
     #[test]
     fn only_fields_that_say_something_are_compared() {
         assert_eq!(stored(json!({"policies": []})), ProviderConfig::default());
-        assert_ne!(stored(json!({"policies": ["a"]})), ProviderConfig::default());
-        assert_ne!(ProviderConfig::default(), stored(json!({"encrypted": false})));
+        assert_ne!(
+            stored(json!({"policies": ["a"]})),
+            ProviderConfig::default()
+        );
+        assert_ne!(
+            ProviderConfig::default(),
+            stored(json!({"encrypted": false}))
+        );
     }
 }

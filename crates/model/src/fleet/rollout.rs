@@ -56,17 +56,24 @@ impl Default for Rollout {
 impl Rollout {
     /// The default for servers, which take long to start and to be installed.
     pub fn for_servers() -> Rollout {
-        Rollout { join_timeout: Duration::from_secs(60 * 60), ..Rollout::default() }
+        Rollout {
+            join_timeout: Duration::from_secs(60 * 60),
+            ..Rollout::default()
+        }
     }
 
     /// Whether nodes go first only because nothing is spare. No file can ask for neither surge nor unavailability.
     pub fn is_forced_in_place(&self) -> bool {
-        self.max_surge == Amount::Count(0) && matches!(self.max_unavailable, Amount::Count(0) | Amount::Percent(0))
+        self.max_surge == Amount::Count(0)
+            && matches!(self.max_unavailable, Amount::Count(0) | Amount::Percent(0))
     }
 
     /// The surge and the unavailability for a pool of this size. They are never both zero.
     pub fn limits(&self, size: u32) -> (u32, u32) {
-        match (self.max_surge.rounded_up(size), self.max_unavailable.rounded_down(size)) {
+        match (
+            self.max_surge.rounded_up(size),
+            self.max_unavailable.rounded_down(size),
+        ) {
             (0, 0) => (0, 1),
             limits => limits,
         }

@@ -10,7 +10,10 @@ use crate::api::{Labels, has_all, label_in};
 pub struct ServerSelector {
     #[serde(rename = "hardwareSelector", skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
-    #[serde(rename = "hardwareAffinity", skip_serializing_if = "HardwareAffinity::is_empty")]
+    #[serde(
+        rename = "hardwareAffinity",
+        skip_serializing_if = "HardwareAffinity::is_empty"
+    )]
     pub affinity: HardwareAffinity,
 }
 
@@ -77,7 +80,8 @@ impl HardwareTerm {
     pub fn matches(&self, labels: &Labels) -> bool {
         let holds = |expression: &LabelExpression| {
             let value = label_in(labels, &expression.key);
-            let is_listed = value.is_some_and(|value| expression.values.iter().any(|each| each == value));
+            let is_listed =
+                value.is_some_and(|value| expression.values.iter().any(|each| each == value));
             match expression.operator.as_str() {
                 "In" => is_listed,
                 "NotIn" => !is_listed,
@@ -85,7 +89,8 @@ impl HardwareTerm {
                 _ => value.is_none(),
             }
         };
-        has_all(labels, &self.label_selector.match_labels) && self.label_selector.match_expressions.iter().all(holds)
+        has_all(labels, &self.label_selector.match_labels)
+            && self.label_selector.match_expressions.iter().all(holds)
     }
 }
 

@@ -66,6 +66,9 @@ pub struct Repair {
 
 impl Default for Repair {
     fn default() -> Repair {
-        Repair { after: Duration::from_secs(15 * 60), max_unready: Amount::Percent(20) }
+        Repair {
+            after: Duration::from_secs(15 * 60),
+            max_unready: Amount::Percent(20),
+        }
     }
 }

@@ -4,7 +4,8 @@ use super::Placer;
 use super::topology::Neighbours;
 use super::volumes::Storage;
 use crate::api::{
-    AffinityTerm, ContainerKind, Effect, HostPort, Node, NodeTerm, PodTemplate, Resources, Spread, Taint, has_all,
+    AffinityTerm, ContainerKind, Effect, HostPort, Node, NodeTerm, PodTemplate, Resources, Spread,
+    Taint, has_all,
 };
 use crate::names;
 use crate::state::{Class, ClassId, ClusterState, NodeId, PodEntry};
@@ -71,7 +72,11 @@ pub(super) struct Needs<'a> {
 
 impl<'a> Needs<'a> {
     /// `lifted` is a node whose cordon is assumed to be lifted.
-    pub(super) fn new<'s: 'a>(placer: &Placer<'s>, pod: &'a PodEntry, lifted: Option<NodeId>) -> Needs<'a> {
+    pub(super) fn new<'s: 'a>(
+        placer: &Placer<'s>,
+        pod: &'a PodEntry,
+        lifted: Option<NodeId>,
+    ) -> Needs<'a> {
         let class = placer.state.class(pod.class);
         Needs {
             class,
@@ -91,7 +96,11 @@ impl<'a> Needs<'a> {
 }
 
 impl Placer<'_> {
-    pub(super) fn filter<'n>(&self, needs: &Needs<'n>, site: NodeSite<'n>) -> Result<(), FilterFailure<'n>> {
+    pub(super) fn filter<'n>(
+        &self,
+        needs: &Needs<'n>,
+        site: NodeSite<'n>,
+    ) -> Result<(), FilterFailure<'n>> {
         let template: &'n PodTemplate = &needs.class.template;
         if site.cordoned && !needs.class.tolerates_cordon {
             return Err(FilterFailure::Cordoned);
@@ -102,20 +111,29 @@ impl Placer<'_> {
         if let Some(taint) = barring_taint(template, site.node) {
             return Err(FilterFailure::Taint(taint));
         }
-        if !selects(template, site.node) || needs.made_for.is_some_and(|name| name != site.node.name) {
+        if !selects(template, site.node)
+            || needs.made_for.is_some_and(|name| name != site.node.name)
+        {
             return Err(FilterFailure::Selector);
         }
         needs.storage.reaches(self.state, site.node)?;
-        site.id.map_or(Ok(()), |id| needs.storage.shares(self, id))?;
+        site.id
+            .map_or(Ok(()), |id| needs.storage.shares(self, id))?;
         if let Some(id) = site.id.filter(|_| needs.class.has_host_ports) {
-            let others = self.occupants(id).filter(|other| self.state.class(other.class).has_host_ports);
+            let others = self
+                .occupants(id)
+                .filter(|other| self.state.class(other.class).has_host_ports);
             for taken in others.flat_map(|other| host_ports(&other.pod.template)) {
                 host_ports(template)
                     .find(|port| clash(port, taken))
                     .map_or(Ok(()), |port| Err(FilterFailure::HostPort(port)))?;
             }
         }
-        if let Some(name) = lacking(&needs.class.requests, &site.node.allocatable, &self.used(site.id)) {
+        if let Some(name) = lacking(
+            &needs.class.requests,
+            &site.node.allocatable,
+            &self.used(site.id),
+        ) {
             return Err(FilterFailure::Resource(name));
         }
         needs.storage.attaches(self, site)?;
@@ -130,18 +148,24 @@ impl FilterFailure<'_> {
         match self {
             FilterFailure::Cordoned => node.unschedulable,
             FilterFailure::NotReady | FilterFailure::Taint(_) | FilterFailure::Claim { .. } => true,
-            FilterFailure::Selector => needs.made_for.is_none() && selects_by_cohort(state, &needs.class.template),
+            FilterFailure::Selector => {
+                needs.made_for.is_none() && selects_by_cohort(state, &needs.class.template)
+            }
             FilterFailure::Volume { by_cohort, .. } => by_cohort,
             FilterFailure::Resource(name) => {
                 needs.class.requests.other.contains_key(name)
                     && node.allocatable.other.get(name).is_none_or(|n| *n <= 0)
             }
-            FilterFailure::DiskInUse(_) | FilterFailure::HostPort(_) | FilterFailure::AttachLimit(_) => false,
+            FilterFailure::DiskInUse(_)
+            | FilterFailure::HostPort(_)
+            | FilterFailure::AttachLimit(_) => false,
             FilterFailure::NoTopologyLabel(key) | FilterFailure::OthersAntiAffinity { key, .. } => {
                 layout.is_shared(key)
             }
             FilterFailure::Spread(spread) => layout.is_shared(&spread.topology_key),
-            FilterFailure::Affinity(term) | FilterFailure::AntiAffinity(term) => layout.is_shared(&term.topology_key),
+            FilterFailure::Affinity(term) | FilterFailure::AntiAffinity(term) => {
+                layout.is_shared(&term.topology_key)
+            }
         }
     }
 
@@ -156,7 +180,10 @@ impl FilterFailure<'_> {
                 | FilterFailure::Spread(_)
                 | FilterFailure::AntiAffinity(_)
                 | FilterFailure::OthersAntiAffinity { .. }
-                | FilterFailure::Claim { problem: ClaimProblem::Taken, .. }
+                | FilterFailure::Claim {
+                    problem: ClaimProblem::Taken,
+                    ..
+                }
         )
     }
 }
@@ -169,17 +196,28 @@ pub fn runs_on(template: &PodTemplate, node: &Node) -> bool {
 /// Whether the node meets the pod's node selector and required node affinity.
 pub(super) fn selects(template: &PodTemplate, node: &Node) -> bool {
     has_all(&node.labels, &template.node_selector)
-        && template.node_affinity.as_deref().is_none_or(|terms| any_matches(terms, node))
+        && template
+            .node_affinity
+            .as_deref()
+            .is_none_or(|terms| any_matches(terms, node))
 }
 
 /// Whether [`selects`] gives one answer for all the nodes of a cohort.
 pub(super) fn selects_by_cohort(state: &ClusterState, template: &PodTemplate) -> bool {
-    template.node_selector.keys().all(|key| state.layout.is_shared(key))
-        && template.node_affinity.as_deref().is_none_or(|terms| state.layout.decides(terms))
+    template
+        .node_selector
+        .keys()
+        .all(|key| state.layout.is_shared(key))
+        && template
+            .node_affinity
+            .as_deref()
+            .is_none_or(|terms| state.layout.decides(terms))
 }
 
 pub(super) fn any_matches(terms: &[NodeTerm], node: &Node) -> bool {
-    terms.iter().any(|term| term.matches(&node.name, &node.labels))
+    terms
+        .iter()
+        .any(|term| term.matches(&node.name, &node.labels))
 }
 
 /// The first taint that keeps the pod off the node. The cordon's taint is left to `spec.unschedulable`.
@@ -192,8 +230,13 @@ pub(super) fn barring_taint<'n>(template: &PodTemplate, node: &'n Node) -> Optio
 }
 
 /// The first resource that is asked for and not free.
-fn lacking<'r>(requests: &'r Resources, allocatable: &Resources, used: &Resources) -> Option<&'r str> {
-    let short = |asked: i64, total: i64, taken: i64| asked > 0 && asked > total.saturating_sub(taken);
+fn lacking<'r>(
+    requests: &'r Resources,
+    allocatable: &Resources,
+    used: &Resources,
+) -> Option<&'r str> {
+    let short =
+        |asked: i64, total: i64, taken: i64| asked > 0 && asked > total.saturating_sub(taken);
     let other = |of: &Resources, name: &str| of.other.get(name).copied().unwrap_or(0);
     if short(requests.pods, allocatable.pods, used.pods) {
         Some("pods")
@@ -201,11 +244,20 @@ fn lacking<'r>(requests: &'r Resources, allocatable: &Resources, used: &Resource
         Some("cpu")
     } else if short(requests.memory, allocatable.memory, used.memory) {
         Some("memory")
-    } else if short(requests.ephemeral_storage, allocatable.ephemeral_storage, used.ephemeral_storage) {
+    } else if short(
+        requests.ephemeral_storage,
+        allocatable.ephemeral_storage,
+        used.ephemeral_storage,
+    ) {
         Some("ephemeral-storage")
     } else {
-        let mut asked = requests.other.iter().map(|(name, amount)| (name.as_str(), *amount));
-        asked.find(|(name, amount)| short(*amount, other(allocatable, name), other(used, name))).map(|short| short.0)
+        let mut asked = requests
+            .other
+            .iter()
+            .map(|(name, amount)| (name.as_str(), *amount));
+        asked
+            .find(|(name, amount)| short(*amount, other(allocatable, name), other(used, name)))
+            .map(|short| short.0)
     }
 }
 
@@ -219,7 +271,11 @@ pub(super) fn host_ports(template: &PodTemplate) -> impl Iterator<Item = &HostPo
 }
 
 fn clash(one: &HostPort, other: &HostPort) -> bool {
-    let everywhere = |port: &HostPort| port.address.as_deref().is_none_or(|address| address == "0.0.0.0");
+    let everywhere = |port: &HostPort| {
+        port.address
+            .as_deref()
+            .is_none_or(|address| address == "0.0.0.0")
+    };
     one.port == other.port
         && one.protocol == other.protocol
         && (everywhere(one) || everywhere(other) || one.address == other.address)

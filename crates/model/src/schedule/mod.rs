@@ -40,7 +40,10 @@ pub struct Placer<'a> {
 impl<'a> Placer<'a> {
     /// The cluster as it is. This costs nothing.
     pub fn new(state: &'a ClusterState) -> Placer<'a> {
-        Placer { state, overlay: Overlay::default() }
+        Placer {
+            state,
+            overlay: Overlay::default(),
+        }
     }
 
     /// The node that the scheduler would choose. A bound pod is in its own way until it is vacated.
@@ -62,19 +65,36 @@ impl<'a> Placer<'a> {
 
     /// The first of these nodes that would fit the pod if its cordon alone were lifted.
     pub fn first_fit_if_uncordoned(&mut self, pod: &PodEntry, nodes: &[NodeId]) -> Option<NodeId> {
-        let cordons_shape_spread =
-            pod.pod.template.spread.iter().any(|spread| spread.required && spread.honours_taints);
+        let cordons_shape_spread = pod
+            .pod
+            .template
+            .spread
+            .iter()
+            .any(|spread| spread.required && spread.honours_taints);
         let requests = &self.state.class(pod.class).requests;
         self.without(pod, |placer| {
             let mut needs = None;
             nodes.iter().copied().find(|id| {
-                let Some(site) = placer.site(*id).filter(|_| placer.room(*id).may_hold(requests)) else { return false };
+                let Some(site) = placer
+                    .site(*id)
+                    .filter(|_| placer.room(*id).may_hold(requests))
+                else {
+                    return false;
+                };
                 if cordons_shape_spread {
                     needs = None;
                 }
                 let lifted = cordons_shape_spread.then_some(*id);
                 let needs = needs.get_or_insert_with(|| Needs::new(placer, pod, lifted));
-                placer.filter(needs, NodeSite { cordoned: false, ..site }).is_ok()
+                placer
+                    .filter(
+                        needs,
+                        NodeSite {
+                            cordoned: false,
+                            ..site
+                        },
+                    )
+                    .is_ok()
             })
         })
     }
@@ -83,8 +103,14 @@ impl<'a> Placer<'a> {
     ///
     /// The node's allocatable must already be net of its DaemonSets.
     pub fn fits_new(&mut self, pod: &PodEntry, node: &Node) -> bool {
-        let site = NodeSite { id: None, node, cordoned: false };
-        self.without(pod, |placer| placer.filter(&Needs::new(placer, pod, None), site).is_ok())
+        let site = NodeSite {
+            id: None,
+            node,
+            cordoned: false,
+        };
+        self.without(pod, |placer| {
+            placer.filter(&Needs::new(placer, pod, None), site).is_ok()
+        })
     }
 
     /// Answers a question as if the pod were gone.

@@ -65,9 +65,18 @@ pub struct Checkpoint(usize);
 impl<'a> Placer<'a> {
     /// As if the node were cordoned.
     pub fn cordon(&mut self, node: NodeId) {
-        if self.state.node(node).is_some_and(|node| !node.unschedulable) && self.overlay.cordoned.insert(node) {
+        if self
+            .state
+            .node(node)
+            .is_some_and(|node| !node.unschedulable)
+            && self.overlay.cordoned.insert(node)
+        {
             if let Some(place) = self.state.layout.place(node) {
-                self.overlay.closed.entry(place.cohort).or_default().insert(place.slot);
+                self.overlay
+                    .closed
+                    .entry(place.cohort)
+                    .or_default()
+                    .insert(place.slot);
             }
             self.overlay.stale_open.push(node);
         }
@@ -82,14 +91,26 @@ impl<'a> Placer<'a> {
 
     /// As if a pod like this one were bound to the node.
     pub fn assume(&mut self, pod: &PodEntry, node: NodeId) {
-        self.record(pod, Seat { node, terminating: false }, true, None);
+        self.record(
+            pod,
+            Seat {
+                node,
+                terminating: false,
+            },
+            true,
+            None,
+        );
     }
 
     /// Takes back [`Placer::cordon`].
     pub fn uncordon(&mut self, node: NodeId) {
         if self.overlay.cordoned.remove(&node) {
             if let Some(place) = self.state.layout.place(node) {
-                self.overlay.closed.entry(place.cohort).or_default().remove(&place.slot);
+                self.overlay
+                    .closed
+                    .entry(place.cohort)
+                    .or_default()
+                    .remove(&place.slot);
             }
             self.overlay.stale_open.push(node);
         }
@@ -97,13 +118,25 @@ impl<'a> Placer<'a> {
 
     /// As if a pod like this one were terminating on the node.
     pub fn assume_terminating(&mut self, pod: &PodEntry, node: NodeId) {
-        self.record(pod, Seat { node, terminating: true }, true, None);
+        self.record(
+            pod,
+            Seat {
+                node,
+                terminating: true,
+            },
+            true,
+            None,
+        );
     }
 
     /// Takes a pod off a node, whether it was assumed there or is the state's own.
     pub fn withdraw(&mut self, pod: &PodEntry, node: NodeId) {
         let changes = &self.overlay.changes;
-        let latest = self.overlay.touched.get(&node).and_then(|touched| touched.latest);
+        let latest = self
+            .overlay
+            .touched
+            .get(&node)
+            .and_then(|touched| touched.latest);
         let mut on_node = successors(latest, |index| changes[*index].earlier_on_node);
         match on_node.find(|index| changes[*index].pod == pod.id && changes[*index].stands()) {
             Some(index) => {
@@ -121,7 +154,9 @@ impl<'a> Placer<'a> {
     /// Undoes each `vacate` and `assume` since the checkpoint. Cordons stay.
     pub fn roll_back(&mut self, to: Checkpoint) {
         while self.overlay.changes.len() > to.0 {
-            let Some(change) = self.overlay.changes.pop() else { return };
+            let Some(change) = self.overlay.changes.pop() else {
+                return;
+            };
             match change.earlier_in_class {
                 Some(earlier) => self.overlay.latest_in_class.insert(change.class, earlier),
                 None => self.overlay.latest_in_class.remove(&change.class),
@@ -162,7 +197,12 @@ impl<'a> Placer<'a> {
     fn charge(&mut self, class: ClassId, node: NodeId, adding: bool) -> &mut Touched {
         let entry = self.state.node_entry(node);
         let requests = &self.state.class(class).requests;
-        let fresh = || Touched { used: entry.used.clone(), mounts: 0, latest: None, stale: false };
+        let fresh = || Touched {
+            used: entry.used.clone(),
+            mounts: 0,
+            latest: None,
+            stale: false,
+        };
         let touched = self.overlay.touched.entry(node).or_insert_with(fresh);
         if adding {
             touched.used.add(requests)
@@ -171,50 +211,87 @@ impl<'a> Placer<'a> {
         }
         if !std::mem::replace(&mut touched.stale, true) {
             let cordoned = entry.node.as_ref().is_some_and(|node| node.unschedulable);
-            if cordoned { &mut self.overlay.stale_cordoned } else { &mut self.overlay.stale_open }.push(node);
+            if cordoned {
+                &mut self.overlay.stale_cordoned
+            } else {
+                &mut self.overlay.stale_open
+            }
+            .push(node);
         }
         touched
     }
 
     /// Carries changed nodes up their trees.
     pub(super) fn refresh_trees(&mut self, cordoned_too: bool) {
-        while let Some(node) =
-            self.overlay.stale_open.pop().or_else(|| cordoned_too.then(|| self.overlay.stale_cordoned.pop())?)
+        while let Some(node) = self
+            .overlay
+            .stale_open
+            .pop()
+            .or_else(|| cordoned_too.then(|| self.overlay.stale_cordoned.pop())?)
         {
             if let Some(touched) = self.overlay.touched.get_mut(&node) {
                 touched.stale = false;
             }
-            let Some(place) = self.state.layout.place(node) else { continue };
-            let room = if self.overlay.cordoned.contains(&node) { RoomIndex::NONE } else { self.room(node) };
+            let Some(place) = self.state.layout.place(node) else {
+                continue;
+            };
+            let room = if self.overlay.cordoned.contains(&node) {
+                RoomIndex::NONE
+            } else {
+                self.room(node)
+            };
             let original = &self.state.layout.cohorts()[place.cohort].tree;
-            self.overlay.trees.entry(place.cohort).or_insert_with(|| original.clone()).set(place.slot, room);
+            self.overlay
+                .trees
+                .entry(place.cohort)
+                .or_insert_with(|| original.clone())
+                .set(place.slot, room);
         }
     }
 
     pub(super) fn tree(&self, cohort: usize) -> &RoomTree {
-        self.overlay.trees.get(&cohort).unwrap_or(&self.state.layout.cohorts()[cohort].tree)
+        self.overlay
+            .trees
+            .get(&cohort)
+            .unwrap_or(&self.state.layout.cohorts()[cohort].tree)
     }
 
     pub(super) fn room(&self, node: NodeId) -> RoomIndex {
-        self.state.node(node).map_or(RoomIndex::NONE, |other| RoomIndex::of(&other.allocatable, &self.used(Some(node))))
+        self.state.node(node).map_or(RoomIndex::NONE, |other| {
+            RoomIndex::of(&other.allocatable, &self.used(Some(node)))
+        })
     }
 
     /// The requests of the pods on a node, or nothing for one that is only imagined.
     pub(super) fn used(&self, node: Option<NodeId>) -> Cow<'_, Resources> {
-        let Some(node) = node else { return Cow::default() };
+        let Some(node) = node else {
+            return Cow::default();
+        };
         Cow::Borrowed(
-            self.overlay.touched.get(&node).map_or(&self.state.node_entry(node).used, |touched| &touched.used),
+            self.overlay
+                .touched
+                .get(&node)
+                .map_or(&self.state.node_entry(node).used, |touched| &touched.used),
         )
     }
 
     /// No fewer than the volumes that the node's pods mount.
     pub(super) fn most_mounts(&self, node: NodeId) -> usize {
-        self.state.node_entry(node).mounts + self.overlay.touched.get(&node).map_or(0, |touched| touched.mounts)
+        self.state.node_entry(node).mounts
+            + self
+                .overlay
+                .touched
+                .get(&node)
+                .map_or(0, |touched| touched.mounts)
     }
 
     pub(super) fn site(&self, id: NodeId) -> Option<NodeSite<'a>> {
         let node = self.state.node(id)?;
-        Some(NodeSite { id: Some(id), node, cordoned: node.unschedulable || self.overlay.cordoned.contains(&id) })
+        Some(NodeSite {
+            id: Some(id),
+            node,
+            cordoned: node.unschedulable || self.overlay.cordoned.contains(&id),
+        })
     }
 
     pub(super) fn is_gone(&self, pod: PodId) -> bool {
@@ -223,25 +300,46 @@ impl<'a> Placer<'a> {
 
     /// The state's own pods that still hold room on a node.
     pub(super) fn residents(&self, node: NodeId) -> impl Iterator<Item = &'a PodEntry> {
-        self.state.pods_on(node).filter(|entry| !entry.pod.is_finished() && !self.is_gone(entry.id))
+        self.state
+            .pods_on(node)
+            .filter(|entry| !entry.pod.is_finished() && !self.is_gone(entry.id))
     }
 
     /// The residents of a node, and the pods that those assumed there are like.
     pub(super) fn occupants(&self, node: NodeId) -> impl Iterator<Item = &'a PodEntry> {
-        let latest = self.overlay.touched.get(&node).and_then(|touched| touched.latest);
-        let came = self.chain(latest, |change| change.earlier_on_node).filter(|change| change.stands());
-        self.residents(node).chain(came.filter_map(|entry| self.state.pod(entry.pod)))
+        let latest = self
+            .overlay
+            .touched
+            .get(&node)
+            .and_then(|touched| touched.latest);
+        let came = self
+            .chain(latest, |change| change.earlier_on_node)
+            .filter(|change| change.stands());
+        self.residents(node)
+            .chain(came.filter_map(|entry| self.state.pod(entry.pod)))
     }
 
     /// The pods that have been assumed anywhere.
     pub(super) fn arrivals(&self) -> impl Iterator<Item = &'a PodEntry> {
-        self.overlay.changes.iter().filter(|change| change.stands()).filter_map(|entry| self.state.pod(entry.pod))
+        self.overlay
+            .changes
+            .iter()
+            .filter(|change| change.stands())
+            .filter_map(|entry| self.state.pod(entry.pod))
     }
 
     /// Visits the seats of a class with a weight, 1 or -1. Those of a pod that has gone cancel out.
     pub(super) fn each_seat(&self, class: ClassId, mut visit: impl FnMut(Seat, i32)) {
-        self.state.class(class).seats.iter().flatten().for_each(|seat| visit(*seat, 1));
-        for change in self.chain(self.overlay.latest_in_class.get(&class).copied(), |change| change.earlier_in_class) {
+        self.state
+            .class(class)
+            .seats
+            .iter()
+            .flatten()
+            .for_each(|seat| visit(*seat, 1));
+        for change in self.chain(
+            self.overlay.latest_in_class.get(&class).copied(),
+            |change| change.earlier_in_class,
+        ) {
             visit(change.seat, if change.came { 1 } else { -1 });
         }
     }
@@ -252,6 +350,8 @@ impl<'a> Placer<'a> {
         earlier: fn(&PodChange) -> Option<usize>,
     ) -> impl Iterator<Item = &PodChange> {
         let changes = &self.overlay.changes;
-        successors(latest.map(|index| &changes[index]), move |change| earlier(change).map(|index| &changes[index]))
+        successors(latest.map(|index| &changes[index]), move |change| {
+            earlier(change).map(|index| &changes[index])
+        })
     }
 }

@@ -28,17 +28,32 @@ impl<'a> Placer<'a> {
     pub fn preemption(&mut self, pod: &PodEntry) -> Option<(NodeId, Vec<PodId>)> {
         let before = self.checkpoint();
         self.vacate(pod);
-        let way = self.ways_to_preempt(pod, |placer, node| placer.residents(node).collect()).into_iter().next();
+        let way = self
+            .ways_to_preempt(pod, |placer, node| placer.residents(node).collect())
+            .into_iter()
+            .next();
         self.roll_back(before);
-        way.map(|way| (way.node, way.victims.iter().map(|victim| victim.id).collect()))
+        way.map(|way| {
+            (
+                way.node,
+                way.victims.iter().map(|victim| victim.id).collect(),
+            )
+        })
     }
 
     /// The ways to preempt that do the least harm, of which the scheduler could take any. Assumed pods may be victims.
-    pub fn preemptions(&mut self, pod: &PodEntry, except: impl Fn(NodeId) -> bool) -> Vec<Preemption<'a>> {
-        self.ways_to_preempt(
-            pod,
-            |placer, node| if except(node) { Vec::new() } else { placer.occupants(node).collect() },
-        )
+    pub fn preemptions(
+        &mut self,
+        pod: &PodEntry,
+        except: impl Fn(NodeId) -> bool,
+    ) -> Vec<Preemption<'a>> {
+        self.ways_to_preempt(pod, |placer, node| {
+            if except(node) {
+                Vec::new()
+            } else {
+                placer.occupants(node).collect()
+            }
+        })
     }
 
     fn ways_to_preempt(
@@ -55,7 +70,9 @@ impl<'a> Placer<'a> {
         let needs = Needs::new(self, pod, None);
         for cohort in state.layout.cohorts() {
             for &id in cohort.tree.members() {
-                let Some(site) = self.site(id).filter(|_| ways.len() < SAMPLE) else { break };
+                let Some(site) = self.site(id).filter(|_| ways.len() < SAMPLE) else {
+                    break;
+                };
                 match self.filter(&needs, site) {
                     Err(failure) if failure.yields_to_preemption() => {
                         ways.extend(self.clear(pod, id, exposed(self, id)))
@@ -72,18 +89,31 @@ impl<'a> Placer<'a> {
     }
 
     /// Takes every lower pod off the node, then puts back all that it can, the most important first.
-    fn clear(&mut self, pod: &PodEntry, node: NodeId, mut lower: Vec<&'a PodEntry>) -> Option<Preemption<'a>> {
+    fn clear(
+        &mut self,
+        pod: &PodEntry,
+        node: NodeId,
+        mut lower: Vec<&'a PodEntry>,
+    ) -> Option<Preemption<'a>> {
         let priority = |entry: &PodEntry| entry.pod.template.priority;
         lower.retain(|victim| priority(victim) < priority(pod));
         if lower.is_empty() {
             return None;
         }
-        lower.sort_by_key(|entry| (Reverse(priority(entry)), entry.pod.scheduled_at, &entry.pod.name));
+        lower.sort_by_key(|entry| {
+            (
+                Reverse(priority(entry)),
+                entry.pod.scheduled_at,
+                &entry.pod.name,
+            )
+        });
         let mut lower = self.mark_protected(lower);
         lower.sort_by_key(|(protected, _)| !protected);
 
         let before = self.checkpoint();
-        lower.iter().for_each(|(_, victim)| self.withdraw(victim, node));
+        lower
+            .iter()
+            .for_each(|(_, victim)| self.withdraw(victim, node));
         let workable = self.fits(pod, node);
         lower.retain(|(_, victim)| {
             let without = self.checkpoint();
@@ -97,13 +127,20 @@ impl<'a> Placer<'a> {
         self.roll_back(before);
 
         // The offset makes each further victim count against a node, whatever the sign of its priority.
-        let sum = lower.iter().map(|(_, victim)| i64::from(priority(victim)) - i64::from(i32::MIN)).sum();
+        let sum = lower
+            .iter()
+            .map(|(_, victim)| i64::from(priority(victim)) - i64::from(i32::MIN))
+            .sum();
         let harm = (
             lower.iter().filter(|victim| victim.0).count(),
             lower.iter().map(|(_, victim)| priority(victim)).max()?,
             sum,
         );
-        Some(Preemption { node, victims: lower.into_iter().map(|(_, victim)| victim).collect(), harm })
+        Some(Preemption {
+            node,
+            victims: lower.into_iter().map(|(_, victim)| victim).collect(),
+            harm,
+        })
     }
 
     /// Says of each pod whether deleting it after those before it would break a budget.
@@ -113,16 +150,33 @@ impl<'a> Placer<'a> {
             let taken = taken.entry(**id).or_default();
             *taken += 1;
             // The scheduler, unlike the API server, takes an empty selector to match nothing.
-            self.state.budget(**id).budget.selector.as_ref().is_some_and(|selector| !selector.is_empty())
+            self.state
+                .budget(**id)
+                .budget
+                .selector
+                .as_ref()
+                .is_some_and(|selector| !selector.is_empty())
                 && *taken > self.state.allowance(**id).disruptions
         };
         pods.into_iter()
-            .map(|entry| (self.state.class(entry.class).budgets.iter().filter(&mut breaks).count() > 0, entry))
+            .map(|entry| {
+                (
+                    self.state
+                        .class(entry.class)
+                        .budgets
+                        .iter()
+                        .filter(&mut breaks)
+                        .count()
+                        > 0,
+                    entry,
+                )
+            })
             .collect()
     }
 
     /// Whether the pod passes every filter on this node.
     pub(super) fn fits(&self, pod: &PodEntry, node: NodeId) -> bool {
-        self.site(node).is_some_and(|site| self.filter(&Needs::new(self, pod, None), site).is_ok())
+        self.site(node)
+            .is_some_and(|site| self.filter(&Needs::new(self, pod, None), site).is_ok())
     }
 }

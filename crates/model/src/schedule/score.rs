@@ -35,31 +35,57 @@ impl<'a> Preferences<'a> {
         let template = &class.template;
         let ties = state.ties(class);
         let mut crowds = Vec::new();
-        let total: i64 = template.preferred_pods.iter().map(|(weight, _)| i64::from(*weight).abs()).sum();
+        let total: i64 = template
+            .preferred_pods
+            .iter()
+            .map(|(weight, _)| i64::from(*weight).abs())
+            .sum();
         for ((weight, term), selected) in template.preferred_pods.iter().zip(&ties.preferred) {
-            let Some(counts) = DomainCounts::of_classes(placer, &term.topology_key, selected) else { continue };
+            let Some(counts) = DomainCounts::of_classes(placer, &term.topology_key, selected)
+            else {
+                continue;
+            };
             let each = PREFERENCE_WEIGHT * i64::from(*weight) / total.max(1);
             crowds.push((each, counts, state.layout.is_shared(&term.topology_key)));
         }
         // A pod is drawn to those that must be beside it, strongly enough to outweigh the default spreading.
         for (class, key) in &ties.attracting {
             let counts = DomainCounts::of_classes(placer, key, &[*class]);
-            crowds.extend(counts.map(|counts| (PREFERENCE_WEIGHT, counts, state.layout.is_shared(key))));
+            crowds.extend(
+                counts.map(|counts| (PREFERENCE_WEIGHT, counts, state.layout.is_shared(key))),
+            );
         }
-        for (spread, counted) in template.spread.iter().zip(&ties.spread).filter(|(spread, _)| !spread.required) {
-            let Some(mut counts) = DomainCounts::new(state, &spread.topology_key) else { continue };
-            counted.iter().for_each(|class| counts.add(placer, *class, |machine| !machine.terminating));
-            let each = -PREFERENCE_WEIGHT / (i64::from(spread.max_skew.max(1)) + i64::from(counts.total().max(0)) / 3);
+        for (spread, counted) in template
+            .spread
+            .iter()
+            .zip(&ties.spread)
+            .filter(|(spread, _)| !spread.required)
+        {
+            let Some(mut counts) = DomainCounts::new(state, &spread.topology_key) else {
+                continue;
+            };
+            counted
+                .iter()
+                .for_each(|class| counts.add(placer, *class, |machine| !machine.terminating));
+            let each = -PREFERENCE_WEIGHT
+                / (i64::from(spread.max_skew.max(1)) + i64::from(counts.total().max(0)) / 3);
             crowds.push((each, counts, state.layout.is_shared(&spread.topology_key)));
         }
         let few = |classes: &&[ClassId]| {
             classes.len() <= MOST_SIBLINGS
-                && classes.iter().map(|class| state.class(*class).pods.len()).sum::<usize>() <= MOST_SIBLINGS
+                && classes
+                    .iter()
+                    .map(|class| state.class(*class).pods.len())
+                    .sum::<usize>()
+                    <= MOST_SIBLINGS
         };
         let workload = state.workload_of(id).filter(|_| template.spread.is_empty());
         Preferences {
             class,
-            siblings: workload.map(|workload| workload.classes.as_slice()).filter(few).unwrap_or_default(),
+            siblings: workload
+                .map(|workload| workload.classes.as_slice())
+                .filter(few)
+                .unwrap_or_default(),
             crowds,
         }
     }
@@ -72,19 +98,29 @@ impl<'a> Preferences<'a> {
         let share = |part: i64, whole: i64| (part as f64 / whole.max(1) as f64).min(1.0);
         let cpu = share(asked.cpu, total.cpu);
         let memory = share(asked.memory, total.memory);
-        let imbalance = (cpu + share(used.cpu, total.cpu) - memory - share(used.memory, total.memory)).abs();
+        let imbalance =
+            (cpu + share(used.cpu, total.cpu) - memory - share(used.memory, total.memory)).abs();
         (-50.0 * (cpu + memory + imbalance) * RoomIndex::POINT as f64) as i64
     }
 
     pub(super) fn rate(&self, placer: &Placer, site: NodeSite, room: RoomIndex) -> Rating {
         let template = &self.class.template;
-        let mut rating = Rating { score: room.score + self.fit(placer, site), unbeatable: true };
+        let mut rating = Rating {
+            score: room.score + self.fit(placer, site),
+            unbeatable: true,
+        };
         let discouraged =
-            site.node.taints.iter().any(|taint| taint.effect == Effect::PreferNoSchedule && !template.tolerates(taint));
+            site.node.taints.iter().any(|taint| {
+                taint.effect == Effect::PreferNoSchedule && !template.tolerates(taint)
+            });
         if discouraged {
             rating.score -= TAINT_WEIGHT;
         }
-        let total: i64 = template.preferred_nodes.iter().map(|(weight, _)| i64::from(*weight)).sum();
+        let total: i64 = template
+            .preferred_nodes
+            .iter()
+            .map(|(weight, _)| i64::from(*weight))
+            .sum();
         for (weight, term) in &template.preferred_nodes {
             if term.matches(&site.node.name, &site.node.labels) {
                 rating.score += PREFERENCE_WEIGHT * i64::from(*weight) / total.max(1);
@@ -104,7 +140,11 @@ impl<'a> Preferences<'a> {
         let mut all = 0;
         for class in self.siblings {
             placer.each_seat(*class, |seat, weight| {
-                let weight = if seat.terminating { 0 } else { i64::from(weight) };
+                let weight = if seat.terminating {
+                    0
+                } else {
+                    i64::from(weight)
+                };
                 on_node += weight * i64::from(Some(seat.node) == site.id);
                 in_zone += weight * i64::from(zone.is_some() && zones.domain(seat.node) == zone);
                 all += weight;

@@ -21,8 +21,18 @@ impl Jitter {
     /// A number that depends only on the seed and `salt` (SplitMix64).
     pub fn draw(self, salt: u64) -> u64 {
         let mix = |x: u64, shift: u32, factor: u64| (x ^ (x >> shift)).wrapping_mul(factor);
-        let start = self.seed.wrapping_add(salt.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        mix(mix(mix(start, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
+        let start = self
+            .seed
+            .wrapping_add(salt.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        mix(
+            mix(
+                mix(start, 30, 0xbf58_476d_1ce4_e5b9),
+                27,
+                0x94d0_49bb_1331_11eb,
+            ),
+            31,
+            1,
+        )
     }
 
     fn bonus(self, node: NodeId) -> i64 {
@@ -47,7 +57,12 @@ struct Search<'p, 'a> {
 
 impl Placer<'_> {
     /// The best node that `except` does not rule out.
-    pub fn search(&mut self, pod: &PodEntry, except: &dyn Fn(NodeId) -> bool, jitter: Jitter) -> Option<NodeId> {
+    pub fn search(
+        &mut self,
+        pod: &PodEntry,
+        except: &dyn Fn(NodeId) -> bool,
+        jitter: Jitter,
+    ) -> Option<NodeId> {
         let state = self.state;
         let class = state.class(pod.class);
         self.refresh_trees(class.tolerates_cordon);
@@ -66,14 +81,22 @@ impl Placer<'_> {
         }
         if class.tolerates_cordon {
             // The trees show these as full.
-            self.overlay.cordoned.iter().for_each(|id| search.consider(*id, self.room(*id)));
+            self.overlay
+                .cordoned
+                .iter()
+                .for_each(|id| search.consider(*id, self.room(*id)));
         }
         search.best.map(|(_, id)| id)
     }
 }
 
 impl<'p, 'a> Search<'p, 'a> {
-    fn new(placer: &'p Placer<'a>, pod: &'p PodEntry, except: &'p dyn Fn(NodeId) -> bool, jitter: Jitter) -> Self {
+    fn new(
+        placer: &'p Placer<'a>,
+        pod: &'p PodEntry,
+        except: &'p dyn Fn(NodeId) -> bool,
+        jitter: Jitter,
+    ) -> Self {
         let requests = &placer.state.class(pod.class).requests;
         Search {
             placer,
@@ -105,25 +128,35 @@ impl<'p, 'a> Search<'p, 'a> {
     fn consider(&mut self, id: NodeId, room: RoomIndex) {
         let placer = self.placer;
         let pod = self.pod;
-        let Some(site) = placer.site(id).filter(|_| !(self.except)(id)) else { return };
-        let needs = self.needs.get_or_insert_with(|| Needs::new(placer, pod, None));
+        let Some(site) = placer.site(id).filter(|_| !(self.except)(id)) else {
+            return;
+        };
+        let needs = self
+            .needs
+            .get_or_insert_with(|| Needs::new(placer, pod, None));
         if let Err(failure) = placer.filter(needs, site) {
             if failure.holds_for_cohort(placer.state, needs, site.node) {
                 self.floor = i64::MAX;
             }
             return;
         }
-        let mut rating =
-            self.preferences.get_or_insert_with(|| Preferences::new(placer, pod.class)).rate(placer, site, room);
+        let mut rating = self
+            .preferences
+            .get_or_insert_with(|| Preferences::new(placer, pod.class))
+            .rate(placer, site, room);
         rating.score += self.jitter.bonus(id);
-        if self.best.is_none_or(|(score, best)| rating.score > score || (rating.score == score && id < best)) {
+        if self.best.is_none_or(|(score, best)| {
+            rating.score > score || (rating.score == score && id < best)
+        }) {
             self.best = Some((rating.score, id));
         }
         self.scored += 1;
         if self.scored == SAMPLE {
             self.floor = i64::MAX;
         } else if rating.unbeatable {
-            self.floor = self.floor.max(room.score - self.jitter.points * RoomIndex::POINT);
+            self.floor = self
+                .floor
+                .max(room.score - self.jitter.points * RoomIndex::POINT);
         }
     }
 }

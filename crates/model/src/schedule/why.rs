@@ -27,14 +27,23 @@ impl<'a> Placer<'a> {
         let state = self.state;
         let refusals = self.refusals(pod);
         self.roll_back(before);
-        let counts: Vec<String> = refusals.values().rev().map(|refusal| refusal.count(state)).collect();
+        let counts: Vec<String> = refusals
+            .values()
+            .rev()
+            .map(|refusal| refusal.count(state))
+            .collect();
         let closest = refusals
             .iter()
             .min_by_key(|((stage, _), refusal)| Reverse((*stage, refusal.nodes)))
             .map(|closest| closest.1);
-        let (cause, fix) =
-            closest.map_or_else(no_other_node, |refusal| (refusal.cause(state, pod), refusal.fix(state, pod)));
-        let detail = if counts.is_empty() { "there is no other node".to_owned() } else { counts.join(", ") };
+        let (cause, fix) = closest.map_or_else(no_other_node, |refusal| {
+            (refusal.cause(state, pod), refusal.fix(state, pod))
+        });
+        let detail = if counts.is_empty() {
+            "there is no other node".to_owned()
+        } else {
+            counts.join(", ")
+        };
         let message = format!("No node fits {}: {detail}.", pod.pod.full_name());
         blocker(BlockReason::Unschedulable, &pod.pod, cause, message, fix)
     }
@@ -48,14 +57,24 @@ impl<'a> Placer<'a> {
         let needs = Needs::new(self, pod, None);
         let mut refusals = BTreeMap::new();
         let mut count = |failure: FilterFailure<'n>, example, nodes: usize| {
-            refusals.entry(failure.key()).or_insert(Refused { failure, example, nodes: 0 }).nodes += nodes;
+            refusals
+                .entry(failure.key())
+                .or_insert(Refused {
+                    failure,
+                    example,
+                    nodes: 0,
+                })
+                .nodes += nodes;
         };
         // The trees know nothing of the room on these nodes, so they are counted apart.
         let cordoned = &self.overlay.cordoned;
         let none = BTreeSet::new();
         let mut sites = cordoned.iter().filter_map(|id| self.site(*id));
         if needs.class.tolerates_cordon {
-            sites.for_each(|site| self.filter(&needs, site).unwrap_or_else(|failure| count(failure, site.node, 1)));
+            sites.for_each(|site| {
+                self.filter(&needs, site)
+                    .unwrap_or_else(|failure| count(failure, site.node, 1))
+            });
         } else if let Some(site) = sites.next() {
             count(FilterFailure::Cordoned, site.node, cordoned.len());
         }
@@ -65,20 +84,36 @@ impl<'a> Placer<'a> {
                 continue;
             }
             let mut slot = 0;
-            while let Some(site) = cohort.tree.members().get(slot).and_then(|id| self.site(*id)) {
-                let failure = self.filter(&needs, site).err().filter(|_| !closed.contains(&slot));
+            while let Some(site) = cohort
+                .tree
+                .members()
+                .get(slot)
+                .and_then(|id| self.site(*id))
+            {
+                let failure = self
+                    .filter(&needs, site)
+                    .err()
+                    .filter(|_| !closed.contains(&slot));
                 let left = cohort.tree.members().len() - slot;
                 let run = match failure {
                     Some(FilterFailure::Resource(name)) if needs.is_decided_by_cohort(state) => {
-                        self.run_lacking(index, slot, name, &needs.class.requests).min(left)
+                        self.run_lacking(index, slot, name, &needs.class.requests)
+                            .min(left)
                     }
-                    Some(failure) if failure.precedes_room() && failure.holds_for_cohort(state, &needs, site.node) => {
+                    Some(failure)
+                        if failure.precedes_room()
+                            && failure.holds_for_cohort(state, &needs, site.node) =>
+                    {
                         left
                     }
                     _ => 1,
                 };
                 if let Some(failure) = failure {
-                    count(failure, site.node, run - closed.range(slot..slot + run).count());
+                    count(
+                        failure,
+                        site.node,
+                        run - closed.range(slot..slot + run).count(),
+                    );
                 }
                 slot += run;
             }
@@ -100,7 +135,10 @@ impl<'a> Placer<'a> {
 }
 
 fn no_other_node() -> (String, String) {
-    ("no other schedulable node".to_owned(), "kubectl get nodes  # uncordon a node, or add one".to_owned())
+    (
+        "no other schedulable node".to_owned(),
+        "kubectl get nodes  # uncordon a node, or add one".to_owned(),
+    )
 }
 
 impl<'n> FilterFailure<'n> {
@@ -133,7 +171,11 @@ impl<'n> FilterFailure<'n> {
 impl Refused<'_> {
     /// Such as `3 nodes have too little cpu`.
     fn count(&self, state: &ClusterState) -> String {
-        let (noun, is, has) = if self.nodes == 1 { ("node", "is", "has") } else { ("nodes", "are", "have") };
+        let (noun, is, has) = if self.nodes == 1 {
+            ("node", "is", "has")
+        } else {
+            ("nodes", "are", "have")
+        };
         let what = match self.failure {
             FilterFailure::Cordoned => format!("{is} cordoned"),
             FilterFailure::NotReady => format!("{is} not Ready"),
@@ -147,20 +189,32 @@ impl Refused<'_> {
                 };
                 format!("cannot mount claim {claim}, which {problem}")
             }
-            FilterFailure::Volume { claim, .. } => format!("cannot reach the volume of claim {claim}"),
+            FilterFailure::Volume { claim, .. } => {
+                format!("cannot reach the volume of claim {claim}")
+            }
             FilterFailure::DiskInUse(disk) => format!("{has} disk {disk} in use"),
-            FilterFailure::HostPort(port) => format!("{has} host port {}/{} in use", port.port, port.protocol),
+            FilterFailure::HostPort(port) => {
+                format!("{has} host port {}/{} in use", port.port, port.protocol)
+            }
             FilterFailure::Resource("pods") => format!("{has} no pod slot left"),
             FilterFailure::Resource(name) => format!("{has} too little free {name}"),
             FilterFailure::AttachLimit(driver) => format!("cannot attach another {driver} volume"),
             FilterFailure::NoTopologyLabel(key) => format!("{has} no {key} label"),
             FilterFailure::Spread(spread) => {
-                format!("would skew its spread over {} by more than {}", spread.topology_key, spread.max_skew)
+                format!(
+                    "would skew its spread over {} by more than {}",
+                    spread.topology_key, spread.max_skew
+                )
             }
             FilterFailure::Affinity(term) => format!("{has} no pod with {}", neighbour(term)),
-            FilterFailure::AntiAffinity(term) => format!("already {has} a pod with {}", neighbour(term)),
+            FilterFailure::AntiAffinity(term) => {
+                format!("already {has} a pod with {}", neighbour(term))
+            }
             FilterFailure::OthersAntiAffinity { by, .. } => {
-                format!("{is} barred by the anti-affinity of {}", owner_name(state, by))
+                format!(
+                    "{is} barred by the anti-affinity of {}",
+                    owner_name(state, by)
+                )
             }
         };
         format!("{} {noun} {what}", self.nodes)
@@ -185,14 +239,21 @@ impl Refused<'_> {
             FilterFailure::Spread(_) => format!("topology spread of {owner}"),
             FilterFailure::Affinity(_) => format!("pod affinity of {owner}"),
             FilterFailure::AntiAffinity(_) => format!("pod anti-affinity of {owner}"),
-            FilterFailure::OthersAntiAffinity { by, .. } => format!("pod anti-affinity of {}", owner_name(state, by)),
+            FilterFailure::OthersAntiAffinity { by, .. } => {
+                format!("pod anti-affinity of {}", owner_name(state, by))
+            }
         }
     }
 
     fn fix(&self, state: &ClusterState, pod: &PodEntry) -> String {
         let template = &*pod.pod.template;
         let node = quote(&self.example.name);
-        let add_node = |which: &str| format!("kubectl describe node {node}{}", comment(&format!("add a node {which}")));
+        let add_node = |which: &str| {
+            format!(
+                "kubectl describe node {node}{}",
+                comment(&format!("add a node {which}"))
+            )
+        };
         // Taints, spreads and anti-affinity are there to protect something, so no fix lifts one.
         match self.failure {
             FilterFailure::Cordoned | FilterFailure::NotReady => no_other_node().1,
@@ -201,26 +262,41 @@ impl Refused<'_> {
                 "kubectl get nodes --show-labels{}",
                 comment(&format!("add a node with {}", wanted_labels(template)))
             ),
-            FilterFailure::Claim { claim, .. } => kubectl(&template.namespace, "describe", "pvc", claim),
+            FilterFailure::Claim { claim, .. } => {
+                kubectl(&template.namespace, "describe", "pvc", claim)
+            }
             FilterFailure::Volume { claim, .. } => {
                 let place = state
                     .volume_of(&template.namespace, claim)
                     .and_then(|volume| volume.node_affinity.as_ref()?.first());
-                let is_hostname =
-                    |term: &&NodeTerm| term.expressions.iter().any(|wanted| wanted.key == names::HOSTNAME);
+                let is_hostname = |term: &&NodeTerm| {
+                    term.expressions
+                        .iter()
+                        .any(|wanted| wanted.key == names::HOSTNAME)
+                };
                 if place.filter(is_hostname).is_some() {
                     let describe = kubectl(&template.namespace, "describe", "pvc", claim);
                     return describe + &comment("its volume is local to this node");
                 }
-                let terms = place.map(|term| term.expressions.iter().map(ToString::to_string).collect::<Vec<_>>());
+                let terms = place.map(|term| {
+                    term.expressions
+                        .iter()
+                        .map(ToString::to_string)
+                        .collect::<Vec<_>>()
+                });
                 let place = terms.map_or_else(
                     || "in the zone of its volume".to_owned(),
                     |labels| format!("with {}", labels.join(",")),
                 );
-                kubectl(&template.namespace, "describe", "pvc", claim) + &comment(&format!("add a node {place}"))
+                kubectl(&template.namespace, "describe", "pvc", claim)
+                    + &comment(&format!("add a node {place}"))
             }
-            FilterFailure::DiskInUse(disk) => add_node(&format!("on which no other pod has disk {disk}")),
-            FilterFailure::HostPort(port) => add_node(&format!("on which port {} is free", port.port)),
+            FilterFailure::DiskInUse(disk) => {
+                add_node(&format!("on which no other pod has disk {disk}"))
+            }
+            FilterFailure::HostPort(port) => {
+                add_node(&format!("on which port {} is free", port.port))
+            }
             FilterFailure::Resource("pods") => add_node("or raise maxPods"),
             FilterFailure::Resource(name) => {
                 let amount = format_quantity(name, state.class(pod.class).requests.get(name));
@@ -228,11 +304,16 @@ impl Refused<'_> {
             }
             FilterFailure::AttachLimit(_) => add_node("that can attach the volume"),
             FilterFailure::NoTopologyLabel(key) => add_node(&format!("with the label {key}")),
-            FilterFailure::Spread(spread) => {
-                add_node(&format!("in the {} with the fewest such pods", spread.topology_key))
+            FilterFailure::Spread(spread) => add_node(&format!(
+                "in the {} with the fewest such pods",
+                spread.topology_key
+            )),
+            FilterFailure::Affinity(term) => {
+                add_node(&format!("beside a pod with {}", neighbour(term)))
             }
-            FilterFailure::Affinity(term) => add_node(&format!("beside a pod with {}", neighbour(term))),
-            FilterFailure::AntiAffinity(term) => add_node(&format!("in another {}", term.topology_key)),
+            FilterFailure::AntiAffinity(term) => {
+                add_node(&format!("in another {}", term.topology_key))
+            }
             FilterFailure::OthersAntiAffinity { key, .. } => add_node(&format!("in another {key}")),
         }
     }
@@ -249,8 +330,13 @@ fn neighbour(term: &AffinityTerm) -> String {
 }
 
 fn wanted_labels(template: &PodTemplate) -> String {
-    let pairs = template.node_selector.iter().map(|(key, value)| format!("{key}={value}"));
+    let pairs = template
+        .node_selector
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"));
     let term = template.node_affinity.iter().flatten().take(1);
-    let requirements = term.flat_map(|term| term.expressions.iter().chain(&term.fields)).map(ToString::to_string);
+    let requirements = term
+        .flat_map(|term| term.expressions.iter().chain(&term.fields))
+        .map(ToString::to_string);
     pairs.chain(requirements).collect::<Vec<_>>().join(",")
 }

@@ -47,18 +47,28 @@ pub struct Allowance {
 impl BudgetEntry {
     /// The controllers of the pods that it selects.
     pub fn workloads(&self) -> impl Iterator<Item = WorkloadId> {
-        self.pods_by_workload.iter().filter(|(_, pods)| *pods > 0).map(|(id, _)| *id)
+        self.pods_by_workload
+            .iter()
+            .filter(|(_, pods)| *pods > 0)
+            .map(|(id, _)| *id)
     }
 
     pub(super) fn count(&mut self, pod: &Pod, class: &Class, adding: bool) {
         tally(&mut self.selected, true, adding);
         tally(&mut self.healthy, pod.is_healthy(), adding);
-        tally(&mut self.mirrors, class.stays_with_node && pod.template.mirror && pod.template.owner.is_some(), adding);
+        tally(
+            &mut self.mirrors,
+            class.stays_with_node && pod.template.mirror && pod.template.owner.is_some(),
+            adding,
+        );
         if let Some(workload) = class.workload {
-            let place = self.pods_by_workload.binary_search_by_key(&workload, |pods| pods.0).unwrap_or_else(|place| {
-                self.pods_by_workload.insert(place, (workload, 0));
-                place
-            });
+            let place = self
+                .pods_by_workload
+                .binary_search_by_key(&workload, |pods| pods.0)
+                .unwrap_or_else(|place| {
+                    self.pods_by_workload.insert(place, (workload, 0));
+                    place
+                });
             tally(&mut self.pods_by_workload[place].1, true, adding);
         }
     }
@@ -73,7 +83,11 @@ pub(super) struct Budgets {
 impl ClusterState {
     /// Every budget, by namespace and name.
     pub fn budgets(&self) -> impl Iterator<Item = (BudgetId, &BudgetEntry)> {
-        self.budgets.by_name.values().flat_map(BTreeMap::values).map(|id| (*id, self.budget(*id)))
+        self.budgets
+            .by_name
+            .values()
+            .flat_map(BTreeMap::values)
+            .map(|id| (*id, self.budget(*id)))
     }
 
     /// A budget.
@@ -89,21 +103,43 @@ impl ClusterState {
     /// What a budget would allow with `change` more healthy pods, and `extra` more replicas that are healthy too.
     pub fn allowance_with(&self, id: BudgetId, change: i64, extra: u32) -> Allowance {
         let entry = self.budget(id);
-        let healthy = u32::try_from((i64::from(entry.healthy) + change + i64::from(extra)).max(0)).unwrap_or(u32::MAX);
-        let scale = || self.expected_scale(entry).map(|scale| scale.saturating_add(extra));
+        let healthy = u32::try_from((i64::from(entry.healthy) + change + i64::from(extra)).max(0))
+            .unwrap_or(u32::MAX);
+        let scale = || {
+            self.expected_scale(entry)
+                .map(|scale| scale.saturating_add(extra))
+        };
         let counts = match entry.budget.limit {
             None => Some((0, 0)),
-            Some(BudgetLimit::MinAvailable(Amount::Count(count))) => Some((entry.selected.max(healthy), count)),
-            Some(BudgetLimit::MinAvailable(percent)) => scale().map(|scale| (scale, percent.rounded_up(scale))),
+            Some(BudgetLimit::MinAvailable(Amount::Count(count))) => {
+                Some((entry.selected.max(healthy), count))
+            }
+            Some(BudgetLimit::MinAvailable(percent)) => {
+                scale().map(|scale| (scale, percent.rounded_up(scale)))
+            }
             Some(BudgetLimit::MaxUnavailable(most)) => {
                 scale().map(|scale| (scale, scale.saturating_sub(most.rounded_up(scale))))
             }
         };
         let Some((expected, desired_healthy)) = counts else {
-            return Allowance { healthy, broken: true, ..Allowance::default() };
+            return Allowance {
+                healthy,
+                broken: true,
+                ..Allowance::default()
+            };
         };
-        let disruptions = if expected == 0 { 0 } else { healthy.saturating_sub(desired_healthy) };
-        Allowance { expected, healthy, desired_healthy, disruptions, broken: false }
+        let disruptions = if expected == 0 {
+            0
+        } else {
+            healthy.saturating_sub(desired_healthy)
+        };
+        Allowance {
+            expected,
+            healthy,
+            desired_healthy,
+            disruptions,
+            broken: false,
+        }
     }
 
     /// The summed scale of the selected pods' controllers, or `None` if one has no scale.
@@ -132,7 +168,12 @@ impl ClusterState {
 
     /// Adds or replaces a budget.
     pub fn put_budget(&mut self, budget: Budget) {
-        let known = self.budgets.by_name.get(&budget.namespace).and_then(|names| names.get(&budget.name)).copied();
+        let known = self
+            .budgets
+            .by_name
+            .get(&budget.namespace)
+            .and_then(|names| names.get(&budget.name))
+            .copied();
         if let Some(id) = known.filter(|id| self.budget(*id).budget.selector == budget.selector) {
             self.budgets.entries[id.index()].budget = budget;
             return;
@@ -149,24 +190,47 @@ impl ClusterState {
                 entry.count(&pod.pod, self.class(class), true);
             }
         }
-        super::insert(&mut self.budgets.by_name, budget.namespace.clone(), budget.name.clone(), id);
+        super::insert(
+            &mut self.budgets.by_name,
+            budget.namespace.clone(),
+            budget.name.clone(),
+            id,
+        );
         entry.budget = budget;
         self.budgets.entries.push(entry);
     }
 
     /// Removes a budget, if it exists.
     pub fn remove_budget(&mut self, namespace: &str, name: &str) {
-        let Some(id) = self.budgets.by_name.get_mut(namespace).and_then(|names| names.remove(name)) else { return };
+        let Some(id) = self
+            .budgets
+            .by_name
+            .get_mut(namespace)
+            .and_then(|names| names.remove(name))
+        else {
+            return;
+        };
         for class in std::mem::take(&mut self.budgets.entries[id.index()].classes) {
-            self.pods.classes[class.index()].budgets.retain(|each| *each != id);
+            self.pods.classes[class.index()]
+                .budgets
+                .retain(|each| *each != id);
         }
     }
 
     pub(super) fn budgets_selecting(&self, template: &PodTemplate) -> SmallVec<[BudgetId; 2]> {
         let selects = |id: &BudgetId| {
-            self.budget(*id).budget.selector.as_ref().is_some_and(|selector| selector.matches(&template.labels))
+            self.budget(*id)
+                .budget
+                .selector
+                .as_ref()
+                .is_some_and(|selector| selector.matches(&template.labels))
         };
-        let in_namespace = self.budgets.by_name.get(&template.namespace).into_iter().flat_map(BTreeMap::values);
+        let in_namespace = self
+            .budgets
+            .by_name
+            .get(&template.namespace)
+            .into_iter()
+            .flat_map(BTreeMap::values);
         in_namespace.copied().filter(selects).collect()
     }
 }

@@ -30,7 +30,8 @@ impl Topology {
         if self.key == names::HOSTNAME {
             return Some(Domain::MAX);
         }
-        node.label(&self.key).map(|value| self.domains.get(value).copied().unwrap_or(Domain::MAX))
+        node.label(&self.key)
+            .map(|value| self.domains.get(value).copied().unwrap_or(Domain::MAX))
     }
 
     fn set(&mut self, id: NodeId, node: Option<&Node>) {
@@ -39,7 +40,8 @@ impl Topology {
         }
         let next = self.domains.len() as Domain;
         let value = node.and_then(|node| node.label(&self.key));
-        self.of_node[id.index()] = value.map(|value| *self.domains.entry(value.to_owned()).or_insert(next));
+        self.of_node[id.index()] =
+            value.map(|value| *self.domains.entry(value.to_owned()).or_insert(next));
     }
 }
 
@@ -80,11 +82,24 @@ pub struct Layout {
 
 impl Default for Layout {
     fn default() -> Layout {
-        let shared = [names::ZONE, names::LEGACY_ZONE, names::REGION, names::LEGACY_REGION];
-        let labels = shared.map(|key| (key, true)).into_iter().chain([(names::HOSTNAME, false)]);
+        let shared = [
+            names::ZONE,
+            names::LEGACY_ZONE,
+            names::REGION,
+            names::LEGACY_REGION,
+        ];
+        let labels = shared
+            .map(|key| (key, true))
+            .into_iter()
+            .chain([(names::HOSTNAME, false)]);
         Layout {
-            topologies: vec![Topology { key: names::ZONE.to_owned(), ..Topology::default() }],
-            labels: labels.map(|(key, shared)| (key.to_owned(), shared)).collect(),
+            topologies: vec![Topology {
+                key: names::ZONE.to_owned(),
+                ..Topology::default()
+            }],
+            labels: labels
+                .map(|(key, shared)| (key.to_owned(), shared))
+                .collect(),
             cohorts: Vec::new(),
             by_likeness: FxHashMap::default(),
             places: Vec::new(),
@@ -118,7 +133,11 @@ impl Layout {
     /// Whether these terms match all of a cohort's nodes or none.
     pub fn decides(&self, terms: &[NodeTerm]) -> bool {
         terms.iter().all(|term| {
-            term.fields.is_empty() && term.expressions.iter().all(|requirement| self.is_shared(&requirement.key))
+            term.fields.is_empty()
+                && term
+                    .expressions
+                    .iter()
+                    .all(|requirement| self.is_shared(&requirement.key))
         })
     }
 
@@ -127,8 +146,15 @@ impl Layout {
         Likeness {
             ready: node.is_ready(),
             cordoned: node.unschedulable,
-            taints: node.taints.iter().filter(|taint| taint.key != names::UNSCHEDULABLE_TAINT).cloned().collect(),
-            shared_labels: shared.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            taints: node
+                .taints
+                .iter()
+                .filter(|taint| taint.key != names::UNSCHEDULABLE_TAINT)
+                .cloned()
+                .collect(),
+            shared_labels: shared
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
             extended_resources: node
                 .allocatable
                 .other
@@ -140,18 +166,29 @@ impl Layout {
     }
 
     fn join(&mut self, id: NodeId, likeness: Likeness, room: RoomIndex) {
-        let cohort = *self.by_likeness.entry(likeness).or_insert_with_key(|likeness| {
-            self.cohorts.push(Cohort { likeness: likeness.clone(), tree: RoomTree::default() });
-            self.cohorts.len() - 1
-        });
+        let cohort = *self
+            .by_likeness
+            .entry(likeness)
+            .or_insert_with_key(|likeness| {
+                self.cohorts.push(Cohort {
+                    likeness: likeness.clone(),
+                    tree: RoomTree::default(),
+                });
+                self.cohorts.len() - 1
+            });
         if self.places.len() <= id.index() {
             self.places.resize(id.index() + 1, None);
         }
-        self.places[id.index()] = Some(Place { cohort, slot: self.cohorts[cohort].tree.push(id, room) });
+        self.places[id.index()] = Some(Place {
+            cohort,
+            slot: self.cohorts[cohort].tree.push(id, room),
+        });
     }
 
     fn leave(&mut self, id: NodeId) {
-        let Some(place) = self.places.get_mut(id.index()).and_then(Option::take) else { return };
+        let Some(place) = self.places.get_mut(id.index()).and_then(Option::take) else {
+            return;
+        };
         if let Some(moved) = self.cohorts[place.cohort].tree.swap_remove(place.slot) {
             self.places[moved.index()] = Some(place);
         }
@@ -166,10 +203,15 @@ impl ClusterState {
         for topology in &mut layout.topologies {
             topology.set(id, entry.node.as_ref());
         }
-        let Some(node) = &entry.node else { return layout.leave(id) };
+        let Some(node) = &entry.node else {
+            return layout.leave(id);
+        };
         let likeness = layout.likeness(node);
         let room = RoomIndex::of(&node.allocatable, &entry.used);
-        match layout.place(id).filter(|place| layout.cohorts[place.cohort].likeness == likeness) {
+        match layout
+            .place(id)
+            .filter(|place| layout.cohorts[place.cohort].likeness == likeness)
+        {
             Some(place) => layout.cohorts[place.cohort].tree.set(place.slot, room),
             None => {
                 layout.leave(id);
@@ -182,25 +224,40 @@ impl ClusterState {
     pub(super) fn measure_room(&mut self, id: NodeId) {
         let entry = &self.nodes.entries[id.index()];
         if let (Some(node), Some(place)) = (&entry.node, self.layout.place(id)) {
-            self.layout.cohorts[place.cohort].tree.set(place.slot, RoomIndex::of(&node.allocatable, &entry.used));
+            self.layout.cohorts[place.cohort]
+                .tree
+                .set(place.slot, RoomIndex::of(&node.allocatable, &entry.used));
         }
     }
 
     /// Starts to track the labels that a template selects or spreads by.
     pub(super) fn track_template(&mut self, template: &PodTemplate) {
         if !template.stays_with_node() {
-            template.node_selector.keys().for_each(|key| self.track_label(key));
+            template
+                .node_selector
+                .keys()
+                .for_each(|key| self.track_label(key));
             template.os.iter().for_each(|_| self.track_label(names::OS));
             self.track_terms(template.node_affinity.iter().flatten());
             self.track_terms(template.preferred_nodes.iter().map(|(_, term)| term));
         }
         let preferred = template.preferred_pods.iter().map(|(_, term)| term);
-        let terms = template.affinity.iter().chain(&template.anti_affinity).chain(preferred);
-        for key in terms.map(|term| &term.topology_key).chain(template.spread.iter().map(|spread| &spread.topology_key))
+        let terms = template
+            .affinity
+            .iter()
+            .chain(&template.anti_affinity)
+            .chain(preferred);
+        for key in terms
+            .map(|term| &term.topology_key)
+            .chain(template.spread.iter().map(|spread| &spread.topology_key))
         {
             if self.layout.topology(key).is_none() {
-                let mut topology = Topology { key: key.clone(), ..Topology::default() };
-                self.nodes().for_each(|(id, node)| topology.set(id, Some(node)));
+                let mut topology = Topology {
+                    key: key.clone(),
+                    ..Topology::default()
+                };
+                self.nodes()
+                    .for_each(|(id, node)| topology.set(id, Some(node)));
                 self.layout.topologies.push(topology);
                 self.track_label(key);
             }
@@ -208,15 +265,23 @@ impl ClusterState {
     }
 
     pub(super) fn track_terms<'t>(&mut self, terms: impl Iterator<Item = &'t NodeTerm>) {
-        terms.flat_map(|term| &term.expressions).for_each(|requirement| self.track_label(&requirement.key));
+        terms
+            .flat_map(|term| &term.expressions)
+            .for_each(|requirement| self.track_label(&requirement.key));
     }
 
     fn track_label(&mut self, key: &str) {
         if self.layout.labels.contains_key(key) {
             return;
         }
-        let values = self.nodes().filter_map(|(_, node)| node.label(key)).collect::<FxHashSet<_>>().len();
-        self.layout.labels.insert(key.to_owned(), values <= MOST_SHARED_VALUES);
+        let values = self
+            .nodes()
+            .filter_map(|(_, node)| node.label(key))
+            .collect::<FxHashSet<_>>()
+            .len();
+        self.layout
+            .labels
+            .insert(key.to_owned(), values <= MOST_SHARED_VALUES);
         if (1..=MOST_SHARED_VALUES).contains(&values) {
             self.layout.cohorts.clear();
             self.layout.by_likeness.clear();

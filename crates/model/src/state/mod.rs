@@ -23,8 +23,8 @@ pub use room::{RoomIndex, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
 use crate::api::{
-    AttachLimits, Attachment, Claim, Kind, LimitRange, Namespace, Object, PodAutoscaler, Quota, Service, StorageClass,
-    Volume, Webhooks,
+    AttachLimits, Attachment, Claim, Kind, LimitRange, Namespace, Object, PodAutoscaler, Quota,
+    Service, StorageClass, Volume, Webhooks,
 };
 use crate::gaps::Gap;
 use crate::record::{Record, RecordCheck, Unreadable};
@@ -76,12 +76,17 @@ impl ClusterState {
     /// Makes each record that fails this check unreadable, now and whenever one arrives.
     pub fn check_records_with(&mut self, check: RecordCheck) {
         self.record_check = Some(check);
-        std::mem::take(&mut self.records).into_values().for_each(|record| self.put(Object::Record(Box::new(record))));
+        std::mem::take(&mut self.records)
+            .into_values()
+            .for_each(|record| self.put(Object::Record(Box::new(record))));
     }
 
     /// Builds a state from objects in any order. Of two objects with one name, the later wins.
     pub fn from_objects(objects: Vec<Object>, listed: BTreeSet<Kind>) -> ClusterState {
-        let mut state = ClusterState { listed, ..ClusterState::default() };
+        let mut state = ClusterState {
+            listed,
+            ..ClusterState::default()
+        };
         let mut nodes = Vec::new();
         let mut workloads = Vec::new();
         let mut others = Vec::new();
@@ -99,10 +104,15 @@ impl ClusterState {
         // Ids break ties in decisions, so they follow the names, not the order of the input.
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         workloads.sort_by(|a, b| a.key.cmp(&b.key));
-        pods.sort_by(|a, b| (&a.template.namespace, &a.name).cmp(&(&b.template.namespace, &b.name)));
+        pods.sort_by(|a, b| {
+            (&a.template.namespace, &a.name).cmp(&(&b.template.namespace, &b.name))
+        });
         budgets.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
 
-        let named = nodes.into_iter().map(Object::Node).chain(workloads.into_iter().map(Object::Workload));
+        let named = nodes
+            .into_iter()
+            .map(Object::Node)
+            .chain(workloads.into_iter().map(Object::Workload));
         named.chain(others).for_each(|object| state.put(object));
         state.pods.reserve(&pods);
         // Controllers first so that pods find them, and budgets last so that they use the label index.
@@ -126,9 +136,12 @@ impl ClusterState {
                 self.forget_ties();
                 self.namespaces.insert(namespace.name.clone(), namespace);
             }
-            Object::Autoscaler(autoscaler) => {
-                insert(&mut self.autoscalers, autoscaler.target.namespace.clone(), autoscaler.name.clone(), *autoscaler)
-            }
+            Object::Autoscaler(autoscaler) => insert(
+                &mut self.autoscalers,
+                autoscaler.target.namespace.clone(),
+                autoscaler.name.clone(),
+                *autoscaler,
+            ),
             Object::Volume(volume) => {
                 self.track_terms(volume.node_affinity.iter().flatten());
                 if may_lie_on_a_node(&volume) {
@@ -136,23 +149,52 @@ impl ClusterState {
                 }
                 self.volumes.insert(volume.name.clone(), *volume);
             }
-            Object::Claim(claim) => insert(&mut self.claims, claim.namespace.clone(), claim.name.clone(), *claim),
-            Object::StorageClass(class) => _ = self.storage_classes.insert(class.name.clone(), *class),
-            Object::AttachLimits(limits) => _ = self.attach_limits.insert(limits.node.clone(), limits),
-            Object::Attachment(attachment) => {
-                insert(&mut self.attachments, attachment.node.clone(), attachment.name.clone(), attachment)
+            Object::Claim(claim) => insert(
+                &mut self.claims,
+                claim.namespace.clone(),
+                claim.name.clone(),
+                *claim,
+            ),
+            Object::StorageClass(class) => {
+                _ = self.storage_classes.insert(class.name.clone(), *class)
             }
-            Object::Service(service) => {
-                insert(&mut self.services, service.namespace.clone(), service.name.clone(), *service)
+            Object::AttachLimits(limits) => {
+                _ = self.attach_limits.insert(limits.node.clone(), limits)
             }
+            Object::Attachment(attachment) => insert(
+                &mut self.attachments,
+                attachment.node.clone(),
+                attachment.name.clone(),
+                attachment,
+            ),
+            Object::Service(service) => insert(
+                &mut self.services,
+                service.namespace.clone(),
+                service.name.clone(),
+                *service,
+            ),
             Object::Webhooks(webhooks) => {
-                _ = self.webhooks.insert((webhooks.mutating, webhooks.name.clone()), webhooks)
+                _ = self
+                    .webhooks
+                    .insert((webhooks.mutating, webhooks.name.clone()), webhooks)
             }
-            Object::Quota(quota) => insert(&mut self.quotas, quota.namespace.clone(), quota.name.clone(), *quota),
-            Object::LimitRange(range) => {
-                insert(&mut self.limit_ranges, range.namespace.clone(), range.name.clone(), *range)
-            }
-            Object::Record(record) if self.record_check.is_some_and(|is_understood| !is_understood(&record)) => {
+            Object::Quota(quota) => insert(
+                &mut self.quotas,
+                quota.namespace.clone(),
+                quota.name.clone(),
+                *quota,
+            ),
+            Object::LimitRange(range) => insert(
+                &mut self.limit_ranges,
+                range.namespace.clone(),
+                range.name.clone(),
+                *range,
+            ),
+            Object::Record(record)
+                if self
+                    .record_check
+                    .is_some_and(|is_understood| !is_understood(&record)) =>
+            {
                 self.put(Object::UnreadableRecord(Unreadable::of(&record.fleet)));
             }
             Object::Record(record) => {
@@ -161,7 +203,8 @@ impl ClusterState {
             }
             Object::UnreadableRecord(unreadable) => {
                 self.records.remove(&unreadable.fleet);
-                self.unreadable_records.insert(unreadable.fleet.clone(), unreadable);
+                self.unreadable_records
+                    .insert(unreadable.fleet.clone(), unreadable);
             }
         }
     }
@@ -177,9 +220,11 @@ impl ClusterState {
                 self.forget_ties();
                 self.namespaces.remove(&namespace.name);
             }
-            Object::Autoscaler(autoscaler) => {
-                delete(&mut self.autoscalers, &autoscaler.target.namespace, &autoscaler.name)
-            }
+            Object::Autoscaler(autoscaler) => delete(
+                &mut self.autoscalers,
+                &autoscaler.target.namespace,
+                &autoscaler.name,
+            ),
             Object::Volume(volume) => {
                 self.node_volumes.remove(&volume.name);
                 self.volumes.remove(&volume.name);
@@ -187,19 +232,34 @@ impl ClusterState {
             Object::Claim(claim) => delete(&mut self.claims, &claim.namespace, &claim.name),
             Object::StorageClass(class) => _ = self.storage_classes.remove(&class.name),
             Object::AttachLimits(limits) => _ = self.attach_limits.remove(&limits.node),
-            Object::Attachment(attachment) => delete(&mut self.attachments, &attachment.node, &attachment.name),
-            Object::Service(service) => delete(&mut self.services, &service.namespace, &service.name),
-            Object::Webhooks(webhooks) => _ = self.webhooks.remove(&(webhooks.mutating, webhooks.name.clone())),
+            Object::Attachment(attachment) => {
+                delete(&mut self.attachments, &attachment.node, &attachment.name)
+            }
+            Object::Service(service) => {
+                delete(&mut self.services, &service.namespace, &service.name)
+            }
+            Object::Webhooks(webhooks) => {
+                _ = self
+                    .webhooks
+                    .remove(&(webhooks.mutating, webhooks.name.clone()))
+            }
             Object::Quota(quota) => delete(&mut self.quotas, &quota.namespace, &quota.name),
-            Object::LimitRange(range) => delete(&mut self.limit_ranges, &range.namespace, &range.name),
+            Object::LimitRange(range) => {
+                delete(&mut self.limit_ranges, &range.namespace, &range.name)
+            }
             Object::Record(record) => _ = self.records.remove(&record.fleet),
-            Object::UnreadableRecord(unreadable) => _ = self.unreadable_records.remove(&unreadable.fleet),
+            Object::UnreadableRecord(unreadable) => {
+                _ = self.unreadable_records.remove(&unreadable.fleet)
+            }
         }
     }
 
     /// The UID of `kube-system`, which identifies the cluster.
     pub fn cluster_uid(&self) -> Option<&str> {
-        self.namespaces.get("kube-system").map(|namespace| namespace.uid.as_str()).filter(|uid| !uid.is_empty())
+        self.namespaces
+            .get("kube-system")
+            .map(|namespace| namespace.uid.as_str())
+            .filter(|uid| !uid.is_empty())
     }
 
     /// A claim, by namespace and name.
@@ -209,19 +269,23 @@ impl ClusterState {
 
     /// The volumes that may lie on a node. It leaves out those that only a zone or a region confines, which are most.
     pub fn node_volumes(&self) -> impl Iterator<Item = &Volume> {
-        self.node_volumes.iter().filter_map(|name| self.volumes.get(name))
+        self.node_volumes
+            .iter()
+            .filter_map(|name| self.volumes.get(name))
     }
 
     /// The volume that a claim is bound to.
     pub fn volume_of(&self, namespace: &str, claim: &str) -> Option<&Volume> {
-        self.volumes.get(self.claim(namespace, claim)?.volume.as_ref()?)
+        self.volumes
+            .get(self.claim(namespace, claim)?.volume.as_ref()?)
     }
 }
 
 fn may_lie_on_a_node(volume: &Volume) -> bool {
     let terms = volume.node_affinity.iter().flatten();
-    let mut keys =
-        terms.flat_map(|term| term.expressions.iter().chain(&term.fields)).map(|requirement| &requirement.key);
+    let mut keys = terms
+        .flat_map(|term| term.expressions.iter().chain(&term.fields))
+        .map(|requirement| &requirement.key);
     volume.is_on_host || keys.any(|key| !key.ends_with("/zone") && !key.ends_with("/region"))
 }
 
@@ -241,6 +305,10 @@ fn delete<T>(map: &mut Namespaced<T>, outer: &str, inner: &str) {
 /// Adds one to a tally, or takes one away.
 fn tally(count: &mut u32, applies: bool, adding: bool) {
     if applies {
-        *count = if adding { count.saturating_add(1) } else { count.saturating_sub(1) };
+        *count = if adding {
+            count.saturating_add(1)
+        } else {
+            count.saturating_sub(1)
+        };
     }
 }

@@ -52,14 +52,24 @@ impl Nodes {
 impl ClusterState {
     /// Whether a node is of a generation that failed its canary.
     pub fn has_failed_canary(&self, node: &Node) -> bool {
-        let entry = || self.records.get(node.label(names::FLEET)?)?.pools.get(node.label(names::POOL)?);
-        let failure = entry().zip(node.label(names::GENERATION)).and_then(|(entry, name)| entry.failure_of(name));
+        let entry = || {
+            self.records
+                .get(node.label(names::FLEET)?)?
+                .pools
+                .get(node.label(names::POOL)?)
+        };
+        let failure = entry()
+            .zip(node.label(names::GENERATION))
+            .and_then(|(entry, name)| entry.failure_of(name));
         failure.is_some_and(|failure| failure.cause.is_some())
     }
 
     /// Every node, in the order first seen.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        (0..).map(NodeId).zip(&self.nodes.entries).filter_map(|(id, entry)| Some((id, entry.node.as_ref()?)))
+        (0..)
+            .map(NodeId)
+            .zip(&self.nodes.entries)
+            .filter_map(|(id, entry)| Some((id, entry.node.as_ref()?)))
     }
 
     /// How many node ids there are.
@@ -125,7 +135,10 @@ impl ClusterState {
 
     fn take_node(&mut self, id: NodeId) -> Option<Node> {
         let node = self.nodes.entries[id.index()].node.take()?;
-        if let Some(machine) = node.machine_id().filter(|machine| self.nodes.by_machine.get(*machine) == Some(&id)) {
+        if let Some(machine) = node
+            .machine_id()
+            .filter(|machine| self.nodes.by_machine.get(*machine) == Some(&id))
+        {
             self.nodes.by_machine.remove(machine);
         }
         Some(node)

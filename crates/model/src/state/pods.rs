@@ -73,12 +73,17 @@ impl PodEntry {
     /// `None` if it is unbound or finished, and so unseen by the scheduler.
     pub(crate) fn seat(&self) -> Option<Seat> {
         let node = self.node.filter(|_| !self.pod.is_finished())?;
-        Some(Seat { node, terminating: self.pod.deleted_by.is_some() })
+        Some(Seat {
+            node,
+            terminating: self.pod.deleted_by.is_some(),
+        })
     }
 
     /// How many claims, ephemeral volumes and inline disks it mounts.
     pub fn mounts(&self) -> usize {
-        self.pod.claims.len() + self.pod.template.ephemeral_volumes.len() + self.pod.template.inline_disks.len()
+        self.pod.claims.len()
+            + self.pod.template.ephemeral_volumes.len()
+            + self.pod.template.inline_disks.len()
     }
 }
 
@@ -111,7 +116,10 @@ impl Pods {
     pub(super) fn reserve(&mut self, pods: &[Pod]) {
         self.entries.reserve(pods.len());
         self.by_uid.reserve(pods.len());
-        self.class_by_template.reserve(pods.chunk_by(|a, b| Arc::ptr_eq(&a.template, &b.template)).count());
+        self.class_by_template.reserve(
+            pods.chunk_by(|a, b| Arc::ptr_eq(&a.template, &b.template))
+                .count(),
+        );
     }
 }
 
@@ -133,7 +141,10 @@ impl ClusterState {
 
     /// The pods bound to a node.
     pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = &PodEntry> {
-        self.node_entry(node).pods.iter().filter_map(|id| self.pod(*id))
+        self.node_entry(node)
+            .pods
+            .iter()
+            .filter_map(|id| self.pod(*id))
     }
 
     /// The pods of a class.
@@ -181,7 +192,13 @@ impl ClusterState {
         let class = self.intern_class(&pod.template);
         let node = pod.node.as_deref().map(|name| self.nodes.intern(name));
         let is_healthy = pod.is_healthy();
-        let mut entry = PodEntry { id, pod, class, node, health_changed: Revision::default() };
+        let mut entry = PodEntry {
+            id,
+            pod,
+            class,
+            node,
+            health_changed: Revision::default(),
+        };
         self.pods.revise(&mut entry, is_healthy);
         self.join_class(id, class);
         self.join_node(id, node);
@@ -193,7 +210,14 @@ impl ClusterState {
 
     /// Changes a pod, if it exists. The UID must stay the same.
     pub fn update_pod(&mut self, id: PodId, change: impl FnOnce(&mut Pod)) {
-        let Some(mut entry) = self.pods.entries.get_mut(id.0 as usize).and_then(Option::take) else { return };
+        let Some(mut entry) = self
+            .pods
+            .entries
+            .get_mut(id.0 as usize)
+            .and_then(Option::take)
+        else {
+            return;
+        };
         self.count(&entry, false);
         let class = entry.class;
         let seat = entry.seat();
@@ -204,7 +228,11 @@ impl ClusterState {
             entry.class = self.intern_class(&entry.pod.template);
             self.join_class(id, entry.class);
         }
-        let node = entry.pod.node.as_deref().map(|name| self.nodes.intern(name));
+        let node = entry
+            .pod
+            .node
+            .as_deref()
+            .map(|name| self.nodes.intern(name));
         if node != entry.node {
             self.leave_node(id, entry.node);
             self.join_node(id, node);
@@ -217,7 +245,8 @@ impl ClusterState {
         if health {
             self.pods.classes[class.index()].health_changed = entry.health_changed;
         }
-        if class != entry.class || seat.map(|seat| seat.node) != entry.seat().map(|seat| seat.node) {
+        if class != entry.class || seat.map(|seat| seat.node) != entry.seat().map(|seat| seat.node)
+        {
             self.reseat(seat, entry.seat());
         }
         self.pods.entries[id.0 as usize] = Some(entry);
@@ -241,7 +270,11 @@ impl ClusterState {
     fn intern_class(&mut self, template: &Arc<PodTemplate>) -> ClassId {
         // A class keeps its template alive, so no other template can have that address.
         let address = Arc::as_ptr(template) as usize;
-        let known = self.pods.class_by_address.get(&address).or_else(|| self.pods.class_by_template.get(template));
+        let known = self
+            .pods
+            .class_by_address
+            .get(&address)
+            .or_else(|| self.pods.class_by_template.get(template));
         if let Some(id) = known {
             return *id;
         }
@@ -255,7 +288,10 @@ impl ClusterState {
             seats: Vec::new(),
             ties: OnceLock::new(),
             health_changed: Revision::default(),
-            has_host_ports: template.containers.iter().any(|container| !container.host_ports.is_empty()),
+            has_host_ports: template
+                .containers
+                .iter()
+                .any(|container| !container.host_ports.is_empty()),
             stays_with_node: template.stays_with_node(),
             tolerates_cordon: template.tolerates(&Taint::cordon()),
         };
@@ -303,7 +339,10 @@ impl ClusterState {
     }
 
     fn reseat(&mut self, before: Option<Seat>, after: Option<Seat>) {
-        before.into_iter().chain(after).for_each(|seat| self.measure_room(seat.node));
+        before
+            .into_iter()
+            .chain(after)
+            .for_each(|seat| self.measure_room(seat.node));
     }
 
     fn join_class(&mut self, id: PodId, class: ClassId) {
@@ -331,7 +370,9 @@ impl ClusterState {
 
     fn leave_node(&mut self, id: PodId, node: Option<NodeId>) {
         if let Some(node) = node {
-            self.nodes.entries[node.index()].pods.retain(|each| *each != id);
+            self.nodes.entries[node.index()]
+                .pods
+                .retain(|each| *each != id);
         }
     }
 }

@@ -13,7 +13,11 @@ pub struct RoomIndex {
 }
 
 impl RoomIndex {
-    pub(crate) const NONE: RoomIndex = RoomIndex { cpu: 0, memory: 0, score: -1 };
+    pub(crate) const NONE: RoomIndex = RoomIndex {
+        cpu: 0,
+        memory: 0,
+        score: -1,
+    };
     /// One of the hundred points that a scheduler plugin can give.
     pub(crate) const POINT: i64 = 10_000;
 
@@ -23,13 +27,21 @@ impl RoomIndex {
         let memory = free(|resources| resources.memory);
         let pods = free(|resources| resources.pods);
         if pods == 0 {
-            return RoomIndex { cpu, memory, ..RoomIndex::NONE };
+            return RoomIndex {
+                cpu,
+                memory,
+                ..RoomIndex::NONE
+            };
         }
         let share = |part: i64, whole: i64| (part as f64 / whole.max(1) as f64).min(1.0);
         // Pod slots stand in for the nominal request that the scheduler scores a pod without requests by.
         let points = 48.0 * (share(cpu, allocatable.cpu) + share(memory, allocatable.memory))
             + 4.0 * share(pods, allocatable.pods);
-        RoomIndex { cpu, memory, score: (points * RoomIndex::POINT as f64) as i64 }
+        RoomIndex {
+            cpu,
+            memory,
+            score: (points * RoomIndex::POINT as f64) as i64,
+        }
     }
 
     pub fn most(self, other: RoomIndex) -> RoomIndex {

@@ -31,13 +31,19 @@ impl ClusterState {
     /// Comes with any change to the classes or to the namespaces' labels.
     pub(super) fn forget_ties(&mut self) {
         if self.has_ties.take().is_some() {
-            self.pods.classes.iter_mut().for_each(|class| _ = class.ties.take());
+            self.pods
+                .classes
+                .iter_mut()
+                .for_each(|class| _ = class.ties.take());
         }
     }
 
     /// Whether pods like `other` match all of a template's affinity terms.
     pub(crate) fn meets_affinity(&self, template: &PodTemplate, other: &PodTemplate) -> bool {
-        template.affinity.iter().all(|term| self.term_selects(template, term, other))
+        template
+            .affinity
+            .iter()
+            .all(|term| self.term_selects(template, term, other))
     }
 
     fn find_ties(&self, template: &PodTemplate) -> Ties {
@@ -47,31 +53,53 @@ impl ClusterState {
             classes
         };
         let mut ties = Ties {
-            spread: template.spread.iter().map(|spread| self.spread_classes(template, spread)).collect(),
+            spread: template
+                .spread
+                .iter()
+                .map(|spread| self.spread_classes(template, spread))
+                .collect(),
             wanted: template.affinity.first().map(selected).unwrap_or_default(),
             anti_affine: template.anti_affinity.iter().map(selected).collect(),
-            preferred: template.preferred_pods.iter().map(|(_, term)| selected(term)).collect(),
+            preferred: template
+                .preferred_pods
+                .iter()
+                .map(|(_, term)| selected(term))
+                .collect(),
             ..Ties::default()
         };
-        ties.wanted.retain(|class| self.meets_affinity(template, &self.class(*class).template));
+        ties.wanted
+            .retain(|class| self.meets_affinity(template, &self.class(*class).template));
         self.each_anti_affinity_against(template, |class, term| {
             let other = &self.class(class).template;
-            let is_mutual =
-                |own: &AffinityTerm| own.topology_key == term.topology_key && self.term_selects(template, own, other);
+            let is_mutual = |own: &AffinityTerm| {
+                own.topology_key == term.topology_key && self.term_selects(template, own, other)
+            };
             if !template.anti_affinity.iter().any(is_mutual) {
-                ties.anti_affinity_against.push((class, term.topology_key.clone()));
+                ties.anti_affinity_against
+                    .push((class, term.topology_key.clone()));
             }
         });
-        self.each_attracting(template, |class, term| ties.attracting.push((class, term.topology_key.clone())));
+        self.each_attracting(template, |class, term| {
+            ties.attracting.push((class, term.topology_key.clone()))
+        });
         ties
     }
 
     fn spread_classes(&self, template: &PodTemplate, spread: &Spread) -> Vec<ClassId> {
-        let own_labels = || spread.match_label_keys.iter().filter_map(|key| template.labels.get_key_value(key));
+        let own_labels = || {
+            spread
+                .match_label_keys
+                .iter()
+                .filter_map(|key| template.labels.get_key_value(key))
+        };
         // Unlike everywhere else, an empty selector counts no pod here.
-        let selector = spread.selector.iter().filter(|selector| !selector.is_empty() || own_labels().next().is_some());
+        let selector = spread
+            .selector
+            .iter()
+            .filter(|selector| !selector.is_empty() || own_labels().next().is_some());
         let shares_labels = |class: &ClassId| {
-            own_labels().all(|(key, value)| self.class(*class).template.labels.get(key) == Some(value))
+            own_labels()
+                .all(|(key, value)| self.class(*class).template.labels.get(key) == Some(value))
         };
         selector
             .flat_map(|selector| self.classes_matching(&template.namespace, selector))

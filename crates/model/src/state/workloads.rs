@@ -8,7 +8,10 @@ use smallvec::SmallVec;
 
 use super::{ClassId, ClusterState, PodEntry, tally};
 use crate::amount::Amount;
-use crate::api::{BudgetLimit, Kind, Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Stage, Workload, WorkloadKey};
+use crate::api::{
+    BudgetLimit, Kind, Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Stage, Workload,
+    WorkloadKey,
+};
 
 /// Stands for a controller's name for as long as the state lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,27 +49,44 @@ impl WorkloadEntry {
 
     /// How many pods it should have: as stated, or else as counted.
     pub fn scale(&self) -> u32 {
-        self.stated_scale().or(self.assumed_scale).unwrap_or(self.active + self.awaiting_replacement())
+        self.stated_scale()
+            .or(self.assumed_scale)
+            .unwrap_or(self.active + self.awaiting_replacement())
     }
 
     /// How long a new pod must be ready before it counts as available.
     pub fn min_ready(&self) -> Duration {
-        Duration::from_secs(self.object.as_ref().map_or(0, |object| object.min_ready_seconds.into()))
+        Duration::from_secs(
+            self.object
+                .as_ref()
+                .map_or(0, |object| object.min_ready_seconds.into()),
+        )
     }
 
     /// Whether a replacement has the old pod's name, and so comes only once that is gone.
     pub fn replaces_in_turn(&self) -> bool {
-        matches!(self.key.kind, OwnerKind::StatefulSet | OwnerKind::Other { .. })
+        matches!(
+            self.key.kind,
+            OwnerKind::StatefulSet | OwnerKind::Other { .. }
+        )
     }
 
     fn awaiting_replacement(&self) -> u32 {
-        if self.replaces_in_turn() { self.terminating } else { 0 }
+        if self.replaces_in_turn() {
+            self.terminating
+        } else {
+            0
+        }
     }
 
     pub(super) fn count(&mut self, pod: &Pod, adding: bool) {
         tally(&mut self.active, pod.is_active(), adding);
         tally(&mut self.healthy, pod.is_healthy(), adding);
-        tally(&mut self.terminating, pod.deleted_by.is_some() && !pod.is_finished(), adding);
+        tally(
+            &mut self.terminating,
+            pod.deleted_by.is_some() && !pod.is_finished(),
+            adding,
+        );
     }
 }
 
@@ -101,7 +121,11 @@ impl ClusterState {
 
     /// A controller's pods.
     pub fn pods_of_workload(&self, id: WorkloadId) -> impl Iterator<Item = &PodEntry> + Clone {
-        let pods = self.workload(id).classes.iter().flat_map(|class| &self.class(*class).pods);
+        let pods = self
+            .workload(id)
+            .classes
+            .iter()
+            .flat_map(|class| &self.class(*class).pods);
         pods.filter_map(|pod| self.pod(*pod))
     }
 
@@ -117,21 +141,29 @@ impl ClusterState {
             OwnerKind::ReplicationController => Some(Kind::ReplicationController),
             _ => None,
         };
-        let is_deleted =
-            workload.object.is_none() && workload.active == 0 && kind.is_some_and(|kind| self.listed.contains(&kind));
+        let is_deleted = workload.object.is_none()
+            && workload.active == 0
+            && kind.is_some_and(|kind| self.listed.contains(&kind));
         if is_deleted {
             return 0;
         }
-        workload.stated_scale().or_else(|| self.scale_in_budget(workload)).map_or(before, |scale| scale.min(before))
+        workload
+            .stated_scale()
+            .or_else(|| self.scale_in_budget(workload))
+            .map_or(before, |scale| scale.min(before))
     }
 
     /// The scale that the disruption controller has read from a custom controller, with any others of the same budget.
     fn scale_in_budget(&self, workload: &WorkloadEntry) -> Option<u32> {
-        let budget = &self.budget(*self.class(*workload.classes.last()?).budgets.first()?).budget;
+        let budget = &self
+            .budget(*self.class(*workload.classes.last()?).budgets.first()?)
+            .budget;
         // For a plain minimum it only counts pods.
         let reads_scale = !matches!(budget.limit?, BudgetLimit::MinAvailable(Amount::Count(_)));
-        let status =
-            budget.status.as_ref().filter(|status| reads_scale && !status.stale && status.sync_failure.is_none())?;
+        let status = budget
+            .status
+            .as_ref()
+            .filter(|status| reads_scale && !status.stale && status.sync_failure.is_none())?;
         (status.expected_pods > 0 && workload.active > 0).then_some(status.expected_pods)
     }
 
@@ -140,24 +172,35 @@ impl ClusterState {
         let is_short = |machine: &WorkloadEntry| {
             !machine.classes.is_empty() && machine.active + machine.terminating < machine.scale()
         };
-        let mut stages = self.nodes().filter_map(|(_, node)| Some(node.marks.as_ref()?.stage));
+        let mut stages = self
+            .nodes()
+            .filter_map(|(_, node)| Some(node.marks.as_ref()?.stage));
         stages.any(|stage| matches!(stage, Stage::Draining | Stage::Clearing | Stage::Removing))
             && self.workloads.entries.iter().any(is_short)
     }
 
     /// Every DaemonSet.
     pub fn daemon_sets(&self) -> impl Iterator<Item = (WorkloadId, &WorkloadEntry)> {
-        self.workloads.daemon_sets.iter().map(|id| (*id, self.workload(*id)))
+        self.workloads
+            .daemon_sets
+            .iter()
+            .map(|id| (*id, self.workload(*id)))
     }
 
     /// The Deployments that remuda has raised to two replicas.
     pub fn surged_workloads(&self) -> impl Iterator<Item = (WorkloadId, &WorkloadEntry)> {
-        self.workloads.surged.iter().map(|id| (*id, self.workload(*id)))
+        self.workloads
+            .surged
+            .iter()
+            .map(|id| (*id, self.workload(*id)))
     }
 
     /// The HorizontalPodAutoscaler that sets this controller's replicas.
     pub fn autoscaler_of(&self, key: &WorkloadKey) -> Option<&PodAutoscaler> {
-        self.autoscalers.get(&key.namespace)?.values().find(|autoscaler| autoscaler.target == *key)
+        self.autoscalers
+            .get(&key.namespace)?
+            .values()
+            .find(|autoscaler| autoscaler.target == *key)
     }
 
     /// Adds or replaces a controller.
@@ -198,12 +241,27 @@ impl ClusterState {
         if direct.kind != OwnerKind::ReplicaSet {
             return Some(self.intern_workload(direct));
         }
-        let deployment = match self.workload_id(&direct).and_then(|id| self.workload(id).object.as_ref()) {
-            Some(set) => set.owner.as_ref().filter(|owner| owner.kind == OwnerKind::Deployment).map(key_of),
+        let deployment = match self
+            .workload_id(&direct)
+            .and_then(|id| self.workload(id).object.as_ref())
+        {
+            Some(set) => set
+                .owner
+                .as_ref()
+                .filter(|owner| owner.kind == OwnerKind::Deployment)
+                .map(key_of),
             // A Deployment names each ReplicaSet after itself and the pods' template hash.
             None => template.labels.get("pod-template-hash").and_then(|hash| {
-                let name = direct.name.strip_suffix(hash.as_str())?.strip_suffix('-')?.to_owned();
-                Some(WorkloadKey { namespace: template.namespace.clone(), kind: OwnerKind::Deployment, name })
+                let name = direct
+                    .name
+                    .strip_suffix(hash.as_str())?
+                    .strip_suffix('-')?
+                    .to_owned();
+                Some(WorkloadKey {
+                    namespace: template.namespace.clone(),
+                    kind: OwnerKind::Deployment,
+                    name,
+                })
             }),
         };
         Some(self.intern_workload(deployment.unwrap_or(direct)))
@@ -244,7 +302,11 @@ mod tests {
         state.edit_workload("web-0", |object| object.replicas = Some(3));
         assert!(!state.lacks_a_replacement());
         state.edit_node("a1", |node| {
-            node.apply(&NodeEdit::Enter { actor: Actor::Drain, stage: Stage::Draining, at: Time(0) })
+            node.apply(&NodeEdit::Enter {
+                actor: Actor::Drain,
+                stage: Stage::Draining,
+                at: Time(0),
+            })
         });
         assert!(state.lacks_a_replacement());
         state.edit_workload("web-0", |object| object.replicas = Some(2));

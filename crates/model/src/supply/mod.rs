@@ -62,13 +62,19 @@ pub struct ServerRequest<'a> {
 impl Server {
     /// Whether it failed in a way that may be this generation's fault.
     pub fn blames(&self, generation: &GenerationName) -> bool {
-        self.set_aside.as_ref().is_some_and(|set_aside| set_aside.generation.as_deref() == Some(generation))
+        self.set_aside
+            .as_ref()
+            .is_some_and(|set_aside| set_aside.generation.as_deref() == Some(generation))
     }
 
     /// Whether this generation could take it, were it not held.
     pub fn suits(&self, request: ServerRequest<'_>) -> bool {
-        let is_barred =
-            |set_aside: &SetAside| set_aside.generation.as_ref().is_none_or(|name| *name == request.generation);
+        let is_barred = |set_aside: &SetAside| {
+            set_aside
+                .generation
+                .as_ref()
+                .is_none_or(|name| *name == request.generation)
+        };
         request.selector.admits(&self.labels) && !self.set_aside.as_ref().is_some_and(is_barred)
     }
 }
@@ -80,8 +86,11 @@ pub fn choose<'a>(
     pool: &PoolName,
     request: ServerRequest<'_>,
 ) -> Vec<&'a Server> {
-    let mut free =
-        Vec::from_iter(servers.into_iter().filter(|server| server.held_by.is_none() && server.suits(request)));
+    let mut free = Vec::from_iter(
+        servers
+            .into_iter()
+            .filter(|server| server.held_by.is_none() && server.suits(request)),
+    );
     free.sort_by_key(|server| {
         let weight = request.selector.affinity.weight(&server.labels);
         (
@@ -97,14 +106,23 @@ pub fn choose<'a>(
 
 /// The servers that match a generation and are set aside from it, as sentences. Empty if there are none.
 pub fn set_aside_from(servers: &[Server], request: ServerRequest<'_>) -> String {
-    let barred = servers.iter().filter(|server| request.selector.admits(&server.labels) && !server.suits(request));
+    let barred = servers
+        .iter()
+        .filter(|server| request.selector.admits(&server.labels) && !server.suits(request));
     let told = barred.filter_map(|server| {
-        Some(format!(" Server {} is set aside: {}.", server.id, server.set_aside.as_ref()?.cause))
+        Some(format!(
+            " Server {} is set aside: {}.",
+            server.id,
+            server.set_aside.as_ref()?.cause
+        ))
     });
     told.take(MOST_FAILURES).collect()
 }
 
 /// Why a launch cannot happen when [`choose`] finds nothing.
 pub fn exhausted(servers: &[Server], request: ServerRequest<'_>) -> String {
-    format!("no matching server is free.{}", set_aside_from(servers, request))
+    format!(
+        "no matching server is free.{}",
+        set_aside_from(servers, request)
+    )
 }

@@ -45,7 +45,11 @@ shapes! {
 pub(super) fn quota(meta: &Meta, envelope: &Envelope) -> Parsed<Quota> {
     let spec: QuotaSpec = envelope.spec.parse()?;
     let status: QuotaStatus = envelope.status.parse()?;
-    let exists = |scope: &Scalar| Requirement { key: scope.string(), operator: Operator::Exists, values: Vec::new() };
+    let exists = |scope: &Scalar| Requirement {
+        key: scope.string(),
+        operator: Operator::Exists,
+        values: Vec::new(),
+    };
     let selected = spec.scope_selector.match_expressions.each(|scope| {
         Ok(Requirement {
             key: scope.scope_name.string(),
@@ -54,7 +58,11 @@ pub(super) fn quota(meta: &Meta, envelope: &Envelope) -> Parsed<Quota> {
         })
     })?;
     // Admission reads the status, which follows the spec within moments.
-    let hard = if spec.hard.is_empty() { &status.hard } else { &spec.hard };
+    let hard = if spec.hard.is_empty() {
+        &status.hard
+    } else {
+        &spec.hard
+    };
     Ok(Quota {
         namespace: meta.namespace(),
         name: meta.name.string(),
@@ -67,8 +75,11 @@ pub(super) fn quota(meta: &Meta, envelope: &Envelope) -> Parsed<Quota> {
 
 pub(super) fn limit_range(meta: &Meta, envelope: &Envelope) -> Parsed<LimitRange> {
     let spec: RangeSpec = envelope.spec.parse()?;
-    let limits =
-        spec.limits.iter().filter(|limit| limit.r#type.is("Pod") || limit.r#type.is("Container")).map(|limit| {
+    let limits = spec
+        .limits
+        .iter()
+        .filter(|limit| limit.r#type.is("Pod") || limit.r#type.is("Container"))
+        .map(|limit| {
             Ok(Limit {
                 is_for_pod: limit.r#type.is("Pod"),
                 min: limit.min.quantities(scale_of)?,
@@ -79,5 +90,10 @@ pub(super) fn limit_range(meta: &Meta, envelope: &Envelope) -> Parsed<LimitRange
             })
         });
     let limits = limits.collect::<Parsed<_>>()?;
-    Ok(LimitRange { namespace: meta.namespace(), name: meta.name.string(), owner: meta.owner(), limits })
+    Ok(LimitRange {
+        namespace: meta.namespace(),
+        name: meta.name.string(),
+        owner: meta.owner(),
+        limits,
+    })
 }

@@ -27,7 +27,12 @@ shapes! {
 }
 
 impl Batch<'_, '_> {
-    pub(super) fn budget(&mut self, meta: &Meta, is_beta: bool, envelope: &Envelope) -> Parsed<Budget> {
+    pub(super) fn budget(
+        &mut self,
+        meta: &Meta,
+        is_beta: bool,
+        envelope: &Envelope,
+    ) -> Parsed<Budget> {
         let spec: Spec = envelope.spec.parse()?;
         let status: Option<Status> = envelope.status.parse()?;
         if let Some(status) = &status {
@@ -40,10 +45,15 @@ impl Batch<'_, '_> {
             name: meta.name.string(),
             owner: meta.owner(),
             // In policy/v1beta1, an empty selector selects nothing.
-            selector: selector(&spec.selector)?.filter(|selector| !(is_beta && selector.is_empty())),
-            limit: most.map(BudgetLimit::MaxUnavailable).or(least.map(BudgetLimit::MinAvailable)),
+            selector: selector(&spec.selector)?
+                .filter(|selector| !(is_beta && selector.is_empty())),
+            limit: most
+                .map(BudgetLimit::MaxUnavailable)
+                .or(least.map(BudgetLimit::MinAvailable)),
             always_allows_unhealthy: spec.unhealthy_pod_eviction_policy.is("AlwaysAllow"),
-            status: status.map(|status| budget_status(meta, &status)).transpose()?,
+            status: status
+                .map(|status| budget_status(meta, &status))
+                .transpose()?,
         })
     }
 }
@@ -55,7 +65,12 @@ fn amount(amount: Scalar) -> Parsed<Option<Amount>> {
 }
 
 fn budget_status(meta: &Meta, status: &Status) -> Parsed<BudgetStatus> {
-    let count = |field: Scalar| Ok(field.number::<i64>()?.unwrap_or(0).clamp(0, u32::MAX.into()) as u32);
+    let count = |field: Scalar| {
+        Ok(field
+            .number::<i64>()?
+            .unwrap_or(0)
+            .clamp(0, u32::MAX.into()) as u32)
+    };
     let generation = |field: Scalar| field.number::<i64>().map(Option::unwrap_or_default);
     Ok(BudgetStatus {
         stale: generation(status.observed_generation)? < generation(meta.generation)?,

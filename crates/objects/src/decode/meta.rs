@@ -56,14 +56,23 @@ impl Meta<'_> {
 
     /// The UID of an object in a namespace.
     pub(super) fn uid(&self, kind: &str) -> String {
-        self.uid.optional().unwrap_or_else(|| derived_uid(kind, &self.namespace(), self.name))
+        self.uid
+            .optional()
+            .unwrap_or_else(|| derived_uid(kind, &self.namespace(), self.name))
     }
 }
 
 impl Reference<'_> {
     fn owner(&self, namespace: &str) -> Owner {
-        let uid = self.uid.optional().unwrap_or_else(|| derived_uid(&self.kind.text(), namespace, self.name));
-        Owner { kind: self.owner_kind(), name: self.name.string(), uid }
+        let uid = self
+            .uid
+            .optional()
+            .unwrap_or_else(|| derived_uid(&self.kind.text(), namespace, self.name));
+        Owner {
+            kind: self.owner_kind(),
+            name: self.name.string(),
+            uid,
+        }
     }
 
     pub(super) fn owner_kind(&self) -> OwnerKind {
@@ -97,11 +106,17 @@ pub(super) fn owner_kind(api_version: &str, kind: &str) -> OwnerKind {
         Some(Kind::DaemonSet) => OwnerKind::DaemonSet,
         Some(Kind::ReplicationController) => OwnerKind::ReplicationController,
         Some(Kind::Job) => OwnerKind::Job,
-        _ => OwnerKind::Other { api_version: api_version.to_owned(), kind: kind.to_owned() },
+        _ => OwnerKind::Other {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+        },
     }
 }
 
-pub(super) fn condition<'c, 'a>(conditions: &'c [Condition<'a>], name: &str) -> Option<&'c Condition<'a>> {
+pub(super) fn condition<'c, 'a>(
+    conditions: &'c [Condition<'a>],
+    name: &str,
+) -> Option<&'c Condition<'a>> {
     conditions.iter().find(|each| each.r#type.is(name))
 }
 
@@ -109,5 +124,10 @@ pub(super) fn condition<'c, 'a>(conditions: &'c [Condition<'a>], name: &str) -> 
 pub(super) fn full_name(envelope: &Envelope) -> Option<String> {
     let named: Named = envelope.metadata.parse().ok()?;
     let name = named.name.optional()?;
-    Some(named.namespace.optional().map_or(name.clone(), |namespace| format!("{namespace}/{name}")))
+    Some(
+        named
+            .namespace
+            .optional()
+            .map_or(name.clone(), |namespace| format!("{namespace}/{name}")),
+    )
 }

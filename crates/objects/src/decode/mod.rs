@@ -41,18 +41,28 @@ impl Decoder {
             name: name.unwrap_or_else(|| "(unnamed)".to_owned()),
             problem: fault.problem,
         };
-        let envelope = Envelope::of_server(json).map_err(|error| failed(ProblemAt::from_json(json, &error), None))?;
-        let object = self.batch().object(kind, &envelope.api_version.text(), &envelope);
+        let envelope = Envelope::of_server(json)
+            .map_err(|error| failed(ProblemAt::from_json(json, &error), None))?;
+        let object = self
+            .batch()
+            .object(kind, &envelope.api_version.text(), &envelope);
         object.map_err(|fault| failed(fault, meta::full_name(&envelope)))
     }
 
     /// Starts on objects that borrow from one text. Several batches can run side by side.
     pub(crate) fn batch<'a>(&self) -> Batch<'_, 'a> {
-        Batch { decoder: self, last_pod: None, newest: None }
+        Batch {
+            decoder: self,
+            last_pod: None,
+            newest: None,
+        }
     }
 
     fn intern(&self, template: PodTemplate) -> Arc<PodTemplate> {
-        self.templates.lock().unwrap_or_else(PoisonError::into_inner).intern(template)
+        self.templates
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .intern(template)
     }
 }
 
@@ -89,7 +99,12 @@ pub(crate) struct Batch<'d, 'a> {
 
 impl<'a> Batch<'_, 'a> {
     /// Converts an object. `api_version` may be empty, which means the current one.
-    pub(crate) fn object(&mut self, kind: Kind, api_version: &str, envelope: &Envelope<'a>) -> Parsed<Option<Object>> {
+    pub(crate) fn object(
+        &mut self,
+        kind: Kind,
+        api_version: &str,
+        envelope: &Envelope<'a>,
+    ) -> Parsed<Option<Object>> {
         let meta: Meta = envelope.metadata.parse()?;
         if meta.name.is_empty() {
             return Err(envelope.fault(DumpProblem::NoName));
@@ -102,7 +117,11 @@ impl<'a> Batch<'_, 'a> {
                 // No UID is made up here, because that of kube-system is taken for the cluster's identity.
                 let name = meta.name.string();
                 let uid = meta.uid.string();
-                Object::Namespace(Namespace { name, uid, labels: meta.labels.labels() })
+                Object::Namespace(Namespace {
+                    name,
+                    uid,
+                    labels: meta.labels.labels(),
+                })
             }
             Kind::Node => Object::Node(Box::new(self.node(&meta, created, envelope)?)),
             Kind::Pod => Object::Pod(self.pod(meta, created, envelope)?),
@@ -112,26 +131,36 @@ impl<'a> Batch<'_, 'a> {
             | Kind::StatefulSet
             | Kind::DaemonSet
             | Kind::ReplicationController
-            | Kind::Job => Object::Workload(Box::new(self.workload(api(kind).kind, &meta, envelope)?)),
-            Kind::Autoscaler => Object::Autoscaler(Box::new(workload::autoscaler(&meta, envelope)?)),
+            | Kind::Job => {
+                Object::Workload(Box::new(self.workload(api(kind).kind, &meta, envelope)?))
+            }
+            Kind::Autoscaler => {
+                Object::Autoscaler(Box::new(workload::autoscaler(&meta, envelope)?))
+            }
             Kind::Volume => Object::Volume(Box::new(storage::volume(meta, envelope)?)),
             Kind::Claim => Object::Claim(Box::new(storage::claim(&meta, envelope)?)),
             Kind::StorageClass => Object::StorageClass(Box::new(storage::class(&meta, envelope)?)),
             Kind::AttachLimits => Object::AttachLimits(storage::attach_limits(&meta, envelope)?),
             Kind::Attachment => Object::Attachment(storage::attachment(&meta, envelope)?),
             Kind::Service => Object::Service(Box::new(traffic::service(&meta, envelope)?)),
-            Kind::ValidatingWebhooks | Kind::MutatingWebhooks => {
-                Object::Webhooks(traffic::webhooks(&meta, kind == Kind::MutatingWebhooks, is_beta, envelope)?)
-            }
+            Kind::ValidatingWebhooks | Kind::MutatingWebhooks => Object::Webhooks(
+                traffic::webhooks(&meta, kind == Kind::MutatingWebhooks, is_beta, envelope)?,
+            ),
             Kind::Quota => Object::Quota(Box::new(admission::quota(&meta, envelope)?)),
-            Kind::LimitRange => Object::LimitRange(Box::new(admission::limit_range(&meta, envelope)?)),
+            Kind::LimitRange => {
+                Object::LimitRange(Box::new(admission::limit_range(&meta, envelope)?))
+            }
             Kind::Record => return record::record(&meta, envelope),
         }))
     }
 
     fn note_times(&mut self, conditions: &[Condition]) -> Parsed<()> {
         for condition in conditions {
-            for time in [condition.last_transition_time, condition.last_heartbeat_time, condition.last_update_time] {
+            for time in [
+                condition.last_transition_time,
+                condition.last_heartbeat_time,
+                condition.last_update_time,
+            ] {
                 self.newest = self.newest.max(time.time()?);
             }
         }
@@ -145,7 +174,10 @@ mod tests {
 
     #[test]
     fn only_unused_templates_are_forgotten() {
-        let template = |priority| PodTemplate { priority, ..PodTemplate::default() };
+        let template = |priority| PodTemplate {
+            priority,
+            ..PodTemplate::default()
+        };
         let mut templates = Templates::default();
         let held = templates.intern(template(-1));
         for priority in 0..5000 {

@@ -40,22 +40,39 @@ shapes! {
 }
 
 impl Batch<'_, '_> {
-    pub(super) fn node(&mut self, meta: &Meta, created: Option<Time>, envelope: &Envelope) -> Parsed<Node> {
+    pub(super) fn node(
+        &mut self,
+        meta: &Meta,
+        created: Option<Time>,
+        envelope: &Envelope,
+    ) -> Parsed<Node> {
         let spec: Spec = envelope.spec.parse()?;
         let status: Status = envelope.status.parse()?;
         self.note_times(&status.conditions)?;
         let ready = condition(&status.conditions, "Ready");
         // The API server defaults the one to the other.
-        let allocatable = if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable };
+        let allocatable = if status.allocatable.is_empty() {
+            &status.capacity
+        } else {
+            &status.allocatable
+        };
         let taint = |taint: &TaintFields| {
             let effect = placement::effect(taint.effect)?;
-            let effect =
-                effect.ok_or_else(|| envelope.fault(DumpProblem::Expected("an effect on each of the taints")))?;
-            Ok(Taint { key: taint.key.string(), value: taint.value.string(), effect })
+            let effect = effect.ok_or_else(|| {
+                envelope.fault(DumpProblem::Expected("an effect on each of the taints"))
+            })?;
+            Ok(Taint {
+                key: taint.key.string(),
+                value: taint.value.string(),
+                effect,
+            })
         };
         Ok(Node {
             name: meta.name.string(),
-            uid: meta.uid.optional().unwrap_or_else(|| derived_uid("Node", "", meta.name)),
+            uid: meta
+                .uid
+                .optional()
+                .unwrap_or_else(|| derived_uid("Node", "", meta.name)),
             labels: meta.labels.labels(),
             taints: spec.taints.each(taint)?,
             unschedulable: spec.unschedulable.flag()?,
@@ -70,8 +87,15 @@ impl Batch<'_, '_> {
             created,
             kubelet_version: status.node_info.kubelet_version.optional(),
             os_image: status.node_info.os_image.optional(),
-            volumes_attached: status.volumes_attached.iter().map(|volume| volume.name.string()).collect(),
-            scale_down_disabled: meta.annotations.get(names::SCALE_DOWN_DISABLED).is_some_and(|value| value.is("true")),
+            volumes_attached: status
+                .volumes_attached
+                .iter()
+                .map(|volume| volume.name.string())
+                .collect(),
+            scale_down_disabled: meta
+                .annotations
+                .get(names::SCALE_DOWN_DISABLED)
+                .is_some_and(|value| value.is("true")),
             marks: own_annotation(meta, names::MARKS),
             managed: own_annotation(meta, names::MANAGED),
             moved: own_annotation(meta, names::MOVED).unwrap_or_default(),

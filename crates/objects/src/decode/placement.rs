@@ -1,6 +1,8 @@
 //! Selectors, affinity, spread and tolerations.
 
-use remuda_model::api::{AffinityTerm, Effect, NodeTerm, Operator, Requirement, Selector, Spread, Toleration};
+use remuda_model::api::{
+    AffinityTerm, Effect, NodeTerm, Operator, Requirement, Selector, Spread, Toleration,
+};
 
 use crate::error::DumpProblem;
 use crate::wire::{List, Pairs, Parsed, Scalar, shapes};
@@ -84,7 +86,9 @@ shapes! {
 }
 
 pub(super) fn selector(fields: &Option<SelectorFields>) -> Parsed<Option<Selector>> {
-    let Some(fields) = fields else { return Ok(None) };
+    let Some(fields) = fields else {
+        return Ok(None);
+    };
     Ok(Some(Selector {
         labels: fields.match_labels.labels(),
         expressions: fields.match_expressions.each(requirement)?,
@@ -93,17 +97,26 @@ pub(super) fn selector(fields: &Option<SelectorFields>) -> Parsed<Option<Selecto
 
 fn requirement(fields: &RequirementFields) -> Parsed<Requirement> {
     let operator = operator(fields.key, fields.operator)?;
-    Ok(Requirement { key: fields.key.string(), operator, values: fields.values.strings() })
+    Ok(Requirement {
+        key: fields.key.string(),
+        operator,
+        values: fields.values.strings(),
+    })
 }
 
 pub(super) fn operator(key: Scalar, operator: Scalar) -> Parsed<Operator> {
     const EXPECTED: &str = "the operator In, NotIn, Exists, DoesNotExist, Gt or Lt";
     let place = if operator.is_absent() { key } else { operator };
-    operator.variant(EXPECTED)?.ok_or_else(|| place.fault(DumpProblem::Expected(EXPECTED)))
+    operator
+        .variant(EXPECTED)?
+        .ok_or_else(|| place.fault(DumpProblem::Expected(EXPECTED)))
 }
 
 pub(super) fn node_terms(selector: &Option<NodeSelector>) -> Parsed<Option<Vec<NodeTerm>>> {
-    selector.as_ref().map(|selector| selector.node_selector_terms.each(node_term)).transpose()
+    selector
+        .as_ref()
+        .map(|selector| selector.node_selector_terms.each(node_term))
+        .transpose()
 }
 
 fn node_term(fields: &NodeTermFields) -> Parsed<NodeTerm> {
@@ -119,7 +132,12 @@ impl<'a> NodeAffinity<'a> {
     }
 
     pub(super) fn preferred(&self) -> Parsed<Vec<(i32, NodeTerm)>> {
-        self.preferred.each(|each| Ok((each.weight.number()?.unwrap_or(1), node_term(&each.preference)?)))
+        self.preferred.each(|each| {
+            Ok((
+                each.weight.number()?.unwrap_or(1),
+                node_term(&each.preference)?,
+            ))
+        })
     }
 
     /// Takes out the condition with which the DaemonSet controller pins a pod, and returns the node that it names.
@@ -130,14 +148,20 @@ impl<'a> NodeAffinity<'a> {
         };
         let terms = &mut self.required.as_mut()?.node_selector_terms;
         let node = pinned(terms.first()?.match_fields.last()?)?;
-        if !terms.iter().all(|term| term.match_fields.last().and_then(pinned) == Some(node)) {
+        if !terms
+            .iter()
+            .all(|term| term.match_fields.last().and_then(pinned) == Some(node))
+        {
             return None;
         }
         for term in terms.iter_mut() {
             term.match_fields.pop();
         }
         // A term that only named the node leaves no condition, whereas an empty term would match nothing.
-        if terms.iter().any(|term| term.match_fields.is_empty() && term.match_expressions.is_empty()) {
+        if terms
+            .iter()
+            .any(|term| term.match_fields.is_empty() && term.match_expressions.is_empty())
+        {
             self.required = None;
         }
         Some(node)
@@ -152,7 +176,10 @@ impl PodAffinity<'_> {
     /// The preferred terms, with each weight multiplied by `sign`.
     pub(super) fn preferred(&self, sign: i32) -> Parsed<Vec<(i32, AffinityTerm)>> {
         self.preferred.each(|each| {
-            Ok((sign.saturating_mul(each.weight.number()?.unwrap_or(1)), pod_term(&each.pod_affinity_term)?))
+            Ok((
+                sign.saturating_mul(each.weight.number()?.unwrap_or(1)),
+                pod_term(&each.pod_affinity_term)?,
+            ))
         })
     }
 }
@@ -182,7 +209,10 @@ pub(super) fn spread(fields: &SpreadFields) -> Parsed<Spread> {
 pub(super) fn toleration(fields: &TolerationFields) -> Parsed<Toleration> {
     Ok(Toleration {
         key: fields.key.string(),
-        operator: fields.operator.variant("the operator Equal, Exists, Gt or Lt")?.unwrap_or_default(),
+        operator: fields
+            .operator
+            .variant("the operator Equal, Exists, Gt or Lt")?
+            .unwrap_or_default(),
         value: fields.value.string(),
         effect: effect(fields.effect)?,
         seconds: fields.toleration_seconds.number()?,

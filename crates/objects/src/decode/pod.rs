@@ -38,22 +38,40 @@ shapes! {
 }
 
 impl<'a> Batch<'_, 'a> {
-    pub(super) fn pod(&mut self, meta: Meta<'a>, created: Option<Time>, envelope: &Envelope<'a>) -> Parsed<Pod> {
+    pub(super) fn pod(
+        &mut self,
+        meta: Meta<'a>,
+        created: Option<Time>,
+        envelope: &Envelope<'a>,
+    ) -> Parsed<Pod> {
         let mut spec: PodSpec = envelope.spec.parse()?;
         let status: Status = envelope.status.parse()?;
         self.note_times(&status.conditions)?;
-        let met = |name| condition(&status.conditions, name).filter(|condition| condition.status.is_true());
+        let met = |name| {
+            condition(&status.conditions, name).filter(|condition| condition.status.is_true())
+        };
         let since = |condition: Option<&Condition>| {
             condition.map_or(Ok(None), |condition| condition.last_transition_time.time())
         };
         let ready = met("Ready");
-        let mut containers = status.container_statuses.iter().chain(status.init_container_statuses.iter());
+        let mut containers = status
+            .container_statuses
+            .iter()
+            .chain(status.init_container_statuses.iter());
         let restarted = containers.any(|each| !matches!(&*each.restart_count.text(), "" | "0"));
-        let of_daemon_set =
-            controlling(&meta.owner_references).is_some_and(|owner| owner.owner_kind() == OwnerKind::DaemonSet);
-        let made_for = if of_daemon_set { spec.affinity.node_affinity.take_pinned_node() } else { None };
+        let of_daemon_set = controlling(&meta.owner_references)
+            .is_some_and(|owner| owner.owner_kind() == OwnerKind::DaemonSet);
+        let made_for = if of_daemon_set {
+            spec.affinity.node_affinity.take_pinned_node()
+        } else {
+            None
+        };
         Ok(Pod {
-            unready_container: if ready.is_some() { None } else { unready_container(&status)? },
+            unready_container: if ready.is_some() {
+                None
+            } else {
+                unready_container(&status)?
+            },
             name: meta.name.string(),
             uid: meta.uid("Pod"),
             node: spec.node_name.optional(),
@@ -85,11 +103,21 @@ impl<'a> Batch<'_, 'a> {
 
 /// Init containers come first, as the others only wait for them.
 fn unready_container(status: &Status) -> Parsed<Option<Box<UnreadyContainer>>> {
-    let mut containers = status.init_container_statuses.iter().chain(status.container_statuses.iter());
-    let Some(container) = containers.find(|container| !container.ready.is_true()) else { return Ok(None) };
+    let mut containers = status
+        .init_container_statuses
+        .iter()
+        .chain(status.container_statuses.iter());
+    let Some(container) = containers.find(|container| !container.ready.is_true()) else {
+        return Ok(None);
+    };
     let state: State = container.state.parse_part()?;
     let last: State = container.last_state.parse_part()?;
-    let exit = |detail: Detail| Ok((detail.exit_code.number()?.unwrap_or(0), detail.reason.string()));
+    let exit = |detail: Detail| {
+        Ok((
+            detail.exit_code.number()?.unwrap_or(0),
+            detail.reason.string(),
+        ))
+    };
     Ok(Some(Box::new(UnreadyContainer {
         name: container.name.string(),
         waiting: state.waiting.and_then(|detail| detail.reason.optional()),

@@ -1,7 +1,8 @@
 //! Volumes, claims, storage classes and attachments.
 
 use remuda_model::api::{
-    AttachLimits, Attachment, Claim, InlineDisk, NodeTerm, Operator, Requirement, StorageClass, Volume,
+    AttachLimits, Attachment, Claim, InlineDisk, NodeTerm, Operator, Requirement, StorageClass,
+    Volume,
 };
 use remuda_model::names;
 
@@ -10,8 +11,12 @@ use super::placement::{NodeSelector, RequirementFields, node_terms};
 use crate::disks::{EBS, PLUGINS, Sharing};
 use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
 
-const TOPOLOGY_LABELS: [&str; 4] =
-    [names::ZONE, names::LEGACY_ZONE, names::REGION, "failure-domain.beta.kubernetes.io/region"];
+const TOPOLOGY_LABELS: [&str; 4] = [
+    names::ZONE,
+    names::LEGACY_ZONE,
+    names::REGION,
+    "failure-domain.beta.kubernetes.io/region",
+];
 
 shapes! {
     struct VolumeSpec<'a> {
@@ -97,12 +102,17 @@ pub(super) fn volume(mut meta: Meta, envelope: &Envelope) -> Parsed<Volume> {
             &spec.cinder,
             &spec.vsphere_volume,
         ])
-        .map_or((None, None), |disk| (disk.driver, Some(disk.id).filter(|id| !id.is_empty()))),
+        .map_or((None, None), |disk| {
+            (disk.driver, Some(disk.id).filter(|id| !id.is_empty()))
+        }),
     };
     meta.labels.keep_only(&TOPOLOGY_LABELS);
     let node_affinity = node_terms(&spec.node_affinity.required)?;
     // A volume keeps its `claimRef` once it is released, and may have one before it is bound.
-    let is_bound = matches!(&*envelope.status.parse::<VolumeStatus>()?.phase.text(), "Bound" | "");
+    let is_bound = matches!(
+        &*envelope.status.parse::<VolumeStatus>()?.phase.text(),
+        "Bound" | ""
+    );
     let claim = spec.claim_ref.name.optional().filter(|_| is_bound);
     Ok(Volume {
         name: meta.name.string(),
@@ -116,14 +126,23 @@ pub(super) fn volume(mut meta: Meta, envelope: &Envelope) -> Parsed<Volume> {
 }
 
 /// The disk that one of these fields describes. They stand in the order of [`PLUGINS`].
-pub(super) fn in_tree_disk<const N: usize>(sources: [&Option<Box<InTree>>; N]) -> Option<InlineDisk> {
-    let (plugin, source) = PLUGINS.iter().zip(sources).find_map(|(plugin, source)| Some((plugin, source.as_ref()?)))?;
+pub(super) fn in_tree_disk<const N: usize>(
+    sources: [&Option<Box<InTree>>; N],
+) -> Option<InlineDisk> {
+    let (plugin, source) = PLUGINS
+        .iter()
+        .zip(sources)
+        .find_map(|(plugin, source)| Some((plugin, source.as_ref()?)))?;
     let id = source.id.string();
     Some(InlineDisk {
         name: String::new(),
         plugin: plugin.field.to_owned(),
         // An id may read `aws://eu-west-1a/vol-0123`.
-        id: id.rsplit_once('/').filter(|_| plugin.field == EBS.field).map_or(&*id, |(_, last)| last).to_owned(),
+        id: id
+            .rsplit_once('/')
+            .filter(|_| plugin.field == EBS.field)
+            .map_or(&*id, |(_, last)| last)
+            .to_owned(),
         driver: plugin.driver(),
         exclusive: match plugin.sharing {
             Sharing::Always => false,
@@ -136,12 +155,17 @@ pub(super) fn in_tree_disk<const N: usize>(sources: [&Option<Box<InTree>>; N]) -
 /// The CSI driver that serves a provisioner's volumes.
 fn migrated(provisioner: &str) -> &str {
     let mut migrations = PLUGINS.iter().filter_map(|plugin| plugin.migration);
-    migrations.find(|(old, _)| *old == provisioner).map_or(provisioner, |(_, driver)| driver)
+    migrations
+        .find(|(old, _)| *old == provisioner)
+        .map_or(provisioner, |(_, driver)| driver)
 }
 
 pub(super) fn claim(meta: &Meta, envelope: &Envelope) -> Parsed<Claim> {
     let spec: ClaimSpec = envelope.spec.parse()?;
-    let class = meta.annotations.get("volume.beta.kubernetes.io/storage-class").unwrap_or(spec.storage_class_name);
+    let class = meta
+        .annotations
+        .get("volume.beta.kubernetes.io/storage-class")
+        .unwrap_or(spec.storage_class_name);
     Ok(Claim {
         is_ephemeral: controlling(&meta.owner_references).is_some_and(|owner| owner.kind.is("Pod")),
         namespace: meta.namespace(),
@@ -160,21 +184,35 @@ pub(super) fn class(meta: &Meta, envelope: &Envelope) -> Parsed<StorageClass> {
         values: expression.values.strings(),
     };
     let term = |topology: &Topology| NodeTerm {
-        expressions: topology.match_label_expressions.iter().map(requirement).collect(),
+        expressions: topology
+            .match_label_expressions
+            .iter()
+            .map(requirement)
+            .collect(),
         fields: Vec::new(),
     };
     Ok(StorageClass {
         name: meta.name.string(),
         provisioner: migrated(&envelope.field("provisioner").text()).to_owned(),
         waits_for_pod: envelope.field("volumeBindingMode").text() == "WaitForFirstConsumer",
-        allowed_topologies: envelope.field("allowedTopologies").parse::<List<Topology>>()?.iter().map(term).collect(),
+        allowed_topologies: envelope
+            .field("allowedTopologies")
+            .parse::<List<Topology>>()?
+            .iter()
+            .map(term)
+            .collect(),
     })
 }
 
 pub(super) fn attach_limits(meta: &Meta, envelope: &Envelope) -> Parsed<AttachLimits> {
     let spec: CsiNodeSpec = envelope.spec.parse()?;
-    let drivers = spec.drivers.each(|driver| Ok((driver.name.string(), driver.allocatable.count.number()?)))?;
-    Ok(AttachLimits { node: meta.name.string(), drivers: drivers.into_iter().collect() })
+    let drivers = spec
+        .drivers
+        .each(|driver| Ok((driver.name.string(), driver.allocatable.count.number()?)))?;
+    Ok(AttachLimits {
+        node: meta.name.string(),
+        drivers: drivers.into_iter().collect(),
+    })
 }
 
 pub(super) fn attachment(meta: &Meta, envelope: &Envelope) -> Parsed<Attachment> {

@@ -12,8 +12,11 @@ use crate::limit_ranger;
 use crate::wire::{List, Pairs, Parsed, Raw, Scalar, shapes};
 
 /// The annotations that ask tools not to evict a pod.
-const KEPT_ANNOTATIONS: [&str; 3] =
-    ["cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
+const KEPT_ANNOTATIONS: [&str; 3] = [
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "karpenter.sh/do-not-disrupt",
+    "karpenter.sh/do-not-evict",
+];
 /// What follows `/dev/` in the path of a disk.
 const DISKS: [&str; 7] = ["nvme", "sd", "xvd", "vd", "md", "disk/", "mapper/"];
 
@@ -114,7 +117,10 @@ impl VolumeFields<'_> {
             &self.iscsi,
             &self.rbd,
         ])?;
-        Some(InlineDisk { name: self.name.string(), ..disk })
+        Some(InlineDisk {
+            name: self.name.string(),
+            ..disk
+        })
     }
 }
 
@@ -125,7 +131,9 @@ fn holds_data(path: &str, r#type: &str) -> bool {
         "Socket" | "CharDevice" => false,
         _ => {
             path != "/dev"
-                && path.strip_prefix("/dev/").is_none_or(|device| DISKS.iter().any(|disk| device.starts_with(disk)))
+                && path
+                    .strip_prefix("/dev/")
+                    .is_none_or(|device| DISKS.iter().any(|disk| device.starts_with(disk)))
         }
     }
 }
@@ -135,14 +143,26 @@ impl<'a> PodSpec<'a> {
     fn take_writable_host_paths(&mut self) -> Parsed<Vec<Scalar<'a>>> {
         let has_host_paths = self.volumes.iter().any(|volume| volume.host_path.is_some());
         let mut written = Vec::new();
-        for container in self.containers.iter_mut().chain(self.init_containers.iter_mut()) {
+        for container in self
+            .containers
+            .iter_mut()
+            .chain(self.init_containers.iter_mut())
+        {
             let mounts = std::mem::take(&mut container.volume_mounts);
             if has_host_paths {
                 let mounts: List<Mount> = mounts.parse_part()?;
-                written.extend(mounts.iter().filter(|mount| !mount.read_only.is_true()).map(|mount| mount.name));
+                written.extend(
+                    mounts
+                        .iter()
+                        .filter(|mount| !mount.read_only.is_true())
+                        .map(|mount| mount.name),
+                );
             }
         }
-        let volumes = self.volumes.iter().filter(|volume| written.contains(&volume.name));
+        let volumes = self
+            .volumes
+            .iter()
+            .filter(|volume| written.contains(&volume.name));
         let sources = volumes.filter_map(|volume| volume.host_path.as_ref());
         Ok(sources
             .filter(|source| holds_data(&source.path.text(), &source.r#type.text()))
@@ -154,7 +174,13 @@ impl<'a> PodSpec<'a> {
     pub(super) fn claims(&self) -> Vec<String> {
         self.volumes
             .iter()
-            .filter_map(|volume| volume.persistent_volume_claim.as_ref()?.claim_name.optional())
+            .filter_map(|volume| {
+                volume
+                    .persistent_volume_claim
+                    .as_ref()?
+                    .claim_name
+                    .optional()
+            })
             .collect()
     }
 }
@@ -174,14 +200,25 @@ pub(super) struct TemplateFields<'a> {
 
 impl<'a> TemplateFields<'a> {
     pub(super) fn new(meta: Meta<'a>, mut spec: PodSpec<'a>) -> Parsed<Self> {
-        let Meta { namespace, labels, mut annotations, owner_references: owners, .. } = meta;
+        let Meta {
+            namespace,
+            labels,
+            mut annotations,
+            owner_references: owners,
+            ..
+        } = meta;
         let mirror = annotations.get(MIRROR_ANNOTATION).is_some();
-        let limit_ranger_note = annotations.get(limit_ranger::ANNOTATION).unwrap_or_default();
+        let limit_ranger_note = annotations
+            .get(limit_ranger::ANNOTATION)
+            .unwrap_or_default();
         let writable_host_paths = spec.take_writable_host_paths()?;
         annotations.keep_only(&KEPT_ANNOTATIONS);
         spec.node_name = Scalar::default();
         spec.volumes.retain(|volume| {
-            volume.empty_dir.is_some() || volume.ephemeral.is_some() || volume.csi.is_some() || volume.disk().is_some()
+            volume.empty_dir.is_some()
+                || volume.ephemeral.is_some()
+                || volume.csi.is_some()
+                || volume.disk().is_some()
         });
         Ok(TemplateFields {
             namespace,
@@ -198,11 +235,24 @@ impl<'a> TemplateFields<'a> {
     pub(super) fn build(&self) -> Parsed<PodTemplate> {
         let spec = &self.spec;
         let namespace = namespace_or_default(self.namespace);
-        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = &spec.affinity;
+        let Affinity {
+            node_affinity,
+            pod_affinity,
+            pod_anti_affinity,
+        } = &spec.affinity;
         let names = |list: &[Named]| list.iter().map(|each| each.name.string()).collect();
         let ephemeral = |volume: &VolumeFields| {
-            let storage_class = volume.ephemeral.as_ref()?.volume_claim_template.spec.storage_class_name.optional();
-            Some(EphemeralVolume { name: volume.name.string(), storage_class })
+            let storage_class = volume
+                .ephemeral
+                .as_ref()?
+                .volume_claim_template
+                .spec
+                .storage_class_name
+                .optional();
+            Some(EphemeralVolume {
+                name: volume.name.string(),
+                storage_class,
+            })
         };
         let grace = spec.termination_grace_period_seconds.number::<i64>()?;
         Ok(PodTemplate {
@@ -220,7 +270,11 @@ impl<'a> TemplateFields<'a> {
             preferred_nodes: node_affinity.preferred()?,
             affinity: pod_affinity.required()?,
             anti_affinity: pod_anti_affinity.required()?,
-            preferred_pods: pod_affinity.preferred(1)?.into_iter().chain(pod_anti_affinity.preferred(-1)?).collect(),
+            preferred_pods: pod_affinity
+                .preferred(1)?
+                .into_iter()
+                .chain(pod_anti_affinity.preferred(-1)?)
+                .collect(),
             spread: spec.topology_spread_constraints.each(placement::spread)?,
             tolerations: spec.tolerations.each(placement::toleration)?,
             priority: spec.priority.number()?.unwrap_or(0),
@@ -228,7 +282,10 @@ impl<'a> TemplateFields<'a> {
             has_deadline: !spec.active_deadline_seconds.is_empty(),
             never_preempts: spec.preemption_policy.is("Never"),
             os: spec.os.name.optional(),
-            scheduler: spec.scheduler_name.optional().filter(|name| name != "default-scheduler"),
+            scheduler: spec
+                .scheduler_name
+                .optional()
+                .filter(|name| name != "default-scheduler"),
             scheduling_gates: names(&spec.scheduling_gates),
             resource_claims: names(&spec.resource_claims),
             empty_dirs: spec
@@ -239,8 +296,16 @@ impl<'a> TemplateFields<'a> {
                 .collect(),
             ephemeral_volumes: spec.volumes.iter().filter_map(ephemeral).collect(),
             inline_disks: spec.volumes.iter().filter_map(VolumeFields::disk).collect(),
-            csi_drivers: spec.volumes.iter().filter_map(|volume| volume.csi.as_ref()?.driver.optional()).collect(),
-            writable_host_paths: self.writable_host_paths.iter().map(|path| path.string()).collect(),
+            csi_drivers: spec
+                .volumes
+                .iter()
+                .filter_map(|volume| volume.csi.as_ref()?.driver.optional())
+                .collect(),
+            writable_host_paths: self
+                .writable_host_paths
+                .iter()
+                .map(|path| path.string())
+                .collect(),
             restart_policy: spec
                 .restart_policy
                 .variant("the restartPolicy Always, OnFailure or Never")?
@@ -251,7 +316,13 @@ impl<'a> TemplateFields<'a> {
                 .chain(&*spec.init_containers)
                 .any(|container| container.lifecycle.pre_stop.is_some()),
             // Kubernetes reads a negative grace period as one second.
-            grace_seconds: grace.map(|seconds| if seconds < 0 { 1 } else { seconds.try_into().unwrap_or(u32::MAX) }),
+            grace_seconds: grace.map(|seconds| {
+                if seconds < 0 {
+                    1
+                } else {
+                    seconds.try_into().unwrap_or(u32::MAX)
+                }
+            }),
         })
     }
 }
@@ -259,30 +330,62 @@ impl<'a> TemplateFields<'a> {
 fn containers(spec: &PodSpec, note: &str) -> Parsed<Vec<Container>> {
     let host_network = spec.host_network.flag()?;
     let init_kind = |fields: &ContainerFields| {
-        if fields.restart_policy.is("Always") { ContainerKind::Sidecar } else { ContainerKind::Init }
+        if fields.restart_policy.is("Always") {
+            ContainerKind::Sidecar
+        } else {
+            ContainerKind::Init
+        }
     };
-    let init = spec.init_containers.iter().map(|each| container(each, init_kind(each), host_network, note));
-    init.chain(spec.containers.iter().map(|each| container(each, ContainerKind::App, host_network, note))).collect()
+    let init = spec
+        .init_containers
+        .iter()
+        .map(|each| container(each, init_kind(each), host_network, note));
+    init.chain(
+        spec.containers
+            .iter()
+            .map(|each| container(each, ContainerKind::App, host_network, note)),
+    )
+    .collect()
 }
 
-fn container(fields: &ContainerFields, kind: ContainerKind, host_network: bool, note: &str) -> Parsed<Container> {
+fn container(
+    fields: &ContainerFields,
+    kind: ContainerKind,
+    host_network: bool,
+    note: &str,
+) -> Parsed<Container> {
     let limits = fields.resources.limits.resources()?;
     let requests = fields.resources.requests.resources_over(limits.clone())?;
     // The scheduler reserves no port for a container that ends before the pod runs.
     let ports = fields.ports.iter().filter(|_| kind != ContainerKind::Init);
-    let host_ports = ports.filter_map(|port| host_port(port, host_network).transpose()).collect::<Parsed<_>>()?;
+    let host_ports = ports
+        .filter_map(|port| host_port(port, host_network).transpose())
+        .collect::<Parsed<_>>()?;
     let name = fields.name.string();
     let zeroes = zeroes(&fields.resources, &requests, &limits);
-    Ok(Container { defaulted: limit_ranger::defaulted(note, &name), name, kind, requests, limits, zeroes, host_ports })
+    Ok(Container {
+        defaulted: limit_ranger::defaulted(note, &name),
+        name,
+        kind,
+        requests,
+        limits,
+        zeroes,
+        host_ports,
+    })
 }
 
 fn zeroes(stated: &Requirements, requests: &Resources, limits: &Resources) -> Vec<(Bound, String)> {
     let mut zeroes = Vec::new();
-    for (bound, stated, amounts) in
-        [(Bound::Request, &stated.requests, requests), (Bound::Limit, &stated.limits, limits)]
-    {
+    for (bound, stated, amounts) in [
+        (Bound::Request, &stated.requests, requests),
+        (Bound::Limit, &stated.limits, limits),
+    ] {
         for (name, amount) in [("cpu", amounts.cpu), ("memory", amounts.memory)] {
-            if amount == 0 && stated.get(name).is_some_and(|quantity| !quantity.is_absent()) {
+            if amount == 0
+                && stated
+                    .get(name)
+                    .is_some_and(|quantity| !quantity.is_absent())
+            {
                 zeroes.push((bound, name.to_owned()));
             }
         }
@@ -297,7 +400,13 @@ fn host_port(fields: &Port, host_network: bool) -> Parsed<Option<HostPort>> {
     };
     Ok(port.filter(|port| *port != 0).map(|port| HostPort {
         port,
-        protocol: fields.protocol.optional().unwrap_or_else(|| "TCP".to_owned()),
-        address: fields.host_ip.optional().filter(|address| address != "0.0.0.0"),
+        protocol: fields
+            .protocol
+            .optional()
+            .unwrap_or_else(|| "TCP".to_owned()),
+        address: fields
+            .host_ip
+            .optional()
+            .filter(|address| address != "0.0.0.0"),
     }))
 }

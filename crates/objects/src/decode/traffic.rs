@@ -50,14 +50,22 @@ pub(super) fn service(meta: &Meta, envelope: &Envelope) -> Parsed<Service> {
     })
 }
 
-pub(super) fn webhooks(meta: &Meta, mutating: bool, is_beta: bool, envelope: &Envelope) -> Parsed<Webhooks> {
+pub(super) fn webhooks(
+    meta: &Meta,
+    mutating: bool,
+    is_beta: bool,
+    envelope: &Envelope,
+) -> Parsed<Webhooks> {
     let hook = |hook: &Hook, service: &Named| {
         Ok(Webhook {
             name: hook.name.string(),
             service_namespace: namespace_or_default(service.namespace),
             service_name: service.name.string(),
             // The default changed from Ignore to Fail in v1.
-            fails_closed: hook.failure_policy.optional().map_or(!is_beta, |policy| policy == "Fail"),
+            fails_closed: hook
+                .failure_policy
+                .optional()
+                .map_or(!is_beta, |policy| policy == "Fail"),
             admits_pods: hook.rules.iter().any(covers_pod_creation),
             namespace_selector: selector(&hook.namespace_selector)?.unwrap_or_default(),
             object_selector: selector(&hook.object_selector)?.unwrap_or_default(),
@@ -69,11 +77,16 @@ pub(super) fn webhooks(meta: &Meta, mutating: bool, is_beta: bool, envelope: &En
         .iter()
         .filter_map(|fields| Some(hook(fields, fields.client_config.service.as_ref()?)))
         .collect::<Parsed<_>>()?;
-    Ok(Webhooks { name: meta.name.string(), mutating, hooks })
+    Ok(Webhooks {
+        name: meta.name.string(),
+        mutating,
+        hooks,
+    })
 }
 
 fn covers_pod_creation(rule: &Rule) -> bool {
-    let has = |list: &[Scalar], wanted: &[&str]| list.iter().any(|each| wanted.contains(&&*each.text()));
+    let has =
+        |list: &[Scalar], wanted: &[&str]| list.iter().any(|each| wanted.contains(&&*each.text()));
     has(&rule.api_groups, &["", "*"])
         && has(&rule.operations, &["CREATE", "*"])
         && has(&rule.resources, &["pods", "pods/*", "*", "*/*"])

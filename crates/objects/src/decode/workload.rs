@@ -1,8 +1,8 @@
 //! Controllers, and the autoscalers that scale them.
 
 use remuda_model::api::{
-    Actor, Effect, Owner, OwnerKind, PendingUpdate, PodAutoscaler, PodTemplate, Toleration, TolerationOperator,
-    Workload, WorkloadKey,
+    Actor, Effect, Owner, OwnerKind, PendingUpdate, PodAutoscaler, PodTemplate, Toleration,
+    TolerationOperator, Workload, WorkloadKey,
 };
 use remuda_model::names;
 
@@ -56,16 +56,30 @@ shapes! {
 }
 
 impl Batch<'_, '_> {
-    pub(super) fn workload(&mut self, kind: &str, meta: &Meta, envelope: &Envelope) -> Parsed<Workload> {
+    pub(super) fn workload(
+        &mut self,
+        kind: &str,
+        meta: &Meta,
+        envelope: &Envelope,
+    ) -> Parsed<Workload> {
         let status: Status = envelope.status.parse()?;
         self.note_times(&status.conditions)?;
-        let key = WorkloadKey { namespace: meta.namespace(), kind: owner_kind("", kind), name: meta.name.string() };
-        let failure = condition(&status.conditions, "ReplicaFailure").filter(|condition| condition.status.is_true());
+        let key = WorkloadKey {
+            namespace: meta.namespace(),
+            kind: owner_kind("", kind),
+            name: meta.name.string(),
+        };
+        let failure = condition(&status.conditions, "ReplicaFailure")
+            .filter(|condition| condition.status.is_true());
         let is_replica_set = key.kind == OwnerKind::ReplicaSet;
         let spec: Spec = envelope.spec.parse()?;
         let mut workload = Workload {
             uid: meta.uid(kind),
-            owner: if is_replica_set { controller(&meta.owner_references, &key.namespace) } else { meta.owner() },
+            owner: if is_replica_set {
+                controller(&meta.owner_references, &key.namespace)
+            } else {
+                meta.owner()
+            },
             key,
             replicas: None,
             template: None,
@@ -73,7 +87,11 @@ impl Batch<'_, '_> {
             parallel: false,
             pinned_to: None,
             update: None,
-            surged_by: meta.labels.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::of_label),
+            surged_by: meta
+                .labels
+                .get(names::SURGED_BY)
+                .and_then(Scalar::optional)
+                .map(Actor::of_label),
             min_ready_seconds: spec.min_ready_seconds.number()?.unwrap_or(0),
             retries_left: None,
             replica_failure: failure.map(|condition| redact::message(&condition.message.text())),
@@ -88,11 +106,16 @@ impl Batch<'_, '_> {
             workload.recreates = spec.strategy.r#type.is("Recreate");
             workload.parallel = spec.pod_management_policy.is("Parallel");
             workload.pinned_to = spec.template.spec.node_name.optional();
-            if let Some(revision) =
-                status.update_revision.optional().filter(|revision| !status.current_revision.is(revision))
+            if let Some(revision) = status
+                .update_revision
+                .optional()
+                .filter(|revision| !status.current_revision.is(revision))
             {
-                let Template { metadata, spec } = envelope.spec.parse::<SpecWithTemplate>()?.template;
-                let template = self.decoder.intern(TemplateFields::new(metadata, spec)?.build()?);
+                let Template { metadata, spec } =
+                    envelope.spec.parse::<SpecWithTemplate>()?.template;
+                let template = self
+                    .decoder
+                    .intern(TemplateFields::new(metadata, spec)?.build()?);
                 workload.update = Some(PendingUpdate { revision, template });
             }
         }
@@ -106,7 +129,11 @@ fn daemon_template(set: &Workload, envelope: &Envelope) -> Parsed<PodTemplate> {
     let host_network = spec.host_network.flag()?;
     let mut template = TemplateFields::new(metadata, spec)?.build()?;
     template.namespace = set.key.namespace.clone();
-    template.owner = Some(Owner { kind: OwnerKind::DaemonSet, name: set.key.name.clone(), uid: set.uid.clone() });
+    template.owner = Some(Owner {
+        kind: OwnerKind::DaemonSet,
+        name: set.key.name.clone(),
+        uid: set.uid.clone(),
+    });
     add_daemon_tolerations(&mut template.tolerations, host_network);
     Ok(template)
 }
@@ -120,7 +147,9 @@ fn add_daemon_tolerations(tolerations: &mut Vec<Toleration>, host_network: bool)
         ("pid-pressure", Effect::NoSchedule),
         ("unschedulable", Effect::NoSchedule),
     ];
-    for (name, effect) in always.into_iter().chain(host_network.then_some(("network-unavailable", Effect::NoSchedule)))
+    for (name, effect) in always
+        .into_iter()
+        .chain(host_network.then_some(("network-unavailable", Effect::NoSchedule)))
     {
         let added = Toleration {
             key: format!("node.kubernetes.io/{name}"),
@@ -128,7 +157,12 @@ fn add_daemon_tolerations(tolerations: &mut Vec<Toleration>, host_network: bool)
             effect: Some(effect),
             ..Toleration::default()
         };
-        match tolerations.iter_mut().find(|own| Toleration { seconds: None, ..(*own).clone() } == added) {
+        match tolerations.iter_mut().find(|own| {
+            Toleration {
+                seconds: None,
+                ..(*own).clone()
+            } == added
+        }) {
             Some(own) => *own = added,
             None => tolerations.push(added),
         }
@@ -141,7 +175,11 @@ pub(super) fn autoscaler(meta: &Meta, envelope: &Envelope) -> Parsed<PodAutoscal
     let min_replicas = spec.min_replicas.number()?.unwrap_or(1);
     Ok(PodAutoscaler {
         name: meta.name.string(),
-        target: WorkloadKey { namespace: meta.namespace(), kind: target.owner_kind(), name: target.name.string() },
+        target: WorkloadKey {
+            namespace: meta.namespace(),
+            kind: target.owner_kind(),
+            name: target.name.string(),
+        },
         min_replicas,
         max_replicas: spec.max_replicas.number()?.unwrap_or(min_replicas),
         owner: meta.owner(),

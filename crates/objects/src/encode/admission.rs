@@ -1,6 +1,8 @@
 //! ResourceQuotas and LimitRanges.
 
-use remuda_model::api::{Kind, Limit, LimitRange, Owner, Quantities, Quota, Requirement, format_quantity};
+use remuda_model::api::{
+    Kind, Limit, LimitRange, Owner, Quantities, Quota, Requirement, format_quantity,
+};
 use serde_json::{Value, json};
 
 use super::{item, list, object, owner_references, unless_empty};
@@ -18,7 +20,10 @@ pub(crate) fn quota(quota: &Quota) -> Value {
 
 pub(crate) fn limit_range(range: &LimitRange) -> Value {
     let limit = |limit: &Limit| {
-        let ratios = limit.max_ratio.iter().map(|(name, thousandths)| (name, format!("{thousandths}m")));
+        let ratios = limit
+            .max_ratio
+            .iter()
+            .map(|(name, thousandths)| (name, format!("{thousandths}m")));
         object! {
             "type": if limit.is_for_pod { "Pod" } else { "Container" },
             "min": amounts(&limit.min),
@@ -29,7 +34,10 @@ pub(crate) fn limit_range(range: &LimitRange) -> Value {
         }
     };
     let spec = object! { "limits": list(&range.limits, limit) };
-    item(Kind::LimitRange, object! { "metadata": metadata(&range.namespace, &range.name, &range.owner), "spec": spec })
+    item(
+        Kind::LimitRange,
+        object! { "metadata": metadata(&range.namespace, &range.name, &range.owner), "spec": spec },
+    )
 }
 
 fn metadata(namespace: &str, name: &str, owner: &Option<Owner>) -> Value {
@@ -37,5 +45,10 @@ fn metadata(namespace: &str, name: &str, owner: &Option<Owner>) -> Value {
 }
 
 fn amounts(amounts: &Quantities) -> Value {
-    unless_empty(amounts.iter().map(|(name, amount)| (name, format_quantity(name, *amount))).collect())
+    unless_empty(
+        amounts
+            .iter()
+            .map(|(name, amount)| (name, format_quantity(name, *amount)))
+            .collect(),
+    )
 }

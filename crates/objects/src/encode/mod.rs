@@ -33,20 +33,35 @@ macro_rules! object {
 pub(crate) use object;
 
 pub(crate) fn without_blanks<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    let is_blank = |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
-    fields.into_iter().filter(|(_, value)| !is_blank(value)).collect()
+    let is_blank = |value: &Value| {
+        value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty)
+    };
+    fields
+        .into_iter()
+        .filter(|(_, value)| !is_blank(value))
+        .collect()
 }
 
 /// The ConfigMap that stores a record, in the format of this release.
 pub fn record_config_map(record: &Record) -> Value {
-    config_map(&record.fleet, json_text(&Record { version: record::VERSION, ..record.clone() }))
+    config_map(
+        &record.fleet,
+        json_text(&Record {
+            version: record::VERSION,
+            ..record.clone()
+        }),
+    )
 }
 
 /// A ConfigMap that is unreadable in the same way, without the text that it held.
 pub(crate) fn unreadable_record(record: &record::Unreadable) -> Value {
     config_map(
         &record.fleet,
-        record.newer_version.map_or("damaged".to_owned(), |version| format!("{{\"version\":{version}}}")),
+        record
+            .newer_version
+            .map_or("damaged".to_owned(), |version| {
+                format!("{{\"version\":{version}}}")
+            }),
     )
 }
 
@@ -56,7 +71,10 @@ fn config_map(fleet: &str, json: String) -> Value {
         "namespace": record::NAMESPACE,
         "labels": Value::from_iter([(names::FLEET, fleet)]),
     };
-    item(Kind::Record, object! { "metadata": metadata, "data": Value::from_iter([(record::DATA_KEY, json)]) })
+    item(
+        Kind::Record,
+        object! { "metadata": metadata, "data": Value::from_iter([(record::DATA_KEY, json)]) },
+    )
 }
 
 pub(crate) fn namespace(namespace: &Namespace) -> Value {
@@ -66,8 +84,14 @@ pub(crate) fn namespace(namespace: &Namespace) -> Value {
 
 /// RFC 3339, with a fraction only for the simulator's times between seconds.
 pub(crate) fn time(time: Time) -> String {
-    let limit = if time.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
-    jiff::Timestamp::from_millisecond(time.0).unwrap_or(limit).to_string()
+    let limit = if time.0 < 0 {
+        jiff::Timestamp::MIN
+    } else {
+        jiff::Timestamp::MAX
+    };
+    jiff::Timestamp::from_millisecond(time.0)
+        .unwrap_or(limit)
+        .to_string()
 }
 
 /// Adds `apiVersion` and `kind`.
@@ -79,7 +103,11 @@ fn item(kind: Kind, mut fields: Value) -> Value {
 
 fn api_version(kind: Kind) -> String {
     let api = api(kind);
-    if api.group.is_empty() { api.version.to_owned() } else { format!("{}/{}", api.group, api.version) }
+    if api.group.is_empty() {
+        api.version.to_owned()
+    } else {
+        format!("{}/{}", api.group, api.version)
+    }
 }
 
 fn list<T>(values: &[T], encode: impl Fn(&T) -> Value) -> Value {
@@ -88,15 +116,29 @@ fn list<T>(values: &[T], encode: impl Fn(&T) -> Value) -> Value {
 
 /// Null in place of an empty object, so that the field is left out.
 fn unless_empty(value: Value) -> Value {
-    if value.as_object().is_some_and(Map::is_empty) { Value::Null } else { value }
+    if value.as_object().is_some_and(Map::is_empty) {
+        Value::Null
+    } else {
+        value
+    }
 }
 
 fn labels(labels: &Labels) -> Value {
-    unless_empty(labels.iter().map(|(key, value)| (key, value.as_str())).collect())
+    unless_empty(
+        labels
+            .iter()
+            .map(|(key, value)| (key, value.as_str()))
+            .collect(),
+    )
 }
 
 fn quantities(resources: &Resources) -> Value {
-    unless_empty(resources.iter().map(|(name, amount)| (name, format_quantity(name, amount))).collect())
+    unless_empty(
+        resources
+            .iter()
+            .map(|(name, amount)| (name, format_quantity(name, amount)))
+            .collect(),
+    )
 }
 
 fn condition(name: &str, status: &str, since: Option<Time>) -> Value {

@@ -33,7 +33,10 @@ pub(crate) fn node(node: &Node) -> Value {
         }),
         "volumesAttached": list(&node.volumes_attached, |name| object! { "name": &**name }),
     };
-    item(Kind::Node, object! { "metadata": metadata, "spec": spec, "status": status })
+    item(
+        Kind::Node,
+        object! { "metadata": metadata, "spec": spec, "status": status },
+    )
 }
 
 /// The JSON merge patch for what [`Node::apply`] changes. It is `{}` if nothing did.
@@ -56,18 +59,33 @@ pub fn node_patch(before: &Node, after: &Node) -> Value {
 
 fn annotations(node: &Node) -> Labels {
     let all = [
-        (names::SCALE_DOWN_DISABLED, node.scale_down_disabled.then(|| "true".to_owned())),
-        (names::FORMAT, node.has_newer_notes.then(|| (format::VERSION + 1).to_string())),
+        (
+            names::SCALE_DOWN_DISABLED,
+            node.scale_down_disabled.then(|| "true".to_owned()),
+        ),
+        (
+            names::FORMAT,
+            node.has_newer_notes
+                .then(|| (format::VERSION + 1).to_string()),
+        ),
         (names::MARKS, node.marks.as_ref().map(json_text)),
         (names::MANAGED, node.managed.as_ref().map(json_text)),
-        (names::MOVED, (!node.moved.is_empty()).then(|| json_text(&node.moved))),
+        (
+            names::MOVED,
+            (!node.moved.is_empty()).then(|| json_text(&node.moved)),
+        ),
     ];
-    all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    all.into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+        .collect()
 }
 
 /// The keys that changed, with null for each that went.
 fn difference(before: &Labels, after: &Labels) -> Value {
-    let changed = before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key));
+    let changed = before
+        .keys()
+        .chain(after.keys())
+        .filter(|key| before.get(*key) != after.get(*key));
     unless_empty(changed.map(|key| (key, after.get(key).cloned())).collect())
 }
 

@@ -1,6 +1,8 @@
 //! Selectors, affinity, spread and tolerations. The model's enums are spelled as in the API.
 
-use remuda_model::api::{AffinityTerm, NodeTerm, Operator, PodTemplate, Requirement, Selector, Spread, Toleration};
+use remuda_model::api::{
+    AffinityTerm, NodeTerm, Operator, PodTemplate, Requirement, Selector, Spread, Toleration,
+};
 use serde_json::{Value, json};
 
 use super::{labels, list, object, unless_empty};
@@ -29,16 +31,24 @@ fn node_term(term: &NodeTerm) -> Value {
 pub(super) fn affinity(template: &PodTemplate, made_for: Option<&str>) -> Value {
     let mut required = template.node_affinity.clone();
     if let Some(node) = made_for {
-        let pin =
-            Requirement { key: "metadata.name".to_owned(), operator: Operator::In, values: vec![node.to_owned()] };
+        let pin = Requirement {
+            key: "metadata.name".to_owned(),
+            operator: Operator::In,
+            values: vec![node.to_owned()],
+        };
         for term in required.get_or_insert_with(|| vec![NodeTerm::default()]) {
             term.fields.push(pin.clone());
         }
     }
-    let preferred_nodes =
-        list(&template.preferred_nodes, |(weight, term)| object! { "weight": *weight, "preference": node_term(term) });
+    let preferred_nodes = list(
+        &template.preferred_nodes,
+        |(weight, term)| object! { "weight": *weight, "preference": node_term(term) },
+    );
     let preferred_pods = |exclude: bool| {
-        let terms = template.preferred_pods.iter().filter(|(weight, _)| (*weight < 0) == exclude);
+        let terms = template
+            .preferred_pods
+            .iter()
+            .filter(|(weight, _)| (*weight < 0) == exclude);
         terms
             .map(|(weight, term)| object! { "weight": weight.unsigned_abs(), "podAffinityTerm": pod_term(term) })
             .collect()

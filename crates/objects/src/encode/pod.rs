@@ -1,13 +1,14 @@
 //! Pods and their templates.
 
 use remuda_model::api::{
-    Bound, Container, ContainerKind, HostPort, InlineDisk, Kind, Pod, PodTemplate, Resources, RestartPolicy,
-    UnreadyContainer,
+    Bound, Container, ContainerKind, HostPort, InlineDisk, Kind, Pod, PodTemplate, Resources,
+    RestartPolicy, UnreadyContainer,
 };
 use serde_json::{Value, json};
 
 use super::{
-    condition, item, labels, list, object, owner_references, placement, quantities, time, unless_empty, without_blanks,
+    condition, item, labels, list, object, owner_references, placement, quantities, time,
+    unless_empty, without_blanks,
 };
 use crate::disks::{PLUGINS, Sharing};
 use crate::kinds::MIRROR_ANNOTATION;
@@ -29,15 +30,21 @@ pub(crate) fn pod(pod: &Pod) -> Value {
     let truth = |holds| if holds { "True" } else { "False" };
     let conditions = [
         condition("Ready", truth(pod.ready), pod.ready_at),
-        condition("PodScheduled", truth(pod.node.is_some() || pod.scheduled_at.is_some()), pod.scheduled_at),
+        condition(
+            "PodScheduled",
+            truth(pod.node.is_some() || pod.scheduled_at.is_some()),
+            pod.scheduled_at,
+        ),
     ];
     let status = object! { "phase": json!(pod.phase), "conditions": conditions, "containerStatuses": pod.unready_container.as_deref().map(|container| [container_status(container)]) };
-    item(Kind::Pod, object! { "metadata": metadata, "spec": spec(template, Some(pod)), "status": status })
+    item(
+        Kind::Pod,
+        object! { "metadata": metadata, "spec": spec(template, Some(pod)), "status": status },
+    )
 }
 
 fn container_status(container: &UnreadyContainer) -> Value {
-    let exit =
-        |(code, reason): &(i32, String)| object! { "terminated": object! { "exitCode": *code, "reason": &**reason } };
+    let exit = |(code, reason): &(i32, String)| object! { "terminated": object! { "exitCode": *code, "reason": &**reason } };
     object! {
         "name": &*container.name,
         "ready": false,
@@ -48,7 +55,8 @@ fn container_status(container: &UnreadyContainer) -> Value {
 
 /// A controller's `spec.template`.
 pub(super) fn template(template: &PodTemplate) -> Value {
-    let metadata = object! { "labels": labels(&template.labels), "annotations": annotations(template) };
+    let metadata =
+        object! { "labels": labels(&template.labels), "annotations": annotations(template) };
     object! { "metadata": metadata, "spec": spec(template, None) }
 }
 
@@ -71,8 +79,13 @@ fn spec(template: &PodTemplate, pod: Option<&Pod>) -> Value {
             .enumerate()
             .filter(|(_, container)| (container.kind == ContainerKind::App) == apps);
         // The model does not say which container has a hook or a mount, so the last stands for all.
-        all.map(|(index, each)| container(each, Some(template).filter(|_| index + 1 == template.containers.len())))
-            .collect()
+        all.map(|(index, each)| {
+            container(
+                each,
+                Some(template).filter(|_| index + 1 == template.containers.len()),
+            )
+        })
+        .collect()
     };
     let named = |name: &String| object! { "name": &**name };
     object! {
@@ -111,7 +124,12 @@ fn container_resources(container: &Container) -> Value {
         .iter()
         .map(|(name, _)| (Bound::Request, name))
         .filter(|(_, name)| container.requests.get(name) == 0);
-    for (bound, name) in container.zeroes.iter().map(|(bound, name)| (*bound, &**name)).chain(unrequested) {
+    for (bound, name) in container
+        .zeroes
+        .iter()
+        .map(|(bound, name)| (*bound, &**name))
+        .chain(unrequested)
+    {
         resources[format!("{}s", bound.noun())][name] = "0".into();
     }
     resources
@@ -123,8 +141,8 @@ fn host_path_name(index: usize) -> String {
 
 /// With the `preStop` hook and the mounts of `pod`.
 fn container(container: &Container, pod: Option<&PodTemplate>) -> Value {
-    let mounts =
-        (0..pod.map_or(0, |pod| pod.writable_host_paths.len())).map(|index| object! { "name": host_path_name(index) });
+    let mounts = (0..pod.map_or(0, |pod| pod.writable_host_paths.len()))
+        .map(|index| object! { "name": host_path_name(index) });
     let port = |port: &HostPort| {
         object! {
             "containerPort": port.port,
@@ -147,9 +165,13 @@ fn volumes(template: &PodTemplate, claims: &[String]) -> Value {
     let claims = claims
         .iter()
         .map(|name| object! { "name": &**name, "persistentVolumeClaim": object! { "claimName": &**name } });
-    let empty_dirs = template.empty_dirs.iter().map(|name| object! { "name": &**name, "emptyDir": object! {} });
+    let empty_dirs = template
+        .empty_dirs
+        .iter()
+        .map(|name| object! { "name": &**name, "emptyDir": object! {} });
     let ephemeral = template.ephemeral_volumes.iter().map(|volume| {
-        let claim = object! { "spec": object! { "storageClassName": volume.storage_class.as_deref() } };
+        let claim =
+            object! { "spec": object! { "storageClassName": volume.storage_class.as_deref() } };
         object! { "name": &*volume.name, "ephemeral": object! { "volumeClaimTemplate": claim } }
     });
     let csi = template
@@ -162,12 +184,22 @@ fn volumes(template: &PodTemplate, claims: &[String]) -> Value {
         object! { "name": host_path_name(index), "hostPath": source }
     });
     let disks = template.inline_disks.iter().filter_map(inline_disk);
-    claims.chain(empty_dirs).chain(ephemeral).chain(disks).chain(csi).chain(host_paths).collect()
+    claims
+        .chain(empty_dirs)
+        .chain(ephemeral)
+        .chain(disks)
+        .chain(csi)
+        .chain(host_paths)
+        .collect()
 }
 
 fn inline_disk(disk: &InlineDisk) -> Option<Value> {
     let plugin = PLUGINS.iter().find(|plugin| plugin.field == disk.plugin)?;
-    let mut source = object! { "readOnly": (plugin.sharing == Sharing::IfReadOnly).then_some(!disk.exclusive) };
+    let mut source =
+        object! { "readOnly": (plugin.sharing == Sharing::IfReadOnly).then_some(!disk.exclusive) };
     source[plugin.id_field] = disk.id.as_str().into();
-    Some(without_blanks([("name", disk.name.as_str().into()), (plugin.field, source)]))
+    Some(without_blanks([
+        ("name", disk.name.as_str().into()),
+        (plugin.field, source),
+    ]))
 }

@@ -1,6 +1,8 @@
 //! Volumes, claims, storage classes and attachments.
 
-use remuda_model::api::{AttachLimits, Attachment, Claim, Kind, NodeTerm, Requirement, StorageClass, Volume};
+use remuda_model::api::{
+    AttachLimits, Attachment, Claim, Kind, NodeTerm, Requirement, StorageClass, Volume,
+};
 use remuda_model::time::Time;
 use serde_json::{Value, json};
 
@@ -35,7 +37,8 @@ pub(crate) fn claim(claim: &Claim, now: Time) -> Value {
 
 pub(crate) fn storage_class(class: &StorageClass) -> Value {
     let requirement = |term: &Requirement| object! { "key": &*term.key, "values": &*term.values };
-    let topology = |term: &NodeTerm| object! { "matchLabelExpressions": list(&term.expressions, requirement) };
+    let topology =
+        |term: &NodeTerm| object! { "matchLabelExpressions": list(&term.expressions, requirement) };
     let fields = object! {
         "metadata": object! { "name": &*class.name },
         "provisioner": &*class.provisioner,
@@ -50,7 +53,10 @@ pub(crate) fn attach_limits(limits: &AttachLimits) -> Value {
         object! { "name": &**name, "allocatable": count.map(|count| object! { "count": count }) }
     });
     let spec = object! { "drivers": Value::from_iter(drivers) };
-    item(Kind::AttachLimits, object! { "metadata": object! { "name": &*limits.node }, "spec": spec })
+    item(
+        Kind::AttachLimits,
+        object! { "metadata": object! { "name": &*limits.node }, "spec": spec },
+    )
 }
 
 pub(crate) fn attachment(attachment: &Attachment) -> Value {
@@ -59,5 +65,8 @@ pub(crate) fn attachment(attachment: &Attachment) -> Value {
         "nodeName": &*attachment.node,
         "source": object! { "persistentVolumeName": attachment.volume.as_deref() },
     };
-    item(Kind::Attachment, object! { "metadata": object! { "name": &*attachment.name }, "spec": spec })
+    item(
+        Kind::Attachment,
+        object! { "metadata": object! { "name": &*attachment.name }, "spec": spec },
+    )
 }

@@ -13,19 +13,29 @@ pub(crate) fn service(service: &Service) -> Value {
     };
     let spec = object! { "type": kind, "selector": labels(&service.selector), "externalTrafficPolicy": service.local.then_some("Local") };
     let metadata = object! { "name": &*service.name, "namespace": &*service.namespace };
-    item(Kind::Service, object! { "metadata": metadata, "spec": spec })
+    item(
+        Kind::Service,
+        object! { "metadata": metadata, "spec": spec },
+    )
 }
 
 pub(crate) fn webhooks(webhooks: &Webhooks) -> Value {
-    let kind = if webhooks.mutating { Kind::MutatingWebhooks } else { Kind::ValidatingWebhooks };
-    item(kind, object! { "metadata": object! { "name": &*webhooks.name }, "webhooks": list(&webhooks.hooks, hook) })
+    let kind = if webhooks.mutating {
+        Kind::MutatingWebhooks
+    } else {
+        Kind::ValidatingWebhooks
+    };
+    item(
+        kind,
+        object! { "metadata": object! { "name": &*webhooks.name }, "webhooks": list(&webhooks.hooks, hook) },
+    )
 }
 
 fn hook(hook: &Webhook) -> Value {
-    let pods =
-        || json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }]);
-    let selector =
-        |selector: &Selector| placement::selector(&Some(selector.clone()).filter(|selector| !selector.is_empty()));
+    let pods = || json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }]);
+    let selector = |selector: &Selector| {
+        placement::selector(&Some(selector.clone()).filter(|selector| !selector.is_empty()))
+    };
     let service = object! { "namespace": &*hook.service_namespace, "name": &*hook.service_name };
     object! {
         "name": &*hook.name,

@@ -1,11 +1,15 @@
 //! Controllers, autoscalers and budgets.
 
 use remuda_model::amount::Amount;
-use remuda_model::api::{Budget, BudgetLimit, BudgetStatus, Kind, OwnerKind, PodAutoscaler, Workload};
+use remuda_model::api::{
+    Budget, BudgetLimit, BudgetStatus, Kind, OwnerKind, PodAutoscaler, Workload,
+};
 use remuda_model::names;
 use serde_json::{Value, json};
 
-use super::{item, listed_kind, object, owner_api_version, owner_references, placement, pod, unless_empty};
+use super::{
+    item, listed_kind, object, owner_api_version, owner_references, placement, pod, unless_empty,
+};
 
 /// `None` for a kind of controller that remuda does not list.
 pub(crate) fn workload(workload: &Workload) -> Option<Value> {
@@ -16,18 +20,22 @@ pub(crate) fn workload(workload: &Workload) -> Option<Value> {
         "labels": workload.surged_by.as_ref().map(|actor| Value::from_iter([(names::SURGED_BY, actor.label())])),
         "ownerReferences": owner_references(&workload.owner),
     };
-    let template = workload.template.as_ref().or(workload.update.as_ref().map(|update| &update.template));
+    let template = workload
+        .template
+        .as_ref()
+        .or(workload.update.as_ref().map(|update| &update.template));
     let mut template = template.map_or(Value::Null, |template| pod::template(template));
     if let Some(node) = &workload.pinned_to {
         template["spec"]["nodeName"] = node.as_str().into();
     }
-    let failure = |message: &String| [object! { "type": "ReplicaFailure", "status": "True", "message": &**message }];
+    let failure = |message: &String| {
+        [object! { "type": "ReplicaFailure", "status": "True", "message": &**message }]
+    };
     let status = unless_empty(object! {
         "updateRevision": workload.update.as_ref().map(|update| &*update.revision),
         "conditions": workload.replica_failure.as_ref().map(failure),
     });
-    let ignores_evictions =
-        || json!({ "rules": [{ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] }] });
+    let ignores_evictions = || json!({ "rules": [{ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] }] });
     let spec = object! {
         "replicas": workload.replicas,
         "strategy": workload.recreates.then(|| object! { "type": "Recreate" }),
@@ -37,7 +45,10 @@ pub(crate) fn workload(workload: &Workload) -> Option<Value> {
         "podFailurePolicy": (workload.key.kind == OwnerKind::Job && workload.retries_left.is_none()).then(ignores_evictions),
         "template": template,
     };
-    Some(item(listed_kind(&workload.key.kind)?, object! { "metadata": metadata, "spec": spec, "status": status }))
+    Some(item(
+        listed_kind(&workload.key.kind)?,
+        object! { "metadata": metadata, "spec": spec, "status": status },
+    ))
 }
 
 pub(crate) fn autoscaler(autoscaler: &PodAutoscaler) -> Value {
@@ -48,7 +59,10 @@ pub(crate) fn autoscaler(autoscaler: &PodAutoscaler) -> Value {
         "name": &*autoscaler.target.name,
     };
     let spec = object! { "scaleTargetRef": target, "minReplicas": autoscaler.min_replicas, "maxReplicas": autoscaler.max_replicas };
-    item(Kind::Autoscaler, object! { "metadata": metadata, "spec": spec })
+    item(
+        Kind::Autoscaler,
+        object! { "metadata": metadata, "spec": spec },
+    )
 }
 
 /// A budget, with `status` in place of its own.
@@ -58,7 +72,11 @@ pub(crate) fn budget(pdb: &Budget, status: Option<&BudgetStatus>) -> Value {
         Some(BudgetLimit::MaxUnavailable(most)) => (None, Some(most)),
         None => (None, None),
     };
-    let generation = if status.is_some_and(|status| status.stale) { 2 } else { 1 };
+    let generation = if status.is_some_and(|status| status.stale) {
+        2
+    } else {
+        1
+    };
     let metadata = object! { "name": &*pdb.name, "namespace": &*pdb.namespace, "generation": generation, "ownerReferences": owner_references(&pdb.owner) };
     let spec = object! {
         "selector": placement::selector(&pdb.selector),
@@ -66,7 +84,10 @@ pub(crate) fn budget(pdb: &Budget, status: Option<&BudgetStatus>) -> Value {
         "maxUnavailable": most.map(amount),
         "unhealthyPodEvictionPolicy": pdb.always_allows_unhealthy.then_some("AlwaysAllow"),
     };
-    item(Kind::Budget, object! { "metadata": metadata, "spec": spec, "status": status.map(budget_status) })
+    item(
+        Kind::Budget,
+        object! { "metadata": metadata, "spec": spec, "status": status.map(budget_status) },
+    )
 }
 
 fn amount(amount: Amount) -> Value {

@@ -33,11 +33,21 @@ impl<'t> Json<'t> {
             return Err((position(text, text.len() - start.len()), DumpProblem::Table));
         }
         if is_json(start) {
-            return Ok(Json { json: Cow::Borrowed(text), yaml: None, kubectl_failed: false });
+            return Ok(Json {
+                json: Cow::Borrowed(text),
+                yaml: None,
+                kubectl_failed: false,
+            });
         }
         let yaml = kubectl_stderr::blanked(text, is_noise);
-        let json = Cow::Owned(yaml::to_json(&yaml).map_err(|(at, problem)| (position(&yaml, at), problem))?);
-        Ok(Json { json, yaml: Some(yaml), kubectl_failed: text.lines().any(kubectl_stderr::is_error) })
+        let json = Cow::Owned(
+            yaml::to_json(&yaml).map_err(|(at, problem)| (position(&yaml, at), problem))?,
+        );
+        Ok(Json {
+            json,
+            yaml: Some(yaml),
+            kubectl_failed: text.lines().any(kubectl_stderr::is_error),
+        })
     }
 
     /// The JSON of one of this file's objects.
@@ -53,7 +63,10 @@ impl<'t> Json<'t> {
     }
 
     pub(super) fn documents(&self) -> Parsed<Documents<'_>> {
-        let mut documents = Documents { values: Vec::new(), kubectl_failed: self.kubectl_failed };
+        let mut documents = Documents {
+            values: Vec::new(),
+            kubectl_failed: self.kubectl_failed,
+        };
         let mut rest = &*self.json;
         let count = Cell::new(0);
         loop {
@@ -65,8 +78,8 @@ impl<'t> Json<'t> {
             if start.starts_with("apiVersion:") {
                 return Err(ProblemAt::at(start, DumpProblem::MixedSyntax));
             }
-            let (value, length) =
-                Envelope::first_of(start, &count).map_err(|error| ProblemAt::from_json(start, &error))?;
+            let (value, length) = Envelope::first_of(start, &count)
+                .map_err(|error| ProblemAt::from_json(start, &error))?;
             if value.is_scalar {
                 return Err(ProblemAt::at(start, DumpProblem::NoKind));
             }
@@ -90,8 +103,10 @@ fn skip_noise(mut text: &str) -> (&str, bool) {
     let mut failed = false;
     loop {
         text = text.trim_start();
-        let is_marker =
-            |marker| text.strip_prefix(marker).is_some_and(|rest| rest.lines().next().is_none_or(str::is_empty));
+        let is_marker = |marker| {
+            text.strip_prefix(marker)
+                .is_some_and(|rest| rest.lines().next().is_none_or(str::is_empty))
+        };
         if !(is_noise(text) || text.starts_with('#') || is_marker("---") || is_marker("...")) {
             return (text, failed);
         }
@@ -107,11 +122,14 @@ fn is_noise(line: &str) -> bool {
 
 /// Whether it is the output of `kubectl get` without `-o`, or of `kubectl describe`.
 fn is_for_people(start: &str) -> bool {
-    ["NAME ", "NAME\t", "NAMESPACE ", "NAMESPACE\t", "Name:  "].iter().any(|heading| start.starts_with(heading))
+    ["NAME ", "NAME\t", "NAMESPACE ", "NAMESPACE\t", "Name:  "]
+        .iter()
+        .any(|heading| start.starts_with(heading))
 }
 
 /// YAML in flow style also starts with a bracket, but its first key has no quotes.
 fn is_json(start: &str) -> bool {
     let inside = start.trim_start_matches(|c: char| matches!(c, '{' | '[') || c.is_whitespace());
-    start.starts_with(['{', '[']) && !inside.starts_with(|c: char| c.is_alphabetic() || matches!(c, '#' | '\''))
+    start.starts_with(['{', '['])
+        && !inside.starts_with(|c: char| c.is_alphabetic() || matches!(c, '#' | '\''))
 }

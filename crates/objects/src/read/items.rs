@@ -8,7 +8,9 @@ use remuda_model::time::Time;
 use serde_json::Value;
 
 use crate::error::{DumpProblem, ProblemAt};
-use crate::kinds::{ALL_KINDS, HEADER_KIND, OWN_API_VERSION, api, group_of, is_misspelt, kind_named};
+use crate::kinds::{
+    ALL_KINDS, HEADER_KIND, OWN_API_VERSION, api, group_of, is_misspelt, kind_named,
+};
 use crate::wire::{Envelope, List, Parsed, Raw, Scalar, shapes};
 
 shapes! {
@@ -69,7 +71,8 @@ impl<'e, 'a> Items<'e, 'a> {
         let mut found = Items::default();
         for document in documents {
             // YAML that is cut short is still YAML. But kubectl prints a List's kind after its items.
-            let lost_its_kind = !document.api_version.text().is_empty() && document.kind.text().is_empty();
+            let lost_its_kind =
+                !document.api_version.text().is_empty() && document.kind.text().is_empty();
             if from_yaml
                 && lost_its_kind
                 && let Some(items) = &document.items
@@ -94,7 +97,11 @@ impl<'e, 'a> Items<'e, 'a> {
         let name = envelope.kind.text();
         if let Some(kind) = kind_named(&api_version, &name) {
             let inherited = implied.filter(|_| api_version.is_empty());
-            return self.add(kind, inherited.map_or(envelope.api_version, |(_, of_list)| of_list), envelope);
+            return self.add(
+                kind,
+                inherited.map_or(envelope.api_version, |(_, of_list)| of_list),
+                envelope,
+            );
         }
         let is_own = group_of(&api_version) == group_of(OWN_API_VERSION);
         match (&*name, &envelope.items, implied) {
@@ -102,7 +109,11 @@ impl<'e, 'a> Items<'e, 'a> {
             (name, Some(items), _) if name.ends_with("List") => self.visit_list(envelope, items)?,
             ("", None, _) if !envelope.has_keys() => {}
             ("", None, Some((kind, api_version))) => self.add(kind, api_version, envelope)?,
-            ("", None, None) => return envelope.check_spelling().and(Err(envelope.fault(DumpProblem::NoKind))),
+            ("", None, None) => {
+                return envelope
+                    .check_spelling()
+                    .and(Err(envelope.fault(DumpProblem::NoKind)));
+            }
             (name, None, _) if name.ends_with("List") => envelope.check_spelling()?,
             (HEADER_KIND, ..) if is_own => self.read_header(envelope)?,
             ("Fleet", ..) if is_own => self.mistake = Some(envelope.fault(DumpProblem::FleetFile)),
@@ -111,7 +122,9 @@ impl<'e, 'a> Items<'e, 'a> {
             }
             ("Status", ..) => self.has_failure |= envelope.status.text() == "Failure",
             (name, ..) if is_misspelt(&api_version, name) => {
-                return Err(envelope.fault(DumpProblem::Expected("a `kind` spelt as in the API, such as `Pod`")));
+                return Err(envelope.fault(DumpProblem::Expected(
+                    "a `kind` spelt as in the API, such as `Pod`",
+                )));
             }
             _ => {}
         }
@@ -124,7 +137,9 @@ impl<'e, 'a> Items<'e, 'a> {
             // Some tools save the API server's list without its kind, but with its address.
             "" => kind_served_at(&meta.self_link.text()),
             name => {
-                let Some(kind) = kind_named(&list.api_version.text(), name) else { return Ok(()) };
+                let Some(kind) = kind_named(&list.api_version.text(), name) else {
+                    return Ok(());
+                };
                 Some(kind)
             }
         };
@@ -143,7 +158,11 @@ impl<'e, 'a> Items<'e, 'a> {
 
     fn add(&mut self, kind: Kind, api_version: Raw<'a>, envelope: &'e Envelope<'a>) -> Parsed<()> {
         self.listed.insert(kind);
-        self.items.push(DumpItem { kind, api_version, envelope });
+        self.items.push(DumpItem {
+            kind,
+            api_version,
+            envelope,
+        });
         envelope.check_spelling()
     }
 
@@ -153,7 +172,11 @@ impl<'e, 'a> Items<'e, 'a> {
         }
         let spec: HeaderSpec = envelope.spec.parse()?;
         let Saved { simulation, gaps } = envelope.spec.parse()?;
-        self.listed.extend(spec.listed.iter().filter_map(|name| kind_named("", &name.text())));
+        self.listed.extend(
+            spec.listed
+                .iter()
+                .filter_map(|name| kind_named("", &name.text())),
+        );
         let gaps = gaps
             .into_iter()
             .flatten()
@@ -161,14 +184,23 @@ impl<'e, 'a> Items<'e, 'a> {
             .map(serde_json::from_value)
             .collect::<Result<_, _>>();
         let gaps = gaps.map_err(|_| envelope.fault(DumpProblem::NewerSnapshot))?;
-        self.header = Some(Header { taken_at: spec.taken_at.time()?, simulation, gaps });
+        self.header = Some(Header {
+            taken_at: spec.taken_at.time()?,
+            simulation,
+            gaps,
+        });
         Ok(())
     }
 }
 
 /// The kind that is listed at a path such as `/api/v1/nodes` or `/apis/apps/v1/namespaces/shop/deployments`.
 fn kind_served_at(path: &str) -> Option<Kind> {
-    let group = path.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).unwrap_or("");
+    let group = path
+        .strip_prefix("/apis/")
+        .and_then(|rest| rest.split('/').next())
+        .unwrap_or("");
     let plural = path.rsplit('/').next()?;
-    ALL_KINDS.into_iter().find(|kind| api(*kind).plural == plural && api(*kind).group == group)
+    ALL_KINDS
+        .into_iter()
+        .find(|kind| api(*kind).plural == plural && api(*kind).group == group)
 }

@@ -32,9 +32,17 @@ pub struct DumpFile {
 impl DumpFile {
     /// Reads the file as JSON, and gives a fault its place in the file.
     fn parse<T>(&self, read: impl FnOnce(&Json) -> Parsed<T>) -> Result<T, SnapshotError> {
-        let failed = |position, problem| SnapshotError { file: self.name.clone(), position: Some(position), problem };
-        let text = text::decode(&self.bytes)
-            .map_err(|error| failed((error.line, error.column), DumpProblem::Encoding(error.encoding)))?;
+        let failed = |position, problem| SnapshotError {
+            file: self.name.clone(),
+            position: Some(position),
+            problem,
+        };
+        let text = text::decode(&self.bytes).map_err(|error| {
+            failed(
+                (error.line, error.column),
+                DumpProblem::Encoding(error.encoding),
+            )
+        })?;
         let json = Json::new(&text).map_err(|(position, problem)| failed(position, problem))?;
         read(&json).map_err(|fault| failed(json.position_of(&fault), fault.problem))
     }
@@ -61,9 +69,22 @@ pub fn read_snapshot(sources: Vec<DumpFile>) -> Result<Snapshot, SnapshotError> 
         source.parse(|json| reader.read(&source.name, json))?;
     }
     let saved_by_remuda = reader.header.is_some() && reader.listed.contains(&Kind::Node);
-    if !saved_by_remuda && !reader.objects.iter().any(|object| matches!(object, Object::Node(_))) {
-        let file = if names.is_empty() { "snapshot".to_owned() } else { names.join(", ") };
-        return Err(SnapshotError { file, position: None, problem: DumpProblem::NoNodes });
+    if !saved_by_remuda
+        && !reader
+            .objects
+            .iter()
+            .any(|object| matches!(object, Object::Node(_)))
+    {
+        let file = if names.is_empty() {
+            "snapshot".to_owned()
+        } else {
+            names.join(", ")
+        };
+        return Err(SnapshotError {
+            file,
+            position: None,
+            problem: DumpProblem::NoNodes,
+        });
     }
     Ok(reader.finish())
 }
@@ -91,12 +112,25 @@ impl DumpReader {
         }
         self.newest = self.newest.max(newest);
         let warnings = [
-            (documents.kubectl_failed || found.has_failure, "holds an error from kubectl, so objects may be missing"),
-            (found.is_one_page, "holds one page of a longer list, so objects may be missing"),
-            (found.listed.is_empty() && found.header.is_none(), "holds no objects of the kinds that remuda reads"),
+            (
+                documents.kubectl_failed || found.has_failure,
+                "holds an error from kubectl, so objects may be missing",
+            ),
+            (
+                found.is_one_page,
+                "holds one page of a longer list, so objects may be missing",
+            ),
+            (
+                found.listed.is_empty() && found.header.is_none(),
+                "holds no objects of the kinds that remuda reads",
+            ),
         ];
-        self.notes
-            .extend(warnings.iter().filter(|(applies, _)| *applies).map(|(_, warning)| format!("{file} {warning}")));
+        self.notes.extend(
+            warnings
+                .iter()
+                .filter(|(applies, _)| *applies)
+                .map(|(_, warning)| format!("{file} {warning}")),
+        );
         self.listed.extend(found.listed);
         self.goes_on.extend(found.goes_on);
         self.header = found.header.or(self.header.take());
@@ -104,9 +138,20 @@ impl DumpReader {
     }
 
     fn finish(self) -> Snapshot {
-        let DumpReader { decoder, objects, listed, goes_on, header, newest, mut notes } = self;
+        let DumpReader {
+            decoder,
+            objects,
+            listed,
+            goes_on,
+            header,
+            newest,
+            mut notes,
+        } = self;
         drop(decoder);
-        let pods = objects.iter().filter(|object| matches!(object, Object::Pod(_))).count();
+        let pods = objects
+            .iter()
+            .filter(|object| matches!(object, Object::Pod(_)))
+            .count();
         let mut state = ClusterState::from_objects(objects, listed);
         bind_volumes(&mut state);
         let repeated = pods - state.pods().count();
@@ -116,12 +161,23 @@ impl DumpReader {
                 counted(repeated, "pod has", "pods have")
             ));
         }
-        let orphans = state.pods().filter(|entry| entry.node.is_some_and(|node| state.node(node).is_none())).count();
+        let orphans = state
+            .pods()
+            .filter(|entry| entry.node.is_some_and(|node| state.node(node).is_none()))
+            .count();
         if orphans > 0 {
-            notes.push(format!("{} on nodes that are not in the snapshot", counted(orphans, "pod is", "pods are")));
+            notes.push(format!(
+                "{} on nodes that are not in the snapshot",
+                counted(orphans, "pod is", "pods are")
+            ));
         }
         let mut found = BTreeSet::from_iter(gaps::unlisted(&state));
-        found.extend(goes_on.into_values().any(|has_more| has_more).then_some(Gap::LastPage));
+        found.extend(
+            goes_on
+                .into_values()
+                .any(|has_more| has_more)
+                .then_some(Gap::LastPage),
+        );
         // remuda itself lists every namespace.
         if let Some(only) = gaps::only_namespace(&state).filter(|_| header.is_none()) {
             match gaps::other_namespace(&state, only) {
@@ -131,17 +187,32 @@ impl DumpReader {
                 )),
             }
         }
-        let Header { taken_at, simulation, gaps: stored } = header.unwrap_or_default();
+        let Header {
+            taken_at,
+            simulation,
+            gaps: stored,
+        } = header.unwrap_or_default();
         state.gaps = found.into_iter().chain(stored).collect();
-        Snapshot { state, taken_at: taken_at.or(newest), simulation, notes }
+        Snapshot {
+            state,
+            taken_at: taken_at.or(newest),
+            simulation,
+            notes,
+        }
     }
 }
 
 /// Older snapshots say only on a claim which volume it is bound to.
 fn bind_volumes(state: &mut ClusterState) {
     for claim in state.claims.values().flat_map(|claims| claims.values()) {
-        if let Some(volume) = claim.volume.as_ref().and_then(|name| state.volumes.get_mut(name)) {
-            volume.claim.get_or_insert_with(|| (claim.namespace.clone(), claim.name.clone()));
+        if let Some(volume) = claim
+            .volume
+            .as_ref()
+            .and_then(|name| state.volumes.get_mut(name))
+        {
+            volume
+                .claim
+                .get_or_insert_with(|| (claim.namespace.clone(), claim.name.clone()));
         }
     }
 }

@@ -17,7 +17,10 @@ const CHUNK: usize = 1024;
 /// The caller works too, in the memory that it has freed. More threads would mostly wait for each other's templates.
 static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-    ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()
+    ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .use_current_thread()
+        .build()
 });
 
 /// The objects in the order of their items and the newest time in them, or else the first fault.
@@ -31,13 +34,22 @@ pub(super) fn decode(decoder: &Decoder, items: &[DumpItem]) -> Parsed<(Vec<Objec
     };
     let mut slots = vec![None; items.len()];
     let results: Vec<Parsed<_>> = match (items.len() > CHUNK).then(|| &*POOL) {
-        Some(Ok(pool)) => {
-            pool.install(|| items.par_chunks(CHUNK).zip(slots.par_chunks_mut(CHUNK)).map(decode_chunk).collect())
-        }
+        Some(Ok(pool)) => pool.install(|| {
+            items
+                .par_chunks(CHUNK)
+                .zip(slots.par_chunks_mut(CHUNK))
+                .map(decode_chunk)
+                .collect()
+        }),
         _ => vec![decode_chunk((items, &mut slots))],
     };
-    let newest = results.into_iter().try_fold(None, |newest, result| result.map(|time| time.max(newest)))?;
-    #[expect(clippy::filter_map_identity, reason = "unlike `flatten`, it reuses the allocation")]
+    let newest = results
+        .into_iter()
+        .try_fold(None, |newest, result| result.map(|time| time.max(newest)))?;
+    #[expect(
+        clippy::filter_map_identity,
+        reason = "unlike `flatten`, it reuses the allocation"
+    )]
     let objects = slots.into_iter().filter_map(|slot| slot).collect();
     Ok((objects, newest))
 }

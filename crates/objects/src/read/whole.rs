@@ -8,7 +8,10 @@ use crate::error::{DumpProblem, SnapshotError};
 use crate::wire::{Envelope, Parsed};
 
 /// Reads the objects whose kind is wanted, from any form of dump that [`read_snapshot`](super::read_snapshot) takes.
-pub fn read_whole(source: &DumpFile, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Value>, SnapshotError> {
+pub fn read_whole(
+    source: &DumpFile,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<Value>, SnapshotError> {
     source.parse(|json| {
         let mut objects = Vec::new();
         for document in &json.documents()?.values {
@@ -26,12 +29,20 @@ fn collect(
     objects: &mut Vec<Value>,
 ) -> Parsed<()> {
     let stated = envelope.kind.text();
-    if let Some(items) = envelope.items.as_ref().filter(|_| stated.is_empty() || stated.ends_with("List")) {
-        return items.iter().try_for_each(|item| collect(json, item, Some(envelope), is_wanted, objects));
+    if let Some(items) = envelope
+        .items
+        .as_ref()
+        .filter(|_| stated.is_empty() || stated.ends_with("List"))
+    {
+        return items
+            .iter()
+            .try_for_each(|item| collect(json, item, Some(envelope), is_wanted, objects));
     }
     // The items of a typed list may leave their kind to it.
     let typed = list.filter(|_| stated.is_empty());
-    let kind = typed.map_or(stated.to_string(), |list| list.kind.text().trim_end_matches("List").to_owned());
+    let kind = typed.map_or(stated.to_string(), |list| {
+        list.kind.text().trim_end_matches("List").to_owned()
+    });
     if envelope.has_keys() && kind.is_empty() {
         return Err(envelope.fault(DumpProblem::NoKind));
     }

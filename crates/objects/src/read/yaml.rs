@@ -18,7 +18,14 @@ pub(super) fn origin(yaml: &str, offset: usize) -> usize {
 }
 
 fn convert(yaml: &str, traced: usize) -> Result<JsonWriter<'_>, (usize, DumpProblem)> {
-    let mut writer = JsonWriter { yaml, json: String::new(), open: Vec::new(), documents: 0, traced, origin: 0 };
+    let mut writer = JsonWriter {
+        yaml,
+        json: String::new(),
+        open: Vec::new(),
+        documents: 0,
+        traced,
+        origin: 0,
+    };
     yaml::read(yaml, &mut writer).map(|()| writer)
 }
 
@@ -42,7 +49,8 @@ impl Sink for JsonWriter<'_> {
 
     fn token(&mut self, token: Token, span: Span) -> Result<(), Self::Error> {
         if matches!(token, Token::End) {
-            self.json.extend(self.open.pop().map(|(bracket, _)| bracket));
+            self.json
+                .extend(self.open.pop().map(|(bracket, _)| bracket));
             return Ok(());
         }
         if self.json.len() <= self.traced {
@@ -61,7 +69,11 @@ impl Sink for JsonWriter<'_> {
         if *count > limits::OBJECTS {
             return Err((
                 span.start,
-                if self.open.len() > 2 { DumpProblem::TooManyValues } else { DumpProblem::TooManyObjects },
+                if self.open.len() > 2 {
+                    DumpProblem::TooManyValues
+                } else {
+                    DumpProblem::TooManyObjects
+                },
             ));
         }
         match token {
@@ -78,12 +90,16 @@ impl Sink for JsonWriter<'_> {
 
     fn error(&self, mistake: Mistake, _: &[PathSegment], span: Span) -> Self::Error {
         let problem = match mistake {
-            Mistake::Syntax(error) if *error.kind() == ErrorKind::BomInsideDocument => DumpProblem::ByteOrderMark,
+            Mistake::Syntax(error) if *error.kind() == ErrorKind::BomInsideDocument => {
+                DumpProblem::ByteOrderMark
+            }
             Mistake::Syntax(_) | Mistake::UnknownTag(_) => syntax_problem(self.yaml, span.start),
             Mistake::Tab => DumpProblem::Tab,
             Mistake::TooDeep => DumpProblem::TooDeep,
             Mistake::TooManyCopies => DumpProblem::TooManyAliases,
-            Mistake::AliasInOwnAnchor => DumpProblem::YamlFeature("a YAML alias within its own anchor"),
+            Mistake::AliasInOwnAnchor => {
+                DumpProblem::YamlFeature("a YAML alias within its own anchor")
+            }
             Mistake::KeyIsNotText => DumpProblem::YamlFeature("a YAML key that is not plain text"),
             Mistake::DuplicateKey(_) => DumpProblem::DuplicateKey,
             Mistake::MergeOfNoMap => DumpProblem::Expected("a map, or a list of maps, after `<<`"),
@@ -111,11 +127,15 @@ fn syntax_problem(yaml: &str, offset: usize) -> DumpProblem {
 /// Whether JSON has it as a boolean or a number. Numbers keep their spelling.
 fn is_literal(plain: &str) -> bool {
     let may_be_number = plain.starts_with(|c: char| c.is_ascii_digit() || c == '-');
-    matches!(plain, "true" | "false") || may_be_number && serde_json::from_str::<serde_json::Number>(plain).is_ok()
+    matches!(plain, "true" | "false")
+        || may_be_number && serde_json::from_str::<serde_json::Number>(plain).is_ok()
 }
 
 fn push_string(json: &mut String, text: &str) {
-    if text.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+    if text
+        .bytes()
+        .any(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
+    {
         json.push_str(&serde_json::Value::from(text).to_string());
     } else {
         json.extend(["\"", text, "\""]);

@@ -38,11 +38,20 @@ struct Extras<'a> {
 
 const USUAL_FIELDS: [&str; 6] = ["apiVersion", "kind", "metadata", "spec", "status", "items"];
 /// The fields of ConfigMaps, webhook configurations and StorageClasses, which have no `spec`.
-const OTHER_FIELDS: [&str; 5] = ["data", "webhooks", "provisioner", "volumeBindingMode", "allowedTopologies"];
+const OTHER_FIELDS: [&str; 5] = [
+    "data",
+    "webhooks",
+    "provisioner",
+    "volumeBindingMode",
+    "allowedTopologies",
+];
 
 impl<'a> Envelope<'a> {
     /// The first value in a file's text, and its length. `count` is of the file's objects so far.
-    pub(crate) fn first_of(json: &'a str, count: &Cell<usize>) -> serde_json::Result<(Envelope<'a>, usize)> {
+    pub(crate) fn first_of(
+        json: &'a str,
+        count: &Cell<usize>,
+    ) -> serde_json::Result<(Envelope<'a>, usize)> {
         let mut input = serde_json::Deserializer::from_str(json);
         let envelope = AnyValue(count).deserialize(&mut input)?;
         Ok((envelope, input.into_iter::<IgnoredAny>().byte_offset()))
@@ -52,21 +61,36 @@ impl<'a> Envelope<'a> {
     pub(crate) fn of_server(json: &'a str) -> serde_json::Result<Envelope<'a>> {
         let mut input = serde_json::Deserializer::from_str(json);
         let mut envelope = AnyValue(&Cell::new(0)).deserialize(&mut input)?;
-        let others = envelope.extras.iter_mut().flat_map(|extras| &mut extras.fields).map(|(_, raw)| raw);
-        others.chain([&mut envelope.metadata, &mut envelope.spec, &mut envelope.status]).for_each(Raw::trust);
+        let others = envelope
+            .extras
+            .iter_mut()
+            .flat_map(|extras| &mut extras.fields)
+            .map(|(_, raw)| raw);
+        others
+            .chain([
+                &mut envelope.metadata,
+                &mut envelope.spec,
+                &mut envelope.status,
+            ])
+            .for_each(Raw::trust);
         input.end().map(|()| envelope)
     }
 
     /// One of [`OTHER_FIELDS`].
     pub(crate) fn field(&self, name: &str) -> Raw<'a> {
         let mut fields = self.extras.iter().flat_map(|extras| &extras.fields);
-        fields.find(|(each, _)| *each == name).map(|(_, raw)| *raw).unwrap_or_default()
+        fields
+            .find(|(each, _)| *each == name)
+            .map(|(_, raw)| *raw)
+            .unwrap_or_default()
     }
 
     /// Refuses a top-level key that is a typo.
     pub(crate) fn check_spelling(&self) -> Parsed<()> {
         let typo = self.extras.as_ref().and_then(|extras| extras.typo);
-        typo.map_or(Ok(()), |(key, meant)| Err(key.fault(DumpProblem::Misspelt(meant))))
+        typo.map_or(Ok(()), |(key, meant)| {
+            Err(key.fault(DumpProblem::Misspelt(meant)))
+        })
     }
 
     pub(crate) fn has_keys(&self) -> bool {
@@ -88,7 +112,11 @@ impl<'de> DeserializeSeed<'de> for AnyValue<'_> {
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Self::Value, D::Error> {
         let envelope = input.deserialize_any(self)?;
         self.0.update(|count| count + 1);
-        if self.0.get() > limits::OBJECTS { Err(D::Error::custom(TOO_MANY)) } else { Ok(envelope) }
+        if self.0.get() > limits::OBJECTS {
+            Err(D::Error::custom(TOO_MANY))
+        } else {
+            Ok(envelope)
+        }
     }
 }
 
@@ -120,7 +148,10 @@ impl<'de> Visitor<'de> for AnyValue<'_> {
         if items.len() < 4 {
             items.shrink_to_fit();
         }
-        Ok(Envelope { items: Some(items), ..Envelope::default() })
+        Ok(Envelope {
+            items: Some(items),
+            ..Envelope::default()
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Self::Value, A::Error> {
@@ -135,7 +166,9 @@ impl<'de> Visitor<'de> for AnyValue<'_> {
                 "metadata" => &mut envelope.metadata,
                 "spec" => &mut envelope.spec,
                 "status" => &mut envelope.status,
-                "items" if envelope.items.is_some() => return Err(A::Error::duplicate_field("items")),
+                "items" if envelope.items.is_some() => {
+                    return Err(A::Error::duplicate_field("items"));
+                }
                 "items" => {
                     let mut value = input.next_value_seed(self)?;
                     let is_null = !value.is_scalar && !value.has_keys();
@@ -144,8 +177,10 @@ impl<'de> Visitor<'de> for AnyValue<'_> {
                 }
                 other => {
                     let Some(name) = OTHER_FIELDS.into_iter().find(|name| *name == other) else {
-                        if let Some(meant) =
-                            USUAL_FIELDS.into_iter().chain(OTHER_FIELDS).find(|field| is_typo(other, field))
+                        if let Some(meant) = USUAL_FIELDS
+                            .into_iter()
+                            .chain(OTHER_FIELDS)
+                            .find(|field| is_typo(other, field))
                         {
                             envelope.extras.get_or_insert_default().typo = Some((key, meant));
                         }
@@ -155,7 +190,11 @@ impl<'de> Visitor<'de> for AnyValue<'_> {
                     if !envelope.field(name).is_absent() {
                         return Err(A::Error::duplicate_field(name));
                     }
-                    envelope.extras.get_or_insert_default().fields.push((name, input.next_value()?));
+                    envelope
+                        .extras
+                        .get_or_insert_default()
+                        .fields
+                        .push((name, input.next_value()?));
                     continue;
                 }
             };

@@ -42,7 +42,9 @@ macro_rules! shapes {
 }
 pub(crate) use shapes;
 
-pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
     Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
@@ -86,7 +88,10 @@ impl<T> DerefMut for List<T> {
 
 impl<T> From<Vec<Option<T>>> for List<T> {
     fn from(elements: Vec<Option<T>>) -> Self {
-        #[expect(clippy::filter_map_identity, reason = "unlike `flatten`, it reuses the allocation")]
+        #[expect(
+            clippy::filter_map_identity,
+            reason = "unlike `flatten`, it reuses the allocation"
+        )]
         List(elements.into_iter().filter_map(|element| element).collect())
     }
 }
@@ -97,7 +102,10 @@ pub(crate) struct Pairs<'a>(Vec<(Scalar<'a>, Scalar<'a>)>);
 
 impl<'a> Pairs<'a> {
     pub(crate) fn get(&self, key: &str) -> Option<Scalar<'a>> {
-        self.0.iter().rfind(|(each, _)| each.is(key)).map(|(_, value)| *value)
+        self.0
+            .iter()
+            .rfind(|(each, _)| each.is(key))
+            .map(|(_, value)| *value)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -110,16 +118,26 @@ impl<'a> Pairs<'a> {
     }
 
     pub(crate) fn labels(&self) -> Labels {
-        self.0.iter().map(|(key, value)| (key.string(), value.string())).collect()
+        self.0
+            .iter()
+            .map(|(key, value)| (key.string(), value.string()))
+            .collect()
     }
 
     /// Each amount, times ten to the power that `scale` gives for its name.
     pub(crate) fn quantities(&self, scale: impl Fn(&str) -> i32) -> Parsed<Quantities> {
         let amount = |(name, quantity): &(Scalar, Scalar)| {
             let amount = parse_quantity(&quantity.text(), scale(&name.text()));
-            Ok((name.string(), amount.ok_or_else(|| quantity.fault(DumpProblem::Quantity))?))
+            Ok((
+                name.string(),
+                amount.ok_or_else(|| quantity.fault(DumpProblem::Quantity))?,
+            ))
         };
-        self.0.iter().filter(|(_, quantity)| !quantity.is_absent()).map(amount).collect()
+        self.0
+            .iter()
+            .filter(|(_, quantity)| !quantity.is_absent())
+            .map(amount)
+            .collect()
     }
 
     pub(crate) fn resources(&self) -> Parsed<Resources> {
@@ -129,7 +147,8 @@ impl<'a> Pairs<'a> {
     /// `base`, with each stated quantity in place of its own.
     pub(crate) fn resources_over(&self, mut base: Resources) -> Parsed<Resources> {
         for (name, quantity) in self.0.iter().filter(|(_, quantity)| !quantity.is_absent()) {
-            base.set(&name.text(), &quantity.text()).ok_or_else(|| quantity.fault(DumpProblem::Quantity))?;
+            base.set(&name.text(), &quantity.text())
+                .ok_or_else(|| quantity.fault(DumpProblem::Quantity))?;
         }
         // Nodes list `hugepages-1Gi: 0`, which must compare equal to not listing it.
         base.other.retain(|_, amount| *amount != 0);
@@ -154,7 +173,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for Pairs<'a> {
                 while let Some(key) = input.next_key::<Scalar>()? {
                     // The API server sorts keys, and then no set is needed to see that they differ.
                     if keys.is_some() || pairs.last().is_some_and(|(last, _)| last.0 >= key.0) {
-                        let keys = keys.get_or_insert_with(|| pairs.iter().map(|(key, _)| key.0).collect());
+                        let keys = keys
+                            .get_or_insert_with(|| pairs.iter().map(|(key, _)| key.0).collect());
                         if !keys.insert(key.0) {
                             return Err(A::Error::duplicate_field("of a map"));
                         }

@@ -25,7 +25,11 @@ impl<'a> Raw<'a> {
         }
         // Each value follows one of these, and once parsed takes many times its length in memory.
         if json.len() > limits::VALUES
-            && json.bytes().filter(|byte| b",[{".contains(byte)).nth(limits::VALUES).is_some()
+            && json
+                .bytes()
+                .filter(|byte| b",[{".contains(byte))
+                .nth(limits::VALUES)
+                .is_some()
         {
             return Err(ProblemAt::at(json, DumpProblem::TooManyValues));
         }
@@ -44,7 +48,11 @@ impl<'a> Raw<'a> {
 
     /// The text of a string, and nothing for any other value.
     pub(crate) fn text(self) -> Cow<'a, str> {
-        if self.json.starts_with('"') { Scalar(self.json).text() } else { Cow::Borrowed("") }
+        if self.json.starts_with('"') {
+            Scalar(self.json).text()
+        } else {
+            Cow::Borrowed("")
+        }
     }
 
     pub(super) fn is_absent(self) -> bool {
@@ -64,6 +72,9 @@ impl PartialEq for Raw<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        <&RawValue>::deserialize(input).map(|raw| Raw { json: raw.get(), is_trusted: false })
+        <&RawValue>::deserialize(input).map(|raw| Raw {
+            json: raw.get(),
+            is_trusted: false,
+        })
     }
 }

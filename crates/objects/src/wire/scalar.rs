@@ -31,7 +31,11 @@ impl<'a> Scalar<'a> {
 
     /// The text, which is empty if it is absent.
     pub(crate) fn text(self) -> Cow<'a, str> {
-        match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        match self
+            .0
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+        {
             Some(inner) if inner.bytes().any(|byte| byte == b'\\') => {
                 serde_json::from_str(self.0).map_or(Cow::Borrowed(inner), Cow::Owned)
             }
@@ -82,21 +86,35 @@ impl<'a> Scalar<'a> {
     pub(crate) fn time(self) -> Parsed<Option<Time>> {
         /// What Go writes for a time that was never set.
         const UNSET: Time = Time(-62_135_596_800_000);
-        let parse = |text: &str| text.parse::<jiff::Timestamp>().ok().map(|time| Time(time.as_millisecond()));
-        Ok(self.parse("a time such as 2026-01-31T09:30:00Z", parse)?.filter(|time| *time != UNSET))
+        let parse = |text: &str| {
+            text.parse::<jiff::Timestamp>()
+                .ok()
+                .map(|time| Time(time.as_millisecond()))
+        };
+        Ok(self
+            .parse("a time such as 2026-01-31T09:30:00Z", parse)?
+            .filter(|time| *time != UNSET))
     }
 
     /// The variant of an enum that has this name.
     pub(crate) fn variant<T: DeserializeOwned>(self, expected: &'static str) -> Parsed<Option<T>> {
-        self.parse(expected, |text| T::deserialize(StrDeserializer::<value::Error>::new(text)).ok())
+        self.parse(expected, |text| {
+            T::deserialize(StrDeserializer::<value::Error>::new(text)).ok()
+        })
     }
 
     /// `None` if the text is empty, and a fault if `parse` refuses it.
-    pub(crate) fn parse<T>(self, expected: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Parsed<Option<T>> {
+    pub(crate) fn parse<T>(
+        self,
+        expected: &'static str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Parsed<Option<T>> {
         if self.is_empty() {
             return Ok(None);
         }
-        parse(&self.text()).map(Some).ok_or_else(|| self.fault(DumpProblem::Expected(expected)))
+        parse(&self.text())
+            .map(Some)
+            .ok_or_else(|| self.fault(DumpProblem::Expected(expected)))
     }
 
     pub(crate) fn fault(self, problem: DumpProblem) -> ProblemAt {

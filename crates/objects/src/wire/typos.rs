@@ -30,7 +30,8 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Checked<D> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.0.deserialize_struct(name, fields, StructVisitor { visitor, fields })
+        self.0
+            .deserialize_struct(name, fields, StructVisitor { visitor, fields })
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
@@ -61,7 +62,12 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for StructVisitor<V> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, input: A) -> Result<V::Value, A::Error> {
-        self.visitor.visit_map(Keys { input, fields: self.fields, present: 0, suspect: None })
+        self.visitor.visit_map(Keys {
+            input,
+            fields: self.fields,
+            present: 0,
+            suspect: None,
+        })
     }
 }
 
@@ -83,9 +89,15 @@ struct Keys<'de, A> {
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'de, A> {
     type Error = A::Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
         let Some(key) = self.input.next_key::<Scalar>()? else {
-            if let Some((key, meant)) = self.suspect.filter(|(_, meant)| self.present & (1 << meant) == 0) {
+            if let Some((key, meant)) = self
+                .suspect
+                .filter(|(_, meant)| self.present & (1 << meant) == 0)
+            {
                 FOUND.set(Some(key.fault(DumpProblem::Misspelt(self.fields[meant]))));
             }
             return Ok(None);
@@ -93,8 +105,10 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'de, A> {
         let text = key.text();
         if let Some(field) = self.fields.iter().position(|field| *field == text) {
             self.present |= 1 << field;
-        } else if let Some(meant) =
-            self.fields.iter().position(|field| is_typo(&text, field) && !is_plural(&text, field))
+        } else if let Some(meant) = self
+            .fields
+            .iter()
+            .position(|field| is_typo(&text, field) && !is_plural(&text, field))
         {
             self.suspect = Some((key, meant));
         }

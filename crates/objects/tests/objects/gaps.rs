@@ -25,31 +25,48 @@ fn gaps(items: &[Value]) -> Vec<Gap> {
 fn pods_and_budgets_must_be_listed_even_if_there_are_none() {
     assert_eq!(gaps(&[]), [Gap::NoPods, Gap::NoBudgets]);
     assert_eq!(gaps(&[object("Pod", "shop")]), [Gap::NoBudgets]);
-    assert_eq!(gaps(&[list("Pod", ""), list("PodDisruptionBudget", "")]), []);
+    assert_eq!(
+        gaps(&[list("Pod", ""), list("PodDisruptionBudget", "")]),
+        []
+    );
 }
 
 #[test]
 fn a_list_must_have_its_last_page() {
     let budget = object("PodDisruptionBudget", "shop");
-    assert_eq!(gaps(&[list("Pod", "more"), budget.clone()]), [Gap::LastPage]);
+    assert_eq!(
+        gaps(&[list("Pod", "more"), budget.clone()]),
+        [Gap::LastPage]
+    );
     assert_eq!(gaps(&[list("Pod", "more"), list("Pod", ""), budget]), []);
 }
 
 #[test]
 fn one_namespace_is_a_gap_only_with_evidence_of_another() {
-    let with = |more: &[Value]| [&[object("Pod", "shop"), object("PodDisruptionBudget", "idle")], more].concat();
+    let with = |more: &[Value]| {
+        [
+            &[object("Pod", "shop"), object("PodDisruptionBudget", "idle")],
+            more,
+        ]
+        .concat()
+    };
     assert_eq!(gaps(&with(&[])), []);
     assert!(read(dump(with(&[]))).notes[0].contains("seems to hold one namespace, shop"));
     assert_eq!(read(dump(with(&[object("Pod", "db")]))).notes, [""; 0]);
     let mut budget = object("PodDisruptionBudget", "db");
     budget["status"] = json!({"currentHealthy": 2});
     let volume = json!({"kind": "PersistentVolume", "metadata": {"name": "v"}, "spec": {"claimRef": {"namespace": "db", "name": "a"}}});
-    for evidence in
-        [&[budget][..], &[object("Deployment", "db")], &[volume.clone(), object("PersistentVolumeClaim", "shop")]]
-    {
+    for evidence in [
+        &[budget][..],
+        &[object("Deployment", "db")],
+        &[volume.clone(), object("PersistentVolumeClaim", "shop")],
+    ] {
         assert_eq!(gaps(&with(evidence)), [Gap::Namespace("db".to_owned())]);
     }
-    assert_eq!(gaps(&with(&[volume, object("PersistentVolumeClaim", "db")])), []);
+    assert_eq!(
+        gaps(&with(&[volume, object("PersistentVolumeClaim", "db")])),
+        []
+    );
 }
 
 #[test]

@@ -19,7 +19,10 @@ use serde_json::{Value, json};
 use crate::promises::written;
 
 fn try_read(bytes: impl Into<Vec<u8>>) -> Result<Snapshot, SnapshotError> {
-    read_snapshot(vec![DumpFile { name: "dump".to_owned(), bytes: bytes.into() }])
+    read_snapshot(vec![DumpFile {
+        name: "dump".to_owned(),
+        bytes: bytes.into(),
+    }])
 }
 
 fn read(bytes: impl Into<Vec<u8>>) -> Snapshot {
@@ -34,27 +37,54 @@ fn dump(items: impl IntoIterator<Item = Value>) -> String {
 }
 
 fn decode(kind: Kind, json: Value) -> Object {
-    Decoder::default().decode(kind, &json.to_string()).unwrap().unwrap()
+    Decoder::default()
+        .decode(kind, &json.to_string())
+        .unwrap()
+        .unwrap()
 }
 
 fn pod(json: Value) -> Pod {
-    let Object::Pod(pod) = decode(Kind::Pod, json) else { panic!("not a pod") };
+    let Object::Pod(pod) = decode(Kind::Pod, json) else {
+        panic!("not a pod")
+    };
     pod
 }
 
 /// Everything in a state, in an order that does not depend on how it was built.
 fn contents(state: &ClusterState) -> Vec<String> {
     let mut all = vec![
-        format!("{:?}", (&state.namespaces, &state.autoscalers, &state.services, &state.webhooks, &state.records)),
+        format!(
+            "{:?}",
+            (
+                &state.namespaces,
+                &state.autoscalers,
+                &state.services,
+                &state.webhooks,
+                &state.records
+            )
+        ),
         format!("{:?}", (&state.quotas, &state.limit_ranges)),
-        format!("{:?}", (&state.volumes, &state.claims, &state.storage_classes)),
-        format!("{:?}", (&state.attach_limits, &state.attachments, &state.listed)),
+        format!(
+            "{:?}",
+            (&state.volumes, &state.claims, &state.storage_classes)
+        ),
+        format!(
+            "{:?}",
+            (&state.attach_limits, &state.attachments, &state.listed)
+        ),
     ];
     all.extend(state.nodes().map(|(_, node)| format!("{node:?}")));
     all.extend(state.pods().map(|entry| format!("{:?}", entry.pod)));
-    all.extend(state.budgets().map(|(id, entry)| format!("{:?} {:?}", entry.budget, state.allowance(id))));
     all.extend(
-        state.workloads().filter_map(|(_, entry)| entry.object.as_ref()).map(|workload| format!("{workload:?}")),
+        state
+            .budgets()
+            .map(|(id, entry)| format!("{:?} {:?}", entry.budget, state.allowance(id))),
+    );
+    all.extend(
+        state
+            .workloads()
+            .filter_map(|(_, entry)| entry.object.as_ref())
+            .map(|workload| format!("{workload:?}")),
     );
     all.sort();
     all

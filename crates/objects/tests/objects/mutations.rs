@@ -21,7 +21,11 @@ fn mutated(original: &[u8], dice: &mut fastrand::Rng) -> Vec<u8> {
         };
         let target = range(bytes.len());
         let copied = range(original.len());
-        let piece = if dice.bool() { &original[copied] } else { PIECES[dice.usize(..PIECES.len())] };
+        let piece = if dice.bool() {
+            &original[copied]
+        } else {
+            PIECES[dice.usize(..PIECES.len())]
+        };
         bytes.splice(target, piece.iter().copied());
     }
     bytes
@@ -33,10 +37,18 @@ fn a_damaged_dump_is_refused_without_its_text_or_can_be_saved_and_read_again() {
     let count = std::env::var("REMUDA_MUTATIONS").map_or(4000, |text| text.parse().unwrap());
     let mut accepted = 0;
     for seed in 0..count {
-        let bytes = mutated(originals[seed as usize % 2].as_bytes(), &mut fastrand::Rng::with_seed(seed));
+        let bytes = mutated(
+            originals[seed as usize % 2].as_bytes(),
+            &mut fastrand::Rng::with_seed(seed),
+        );
         let outcome = std::panic::catch_unwind(|| of_a_dump(&bytes));
-        let Ok(outcome) = outcome else { panic!("seed {seed}:\n{}", String::from_utf8_lossy(&bytes)) };
+        let Ok(outcome) = outcome else {
+            panic!("seed {seed}:\n{}", String::from_utf8_lossy(&bytes))
+        };
         accepted += u64::from(outcome);
     }
-    assert!((count / 20..count / 2).contains(&accepted), "{accepted} of {count} were read");
+    assert!(
+        (count / 20..count / 2).contains(&accepted),
+        "{accepted} of {count} were read"
+    );
 }

@@ -13,10 +13,16 @@ pub(crate) fn written(state: &ClusterState) -> String {
 
 /// A dump is refused without its text, or can be saved and read again. Returns whether it was read.
 pub(crate) fn of_a_dump(bytes: &[u8]) -> bool {
-    let source = |bytes: &[u8]| DumpFile { name: "dump".to_owned(), bytes: bytes.to_vec() };
-    let saved = |bytes: &[u8]| read_snapshot(vec![source(bytes)]).map(|snapshot| written(&snapshot.state));
+    let source = |bytes: &[u8]| DumpFile {
+        name: "dump".to_owned(),
+        bytes: bytes.to_vec(),
+    };
+    let saved =
+        |bytes: &[u8]| read_snapshot(vec![source(bytes)]).map(|snapshot| written(&snapshot.state));
     _ = read_whole(&source(bytes), |_| true);
-    let Ok(first) = saved(bytes).inspect_err(|error| assert!(!error.to_string().contains("hunter2"))) else {
+    let Ok(first) =
+        saved(bytes).inspect_err(|error| assert!(!error.to_string().contains("hunter2")))
+    else {
         return false;
     };
     let second = saved(first.as_bytes()).unwrap();

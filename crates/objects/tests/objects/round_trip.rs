@@ -20,13 +20,22 @@ fn state_of(objects: Vec<Object>, live: bool) -> ClusterState {
 /// The JSON pointer of every value inside `value`.
 fn pointers(value: &Value, at: &str) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(map) => {
-            map.iter().map(|(key, object)| (key.replace('~', "~0").replace('/', "~1"), object)).collect()
-        }
-        Value::Array(list) => list.iter().enumerate().map(|(index, object)| (index.to_string(), object)).collect(),
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, object)| (key.replace('~', "~0").replace('/', "~1"), object))
+            .collect(),
+        Value::Array(list) => list
+            .iter()
+            .enumerate()
+            .map(|(index, object)| (index.to_string(), object))
+            .collect(),
         _ => Vec::new(),
     };
-    children.iter().flat_map(|(key, child)| pointers(child, &format!("{at}/{key}"))).chain([at.to_owned()]).collect()
+    children
+        .iter()
+        .flat_map(|(key, child)| pointers(child, &format!("{at}/{key}")))
+        .chain([at.to_owned()])
+        .collect()
 }
 
 proptest! {

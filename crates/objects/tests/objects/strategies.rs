@@ -40,7 +40,8 @@ impl Dice {
     }
 
     fn word(&mut self) -> String {
-        self.one_of(&["a", "a", "b", "1.30", "null", "say \"ñ\"\\\n"]).to_owned()
+        self.one_of(&["a", "a", "b", "1.30", "null", "say \"ñ\"\\\n"])
+            .to_owned()
     }
 
     fn value(&mut self) -> String {
@@ -61,30 +62,59 @@ impl Dice {
         let memory = amount();
         let ephemeral_storage = amount();
         let pods = amount();
-        let other = self.some(|d| (d.one_of(&["hugepages-2Mi", "x.io/gpu"]).to_owned(), d.one_of(&[1, 2048])));
-        Resources { cpu, memory, ephemeral_storage, pods, other }
+        let other = self.some(|d| {
+            (
+                d.one_of(&["hugepages-2Mi", "x.io/gpu"]).to_owned(),
+                d.one_of(&[1, 2048]),
+            )
+        });
+        Resources {
+            cpu,
+            memory,
+            ephemeral_storage,
+            pods,
+            other,
+        }
     }
 
     fn effect(&mut self) -> Effect {
-        self.one_of(&[Effect::NoSchedule, Effect::PreferNoSchedule, Effect::NoExecute])
+        self.one_of(&[
+            Effect::NoSchedule,
+            Effect::PreferNoSchedule,
+            Effect::NoExecute,
+        ])
     }
 
     fn taint(&mut self) -> Taint {
-        Taint { key: self.word(), value: self.value(), effect: self.effect() }
+        Taint {
+            key: self.word(),
+            value: self.value(),
+            effect: self.effect(),
+        }
     }
 
     fn requirement(&mut self) -> Requirement {
         use Operator::*;
         let operator = self.one_of(&[In, NotIn, Exists, DoesNotExist, Gt, Lt]);
-        Requirement { key: self.word(), operator, values: self.some(Dice::value) }
+        Requirement {
+            key: self.word(),
+            operator,
+            values: self.some(Dice::value),
+        }
     }
 
     fn selector(&mut self) -> Option<Selector> {
-        self.maybe(|d| Selector { labels: d.labels(), expressions: d.some(Dice::requirement) })
+        self.maybe(|d| Selector {
+            labels: d.labels(),
+            expressions: d.some(Dice::requirement),
+        })
     }
 
     fn node_term(&mut self) -> NodeTerm {
-        NodeTerm { expressions: self.some(Dice::requirement), fields: self.some(Dice::requirement) }
+        NodeTerm {
+            expressions: self.some(Dice::requirement),
+            fields: self.some(Dice::requirement),
+        }
     }
 
     fn pod_term(&mut self) -> AffinityTerm {
@@ -98,35 +128,71 @@ impl Dice {
 
     fn owner_kind(&mut self) -> OwnerKind {
         use OwnerKind::*;
-        let other = Other { api_version: "x.io/v1".to_owned(), kind: "StatefulSet".to_owned() };
-        self.one_of(&[Deployment, ReplicaSet, StatefulSet, DaemonSet, ReplicationController, Job, other])
+        let other = Other {
+            api_version: "x.io/v1".to_owned(),
+            kind: "StatefulSet".to_owned(),
+        };
+        self.one_of(&[
+            Deployment,
+            ReplicaSet,
+            StatefulSet,
+            DaemonSet,
+            ReplicationController,
+            Job,
+            other,
+        ])
     }
 
     fn owner(&mut self) -> Option<Owner> {
-        self.maybe(|d| Owner { kind: d.owner_kind(), name: d.word(), uid: d.word() })
+        self.maybe(|d| Owner {
+            kind: d.owner_kind(),
+            name: d.word(),
+            uid: d.word(),
+        })
     }
 
     fn actor(&mut self) -> Actor {
-        self.maybe(Dice::word).map_or(Actor::Drain, |name| Actor::Fleet(name.into()))
+        self.maybe(Dice::word)
+            .map_or(Actor::Drain, |name| Actor::Fleet(name.into()))
     }
 
     fn container(&mut self, kinds: &[ContainerKind]) -> Container {
         let kind = self.one_of(kinds);
-        let port = |d: &mut Dice| HostPort { port: d.0.u16(1..), protocol: d.word(), address: d.maybe(Dice::word) };
-        let host_ports = if kind == ContainerKind::Init { Vec::new() } else { self.some(port) };
+        let port = |d: &mut Dice| HostPort {
+            port: d.0.u16(1..),
+            protocol: d.word(),
+            address: d.maybe(Dice::word),
+        };
+        let host_ports = if kind == ContainerKind::Init {
+            Vec::new()
+        } else {
+            self.some(port)
+        };
         let requests = self.resources();
         let limits = self.maybe(Dice::resources).unwrap_or_default();
         let mut zeroes = Vec::new();
         for (bound, amounts) in [(Bound::Request, &requests), (Bound::Limit, &limits)] {
-            for name in ["cpu", "memory"].into_iter().filter(|name| amounts.get(name) == 0) {
+            for name in ["cpu", "memory"]
+                .into_iter()
+                .filter(|name| amounts.get(name) == 0)
+            {
                 // Only a stated zero keeps a limit from standing in for a request.
                 if limits.get(name) != 0 || self.flag() {
                     zeroes.push((bound, name.to_owned()));
                 }
             }
         }
-        let defaulted = self.some(|d| (d.one_of(&[Bound::Request, Bound::Limit]), "cpu".to_owned()));
-        Container { name: format!("c{}", self.0.u64(..)), kind, requests, limits, zeroes, defaulted, host_ports }
+        let defaulted =
+            self.some(|d| (d.one_of(&[Bound::Request, Bound::Limit]), "cpu".to_owned()));
+        Container {
+            name: format!("c{}", self.0.u64(..)),
+            kind,
+            requests,
+            limits,
+            zeroes,
+            defaulted,
+            host_ports,
+        }
     }
 
     fn spread(&mut self) -> Spread {
@@ -154,7 +220,8 @@ impl Dice {
     }
 
     fn template(&mut self) -> PodTemplate {
-        let init: Vec<_> = self.some(|d| d.container(&[ContainerKind::Init, ContainerKind::Sidecar]));
+        let init: Vec<_> =
+            self.some(|d| d.container(&[ContainerKind::Init, ContainerKind::Sidecar]));
         let attracting: Vec<_> = self.some(|d| (d.0.i32(1..=100), d.pod_term()));
         PodTemplate {
             namespace: self.word(),
@@ -185,11 +252,18 @@ impl Dice {
             scheduling_gates: self.some(Dice::word),
             resource_claims: self.some(Dice::word),
             empty_dirs: self.some(Dice::word),
-            ephemeral_volumes: self.some(|d| EphemeralVolume { name: d.word(), storage_class: d.maybe(Dice::word) }),
+            ephemeral_volumes: self.some(|d| EphemeralVolume {
+                name: d.word(),
+                storage_class: d.maybe(Dice::word),
+            }),
             inline_disks: self.some(Dice::inline_disk),
             csi_drivers: self.some(Dice::word),
             writable_host_paths: self.some(Dice::word),
-            restart_policy: self.one_of(&[RestartPolicy::Always, RestartPolicy::OnFailure, RestartPolicy::Never]),
+            restart_policy: self.one_of(&[
+                RestartPolicy::Always,
+                RestartPolicy::OnFailure,
+                RestartPolicy::Never,
+            ]),
             has_pre_stop: self.flag(),
             pod_limits: self.resources(),
             priority_class: self.maybe(Dice::word),
@@ -210,12 +284,25 @@ impl Dice {
         ]);
         let id = format!("vol-{}", self.count());
         let driver = driver.map(str::to_owned);
-        InlineDisk { name: self.word(), plugin: plugin.to_owned(), id, driver, exclusive }
+        InlineDisk {
+            name: self.word(),
+            plugin: plugin.to_owned(),
+            id,
+            driver,
+            exclusive,
+        }
     }
 
     fn update(&mut self) -> PendingUpdate {
-        let template = PodTemplate { namespace: "default".to_owned(), owner: None, ..self.template() };
-        PendingUpdate { revision: self.word(), template: Arc::new(template) }
+        let template = PodTemplate {
+            namespace: "default".to_owned(),
+            owner: None,
+            ..self.template()
+        };
+        PendingUpdate {
+            revision: self.word(),
+            template: Arc::new(template),
+        }
     }
 
     fn pod(&mut self, uid: String) -> Pod {
@@ -225,28 +312,44 @@ impl Dice {
         let fits_nowhere = template
             .node_affinity
             .as_ref()
-            .is_some_and(|node_affinity| node_affinity.is_empty() || node_affinity.iter().any(is_empty));
+            .is_some_and(|node_affinity| {
+                node_affinity.is_empty() || node_affinity.iter().any(is_empty)
+            });
         Pod {
             name: self.word(),
             uid,
             node: self.maybe(Dice::word),
-            made_for: (template.is_owned_by(&OwnerKind::DaemonSet) && !fits_nowhere).then(|| self.word()),
+            made_for: (template.is_owned_by(&OwnerKind::DaemonSet) && !fits_nowhere)
+                .then(|| self.word()),
             template: Arc::new(template),
             claims: self.some(Dice::word),
-            phase: self.one_of(&[Phase::Pending, Phase::Running, Phase::Succeeded, Phase::Failed, Phase::Unknown]),
+            phase: self.one_of(&[
+                Phase::Pending,
+                Phase::Running,
+                Phase::Succeeded,
+                Phase::Failed,
+                Phase::Unknown,
+            ]),
             ready,
             created: self.maybe(Dice::time),
             scheduled_at: self.maybe(Dice::time),
             ready_at: self.maybe(Dice::time).filter(|_| ready),
             deleted_by: self.maybe(Dice::time),
             finalizers: self.some(Dice::word),
-            unready_container: self.maybe(Dice::unready_container).filter(|_| !ready).map(Box::new),
+            unready_container: self
+                .maybe(Dice::unready_container)
+                .filter(|_| !ready)
+                .map(Box::new),
         }
     }
 
     fn unready_container(&mut self) -> UnreadyContainer {
         let last_exit = self.maybe(|d| (d.0.i32(..), d.value()));
-        UnreadyContainer { name: self.word(), waiting: self.maybe(Dice::word), last_exit }
+        UnreadyContainer {
+            name: self.word(),
+            waiting: self.maybe(Dice::word),
+            last_exit,
+        }
     }
 
     fn moved_pod(&mut self) -> MovedPod {
@@ -264,7 +367,12 @@ impl Dice {
 
     fn quantities(&mut self) -> Quantities {
         let names = ["cpu", "limits.cpu", "requests.memory", "count/pods"];
-        self.some(|d| (d.one_of(&names).to_owned(), d.one_of(&[0, 1, 1500, 3 << 29])))
+        self.some(|d| {
+            (
+                d.one_of(&names).to_owned(),
+                d.one_of(&[0, 1, 1500, 3 << 29]),
+            )
+        })
     }
 
     fn admission(&mut self) -> Object {
@@ -275,7 +383,14 @@ impl Dice {
             let hard = self.quantities();
             let used = self.quantities();
             let scopes = self.some(Dice::requirement);
-            return Object::Quota(Box::new(Quota { namespace, name, owner, hard, used, scopes }));
+            return Object::Quota(Box::new(Quota {
+                namespace,
+                name,
+                owner,
+                hard,
+                used,
+                scopes,
+            }));
         }
         let limits = self.some(|d| Limit {
             is_for_pod: d.flag(),
@@ -285,7 +400,12 @@ impl Dice {
             default_requests: d.quantities(),
             max_ratio: d.quantities(),
         });
-        Object::LimitRange(Box::new(LimitRange { namespace, name, owner, limits }))
+        Object::LimitRange(Box::new(LimitRange {
+            namespace,
+            name,
+            owner,
+            limits,
+        }))
     }
 
     fn node(&mut self) -> Node {
@@ -305,7 +425,11 @@ impl Dice {
             unschedulable: self.flag(),
             provider_id: self.maybe(Dice::word),
             allocatable: self.resources(),
-            readiness: self.one_of(&[Readiness::Ready, Readiness::NotReady, Readiness::Unreachable]),
+            readiness: self.one_of(&[
+                Readiness::Ready,
+                Readiness::NotReady,
+                Readiness::Unreachable,
+            ]),
             readiness_since: self.maybe(Dice::time),
             created: self.maybe(Dice::time),
             kubelet_version: self.maybe(Dice::word),
@@ -315,7 +439,10 @@ impl Dice {
             marks: self.maybe(marks),
             moved: self.some(Dice::moved_pod),
             has_newer_notes: self.flag(),
-            managed: self.maybe(|d| Managed { labels: d.some(Dice::word), taints: d.some(Dice::taint) }),
+            managed: self.maybe(|d| Managed {
+                labels: d.some(Dice::word),
+                taints: d.some(Dice::taint),
+            }),
         }
     }
 
@@ -334,7 +461,12 @@ impl Dice {
             name: self.word(),
             owner: self.owner(),
             selector: self.selector(),
-            limit: self.maybe(|d| d.one_of(&[BudgetLimit::MinAvailable(amount), BudgetLimit::MaxUnavailable(amount)])),
+            limit: self.maybe(|d| {
+                d.one_of(&[
+                    BudgetLimit::MinAvailable(amount),
+                    BudgetLimit::MaxUnavailable(amount),
+                ])
+            }),
             always_allows_unhealthy: self.flag(),
             status: self.maybe(status),
         }
@@ -342,14 +474,33 @@ impl Dice {
 
     fn workload(&mut self) -> Workload {
         use OwnerKind::*;
-        let kind = self.one_of(&[Deployment, ReplicaSet, StatefulSet, DaemonSet, ReplicationController, Job]);
-        let key = WorkloadKey { namespace: self.word(), kind, name: self.word() };
+        let kind = self.one_of(&[
+            Deployment,
+            ReplicaSet,
+            StatefulSet,
+            DaemonSet,
+            ReplicationController,
+            Job,
+        ]);
+        let key = WorkloadKey {
+            namespace: self.word(),
+            kind,
+            name: self.word(),
+        };
         let uid = self.word();
         let template = (key.kind == DaemonSet).then(|| {
             let mut template = self.template();
             template.tolerations.extend(daemon_tolerations());
-            let owner = Some(Owner { kind: DaemonSet, name: key.name.clone(), uid: uid.clone() });
-            Arc::new(PodTemplate { namespace: key.namespace.clone(), owner, ..template })
+            let owner = Some(Owner {
+                kind: DaemonSet,
+                name: key.name.clone(),
+                uid: uid.clone(),
+            });
+            Arc::new(PodTemplate {
+                namespace: key.namespace.clone(),
+                owner,
+                ..template
+            })
         });
         Workload {
             parallel: key.kind == StatefulSet && self.flag(),
@@ -371,7 +522,10 @@ impl Dice {
     fn storage(&mut self) -> Object {
         let name = self.word();
         let topology = |d: &mut Dice| NodeTerm {
-            expressions: d.some(|d| Requirement { operator: Operator::In, ..d.requirement() }),
+            expressions: d.some(|d| Requirement {
+                operator: Operator::In,
+                ..d.requirement()
+            }),
             fields: Vec::new(),
         };
         match self.0.u8(0..5) {
@@ -424,13 +578,21 @@ impl Dice {
             has_conditions: d.flag(),
         };
         match self.0.u8(0..17) {
-            0 => Object::Namespace(Namespace { name: self.word(), uid: self.value(), labels: self.labels() }),
+            0 => Object::Namespace(Namespace {
+                name: self.word(),
+                uid: self.value(),
+                labels: self.labels(),
+            }),
             1 | 2 => Object::Node(Box::new(self.node())),
             3 | 4 => Object::Budget(Box::new(self.budget())),
             5 => Object::Workload(Box::new(self.workload())),
             6 => Object::Autoscaler(Box::new(PodAutoscaler {
                 name: self.word(),
-                target: WorkloadKey { namespace: self.word(), kind: self.owner_kind(), name: self.word() },
+                target: WorkloadKey {
+                    namespace: self.word(),
+                    kind: self.owner_kind(),
+                    name: self.word(),
+                },
                 min_replicas: self.count(),
                 max_replicas: self.count(),
                 owner: self.owner(),
@@ -440,11 +602,22 @@ impl Dice {
                 namespace: self.word(),
                 name: self.word(),
                 selector: self.labels(),
-                kind: self.one_of(&[ServiceKind::Internal, ServiceKind::NodePort, ServiceKind::LoadBalancer]),
+                kind: self.one_of(&[
+                    ServiceKind::Internal,
+                    ServiceKind::NodePort,
+                    ServiceKind::LoadBalancer,
+                ]),
                 local: self.flag(),
             })),
-            10 => Object::Webhooks(Webhooks { name: self.word(), mutating: self.flag(), hooks: self.some(hook) }),
-            11 => Object::Record(Box::new(Record { paused: self.flag(), ..Record::new(&self.word()) })),
+            10 => Object::Webhooks(Webhooks {
+                name: self.word(),
+                mutating: self.flag(),
+                hooks: self.some(hook),
+            }),
+            11 => Object::Record(Box::new(Record {
+                paused: self.flag(),
+                ..Record::new(&self.word())
+            })),
             12 => self.admission(),
             _ => Object::Pod(self.pod(format!("pod-{index}"))),
         }
@@ -452,11 +625,25 @@ impl Dice {
 }
 
 fn daemon_tolerations() -> impl Iterator<Item = Toleration> {
-    let names = ["not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
-    names.into_iter().enumerate().map(|(index, name)| Toleration {
-        key: format!("node.kubernetes.io/{name}"),
-        operator: TolerationOperator::Exists,
-        effect: Some(if index < 2 { Effect::NoExecute } else { Effect::NoSchedule }),
-        ..Toleration::default()
-    })
+    let names = [
+        "not-ready",
+        "unreachable",
+        "disk-pressure",
+        "memory-pressure",
+        "pid-pressure",
+        "unschedulable",
+    ];
+    names
+        .into_iter()
+        .enumerate()
+        .map(|(index, name)| Toleration {
+            key: format!("node.kubernetes.io/{name}"),
+            operator: TolerationOperator::Exists,
+            effect: Some(if index < 2 {
+                Effect::NoExecute
+            } else {
+                Effect::NoSchedule
+            }),
+            ..Toleration::default()
+        })
 }

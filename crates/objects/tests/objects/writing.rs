@@ -9,14 +9,22 @@ use crate::{dump, read, written};
 
 fn item(text: &str, kind: &str) -> Value {
     let list: Value = serde_json::from_str(text).unwrap();
-    assert_eq!((&list["apiVersion"], &list["kind"]), (&json!("v1"), &json!("List")));
-    list["items"].as_array().unwrap().iter().find(|item| item["kind"] == kind).unwrap().clone()
+    assert_eq!(
+        (&list["apiVersion"], &list["kind"]),
+        (&json!("v1"), &json!("List"))
+    );
+    list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|item| item["kind"] == kind)
+        .unwrap()
+        .clone()
 }
 
 #[test]
 fn secrets_commands_and_environment_are_left_out() {
-    let container =
-        json!({"name": "main", "image": "hunter2", "command": ["hunter2"], "env": [{"name": "A", "value": "hunter2"}]});
+    let container = json!({"name": "main", "image": "hunter2", "command": ["hunter2"], "env": [{"name": "A", "value": "hunter2"}]});
     let metadata = json!({"name": "x", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"}});
     let text = written(
         &read(dump([
@@ -39,10 +47,19 @@ fn a_budgets_status_is_worked_out_again_unless_the_cluster_is_live() {
     let budget = json!({"kind": "PodDisruptionBudget", "metadata": {"name": "b"}, "spec": spec, "status": {"disruptionsAllowed": 7}});
     let mut state = read(dump([pod("p"), pod("q"), budget])).state;
     let text = written(&state);
-    assert_eq!(item(&text, "PodDisruptionBudget")["status"]["disruptionsAllowed"], 1);
-    assert_eq!(item(&text, "Pod")["status"]["conditions"][0], ready["conditions"][0]);
+    assert_eq!(
+        item(&text, "PodDisruptionBudget")["status"]["disruptionsAllowed"],
+        1
+    );
+    assert_eq!(
+        item(&text, "Pod")["status"]["conditions"][0],
+        ready["conditions"][0]
+    );
     state.live = true;
-    assert_eq!(item(&written(&state), "PodDisruptionBudget")["status"]["disruptionsAllowed"], 7);
+    assert_eq!(
+        item(&written(&state), "PodDisruptionBudget")["status"]["disruptionsAllowed"],
+        7
+    );
 }
 
 #[test]
@@ -54,7 +71,10 @@ fn the_header_carries_the_time_the_listed_kinds_and_the_simulation() {
     let mut out = Vec::new();
     write_snapshot(&mut out, &state, Time(1500), Some(&simulation)).unwrap();
     let back = read(out);
-    assert_eq!((back.taken_at, back.simulation, back.state.listed), (Some(Time(1500)), Some(simulation), state.listed));
+    assert_eq!(
+        (back.taken_at, back.simulation, back.state.listed),
+        (Some(Time(1500)), Some(simulation), state.listed)
+    );
 }
 
 #[test]
@@ -65,11 +85,19 @@ fn a_failed_write_is_reported() {
 #[test]
 fn a_patch_holds_only_what_changed() {
     let theirs = Taint::bare("theirs", Effect::NoSchedule);
-    let before = Node { labels: Labels::from([("a".into(), "b".into())]), taints: vec![theirs], ..Node::default() };
+    let before = Node {
+        labels: Labels::from([("a".into(), "b".into())]),
+        taints: vec![theirs],
+        ..Node::default()
+    };
     assert_eq!(node_patch(&before, &before), json!({}));
 
     let mut after = before.clone();
-    after.apply(&NodeEdit::Enter { actor: Actor::Drain, stage: Stage::Draining, at: Time(5) });
+    after.apply(&NodeEdit::Enter {
+        actor: Actor::Drain,
+        stage: Stage::Draining,
+        at: Time(5),
+    });
     let marks = r#"{"actor":"drain","stage":"draining","since":5,"cordoned":true}"#;
     let expected = json!({"metadata": {"annotations": {"remuda.dev/state": marks}}, "spec": {"unschedulable": true}});
     assert_eq!(node_patch(&before, &after), expected);
@@ -84,5 +112,14 @@ fn a_patch_holds_only_what_changed() {
         "spec": {"unschedulable": false, "taints": [{"key": "theirs", "effect": "NoSchedule"}]},
     });
     assert_eq!(node_patch(&after, &before), expected);
-    assert_eq!(node_patch(&before, &Node { taints: Vec::new(), ..before.clone() }), json!({"spec": {"taints": []}}));
+    assert_eq!(
+        node_patch(
+            &before,
+            &Node {
+                taints: Vec::new(),
+                ..before.clone()
+            }
+        ),
+        json!({"spec": {"taints": []}})
+    );
 }

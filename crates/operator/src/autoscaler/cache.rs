@@ -60,10 +60,13 @@ impl GroupCache {
         let earlier = fleets.remove(&intent.fleet).unwrap_or_default();
         let cache = |(view, mut ledger): (PoolView, ScaleTargets)| {
             let recent = |pool: &&CachedPool| {
-                pool.has_name_of(&view) && pool.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG)
+                pool.has_name_of(&view)
+                    && pool.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG)
             };
             let ordered = earlier.iter().find(recent);
-            if let Some(newer) = ordered.filter(|pool| pool.ledger.orders.serial > ledger.orders.serial) {
+            if let Some(newer) =
+                ordered.filter(|pool| pool.ledger.orders.serial > ledger.orders.serial)
+            {
                 ledger.catch_up(&view, &newer.ledger.orders);
             }
             CachedPool {
@@ -80,12 +83,24 @@ impl GroupCache {
     }
 
     /// Looks at all pools.
-    pub(super) fn read<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = (&PoolView, &ScaleTargets)>) -> T) -> T {
-        look(&mut lock(&self.fleets).values().flatten().map(|pool| (&*pool.view, &*pool.ledger)))
+    pub(super) fn read<T>(
+        &self,
+        look: impl FnOnce(&mut dyn Iterator<Item = (&PoolView, &ScaleTargets)>) -> T,
+    ) -> T {
+        look(
+            &mut lock(&self.fleets)
+                .values()
+                .flatten()
+                .map(|pool| (&*pool.view, &*pool.ledger)),
+        )
     }
 
     /// Looks at one group.
-    pub(crate) fn group<T>(&self, id: &str, look: impl FnOnce(GroupView<'_>) -> T) -> Result<T, Refusal> {
+    pub(crate) fn group<T>(
+        &self,
+        id: &str,
+        look: impl FnOnce(GroupView<'_>) -> T,
+    ) -> Result<T, Refusal> {
         let CachedPool { view, ledger, .. } = self.pool_of(id)?;
         find(&view, &ledger, id).map(look)
     }
@@ -98,12 +113,21 @@ impl GroupCache {
         records: &dyn Records,
     ) -> Result<Option<(String, u32)>, Refusal> {
         let _turn = lock(&self.ordering);
-        let CachedPool { view, ledger: known, .. } = self.pool_of(id)?;
+        let CachedPool {
+            view,
+            ledger: known,
+            ..
+        } = self.pool_of(id)?;
         find(&view, &known, id)?;
         let mut granted = ScaleTargets::default();
         let mut is_repeat = false;
         records.edit(&view.fleet, &mut |record| {
-            let gone = || Refusal::Unavailable(format!("pool {} is no longer in its Fleet's record", view.name));
+            let gone = || {
+                Refusal::Unavailable(format!(
+                    "pool {} is no longer in its Fleet's record",
+                    view.name
+                ))
+            };
             let mut record = record.ok_or_else(gone)?;
             let stored = &mut record.pools.get_mut(&view.name).ok_or_else(gone)?.orders;
             let mut ledger = ScaleTargets::clone(&known);
@@ -115,8 +139,14 @@ impl GroupCache {
         })?;
 
         let mut fleets = lock(&self.fleets);
-        let cached = fleets.get_mut(&view.fleet).into_iter().flatten().find(|pool| pool.has_name_of(&view));
-        if let Some(cached) = cached.filter(|pool| pool.ledger.orders.serial < granted.orders.serial) {
+        let cached = fleets
+            .get_mut(&view.fleet)
+            .into_iter()
+            .flatten()
+            .find(|pool| pool.has_name_of(&view));
+        if let Some(cached) =
+            cached.filter(|pool| pool.ledger.orders.serial < granted.orders.serial)
+        {
             Arc::make_mut(&mut cached.ledger).catch_up(&cached.view, &granted.orders);
             cached.ordered_at = Some(Instant::now());
         }
@@ -128,13 +158,21 @@ impl GroupCache {
         let fleets = lock(&self.fleets);
         let mut parts = id.split('/');
         let pools = parts.next().and_then(|fleet| fleets.get(fleet));
-        let pool = pools.zip(parts.next()).and_then(|(pools, name)| pools.iter().find(|pool| pool.view.name == name));
+        let pool = pools
+            .zip(parts.next())
+            .and_then(|(pools, name)| pools.iter().find(|pool| pool.view.name == name));
         pool.cloned().ok_or_else(|| unknown(id))
     }
 }
 
-fn find<'a>(view: &'a PoolView, ledger: &'a ScaleTargets, id: &str) -> Result<GroupView<'a>, Refusal> {
-    view.groups(ledger).find(|group| group.id() == id).ok_or_else(|| unknown(id))
+fn find<'a>(
+    view: &'a PoolView,
+    ledger: &'a ScaleTargets,
+    id: &str,
+) -> Result<GroupView<'a>, Refusal> {
+    view.groups(ledger)
+        .find(|group| group.id() == id)
+        .ok_or_else(|| unknown(id))
 }
 
 fn unknown(id: &str) -> Refusal {

@@ -42,15 +42,27 @@ pub fn serve(
     tls: Option<Tls>,
     (shared, records): (Arc<SharedState>, Arc<dyn Records>),
 ) -> io::Result<()> {
-    let service = CloudProviderServer::new(ProviderService { shared: Arc::clone(&shared), records });
+    let service = CloudProviderServer::new(ProviderService {
+        shared: Arc::clone(&shared),
+        records,
+    });
     let service = service.max_decoding_message_size(LARGEST_MESSAGE);
-    let door = Arc::new(Door { shared, service, tls, refusal_reported: Mutex::default() });
-    listeners.accept(socket, move |stream, peer| Arc::clone(&door).admit(stream, peer))
+    let door = Arc::new(Door {
+        shared,
+        service,
+        tls,
+        refusal_reported: Mutex::default(),
+    });
+    listeners.accept(socket, move |stream, peer| {
+        Arc::clone(&door).admit(stream, peer)
+    })
 }
 
 impl Door {
     async fn admit(self: Arc<Door>, stream: TcpStream, peer: SocketAddr) {
-        let Some(tls) = &self.tls else { return self.converse(stream).await };
+        let Some(tls) = &self.tls else {
+            return self.converse(stream).await;
+        };
         let Some(config) = tls.config() else { return };
         match tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(config).accept(stream)).await {
             Ok(Ok(stream)) => self.converse(stream).await,
@@ -70,16 +82,25 @@ impl Door {
         let shared = Arc::clone(&self.shared);
         let service = service_fn(move |request| {
             let shared = Arc::clone(&shared);
-            calls.call(request).map_ok(move |response| finish(response, &shared))
+            calls
+                .call(request)
+                .map_ok(move |response| finish(response, &shared))
         });
         let mut connection = http2::Builder::new(TokioExecutor::new());
-        connection.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY);
-        _ = connection.serve_connection(TokioIo::new(stream), service).await;
+        connection
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_EVERY);
+        _ = connection
+            .serve_connection(TokioIo::new(stream), service)
+            .await;
     }
 }
 
 /// Counts a call. An error's status is in the headers, as it has no message to follow.
-fn finish(mut response: Response<tonic::body::Body>, shared: &SharedState) -> Response<tonic::body::Body> {
+fn finish(
+    mut response: Response<tonic::body::Body>,
+    shared: &SharedState,
+) -> Response<tonic::body::Body> {
     let status = Status::from_header_map(response.headers());
     let mut code = status.as_ref().map_or(Code::Ok, Status::code);
     // This is tonic's code for an oversized message. gRPC's own table has another.

@@ -45,11 +45,18 @@ impl From<Fault> for Refusal {
 }
 
 pub(super) fn is_starved(orders: &Orders, span: &ZoneSet, now: Time) -> bool {
-    orders.starved.get(span).is_some_and(|since| now < *since + STARVED_FOR)
+    orders
+        .starved
+        .get(span)
+        .is_some_and(|since| now < *since + STARVED_FOR)
 }
 
 /// The pool's ledger once the request has been granted. It is the same ledger if there is nothing to do.
-pub(super) fn grant(group: GroupView<'_>, request: &ScaleRequest, now: Time) -> Result<ScaleTargets, Refusal> {
+pub(super) fn grant(
+    group: GroupView<'_>,
+    request: &ScaleRequest,
+    now: Time,
+) -> Result<ScaleTargets, Refusal> {
     let mut ledger = group.ledger.clone();
     match request {
         ScaleRequest::Increase(delta) => increase(group, *delta, &mut ledger, now)?,
@@ -59,15 +66,25 @@ pub(super) fn grant(group: GroupView<'_>, request: &ScaleRequest, now: Time) -> 
     if ledger != *group.ledger {
         let spans = group.pool.spans.iter().map(|span| span.name.clone());
         ledger.orders.targets = spans.zip(ledger.counts.iter().copied()).collect();
-        ledger.orders.starved.retain(|_, since| now < *since + STARVED_FOR);
+        ledger
+            .orders
+            .starved
+            .retain(|_, since| now < *since + STARVED_FOR);
         ledger.orders.serial += 1;
     }
     Ok(ledger)
 }
 
-fn increase(group: GroupView<'_>, delta: i32, ledger: &mut ScaleTargets, now: Time) -> Result<(), Refusal> {
+fn increase(
+    group: GroupView<'_>,
+    delta: i32,
+    ledger: &mut ScaleTargets,
+    now: Time,
+) -> Result<(), Refusal> {
     if delta < 1 {
-        return Err(Refusal::Invalid(format!("an increase needs a delta of 1 or more, not {delta}")));
+        return Err(Refusal::Invalid(format!(
+            "an increase needs a delta of 1 or more, not {delta}"
+        )));
     }
     let (target, (_, max)) = (group.target(), group.bounds());
     if target.saturating_add(delta.unsigned_abs()) > max {
@@ -85,7 +102,9 @@ fn increase(group: GroupView<'_>, delta: i32, ledger: &mut ScaleTargets, now: Ti
 
 fn decrease(group: GroupView<'_>, delta: i32, ledger: &mut ScaleTargets) -> Result<(), Refusal> {
     if delta > -1 {
-        return Err(Refusal::Invalid(format!("a decrease needs a delta of -1 or less, not {delta}")));
+        return Err(Refusal::Invalid(format!(
+            "a decrease needs a delta of -1 or less, not {delta}"
+        )));
     }
     let mut owed = group.placeholders();
     let count = delta.unsigned_abs() as usize;
@@ -97,30 +116,54 @@ fn decrease(group: GroupView<'_>, delta: i32, ledger: &mut ScaleTargets) -> Resu
         )));
     }
     owed.sort_by_key(|(span, _)| group.pool.spans[*span].launch_error.is_none());
-    owed[..count].iter().for_each(|(span, _)| ledger.counts[*span] -= 1);
+    owed[..count]
+        .iter()
+        .for_each(|(span, _)| ledger.counts[*span] -= 1);
     keep_minimum(group, ledger)
 }
 
-fn delete(group: GroupView<'_>, nodes: &[String], ledger: &mut ScaleTargets, now: Time) -> Result<(), Refusal> {
+fn delete(
+    group: GroupView<'_>,
+    nodes: &[String],
+    ledger: &mut ScaleTargets,
+    now: Time,
+) -> Result<(), Refusal> {
     let pool = group.pool;
     let mut owed = group.placeholders();
     let mut joined = vec![0; pool.spans.len()];
-    group.staying().filter(|machine| machine.has_node).for_each(|machine| joined[machine.span] += 1);
+    group
+        .staying()
+        .filter(|machine| machine.has_node)
+        .for_each(|machine| joined[machine.span] += 1);
     let mut removing = group.removing();
     let mut only_failures = true;
     for node in nodes {
-        let Some(span) = pool.span_of(node).filter(|span| group.spans().contains(span)) else {
-            let was_removed = ledger.orders.removed.iter().any(|id| node.rsplit('/').next() == Some(id));
+        let Some(span) = pool
+            .span_of(node)
+            .filter(|span| group.spans().contains(span))
+        else {
+            let was_removed = ledger
+                .orders
+                .removed
+                .iter()
+                .any(|id| node.rsplit('/').next() == Some(id));
             if was_removed {
                 continue;
             }
-            return Err(Refusal::Invalid(format!("{:?} is not in node group {}", clipped(node), group.id())));
+            return Err(Refusal::Invalid(format!(
+                "{:?} is not in node group {}",
+                clipped(node),
+                group.id()
+            )));
         };
         if let Some(index) = owed.iter().position(|(_, id)| id == node) {
             owed.swap_remove(index);
             ledger.counts[span] -= 1;
             ledger.orders.note_removed(&node.as_str().into());
-            ledger.orders.starved.insert(pool.spans[span].name.clone(), now);
+            ledger
+                .orders
+                .starved
+                .insert(pool.spans[span].name.clone(), now);
         } else if let Some(machine) = pool.machines.get(node).filter(|machine| machine.is_alive)
             && removing.insert(&machine.id)
         {
@@ -148,7 +191,11 @@ fn delete(group: GroupView<'_>, nodes: &[String], ledger: &mut ScaleTargets, now
 
 /// Takes one from a span's target, or from another's if the machine was on its way out of this one.
 fn lower(group: GroupView<'_>, span: usize, ledger: &mut ScaleTargets) {
-    if let Some(span) = [span].into_iter().chain(group.spans()).find(|span| ledger.counts[*span] > 0) {
+    if let Some(span) = [span]
+        .into_iter()
+        .chain(group.spans())
+        .find(|span| ledger.counts[*span] > 0)
+    {
         ledger.counts[span] -= 1;
     }
 }

@@ -45,10 +45,11 @@ impl Records for Awaited {
         fleet: &str,
         change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>,
     ) -> Result<(), Refusal> {
-        self.records.edit(fleet, &mut |record| match self.call.strong_count() {
-            0 => Err(Refusal::Unavailable("the caller has given up".to_owned())),
-            _ => change(record),
-        })
+        self.records
+            .edit(fleet, &mut |record| match self.call.strong_count() {
+                0 => Err(Refusal::Unavailable("the caller has given up".to_owned())),
+                _ => change(record),
+            })
     }
 }
 
@@ -73,12 +74,20 @@ impl ProviderService {
         answer().map(Response::new)
     }
 
-    fn of_group<T>(&self, call: &Call<OneGroup>, look: impl FnOnce(GroupView<'_>) -> T) -> Reply<T> {
+    fn of_group<T>(
+        &self,
+        call: &Call<OneGroup>,
+        look: impl FnOnce(GroupView<'_>) -> T,
+    ) -> Reply<T> {
         self.once_ready(|| Ok(self.shared.groups.group(&call.get_ref().id, look)?))
     }
 
     fn of_pools<T>(&self, look: impl FnOnce(&[&PoolView]) -> Result<T, Status>) -> Reply<T> {
-        self.once_ready(|| self.shared.groups.read(|pools| look(&Vec::from_iter(pools.map(|(pool, _)| pool)))))
+        self.once_ready(|| {
+            self.shared
+                .groups
+                .read(|pools| look(&Vec::from_iter(pools.map(|(pool, _)| pool))))
+        })
     }
 
     /// If the caller hangs up, a write that has been sent is seen through, so that the cache never misses an order.
@@ -86,19 +95,29 @@ impl ProviderService {
         self.once_ready(|| Ok(()))?;
         let shared = Arc::clone(&self.shared);
         let call = Arc::new(());
-        let records = Awaited { records: Arc::clone(&self.records), call: Arc::downgrade(&call) };
+        let records = Awaited {
+            records: Arc::clone(&self.records),
+            call: Arc::downgrade(&call),
+        };
         let stored = tokio::task::spawn_blocking(move || {
             if let Some((fleet, target)) = shared.groups.order(&id, &request, &records)? {
                 let what = match &request {
                     ScaleRequest::Increase(delta) => format!("asks for {delta} more"),
-                    ScaleRequest::Decrease(delta) => format!("gives up {} of its launches", delta.unsigned_abs()),
+                    ScaleRequest::Decrease(delta) => {
+                        format!("gives up {} of its launches", delta.unsigned_abs())
+                    }
                     ScaleRequest::Delete(nodes) => format!("deletes {}", nodes.join(", ")),
                 };
-                shared.log(&fleet, LogEntry::Order(format!("The autoscaler {what}; {id} is to have {target}")));
+                shared.log(
+                    &fleet,
+                    LogEntry::Order(format!("The autoscaler {what}; {id} is to have {target}")),
+                );
             }
             Ok::<_, Refusal>(Response::new(Nothing {}))
         });
-        Ok(stored.await.map_err(|_| Status::unavailable("remuda is stopping"))??)
+        Ok(stored
+            .await
+            .map_err(|_| Status::unavailable("remuda is stopping"))??)
     }
 }
 
@@ -108,7 +127,12 @@ fn count(number: u32) -> i32 {
 
 fn describe(group: GroupView<'_>) -> wire::Group {
     let ((min, max), id) = (group.bounds(), group.id());
-    wire::Group { debug: format!("{id} ({min}:{max})"), id, min_size: count(min), max_size: count(max) }
+    wire::Group {
+        debug: format!("{id} ({min}:{max})"),
+        id,
+        min_size: count(min),
+        max_size: count(max),
+    }
 }
 
 fn instance(InstanceView { id, state }: InstanceView) -> wire::Instance {
@@ -123,7 +147,13 @@ fn instance(InstanceView { id, state }: InstanceView) -> wire::Instance {
         error_message,
         instance_error_class: OUT_OF_RESOURCES,
     });
-    wire::Instance { id, status: Some(wire::InstanceStatus { instance_state: state.into(), error_info }) }
+    wire::Instance {
+        id,
+        status: Some(wire::InstanceStatus {
+            instance_state: state.into(),
+            error_info,
+        }),
+    }
 }
 
 #[tonic::async_trait]
@@ -138,10 +168,12 @@ impl CloudProvider for ProviderService {
 
     async fn node_groups(&self, _: Call<Nothing>) -> Reply<wire::Groups> {
         self.once_ready(|| {
-            let node_groups = self
-                .shared
-                .groups
-                .read(|pools| pools.flat_map(|(pool, ledger)| pool.groups(ledger)).map(describe).collect());
+            let node_groups = self.shared.groups.read(|pools| {
+                pools
+                    .flat_map(|(pool, ledger)| pool.groups(ledger))
+                    .map(describe)
+                    .collect()
+            });
             Ok(wire::Groups { node_groups })
         })
     }
@@ -150,7 +182,8 @@ impl CloudProvider for ProviderService {
         let id = call.into_inner().node.unwrap_or_default().provider_id;
         self.once_ready(|| {
             let node_group = self.shared.groups.read(|pools| {
-                let mut groups = pools.filter_map(|(pool, ledger)| Some(pool.group_at(ledger, pool.span_of(&id)?)));
+                let mut groups = pools
+                    .filter_map(|(pool, ledger)| Some(pool.group_at(ledger, pool.span_of(&id)?)));
                 groups.next().map(describe)
             });
             Ok(wire::Membership { node_group })
@@ -158,7 +191,9 @@ impl CloudProvider for ProviderService {
     }
 
     async fn node_group_target_size(&self, call: Call<OneGroup>) -> Reply<wire::Target> {
-        self.of_group(&call, |group| wire::Target { target_size: count(group.target()) })
+        self.of_group(&call, |group| wire::Target {
+            target_size: count(group.target()),
+        })
     }
 
     async fn node_group_nodes(&self, call: Call<OneGroup>) -> Reply<wire::Instances> {
@@ -179,7 +214,11 @@ impl CloudProvider for ProviderService {
 
     async fn node_group_delete_nodes(&self, call: Call<wire::Deletion>) -> Reply<Nothing> {
         let wire::Deletion { id, nodes } = call.into_inner();
-        self.order(id, ScaleRequest::Delete(nodes.into_iter().map(|node| node.provider_id).collect())).await
+        self.order(
+            id,
+            ScaleRequest::Delete(nodes.into_iter().map(|node| node.provider_id).collect()),
+        )
+        .await
     }
 
     async fn node_group_template_node_info(&self, call: Call<OneGroup>) -> Reply<wire::Template> {
@@ -195,22 +234,35 @@ impl CloudProvider for ProviderService {
     }
 
     async fn gpu_label(&self, _: Call<Nothing>) -> Reply<wire::GpuLabel> {
-        Ok(Response::new(wire::GpuLabel { label: names::GPU.to_owned() }))
+        Ok(Response::new(wire::GpuLabel {
+            label: names::GPU.to_owned(),
+        }))
     }
 
     async fn get_available_gpu_types(&self, _: Call<Nothing>) -> Reply<wire::GpuTypes> {
         self.of_pools(|pools| {
-            let gpu_types = pools.iter().filter_map(|pool| Some((pool.gpu_type.clone()?, Nothing {}))).collect();
+            let gpu_types = pools
+                .iter()
+                .filter_map(|pool| Some((pool.gpu_type.clone()?, Nothing {})))
+                .collect();
             Ok(wire::GpuTypes { gpu_types })
         })
     }
 
     async fn pricing_node_price(&self, call: Call<wire::NodeHire>) -> Reply<wire::Price> {
-        self.of_pools(|pools| Ok(wire::Price { price: prices::of_node(pools, call.get_ref())? }))
+        self.of_pools(|pools| {
+            Ok(wire::Price {
+                price: prices::of_node(pools, call.get_ref())?,
+            })
+        })
     }
 
     async fn pricing_pod_price(&self, call: Call<wire::PodHire>) -> Reply<wire::Price> {
-        self.of_pools(|pools| Ok(wire::Price { price: prices::of_pod(pools, call.get_ref())? }))
+        self.of_pools(|pools| {
+            Ok(wire::Price {
+                price: prices::of_pod(pools, call.get_ref())?,
+            })
+        })
     }
 }
 
@@ -255,16 +307,37 @@ mod tests {
         stage.shared.set_ready_at(Milestone::Seen, []);
         let ((go, told), (stored, was_stored)) = (mpsc::channel(), mpsc::channel());
         let record = stage.sim.cluster.state().records["shop"].clone();
-        let records = Arc::new(Slow { record, go: Mutex::new(told), stored });
-        let provider = ProviderService { shared: Arc::clone(&stage.shared), records };
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-            assert!(provider.order(GROUP.to_owned(), ScaleRequest::Increase(1)).now_or_never().is_none());
-            go.send(()).unwrap();
-            assert_eq!(was_stored.recv(), Ok(false));
-
-            go.send(()).unwrap();
-            provider.order(GROUP.to_owned(), ScaleRequest::Increase(2)).await.unwrap();
+        let records = Arc::new(Slow {
+            record,
+            go: Mutex::new(told),
+            stored,
         });
-        assert_eq!(stage.shared.groups.group(GROUP, |group| group.target()), Ok(8));
+        let provider = ProviderService {
+            shared: Arc::clone(&stage.shared),
+            records,
+        };
+        tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap()
+            .block_on(async {
+                assert!(
+                    provider
+                        .order(GROUP.to_owned(), ScaleRequest::Increase(1))
+                        .now_or_never()
+                        .is_none()
+                );
+                go.send(()).unwrap();
+                assert_eq!(was_stored.recv(), Ok(false));
+
+                go.send(()).unwrap();
+                provider
+                    .order(GROUP.to_owned(), ScaleRequest::Increase(2))
+                    .await
+                    .unwrap();
+            });
+        assert_eq!(
+            stage.shared.groups.group(GROUP, |group| group.target()),
+            Ok(8)
+        );
     }
 }

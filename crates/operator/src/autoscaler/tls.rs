@@ -33,12 +33,18 @@ impl Tls {
     pub fn load(files: TlsFiles) -> Result<Tls, String> {
         let contents = files.read();
         let config = files.configure(&contents)?;
-        Ok(Tls { files, current: Mutex::new((contents, Some(config))) })
+        Ok(Tls {
+            files,
+            current: Mutex::new((contents, Some(config))),
+        })
     }
 
     /// For files that may not exist yet. Until they do, nobody can connect.
     pub fn awaiting(files: TlsFiles) -> Tls {
-        Tls { files, current: Mutex::new((Err(String::new()), None)) }
+        Tls {
+            files,
+            current: Mutex::new((Err(String::new()), None)),
+        }
     }
 
     /// For a new connection. Those are rare, so the files are read for each.
@@ -51,7 +57,9 @@ impl Tls {
                     note("New certificates are in use");
                     current.1 = Some(config);
                 }
-                Err(why) if current.1.is_none() => note(format!("No autoscaler can connect yet: {why}")),
+                Err(why) if current.1.is_none() => {
+                    note(format!("No autoscaler can connect yet: {why}"))
+                }
                 Err(why) => note(format!("The earlier certificates stay in use: {why}")),
             }
             current.0 = contents;
@@ -63,40 +71,62 @@ impl Tls {
 impl TlsFiles {
     fn read(&self) -> Contents {
         let read = |path: &Path| {
-            let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            let bytes = std::fs::read(path)
+                .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
             let text = remuda_objects::text::decode(&bytes)
                 .map_err(|_| format!("{} is not text; it must be PEM", path.display()))?;
             Ok::<_, String>(text.as_bytes().to_vec())
         };
-        Ok([read(&self.certificate)?, read(&self.key)?, read(&self.client_authority)?])
+        Ok([
+            read(&self.certificate)?,
+            read(&self.key)?,
+            read(&self.client_authority)?,
+        ])
     }
 
     fn configure(&self, contents: &Contents) -> Result<Arc<ServerConfig>, String> {
         let [chain, key, authorities] = contents.as_ref().map_err(String::clone)?;
         let chain = certificates(&self.certificate, chain)?;
-        let key = PrivateKeyDer::from_pem_slice(key)
-            .map_err(|_| format!("{} holds no private key; it must be PEM, with no password", self.key.display()))?;
-        let unusable = |error: &dyn std::fmt::Display| format!("{}: {error}", self.client_authority.display());
+        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| {
+            format!(
+                "{} holds no private key; it must be PEM, with no password",
+                self.key.display()
+            )
+        })?;
+        let unusable =
+            |error: &dyn std::fmt::Display| format!("{}: {error}", self.client_authority.display());
         let mut roots = RootCertStore::empty();
         for authority in certificates(&self.client_authority, authorities)? {
             roots.add(authority).map_err(|error| unusable(&error))?;
         }
 
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider));
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider));
         let verifier = verifier.build().map_err(|error| unusable(&error))?;
-        let mut config = (ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions())
-            .and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key))
-            .map_err(|error| {
-                format!("{} is not the key of {} ({error})", self.key.display(), self.certificate.display())
-            })?;
+        let mut config = (ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions())
+        .and_then(|builder| {
+            builder
+                .with_client_cert_verifier(verifier)
+                .with_single_cert(chain, key)
+        })
+        .map_err(|error| {
+            format!(
+                "{} is not the key of {} ({error})",
+                self.key.display(),
+                self.certificate.display()
+            )
+        })?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Arc::new(config))
     }
 }
 
 fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found =
-        CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());
+    let found = CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|found| !found.is_empty());
     found.ok_or_else(|| format!("{} holds no certificate; it must be PEM", path.display()))
 }

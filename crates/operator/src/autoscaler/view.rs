@@ -58,39 +58,93 @@ pub(crate) struct ScaleTargets {
 }
 
 /// The Fleet's autoscaled pools that have something to launch.
-pub(crate) fn views(intent: &Intent, seen: (&ClusterState, &Inventory), now: Time) -> Vec<(PoolView, ScaleTargets)> {
+pub(crate) fn views(
+    intent: &Intent,
+    seen: (&ClusterState, &Inventory),
+    now: Time,
+) -> Vec<(PoolView, ScaleTargets)> {
     let is_autoscaled = |size: Size| matches!(size, Size::Range { .. });
-    let is_wanted = intent.goals.iter().any(|goal| is_autoscaled(goal.pool.settings.size));
-    let Some(record) = seen.0.records.get(&intent.fleet).filter(|_| is_wanted) else { return Vec::new() };
+    let is_wanted = intent
+        .goals
+        .iter()
+        .any(|goal| is_autoscaled(goal.pool.settings.size));
+    let Some(record) = seen.0.records.get(&intent.fleet).filter(|_| is_wanted) else {
+        return Vec::new();
+    };
     let (pools, _) = observe_pools(intent, record, seen, (now, now));
-    pools.iter().filter_map(|pool| view(pool, pool.launch()?, seen.0)).collect()
+    pools
+        .iter()
+        .filter_map(|pool| view(pool, pool.launch()?, seen.0))
+        .collect()
 }
 
-fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Option<(PoolView, ScaleTargets)> {
-    let Size::Range { min, max } = pool.goal.pool.settings.size else { return None };
+fn view(
+    pool: &ObservedPool<'_>,
+    launch: &Launch,
+    state: &ClusterState,
+) -> Option<(PoolView, ScaleTargets)> {
+    let Size::Range { min, max } = pool.goal.pool.settings.size else {
+        return None;
+    };
     let listed = pool.zones.iter().filter(|zone| zone.listed);
     let spans: Vec<SpanView> = (listed.clone())
         .map(|zone| SpanView {
             name: zone.name.clone(),
             launch_error: zone.group.and_then(|own| own.group.launch_error.clone()),
-            template: expected_node(state, launch, &launch.pool, zone.name.zones().next().unwrap_or_default()),
+            template: expected_node(
+                state,
+                launch,
+                &launch.pool,
+                zone.name.zones().next().unwrap_or_default(),
+            ),
         })
         .collect();
     let machine = |member: &Member<'_>| {
         let of_node = member.node.and_then(|(_, node)| node.provider_id.clone());
         let provider_id = of_node.or_else(|| member.machine?.provider_id.clone())?;
         // One in a zone that the pool has given up is on its way to any of the others.
-        let span = spans.iter().position(|span| span.name.has(&member.real_zone())).unwrap_or(0);
+        let span = spans
+            .iter()
+            .position(|span| span.name.has(&member.real_zone()))
+            .unwrap_or(0);
         let id = MachineId::from(member.machine_id()?);
         let has_node = member.node.is_some();
-        Some((provider_id, MachineView { id, span, has_node, is_alive: member.is_alive() }))
+        Some((
+            provider_id,
+            MachineView {
+                id,
+                span,
+                has_node,
+                is_alive: member.is_alive(),
+            },
+        ))
     };
-    let machines = pool.members.iter().chain(&pool.marked_for_scale_down).filter_map(machine).collect();
-    let ledger = ScaleTargets { counts: listed.map(|zone| zone.want).collect(), orders: pool.orders()?.clone() };
-    let removed: HashSet<&str> = ledger.orders.removed.iter().map(MachineId::as_str).collect();
-    let alive = pool.members.iter().filter(|member| member.is_alive()).filter_map(Member::machine_id);
+    let machines = pool
+        .members
+        .iter()
+        .chain(&pool.marked_for_scale_down)
+        .filter_map(machine)
+        .collect();
+    let ledger = ScaleTargets {
+        counts: listed.map(|zone| zone.want).collect(),
+        orders: pool.orders()?.clone(),
+    };
+    let removed: HashSet<&str> = ledger
+        .orders
+        .removed
+        .iter()
+        .map(MachineId::as_str)
+        .collect();
+    let alive = pool
+        .members
+        .iter()
+        .filter(|member| member.is_alive())
+        .filter_map(Member::machine_id);
     let view = PoolView {
-        returned: alive.filter(|id| removed.contains(id)).map(MachineId::from).collect(),
+        returned: alive
+            .filter(|id| removed.contains(id))
+            .map(MachineId::from)
+            .collect(),
         fleet: launch.fleet.clone(),
         name: launch.pool.clone(),
         min,
@@ -109,7 +163,11 @@ impl ScaleTargets {
     /// Targets are only ever dropped once they have been reached, so then the counts stand.
     pub(crate) fn catch_up(&mut self, view: &PoolView, stored: &Orders) {
         if stored.serial != self.orders.serial && !stored.targets.is_empty() {
-            self.counts = view.spans.iter().map(|span| stored.targets.get(&span.name).copied().unwrap_or(0)).collect();
+            self.counts = view
+                .spans
+                .iter()
+                .map(|span| stored.targets.get(&span.name).copied().unwrap_or(0))
+                .collect();
         }
         self.orders = stored.clone();
     }

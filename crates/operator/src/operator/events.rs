@@ -12,8 +12,15 @@ use crate::reconciler::clipped;
 /// The reason, whether it is a warning, and the message. A line for each pod or node would drown the rest.
 fn describe(entry: &LogEntry) -> Option<(&'static str, bool, String)> {
     Some(match entry {
-        LogEntry::Phase { reason: "Standby", .. } | LogEntry::Note(_) => return None,
-        LogEntry::Phase { reason, is_trouble, message } => (reason, *is_trouble, message.clone()),
+        LogEntry::Phase {
+            reason: "Standby", ..
+        }
+        | LogEntry::Note(_) => return None,
+        LogEntry::Phase {
+            reason,
+            is_trouble,
+            message,
+        } => (reason, *is_trouble, message.clone()),
         LogEntry::Order(what) => ("Scaled", false, what.clone()),
         LogEntry::Event(event) => {
             let (reason, is_trouble) = match event {

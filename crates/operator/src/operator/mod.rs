@@ -53,21 +53,29 @@ pub fn operate(
         fleets.retain(|name, fleet| fleet.ensure_reconciler(name, connect, shared));
         let backlog = shared.take_backlog();
         if shared.is_leading() {
-            faults
-                .extend(fleets.iter_mut().filter_map(|(name, fleet)| fleet.write_back(name, resources, shared).err()));
+            faults.extend(
+                fleets
+                    .iter_mut()
+                    .filter_map(|(name, fleet)| fleet.write_back(name, resources, shared).err()),
+            );
             let events = backlog.iter().filter_map(|(fleet, entry)| {
                 let resource = fleets.get(fleet)?.resource.as_ref()?;
                 events::event(resource, entry, Timestamp::now())
             });
             faults.extend(events.filter_map(|event| resources.post(&event).err()));
         }
-        let fault = faults.into_iter().find(|fault| !matches!(fault, Fault::Conflict(_)));
+        let fault = faults
+            .into_iter()
+            .find(|fault| !matches!(fault, Fault::Conflict(_)));
         if let Some(fault) = fault.filter(|fault| last_fault.as_ref() != Some(fault)) {
             note(&fault);
             last_fault = Some(fault);
         }
     }
-    fleets.into_values().filter_map(|fleet| fleet.reconciler).for_each(|(_, thread)| _ = thread.join());
+    fleets
+        .into_values()
+        .filter_map(|fleet| fleet.reconciler)
+        .for_each(|(_, thread)| _ = thread.join());
     Ok(())
 }
 
@@ -83,24 +91,37 @@ struct Followed {
 
 /// Passes each edit on to its reconciler.
 fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, shared: &SharedState) {
-    let mut listed: BTreeMap<String, Resource> =
-        listed.into_iter().map(Resource::new).map(|resource| (resource.name().to_owned(), resource)).collect();
-    listed.keys().for_each(|name| _ = fleets.entry(name.clone()).or_default());
+    let mut listed: BTreeMap<String, Resource> = listed
+        .into_iter()
+        .map(Resource::new)
+        .map(|resource| (resource.name().to_owned(), resource))
+        .collect();
+    listed
+        .keys()
+        .for_each(|name| _ = fleets.entry(name.clone()).or_default());
     for (name, fleet) in fleets {
-        let earlier =
-            std::mem::replace(&mut fleet.resource, listed.remove(name).filter(|resource| !resource.is_let_go()));
-        if earlier.as_ref().map(Resource::edition) == fleet.resource.as_ref().map(Resource::edition) {
+        let earlier = std::mem::replace(
+            &mut fleet.resource,
+            listed.remove(name).filter(|resource| !resource.is_let_go()),
+        );
+        if earlier.as_ref().map(Resource::edition) == fleet.resource.as_ref().map(Resource::edition)
+        {
             continue;
         }
         fleet.revision += 1;
         let inbox = fleet.reconciler.as_ref().map(|(inbox, _)| inbox);
         match &fleet.resource {
-            Some(resource) => {
-                inbox.into_iter().for_each(|inbox| inbox.post(fleet.revision, resource.fleet(shared.providers)))
-            }
+            Some(resource) => inbox
+                .into_iter()
+                .for_each(|inbox| inbox.post(fleet.revision, resource.fleet(shared.providers))),
             None => {
                 inbox.into_iter().for_each(|inbox| inbox.close());
-                shared.log(name, LogEntry::Note("The Fleet's resource is gone, and it is no longer kept".to_owned()));
+                shared.log(
+                    name,
+                    LogEntry::Note(
+                        "The Fleet's resource is gone, and it is no longer kept".to_owned(),
+                    ),
+                );
             }
         }
         fleet.ticks_to_restart = 0;
@@ -109,13 +130,27 @@ fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, shared: &
 
 impl Followed {
     /// Starts the Fleet's reconciler if it needs one. Returns whether there is anything left to follow.
-    fn ensure_reconciler(&mut self, name: &str, connect: &ConnectSite, shared: &Arc<SharedState>) -> bool {
+    fn ensure_reconciler(
+        &mut self,
+        name: &str,
+        connect: &ConnectSite,
+        shared: &Arc<SharedState>,
+    ) -> bool {
         let revision = self.revision;
-        let report = move |phase| Report { revision, phase, pools: Vec::new() };
+        let report = move |phase| Report {
+            revision,
+            phase,
+            pools: Vec::new(),
+        };
         if let Some((_, thread)) = self.reconciler.take_if(|(_, thread)| thread.is_finished()) {
             self.ticks_to_restart = RESTART_TICKS;
             if thread.join().is_err() {
-                shared.publish(name, report(FleetPhase::Failing("remuda has hit a bug; see its log".to_owned())));
+                shared.publish(
+                    name,
+                    report(FleetPhase::Failing(
+                        "remuda has hit a bug; see its log".to_owned(),
+                    )),
+                );
             }
         }
         self.ticks_to_restart = self.ticks_to_restart.saturating_sub(1);
@@ -141,7 +176,9 @@ impl Followed {
                 let shared = shared.clone();
                 let thread = thread::Builder::new().spawn(move || match connect() {
                     Ok(mut site) => reconcile(&name, site.as_mut(), &theirs, &shared),
-                    Err(fault) => shared.publish(&name, report(FleetPhase::Failing(fault.to_string()))),
+                    Err(fault) => {
+                        shared.publish(&name, report(FleetPhase::Failing(fault.to_string())))
+                    }
                 });
                 self.reconciler = thread.ok().map(|thread| (inbox, thread));
             }
@@ -150,15 +187,27 @@ impl Followed {
     }
 
     /// Writes the resource's finalizers or its status, where they are not what they should be.
-    fn write_back(&mut self, name: &str, resources: &dyn FleetResources, shared: &SharedState) -> Result<(), Fault> {
-        let Some(resource) = &mut self.resource else { return Ok(()) };
-        let report = shared.report(name).filter(|report| report.revision == self.revision);
-        let is_emptied =
-            report.as_ref().is_some_and(|report| report.phase == FleetPhase::Settled && report.pools.is_empty());
+    fn write_back(
+        &mut self,
+        name: &str,
+        resources: &dyn FleetResources,
+        shared: &SharedState,
+    ) -> Result<(), Fault> {
+        let Some(resource) = &mut self.resource else {
+            return Ok(());
+        };
+        let report = shared
+            .report(name)
+            .filter(|report| report.revision == self.revision);
+        let is_emptied = report
+            .as_ref()
+            .is_some_and(|report| report.phase == FleetPhase::Settled && report.pools.is_empty());
         if let Some(finalizers) = resource.finalizers_to_set(is_emptied) {
             return resources.set_finalizers(&resource.value, &finalizers);
         }
-        let Some(report) = report.filter(|report| report.phase != FleetPhase::Held(PoolHold::Standby)) else {
+        let Some(report) =
+            report.filter(|report| report.phase != FleetPhase::Held(PoolHold::Standby))
+        else {
             return Ok(());
         };
         let status = status::status(&resource.value, &report, Timestamp::now());

@@ -17,7 +17,9 @@ pub(super) struct Resource {
 
 impl Resource {
     pub(super) fn new(value: Value) -> Resource {
-        Resource { value: if value.is_object() { value } else { json!({}) } }
+        Resource {
+            value: if value.is_object() { value } else { json!({}) },
+        }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -26,7 +28,11 @@ impl Resource {
 
     /// Changes exactly when [`Resource::fleet`] may.
     pub(super) fn edition(&self) -> (&Value, &Value, bool) {
-        (&self.value["metadata"]["uid"], &self.value["metadata"]["generation"], self.is_deleted())
+        (
+            &self.value["metadata"]["uid"],
+            &self.value["metadata"]["generation"],
+            self.is_deleted(),
+        )
     }
 
     /// Whether it is being deleted and its machines are to stay. Another's finalizer may keep it for a while.
@@ -42,7 +48,11 @@ impl Resource {
             "metadata": {"name": self.name()},
             "spec": self.value["spec"],
         });
-        let mut fleet = fleet_or_problem(remuda_config::load(providers, self.name(), format!("{file:#}").as_bytes()))?;
+        let mut fleet = fleet_or_problem(remuda_config::load(
+            providers,
+            self.name(),
+            format!("{file:#}").as_bytes(),
+        ))?;
         if let Some(path) = self.dropped_field() {
             return Err(format!(
                 "{path}{UNKNOWN_FIELD}, which the API server no longer shows; correct it, or edit the spec"
@@ -68,10 +78,20 @@ impl Resource {
     fn dropped_field(&self) -> Option<&str> {
         let status = &self.value["status"];
         let is_current = status["observedGeneration"] == self.value["metadata"]["generation"];
-        let message =
-            status["conditions"][0]["message"].as_str().filter(|_| is_current && status["phase"] == "Invalid")?;
-        let mut paths = message.match_indices(UNKNOWN_FIELD).filter_map(|(at, _)| message[..at].rsplit(' ').next());
-        paths.find(|path| self.value.pointer(&format!("/{}", path.replace(['.', '['], "/").replace(']', ""))).is_none())
+        let message = status["conditions"][0]["message"]
+            .as_str()
+            .filter(|_| is_current && status["phase"] == "Invalid")?;
+        let mut paths = message
+            .match_indices(UNKNOWN_FIELD)
+            .filter_map(|(at, _)| message[..at].rsplit(' ').next());
+        paths.find(|path| {
+            self.value
+                .pointer(&format!(
+                    "/{}",
+                    path.replace(['.', '['], "/").replace(']', "")
+                ))
+                .is_none()
+        })
     }
 
     fn wants_machines_deleted(&self) -> bool {
@@ -83,7 +103,11 @@ impl Resource {
     }
 
     fn finalizers(&self) -> impl Iterator<Item = &str> {
-        self.value["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
+        self.value["metadata"]["finalizers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
     }
 }
 
@@ -95,12 +119,15 @@ mod tests {
 
     #[test]
     fn a_spec_stays_invalid_once_its_misspelt_field_is_pruned_until_it_is_edited() {
-        let pool = json!({"name": "a", "size": 1, "instanceTypes": ["m6i.large"], "disk": {"size": 80}});
+        let pool =
+            json!({"name": "a", "size": 1, "instanceTypes": ["m6i.large"], "disk": {"size": 80}});
         let spec = json!({"aws": {"region": "eu-west-1", "eksCluster": "shop"}, "pools": [pool]});
-        let mut resource = Resource::new(json!({"metadata": {"name": "shop", "generation": 4}, "spec": spec}));
+        let mut resource =
+            Resource::new(json!({"metadata": {"name": "shop", "generation": 4}, "spec": spec}));
         for _ in 0..3 {
             let conditions = json!([{"message": resource.fleet(&PROVIDERS).unwrap_err()}]);
-            resource.value["status"] = json!({"observedGeneration": 4, "phase": "Invalid", "conditions": conditions});
+            resource.value["status"] =
+                json!({"observedGeneration": 4, "phase": "Invalid", "conditions": conditions});
             resource.value["spec"]["pools"][0]["disk"] = json!({});
         }
         resource.value["metadata"]["generation"] = 5.into();
@@ -109,7 +136,8 @@ mod tests {
         // An earlier release did not know this one.
         resource.value["spec"]["pools"][0]["efa"] = false.into();
         let conditions = json!([{"message": "spec.pools[0].efa: unknown field `efa` (remove it)"}]);
-        resource.value["status"] = json!({"observedGeneration": 5, "phase": "Invalid", "conditions": conditions});
+        resource.value["status"] =
+            json!({"observedGeneration": 5, "phase": "Invalid", "conditions": conditions});
         assert!(resource.fleet(&PROVIDERS).is_ok());
     }
 }

@@ -16,8 +16,12 @@ pub(super) fn status(resource: &Value, report: &Report, now: Timestamp) -> Value
     let generation = &resource["metadata"]["generation"];
     let condition = |kind: &str, holds: bool| {
         let status = if holds { "True" } else { "False" };
-        let mut earlier = resource["status"]["conditions"].as_array().into_iter().flatten();
-        let since = earlier.find(|condition| condition["type"] == kind && condition["status"] == status);
+        let mut earlier = resource["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let since =
+            earlier.find(|condition| condition["type"] == kind && condition["status"] == status);
         json!({
             "type": kind,
             "status": status,
@@ -55,8 +59,8 @@ pub(super) fn status(resource: &Value, report: &Report, now: Timestamp) -> Value
 
 /// The status's schema, for the CustomResourceDefinition.
 pub fn schema() -> Value {
-    let [text, number] =
-        ["string", "integer"].map(|kind| move |about: &str| json!({"type": kind, "description": about}));
+    let [text, number] = ["string", "integer"]
+        .map(|kind| move |about: &str| json!({"type": kind, "description": about}));
     let list = |about: &str, properties: Value| json!({"type": "array", "description": about, "items": {"type": "object", "properties": properties}});
     let generation = number("The metadata.generation that this speaks of.");
     json!({"type": "object", "properties": {

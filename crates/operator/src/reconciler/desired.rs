@@ -23,8 +23,13 @@ pub(crate) struct DesiredSpec {
 
 /// A file's Fleet, or its first errors on one line.
 pub(crate) fn fleet_or_problem(loaded: Loaded) -> Result<Fleet, String> {
-    let errors = loaded.problems.iter().filter(|problem| problem.severity == Severity::Error);
-    let errors = errors.take(PROBLEMS_SHOWN).map(|error| format!("{}: {} ({})", error.path, error.message, error.fix));
+    let errors = loaded
+        .problems
+        .iter()
+        .filter(|problem| problem.severity == Severity::Error);
+    let errors = errors
+        .take(PROBLEMS_SHOWN)
+        .map(|error| format!("{}: {} ({})", error.path, error.message, error.fix));
     let problem = errors.collect::<Vec<_>>().join("; ");
     loaded.fleet.ok_or(problem)
 }
@@ -40,15 +45,28 @@ pub(crate) struct Inbox {
 impl Inbox {
     /// With `has_successor`, a run's cordons stay when the server stops.
     pub(crate) fn new(revision: u64, fleet: Fleet, has_successor: bool) -> Inbox {
-        Inbox { latest: Mutex::new(Some(Arc::new(DesiredSpec { revision, fleet, problem: None }))), has_successor }
+        Inbox {
+            latest: Mutex::new(Some(Arc::new(DesiredSpec {
+                revision,
+                fleet,
+                problem: None,
+            }))),
+            has_successor,
+        }
     }
 
     /// Passes on an edit. After one that is not valid, the pools stay as they are and are still served.
     pub(crate) fn post(&self, revision: u64, edit: Result<Fleet, String>) {
         if let Some(desired) = lock(&self.latest).as_mut() {
-            let (fleet, problem) =
-                edit.map_or_else(|problem| (desired.fleet.clone(), Some(problem)), |fleet| (fleet, None));
-            *desired = Arc::new(DesiredSpec { revision, fleet, problem });
+            let (fleet, problem) = edit.map_or_else(
+                |problem| (desired.fleet.clone(), Some(problem)),
+                |fleet| (fleet, None),
+            );
+            *desired = Arc::new(DesiredSpec {
+                revision,
+                fleet,
+                problem,
+            });
         }
     }
 

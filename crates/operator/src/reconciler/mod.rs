@@ -83,7 +83,10 @@ pub(crate) fn reconcile(name: &str, site: &mut dyn FleetSite, inbox: &Inbox, sha
         let pause = reconciler.reconcile_once(&desired).unwrap_or_else(|fault| {
             reconciler.opened = None;
             reconciler.plan = None;
-            let mut pools = shared.report(name).map(|report| report.pools).unwrap_or_default();
+            let mut pools = shared
+                .report(name)
+                .map(|report| report.pools)
+                .unwrap_or_default();
             if let Fault::Fatal(why) = &fault {
                 reconciler.note_failure(why);
                 pools
@@ -93,7 +96,11 @@ pub(crate) fn reconcile(name: &str, site: &mut dyn FleetSite, inbox: &Inbox, sha
             }
             shared.publish(
                 name,
-                Report { revision: desired.revision, phase: FleetPhase::Failing(fault.to_string()), pools },
+                Report {
+                    revision: desired.revision,
+                    phase: FleetPhase::Failing(fault.to_string()),
+                    pools,
+                },
             );
             RETRY_AFTER
         });
@@ -143,22 +150,30 @@ impl Reconciler<'_> {
         catch_up_within(cluster, LOOK_EVERY)?;
         let now = cluster.now();
         let record = cluster.state().records.get(self.name);
-        self.backoff.take_if(|backoff| backoff.revision != desired.revision);
-        self.last_run.take_if(|(revision, ..)| *revision != desired.revision);
-        let is_repeat =
-            (self.last_run.as_ref()).is_some_and(|(_, left, at)| left.as_ref() == record && now < *at + RETRY_AFTER);
+        self.backoff
+            .take_if(|backoff| backoff.revision != desired.revision);
+        self.last_run
+            .take_if(|(revision, ..)| *revision != desired.revision);
+        let is_repeat = (self.last_run.as_ref())
+            .is_some_and(|(_, left, at)| left.as_ref() == record && now < *at + RETRY_AFTER);
         let earlier = self.plan.take();
         if earlier.as_ref().is_some_and(|plan| plan.until <= now) {
             self.opened = None;
         }
-        let cached = earlier.filter(|plan| plan.stands(desired, self.shared.is_leading(), record, now));
+        let cached =
+            earlier.filter(|plan| plan.stands(desired, self.shared.is_leading(), record, now));
         let is_fresh = cached.is_none();
         let mut plan = cached.map_or_else(|| self.review(desired), Ok)?;
 
         let inventory = self.inventory(&plan.proposal.prepared.intent)?;
         let state = self.site.cluster().state();
         let has_work = self.shared.is_leading() && plan.has_work(state, &inventory, now);
-        if !has_work && self.backoff.take_if(|backoff| backoff.until.is_none_or(|until| until <= now)).is_some() {
+        if !has_work
+            && self
+                .backoff
+                .take_if(|backoff| backoff.until.is_none_or(|until| until <= now))
+                .is_some()
+        {
             // The plan has that backoff worked in.
             return Ok(Duration::ZERO);
         }
@@ -170,10 +185,21 @@ impl Reconciler<'_> {
         }
         let phase = match (writer, &self.backoff) {
             (Some(holder), _) => FleetPhase::Waiting(holder),
-            (None, Some(Backoff { why, until: None, .. })) => FleetPhase::Held(PoolHold::Blocked(why.clone())),
+            (
+                None,
+                Some(Backoff {
+                    why, until: None, ..
+                }),
+            ) => FleetPhase::Held(PoolHold::Blocked(why.clone())),
             _ => plan.phase(),
         };
-        show(self.shared, &plan, &phase, (self.site.cluster().state(), &inventory), now);
+        show(
+            self.shared,
+            &plan,
+            &phase,
+            (self.site.cluster().state(), &inventory),
+            now,
+        );
         if !starts {
             self.plan = Some(plan);
             return Ok(LOOK_EVERY);
@@ -183,11 +209,14 @@ impl Reconciler<'_> {
         let inbox = self.inbox;
         let confirm = |fresh: &mut Proposal| {
             let stands = plan.carry_holds_to(fresh);
-            Ok::<_, Fault>(stands.then(|| RunSink::new(shared, inbox, &plan, phase, &fresh.prepared.record)))
+            Ok::<_, Fault>(
+                stands.then(|| RunSink::new(shared, inbox, &plan, phase, &fresh.prepared.record)),
+            )
         };
         let Some(outcome) = plan.proposal.apply(self.site, confirm)? else {
             // Whatever has changed may not have reached the watch yet.
-            let is_seen = self.site.cluster().state().records.get(self.name) != plan.proposal.stored.as_ref();
+            let is_seen =
+                self.site.cluster().state().records.get(self.name) != plan.proposal.stored.as_ref();
             return Ok(if is_seen { Duration::ZERO } else { LOOK_EVERY });
         };
         self.learn_from(&outcome, &plan);
@@ -198,16 +227,28 @@ impl Reconciler<'_> {
     fn review(&mut self, desired: &DesiredSpec) -> Result<ReconcilePlan, Fault> {
         let mut plan = match self.prepare(desired) {
             // An edit that cannot be carried out must not take the pools away from their autoscaler.
-            Err(Fault::Fatal(problem)) if self.last_good.as_ref().is_some_and(|fleet| *fleet != desired.fleet) => {
+            Err(Fault::Fatal(problem))
+                if self
+                    .last_good
+                    .as_ref()
+                    .is_some_and(|fleet| *fleet != desired.fleet) =>
+            {
                 let fleet = self.last_good.clone().unwrap_or_default();
-                self.prepare(&DesiredSpec { fleet, problem: Some(problem), revision: desired.revision })?
+                self.prepare(&DesiredSpec {
+                    fleet,
+                    problem: Some(problem),
+                    revision: desired.revision,
+                })?
             }
             plan => plan?,
         };
         self.last_good = Some(plan.proposal.fleet.clone());
         let now = self.site.cluster().now();
         if !plan.is_change() {
-            if let Some(Backoff { why, until: None, .. }) = &self.backoff {
+            if let Some(Backoff {
+                why, until: None, ..
+            }) = &self.backoff
+            {
                 plan.note_blocked(why);
             }
             // Nothing is to be done, and yet the file may not be true.
@@ -216,14 +257,36 @@ impl Reconciler<'_> {
             }
             return Ok(plan);
         }
-        if self.backoff.as_ref().is_none_or(|backoff| backoff.until <= Some(now)) {
-            let Some(why) = report::obstacle(&self.rehearse(&plan)) else { return Ok(plan) };
+        if self
+            .backoff
+            .as_ref()
+            .is_none_or(|backoff| backoff.until <= Some(now))
+        {
+            let Some(why) = report::obstacle(&self.rehearse(&plan)) else {
+                return Ok(plan);
+            };
             let until = Some(self.site.cluster().now() + backoff_after(0));
             let attempts = self.backoff.as_ref().map_or(0, |backoff| backoff.attempts);
-            self.backoff = Some(Backoff { revision: desired.revision, why, until, attempts, holds_all: false });
+            self.backoff = Some(Backoff {
+                revision: desired.revision,
+                why,
+                until,
+                attempts,
+                holds_all: false,
+            });
         }
-        if let Some(Backoff { why, until: Some(until), holds_all, .. }) = self.backoff.clone() {
-            let spared = if holds_all { Vec::new() } else { self.unaffected(&plan, until) };
+        if let Some(Backoff {
+            why,
+            until: Some(until),
+            holds_all,
+            ..
+        }) = self.backoff.clone()
+        {
+            let spared = if holds_all {
+                Vec::new()
+            } else {
+                self.unaffected(&plan, until)
+            };
             plan.block(&why, until, &spared);
         }
         Ok(plan)
@@ -231,8 +294,12 @@ impl Reconciler<'_> {
 
     /// What would block a plan.
     fn rehearse(&mut self, plan: &ReconcilePlan) -> Vec<Blocker> {
-        let mut simulation = self.site.simulation(&plan.proposal.fleet, &plan.proposal.prepared.inventory);
-        let mut blockers = remuda_sim::plan(&mut simulation, &plan.proposal.prepared).rehearsal.blockers;
+        let mut simulation = self
+            .site
+            .simulation(&plan.proposal.fleet, &plan.proposal.prepared.inventory);
+        let mut blockers = remuda_sim::plan(&mut simulation, &plan.proposal.prepared)
+            .rehearsal
+            .blockers;
         // As in `apply`, the run starts and waits for a pod that may end by itself.
         blockers.retain(|blocker| !blocker.is_waited_for());
         blockers
@@ -242,8 +309,13 @@ impl Reconciler<'_> {
     fn unaffected(&mut self, plan: &ReconcilePlan, until: Time) -> Vec<usize> {
         let in_place = plan.in_place();
         let mut spared = Vec::new();
-        let blocks_all = |prerequisite: &Prerequisite| prerequisite.pool.is_none() && prerequisite.blocker().is_some();
-        if in_place.is_empty() || plan.changes() == 1 || plan.proposal.prepared.prerequisites.iter().any(blocks_all) {
+        let blocks_all = |prerequisite: &Prerequisite| {
+            prerequisite.pool.is_none() && prerequisite.blocker().is_some()
+        };
+        if in_place.is_empty()
+            || plan.changes() == 1
+            || plan.proposal.prepared.prerequisites.iter().any(blocks_all)
+        {
             return spared;
         }
         let mut rehearse_only = |spared: &[usize]| {
@@ -255,7 +327,10 @@ impl Reconciler<'_> {
         let standing = rehearse_only(&[]);
         for pool in in_place {
             let more = [spared.as_slice(), &[pool]].concat();
-            if rehearse_only(&more).iter().all(|blocker| standing.contains(blocker)) {
+            if rehearse_only(&more)
+                .iter()
+                .all(|blocker| standing.contains(blocker))
+            {
                 spared = more;
             }
         }
@@ -270,12 +345,28 @@ impl Reconciler<'_> {
         };
         self.opened = Some((fleet.clone(), version.clone()));
         let (cluster, backend) = self.site.parts()?;
-        let options = Options { prune: fleet.operator.prune, ..Options::default() };
+        let options = Options {
+            prune: fleet.operator.prune,
+            ..Options::default()
+        };
         let state = cluster.state();
         let now = cluster.now();
-        let proposal = Proposal::new(self.shared.providers, fleet.clone(), options, (state, version), backend, now)?;
+        let proposal = Proposal::new(
+            self.shared.providers,
+            fleet.clone(),
+            options,
+            (state, version),
+            backend,
+            now,
+        )?;
         self.listing = None;
-        Ok(ReconcilePlan::new(desired, proposal, self.shared.is_leading(), state, now))
+        Ok(ReconcilePlan::new(
+            desired,
+            proposal,
+            self.shared.is_leading(),
+            state,
+            now,
+        ))
     }
 
     /// The machines, listed again if the listing is old or the record has changed since.
@@ -284,17 +375,26 @@ impl Reconciler<'_> {
         let state = cluster.state();
         let now = cluster.now();
         let record = state.records.get(self.name);
-        if let Some(listing) =
-            self.listing.as_ref().filter(|listing| now < listing.good_until && listing.record.as_ref() == record)
+        if let Some(listing) = self
+            .listing
+            .as_ref()
+            .filter(|listing| now < listing.good_until && listing.record.as_ref() == record)
         {
             return Ok(Arc::clone(&listing.inventory));
         }
         let pools = intent.goals.iter().map(|goal| &goal.pool);
         let inventory = backend.list(&foreign_machines(pools, state))?;
         let is_busy = record.is_some_and(|record| {
-            record.pools.values().any(|entry| entry.rollout.is_some() || entry.orders.are_open())
+            record
+                .pools
+                .values()
+                .any(|entry| entry.rollout.is_some() || entry.orders.are_open())
         });
-        let life = backend.poll_interval().map_or(Duration::ZERO, |poll| if is_busy { poll } else { LIST_EVERY });
+        let life =
+            backend.poll_interval().map_or(
+                Duration::ZERO,
+                |poll| if is_busy { poll } else { LIST_EVERY },
+            );
         self.listing = Some(CachedInventory {
             inventory: Arc::clone(&inventory),
             record: record.cloned(),
@@ -321,23 +421,43 @@ impl Reconciler<'_> {
             (Some(why), _) if plan.is_change() => {
                 let until = Some(now + backoff_after(attempts));
                 let holds_all = plan.in_place().len() == plan.changes();
-                Some(Backoff { revision: plan.revision, why, until, attempts: attempts + 1, holds_all })
+                Some(Backoff {
+                    revision: plan.revision,
+                    why,
+                    until,
+                    attempts: attempts + 1,
+                    holds_all,
+                })
             }
             (_, Some(of_a_change)) if !plan.is_change() || plan.is_blocked => Some(of_a_change),
-            (why, _) => {
-                why.map(|why| Backoff { revision: plan.revision, why, until: None, attempts, holds_all: false })
-            }
+            (why, _) => why.map(|why| Backoff {
+                revision: plan.revision,
+                why,
+                until: None,
+                attempts,
+                holds_all: false,
+            }),
         };
     }
 
     /// Has the record say, for `status`, that the Fleet is not being reconciled. Like `pause`, this needs no Lease.
     fn note_failure(&mut self, why: &str) {
         let cluster = self.site.cluster();
-        let Some(stored) = cluster.state().records.get(self.name).filter(|_| self.shared.is_leading()) else { return };
+        let Some(stored) = cluster
+            .state()
+            .records
+            .get(self.name)
+            .filter(|_| self.shared.is_leading())
+        else {
+            return;
+        };
         let mut record = stored.clone();
         for pool in stored.pools.keys() {
             // An error's text may differ at each attempt, which is no reason for a write.
-            record.blocked.entry(pool.clone()).or_insert_with(|| clipped(why).to_owned());
+            record
+                .blocked
+                .entry(pool.clone())
+                .or_insert_with(|| clipped(why).to_owned());
         }
         if record != *stored {
             // The phase reports the failure even so.

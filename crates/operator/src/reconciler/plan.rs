@@ -50,7 +50,11 @@ pub(super) fn plan_basis(record: Option<&Record>) -> Option<Record> {
 }
 
 fn open_windows(fleet: &Fleet, now: Time) -> Vec<bool> {
-    fleet.pools.iter().map(|pool| is_open(&pool.upkeep.windows, now)).collect()
+    fleet
+        .pools
+        .iter()
+        .map(|pool| is_open(&pool.upkeep.windows, now))
+        .collect()
 }
 
 /// Why one pool may not change, and whether that is worth telling.
@@ -65,9 +69,16 @@ fn hold_of(pool: &ObservedPool<'_>, plan: &PoolPlan, now: Time) -> Option<Option
     }
     let disrupts = pool.leaving().any(|member| member.is_alive())
         || pool.is_delegated()
-        || plan.action != Action::Create && plan.changes.iter().any(|change| change.field.starts_with("taints"));
+        || plan.action != Action::Create
+            && plan
+                .changes
+                .iter()
+                .any(|change| change.field.starts_with("taints"));
     if disrupts {
-        return Some(Some(PoolHold::Window { pool: name, opens: next_opening(windows, now).unwrap_or_default() }));
+        return Some(Some(PoolHold::Window {
+            pool: name,
+            opens: next_opening(windows, now).unwrap_or_default(),
+        }));
     }
     // A pool with nothing to do is held too, so that nothing starts in it during another's run.
     (plan.action == Action::None).then_some(None)
@@ -75,13 +86,25 @@ fn hold_of(pool: &ObservedPool<'_>, plan: &PoolPlan, now: Time) -> Option<Option
 
 /// Leaves a pool's target as it is stored.
 fn hold(proposal: &mut Proposal, index: usize, keeps_size: bool) {
-    let Prepared { intent, record, pools, prerequisites, .. } = &mut proposal.prepared;
+    let Prepared {
+        intent,
+        record,
+        pools,
+        prerequisites,
+        ..
+    } = &mut proposal.prepared;
     let goal = &mut intent.goals[index];
     goal.held = true;
     pools[index].action = Action::None;
     prerequisites.retain(|prerequisite| prerequisite.pool.as_ref() != Some(&goal.pool.name));
-    let entry = proposal.stored.as_ref().and_then(|stored| stored.pools.get(&goal.pool.name));
-    if let Some(settled) = entry.and_then(|entry| entry.settled.as_ref()).filter(|_| keeps_size) {
+    let entry = proposal
+        .stored
+        .as_ref()
+        .and_then(|stored| stored.pools.get(&goal.pool.name));
+    if let Some(settled) = entry
+        .and_then(|entry| entry.settled.as_ref())
+        .filter(|_| keeps_size)
+    {
         goal.pool.settings.size = settled.settings.size;
     }
     match entry {
@@ -89,7 +112,10 @@ fn hold(proposal: &mut Proposal, index: usize, keeps_size: bool) {
         None => record.pools.remove(&goal.pool.name),
     };
     let revisions = record.pools.values().map(|entry| entry.revision);
-    record.revision = revisions.chain(proposal.stored.as_ref().map(|stored| stored.revision)).max().unwrap_or(0);
+    record.revision = revisions
+        .chain(proposal.stored.as_ref().map(|stored| stored.revision))
+        .max()
+        .unwrap_or(0);
 }
 
 impl ReconcilePlan {
@@ -102,7 +128,10 @@ impl ReconcilePlan {
     ) -> ReconcilePlan {
         let stored = state.records.get(&desired.fleet.name);
         let prepared = &proposal.prepared;
-        let served = Served { destination: prepared.destination.clone(), overridden: false };
+        let served = Served {
+            destination: prepared.destination.clone(),
+            overridden: false,
+        };
         let is_overridden = stored
             .and_then(|stored| stored.served.as_ref())
             .is_some_and(|earlier| earlier.overridden && earlier.destination == served.destination);
@@ -115,12 +144,19 @@ impl ReconcilePlan {
 
         let mut held = Vec::new();
         let mut holds = Vec::from_iter(of_all.clone());
-        let (pools, _) = observe_pools(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
+        let (pools, _) = observe_pools(
+            &prepared.intent,
+            &prepared.record,
+            (state, &prepared.inventory),
+            (now, now),
+        );
         for (pool, plan) in pools.iter().zip(&prepared.pools) {
             let hold = hold_of(pool, plan, now);
             held.push(of_all.is_some() || hold.is_some());
             holds.extend(hold.flatten());
-            holds.extend(pool.goal.is_refused.then(|| PoolHold::Refused { pool: plan.name.clone() }));
+            holds.extend(pool.goal.is_refused.then(|| PoolHold::Refused {
+                pool: plan.name.clone(),
+            }));
         }
         let mut plan = ReconcilePlan {
             revision: desired.revision,
@@ -138,37 +174,70 @@ impl ReconcilePlan {
         }
         // No rehearsal would meet what blocks a pool that has nothing to change.
         let is_idle = |name: &PoolName| {
-            plan.proposal.prepared.pools.iter().any(|pool| pool.name == *name && pool.action == Action::None)
+            plan.proposal
+                .prepared
+                .pools
+                .iter()
+                .any(|pool| pool.name == *name && pool.action == Action::None)
         };
-        let standing =
-            plan.proposal.prepared.prerequisites.iter().filter(|_| of_all.is_none()).filter_map(|prerequisite| {
-                Some((prerequisite.pool.clone().filter(is_idle)?, obstacle(&[prerequisite.blocker()?])?))
+        let standing = plan
+            .proposal
+            .prepared
+            .prerequisites
+            .iter()
+            .filter(|_| of_all.is_none())
+            .filter_map(|prerequisite| {
+                Some((
+                    prerequisite.pool.clone().filter(is_idle)?,
+                    obstacle(&[prerequisite.blocker()?])?,
+                ))
             });
         for (pool, why) in Vec::from_iter(standing) {
             plan.holds.push(PoolHold::Blocked(why.clone()));
-            plan.proposal.prepared.record.blocked.entry(pool).or_insert(why);
+            plan.proposal
+                .prepared
+                .record
+                .blocked
+                .entry(pool)
+                .or_insert(why);
         }
         if let Some(PoolHold::Invalid(problem)) = &of_all {
             plan.note_blocked(problem);
         }
-        (0..held.len()).filter(|index| held[*index]).for_each(|index| plan.hold(index, is_overridden));
+        (0..held.len())
+            .filter(|index| held[*index])
+            .for_each(|index| plan.hold(index, is_overridden));
         plan
     }
 
     fn hold(&mut self, index: usize, keeps_size: bool) {
-        self.held.push((self.proposal.prepared.pools[index].name.clone(), keeps_size));
+        self.held
+            .push((self.proposal.prepared.pools[index].name.clone(), keeps_size));
         hold(&mut self.proposal, index, keeps_size);
     }
 
     /// Holds the same pools in a later proposal of the same Fleet. Returns whether this plan stands for that one.
     pub(crate) fn carry_holds_to(&self, later: &mut Proposal) -> bool {
         for (name, keeps_size) in &self.held {
-            if let Some(index) = later.prepared.pools.iter().position(|pool| pool.name == *name) {
+            if let Some(index) = later
+                .prepared
+                .pools
+                .iter()
+                .position(|pool| pool.name == *name)
+            {
                 hold(later, index, *keeps_size);
             }
         }
-        later.prepared.record.served.clone_from(&self.proposal.prepared.record.served);
-        later.prepared.record.blocked.clone_from(&self.proposal.prepared.record.blocked);
+        later
+            .prepared
+            .record
+            .served
+            .clone_from(&self.proposal.prepared.record.served);
+        later
+            .prepared
+            .record
+            .blocked
+            .clone_from(&self.proposal.prepared.record.blocked);
         plan_basis(later.stored.as_ref()) == self.plan_basis
     }
 
@@ -183,19 +252,24 @@ impl ReconcilePlan {
 
     /// How many pools are to change.
     pub(super) fn changes(&self) -> usize {
-        self.proposal.prepared.pools.iter().filter(|pool| pool.action != Action::None).count()
+        self.proposal
+            .prepared
+            .pools
+            .iter()
+            .filter(|pool| pool.action != Action::None)
+            .count()
     }
 
     /// Holds every pool that was to change, but for the `spared` ones.
     pub(super) fn block(&mut self, why: &str, until: Time, spared: &[usize]) {
         self.is_blocked = true;
-        for index in (0..self.proposal.prepared.pools.len()).filter(|index| !spared.contains(index)) {
+        for index in (0..self.proposal.prepared.pools.len()).filter(|index| !spared.contains(index))
+        {
             if self.proposal.prepared.pools[index].action != Action::None {
-                self.proposal
-                    .prepared
-                    .record
-                    .blocked
-                    .insert(self.proposal.prepared.pools[index].name.clone(), clipped(why).to_owned());
+                self.proposal.prepared.record.blocked.insert(
+                    self.proposal.prepared.pools[index].name.clone(),
+                    clipped(why).to_owned(),
+                );
                 self.hold(index, false);
             }
         }
@@ -206,7 +280,11 @@ impl ReconcilePlan {
     /// Has the record say, for `status`, that no pool can be made as the Fleet describes it.
     pub(crate) fn note_blocked(&mut self, why: &str) {
         let Prepared { pools, record, .. } = &mut self.proposal.prepared;
-        record.blocked.extend(pools.iter().map(|pool| (pool.name.clone(), clipped(why).to_owned())));
+        record.blocked.extend(
+            pools
+                .iter()
+                .map(|pool| (pool.name.clone(), clipped(why).to_owned())),
+        );
     }
 
     /// Whether a run would do more than carry out orders and keep up the pools' counts.
@@ -215,7 +293,13 @@ impl ReconcilePlan {
     }
 
     /// Whether all that it rests on still holds.
-    pub(super) fn stands(&self, desired: &DesiredSpec, is_leading: bool, record: Option<&Record>, now: Time) -> bool {
+    pub(super) fn stands(
+        &self,
+        desired: &DesiredSpec,
+        is_leading: bool,
+        record: Option<&Record>,
+        now: Time,
+    ) -> bool {
         (self.revision, self.is_leading) == (desired.revision, is_leading)
             && now < self.until
             && !self.has_a_window_moved(now)
@@ -229,11 +313,15 @@ impl ReconcilePlan {
     /// The record that a run would store, with what has been ordered and done since the plan was made.
     fn record_after(&self, stored: Option<&Record>) -> Record {
         let mut record = self.proposal.prepared.record.clone();
-        record.deregistered = stored.map(|stored| stored.deregistered.clone()).unwrap_or_default();
+        record.deregistered = stored
+            .map(|stored| stored.deregistered.clone())
+            .unwrap_or_default();
         for (name, entry) in &mut record.pools {
             let [then, now] = [self.proposal.stored.as_ref(), stored]
                 .map(|version| version.and_then(|record| record.pools.get(name)));
-            let Some((then, now)) = then.zip(now) else { continue };
+            let Some((then, now)) = then.zip(now) else {
+                continue;
+            };
             entry.orders.clone_from(&now.orders);
             if entry.rollout == then.rollout {
                 entry.rollout.clone_from(&now.rollout);
@@ -248,14 +336,31 @@ impl ReconcilePlan {
         if self.is_change() || stored != Some(&self.record_after(stored)) {
             return true;
         }
-        let observed = Observed { state, inventory, memory: &Memory::new(now), now };
-        decide(&Task::Apply(self.proposal.prepared.intent.clone()), observed).0.has_steps()
+        let observed = Observed {
+            state,
+            inventory,
+            memory: &Memory::new(now),
+            now,
+        };
+        decide(
+            &Task::Apply(self.proposal.prepared.intent.clone()),
+            observed,
+        )
+        .0
+        .has_steps()
     }
 
     pub(super) fn phase(&self) -> FleetPhase {
-        let changing = self.proposal.prepared.pools.iter().filter(|pool| pool.action != Action::None);
+        let changing = self
+            .proposal
+            .prepared
+            .pools
+            .iter()
+            .filter(|pool| pool.action != Action::None);
         match self.holds.iter().min() {
-            _ if self.is_change() => FleetPhase::Changing(changing.map(|pool| pool.name.clone()).collect()),
+            _ if self.is_change() => {
+                FleetPhase::Changing(changing.map(|pool| pool.name.clone()).collect())
+            }
             Some(hold) => FleetPhase::Held(hold.clone()),
             None => FleetPhase::Settled,
         }

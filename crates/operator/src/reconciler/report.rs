@@ -111,18 +111,32 @@ impl FleetPhase {
     }
 
     pub(crate) fn log_entry(&self) -> LogEntry {
-        LogEntry::Phase { reason: self.reason(), is_trouble: self.is_trouble(), message: self.message() }
+        LogEntry::Phase {
+            reason: self.reason(),
+            is_trouble: self.is_trouble(),
+            message: self.message(),
+        }
     }
 }
 
 /// The first blocker and its fix, if there is one.
 pub(super) fn obstacle(blockers: &[Blocker]) -> Option<String> {
     let (first, rest) = blockers.split_first()?;
-    let more = if rest.is_empty() { String::new() } else { format!(" (And {} more.)", rest.len()) };
-    Some(format!("{}{more} Fix: {}", first.message, first.fix.trim_start_matches("# ")))
+    let more = if rest.is_empty() {
+        String::new()
+    } else {
+        format!(" (And {} more.)", rest.len())
+    };
+    Some(format!(
+        "{}{more} Fix: {}",
+        first.message,
+        first.fix.trim_start_matches("# ")
+    ))
 }
 
 /// A message cut to what an Event takes.
 pub(crate) fn clipped(message: &str) -> &str {
-    &message[..(0..=LONGEST_MESSAGE.min(message.len())).rfind(|end| message.is_char_boundary(*end)).unwrap_or(0)]
+    &message[..(0..=LONGEST_MESSAGE.min(message.len()))
+        .rfind(|end| message.is_char_boundary(*end))
+        .unwrap_or(0)]
 }

@@ -33,24 +33,43 @@ pub(super) fn show(
     add_moved_pods(&mut status, Some(fleet), seen.0, now);
     let mut phase = phase.clone();
     let may_repair = fleet.pools.iter().any(|pool| pool.upkeep.repair.is_some());
-    if let Some(record) =
-        seen.0.records.get(&fleet.name).filter(|_| may_repair && plan.is_leading && !phase.is_trouble())
-        && let Some(pool) = observe_pools(intent, record, seen, (now, now)).0.iter().find(|pool| pool.repairs_stopped)
+    if let Some(record) = seen
+        .0
+        .records
+        .get(&fleet.name)
+        .filter(|_| may_repair && plan.is_leading && !phase.is_trouble())
+        && let Some(pool) = observe_pools(intent, record, seen, (now, now))
+            .0
+            .iter()
+            .find(|pool| pool.repairs_stopped)
     {
-        phase = FleetPhase::Held(PoolHold::RepairsStopped { pool: pool.goal.pool.name.clone() });
+        phase = FleetPhase::Held(PoolHold::RepairsStopped {
+            pool: pool.goal.pool.name.clone(),
+        });
     }
     // The machines may all be right while a pod that was moved is still down.
     if phase == FleetPhase::Settled {
         let in_state = |state| status.pools.iter().filter(move |pool| pool.state == state);
         let is_listed = |name: &PoolName| fleet.pools.iter().any(|pool| pool.name == *name);
-        let awaited = Vec::from_iter(in_state(PoolState::Rolling).map(|pool| pool.name.clone()).filter(is_listed));
+        let awaited = Vec::from_iter(
+            in_state(PoolState::Rolling)
+                .map(|pool| pool.name.clone())
+                .filter(is_listed),
+        );
         match in_state(PoolState::Blocked).next() {
             Some(pool) => phase = FleetPhase::Held(PoolHold::Blocked(pool.notes.join(" "))),
             None if !awaited.is_empty() => phase = FleetPhase::Changing(awaited),
             None => {}
         }
     }
-    shared.publish(&fleet.name, Report { revision: plan.revision, phase, pools: status.pools });
+    shared.publish(
+        &fleet.name,
+        Report {
+            revision: plan.revision,
+            phase,
+            pools: status.pools,
+        },
+    );
 }
 
 pub(super) struct RunSink<'a> {
@@ -71,17 +90,36 @@ impl<'a> RunSink<'a> {
         phase: FleetPhase,
         record: &Record,
     ) -> RunSink<'a> {
-        RunSink { shared, inbox, plan, phase, plan_basis: plan_basis(Some(record)), is_outdated: false }
+        RunSink {
+            shared,
+            inbox,
+            plan,
+            phase,
+            plan_basis: plan_basis(Some(record)),
+            is_outdated: false,
+        }
     }
 }
 
 impl EventSink for RunSink<'_> {
     fn event(&mut self, _elapsed: Duration, event: &Event) {
         // A run that gives way to the next has not been interrupted, as people see it.
-        let is_noise = matches!(event, Event::Interrupted) && !self.shared.is_stopping() && self.hands_over()
-            || matches!(event, Event::Paused | Event::Finished { evictions: 0, launched: 0, removed: 0 });
+        let is_noise =
+            matches!(event, Event::Interrupted) && !self.shared.is_stopping() && self.hands_over()
+                || matches!(
+                    event,
+                    Event::Paused
+                        | Event::Finished {
+                            evictions: 0,
+                            launched: 0,
+                            removed: 0
+                        }
+                );
         if !is_noise {
-            self.shared.log(&self.plan.proposal.fleet.name, LogEntry::Event(event.clone()));
+            self.shared.log(
+                &self.plan.proposal.fleet.name,
+                LogEntry::Event(event.clone()),
+            );
         }
     }
 

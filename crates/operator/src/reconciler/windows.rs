@@ -8,29 +8,41 @@ use remuda_model::time::Time;
 /// Whether pods may be disrupted now. A pool with no window is always open.
 pub(super) fn is_open(windows: &[Window], now: Time) -> bool {
     let covers = |window: &Window| {
-        openings(window, now).any(|opening| time(&opening) <= now && now < time(&opening) + window.duration)
+        openings(window, now)
+            .any(|opening| time(&opening) <= now && now < time(&opening) + window.duration)
     };
     windows.is_empty() || windows.iter().any(covers)
 }
 
 /// When the next window opens, on its own clock.
 pub(super) fn next_opening(windows: &[Window], now: Time) -> Option<String> {
-    let next = windows.iter().flat_map(|window| openings(window, now)).filter(|opening| time(opening) > now).min()?;
+    let next = windows
+        .iter()
+        .flat_map(|window| openings(window, now))
+        .filter(|opening| time(opening) > now)
+        .min()?;
     Some(next.strftime("%a %Y-%m-%d %H:%M %Q").to_string())
 }
 
 /// From a week before to a week after. A time that the clock skips is taken an hour later, and one that it
 /// repeats is taken the first time.
 fn openings(window: &Window, now: Time) -> impl Iterator<Item = Zoned> {
-    let here =
-        TimeZone::get(&window.time_zone).and_then(|zone| Ok(Timestamp::from_millisecond(now.0)?.to_zoned(zone))).ok();
+    let here = TimeZone::get(&window.time_zone)
+        .and_then(|zone| Ok(Timestamp::from_millisecond(now.0)?.to_zoned(zone)))
+        .ok();
     (-8..=8).filter_map(move |days: i32| {
         let here = here.as_ref()?;
         let day = here.date().checked_add(days.days()).ok()?;
-        let is_listed =
-            window.days.is_empty() || window.days.contains(&(day.weekday().to_monday_zero_offset() as usize));
-        let clock = jiff::civil::Time::new(window.start.0 as i8, window.start.1 as i8, 0, 0).ok()?;
-        day.to_datetime(clock).to_zoned(here.time_zone().clone()).ok().filter(|_| is_listed)
+        let is_listed = window.days.is_empty()
+            || window
+                .days
+                .contains(&(day.weekday().to_monday_zero_offset() as usize));
+        let clock =
+            jiff::civil::Time::new(window.start.0 as i8, window.start.1 as i8, 0, 0).ok()?;
+        day.to_datetime(clock)
+            .to_zoned(here.time_zone().clone())
+            .ok()
+            .filter(|_| is_listed)
     })
 }
 
@@ -45,7 +57,12 @@ mod tests {
     use super::*;
 
     fn window(days: &[usize], start: (u8, u8), hours: u64, zone: &str) -> [Window; 1] {
-        [Window { days: days.to_vec(), start, duration: Duration::from_secs(hours * 3600), time_zone: zone.to_owned() }]
+        [Window {
+            days: days.to_vec(),
+            start,
+            duration: Duration::from_secs(hours * 3600),
+            time_zone: zone.to_owned(),
+        }]
     }
 
     fn at(text: &str) -> Time {
@@ -67,7 +84,10 @@ mod tests {
             assert_eq!(is_open(&saturday_night, at(time)), open, "{time}");
         }
         let next = next_opening(&saturday_night, at("2026-07-05T03:00:00Z"));
-        assert_eq!(next.as_deref(), Some("Sat 2026-07-11 22:00 America/New_York"));
+        assert_eq!(
+            next.as_deref(),
+            Some("Sat 2026-07-11 22:00 America/New_York")
+        );
     }
 
     #[test]

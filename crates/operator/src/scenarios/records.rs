@@ -25,18 +25,31 @@ fn states(stage: &Stage) -> [PoolState; 2] {
 }
 
 fn generations(stage: &Stage) -> BTreeSet<String> {
-    stage.nodes().iter().map(|node| node.labels[names::GENERATION].clone()).collect()
+    stage
+        .nodes()
+        .iter()
+        .map(|node| node.labels[names::GENERATION].clone())
+        .collect()
 }
 
 #[test]
 fn a_blocked_fleet_is_not_settled_until_its_cause_is_gone() {
     let mut stage = Stage::with(SIX);
     stage.fleet = fleet(&format!("{SIX}, instanceTypes: [t3.nano]"));
-    assert_eq!((stage.pass(60), states(&stage)), ("Blocked", [PoolState::Blocked; 2]));
+    assert_eq!(
+        (stage.pass(60), states(&stage)),
+        ("Blocked", [PoolState::Blocked; 2])
+    );
     stage.history.take();
-    assert_eq!((stage.pass(HOUR), stage.history.borrow().writes), ("Blocked", 0));
+    assert_eq!(
+        (stage.pass(HOUR), stage.history.borrow().writes),
+        ("Blocked", 0)
+    );
     stage.fleet = fleet(SIX);
-    assert_eq!((stage.pass(60), states(&stage)), ("Settled", [PoolState::Settled; 2]));
+    assert_eq!(
+        (stage.pass(60), states(&stage)),
+        ("Settled", [PoolState::Settled; 2])
+    );
 }
 
 #[test]
@@ -47,24 +60,54 @@ fn nor_is_one_that_is_invalid_or_cannot_be_prepared() {
             hand.edit(Err("size: not a number".to_owned()));
         }
     });
-    assert_eq!((phase, states(&stage)), ("Invalid", [PoolState::Blocked; 2]));
-    assert_eq!((stage.pass(60), states(&stage)), ("Settled", [PoolState::Settled; 2]));
+    assert_eq!(
+        (phase, states(&stage)),
+        ("Invalid", [PoolState::Blocked; 2])
+    );
+    assert_eq!(
+        (stage.pass(60), states(&stage)),
+        ("Settled", [PoolState::Settled; 2])
+    );
 
     stage.fleet = fleet(&format!("{SIX}, instanceTypes: [zz9.unheard]"));
     assert_eq!(stage.pass(60), "Failing");
-    assert_eq!(status("shop", None, stage.sim.cluster.state(), None).pools[0].state, PoolState::Blocked);
+    assert_eq!(
+        status("shop", None, stage.sim.cluster.state(), None).pools[0].state,
+        PoolState::Blocked
+    );
 }
 
 #[test]
 fn a_replaces_that_names_another_fleets_node_blocks_and_takes_nothing() {
     let mut stage = Stage::with(SIX);
-    let mut theirs = Node { name: "theirs".into(), uid: "theirs".into(), managed: None, ..stage.nodes()[0].clone() };
+    let mut theirs = Node {
+        name: "theirs".into(),
+        uid: "theirs".into(),
+        managed: None,
+        ..stage.nodes()[0].clone()
+    };
     theirs.provider_id = Some("aws:///eu-west-1a/i-theirs".into());
     theirs.labels.insert(names::FLEET.into(), "other".into());
-    theirs.labels.insert("eks.amazonaws.com/nodegroup".into(), "legacy".into());
-    stage.sim.cluster.mutate(|state, _| _ = state.put_node(theirs.clone()));
-    assert_eq!((stage.pass(HOUR), states(&stage)), ("Blocked", [PoolState::Blocked; 2]));
-    assert!(stage.shared.report("shop").unwrap().phase.message().contains("Fleet other owns"));
+    theirs
+        .labels
+        .insert("eks.amazonaws.com/nodegroup".into(), "legacy".into());
+    stage
+        .sim
+        .cluster
+        .mutate(|state, _| _ = state.put_node(theirs.clone()));
+    assert_eq!(
+        (stage.pass(HOUR), states(&stage)),
+        ("Blocked", [PoolState::Blocked; 2])
+    );
+    assert!(
+        stage
+            .shared
+            .report("shop")
+            .unwrap()
+            .phase
+            .message()
+            .contains("Fleet other owns")
+    );
     assert!(stage.nodes().contains(&&theirs) && stage.history.borrow().evictions.is_empty());
 }
 
@@ -72,8 +115,15 @@ fn a_replaces_that_names_another_fleets_node_blocks_and_takes_nothing() {
 fn mark_pods(stage: &mut Stage) -> String {
     let state = stage.sim.cluster.state();
     let is_movable = |pod: &Pod| !pod.template.stays_with_node() && pod.is_healthy();
-    let mut pod = state.pods().map(|entry| &entry.pod).find(|pod| is_movable(pod)).unwrap().clone();
-    Arc::make_mut(&mut pod.template).annotations.insert("karpenter.sh/do-not-disrupt".into(), "true".into());
+    let mut pod = state
+        .pods()
+        .map(|entry| &entry.pod)
+        .find(|pod| is_movable(pod))
+        .unwrap()
+        .clone();
+    Arc::make_mut(&mut pod.template)
+        .annotations
+        .insert("karpenter.sh/do-not-disrupt".into(), "true".into());
     let node = pod.node.as_deref().unwrap().to_owned();
     stage.sim.cluster.mutate(|state, _| _ = state.put_pod(pod));
     node
@@ -85,9 +135,15 @@ fn a_pod_that_asks_to_stay_is_waited_for_until_the_fleet_accepts_its_eviction() 
     let node = mark_pods(&mut stage);
     stage.fleet = fleet(BIGGER_DISK);
     assert_ne!(stage.pass(2 * HOUR), "Settled");
-    assert!(!stage.history.borrow().terminated.is_empty() && stage.nodes().iter().any(|other| other.name == node));
+    assert!(
+        !stage.history.borrow().terminated.is_empty()
+            && stage.nodes().iter().any(|other| other.name == node)
+    );
     stage.fleet = fleet(&BIGGER_DISK.replace("maxSurge: 1", "maxSurge: 1, accept: [do-not-evict]"));
-    assert_eq!((stage.pass(HOUR), states(&stage)), ("Settled", [PoolState::Settled; 2]));
+    assert_eq!(
+        (stage.pass(HOUR), states(&stage)),
+        ("Settled", [PoolState::Settled; 2])
+    );
     stage.assert_has(6);
 }
 
@@ -105,7 +161,10 @@ fn a_record_that_is_restored_under_a_run_does_not_turn_it_round() {
         530 => assert_eq!(hand.phase(), "Blocked"),
         _ => {}
     });
-    assert_eq!((phase, stage.history.borrow().launches.len()), ("Settled", 6));
+    assert_eq!(
+        (phase, stage.history.borrow().launches.len()),
+        ("Settled", 6)
+    );
     assert!(generations(&stage).is_disjoint(&old));
 }
 
@@ -141,18 +200,41 @@ fn a_rollback_steers_a_run() {
 #[test]
 fn a_node_that_another_fleet_marks_in_mid_rollout_is_left_to_it() {
     let mut stage = Stage::with(SIX);
-    let mut node = Node { name: "late".into(), uid: "late".into(), managed: None, ..stage.nodes()[0].clone() };
+    let mut node = Node {
+        name: "late".into(),
+        uid: "late".into(),
+        managed: None,
+        ..stage.nodes()[0].clone()
+    };
     node.provider_id = Some("aws:///eu-west-1a/i-late".into());
     node.labels = [("eks.amazonaws.com/nodegroup".into(), "legacy".into())].into();
-    node.apply(&NodeEdit::Enter { actor: Actor::Fleet("other".into()), stage: Waiting, at: stage.sim.cluster.now() });
+    node.apply(&NodeEdit::Enter {
+        actor: Actor::Fleet("other".into()),
+        stage: Waiting,
+        at: stage.sim.cluster.now(),
+    });
     stage.fleet = fleet(BIGGER_DISK);
     let phase = stage.serve(2 * HOUR, |hand| {
         if hand.second == 200 {
-            hand.cluster.mutate(|state, _| _ = state.put_node(node.clone()));
+            hand.cluster
+                .mutate(|state, _| _ = state.put_node(node.clone()));
         }
     });
-    assert_eq!((phase, stage.history.borrow().terminated.len()), ("Blocked", 6));
-    assert_eq!(stage.sim.cluster.state().node_named("late").unwrap().1.marks, node.marks);
+    assert_eq!(
+        (phase, stage.history.borrow().terminated.len()),
+        ("Blocked", 6)
+    );
+    assert_eq!(
+        stage
+            .sim
+            .cluster
+            .state()
+            .node_named("late")
+            .unwrap()
+            .1
+            .marks,
+        node.marks
+    );
 }
 
 #[test]
@@ -166,8 +248,11 @@ fn a_taint_that_an_agent_lifts_from_new_nodes_stays_off_through_a_rollout() {
         stage.serve(170, |hand| {
             hand.cluster.mutate(|state, _| {
                 let is_agents = |taint: &Taint| taint.key.starts_with("agent");
-                let wearers = state.nodes().filter(|(_, node)| node.taints.iter().any(is_agents));
-                for (id, name) in Vec::from_iter(wearers.map(|(id, node)| (id, node.name.clone()))) {
+                let wearers = state
+                    .nodes()
+                    .filter(|(_, node)| node.taints.iter().any(is_agents));
+                for (id, name) in Vec::from_iter(wearers.map(|(id, node)| (id, node.name.clone())))
+                {
                     assert!(lifted.insert(name), "it was put back");
                     state.update_node(id, |node| node.taints.retain(|taint| !is_agents(taint)));
                 }

@@ -51,7 +51,10 @@ spec:
 "
     );
     let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", text.as_bytes());
-    loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
+    loaded
+        .fleet
+        .clone()
+        .unwrap_or_else(|| panic!("{}", loaded.render(false)))
 }
 
 /// What has happened since the shop was taken over.
@@ -70,10 +73,16 @@ impl Auditor for History {
             Sight::Launched(_) => self.launches.push(view.now),
             Sight::Evicting(..) => self.evictions.push(view.now),
             Sight::Terminating(machine) => {
-                let ready = view.state.node_of_machine(&machine.id).filter(|(_, node)| node.is_ready());
+                let ready = view
+                    .state
+                    .node_of_machine(&machine.id)
+                    .filter(|(_, node)| node.is_ready());
                 let pods = ready.into_iter().flat_map(|(id, _)| view.state.pods_on(id));
-                let left =
-                    pods.filter(|entry| !entry.pod.template.stays_with_node() && !entry.pod.is_finished()).count();
+                let left = pods
+                    .filter(|entry| {
+                        !entry.pod.template.stays_with_node() && !entry.pod.is_finished()
+                    })
+                    .count();
                 assert_eq!(left, 0, "{} was terminated with pods on it", machine.id);
                 self.terminated.insert(machine.id.to_string());
             }
@@ -96,13 +105,30 @@ impl Stage {
     /// The shop, once this pool has taken it over.
     pub(crate) fn with(pool: &str) -> Stage {
         let bytes = include_bytes!("../../../../examples/storefront-cluster.json").to_vec();
-        let mut state = read_snapshot(vec![DumpFile { name: String::new(), bytes }]).unwrap().state;
+        let mut state = read_snapshot(vec![DumpFile {
+            name: String::new(),
+            bytes,
+        }])
+        .unwrap()
+        .state;
         let fleet = fleet(pool);
         let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
-        let mut sim = Simulation::new(&PROVIDERS, state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
+        let mut sim = Simulation::new(
+            &PROVIDERS,
+            state,
+            cloud,
+            Time(START.0 - HOUR as i64 * 1000),
+            Some(&fleet),
+        );
         let history = Rc::<RefCell<History>>::default();
         sim.cluster.add_auditor(history.clone());
-        let mut stage = Stage { sim, history, fleet, at_lease: None, shared: Arc::new(SharedState::new(&PROVIDERS)) };
+        let mut stage = Stage {
+            sim,
+            history,
+            fleet,
+            at_lease: None,
+            shared: Arc::new(SharedState::new(&PROVIDERS)),
+        };
         let windows = std::mem::take(&mut stage.fleet.pools[0].upkeep.windows);
         assert_eq!(stage.pass(HOUR), "Settled");
         stage.fleet.pools[0].upkeep.windows = windows;
@@ -111,18 +137,40 @@ impl Stage {
     }
 
     /// Runs a new server for this long, and ends it without cleaning up. Returns its last phase.
-    pub(crate) fn serve(&mut self, seconds: u64, mut act: impl FnMut(&mut Hand<'_>)) -> &'static str {
+    pub(crate) fn serve(
+        &mut self,
+        seconds: u64,
+        mut act: impl FnMut(&mut Hand<'_>),
+    ) -> &'static str {
         let now = self.sim.cluster.now();
         let inbox = Inbox::new(0, self.fleet.clone(), true);
         self.shared = Arc::new(SharedState::new(&PROVIDERS));
-        let _log = tracing::subscriber::set_default(tracing_subscriber::fmt().with_test_writer().finish());
+        let _log =
+            tracing::subscriber::set_default(tracing_subscriber::fmt().with_test_writer().finish());
         self.shared.set_leading(true);
         let backend = self.sim.backend.clone();
         let shared = &*self.shared;
         let history = &*self.history;
-        let scene =
-            Scene { sim: &mut self.sim, shared, inbox: &inbox, history, began: now, seconds, next: now, act: &mut act };
-        reconcile("shop", &mut Scripted { scene, backend, at_lease: &mut self.at_lease }, &inbox, shared);
+        let scene = Scene {
+            sim: &mut self.sim,
+            shared,
+            inbox: &inbox,
+            history,
+            began: now,
+            seconds,
+            next: now,
+            act: &mut act,
+        };
+        reconcile(
+            "shop",
+            &mut Scripted {
+                scene,
+                backend,
+                at_lease: &mut self.at_lease,
+            },
+            &inbox,
+            shared,
+        );
         self.fleet = inbox.desired().unwrap().fleet.clone();
         shared.report("shop").unwrap().phase.reason()
     }
@@ -132,12 +180,22 @@ impl Stage {
     }
 
     pub(crate) fn nodes(&self) -> Vec<&Node> {
-        self.sim.cluster.state().nodes().map(|(_, node)| node).collect()
+        self.sim
+            .cluster
+            .state()
+            .nodes()
+            .map(|(_, node)| node)
+            .collect()
     }
 
     /// How many nodes there are in zones a, b and c.
     pub(crate) fn spread(&self) -> [usize; 3] {
-        ['a', 'b', 'c'].map(|zone| self.nodes().iter().filter(|node| node.zone().unwrap().ends_with(zone)).count())
+        ['a', 'b', 'c'].map(|zone| {
+            self.nodes()
+                .iter()
+                .filter(|node| node.zone().unwrap().ends_with(zone))
+                .count()
+        })
     }
 
     /// Asserts that there are this many machines, each a ready node of one generation with no mark of remuda's.
@@ -147,10 +205,16 @@ impl Stage {
         let machines = self.sim.backend.clone().list(&[]).unwrap().machines.len();
         assert_eq!((nodes.len(), machines), (count, count));
         assert!(
-            nodes.iter().all(|node| node.is_ready() && !node.unschedulable && !node.scale_down_disabled),
+            nodes
+                .iter()
+                .all(|node| node.is_ready() && !node.unschedulable && !node.scale_down_disabled),
             "{nodes:#?}"
         );
-        assert!(nodes.iter().all(|node| node.label(names::GENERATION) == nodes[0].label(names::GENERATION)));
+        assert!(
+            nodes
+                .iter()
+                .all(|node| node.label(names::GENERATION) == nodes[0].label(names::GENERATION))
+        );
     }
 }
 
@@ -170,7 +234,11 @@ impl Records for Stored {
         self.1
     }
 
-    fn edit(&self, _: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>) -> Result<(), Refusal> {
+    fn edit(
+        &self,
+        _: &str,
+        change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>,
+    ) -> Result<(), Refusal> {
         let mut stored = self.0.lock().unwrap();
         *stored = Some(change(stored.clone())?);
         Ok(())
@@ -179,10 +247,15 @@ impl Records for Stored {
 
 impl Hand<'_> {
     pub(crate) fn order(&mut self, group: &str, request: ScaleRequest) -> Result<(), Refusal> {
-        let stored = Stored(Mutex::new(self.cluster.state().records.get("shop").cloned()), self.cluster.now());
+        let stored = Stored(
+            Mutex::new(self.cluster.state().records.get("shop").cloned()),
+            self.cluster.now(),
+        );
         self.shared.groups.order(group, &request, &stored)?;
         println!("{group}: {request:?}");
-        Ok(self.cluster.save(&stored.0.into_inner().unwrap().unwrap())?)
+        Ok(self
+            .cluster
+            .save(&stored.0.into_inner().unwrap().unwrap())?)
     }
 
     pub(crate) fn delete(&mut self, group: &str, node: &str) -> Result<(), Refusal> {
@@ -190,15 +263,24 @@ impl Hand<'_> {
     }
 
     pub(crate) fn target(&self, group: &str) -> u32 {
-        self.shared.groups.group(group, |group| group.target()).unwrap()
+        self.shared
+            .groups
+            .group(group, |group| group.target())
+            .unwrap()
     }
 
     pub(crate) fn bounds(&self, group: &str) -> (u32, u32) {
-        self.shared.groups.group(group, |group| group.bounds()).unwrap()
+        self.shared
+            .groups
+            .group(group, |group| group.bounds())
+            .unwrap()
     }
 
     pub(crate) fn instances(&self, group: &str) -> Vec<InstanceView> {
-        self.shared.groups.group(group, |group| group.instances()).unwrap()
+        self.shared
+            .groups
+            .group(group, |group| group.instances())
+            .unwrap()
     }
 
     /// The providerIDs of the machines that run.
@@ -281,7 +363,12 @@ impl Cluster for Scene<'_> {
         }
         let second = (self.next - self.began).as_secs();
         self.next = self.next + LOOP;
-        (self.act)(&mut Hand { second, cluster: &mut self.sim.cluster, shared: self.shared, inbox: self.inbox });
+        (self.act)(&mut Hand {
+            second,
+            cluster: &mut self.sim.cluster,
+            shared: self.shared,
+            inbox: self.inbox,
+        });
         if second >= self.seconds {
             self.shared.stop();
         }
@@ -317,7 +404,10 @@ impl FleetSite for Scripted<'_> {
 }
 
 impl Site for Scripted<'_> {
-    fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+    fn take_lease(
+        &mut self,
+        intent: &Intent,
+    ) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
         self.scene.history.borrow_mut().writes += 1;
         self.scene.sim.learn(intent);
         if let Some(edit) = self.at_lease.take() {

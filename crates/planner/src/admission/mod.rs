@@ -34,10 +34,18 @@ struct Denial {
 
 impl Denial {
     /// By a ResourceQuota or a LimitRange.
-    fn by(kind: &str, namespace: &str, name: &str, owner: Option<&Owner>, why: &str, remedy: &str) -> Denial {
+    fn by(
+        kind: &str,
+        namespace: &str,
+        name: &str,
+        owner: Option<&Owner>,
+        why: &str,
+        remedy: &str,
+    ) -> Denial {
         let cause = format!("{kind} {namespace}/{name}");
-        let through =
-            owner.map(|owner| format!(" through its owner {} {}", owner.kind, owner.name)).unwrap_or_default();
+        let through = owner
+            .map(|owner| format!(" through its owner {} {}", owner.kind, owner.name))
+            .unwrap_or_default();
         Denial {
             why: format!("{cause} {why}"),
             cause,
@@ -48,23 +56,56 @@ impl Denial {
     }
 
     fn blocker(self, state: &ClusterState, pod: &PodEntry) -> Blocker {
-        let Denial { cause, why, look, remedy, is_certain } = self;
+        let Denial {
+            cause,
+            why,
+            look,
+            remedy,
+            is_certain,
+        } = self;
         let name = pod.pod.full_name();
         let (reason, message) = if is_certain {
-            (BlockReason::NotAdmitted, format!("The replacement of {name} would be refused: {why}."))
+            (
+                BlockReason::NotAdmitted,
+                format!("The replacement of {name} would be refused: {why}."),
+            )
         } else {
-            (BlockReason::Unknown, format!("It is unknown whether the replacement of {name} would be admitted: {why}."))
+            (
+                BlockReason::Unknown,
+                format!(
+                    "It is unknown whether the replacement of {name} would be admitted: {why}."
+                ),
+            )
         };
-        let key =
-            state.workload_of(pod.class).map(|workload| format!("{}/{}", workload.key.namespace, workload.key.name));
+        let key = state
+            .workload_of(pod.class)
+            .map(|workload| format!("{}/{}", workload.key.namespace, workload.key.name));
         let flag = accept::flag(BlockReason::NotAdmitted, &key.unwrap_or(name));
-        blocker(reason, &pod.pod, cause, message, look + &comment(&format!("{remedy}. To evict it anyway: {flag}")))
+        blocker(
+            reason,
+            &pod.pod,
+            cause,
+            message,
+            look + &comment(&format!("{remedy}. To evict it anyway: {flag}")),
+        )
     }
 }
 
 /// Why the pod's replacement would be refused, were it evicted now. `evicted_now` picks the other pods that go with it.
-pub fn refusal(state: &ClusterState, pod: &PodEntry, evicted_now: &dyn Fn(&PodEntry) -> bool) -> Option<Blocker> {
-    Some(denial(state, pod, Outlook::Now(evicted_now), CreationOrder::AfterThePod)?.blocker(state, pod))
+pub fn refusal(
+    state: &ClusterState,
+    pod: &PodEntry,
+    evicted_now: &dyn Fn(&PodEntry) -> bool,
+) -> Option<Blocker> {
+    Some(
+        denial(
+            state,
+            pod,
+            Outlook::Now(evicted_now),
+            CreationOrder::AfterThePod,
+        )?
+        .blocker(state, pod),
+    )
 }
 
 /// The refusal that is left once every pod on its way has arrived.
@@ -81,14 +122,22 @@ pub(crate) fn still_needed_by(
 ) -> Option<WorkloadId> {
     let mut hooks = state.webhooks.values().flat_map(|all| &all.hooks);
     if !pod.pod.ready
-        || !hooks.any(|webhook| webhook.fails_closed && webhook.service_namespace == pod.pod.template.namespace)
+        || !hooks.any(|webhook| {
+            webhook.fails_closed && webhook.service_namespace == pod.pod.template.namespace
+        })
     {
         return None;
     }
     let needs_it = |id: &WorkloadId| {
         state.workload(*id).classes.last().is_some_and(|class| {
             let is_denied = |leaving| {
-                webhooks::denial(state, &state.class(*class).template, leaving, Outlook::Now(evicted_now)).is_some()
+                webhooks::denial(
+                    state,
+                    &state.class(*class).template,
+                    leaving,
+                    Outlook::Now(evicted_now),
+                )
+                .is_some()
             };
             is_denied(Some(pod)) && !is_denied(None)
         })
@@ -103,16 +152,25 @@ pub(crate) fn admits_a_second(state: &ClusterState, pod: &PodEntry) -> bool {
 
 /// Whether the user has accepted that the pod's replacement may be refused.
 pub fn is_accepted(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
-    policy.accept.cover(BlockReason::NotAdmitted, || names_of(state, pod))
+    policy
+        .accept
+        .cover(BlockReason::NotAdmitted, || names_of(state, pod))
 }
 
 /// One pod of each workload that is to leave these nodes, for the API server to judge. It leaves out those that are
 /// accepted, and those that are known to be refused.
-pub fn samples<'a>(state: &'a ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<&'a PodEntry> {
+pub fn samples<'a>(
+    state: &'a ClusterState,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> Vec<&'a PodEntry> {
     let mut seen = FxHashSet::default();
     let pods = nodes.iter().flat_map(|node| leavers(state, *node, policy));
     pods.filter(|pod| is_replaced(state, pod) && !is_accepted(state, pod, policy))
-        .filter(|pod| seen.insert(state.class(pod.class).workload) && refusal(state, pod, &|_| false).is_none())
+        .filter(|pod| {
+            seen.insert(state.class(pod.class).workload)
+                && refusal(state, pod, &|_| false).is_none()
+        })
         .collect()
 }
 
@@ -125,26 +183,47 @@ pub fn refused_by_server(
 ) -> Vec<Blocker> {
     let refused = |pod: &PodEntry| {
         let workload = state.class(pod.class).workload;
-        let (_, answer) = answers.iter().find(|(sample, _)| state.class(sample.class).workload == workload)?;
+        let (_, answer) = answers
+            .iter()
+            .find(|(sample, _)| state.class(sample.class).workload == workload)?;
         let denial = Denial {
             cause: format!("admission of {}", subject(state, pod)),
-            why: format!("the API server answers a dry run with: {}", answer.trim_end_matches('.')),
-            look: kubectl(&pod.pod.template.namespace, "describe", "pod", &pod.pod.name),
+            why: format!(
+                "the API server answers a dry run with: {}",
+                answer.trim_end_matches('.')
+            ),
+            look: kubectl(
+                &pod.pod.template.namespace,
+                "describe",
+                "pod",
+                &pod.pod.name,
+            ),
             remedy: format!("fix what is refused in {}", subject(state, pod)),
             is_certain: true,
         };
         Some(denial.blocker(state, pod))
     };
-    let pods = nodes.iter().filter(|_| !answers.is_empty()).flat_map(|node| leavers(state, *node, policy));
-    pods.filter(|pod| is_replaced(state, pod) && !is_accepted(state, pod, policy)).filter_map(refused).collect()
+    let pods = nodes
+        .iter()
+        .filter(|_| !answers.is_empty())
+        .flat_map(|node| leavers(state, *node, policy));
+    pods.filter(|pod| is_replaced(state, pod) && !is_accepted(state, pod, policy))
+        .filter_map(refused)
+        .collect()
 }
 
 fn is_replaced(state: &ClusterState, pod: &PodEntry) -> bool {
     pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none()
 }
 
-fn denial(state: &ClusterState, pod: &PodEntry, outlook: Outlook, turn: CreationOrder) -> Option<Denial> {
-    let has_no_rules = state.quotas.is_empty() && state.limit_ranges.is_empty() && state.webhooks.is_empty();
+fn denial(
+    state: &ClusterState,
+    pod: &PodEntry,
+    outlook: Outlook,
+    turn: CreationOrder,
+) -> Option<Denial> {
+    let has_no_rules =
+        state.quotas.is_empty() && state.limit_ranges.is_empty() && state.webhooks.is_empty();
     if has_no_rules || !is_replaced(state, pod) {
         return None;
     }
@@ -155,5 +234,8 @@ fn denial(state: &ClusterState, pod: &PodEntry, outlook: Outlook, turn: Creation
         webhooks::denial(state, &replacement, leaving, outlook),
         quota::denial(state, pod, &replacement, turn),
     ];
-    denials.into_iter().flatten().min_by_key(|denial| !denial.is_certain)
+    denials
+        .into_iter()
+        .flatten()
+        .min_by_key(|denial| !denial.is_certain)
 }

@@ -1,7 +1,9 @@
 //! The ResourceQuota admission plugin, for pods.
 
 use super::Denial;
-use remuda_model::api::{AffinityTerm, Bound, OwnerKind, PodTemplate, Quota, Requirement, Resources, format_quantity};
+use remuda_model::api::{
+    AffinityTerm, Bound, OwnerKind, PodTemplate, Quota, Requirement, Resources, format_quantity,
+};
 use remuda_model::state::{Class, ClusterState, PodEntry, WorkloadEntry};
 
 /// When the new pod is made.
@@ -19,17 +21,33 @@ pub(super) fn denial(
     turn: CreationOrder,
 ) -> Option<Denial> {
     let quotas = state.quotas.get(&replacement.namespace)?.values();
-    quotas.filter(|quota| covers(quota, replacement)).find_map(|quota| {
-        let by = |why: String, remedy| {
-            Denial::by("ResourceQuota", &quota.namespace, &quota.name, quota.owner.as_ref(), &why, remedy)
-        };
-        if let Some(why) = unstated(quota, replacement) {
-            return Some(by(why, "state that amount in the workload"));
-        }
-        let ledgers = quota.hard.iter().map(|(name, hard)| QuotaUsage { state, quota, name, hard: *hard });
-        let why = ledgers.into_iter().find_map(|ledger| ledger.shortfall(pod, replacement, turn))?;
-        Some(by(why, "make room in the namespace"))
-    })
+    quotas
+        .filter(|quota| covers(quota, replacement))
+        .find_map(|quota| {
+            let by = |why: String, remedy| {
+                Denial::by(
+                    "ResourceQuota",
+                    &quota.namespace,
+                    &quota.name,
+                    quota.owner.as_ref(),
+                    &why,
+                    remedy,
+                )
+            };
+            if let Some(why) = unstated(quota, replacement) {
+                return Some(by(why, "state that amount in the workload"));
+            }
+            let ledgers = quota.hard.iter().map(|(name, hard)| QuotaUsage {
+                state,
+                quota,
+                name,
+                hard: *hard,
+            });
+            let why = ledgers
+                .into_iter()
+                .find_map(|ledger| ledger.shortfall(pod, replacement, turn))?;
+            Some(by(why, "make room in the namespace"))
+        })
 }
 
 fn covers(quota: &Quota, pod: &PodTemplate) -> bool {
@@ -45,7 +63,8 @@ fn is_in_scope(scope: &Requirement, pod: &PodTemplate) -> bool {
             .chain([&pod.pod_requests, &pod.pod_limits]);
         amounts.all(|resources| resources.cpu == 0 && resources.memory == 0)
     };
-    let crosses = |term: &AffinityTerm| !term.namespaces.is_empty() || term.namespace_selector.is_some();
+    let crosses =
+        |term: &AffinityTerm| !term.namespaces.is_empty() || term.namespace_selector.is_some();
     match scope.key.as_str() {
         "Terminating" => pod.has_deadline,
         "NotTerminating" => !pod.has_deadline,
@@ -56,7 +75,11 @@ fn is_in_scope(scope: &Requirement, pod: &PodTemplate) -> bool {
             .affinity
             .iter()
             .chain(&pod.anti_affinity)
-            .chain(pod.preferred_pods.iter().map(|preferred_pod| &preferred_pod.1))
+            .chain(
+                pod.preferred_pods
+                    .iter()
+                    .map(|preferred_pod| &preferred_pod.1),
+            )
             .any(crosses),
         _ => false,
     }
@@ -68,7 +91,9 @@ fn counted_by(name: &str) -> Option<(Bound, &str)> {
     match name.split_once('.') {
         Some(("requests", resource)) => Some((Bound::Request, resource)),
         Some(("limits", resource)) if is_built_in(resource) => Some((Bound::Limit, resource)),
-        _ => (is_built_in(name) || name.starts_with("hugepages-")).then_some((Bound::Request, name)),
+        _ => {
+            (is_built_in(name) || name.starts_with("hugepages-")).then_some((Bound::Request, name))
+        }
     }
 }
 
@@ -77,11 +102,21 @@ fn unstated(quota: &Quota, pod: &PodTemplate) -> Option<String> {
     if pod.pod_requests != Resources::default() || pod.pod_limits != Resources::default() {
         return None;
     }
-    let mut demanded =
-        quota.hard.keys().filter_map(|name| counted_by(name)).filter(|pair| matches!(pair.1, "cpu" | "memory"));
+    let mut demanded = quota
+        .hard
+        .keys()
+        .filter_map(|name| counted_by(name))
+        .filter(|pair| matches!(pair.1, "cpu" | "memory"));
     demanded.find_map(|(bound, resource)| {
-        let container = pod.containers.iter().find(|container| container.amount(bound, resource).is_none())?;
-        Some(format!("demands a {resource} {}, which container {} lacks", bound.noun(), container.name))
+        let container = pod
+            .containers
+            .iter()
+            .find(|container| container.amount(bound, resource).is_none())?;
+        Some(format!(
+            "demands a {resource} {}, which container {} lacks",
+            bound.noun(),
+            container.name
+        ))
     })
 }
 
@@ -94,10 +129,19 @@ struct QuotaUsage<'a> {
 }
 
 impl<'a> QuotaUsage<'a> {
-    fn shortfall(&self, pod: &PodEntry, replacement: &PodTemplate, turn: CreationOrder) -> Option<String> {
+    fn shortfall(
+        &self,
+        pod: &PodEntry,
+        replacement: &PodTemplate,
+        turn: CreationOrder,
+    ) -> Option<String> {
         // A pod is not held to an amount that it has none of.
         let needed = Some(self.charge(replacement)).filter(|number| *number > 0)?;
-        let freed = if turn == CreationOrder::AfterThePod { self.charge(&pod.pod.template) } else { 0 };
+        let freed = if turn == CreationOrder::AfterThePod {
+            self.charge(&pod.pod.template)
+        } else {
+            0
+        };
         let lacks_room = |used: i64| used.saturating_sub(freed).saturating_add(needed) > self.hard;
         // Counting the pods is slow, so the status serves where it shows room.
         let used = self
@@ -108,7 +152,14 @@ impl<'a> QuotaUsage<'a> {
             .filter(|number| !lacks_room(*number))
             .unwrap_or_else(|| self.settled_use());
         let show = |amount| format_quantity(self.name, amount);
-        let allows = || format!("allows {} of {}, and {} is in use", show(self.hard), self.name, show(used));
+        let allows = || {
+            format!(
+                "allows {} of {}, and {} is in use",
+                show(self.hard),
+                self.name,
+                show(used)
+            )
+        };
         if lacks_room(used) {
             return Some(format!(
                 "{}. The pod frees {}, and its replacement needs {}",
@@ -122,10 +173,18 @@ impl<'a> QuotaUsage<'a> {
             let after = used.saturating_add(self.charge(&class.template));
             after > self.hard && after.saturating_sub(freed) <= self.hard && lacks_room(after)
         };
-        let rival = self.classes().filter(|class| class.workload != own).find_map(|class| {
-            Some(self.state.workload(class.workload?)).filter(|workload| is_kept_out(workload) && takes_the_room(class))
-        })?;
-        Some(format!("{}. {} is short of pods, and may take the room that the pod frees", allows(), rival.key))
+        let rival = self
+            .classes()
+            .filter(|class| class.workload != own)
+            .find_map(|class| {
+                Some(self.state.workload(class.workload?))
+                    .filter(|workload| is_kept_out(workload) && takes_the_room(class))
+            })?;
+        Some(format!(
+            "{}. {} is short of pods, and may take the room that the pod frees",
+            allows(),
+            rival.key
+        ))
     }
 
     /// What one such pod counts for.
@@ -138,7 +197,9 @@ impl<'a> QuotaUsage<'a> {
                 limits.overlay(&pod.pod_limits);
                 Some(limits.get(resource))
                     .filter(|number| *number != 0)
-                    .map_or(0, |number| number.saturating_add(pod.overhead.get(resource)))
+                    .map_or(0, |number| {
+                        number.saturating_add(pod.overhead.get(resource))
+                    })
             }
             None => i64::from(matches!(self.name, "pods" | "count/pods")),
         }
@@ -146,7 +207,10 @@ impl<'a> QuotaUsage<'a> {
 
     fn classes(&self) -> impl Iterator<Item = &'a Class> + use<'a> {
         let state = self.state;
-        state.classes_in(&self.quota.namespace).iter().map(|id| state.class(*id))
+        state
+            .classes_in(&self.quota.namespace)
+            .iter()
+            .map(|id| state.class(*id))
     }
 
     /// What is in use once terminating pods have gone, and remuda has taken back the pods that it added.
@@ -158,18 +222,33 @@ impl<'a> QuotaUsage<'a> {
             let charge = self.charge(&class.template);
             let workload = class.workload.map(|id| self.state.workload(id));
             let has_extra = workload.is_some_and(|workload| {
-                workload.active > 1 && workload.object.as_ref().is_some_and(|workload| workload.surged_by.is_some())
+                workload.active > 1
+                    && workload
+                        .object
+                        .as_ref()
+                        .is_some_and(|workload| workload.surged_by.is_some())
             });
             let pods = class.pods.iter().filter_map(|id| self.state.pod(*id));
-            for entry in pods.filter(|entry| !entry.pod.is_finished() || self.name == "count/pods") {
-                let is_extra = has_extra && entry.pod.is_active() && !surged.contains(&class.workload);
+            for entry in pods.filter(|entry| !entry.pod.is_finished() || self.name == "count/pods")
+            {
+                let is_extra =
+                    has_extra && entry.pod.is_active() && !surged.contains(&class.workload);
                 surged.extend(is_extra.then_some(class.workload));
-                let sum = if is_extra || entry.pod.deleted_by.is_some() { &mut going } else { &mut staying };
+                let sum = if is_extra || entry.pod.deleted_by.is_some() {
+                    &mut going
+                } else {
+                    &mut staying
+                };
                 *sum = sum.saturating_add(charge);
             }
         }
         // The status may count pods that the input lacks.
-        staying.max(self.quota.used.get(self.name).map_or(0, |used| used.saturating_sub(going)))
+        staying.max(
+            self.quota
+                .used
+                .get(self.name)
+                .map_or(0, |used| used.saturating_sub(going)),
+        )
     }
 }
 
@@ -178,8 +257,14 @@ fn is_kept_out(workload: &WorkloadEntry) -> bool {
     let is_trying = match workload.key.kind {
         OwnerKind::StatefulSet => workload.healthy == workload.active,
         _ => workload.object.as_ref().is_some_and(|workload| {
-            workload.replica_failure.as_ref().is_some_and(|failure| failure.contains("exceeded quota"))
+            workload
+                .replica_failure
+                .as_ref()
+                .is_some_and(|failure| failure.contains("exceeded quota"))
         }),
     };
-    is_trying && workload.stated_scale().is_some_and(|scale| workload.active + workload.terminating < scale)
+    is_trying
+        && workload
+            .stated_scale()
+            .is_some_and(|scale| workload.active + workload.terminating < scale)
 }

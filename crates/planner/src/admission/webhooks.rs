@@ -16,10 +16,16 @@ pub(super) enum Outlook<'a> {
 
 impl Outlook<'_> {
     fn counts_on(self, entry: &PodEntry) -> bool {
-        let has_crashed = entry.pod.unready_container.as_ref().is_some_and(|container| container.last_exit.is_some());
+        let has_crashed = entry
+            .pod
+            .unready_container
+            .as_ref()
+            .is_some_and(|container| container.last_exit.is_some());
         match self {
             Outlook::Now(evicted_now) => entry.pod.is_healthy() && !evicted_now(entry),
-            Outlook::Settled => entry.pod.is_healthy() || (!entry.pod.is_finished() && !has_crashed),
+            Outlook::Settled => {
+                entry.pod.is_healthy() || (!entry.pod.is_finished() && !has_crashed)
+            }
         }
     }
 }
@@ -39,22 +45,44 @@ pub(super) fn denial(
     leaving: Option<&PodEntry>,
     outlook: Outlook,
 ) -> Option<Denial> {
-    let hooks = state.webhooks.values().flat_map(|all| all.hooks.iter().map(move |hook| (all, hook)));
-    let denials = hooks.filter(|(_, hook)| hook.fails_closed && hook.admits_pods).filter_map(|(all, hook)| {
-        let doubt = match coverage(state, hook, replacement) {
-            Coverage::No => return None,
-            Coverage::Yes => None,
-            Coverage::Perhaps(unknown) => Some(format!(". Whether it is called depends on {unknown}")),
-        };
-        let (outage, remedy) = outage(state, hook, leaving, outlook)?;
-        Some(Denial {
-            cause: format!("{}WebhookConfiguration {}", if all.mutating { "Mutating" } else { "Validating" }, all.name),
-            is_certain: doubt.is_none(),
-            why: format!("webhook {} fails closed, and {outage}{}", hook.name, doubt.unwrap_or_default()),
-            look: format!("kubectl -n {} get pods,services -o wide", quote(&hook.service_namespace)),
-            remedy,
-        })
-    });
+    let hooks = state
+        .webhooks
+        .values()
+        .flat_map(|all| all.hooks.iter().map(move |hook| (all, hook)));
+    let denials = hooks
+        .filter(|(_, hook)| hook.fails_closed && hook.admits_pods)
+        .filter_map(|(all, hook)| {
+            let doubt = match coverage(state, hook, replacement) {
+                Coverage::No => return None,
+                Coverage::Yes => None,
+                Coverage::Perhaps(unknown) => {
+                    Some(format!(". Whether it is called depends on {unknown}"))
+                }
+            };
+            let (outage, remedy) = outage(state, hook, leaving, outlook)?;
+            Some(Denial {
+                cause: format!(
+                    "{}WebhookConfiguration {}",
+                    if all.mutating {
+                        "Mutating"
+                    } else {
+                        "Validating"
+                    },
+                    all.name
+                ),
+                is_certain: doubt.is_none(),
+                why: format!(
+                    "webhook {} fails closed, and {outage}{}",
+                    hook.name,
+                    doubt.unwrap_or_default()
+                ),
+                look: format!(
+                    "kubectl -n {} get pods,services -o wide",
+                    quote(&hook.service_namespace)
+                ),
+                remedy,
+            })
+        });
     denials.min_by_key(|denial| !denial.is_certain)
 }
 
@@ -64,7 +92,9 @@ fn coverage(state: &ClusterState, hook: &Webhook, pod: &PodTemplate) -> Coverage
     let mut selector = hook.namespace_selector.clone();
     if known.is_none() {
         selector.labels.retain(|key, _| is_by_name(key));
-        selector.expressions.retain(|requirement| is_by_name(&requirement.key));
+        selector
+            .expressions
+            .retain(|requirement| is_by_name(&requirement.key));
     }
     let mut labels = known.map_or_else(Labels::new, |namespace| namespace.labels.clone());
     labels.insert(NAMESPACE_NAME.to_owned(), pod.namespace.clone());
@@ -86,28 +116,56 @@ fn outage(
     leaving: Option<&PodEntry>,
     outlook: Outlook,
 ) -> Option<(String, String)> {
-    let name = || format!("its Service {}/{}", hook.service_namespace, hook.service_name);
-    let Some(service) =
-        state.services.get(&hook.service_namespace).and_then(|services| services.get(&hook.service_name))
+    let name = || {
+        format!(
+            "its Service {}/{}",
+            hook.service_namespace, hook.service_name
+        )
+    };
+    let Some(service) = state
+        .services
+        .get(&hook.service_namespace)
+        .and_then(|services| services.get(&hook.service_name))
     else {
         let remedy = "restore the Service of that webhook".to_owned();
-        return state.listed.contains(&Kind::Service).then(|| (format!("{} does not exist", name()), remedy));
+        return state
+            .listed
+            .contains(&Kind::Service)
+            .then(|| (format!("{} does not exist", name()), remedy));
     };
     // Something else keeps the endpoints of a Service with no selector.
     if service.selector.is_empty() {
         return None;
     }
-    let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
-    let pods = || state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
+    let selector = Selector {
+        labels: service.selector.clone(),
+        expressions: Vec::new(),
+    };
+    let pods = || {
+        state
+            .classes_matching(&service.namespace, &selector)
+            .flat_map(|class| state.pods_of(class))
+    };
     let is_leaving = |entry: &PodEntry| leaving.is_some_and(|pod| pod.id == entry.id);
     if pods().any(|entry| !is_leaving(entry) && outlook.counts_on(entry)) {
         return None;
     }
-    Some(match pods().find(|entry| is_leaving(entry) && entry.pod.ready) {
-        Some(pod) => (
-            format!("this is the last ready pod of {}, so nothing could admit its successor", name()),
-            format!("give {} a second ready pod first, or exempt its own pods from the webhook", subject(state, pod)),
-        ),
-        None => (format!("{} has no ready pod", name()), "get a pod of that webhook ready first".to_owned()),
-    })
+    Some(
+        match pods().find(|entry| is_leaving(entry) && entry.pod.ready) {
+            Some(pod) => (
+                format!(
+                    "this is the last ready pod of {}, so nothing could admit its successor",
+                    name()
+                ),
+                format!(
+                    "give {} a second ready pod first, or exempt its own pods from the webhook",
+                    subject(state, pod)
+                ),
+            ),
+            None => (
+                format!("{} has no ready pod", name()),
+                "get a pod of that webhook ready first".to_owned(),
+            ),
+        },
+    )
 }

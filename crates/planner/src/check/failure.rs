@@ -56,22 +56,41 @@ impl PodFailure<'_> {
         let blocker = match self.trouble {
             Trouble::Refused(verdict) => refusal(state, pod, verdict)?,
             Trouble::NoNode { preempted_by: None } => placer.why_not(pod),
-            Trouble::NoNode { preempted_by: Some(other) } => {
+            Trouble::NoNode {
+                preempted_by: Some(other),
+            } => {
                 let why = placer.why_not(pod);
-                Blocker { message: format!("{} would preempt {name}. {}", other.pod.full_name(), why.message), ..why }
+                Blocker {
+                    message: format!(
+                        "{} would preempt {name}. {}",
+                        other.pod.full_name(),
+                        why.message
+                    ),
+                    ..why
+                }
             }
             Trouble::Lost { to } => say(
                 BlockReason::Unschedulable,
                 format!("preemption by {}", subject(state, to)),
-                format!("{} fits only by preempting {name}, which may never run again.", to.pod.full_name()),
-                format!("kubectl get nodes{}", comment(&format!("add a node with room for {}", to.pod.full_name()))),
+                format!(
+                    "{} fits only by preempting {name}, which may never run again.",
+                    to.pod.full_name()
+                ),
+                format!(
+                    "kubectl get nodes{}",
+                    comment(&format!("add a node with room for {}", to.pod.full_name()))
+                ),
             ),
             Trouble::Returns => {
                 let why = placer.why_not(pod);
                 let message = format!(
                     "{name} tolerates the cordon and fits only a node that is being drained, so it comes back."
                 );
-                Blocker { reason: BlockReason::PodReturns, message, ..why }
+                Blocker {
+                    reason: BlockReason::PodReturns,
+                    message,
+                    ..why
+                }
             }
             Trouble::Intrudes => say(
                 BlockReason::PodReturns,
@@ -79,7 +98,8 @@ impl PodFailure<'_> {
                 format!(
                     "{name} is waiting for a node and tolerates the cordon, so it takes the room that the drain frees."
                 ),
-                kubectl(namespace, "describe", "pod", &pod.pod.name) + &comment("give it room elsewhere first"),
+                kubectl(namespace, "describe", "pod", &pod.pod.name)
+                    + &comment("give it room elsewhere first"),
             ),
             Trouble::NeverGoes => never_goes(state, pod),
             Trouble::Behind(other) => say(
@@ -89,7 +109,8 @@ impl PodFailure<'_> {
                     "{owner} starts its pods in order, so it would not make {name} again while {} is not ready.",
                     other.pod.name
                 ),
-                kubectl(namespace, "describe", "pod", &other.pod.name) + &comment("get it ready first"),
+                kubectl(namespace, "describe", "pod", &other.pod.name)
+                    + &comment("get it ready first"),
             ),
             Trouble::Parted { other, claim } => say(
                 BlockReason::VolumeAttached,
@@ -102,7 +123,10 @@ impl PodFailure<'_> {
                     + &comment("keep its pods together with a required pod affinity"),
             ),
         };
-        Some(Blocker { node: state.node(self.node).map(|node| node.name.clone()), ..blocker })
+        Some(Blocker {
+            node: state.node(self.node).map(|node| node.name.clone()),
+            ..blocker
+        })
     }
 }
 
@@ -110,23 +134,36 @@ impl PodFailure<'_> {
 pub(super) fn holds_alone(state: &ClusterState, pod: &PodEntry, claim: &str) -> bool {
     let namespace = &pod.pod.template.namespace;
     let node = pod.node.and_then(|id| state.node(id));
-    let (Some(node), Some(volume)) = (node, state.volume_of(namespace, claim)) else { return false };
-    let mut attachments = state.attachments.get(&node.name).into_iter().flat_map(|attached| attached.values());
-    state.claim(namespace, claim).is_some_and(|claim| claim.access_modes == ["ReadWriteOnce"])
+    let (Some(node), Some(volume)) = (node, state.volume_of(namespace, claim)) else {
+        return false;
+    };
+    let mut attachments = state
+        .attachments
+        .get(&node.name)
+        .into_iter()
+        .flat_map(|attached| attached.values());
+    state
+        .claim(namespace, claim)
+        .is_some_and(|claim| claim.access_modes == ["ReadWriteOnce"])
         && (attachments.any(|attachment| attachment.volume.as_ref() == Some(&volume.name))
-            || volume
-                .handle
-                .as_ref()
-                .is_some_and(|handle| node.volumes_attached.iter().any(|attached| attached.ends_with(handle))))
+            || volume.handle.as_ref().is_some_and(|handle| {
+                node.volumes_attached
+                    .iter()
+                    .any(|attached| attached.ends_with(handle))
+            }))
 }
 
 /// Why a pod that is already terminating holds up the drain.
 pub(super) fn stuck(context: &DrainContext, pod: &PodEntry) -> Option<Blocker> {
     pod.pod.deleted_by?;
     if context.is_out_of_reach(pod) {
-        return context.is_replaced(pod).then(|| never_goes(context.state, pod));
+        return context
+            .is_replaced(pod)
+            .then(|| never_goes(context.state, pod));
     }
-    if context.goes_away(pod) || (context.policy.skip_wait_for_delete.is_some() && !context.is_replaced(pod)) {
+    if context.goes_away(pod)
+        || (context.policy.skip_wait_for_delete.is_some() && !context.is_replaced(pod))
+    {
         return None;
     }
     let name = pod.pod.full_name();
@@ -135,15 +172,23 @@ pub(super) fn stuck(context: &DrainContext, pod: &PodEntry) -> Option<Blocker> {
         Some(finalizer) => (
             format!("finalizer {finalizer}"),
             format!("{name} is terminating, and its finalizer {finalizer} has not let it go."),
-            on_pod("describe") + &comment(&format!("repair the controller that is to remove {finalizer}")),
+            on_pod("describe")
+                + &comment(&format!(
+                    "repair the controller that is to remove {finalizer}"
+                )),
         ),
         None => (
             "pods that do not terminate".to_owned(),
             format!("{name} is still there long after its grace period ended."),
-            on_pod("describe") + &comment("see why its kubelet cannot stop it, or shut its machine down"),
+            on_pod("describe")
+                + &comment("see why its kubelet cannot stop it, or shut its machine down"),
         ),
     };
-    let reason = if context.is_overdue(pod) { BlockReason::StuckTerminating } else { BlockReason::Unknown };
+    let reason = if context.is_overdue(pod) {
+        BlockReason::StuckTerminating
+    } else {
+        BlockReason::Unknown
+    };
     Some(blocker(reason, &pod.pod, cause, message, fix))
 }
 
@@ -154,8 +199,18 @@ fn never_goes(state: &ClusterState, pod: &PodEntry) -> Blocker {
         subject(state, pod),
         pod.pod.name
     );
-    let fix = format!("kubectl delete node {}{}", quote(node), comment("only once its machine is off"));
-    blocker(BlockReason::StuckTerminating, &pod.pod, format!("Node {node}"), message, fix)
+    let fix = format!(
+        "kubectl delete node {}{}",
+        quote(node),
+        comment("only once its machine is off")
+    );
+    blocker(
+        BlockReason::StuckTerminating,
+        &pod.pod,
+        format!("Node {node}"),
+        message,
+        fix,
+    )
 }
 
 /// A replacement that made room for itself.
@@ -169,7 +224,11 @@ pub(super) struct Preempted<'a> {
 impl Preempted<'_> {
     pub(super) fn warning(&self, state: &ClusterState) -> Warning {
         let name = |id| state.node(id).map(|node| node.name.clone());
-        let victims: Vec<String> = self.victims.iter().map(|entry| entry.pod.full_name()).collect();
+        let victims: Vec<String> = self
+            .victims
+            .iter()
+            .map(|entry| entry.pod.full_name())
+            .collect();
         Warning {
             reason: WarnReason::Preempts,
             pod: Some(self.by.pod.full_name()),

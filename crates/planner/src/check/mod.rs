@@ -28,16 +28,28 @@ use trial::Trial;
 const MOST_LEFTOVERS: usize = 5;
 
 /// Judges each node alone, or all as one drain.
-pub fn check(state: &ClusterState, nodes: &[NodeId], together: bool, policy: &DrainPolicy) -> Check {
+pub fn check(
+    state: &ClusterState,
+    nodes: &[NodeId],
+    together: bool,
+    policy: &DrainPolicy,
+) -> Check {
     let mut placer = Placer::new(state);
     let context = DrainContext::new(state, policy, &mut placer);
     let warner = Warner::new(state, policy);
     let mut seen = vec![false; state.node_slots()];
-    let first_time = |id: &NodeId| state.node(*id).is_some() && !std::mem::replace(&mut seen[id.index()], true);
+    let first_time =
+        |id: &NodeId| state.node(*id).is_some() && !std::mem::replace(&mut seen[id.index()], true);
     let nodes: Vec<NodeId> = nodes.iter().copied().filter(first_time).collect();
     let drains = nodes.chunks(if together { nodes.len().max(1) } else { 1 });
-    let nodes = drains.flat_map(|nodes| judge(&context, &mut placer, nodes, warner.about(nodes))).collect();
-    Check { together, nodes, assumptions: assumptions(state) }
+    let nodes = drains
+        .flat_map(|nodes| judge(&context, &mut placer, nodes, warner.about(nodes)))
+        .collect();
+    Check {
+        together,
+        nodes,
+        assumptions: assumptions(state),
+    }
 }
 
 /// Adds what earlier runs have left: their marks, and the moved pods that stop every drain.
@@ -45,12 +57,19 @@ pub fn add_leftovers(report: &mut Check, state: &ClusterState, policy: &DrainPol
     let overdue = overdue_pods(state, policy, now);
     for verdict in &mut report.nodes {
         // The drain of the node that a pod is stuck on moves that pod first.
-        let elsewhere = overdue.iter().filter(|blocker| blocker.node.as_ref() != Some(&verdict.name));
+        let elsewhere = overdue
+            .iter()
+            .filter(|blocker| blocker.node.as_ref() != Some(&verdict.name));
         verdict.blockers.extend(elsewhere.cloned());
         verdict.drainable = verdict.blockers.is_empty();
     }
-    let places =
-        FxHashMap::from_iter(report.nodes.iter().enumerate().map(|(place, verdict)| (verdict.name.clone(), place)));
+    let places = FxHashMap::from_iter(
+        report
+            .nodes
+            .iter()
+            .enumerate()
+            .map(|(place, verdict)| (verdict.name.clone(), place)),
+    );
     let mut unchecked = Vec::new();
     for warning in leftovers(state) {
         match warning.node.as_ref().and_then(|name| places.get(name)) {
@@ -59,8 +78,12 @@ pub fn add_leftovers(report: &mut Check, state: &ClusterState, policy: &DrainPol
         }
     }
     let more = unchecked.len().saturating_sub(MOST_LEFTOVERS);
-    report.assumptions.extend(unchecked.into_iter().take(MOST_LEFTOVERS));
-    report.assumptions.extend((more > 0).then(|| format!("`remuda check` with no node lists {more} more like that.")));
+    report
+        .assumptions
+        .extend(unchecked.into_iter().take(MOST_LEFTOVERS));
+    report.assumptions.extend(
+        (more > 0).then(|| format!("`remuda check` with no node lists {more} more like that.")),
+    );
 }
 
 fn judge<'a>(
@@ -76,8 +99,12 @@ fn judge<'a>(
         let leaving = leavers(state, id, context.policy);
         let mut blockers = gaps::for_draining(state, &[id], &context.policy.accept);
         blockers.extend(leaving.iter().filter_map(|pod| objection(context, pod)));
-        let verdict =
-            NodeVerdict { name: node.name.clone(), pods: leaving.len() as u32, blockers, ..NodeVerdict::default() };
+        let verdict = NodeVerdict {
+            name: node.name.clone(),
+            pods: leaving.len() as u32,
+            blockers,
+            ..NodeVerdict::default()
+        };
         verdicts.insert(id, verdict);
         pods.extend(leaving);
     }
@@ -87,16 +114,29 @@ fn judge<'a>(
         }
     }
     for warning in warnings {
-        let node = warning.node.as_deref().and_then(|name| state.node_named(name));
+        let node = warning
+            .node
+            .as_deref()
+            .and_then(|name| state.node_named(name));
         if let Some(verdict) = node.and_then(|(id, _)| verdicts.get_mut(&id)) {
             verdict.warnings.push(warning);
         }
     }
     nodes.iter().for_each(|node| placer.cordon(*node));
-    play(context, placer, &Drain::new(context, nodes, pods), &mut verdicts);
+    play(
+        context,
+        placer,
+        &Drain::new(context, nodes, pods),
+        &mut verdicts,
+    );
     nodes.iter().for_each(|node| placer.uncordon(*node));
     let in_order = nodes.iter().filter_map(|id| verdicts.remove(id));
-    in_order.map(|verdict| NodeVerdict { drainable: verdict.blockers.is_empty(), ..verdict }).collect()
+    in_order
+        .map(|verdict| NodeVerdict {
+            drainable: verdict.blockers.is_empty(),
+            ..verdict
+        })
+        .collect()
 }
 
 /// What stops a pod whatever the order.
@@ -104,8 +144,15 @@ fn objection(context: &DrainContext, pod: &PodEntry) -> Option<Blocker> {
     let state = context.state;
     failure::stuck(context, pod)
         .or_else(|| forbidden(pod, context.policy))
-        .or_else(|| admission::refusal(state, pod, &|_| false).filter(|_| needs_admitting(state, pod, context.policy)))
-        .or_else(|| context.is_replaced(pod).then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?)
+        .or_else(|| {
+            admission::refusal(state, pod, &|_| false)
+                .filter(|_| needs_admitting(state, pod, context.policy))
+        })
+        .or_else(|| {
+            context
+                .is_replaced(pod)
+                .then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?
+        })
 }
 
 /// Runs the trials. A node gets the blockers of the first trial that fails it.
@@ -123,10 +170,17 @@ fn play<'a>(
         let outcome = Trial::new(context, drain, placer, number).run();
         ever_placed_all |= outcome.failures.iter().all(|failure| failure.is_refusal());
         ever_evicted_all |= outcome.failures.iter().all(|failure| !failure.is_refusal());
-        let fresh: Vec<_> = outcome.failures.iter().filter(|failure| !found.contains_key(&failure.node)).collect();
+        let fresh: Vec<_> = outcome
+            .failures
+            .iter()
+            .filter(|failure| !found.contains_key(&failure.node))
+            .collect();
         for failure in fresh {
             let blocker = failure.explain(context.state, placer);
-            found.entry(failure.node).or_default().extend(blocker.map(|blocker| (number == 0, blocker)));
+            found
+                .entry(failure.node)
+                .or_default()
+                .extend(blocker.map(|blocker| (number == 0, blocker)));
         }
         for preempted in outcome.preemptions.iter().filter(|_| number == 0) {
             if let Some(verdict) = verdicts.get_mut(&preempted.for_node) {
@@ -139,19 +193,40 @@ fn play<'a>(
         }
     }
     for (node, blockers) in found {
-        let Some(verdict) = verdicts.get_mut(&node) else { continue };
-        verdict.blockers.extend(blockers.into_iter().map(|(in_first_trial, blocker)| {
-            let refusal = matches!(
-                blocker.reason,
-                BlockReason::BudgetExhausted | BlockReason::BudgetOverlap | BlockReason::BudgetBroken
-            );
-            let avoidable = if refusal { ever_evicted_all } else { ever_placed_all };
-            if in_first_trial && !avoidable { blocker } else { by_chance(blocker) }
-        }));
+        let Some(verdict) = verdicts.get_mut(&node) else {
+            continue;
+        };
+        verdict
+            .blockers
+            .extend(blockers.into_iter().map(|(in_first_trial, blocker)| {
+                let refusal = matches!(
+                    blocker.reason,
+                    BlockReason::BudgetExhausted
+                        | BlockReason::BudgetOverlap
+                        | BlockReason::BudgetBroken
+                );
+                let avoidable = if refusal {
+                    ever_evicted_all
+                } else {
+                    ever_placed_all
+                };
+                if in_first_trial && !avoidable {
+                    blocker
+                } else {
+                    by_chance(blocker)
+                }
+            }));
     }
 }
 
 fn by_chance(blocker: Blocker) -> Blocker {
-    let message = format!("{} That happens only in some of the ways in which the drain can go.", blocker.message);
-    Blocker { reason: BlockReason::Unknown, message, ..blocker }
+    let message = format!(
+        "{} That happens only in some of the ways in which the drain can go.",
+        blocker.message
+    );
+    Blocker {
+        reason: BlockReason::Unknown,
+        message,
+        ..blocker
+    }
 }

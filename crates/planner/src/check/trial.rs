@@ -67,9 +67,28 @@ impl<'t, 'a> Trial<'t, 'a> {
         placer: &'t mut Placer<'a>,
         number: usize,
     ) -> Self {
-        let waiting = drain.rivals.iter().map(|pod| Arrival { pod, for_node: None, preempted_by: None }).collect();
+        let waiting = drain
+            .rivals
+            .iter()
+            .map(|pod| Arrival {
+                pod,
+                for_node: None,
+                preempted_by: None,
+            })
+            .collect();
         let (departing, fates, health, outcome) = Default::default();
-        Trial { context, drain, placer, number, draws: 0, departing, waiting, fates, health, outcome }
+        Trial {
+            context,
+            drain,
+            placer,
+            number,
+            draws: 0,
+            departing,
+            waiting,
+            fates,
+            health,
+            outcome,
+        }
     }
 
     /// Plays the drain until nothing more can happen, and leaves the placer in that state.
@@ -80,7 +99,11 @@ impl<'t, 'a> Trial<'t, 'a> {
             match pod.pod.deleted_by {
                 None if !is_forbidden(pod, context.policy) => staying.push(pod),
                 Some(_) if context.is_replaced(pod) && context.goes_away(pod) => {
-                    self.waiting.push(Arrival { pod, for_node: pod.node, preempted_by: None });
+                    self.waiting.push(Arrival {
+                        pod,
+                        for_node: pod.node,
+                        preempted_by: None,
+                    });
                 }
                 _ => {}
             }
@@ -113,14 +136,31 @@ impl<'t, 'a> Trial<'t, 'a> {
     fn turn(&self, pod: &PodEntry) -> (Reverse<(i64, i64)>, u64) {
         let requests = &self.context.state.class(pod.class).requests;
         let sign = [1, -1].get(self.number).unwrap_or(&0);
-        let jitter = Jitter { seed: FxBuildHasher.hash_one(&pod.pod.name), points: 0 };
-        (Reverse((sign * requests.cpu, sign * requests.memory)), jitter.draw(self.number as u64))
+        let jitter = Jitter {
+            seed: FxBuildHasher.hash_one(&pod.pod.name),
+            points: 0,
+        };
+        (
+            Reverse((sign * requests.cpu, sign * requests.memory)),
+            jitter.draw(self.number as u64),
+        )
     }
 
     fn jitter(&mut self) -> Jitter {
         self.draws += 1;
-        let seed = Jitter { seed: self.number as u64, points: 0 }.draw(self.draws);
-        Jitter { seed, points: if self.number == 0 { 0 } else { DOUBT[self.number % DOUBT.len()] } }
+        let seed = Jitter {
+            seed: self.number as u64,
+            points: 0,
+        }
+        .draw(self.draws);
+        Jitter {
+            seed,
+            points: if self.number == 0 {
+                0
+            } else {
+                DOUBT[self.number % DOUBT.len()]
+            },
+        }
     }
 
     fn verdict(&self, pod: &PodEntry, extra: u32) -> Verdict {
@@ -128,18 +168,29 @@ impl<'t, 'a> Trial<'t, 'a> {
         if self.context.policy.disable_eviction {
             return Verdict::Free;
         }
-        judge(state, pod, |id| state.allowance_with(id, self.health.get(&id).copied().unwrap_or(0), extra))
+        judge(state, pod, |id| {
+            state.allowance_with(id, self.health.get(&id).copied().unwrap_or(0), extra)
+        })
     }
 
     fn evict(&mut self, pod: &'a PodEntry) -> bool {
-        let (context, Some(node)) = (self.context, pod.node) else { return true };
+        let (context, Some(node)) = (self.context, pod.node) else {
+            return true;
+        };
         if context.policy.surge_lone_replicas
             && can_surge(context.state, pod)
             && self.verdict(pod, 1).allows()
             && let Some(second) = self.find_node(pod)
         {
             self.delete(pod, node, None);
-            self.bind(Arrival { pod, for_node: Some(node), preempted_by: None }, second);
+            self.bind(
+                Arrival {
+                    pod,
+                    for_node: Some(node),
+                    preempted_by: None,
+                },
+                second,
+            );
             return true;
         }
         let allowed = self.verdict(pod, 0).allows();
@@ -147,22 +198,41 @@ impl<'t, 'a> Trial<'t, 'a> {
             self.delete(
                 pod,
                 node,
-                context.is_replaced(pod).then_some(Arrival { pod, for_node: Some(node), preempted_by: None }),
+                context.is_replaced(pod).then_some(Arrival {
+                    pod,
+                    for_node: Some(node),
+                    preempted_by: None,
+                }),
             );
         }
         allowed
     }
 
     fn delete(&mut self, pod: &'a PodEntry, node: NodeId, replacement: Option<Arrival<'a>>) {
-        self.set_fate(pod, Fate { node: None, healthy: false, for_node: Some(node) });
+        self.set_fate(
+            pod,
+            Fate {
+                node: None,
+                healthy: false,
+                for_node: Some(node),
+            },
+        );
         self.placer.vacate(pod);
         self.placer.assume_terminating(pod, node);
-        let (then, now) = if self.context.is_replaced_in_turn(pod) { (replacement, None) } else { (None, replacement) };
+        let (then, now) = if self.context.is_replaced_in_turn(pod) {
+            (replacement, None)
+        } else {
+            (None, replacement)
+        };
         self.waiting.extend(now);
         if self.context.goes_away(pod) {
             self.departing.push(Departure { pod, node, then });
         } else if then.is_some() {
-            self.outcome.failures.push(PodFailure { node, pod, trouble: Trouble::NeverGoes });
+            self.outcome.failures.push(PodFailure {
+                node,
+                pod,
+                trouble: Trouble::NeverGoes,
+            });
         }
     }
 
@@ -182,7 +252,13 @@ impl<'t, 'a> Trial<'t, 'a> {
         let mut placed = false;
         for arrival in queue {
             let made = self.unready_predecessor(arrival.pod).is_none();
-            match made.then(|| self.find_node(arrival.pod).or_else(|| self.preempt(arrival))).flatten() {
+            match made
+                .then(|| {
+                    self.find_node(arrival.pod)
+                        .or_else(|| self.preempt(arrival))
+                })
+                .flatten()
+            {
                 Some(node) => {
                     self.bind(arrival, node);
                     placed = true;
@@ -195,7 +271,8 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     fn find_node(&mut self, pod: &PodEntry) -> Option<NodeId> {
         let jitter = self.jitter();
-        self.placer.search(pod, &|node| self.drain.nodes.contains(&node), jitter)
+        self.placer
+            .search(pod, &|node| self.drain.nodes.contains(&node), jitter)
     }
 
     fn preempt(&mut self, arrival: Arrival<'a>) -> Option<NodeId> {
@@ -203,7 +280,9 @@ impl<'t, 'a> Trial<'t, 'a> {
         if self.returns(arrival.pod) {
             return None;
         }
-        let mut ways = self.placer.preemptions(arrival.pod, |node| self.drain.nodes.contains(&node));
+        let mut ways = self
+            .placer
+            .preemptions(arrival.pod, |node| self.drain.nodes.contains(&node));
         let choice = self.jitter().seed.checked_rem(ways.len() as u64)?;
         let Preemption { node, victims, .. } = ways.swap_remove(choice as usize);
         for &pod in &victims {
@@ -211,14 +290,36 @@ impl<'t, 'a> Trial<'t, 'a> {
             // A pod that was only waiting when the drain began is no worse off for waiting again.
             let moved_for = self.fates.get(&pod.id).map(|fate| fate.for_node);
             let for_node = moved_for.unwrap_or(arrival.for_node);
-            self.set_fate(pod, Fate { node: None, healthy: false, for_node });
-            if moved_for.is_some() || (self.context.is_replaced(pod) && doubt(self.context.state, pod).is_none()) {
-                self.waiting.push(Arrival { pod, for_node, preempted_by: Some(arrival.pod) });
+            self.set_fate(
+                pod,
+                Fate {
+                    node: None,
+                    healthy: false,
+                    for_node,
+                },
+            );
+            if moved_for.is_some()
+                || (self.context.is_replaced(pod) && doubt(self.context.state, pod).is_none())
+            {
+                self.waiting.push(Arrival {
+                    pod,
+                    for_node,
+                    preempted_by: Some(arrival.pod),
+                });
             } else if let Some(node) = for_node.filter(|_| pod.pod.is_active()) {
-                self.outcome.failures.push(PodFailure { node, pod, trouble: Trouble::Lost { to: arrival.pod } });
+                self.outcome.failures.push(PodFailure {
+                    node,
+                    pod,
+                    trouble: Trouble::Lost { to: arrival.pod },
+                });
             }
         }
-        let preempted = arrival.for_node.map(|for_node| Preempted { for_node, by: arrival.pod, node, victims });
+        let preempted = arrival.for_node.map(|for_node| Preempted {
+            for_node,
+            by: arrival.pod,
+            node,
+            victims,
+        });
         self.outcome.preemptions.extend(preempted);
         Some(node)
     }
@@ -230,12 +331,22 @@ impl<'t, 'a> Trial<'t, 'a> {
     fn bind(&mut self, arrival: Arrival<'a>, node: NodeId) {
         self.placer.assume(arrival.pod, node);
         let hopeful = self.number % 3 == 1;
-        let healthy = self.context.recovers(arrival.pod) || (hopeful && self.context.may_recover(arrival.pod));
-        self.set_fate(arrival.pod, Fate { node: Some(node), healthy, for_node: arrival.for_node });
+        let healthy = self.context.recovers(arrival.pod)
+            || (hopeful && self.context.may_recover(arrival.pod));
+        self.set_fate(
+            arrival.pod,
+            Fate {
+                node: Some(node),
+                healthy,
+                for_node: arrival.for_node,
+            },
+        );
     }
 
     fn is_healthy(&self, pod: &PodEntry) -> bool {
-        self.fates.get(&pod.id).map_or(pod.pod.is_healthy(), |fate| fate.healthy)
+        self.fates
+            .get(&pod.id)
+            .map_or(pod.pod.is_healthy(), |fate| fate.healthy)
     }
 
     fn set_fate(&mut self, pod: &PodEntry, fate: Fate) {
@@ -247,7 +358,9 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn unready_predecessor(&self, pod: &PodEntry) -> Option<&'a PodEntry> {
-        self.context.predecessors(pod).find(|other| !self.is_healthy(other))
+        self.context
+            .predecessors(pod)
+            .find(|other| !self.is_healthy(other))
     }
 
     fn conclude(mut self, staying: Vec<&'a PodEntry>) -> TrialResult<'a> {
@@ -257,13 +370,37 @@ impl<'t, 'a> Trial<'t, 'a> {
             let trouble = Trouble::Refused(self.verdict(pod, 0));
             failures.extend(pod.node.map(|node| PodFailure { node, pod, trouble }));
         }
-        let is_placed =
-            |pod: &&&PodEntry| pod.node.is_none() && self.fates.get(&pod.id).is_some_and(|fate| fate.node.is_some());
-        let mut gained: Vec<_> = self.drain.rivals.iter().filter(is_placed).map(|pod| pod.class).collect();
-        for Arrival { pod, for_node, preempted_by } in take(&mut self.waiting) {
+        let is_placed = |pod: &&&PodEntry| {
+            pod.node.is_none()
+                && self
+                    .fates
+                    .get(&pod.id)
+                    .is_some_and(|fate| fate.node.is_some())
+        };
+        let mut gained: Vec<_> = self
+            .drain
+            .rivals
+            .iter()
+            .filter(is_placed)
+            .map(|pod| pod.class)
+            .collect();
+        for Arrival {
+            pod,
+            for_node,
+            preempted_by,
+        } in take(&mut self.waiting)
+        {
             let Some(node) = for_node else {
-                let taken = self.context.may_intrude(pod).then(|| self.placer.best(pod)).flatten();
-                failures.extend(taken.map(|node| PodFailure { node, pod, trouble: Trouble::Intrudes }));
+                let taken = self
+                    .context
+                    .may_intrude(pod)
+                    .then(|| self.placer.best(pod))
+                    .flatten();
+                failures.extend(taken.map(|node| PodFailure {
+                    node,
+                    pod,
+                    trouble: Trouble::Intrudes,
+                }));
                 continue;
             };
             // A twin that was waiting has taken its place, so the workload is no worse off.
@@ -281,15 +418,25 @@ impl<'t, 'a> Trial<'t, 'a> {
             failures.push(PodFailure { node, pod, trouble });
         }
         for &pod in &self.drain.pods {
-            let node_of = |pod: &PodEntry| self.fates.get(&pod.id).map_or(pod.node, |fate| fate.node);
-            let Some((node, now_on)) = pod.node.zip(node_of(pod)).filter(|(was, is)| was != is) else { continue };
-            for claim in pod.pod.claims.iter().filter(|claim| holds_alone(state, pod, claim)) {
+            let node_of =
+                |pod: &PodEntry| self.fates.get(&pod.id).map_or(pod.node, |fate| fate.node);
+            let Some((node, now_on)) = pod.node.zip(node_of(pod)).filter(|(was, is)| was != is)
+            else {
+                continue;
+            };
+            for claim in pod
+                .pod
+                .claims
+                .iter()
+                .filter(|claim| holds_alone(state, pod, claim))
+            {
                 let mut sharers = state.pods_on(node).filter(|entry| {
                     entry.pod.is_active()
                         && entry.pod.claims.contains(claim)
                         && entry.pod.template.namespace == pod.pod.template.namespace
                 });
-                let parted = sharers.find(|other| node_of(other).is_some_and(|node| node != now_on));
+                let parted =
+                    sharers.find(|other| node_of(other).is_some_and(|node| node != now_on));
                 failures.extend(parted.map(|other| PodFailure {
                     node,
                     pod,
@@ -298,6 +445,9 @@ impl<'t, 'a> Trial<'t, 'a> {
             }
         }
         failures.sort_by_key(|entry| (&entry.pod.pod.template.namespace, &entry.pod.pod.name));
-        TrialResult { failures, ..self.outcome }
+        TrialResult {
+            failures,
+            ..self.outcome
+        }
     }
 }

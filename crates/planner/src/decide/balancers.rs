@@ -23,9 +23,18 @@ pub(super) struct Balancers<'a> {
 
 impl<'a> Balancers<'a> {
     pub(super) fn new(state: &'a ClusterState) -> Self {
-        let all = state.services.values().flat_map(|services| services.values());
-        let services = all.filter(|service| service.kind == ServiceKind::LoadBalancer).collect();
-        Balancers { state, services, leaving: FxHashSet::default() }
+        let all = state
+            .services
+            .values()
+            .flat_map(|services| services.values());
+        let services = all
+            .filter(|service| service.kind == ServiceKind::LoadBalancer)
+            .collect();
+        Balancers {
+            state,
+            services,
+            leaving: FxHashSet::default(),
+        }
     }
 
     pub(crate) fn exist(&self) -> bool {
@@ -41,7 +50,10 @@ impl<'a> Balancers<'a> {
         if !node.is_ready() || !self.exist() {
             return Exit::Free;
         }
-        let is_last_node = !self.state.nodes().any(|(other, _)| other != id && self.takes_traffic(other));
+        let is_last_node = !self
+            .state
+            .nodes()
+            .any(|(other, _)| other != id && self.takes_traffic(other));
         let mut exit = Exit::Free;
         for service in &self.services {
             if !service.local {
@@ -75,12 +87,23 @@ impl<'a> Balancers<'a> {
     /// A lone replica is not kept, as no other pod would ever come.
     pub(crate) fn keep_last_endpoints(&self, id: NodeId, pods: &mut Vec<&'a PodEntry>) {
         for service in self.services.iter().filter(|service| service.local) {
-            let Some(last) = pods.iter().rposition(|entry| serves(service, entry)) else { continue };
+            let Some(last) = pods.iter().rposition(|entry| serves(service, entry)) else {
+                continue;
+            };
             let goes = |entry: &PodEntry| pods.iter().any(|other| other.id == entry.id);
             let stays = |entry: &&PodEntry| {
-                entry.node.is_some_and(|node| if node == id { !goes(entry) } else { self.takes_traffic(node) })
+                entry.node.is_some_and(|node| {
+                    if node == id {
+                        !goes(entry)
+                    } else {
+                        self.takes_traffic(node)
+                    }
+                })
             };
-            let has_siblings = self.state.workload_of(pods[last].class).is_some_and(|workload| workload.scale() > 1);
+            let has_siblings = self
+                .state
+                .workload_of(pods[last].class)
+                .is_some_and(|workload| workload.scale() > 1);
             if has_siblings && !self.endpoints(service).iter().any(stays) {
                 pods.remove(last);
             }
@@ -89,14 +112,22 @@ impl<'a> Balancers<'a> {
 
     fn endpoints(&self, service: &Service) -> Vec<&'a PodEntry> {
         let state = self.state;
-        let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
-        let pods = state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
+        let selector = Selector {
+            labels: service.selector.clone(),
+            expressions: Vec::new(),
+        };
+        let pods = state
+            .classes_matching(&service.namespace, &selector)
+            .flat_map(|class| state.pods_of(class));
         pods.filter(|entry| serves(service, entry)).collect()
     }
 
     fn takes_traffic(&self, id: NodeId) -> bool {
         !self.leaving.contains(&id)
-            && self.state.node(id).is_some_and(|node| node.is_ready() && !node.is_out_of_load_balancers())
+            && self
+                .state
+                .node(id)
+                .is_some_and(|node| node.is_ready() && !node.is_out_of_load_balancers())
     }
 
     /// Whether remuda took the node out. One that a person keeps out never comes back, so nothing waits for it.

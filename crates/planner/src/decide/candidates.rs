@@ -31,7 +31,10 @@ pub(super) fn start_drains<'a, 'm>(
     let pool = ctx.pool;
     if ctx.observed.memory.moves.is_halted() {
         // A node that is down has nothing left to harm.
-        let down = idle.iter().copied().filter(|member| !member.is_ready() && !ctx.waits_for_acceptance(member));
+        let down = idle
+            .iter()
+            .copied()
+            .filter(|member| !member.is_ready() && !ctx.waits_for_acceptance(member));
         let down = down.collect();
         return start(ctx, down);
     }
@@ -44,16 +47,22 @@ pub(super) fn start_drains<'a, 'm>(
         CanaryGate::Passed => {
             // The canary's node may hold a pod that is waited for. It gives its turn to the others.
             let held = Vec::from_iter(
-                healthy_drains(draining).filter(|member| !idle.is_empty() && !obstacles(ctx, member).is_empty()),
+                healthy_drains(draining)
+                    .filter(|member| !idle.is_empty() && !obstacles(ctx, member).is_empty()),
             );
             if !held.is_empty() {
                 return call_off_all(ctx, held);
             }
             // While the target is still growing, its room is shared by no more nodes than the limits let it replace.
             let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
-            let most = if is_growing(pool) { surge.saturating_add(unavailable) as usize } else { usize::MAX };
+            let most = if is_growing(pool) {
+                surge.saturating_add(unavailable) as usize
+            } else {
+                usize::MAX
+            };
             // One that serves nothing is never held back: others may be waiting for its pods, or for its place.
-            most.saturating_sub(draining.len()).max(idle.iter().filter(|member| !member.serving).count())
+            most.saturating_sub(draining.len())
+                .max(idle.iter().filter(|member| !member.serving).count())
         }
     };
     let Picked { members, obstacles } = pick(ctx, idle, most);
@@ -64,7 +73,10 @@ pub(super) fn start_drains<'a, 'm>(
 }
 
 fn start<'a, 'm>(ctx: &mut PoolContext<'a, '_>, members: Vec<&'m Member<'a>>) -> Selection<'a, 'm> {
-    members.iter().filter_map(|member| member.node).for_each(|(_, node)| ctx.enter(node, Stage::Draining));
+    members
+        .iter()
+        .filter_map(|member| member.node)
+        .for_each(|(_, node)| ctx.enter(node, Stage::Draining));
     Selection::Started(members)
 }
 
@@ -76,33 +88,60 @@ fn start_probe_hosts<'a, 'm>(
     draining: &[&Member<'a>],
 ) -> Selection<'a, 'm> {
     let state = ctx.observed.state;
-    let pods = probes.iter().filter_map(|probe| state.pod(state.pod_id(&probe.uid)?));
-    let hosts = Vec::from_iter(pods.filter(|entry| entry.pod.is_active()).filter_map(|entry| entry.node));
+    let pods = probes
+        .iter()
+        .filter_map(|probe| state.pod(state.pod_id(&probe.uid)?));
+    let hosts = Vec::from_iter(
+        pods.filter(|entry| entry.pod.is_active())
+            .filter_map(|entry| entry.node),
+    );
     let is_host = |member: &Member<'_>| member.node_id().is_some_and(|id| hosts.contains(&id));
     // One round's node goes back into service before the next round's leaves it.
     let done = Vec::from_iter(healthy_drains(draining).filter(|member| !is_host(member)));
     if !done.is_empty() && idle.iter().any(|member| is_host(member)) {
         return call_off_all(ctx, done);
     }
-    let due = idle.iter().copied().filter(|member| is_host(member) || !member.is_ready());
-    let accepted = due.filter(|member| !ctx.waits_for_acceptance(member)).collect();
+    let due = idle
+        .iter()
+        .copied()
+        .filter(|member| is_host(member) || !member.is_ready());
+    let accepted = due
+        .filter(|member| !ctx.waits_for_acceptance(member))
+        .collect();
     start(ctx, accepted)
 }
 
 /// The drains that can be called off.
 fn healthy_drains<'a, 'm>(draining: &[&'m Member<'a>]) -> impl Iterator<Item = &'m Member<'a>> {
-    draining.iter().copied().filter(|member| member.is_ready() && member.stage == Some(Stage::Draining))
+    draining
+        .iter()
+        .copied()
+        .filter(|member| member.is_ready() && member.stage == Some(Stage::Draining))
 }
 
-fn call_off_all<'a, 'm>(ctx: &mut PoolContext<'_, '_>, members: Vec<&Member<'_>>) -> Selection<'a, 'm> {
-    members.iter().filter_map(|member| member.node).for_each(|(_, node)| call_off(ctx, node));
+fn call_off_all<'a, 'm>(
+    ctx: &mut PoolContext<'_, '_>,
+    members: Vec<&Member<'_>>,
+) -> Selection<'a, 'm> {
+    members
+        .iter()
+        .filter_map(|member| member.node)
+        .for_each(|(_, node)| call_off(ctx, node));
     Selection::CalledOff
 }
 
 /// Returns a draining node to its load balancers. It stays cordoned, and waits for its turn.
 fn call_off(ctx: &mut PoolContext<'_, '_>, node: &Node) {
-    let wait = NodeEdit::Enter { actor: ctx.actor.clone(), stage: Stage::Waiting, at: ctx.observed.now };
-    ctx.out.edit(node, vec![NodeEdit::Release { keep_cordon: false }, wait], None);
+    let wait = NodeEdit::Enter {
+        actor: ctx.actor.clone(),
+        stage: Stage::Waiting,
+        at: ctx.observed.now,
+    };
+    ctx.out.edit(
+        node,
+        vec![NodeEdit::Release { keep_cordon: false }, wait],
+        None,
+    );
 }
 
 /// A drain that is stuck in a zone with no node to spare, and a node in a zone that has. Draining that one instead
@@ -125,21 +164,37 @@ pub(super) fn zone_swap<'a>(
     stuck: &[&Member<'a>],
 ) -> Option<ZoneSwap<'a>> {
     let zones = &ctx.pool.zones;
-    let surplus = |member: &Member<'_>| i64::from(zones[member.zone].serving) - i64::from(zones[member.zone].want);
+    let surplus = |member: &Member<'_>| {
+        i64::from(zones[member.zone].serving) - i64::from(zones[member.zone].want)
+    };
     let lacks = |member: &Member<'_>| zones[member.zone].kept < zones[member.zone].want;
-    let short = stuck.iter().filter(|member| member.is_ready() && lacks(member) && surplus(member) < 0);
+    let short = stuck
+        .iter()
+        .filter(|member| member.is_ready() && lacks(member) && surplus(member) < 0);
     let (_, stuck) = short.min_by_key(|member| surplus(member))?.node?;
-    let spare = idle.iter().filter(|member| member.serving && surplus(member) > 0 && obstacles(ctx, member).is_empty());
+    let spare = idle.iter().filter(|member| {
+        member.serving && surplus(member) > 0 && obstacles(ctx, member).is_empty()
+    });
     let (_, spare) = spare.max_by_key(|member| surplus(member))?.node?;
     Some(ZoneSwap { stuck, spare })
 }
 
 /// Why a member's drain does not start: it could not finish, and would hold a place in the surge meanwhile.
 fn obstacles(ctx: &mut PoolContext<'_, '_>, member: &Member<'_>) -> Vec<Wait> {
-    let held = held_pods(ctx.observed.state, member.node_id().as_slice(), &ctx.pool.goal.pool.rollout.drain);
-    let held = held.into_iter().map(|(entry, hold)| Wait::Held { pod: entry.id, hold });
+    let held = held_pods(
+        ctx.observed.state,
+        member.node_id().as_slice(),
+        &ctx.pool.goal.pool.rollout.drain,
+    );
+    let held = held.into_iter().map(|(entry, hold)| Wait::Held {
+        pod: entry.id,
+        hold,
+    });
     let losses = ctx.losses_of(member).into_iter().map(Wait::unaccepted);
-    losses.chain(held).chain(behind_stranded_pods(ctx, member)).collect()
+    losses
+        .chain(held)
+        .chain(behind_stranded_pods(ctx, member))
+        .collect()
 }
 
 /// The member's pods that cannot go until a stranded pod runs, while that one's zone waits for a place in the surge.
@@ -147,21 +202,28 @@ fn behind_stranded_pods(ctx: &mut PoolContext<'_, '_>, member: &Member<'_>) -> V
     let pool = ctx.pool;
     let state = ctx.observed.state;
     let stranded = scale_up::stranded_pods(ctx);
-    let is_place_coming = || scale_up::headroom(pool) > 0 || !pool.members.iter().all(Member::is_alive);
+    let is_place_coming =
+        || scale_up::headroom(pool) > 0 || !pool.members.iter().all(Member::is_alive);
     if stranded.is_empty() || is_place_coming() {
         return Vec::new();
     }
     let is_tied = |entry: &&PodEntry| {
         let own = state.class(entry.class);
         let mut classes = stranded.iter().map(|(_, other)| state.class(other.class));
-        classes.any(|class| class.workload == own.workload || class.budgets.iter().any(|pdb| own.budgets.contains(pdb)))
+        classes.any(|class| {
+            class.workload == own.workload
+                || class.budgets.iter().any(|pdb| own.budgets.contains(pdb))
+        })
     };
     let tied = member.active_pods(state).filter(is_tied);
-    tied.filter_map(|entry| ctx.evictor.limit_on(entry, &pool.goal.pool.rollout.drain)).collect()
+    tied.filter_map(|entry| ctx.evictor.limit_on(entry, &pool.goal.pool.rollout.drain))
+        .collect()
 }
 
 pub(super) fn runs_a_job(state: &ClusterState, member: &Member<'_>) -> bool {
-    member.active_pods(state).any(|entry| job_of(state, entry).is_some())
+    member
+        .active_pods(state)
+        .any(|entry| job_of(state, entry).is_some())
 }
 
 /// The members whose drains start, and what stands in the way of those that were passed over.
@@ -173,7 +235,11 @@ struct Picked<'a, 'm> {
 
 /// Up to `most` members: those that serve nothing anyway, then from the zone with the most to spare,
 /// and within a zone those that let the rollout end soonest. Those that run a Job come last.
-fn pick<'a, 'm>(ctx: &mut PoolContext<'a, '_>, idle: &[&'m Member<'a>], most: usize) -> Picked<'a, 'm> {
+fn pick<'a, 'm>(
+    ctx: &mut PoolContext<'a, '_>,
+    idle: &[&'m Member<'a>],
+    most: usize,
+) -> Picked<'a, 'm> {
     let pool = ctx.pool;
     let state = ctx.observed.state;
     let mut picked = Picked::default();
@@ -183,8 +249,13 @@ fn pick<'a, 'm>(ctx: &mut PoolContext<'a, '_>, idle: &[&'m Member<'a>], most: us
         picked.obstacles.extend(waits);
         is_free
     };
-    picked.members.extend(idle.iter().filter(|member| !member.serving && can_start(ctx, member)).take(most));
-    let slots = (pool.serving().saturating_sub(pool.fewest_ready()) as usize).min(most - picked.members.len());
+    picked.members.extend(
+        idle.iter()
+            .filter(|member| !member.serving && can_start(ctx, member))
+            .take(most),
+    );
+    let slots = (pool.serving().saturating_sub(pool.fewest_ready()) as usize)
+        .min(most - picked.members.len());
     if slots == 0 {
         return picked;
     }
@@ -196,14 +267,26 @@ fn pick<'a, 'm>(ctx: &mut PoolContext<'a, '_>, idle: &[&'m Member<'a>], most: us
     let mut zones = zone_queues(pool, idle);
     let mut queue = Vec::new();
     let mut with_jobs = Vec::new();
-    let wanted = if drain_order::is_worthwhile(pool.leaving().count(), slots) { idle.len() } else { slots };
+    let wanted = if drain_order::is_worthwhile(pool.leaving().count(), slots) {
+        idle.len()
+    } else {
+        slots
+    };
     while queue.len() < wanted {
         let open = zones.iter_mut().filter(|(_, zone)| !zone.old.is_empty());
         let rank = |((span, name), zone): &(&(usize, &'a str), &mut ZoneQueue<'a, 'm>)| {
-            (zone.surplus, pool.zones[*span].kept, Reverse((*span, *name)))
+            (
+                zone.surplus,
+                pool.zones[*span].kept,
+                Reverse((*span, *name)),
+            )
         };
-        let Some((_, zone)) = open.max_by_key(rank) else { break };
-        let Some(member) = zone.old.pop().filter(|member| can_start(ctx, member)) else { continue };
+        let Some((_, zone)) = open.max_by_key(rank) else {
+            break;
+        };
+        let Some(member) = zone.old.pop().filter(|member| can_start(ctx, member)) else {
+            continue;
+        };
         if runs_a_job(state, member) {
             with_jobs.push(member);
         } else {
@@ -211,7 +294,9 @@ fn pick<'a, 'm>(ctx: &mut PoolContext<'a, '_>, idle: &[&'m Member<'a>], most: us
             queue.push(member);
         }
     }
-    drain_order::improve(ctx, &mut queue, slots, |member| (member.real_zone(), urgency(member)));
+    drain_order::improve(ctx, &mut queue, slots, |member| {
+        (member.real_zone(), urgency(member))
+    });
     for member in queue.into_iter().chain(with_jobs).take(slots) {
         picked.members.push(member);
         room = room.map(|cpu| cpu - requested(ctx, member));
@@ -235,16 +320,27 @@ fn zone_queues<'a, 'm>(
 ) -> BTreeMap<(usize, &'a str), ZoneQueue<'a, 'm>> {
     let mut zones = BTreeMap::new();
     for member in idle.iter().rev().filter(|member| member.serving) {
-        let queue = zones.entry((member.zone, member.real_zone())).or_insert_with(|| {
-            let span = &pool.zones[member.zone];
-            let is_here = |other: &&Member<'_>| other.serving && other.real_zone() == member.real_zone();
-            let serving =
-                if span.width() > 1 { pool.members.iter().filter(is_here).count() } else { span.serving as usize };
-            ZoneQueue { old: Vec::new(), surplus: serving as i64 - i64::from(span.want) / span.width() as i64 }
-        });
+        let queue = zones
+            .entry((member.zone, member.real_zone()))
+            .or_insert_with(|| {
+                let span = &pool.zones[member.zone];
+                let is_here =
+                    |other: &&Member<'_>| other.serving && other.real_zone() == member.real_zone();
+                let serving = if span.width() > 1 {
+                    pool.members.iter().filter(is_here).count()
+                } else {
+                    span.serving as usize
+                };
+                ZoneQueue {
+                    old: Vec::new(),
+                    surplus: serving as i64 - i64::from(span.want) / span.width() as i64,
+                }
+            });
         queue.old.push(*member);
     }
-    zones.values_mut().for_each(|zone| zone.old.sort_by_key(|member| urgency(member)));
+    zones
+        .values_mut()
+        .for_each(|zone| zone.old.sort_by_key(|member| urgency(member)));
     zones
 }
 
@@ -255,11 +351,17 @@ fn unclaimed_room(ctx: &PoolContext<'_, '_>) -> Option<i64> {
     let pool = ctx.pool;
     let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
     (surge > 0 && unavailable > 0 && is_growing(pool)).then(|| {
-        let draining = pool.leaving().filter(|member| member.is_alive() && member.is_in_flight());
+        let draining = pool
+            .leaving()
+            .filter(|member| member.is_alive() && member.is_in_flight());
         let claimed: i64 = draining.map(|member| requested(ctx, member)).sum();
         let free = forecast::free_cpu(ctx.observed.state);
         // With nothing to wait for, one starts regardless.
-        if claimed == 0 { free.max(1) } else { free - claimed }
+        if claimed == 0 {
+            free.max(1)
+        } else {
+            free - claimed
+        }
     })
 }
 
@@ -275,6 +377,10 @@ fn urgency(member: &Member<'_>) -> (bool, bool) {
 /// The CPU that a member's pods will need elsewhere.
 fn requested(ctx: &PoolContext<'_, '_>, member: &Member<'_>) -> i64 {
     let state = ctx.observed.state;
-    let moving = member.active_pods(state).filter(|entry| must_leave(state, entry, &ctx.pool.goal.pool.rollout.drain));
-    moving.map(|entry| state.class(entry.class).requests.cpu).sum()
+    let moving = member
+        .active_pods(state)
+        .filter(|entry| must_leave(state, entry, &ctx.pool.goal.pool.rollout.drain));
+    moving
+        .map(|entry| state.class(entry.class).requests.cpu)
+        .sum()
 }

@@ -22,9 +22,12 @@ pub type Events = BTreeMap<EventSubject, String>;
 
 /// The pod that best explains why a workload is short: of those that are not ready, the newest that is to stay.
 pub(super) fn culprit(state: &ClusterState, id: WorkloadId) -> Option<&PodEntry> {
-    let unready = state.pods_of_workload(id).filter(|entry| !entry.pod.is_healthy() && !entry.pod.is_finished());
+    let unready = state
+        .pods_of_workload(id)
+        .filter(|entry| !entry.pod.is_healthy() && !entry.pod.is_finished());
     // One that is stopping holds up only a controller that reuses its name.
-    let in_the_way = unready.filter(|entry| entry.pod.is_active() || state.workload(id).replaces_in_turn());
+    let in_the_way =
+        unready.filter(|entry| entry.pod.is_active() || state.workload(id).replaces_in_turn());
     in_the_way.max_by_key(|entry| (entry.pod.is_active(), entry.pod.created))
 }
 
@@ -35,7 +38,11 @@ pub(super) fn event_subject(state: &ClusterState, id: WorkloadId) -> EventSubjec
         Some(entry) => ("Pod".to_owned(), entry.pod.name.clone()),
         None => (key.kind.to_string(), key.name.clone()),
     };
-    EventSubject { namespace: key.namespace.clone(), kind, name }
+    EventSubject {
+        namespace: key.namespace.clone(),
+        kind,
+        name,
+    }
 }
 
 /// Why a workload is short of a ready pod.
@@ -43,7 +50,9 @@ pub(super) fn short_blocker(state: &ClusterState, id: WorkloadId, events: &Event
     let event = events
         .get(&event_subject(state, id))
         .map(|event| format!(" Its latest warning: {}.", event.trim_end_matches('.')));
-    let Some(entry) = culprit(state, id) else { return missing_pod(state, id, event) };
+    let Some(entry) = culprit(state, id) else {
+        return missing_pod(state, id, event);
+    };
     let pod = &entry.pod;
     let mut placer = Placer::new(state);
     let unplaced = match pod.node {
@@ -57,18 +66,34 @@ pub(super) fn short_blocker(state: &ClusterState, id: WorkloadId, events: &Event
             Some(node) => format!("is not ready on {node}"),
             None => "has no node".to_owned(),
         };
-        let message = format!("{} {place}{}.", pod.full_name(), container_state(pod).unwrap_or_default());
+        let message = format!(
+            "{} {place}{}.",
+            pod.full_name(),
+            container_state(pod).unwrap_or_default()
+        );
         let fix = kubectl(&pod.template.namespace, "describe", "pod", &pod.name);
-        blocker(BlockReason::NotReady, pod, state.workload(id).key.to_string(), message, fix)
+        blocker(
+            BlockReason::NotReady,
+            pod,
+            state.workload(id).key.to_string(),
+            message,
+            fix,
+        )
     });
-    Blocker { message: found.message + &event.unwrap_or_default(), ..found }
+    Blocker {
+        message: found.message + &event.unwrap_or_default(),
+        ..found
+    }
 }
 
 /// The same for a workload whose moved pod has stopped the run.
 pub(super) fn overdue_blocker(state: &ClusterState, id: WorkloadId, events: &Events) -> Blocker {
     let found = short_blocker(state, id, events);
     let key = &state.workload(id).key;
-    let flag = accept::flag(BlockReason::NotReady, &format!("{}/{}", key.namespace, key.name));
+    let flag = accept::flag(
+        BlockReason::NotReady,
+        &format!("{}/{}", key.namespace, key.name),
+    );
     let message = format!(
         "{} remuda moved a pod of {key}, and moves no more until that runs again, or with {flag}.",
         found.message
@@ -78,8 +103,10 @@ pub(super) fn overdue_blocker(state: &ClusterState, id: WorkloadId, events: &Eve
 
 fn container_state(pod: &Pod) -> Option<String> {
     let container = pod.unready_container.as_ref()?;
-    let ended =
-        container.last_exit.as_ref().map(|(code, reason)| format!("last ended with exit code {code} ({reason})"));
+    let ended = container
+        .last_exit
+        .as_ref()
+        .map(|(code, reason)| format!("last ended with exit code {code} ({reason})"));
     let state = match (&container.waiting, ended) {
         (Some(reason), Some(ended)) => format!("is waiting ({reason}), and {ended}"),
         (Some(reason), None) => format!("is waiting ({reason})"),
@@ -93,28 +120,60 @@ fn missing_pod(state: &ClusterState, id: WorkloadId, event: Option<String>) -> B
     let workload = state.workload(id);
     let key = &workload.key;
     // A Deployment repeats the condition of its ReplicaSet, but only a moment later.
-    let sets = state.workloads().filter_map(|(_, workload)| workload.object.as_ref()).filter(|set| {
-        set.key.namespace == key.namespace
-            && set.owner.as_ref().is_some_and(|owner| (&owner.kind, &owner.name) == (&key.kind, &key.name))
-    });
-    let failure = workload.object.iter().chain(sets).find_map(|object| object.replica_failure.as_ref());
+    let sets = state
+        .workloads()
+        .filter_map(|(_, workload)| workload.object.as_ref())
+        .filter(|set| {
+            set.key.namespace == key.namespace
+                && set
+                    .owner
+                    .as_ref()
+                    .is_some_and(|owner| (&owner.kind, &owner.name) == (&key.kind, &key.name))
+        });
+    let failure = workload
+        .object
+        .iter()
+        .chain(sets)
+        .find_map(|object| object.replica_failure.as_ref());
     let (reason, message) = match failure {
         Some(failure) => (
             BlockReason::NotAdmitted,
-            format!("{key} cannot create a pod (ReplicaFailure): {}.", failure.trim_end_matches('.')),
+            format!(
+                "{key} cannot create a pod (ReplicaFailure): {}.",
+                failure.trim_end_matches('.')
+            ),
         ),
         None if workload.active == workload.healthy
             && !workload.min_ready().is_zero()
             && workload.active >= workload.scale() =>
         {
-            (BlockReason::NotReady, format!("A new pod of {key} has not yet been ready for its minReadySeconds."))
+            (
+                BlockReason::NotReady,
+                format!("A new pod of {key} has not yet been ready for its minReadySeconds."),
+            )
         }
         None => (
             BlockReason::NotReady,
-            format!("{key} has not replaced the pod that was evicted.{}", event.unwrap_or_default()),
+            format!(
+                "{key} has not replaced the pod that was evicted.{}",
+                event.unwrap_or_default()
+            ),
         ),
     };
-    let fix = kubectl(&key.namespace, "describe", &quote(&key.kind.to_string().to_lowercase()), &key.name);
-    let hint = matches!(key.kind, OwnerKind::Other { .. }).then(|| comment("and read the log of its controller"));
-    Blocker { reason, pod: None, node: None, cause: key.to_string(), message, fix: fix + &hint.unwrap_or_default() }
+    let fix = kubectl(
+        &key.namespace,
+        "describe",
+        &quote(&key.kind.to_string().to_lowercase()),
+        &key.name,
+    );
+    let hint = matches!(key.kind, OwnerKind::Other { .. })
+        .then(|| comment("and read the log of its controller"));
+    Blocker {
+        reason,
+        pod: None,
+        node: None,
+        cause: key.to_string(),
+        message,
+        fix: fix + &hint.unwrap_or_default(),
+    }
 }

@@ -31,11 +31,29 @@ impl<'a> FleetContext<'a> {
         record: &'a Record,
         pools: &[ObservedPool<'_>],
     ) -> Self {
-        let members = pools.iter().flat_map(|pool| pool.members.iter().chain(&pool.marked_for_scale_down));
-        let draining = members.filter(|member| matches!(member.stage, Some(Stage::Draining | Stage::Clearing)));
-        let evictor = Evictor::new(observed, actor, draining.filter_map(Member::node_id).collect());
-        let out = Decision { machines: pools.iter().map(|pool| pool.members.len()).sum(), ..Decision::default() };
-        FleetContext { observed, actor, record, losses: None, evictor, update: MemoryUpdate::default(), out }
+        let members = pools
+            .iter()
+            .flat_map(|pool| pool.members.iter().chain(&pool.marked_for_scale_down));
+        let draining = members
+            .filter(|member| matches!(member.stage, Some(Stage::Draining | Stage::Clearing)));
+        let evictor = Evictor::new(
+            observed,
+            actor,
+            draining.filter_map(Member::node_id).collect(),
+        );
+        let out = Decision {
+            machines: pools.iter().map(|pool| pool.members.len()).sum(),
+            ..Decision::default()
+        };
+        FleetContext {
+            observed,
+            actor,
+            record,
+            losses: None,
+            evictor,
+            update: MemoryUpdate::default(),
+            out,
+        }
     }
 
     /// Runs one pool's steps. They see no other pool's steps or waits.
@@ -44,11 +62,28 @@ impl<'a> FleetContext<'a> {
         pool: &ObservedPool<'a>,
         steps: impl FnOnce(&mut PoolContext<'a, '_>) -> T,
     ) -> T {
-        let FleetContext { observed, actor, record, losses, evictor, update, out } = self;
+        let FleetContext {
+            observed,
+            actor,
+            record,
+            losses,
+            evictor,
+            update,
+            out,
+        } = self;
         let mut cluster = take(&mut out.cluster);
         let mut cloud = take(&mut out.cloud);
         let mut waits = take(&mut out.waits);
-        let result = steps(&mut PoolContext { observed: *observed, actor, record, pool, losses, evictor, update, out });
+        let result = steps(&mut PoolContext {
+            observed: *observed,
+            actor,
+            record,
+            pool,
+            losses,
+            evictor,
+            update,
+            out,
+        });
         prepend(&mut cluster, &mut out.cluster);
         prepend(&mut cloud, &mut out.cloud);
         prepend(&mut waits, &mut out.waits);
@@ -92,9 +127,17 @@ impl PoolContext<'_, '_> {
 
     /// What would be lost with a member's machine, and is not accepted.
     pub(crate) fn losses_of(&mut self, member: &Member<'_>) -> Vec<Blocker> {
-        let Some((id, _)) = member.node.filter(|_| member.is_alive()) else { return Vec::new() };
-        let losses = self.losses.get_or_insert_with(|| Losses::new(self.observed.state));
-        losses.of(id, self.pool.successor_of(member), &self.pool.goal.pool.rollout.drain.accept)
+        let Some((id, _)) = member.node.filter(|_| member.is_alive()) else {
+            return Vec::new();
+        };
+        let losses = self
+            .losses
+            .get_or_insert_with(|| Losses::new(self.observed.state));
+        losses.of(
+            id,
+            self.pool.successor_of(member),
+            &self.pool.goal.pool.rollout.drain.accept,
+        )
     }
 
     /// Whether it waits for the user, as a member's machine would take something with it.
@@ -114,7 +157,13 @@ impl PoolContext<'_, '_> {
     /// Changes the pool's entry in the record that this decision stores first.
     pub(super) fn write(&mut self, event: Option<Event>, change: impl FnOnce(&mut PoolRecord)) {
         let name = self.name();
-        change(self.out.next_record(self.record, event).pools.entry(name.clone()).or_default());
+        change(
+            self.out
+                .next_record(self.record, event)
+                .pools
+                .entry(name.clone())
+                .or_default(),
+        );
     }
 
     /// Changes the record of the rollout under way.
@@ -125,6 +174,9 @@ impl PoolContext<'_, '_> {
     /// Whether this decision changes the pool's entry.
     pub(super) fn has_written(&self) -> bool {
         let name = &self.pool.goal.pool.name;
-        self.out.record.as_ref().is_some_and(|(next, _)| next.pools.get(name) != self.record.pools.get(name))
+        self.out
+            .record
+            .as_ref()
+            .is_some_and(|(next, _)| next.pools.get(name) != self.record.pools.get(name))
     }
 }

@@ -42,7 +42,10 @@ pub struct Decision {
 
 impl Decision {
     pub(super) fn blocked(blockers: Vec<Blocker>) -> Decision {
-        Decision { end: Some(End::Blocked(blockers)), ..Decision::default() }
+        Decision {
+            end: Some(End::Blocked(blockers)),
+            ..Decision::default()
+        }
     }
 
     /// Whether there is anything to do now.
@@ -57,15 +60,23 @@ impl Decision {
 
     /// The pools whose canary fails now.
     pub(super) fn failed_pools(&self) -> impl Iterator<Item = &PoolName> {
-        self.record.iter().flat_map(|(_, events)| events).filter_map(|event| match event {
-            Event::CanaryFailed { pool, .. } => Some(pool),
-            _ => None,
-        })
+        self.record
+            .iter()
+            .flat_map(|(_, events)| events)
+            .filter_map(|event| match event {
+                Event::CanaryFailed { pool, .. } => Some(pool),
+                _ => None,
+            })
     }
 
     /// The pods that it evicts.
-    pub(super) fn evicted<'a>(&self, state: &'a ClusterState) -> impl Iterator<Item = &'a PodEntry> {
-        self.cluster.iter().filter_map(|(step, _)| evicted_by(step, state))
+    pub(super) fn evicted<'a>(
+        &self,
+        state: &'a ClusterState,
+    ) -> impl Iterator<Item = &'a PodEntry> {
+        self.cluster
+            .iter()
+            .filter_map(|(step, _)| evicted_by(step, state))
     }
 
     /// The ids of the machines that it terminates.
@@ -78,7 +89,9 @@ impl Decision {
 
     /// The record that it stores, which starts as a copy of the `stored` one.
     pub(super) fn next_record(&mut self, stored: &Record, event: Option<Event>) -> &mut Record {
-        let (record, events) = self.record.get_or_insert_with(|| (stored.clone(), Vec::new()));
+        let (record, events) = self
+            .record
+            .get_or_insert_with(|| (stored.clone(), Vec::new()));
         events.extend(event);
         record
     }
@@ -88,7 +101,14 @@ impl Decision {
     }
 
     pub(super) fn edit(&mut self, node: &Node, edits: Vec<NodeEdit>, event: Option<Event>) {
-        self.cluster.push((ClusterStep::EditNode { name: node.name.clone(), uid: node.uid.clone(), edits }, event));
+        self.cluster.push((
+            ClusterStep::EditNode {
+                name: node.name.clone(),
+                uid: node.uid.clone(),
+                edits,
+            },
+            event,
+        ));
     }
 
     pub(super) fn enter(&mut self, node: &Node, actor: &Actor, stage: Stage, now: Time) {
@@ -100,19 +120,39 @@ impl Decision {
             Stage::Removing => Some(Event::Drained { node: name }),
             Stage::Joining | Stage::Reopened => None,
         };
-        self.edit(node, vec![NodeEdit::Enter { actor: actor.clone(), stage, at: now }], event);
+        self.edit(
+            node,
+            vec![NodeEdit::Enter {
+                actor: actor.clone(),
+                stage,
+                at: now,
+            }],
+            event,
+        );
     }
 
     /// Lifts a node's marks and remuda's own cordon, and makes these edits in the same write.
     pub(super) fn release(&mut self, node: &Node, edits: impl IntoIterator<Item = NodeEdit>) {
         let uncordons = node.marks.as_ref().is_some_and(|marks| marks.cordoned);
-        let event = uncordons.then(|| Event::Uncordoned { node: node.name.clone(), pod: None });
-        self.edit(node, [NodeEdit::Release { keep_cordon: false }].into_iter().chain(edits).collect(), event);
+        let event = uncordons.then(|| Event::Uncordoned {
+            node: node.name.clone(),
+            pod: None,
+        });
+        self.edit(
+            node,
+            [NodeEdit::Release { keep_cordon: false }]
+                .into_iter()
+                .chain(edits)
+                .collect(),
+            event,
+        );
     }
 }
 
 /// The pod that a step evicts.
 pub(super) fn evicted_by<'a>(step: &ClusterStep, state: &'a ClusterState) -> Option<&'a PodEntry> {
-    let ClusterStep::Evict(eviction) = step else { return None };
+    let ClusterStep::Evict(eviction) = step else {
+        return None;
+    };
     state.pod(state.pod_id(&eviction.uid)?)
 }

@@ -21,9 +21,17 @@ const TIME_PER_MACHINE: Duration = Duration::from_secs(35 * 60);
 /// replace whatever remuda removed.
 pub(super) fn running_update(pool: &ObservedPool<'_>) -> Option<Wait> {
     pool.groups.iter().find_map(|own| {
-        let started = own.group.backend_update.as_ref().filter(|update| update.failure.is_none())?.started;
+        let started = own
+            .group
+            .backend_update
+            .as_ref()
+            .filter(|update| update.failure.is_none())?
+            .started;
         let deadline = started + TIME_PER_MACHINE * own.group.desired.saturating_add(1);
-        Some(Wait::BackendUpdate { group: own.group.id.clone(), deadline })
+        Some(Wait::BackendUpdate {
+            group: own.group.id.clone(),
+            deadline,
+        })
     })
 }
 
@@ -31,9 +39,15 @@ pub(super) fn running_update(pool: &ObservedPool<'_>) -> Option<Wait> {
 pub(super) fn start_update(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
     let pool = ctx.pool;
     let memory = ctx.observed.memory;
-    let Some(launch) = pool.launch() else { return Reconciled::InProgress };
-    let old = pool.groups.iter().filter(|own| own.owned.generation != launch.generation.name);
-    let Some(own) = old.min_by_key(|own| (own.group.backend_update.is_none(), &own.group.id)) else {
+    let Some(launch) = pool.launch() else {
+        return Reconciled::InProgress;
+    };
+    let old = pool
+        .groups
+        .iter()
+        .filter(|own| own.owned.generation != launch.generation.name);
+    let Some(own) = old.min_by_key(|own| (own.group.backend_update.is_none(), &own.group.id))
+    else {
         return Reconciled::InProgress;
     };
     let group = own.group.id.clone();
@@ -51,7 +65,10 @@ pub(super) fn start_update(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
         return Reconciled::Blocked(blockers);
     }
     let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
-    let event = Event::Delegated { group: group.clone(), generation: launch.generation.name.clone() };
+    let event = Event::Delegated {
+        group: group.clone(),
+        generation: launch.generation.name.clone(),
+    };
     let step = CloudStep::Delegate {
         launch: Arc::clone(launch),
         group,
@@ -63,14 +80,23 @@ pub(super) fn start_update(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
 }
 
 fn blockers_of(ctx: &PoolContext<'_, '_>, own: &OwnGroup<'_>) -> Vec<Blocker> {
-    let members = ctx.pool.members.iter().filter(|member| member.origin == Origin::Own(own.owned));
+    let members = ctx
+        .pool
+        .members
+        .iter()
+        .filter(|member| member.origin == Origin::Own(own.owned));
     let nodes: Vec<_> = members.filter_map(Member::node_id).collect();
     let state = ctx.observed.state;
     let policy = &ctx.pool.goal.pool.rollout.drain;
     // The backend evicts whatever it finds, so a pod that remuda would wait for blocks here.
     let mut blockers = standing_blockers(state, &nodes, policy);
     blockers.extend(holds(state, &nodes, policy));
-    blockers.extend(losses(state, &nodes, ctx.pool.launch().map(|launch| &**launch), &policy.accept));
+    blockers.extend(losses(
+        state,
+        &nodes,
+        ctx.pool.launch().map(|launch| &**launch),
+        &policy.accept,
+    ));
     let overdue = ctx.observed.memory.moves.overdue().iter();
     blockers.extend(overdue.map(|id| Wait::Overdue { workload: *id }.blocker(ctx.observed)));
     blockers
@@ -83,6 +109,7 @@ fn failed(group: &GroupId, failure: &str) -> Blocker {
         node: None,
         cause: format!("group {group}"),
         message: format!("The update of group {group} failed. {failure}"),
-        fix: "remuda check".to_owned() + &comment("then apply again, or drop rollout.strategy to let remuda do it"),
+        fix: "remuda check".to_owned()
+            + &comment("then apply again, or drop rollout.strategy to let remuda do it"),
     }
 }

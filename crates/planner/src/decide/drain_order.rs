@@ -37,13 +37,17 @@ pub(super) fn improve<'a, K: Ord>(
     let mut nodes = order.clone();
     places.sort_by_key(|at| &kinds[*at]);
     nodes.sort_by_cached_key(|at| (&kinds[*at], Reverse(forecast.chain_time(*at))));
-    places.into_iter().zip(nodes).for_each(|(place, node)| order[place] = node);
+    places
+        .into_iter()
+        .zip(nodes)
+        .for_each(|(place, node)| order[place] = node);
 
     let mut tries = EFFORT / forecast.effort();
     let mut least = forecast.cost(&order, &mut scratch);
     let mut improved = true;
     while std::mem::take(&mut improved) {
-        let pairs = (0..queue.len()).flat_map(|a| (slots.max(a + 1)..queue.len()).map(move |b| (a, b)));
+        let pairs =
+            (0..queue.len()).flat_map(|a| (slots.max(a + 1)..queue.len()).map(move |b| (a, b)));
         for (a, b) in pairs.filter(|(a, b)| kinds[*a] == kinds[*b]).take(tries) {
             tries -= 1;
             order.swap(a, b);

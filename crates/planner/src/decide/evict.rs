@@ -97,7 +97,13 @@ pub(super) struct Evictor<'a> {
 /// The order in which nodes get disruptions: those furthest along first, so that they finish first.
 pub(super) fn drain_priority(id: NodeId, node: &Node) -> impl Ord + use<> {
     let marks = node.marks.as_ref();
-    (marks.and_then(|marks| marks.left_load_balancers).unwrap_or(Time(i64::MAX)), marks.map(|marks| marks.since), id)
+    (
+        marks
+            .and_then(|marks| marks.left_load_balancers)
+            .unwrap_or(Time(i64::MAX)),
+        marks.map(|marks| marks.since),
+        id,
+    )
 }
 
 impl<'a> Evictor<'a> {
@@ -134,12 +140,19 @@ impl<'a> Evictor<'a> {
         let (mut pods, so_far) = self.pods_to_evict(id, node, scope, options.policy, out);
         // A node that is down has nothing left to harm, and may hold the very pod that is overdue.
         if let Some(workload) = memory.moves.overdue().first().filter(|_| node.is_ready()) {
-            out.waits.push(Wait::Overdue { workload: *workload });
+            out.waits.push(Wait::Overdue {
+                workload: *workload,
+            });
             return so_far;
         }
-        if pods.iter().any(|entry| state.class(entry.class).tolerates_cordon)
+        if pods
+            .iter()
+            .any(|entry| state.class(entry.class).tolerates_cordon)
             && node.marks.is_some()
-            && node.taints.iter().all(|taint| taint.key != names::DRAINING_TAINT)
+            && node
+                .taints
+                .iter()
+                .all(|taint| taint.key != names::DRAINING_TAINT)
         {
             out.edit(node, vec![NodeEdit::SoftTaint], None);
             return so_far;
@@ -149,8 +162,10 @@ impl<'a> Evictor<'a> {
         // Large pods first, as they are the hardest to place.
         pods.sort_by_key(|entry| Reverse(state.class(entry.class).requests.cpu));
         // The canary has chosen how many pods it risks.
-        let options =
-            DrainOptions { tries_needs: options.tries_needs && !matches!(scope, EvictionScope::Probes(_)), ..options };
+        let options = DrainOptions {
+            tries_needs: options.tries_needs && !matches!(scope, EvictionScope::Probes(_)),
+            ..options
+        };
         let mut unschedulable = Vec::new();
         let mut has_acted = false;
         let mut awaits_gate = false;
@@ -169,7 +184,9 @@ impl<'a> Evictor<'a> {
         }
         match gate {
             BalancerGate::Open if so_far.has_no_pods() => return Drained::Fully,
-            BalancerGate::Closed | BalancerGate::Registered if awaits_gate || so_far.has_no_pods() => {
+            BalancerGate::Closed | BalancerGate::Registered
+                if awaits_gate || so_far.has_no_pods() =>
+            {
                 self.exits.leave(id, node, gate, out);
                 has_acted |= matches!(gate, BalancerGate::Closed);
             }
@@ -179,7 +196,11 @@ impl<'a> Evictor<'a> {
             }
             _ => {}
         }
-        if has_acted || unschedulable.is_empty() { so_far } else { Drained::Unschedulable(unschedulable) }
+        if has_acted || unschedulable.is_empty() {
+            so_far
+        } else {
+            Drained::Unschedulable(unschedulable)
+        }
     }
 
     /// A node's pods whose turn it is, and whether any pod is left. Waits for those that are being deleted.
@@ -194,7 +215,10 @@ impl<'a> Evictor<'a> {
         let Observed { state, memory, .. } = self.observed;
         let mut pods = Vec::new();
         let mut so_far = Drained::TrafficLeft;
-        for entry in state.pods_on(id).filter(|entry| must_leave(state, entry, policy) && scope.holds(entry)) {
+        for entry in state
+            .pods_on(id)
+            .filter(|entry| must_leave(state, entry, policy) && scope.holds(entry))
+        {
             if entry.pod.deleted_by.is_some() {
                 if self.waits_for_deletion(entry, node, policy, out) {
                     so_far = Drained::PodsLeft;
@@ -208,9 +232,13 @@ impl<'a> Evictor<'a> {
             }
         }
         // A Job may yet finish while the others go.
-        let is_running_job = |entry: &PodEntry| entry.pod.is_active() && job_of(state, entry).is_some();
+        let is_running_job =
+            |entry: &PodEntry| entry.pod.is_active() && job_of(state, entry).is_some();
         if pods.iter().any(|entry| is_running_job(entry))
-            && (self.defers_jobs || pods.iter().any(|entry| goes_before_jobs(state, entry, policy)))
+            && (self.defers_jobs
+                || pods
+                    .iter()
+                    .any(|entry| goes_before_jobs(state, entry, policy)))
         {
             pods.retain(|entry| !is_running_job(entry));
         }
@@ -221,23 +249,49 @@ impl<'a> Evictor<'a> {
     /// return to. A pod that fits nowhere keeps none, since it may be waiting for that machine's successor.
     pub(crate) fn awaited_from(&mut self, id: NodeId) -> Option<WorkloadId> {
         let Observed { state, memory, .. } = self.observed;
-        let workloads = self.sources.get_or_insert_with(|| memory.moves.by_source()).get(&id)?;
+        let workloads = self
+            .sources
+            .get_or_insert_with(|| memory.moves.by_source())
+            .get(&id)?;
         let unschedulable = self.room.unschedulable();
-        let has_room =
-            |id: &WorkloadId| unschedulable.iter().all(|entry| state.class(entry.class).workload != Some(*id));
+        let has_room = |id: &WorkloadId| {
+            unschedulable
+                .iter()
+                .all(|entry| state.class(entry.class).workload != Some(*id))
+        };
         workloads.iter().copied().filter(has_room).min()
     }
 
     /// Whether these are all the pods that a node has yet to lose, and their PDBs let them go together.
-    pub(crate) fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], policy: &DrainPolicy) -> bool {
+    pub(crate) fn can_finish(
+        &mut self,
+        id: NodeId,
+        pods: &[&PodEntry],
+        policy: &DrainPolicy,
+    ) -> bool {
         let state = self.observed.state;
-        let staying = || state.pods_on(id).filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy));
-        let before_jobs = staying().filter(|entry| job_of(state, entry).is_none()).count();
-        let left = if before_jobs > 0 { before_jobs } else { staying().count() };
+        let staying = || {
+            state
+                .pods_on(id)
+                .filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy))
+        };
+        let before_jobs = staying()
+            .filter(|entry| job_of(state, entry).is_none())
+            .count();
+        let left = if before_jobs > 0 {
+            before_jobs
+        } else {
+            staying().count()
+        };
         let before = (self.spent.clone(), self.paced.clone());
         let all_may_go = pods.iter().all(|entry| {
-            let allowed = self.pdb_for(entry, policy).ok().zip(self.pace_for(entry, policy).ok());
-            allowed.map(|(budget, paced)| self.spend(budget, paced)).is_some()
+            let allowed = self
+                .pdb_for(entry, policy)
+                .ok()
+                .zip(self.pace_for(entry, policy).ok());
+            allowed
+                .map(|(budget, paced)| self.spend(budget, paced))
+                .is_some()
         });
         (self.spent, self.paced) = before;
         all_may_go && left == pods.len()
@@ -245,7 +299,9 @@ impl<'a> Evictor<'a> {
 
     /// The PDB or the pace that keeps a pod from going now.
     pub(crate) fn limit_on(&self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
-        self.pdb_for(entry, policy).err().or_else(|| self.pace_for(entry, policy).err())
+        self.pdb_for(entry, policy)
+            .err()
+            .or_else(|| self.pace_for(entry, policy).err())
     }
 
     fn spend(&mut self, budget: Option<BudgetId>, paced: Option<WorkloadId>) {
@@ -266,15 +322,27 @@ impl<'a> Evictor<'a> {
         options: DrainOptions<'_>,
         out: &mut Decision,
     ) {
-        let options = DrainOptions { needs_room: false, ..options };
+        let options = DrainOptions {
+            needs_room: false,
+            ..options
+        };
         let mut pods = vec![entry];
-        let gate = self.exits.gate(id, node, EvictionScope::All, options, &mut pods, &mut Decision::default());
+        let gate = self.exits.gate(
+            id,
+            node,
+            EvictionScope::All,
+            options,
+            &mut pods,
+            &mut Decision::default(),
+        );
         if !pods.is_empty() && matches!(self.clear(entry, options, out), Ok(RemovalMethod::Evict)) {
             match gate {
                 BalancerGate::Open | BalancerGate::Unlabelled => {
                     self.take(RemovalMethod::Evict, entry, options.policy, out)
                 }
-                BalancerGate::Closed | BalancerGate::Registered => self.exits.leave(id, node, gate, out),
+                BalancerGate::Closed | BalancerGate::Registered => {
+                    self.exits.leave(id, node, gate, out)
+                }
                 BalancerGate::Until(_) => {}
             }
         }
@@ -290,13 +358,21 @@ impl<'a> Evictor<'a> {
         out: &mut Decision,
     ) {
         let state = self.observed.state;
-        let options = DrainOptions { policy, needs_room: true, in_target_groups: false, tries_needs: false };
-        for entry in
-            state.pods_on(id).filter(|entry| entry.pod.is_active() && !entry.pod.ready && is_replaced(state, entry))
+        let options = DrainOptions {
+            policy,
+            needs_room: true,
+            in_target_groups: false,
+            tries_needs: false,
+        };
+        for entry in state
+            .pods_on(id)
+            .filter(|entry| entry.pod.is_active() && !entry.pod.ready && is_replaced(state, entry))
         {
             if wanted(entry) {
                 match self.clear(entry, options, out) {
-                    Ok(RemovalMethod::Evict) => self.take(RemovalMethod::Evict, entry, options.policy, out),
+                    Ok(RemovalMethod::Evict) => {
+                        self.take(RemovalMethod::Evict, entry, options.policy, out)
+                    }
                     Err(wait @ Wait::Refused { .. }) => out.waits.push(wait),
                     _ => {}
                 }
@@ -306,25 +382,48 @@ impl<'a> Evictor<'a> {
 
     /// Evicts the overdue pods that are stuck on a cordoned node. That may be all it takes for them to run.
     pub(crate) fn rescue_overdue(&mut self, id: NodeId, policy: &DrainPolicy, out: &mut Decision) {
-        let Observed { state, memory, now, .. } = self.observed;
-        self.send_back(id, policy, |entry| memory.moves.is_stuck(state, entry, now), out);
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
+        self.send_back(
+            id,
+            policy,
+            |entry| memory.moves.is_stuck(state, entry, now),
+            out,
+        );
     }
 
     /// Whether a pod that is being deleted is still waited for.
-    fn waits_for_deletion(&self, entry: &PodEntry, node: &Node, policy: &DrainPolicy, out: &mut Decision) -> bool {
+    fn waits_for_deletion(
+        &self,
+        entry: &PodEntry,
+        node: &Node,
+        policy: &DrainPolicy,
+        out: &mut Decision,
+    ) -> bool {
         // A kubelet reports that a pod has ended before it unmounts its volumes. A finalizer holds up nothing.
         if entry.pod.is_finished() {
-            let deadline = entry.pod.deleted_by.filter(|time| *time > self.observed.now && node.is_ready());
+            let deadline = entry
+                .pod
+                .deleted_by
+                .filter(|time| *time > self.observed.now && node.is_ready());
             deadline.into_iter().for_each(|time| out.wake_at(time));
-            out.waits.extend(deadline.map(|_| Wait::Terminating { pod: entry.id }));
+            out.waits
+                .extend(deadline.map(|_| Wait::Terminating { pod: entry.id }));
             return deadline.is_some();
         }
         let unreachable = (node.readiness == Readiness::Unreachable).then_some(Duration::ZERO);
-        let given_up_at =
-            entry.pod.deleted_by.zip(unreachable.or(policy.skip_wait_for_delete)).map(|(end, more)| end + more);
+        let given_up_at = entry
+            .pod
+            .deleted_by
+            .zip(unreachable.or(policy.skip_wait_for_delete))
+            .map(|(end, more)| end + more);
         match given_up_at {
             Some(time) if time <= self.observed.now => {
-                out.notices.push(Event::Abandoned { pod: entry.pod.full_name(), node: node.name.clone() });
+                out.notices.push(Event::Abandoned {
+                    pod: entry.pod.full_name(),
+                    node: node.name.clone(),
+                });
                 return false;
             }
             Some(time) => out.wake_at(time),
@@ -341,7 +440,9 @@ impl<'a> Evictor<'a> {
         options: DrainOptions<'_>,
         out: &mut Decision,
     ) -> Result<RemovalMethod, Wait> {
-        let Observed { state, memory, now, .. } = self.observed;
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
         let pod = entry.id;
         let policy = options.policy;
         let class = state.class(entry.class);
@@ -349,21 +450,38 @@ impl<'a> Evictor<'a> {
             return Err(Wait::Forbidden { pod });
         }
         self.guards.check_hold(entry, policy)?;
-        if let Some(refusal) = memory.refusals.get(&entry.pod.uid).filter(|refusal| refusal.retry_at > now) {
+        if let Some(refusal) = memory
+            .refusals
+            .get(&entry.pod.uid)
+            .filter(|refusal| refusal.retry_at > now)
+        {
             out.wake_at(refusal.retry_at);
             return Err(Wait::Refused { pod });
         }
-        let replaced = class.workload.filter(|_| !entry.pod.is_finished() && finality(state, entry, 0).is_none());
+        let replaced = class
+            .workload
+            .filter(|_| !entry.pod.is_finished() && finality(state, entry, 0).is_none());
         if let (true, Some(workload), Some(id)) = (class.tolerates_cordon, replaced, entry.node) {
             let seen = memory.returns.get(&(id, workload));
-            if seen.is_some_and(|uids| uids.len() >= RETURNS_ALLOWED && !uids.contains(&entry.pod.uid)) {
+            if seen
+                .is_some_and(|uids| uids.len() >= RETURNS_ALLOWED && !uids.contains(&entry.pod.uid))
+            {
                 return Err(Wait::Returns { pod });
             }
         }
-        let surged = replaced
-            .is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|object| object.surged_by.is_some()));
+        let surged = replaced.is_some_and(|id| {
+            state
+                .workload(id)
+                .object
+                .as_ref()
+                .is_some_and(|object| object.surged_by.is_some())
+        });
         match replaced {
-            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 + self.unavailable(id) => {
+            Some(id)
+                if surged
+                    && entry.pod.ready
+                    && state.workload(id).healthy < 2 + self.unavailable(id) =>
+            {
                 self.wake_when_available(entry, out);
                 return Err(Wait::SecondReplica { pod });
             }
@@ -377,20 +495,26 @@ impl<'a> Evictor<'a> {
             _ => {}
         }
 
-        let limits = self.pdb_for(entry, policy).and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
+        let limits = self
+            .pdb_for(entry, policy)
+            .and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
         let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
         if !surged {
             self.guards.check_admission(entry, policy)?;
         }
         self.guards.check_webhooks(entry)?;
         self.guards.check_proxies(entry, out)?;
-        let needs_room = options.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
+        let needs_room =
+            options.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
         let mut tries = Vec::new();
         if needs_room {
-            let lands = self.room.reserve(entry).map_err(|shortage| match shortage {
-                Shortage::Full => Wait::Room { pod },
-                Shortage::Displaces(workload) => Wait::Replacement { workload },
-            })?;
+            let lands = self
+                .room
+                .reserve(entry)
+                .map_err(|shortage| match shortage {
+                    Shortage::Full => Wait::Room { pod },
+                    Shortage::Displaces(workload) => Wait::Replacement { workload },
+                })?;
             if options.tries_needs && entry.pod.ready && is_replaced(state, entry) {
                 tries = self.guards.check_needs(entry, lands)?;
             }
@@ -407,11 +531,22 @@ impl<'a> Evictor<'a> {
         }
         let state = self.observed.state;
         // Kubernetes lets a PDB count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
-        let unavailable = |budget| state.budget(budget).workloads().map(|id| self.unavailable(id)).sum::<u32>();
-        match verdict(state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0) + unavailable(budget)) {
+        let unavailable = |budget| {
+            state
+                .budget(budget)
+                .workloads()
+                .map(|id| self.unavailable(id))
+                .sum::<u32>()
+        };
+        match verdict(state, entry, |budget| {
+            self.spent.get(&budget).copied().unwrap_or(0) + unavailable(budget)
+        }) {
             Verdict::Free => Ok(None),
             Verdict::Spends(budget) => Ok(Some(budget)),
-            verdict => Err(Wait::Budget { pod: entry.id, verdict }),
+            verdict => Err(Wait::Budget {
+                pod: entry.id,
+                verdict,
+            }),
         }
     }
 
@@ -422,16 +557,31 @@ impl<'a> Evictor<'a> {
             return Ok(None);
         };
         let scale = self.observed.memory.moves.scale(state, id);
-        let up = state.workload(id).healthy.saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.unavailable(id));
-        if scale.saturating_sub(up) < policy.pace(scale) { Ok(Some(id)) } else { Err(Wait::Pace { pod: entry.id }) }
+        let up = state
+            .workload(id)
+            .healthy
+            .saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.unavailable(id));
+        if scale.saturating_sub(up) < policy.pace(scale) {
+            Ok(Some(id))
+        } else {
+            Err(Wait::Pace { pod: entry.id })
+        }
     }
 
     /// How many of a workload's ready pods cannot be counted on: they have not been ready for its `minReadySeconds`,
     /// or they tolerate cordons and have landed on a machine that is going.
     fn unavailable(&self, id: WorkloadId) -> u32 {
-        let Observed { state, memory, now, .. } = self.observed;
-        let tolerant = state.workload(id).classes.iter().filter(|class| state.class(**class).tolerates_cordon);
-        let hosts = tolerant.flat_map(|class| state.pods_of(*class)).filter(|entry| entry.pod.is_healthy());
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
+        let tolerant = state
+            .workload(id)
+            .classes
+            .iter()
+            .filter(|class| state.class(**class).tolerates_cordon);
+        let hosts = tolerant
+            .flat_map(|class| state.pods_of(*class))
+            .filter(|entry| entry.pod.is_healthy());
         let stages = hosts.filter_map(|entry| Some(state.node(entry.node?)?.marks.as_ref()?.stage));
         let doomed = stages.filter(|stage| *stage == Stage::Removing).count();
         (doomed + memory.history.warming(state, id, now).count()) as u32
@@ -439,23 +589,48 @@ impl<'a> Evictor<'a> {
 
     /// Nothing changes in the cluster when a pod has been ready for long enough, so nothing else would wake the run.
     fn wake_when_available(&self, entry: &PodEntry, out: &mut Decision) {
-        let Observed { state, memory, now, .. } = self.observed;
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
         let class = state.class(entry.class);
-        let workloads = class.budgets.iter().flat_map(|id| state.budget(*id).workloads()).chain(class.workload);
-        workloads.flat_map(|id| memory.history.warming(state, id, now)).for_each(|time| out.wake_at(time));
+        let workloads = class
+            .budgets
+            .iter()
+            .flat_map(|id| state.budget(*id).workloads())
+            .chain(class.workload);
+        workloads
+            .flat_map(|id| memory.history.warming(state, id, now))
+            .for_each(|time| out.wake_at(time));
     }
 
-    fn take(&self, step: RemovalMethod, entry: &PodEntry, policy: &DrainPolicy, out: &mut Decision) {
+    fn take(
+        &self,
+        step: RemovalMethod,
+        entry: &PodEntry,
+        policy: &DrainPolicy,
+        out: &mut Decision,
+    ) {
         let pod = &entry.pod;
         let (step, event) = match step {
             RemovalMethod::Evict => (
                 ClusterStep::Evict(Eviction::of(pod, policy)),
-                Event::Evicted { pod: pod.full_name(), node: pod.node.clone().unwrap_or_default() },
+                Event::Evicted {
+                    pod: pod.full_name(),
+                    node: pod.node.clone().unwrap_or_default(),
+                },
             ),
             RemovalMethod::Surge(workload) => {
                 let key = &self.observed.state.workload(workload).key;
-                let event = Event::Surged { deployment: format!("{}/{}", key.namespace, key.name) };
-                (ClusterStep::Surge { deployment: key.clone(), actor: self.actor.clone() }, event)
+                let event = Event::Surged {
+                    deployment: format!("{}/{}", key.namespace, key.name),
+                };
+                (
+                    ClusterStep::Surge {
+                        deployment: key.clone(),
+                        actor: self.actor.clone(),
+                    },
+                    event,
+                )
             }
         };
         out.cluster.push((step, Some(event)));
@@ -467,13 +642,19 @@ impl EvictionScope<'_> {
         match self {
             EvictionScope::All => true,
             EvictionScope::Probes(probes) => probes.iter().any(|probe| probe.uid == entry.pod.uid),
-            EvictionScope::Intolerant(taints) => taints.iter().any(|taint| !entry.pod.template.tolerates(taint)),
+            EvictionScope::Intolerant(taints) => taints
+                .iter()
+                .any(|taint| !entry.pod.template.tolerates(taint)),
         }
     }
 }
 
 /// Whether Jobs wait for this pod to leave first.
-pub(super) fn goes_before_jobs(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> bool {
+pub(super) fn goes_before_jobs(
+    state: &ClusterState,
+    entry: &PodEntry,
+    policy: &DrainPolicy,
+) -> bool {
     entry.pod.is_active()
         && must_leave(state, entry, policy)
         && job_of(state, entry).is_none()
@@ -481,10 +662,17 @@ pub(super) fn goes_before_jobs(state: &ClusterState, entry: &PodEntry, policy: &
 }
 
 /// For a pod with no PDB: its workload, and how many of that one's pods may be down at once.
-pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> Option<(WorkloadId, u32)> {
+pub fn pace_of(
+    state: &ClusterState,
+    entry: &PodEntry,
+    policy: &DrainPolicy,
+) -> Option<(WorkloadId, u32)> {
     let class = state.class(entry.class);
-    let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
+    let id = class
+        .workload
+        .filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
     let workload = state.workload(id);
-    let is_paced = workload.key.kind != OwnerKind::Job && class.template.restart_policy != RestartPolicy::Never;
+    let is_paced = workload.key.kind != OwnerKind::Job
+        && class.template.restart_policy != RestartPolicy::Never;
     is_paced.then(|| (id, policy.pace(workload.scale())))
 }

@@ -8,8 +8,8 @@ use super::reconcile::{Reconciled, reconcile};
 use super::replacements::{await_replacements, restore_lone_replicas};
 use super::wait::enforce_deadlines;
 use super::{
-    Decision, End, MemoryUpdate, Observed, Task, Wait, notes, orders, quarantine, registration, release, termination,
-    wording,
+    Decision, End, MemoryUpdate, Observed, Task, Wait, notes, orders, quarantine, registration,
+    release, termination, wording,
 };
 use crate::explain::standing_blockers;
 use crate::intent::Intent;
@@ -24,9 +24,17 @@ use remuda_model::step::ClusterStep;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, MemoryUpdate) {
-    let Observed { state, inventory, memory, .. } = observed;
+    let Observed {
+        state,
+        inventory,
+        memory,
+        ..
+    } = observed;
     let Some(record) = state.records.get(&intent.fleet) else {
-        return (Decision::blocked(vec![wording::record_lost(&intent.fleet)]), MemoryUpdate::default());
+        return (
+            Decision::blocked(vec![wording::record_lost(&intent.fleet)]),
+            MemoryUpdate::default(),
+        );
     };
     let only_keeps_counts = intent.goals.iter().all(|goal| goal.held);
     if record.paused && !only_keeps_counts {
@@ -45,7 +53,12 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, Memo
         fleet = FleetContext::new(observed, &actor, record, &pools);
         reconciled = reconcile_pools(&mut fleet, &pools, &slots, &strays, observed);
     }
-    let FleetContext { evictor, mut update, mut out, .. } = fleet;
+    let FleetContext {
+        evictor,
+        mut update,
+        mut out,
+        ..
+    } = fleet;
     if let Reconciled::Blocked(blockers) = reconciled {
         return (Decision::blocked(blockers), update);
     }
@@ -56,11 +69,26 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, Memo
     termination::delete_late_nodes(observed, &mut out);
     notes::pass_to_record(observed, record, &mut out);
     registration::reconcile(observed, record, deregistering, &mut out);
-    out.cloud.extend(inventory.has_servers_to_reconcile().then_some((CloudStep::ReconcileServers, None)));
+    out.cloud.extend(
+        inventory
+            .has_servers_to_reconcile()
+            .then_some((CloudStep::ReconcileServers, None)),
+    );
 
-    let mut blockers = Vec::from_iter(failures.into_iter().flatten().map(|failure| failure.blocker));
+    let mut blockers = Vec::from_iter(
+        failures
+            .into_iter()
+            .flatten()
+            .map(|failure| failure.blocker),
+    );
     if reconciled == Reconciled::InProgress || surged > 0 || out.has_steps() {
-        out.waits.extend(memory.moves.overdue().iter().map(|id| Wait::Overdue { workload: *id }));
+        out.waits.extend(
+            memory
+                .moves
+                .overdue()
+                .iter()
+                .map(|id| Wait::Overdue { workload: *id }),
+        );
     } else if !blockers.is_empty() {
         return (Decision::blocked(blockers), update);
     } else {
@@ -76,7 +104,11 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, Memo
     enforce_deadlines(&mut out, observed, stall_timeout(&pools, &slots), || {
         for pool in &pools {
             let nodes = Vec::from_iter(pool.leaving().filter_map(Member::node_id));
-            blockers.extend(standing_blockers(state, &nodes, &pool.goal.pool.rollout.drain));
+            blockers.extend(standing_blockers(
+                state,
+                &nodes,
+                &pool.goal.pool.rollout.drain,
+            ));
         }
         blockers
     });
@@ -89,8 +121,14 @@ fn pools_in_run<'a>(
     record: &'a Record,
     observed: Observed<'a>,
 ) -> (Vec<ObservedPool<'a>>, Vec<&'a Node>) {
-    let Observed { state, inventory, memory, now } = observed;
-    let (mut pools, strays) = observe_pools(intent, record, (state, inventory), (memory.started, now));
+    let Observed {
+        state,
+        inventory,
+        memory,
+        now,
+    } = observed;
+    let (mut pools, strays) =
+        observe_pools(intent, record, (state, inventory), (memory.started, now));
     pools.retain(|pool| pool.suspension != Some(Suspension::LeftOut));
     (pools, strays)
 }
@@ -120,11 +158,22 @@ fn reconcile_pools<'a>(
 
 /// Drops from the record and the nodes what mattered only during the run. It is done once that is stored.
 fn finish(record: &Record, observed: Observed<'_>, out: &mut Decision) {
-    let moved = notes::remaining(observed.state, &record.moved, &observed.memory.moves.timeouts);
+    let moved = notes::remaining(
+        observed.state,
+        &record.moved,
+        &observed.memory.moves.timeouts,
+    );
     if record.accepted.is_none() && moved == record.moved {
         out.end = Some(End::Done);
     } else {
-        out.record = Some((Record { accepted: None, moved, ..record.clone() }, Vec::new()));
+        out.record = Some((
+            Record {
+                accepted: None,
+                moved,
+                ..record.clone()
+            },
+            Vec::new(),
+        ));
     }
     notes::garbage_collect(observed, out);
 }
@@ -132,14 +181,28 @@ fn finish(record: &Record, observed: Observed<'_>, out: &mut Decision) {
 /// The longest of the active pools' timeouts, or with none active, of all.
 fn stall_timeout(pools: &[ObservedPool<'_>], slots: &[Slot]) -> Duration {
     let is_any_active = slots.contains(&Slot::Active);
-    let busy = pools.iter().zip(slots).filter(|(_, slot)| !is_any_active || **slot == Slot::Active);
-    let longest = busy.map(|(pool, _)| pool.goal.pool.rollout.drain.stall_timeout).max();
+    let busy = pools
+        .iter()
+        .zip(slots)
+        .filter(|(_, slot)| !is_any_active || **slot == Slot::Active);
+    let longest = busy
+        .map(|(pool, _)| pool.goal.pool.rollout.drain.stall_timeout)
+        .max();
     longest.unwrap_or(DrainPolicy::default().stall_timeout)
 }
 
 /// Lifts the run's marks and waits. An autoscaler knows no pause, so its orders are still carried out.
-fn while_paused(intent: &Intent, record: &Record, observed: Observed<'_>) -> (Decision, MemoryUpdate) {
-    let Observed { state, inventory, memory, now } = observed;
+fn while_paused(
+    intent: &Intent,
+    record: &Record,
+    observed: Observed<'_>,
+) -> (Decision, MemoryUpdate) {
+    let Observed {
+        state,
+        inventory,
+        memory,
+        now,
+    } = observed;
     let held = intent.held();
     let actor = intent.actor();
     let (mut pools, _) = pools_in_run(&held, record, observed);
@@ -149,18 +212,31 @@ fn while_paused(intent: &Intent, record: &Record, observed: Observed<'_>) -> (De
     let mut fleet = FleetContext::new(observed, &actor, record, &pools);
     fleet.out.machines = machines;
     fleet.out.cluster = release(&Task::Apply(intent.clone()), state, Some(inventory)).cluster;
-    let is_ordered_out =
-        |node: &str| pools.iter().flat_map(|pool| &pool.marked_for_scale_down).any(|member| member.name() == node);
-    fleet.out.cluster.retain(|(step, _)| !matches!(step, ClusterStep::EditNode { name, .. } if is_ordered_out(name)));
+    let is_ordered_out = |node: &str| {
+        pools
+            .iter()
+            .flat_map(|pool| &pool.marked_for_scale_down)
+            .any(|member| member.name() == node)
+    };
+    fleet.out.cluster.retain(
+        |(step, _)| !matches!(step, ClusterStep::EditNode { name, .. } if is_ordered_out(name)),
+    );
     for pool in &pools {
         fleet.in_pool(pool, |ctx| {
             orders::carry_out(ctx);
             orders::keep_count(ctx);
         });
     }
-    let FleetContext { evictor, mut update, mut out, .. } = fleet;
+    let FleetContext {
+        evictor,
+        mut update,
+        mut out,
+        ..
+    } = fleet;
     registration::reconcile(observed, record, evictor.finish(&mut update), &mut out);
-    out.waits.push(Wait::Paused { deadline: memory.paused_since.unwrap_or(now) + LONGEST_PAUSE });
+    out.waits.push(Wait::Paused {
+        deadline: memory.paused_since.unwrap_or(now) + LONGEST_PAUSE,
+    });
     enforce_deadlines(&mut out, observed, LONGEST_PAUSE, Vec::new);
     (out, update)
 }

@@ -75,18 +75,26 @@ impl Forecast {
         let pool = ctx.pool;
         let state = ctx.observed.state;
         let now = ctx.observed.now;
-        let left = |since: Time, span: u32| span.saturating_sub((now - since).as_secs().min(span.into()) as u32);
+        let left = |since: Time, span: u32| {
+            span.saturating_sub((now - since).as_secs().min(span.into()) as u32)
+        };
         let since = |member: &Member<'_>| Some(member.node?.1.marks.as_ref()?.since);
-        let proven = pool.staying().filter(|member| member.is_new && member.stage == Some(Stage::Serving));
-        let boots =
-            proven.filter_map(|member| u32::try_from((since(member)? - member.machine?.launched).as_secs()).ok());
+        let proven = pool
+            .staying()
+            .filter(|member| member.is_new && member.stage == Some(Stage::Serving));
+        let boots = proven.filter_map(|member| {
+            u32::try_from((since(member)? - member.machine?.launched).as_secs()).ok()
+        });
         let boot = boots.min().unwrap_or(BOOT);
 
         let booting = pool
             .staying()
             .filter(|member| member.joining)
             .filter_map(|member| Some(left(member.machine?.launched, boot)));
-        let going = pool.members.iter().filter(|member| member.machine.is_some() && !member.is_alive());
+        let going = pool
+            .members
+            .iter()
+            .filter(|member| member.machine.is_some() && !member.is_alive());
         let mut arrivals: Vec<u32> = going
             .map(|member| since(member).map_or(0, |since| left(since, TERMINATION)) + boot)
             .chain(booting)
@@ -94,9 +102,15 @@ impl Forecast {
         arrivals.extend((0..headroom(pool).min(pool.deficit())).map(|_| boot));
         arrivals.sort_unstable();
 
-        let mut draining: Vec<_> = pool.leaving().filter(|member| member.is_alive() && member.is_in_flight()).collect();
-        draining.sort_by_cached_key(|member| member.node.map(|(id, node)| drain_priority(id, node)));
-        let new_room = pool.launch().map_or(0, |launch| launch.shape.allocatable.cpu);
+        let mut draining: Vec<_> = pool
+            .leaving()
+            .filter(|member| member.is_alive() && member.is_in_flight())
+            .collect();
+        draining
+            .sort_by_cached_key(|member| member.node.map(|(id, node)| drain_priority(id, node)));
+        let new_room = pool
+            .launch()
+            .map_or(0, |launch| launch.shape.allocatable.cpu);
         let mut forecast = Forecast {
             drains: Vec::new(),
             draining: draining.len(),
@@ -109,40 +123,59 @@ impl Forecast {
         };
 
         let policy = &pool.goal.pool.rollout.drain;
-        let is_balanced = !pool.goal.pool.settings.target_groups.is_empty() || Balancers::new(state).exist();
-        let wait = if is_balanced { policy.load_balancer_wait.as_secs().min(3600) as u32 } else { 0 };
+        let is_balanced =
+            !pool.goal.pool.settings.target_groups.is_empty() || Balancers::new(state).exist();
+        let wait = if is_balanced {
+            policy.load_balancer_wait.as_secs().min(3600) as u32
+        } else {
+            0
+        };
         let mut places: FxHashMap<Limiter, usize> = FxHashMap::default();
         for member in draining.iter().chain(queued) {
-            let left_at = member.node.and_then(|(_, node)| node.marks.as_ref()?.left_load_balancers);
+            let left_at = member
+                .node
+                .and_then(|(_, node)| node.marks.as_ref()?.left_load_balancers);
             let lead = left_at.map_or(wait, |at| left(at, wait));
             let id = member.node.map(|(id, _)| id);
-            let mut drain = Drain { lead, id, ..Drain::default() };
+            let mut drain = Drain {
+                lead,
+                id,
+                ..Drain::default()
+            };
             let pods = id.into_iter().flat_map(|id| state.pods_on(id));
-            for entry in pods.filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy)) {
+            for entry in
+                pods.filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy))
+            {
                 let class = state.class(entry.class);
                 let down = downtime(state, entry);
-                (drain.cpu, drain.slowest) = (drain.cpu + class.requests.cpu, drain.slowest.max(down));
-                let (limiter, at_once, up) = match (class.budgets.first(), pace_of(state, entry, policy)) {
-                    (Some(id), _) => {
-                        let allowance = state.allowance(*id);
-                        (
-                            Limiter::Budget(*id),
-                            allowance.expected.saturating_sub(allowance.desired_healthy),
-                            (allowance.healthy, allowance.expected),
-                        )
-                    }
-                    (_, Some((id, most))) => {
-                        (Limiter::Pace(id), most, (state.workload(id).healthy, state.workload(id).scale()))
-                    }
-                    _ => continue,
-                };
+                (drain.cpu, drain.slowest) =
+                    (drain.cpu + class.requests.cpu, drain.slowest.max(down));
+                let (limiter, at_once, up) =
+                    match (class.budgets.first(), pace_of(state, entry, policy)) {
+                        (Some(id), _) => {
+                            let allowance = state.allowance(*id);
+                            (
+                                Limiter::Budget(*id),
+                                allowance.expected.saturating_sub(allowance.desired_healthy),
+                                (allowance.healthy, allowance.expected),
+                            )
+                        }
+                        (_, Some((id, most))) => (
+                            Limiter::Pace(id),
+                            most,
+                            (state.workload(id).healthy, state.workload(id).scale()),
+                        ),
+                        _ => continue,
+                    };
                 let (healthy, all) = up;
                 if (1..all.min(WIDEST)).contains(&at_once) {
                     let place = *places.entry(limiter).or_insert_with(|| {
                         // Pods that are down now are assumed to be half way back.
                         let from = forecast.free_at.len();
                         let busy = all.saturating_sub(healthy).min(at_once);
-                        forecast.free_at.extend((0..at_once).map(|at| if at + busy >= at_once { down / 2 } else { 0 }));
+                        forecast.free_at.extend(
+                            (0..at_once).map(|at| if at + busy >= at_once { down / 2 } else { 0 }),
+                        );
                         forecast.limiters.push(from..forecast.free_at.len());
                         forecast.limiters.len() - 1
                     });
@@ -162,13 +195,20 @@ impl Forecast {
     /// How long a queued node's pods keep their limiters busy, in all.
     pub(crate) fn chain_time(&self, at: usize) -> usize {
         let turns = self.drains[self.draining + at].turns.iter();
-        turns.map(|(limiter, down)| *down as usize / self.limiters[*limiter].len()).sum()
+        turns
+            .map(|(limiter, down)| *down as usize / self.limiters[*limiter].len())
+            .sum()
     }
 
     /// When the rollout would end with the queued nodes in this order, plus a share for how late all else ends, so
     /// that an order which only gains slack is better too.
     pub(super) fn cost(&self, order: &[usize], scratch: &mut Scratch) -> u64 {
-        let Scratch { free_at, next, arrivals, queue } = scratch;
+        let Scratch {
+            free_at,
+            next,
+            arrivals,
+            queue,
+        } = scratch;
         free_at.clone_from(&self.free_at);
         arrivals.clone_from(&self.arrivals);
         next.clear();
@@ -191,7 +231,11 @@ impl Forecast {
                 let evicted = start.max(free_at[at]);
                 free_at[at] = evicted.saturating_add(*down);
                 last_eviction = last_eviction.max(evicted);
-                next[*limiter] = if at + 1 == range.end { range.start } else { at + 1 };
+                next[*limiter] = if at + 1 == range.end {
+                    range.start
+                } else {
+                    at + 1
+                };
             }
             lacking += drain.cpu;
             if lacking > 0 && self.room.1 > 0 {
@@ -203,19 +247,29 @@ impl Forecast {
             arrivals.insert(arrivals.partition_point(|at| *at <= arrives), arrives);
         }
         let lanes = &arrivals[order.len() - self.slots..];
-        let slack = lanes.iter().copied().map(u64::from).sum::<u64>() * 16 / lanes.len().max(1) as u64;
+        let slack =
+            lanes.iter().copied().map(u64::from).sum::<u64>() * 16 / lanes.len().max(1) as u64;
         u64::from(free_at.iter().copied().fold(end, u32::max)) * 16 + slack
     }
 }
 
 /// How long a pod's replacement is likely to take, from the eviction until it is ready.
 pub(super) fn downtime(state: &ClusterState, entry: &PodEntry) -> u32 {
-    let stops_first = state.workload_of(entry.class).is_some_and(|workload| workload.replaces_in_turn());
-    entry.pod.start_time().map_or(POD_START, |span| span.as_secs() as u32) + if stops_first { POD_STOP } else { 0 }
+    let stops_first = state
+        .workload_of(entry.class)
+        .is_some_and(|workload| workload.replaces_in_turn());
+    entry
+        .pod
+        .start_time()
+        .map_or(POD_START, |span| span.as_secs() as u32)
+        + if stops_first { POD_STOP } else { 0 }
 }
 
 /// The CPU that is not requested on the nodes that take pods.
 pub(super) fn free_cpu(state: &ClusterState) -> i64 {
-    let open = state.nodes().filter(|(_, node)| node.is_ready() && !node.unschedulable);
-    open.map(|(id, node)| (node.allocatable.cpu - state.node_entry(id).used.cpu).max(0)).sum()
+    let open = state
+        .nodes()
+        .filter(|(_, node)| node.is_ready() && !node.unschedulable);
+    open.map(|(id, node)| (node.allocatable.cpu - state.node_entry(id).used.cpu).max(0))
+        .sum()
 }

@@ -42,7 +42,13 @@ pub(super) struct LoadBalancerExit<'a> {
 
 impl<'a> LoadBalancerExit<'a> {
     pub(super) fn new(observed: Observed<'a>, actor: &'a Actor) -> Self {
-        LoadBalancerExit { observed, actor, balancers: None, target_groups: None, deregistering: Vec::new() }
+        LoadBalancerExit {
+            observed,
+            actor,
+            balancers: None,
+            target_groups: None,
+            deregistering: Vec::new(),
+        }
     }
 
     /// Where the node stands. Drops the pods that must stay until it can leave.
@@ -60,16 +66,31 @@ impl<'a> LoadBalancerExit<'a> {
         }
         let gate = self.gate_of_services(id, node, options, pods, out);
         let machine = node.machine_id().unwrap_or_default();
-        if let Some(target) = self.target_groups().needed(machine).filter(|_| node.is_ready()) {
-            out.waits.push(Wait::NeededTarget { node: id, target: target.clone() });
+        if let Some(target) = self
+            .target_groups()
+            .needed(machine)
+            .filter(|_| node.is_ready())
+        {
+            out.waits.push(Wait::NeededTarget {
+                node: id,
+                target: target.clone(),
+            });
             pods.clear();
             return BalancerGate::Unlabelled;
         }
         let is_registered = self.target_groups().registered(machine).next().is_some();
-        let record = self.observed.state.records.get(self.actor.label()).filter(|_| *self.actor != Actor::Drain);
-        let left = record.and_then(|record| record.deregistered.machines.get(machine)).filter(|_| node.is_ready());
-        let until =
-            left.map(|left| left.at + options.policy.load_balancer_wait).filter(|until| *until > self.observed.now);
+        let record = self
+            .observed
+            .state
+            .records
+            .get(self.actor.label())
+            .filter(|_| *self.actor != Actor::Drain);
+        let left = record
+            .and_then(|record| record.deregistered.machines.get(machine))
+            .filter(|_| node.is_ready());
+        let until = left
+            .map(|left| left.at + options.policy.load_balancer_wait)
+            .filter(|until| *until > self.observed.now);
         match (gate, until) {
             (BalancerGate::Closed, _) => BalancerGate::Closed,
             _ if is_registered => BalancerGate::Registered,
@@ -79,17 +100,35 @@ impl<'a> LoadBalancerExit<'a> {
     }
 
     /// Takes a node out of all that its `gate` says it is in.
-    pub(super) fn leave(&mut self, id: NodeId, node: &Node, gate: BalancerGate, out: &mut Decision) {
+    pub(super) fn leave(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        gate: BalancerGate,
+        out: &mut Decision,
+    ) {
         let machine = node.machine_id().unwrap_or_default();
         let targets = Vec::from_iter(self.target_groups().registered(machine).cloned());
         let is_balanced = !targets.is_empty() || self.balancers().exist();
         self.target_groups().leave(machine);
-        if self.deregistering.iter().all(|status| status.target.machine != machine) {
+        if self
+            .deregistering
+            .iter()
+            .all(|status| status.target.machine != machine)
+        {
             self.deregistering.extend(targets);
         }
         if matches!(gate, BalancerGate::Closed) && self.balancers().leave(id) {
-            let event = is_balanced.then(|| Event::LeftLoadBalancers { node: node.name.clone() });
-            out.edit(node, vec![NodeEdit::LeaveLoadBalancers { at: self.observed.now }], event);
+            let event = is_balanced.then(|| Event::LeftLoadBalancers {
+                node: node.name.clone(),
+            });
+            out.edit(
+                node,
+                vec![NodeEdit::LeaveLoadBalancers {
+                    at: self.observed.now,
+                }],
+                event,
+            );
         }
     }
 
@@ -102,17 +141,28 @@ impl<'a> LoadBalancerExit<'a> {
         out: &mut Decision,
     ) -> BalancerGate {
         if node.is_out_of_load_balancers() {
-            let left = node.marks.as_ref().and_then(|marks| marks.left_load_balancers);
-            let had_traffic = node.is_ready() && (options.in_target_groups || self.balancers().exist());
-            let until = left.filter(|_| had_traffic).map(|left| left + options.policy.load_balancer_wait);
-            return until.filter(|until| *until > self.observed.now).map_or(BalancerGate::Open, BalancerGate::Until);
+            let left = node
+                .marks
+                .as_ref()
+                .and_then(|marks| marks.left_load_balancers);
+            let had_traffic =
+                node.is_ready() && (options.in_target_groups || self.balancers().exist());
+            let until = left
+                .filter(|_| had_traffic)
+                .map(|left| left + options.policy.load_balancer_wait);
+            return until
+                .filter(|until| *until > self.observed.now)
+                .map_or(BalancerGate::Open, BalancerGate::Until);
         }
         let (service, is_last) = match self.balancers().exit_for(id, node) {
             Exit::Free => return BalancerGate::Closed,
             Exit::AfterOthers(service) => (service, false),
             Exit::LastTarget(service) => (service, true),
         };
-        out.waits.push(Wait::LastTarget { node: id, service: format!("{}/{}", service.namespace, service.name) });
+        out.waits.push(Wait::LastTarget {
+            node: id,
+            service: format!("{}/{}", service.namespace, service.name),
+        });
         // The Service's own pods go first: once one is ready elsewhere, the node is no longer its last target.
         let has_own = service.local && pods.iter().any(|entry| serves(service, entry));
         pods.retain(|entry| is_last && (!has_own || serves(service, entry)));
@@ -121,11 +171,15 @@ impl<'a> LoadBalancerExit<'a> {
     }
 
     fn balancers(&mut self) -> &mut Balancers<'a> {
-        self.balancers.get_or_insert_with(|| Balancers::new(self.observed.state))
+        self.balancers
+            .get_or_insert_with(|| Balancers::new(self.observed.state))
     }
 
     fn target_groups(&mut self) -> &mut TargetGroups<'a> {
-        let Observed { state, inventory, .. } = self.observed;
-        self.target_groups.get_or_insert_with(|| TargetGroups::new(state, inventory))
+        let Observed {
+            state, inventory, ..
+        } = self.observed;
+        self.target_groups
+            .get_or_insert_with(|| TargetGroups::new(state, inventory))
     }
 }

@@ -42,13 +42,23 @@ impl<'a> Guards<'a> {
     pub(crate) fn check_hold(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
         let Observed { state, memory, .. } = self.observed;
         let spent = job_of(state, entry).map_or(0, |job| {
-            memory.uncounted_retries(state, job, &entry.pod.uid) + self.retries.get(&job).unwrap_or(&0)
+            memory.uncounted_retries(state, job, &entry.pod.uid)
+                + self.retries.get(&job).unwrap_or(&0)
         });
-        hold(state, entry, policy, spent).map_or(Ok(()), |hold| Err(Wait::Held { pod: entry.id, hold }))
+        hold(state, entry, policy, spent).map_or(Ok(()), |hold| {
+            Err(Wait::Held {
+                pod: entry.id,
+                hold,
+            })
+        })
     }
 
     /// Waits until the API server would create the pod's replacement.
-    pub(crate) fn check_admission(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
+    pub(crate) fn check_admission(
+        &self,
+        entry: &PodEntry,
+        policy: &DrainPolicy,
+    ) -> Result<(), Wait> {
         let state = self.observed.state;
         let refusal = admission::refusal(state, entry, &|other| self.chosen.contains(&other.id));
         refusal
@@ -57,8 +67,17 @@ impl<'a> Guards<'a> {
     }
 
     /// Waits until the proxies have taken in the last change of the pod's Services.
-    pub(crate) fn check_proxies(&mut self, entry: &PodEntry, out: &mut Decision) -> Result<(), Wait> {
-        match entry.pod.ready.then(|| self.proxies.settled_at(self.observed, entry)).flatten() {
+    pub(crate) fn check_proxies(
+        &mut self,
+        entry: &PodEntry,
+        out: &mut Decision,
+    ) -> Result<(), Wait> {
+        match entry
+            .pod
+            .ready
+            .then(|| self.proxies.settled_at(self.observed, entry))
+            .flatten()
+        {
             Some(time) if time > self.observed.now => {
                 out.wake_at(time);
                 Err(Wait::Proxies { pod: entry.id })
@@ -69,27 +88,44 @@ impl<'a> Guards<'a> {
 
     /// The needs that it has found to be met.
     pub(crate) fn into_met_needs(self) -> Vec<(Lineage, BTreeSet<Need>)> {
-        self.met.into_iter().map(|(lineage, needs)| (lineage.map(str::to_owned), needs)).collect()
+        self.met
+            .into_iter()
+            .map(|(lineage, needs)| (lineage.map(str::to_owned), needs))
+            .collect()
     }
 
     /// Lets one pod at a time try a need that no ready pod has met on the generation of its new node. So what a canary
     /// could not try, or never saw, is risked on one pod too. Returns the needs that this one tries.
-    pub(crate) fn check_needs(&mut self, entry: &PodEntry, lands: NodeId) -> Result<Vec<Need>, Wait> {
+    pub(crate) fn check_needs(
+        &mut self,
+        entry: &PodEntry,
+        lands: NodeId,
+    ) -> Result<Vec<Need>, Wait> {
         let Observed { state, memory, .. } = self.observed;
-        let Some(lineage) = state.node(lands).and_then(lineage_of) else { return Ok(Vec::new()) };
+        let Some(lineage) = state.node(lands).and_then(lineage_of) else {
+            return Ok(Vec::new());
+        };
         let mut needs = needs_of(state, entry);
         if let Some((_, known)) = memory.met.iter().find(|(known, _)| **known == lineage) {
             needs.retain(|need| !known.contains(need));
         }
         if !needs.is_empty() {
-            let met = self.met.entry(lineage).or_insert_with(|| met_on(state, lineage));
+            let met = self
+                .met
+                .entry(lineage)
+                .or_insert_with(|| met_on(state, lineage));
             needs.retain(|need| !met.contains(need));
         }
         let shares_one = |others: &[Need]| needs.iter().any(|need| others.contains(need));
         let is_trying = |id: &WorkloadId| {
-            state.pods_of_workload(*id).next().is_none_or(|entry| shares_one(&needs_of(state, entry)))
+            state
+                .pods_of_workload(*id)
+                .next()
+                .is_none_or(|entry| shares_one(&needs_of(state, entry)))
         };
-        if !needs.is_empty() && (shares_one(&self.trying) || memory.moves.short().iter().any(is_trying)) {
+        if !needs.is_empty()
+            && (shares_one(&self.trying) || memory.moves.short().iter().any(is_trying))
+        {
             return Err(Wait::Untried { pod: entry.id });
         }
         Ok(needs)
@@ -105,7 +141,10 @@ impl<'a> Guards<'a> {
                 .short()
                 .into_iter()
                 .filter(|id| state.workload(*id).active < memory.moves.scale(state, *id));
-            let chosen = self.chosen.iter().filter_map(|id| state.class(state.pod(*id)?.class).workload);
+            let chosen = self
+                .chosen
+                .iter()
+                .filter_map(|id| state.class(state.pod(*id)?.class).workload);
             Vec::from_iter(short.chain(chosen))
         };
         admission::still_needed_by(state, entry, &is_chosen, unmade)
@@ -115,7 +154,8 @@ impl<'a> Guards<'a> {
     /// Notes that the pod is cleared to go.
     pub(super) fn spend(&mut self, entry: &PodEntry, tries: Vec<Need>) {
         self.trying.extend(tries);
-        self.chosen.extend((!self.observed.state.webhooks.is_empty()).then_some(entry.id));
+        self.chosen
+            .extend((!self.observed.state.webhooks.is_empty()).then_some(entry.id));
         if let Some(job) = job_of(self.observed.state, entry).filter(|_| entry.pod.is_active()) {
             *self.retries.entry(job).or_default() += 1;
         }

@@ -24,7 +24,11 @@ impl SeenRevisions {
     /// When a change was first seen. One from before the run is assumed to have come just before.
     pub(crate) fn seen_at(&self, change: Revision) -> Time {
         let first = self.0.partition_point(|(revision, _)| *revision < change);
-        self.0.get(first).or(self.0.last()).map(|(_, time)| *time).unwrap_or_default()
+        self.0
+            .get(first)
+            .or(self.0.last())
+            .map(|(_, time)| *time)
+            .unwrap_or_default()
     }
 
     /// When any pod last changed.
@@ -40,14 +44,23 @@ impl SeenRevisions {
         now: Time,
     ) -> impl Iterator<Item = Time> + 'a {
         let min_ready = state.workload(id).min_ready();
-        let pods = (!min_ready.is_zero()).then(|| state.pods_of_workload(id)).into_iter().flatten();
-        let ready_at = pods.filter(|entry| entry.pod.is_healthy()).filter_map(|entry| self.ready_since(entry));
-        ready_at.map(move |time| time + min_ready).filter(move |time| *time > now)
+        let pods = (!min_ready.is_zero())
+            .then(|| state.pods_of_workload(id))
+            .into_iter()
+            .flatten();
+        let ready_at = pods
+            .filter(|entry| entry.pod.is_healthy())
+            .filter_map(|entry| self.ready_since(entry));
+        ready_at
+            .map(move |time| time + min_ready)
+            .filter(move |time| *time > now)
     }
 
     /// Whether the pod became healthy, or stopped being so, during this run.
     pub(crate) fn has_seen_change(&self, entry: &PodEntry) -> bool {
-        self.0.first().is_some_and(|(first, _)| entry.health_changed > *first)
+        self.0
+            .first()
+            .is_some_and(|(first, _)| entry.health_changed > *first)
     }
 
     fn ready_since(&self, entry: &PodEntry) -> Option<Time> {
@@ -55,6 +68,10 @@ impl SeenRevisions {
             return Some(self.seen_at(entry.health_changed));
         }
         let stated = entry.pod.ready_at? + Duration::from_secs(1);
-        Some(self.0.first().map_or(stated, |(_, start)| stated.min(*start)))
+        Some(
+            self.0
+                .first()
+                .map_or(stated, |(_, start)| stated.min(*start)),
+        )
     }
 }

@@ -25,22 +25,42 @@ pub(super) struct LaunchFailures {
 }
 
 /// The pool's name, and its count after what has become of the machines that were booting.
-pub(super) fn count(pool: &ObservedPool<'_>, observed: Observed<'_>) -> Option<(PoolName, LaunchFailures)> {
+pub(super) fn count(
+    pool: &ObservedPool<'_>,
+    observed: Observed<'_>,
+) -> Option<(PoolName, LaunchFailures)> {
     let Observed { memory, now, .. } = observed;
     // A server that fails is set aside, so the supply ends the relaunching.
-    let launch = pool.launch().filter(|launch| !launch.traits.takes_servers())?;
-    let known =
-        memory.launch_failures.get(&launch.pool).filter(|known| known.generation == launch.generation.name).cloned();
-    let mut failures = known
-        .unwrap_or_else(|| LaunchFailures { generation: launch.generation.name.clone(), ..LaunchFailures::default() });
+    let launch = pool
+        .launch()
+        .filter(|launch| !launch.traits.takes_servers())?;
+    let known = memory
+        .launch_failures
+        .get(&launch.pool)
+        .filter(|known| known.generation == launch.generation.name)
+        .cloned();
+    let mut failures = known.unwrap_or_else(|| LaunchFailures {
+        generation: launch.generation.name.clone(),
+        ..LaunchFailures::default()
+    });
     if !failures.booting.is_empty() {
-        let own = pool.members.iter().filter(|member| member.is_new && member.is_alive());
-        let alive: FxHashMap<&str, bool> =
-            own.filter_map(|member| Some((member.machine_id()?, member.is_ready()))).collect();
+        let own = pool
+            .members
+            .iter()
+            .filter(|member| member.is_new && member.is_alive());
+        let alive: FxHashMap<&str, bool> = own
+            .filter_map(|member| Some((member.machine_id()?, member.is_ready())))
+            .collect();
         for (id, launched, zone) in &failures.booting {
-            let is_next =
-                failures.last.as_ref().is_none_or(|(seen, _)| launched.0 / 1000 >= seen.0 / 1000 && *seen < now);
-            let is_ordered_out = || pool.marked_for_scale_down.iter().any(|member| member.machine_id() == Some(id));
+            let is_next = failures
+                .last
+                .as_ref()
+                .is_none_or(|(seen, _)| launched.0 / 1000 >= seen.0 / 1000 && *seen < now);
+            let is_ordered_out = || {
+                pool.marked_for_scale_down
+                    .iter()
+                    .any(|member| member.machine_id() == Some(id))
+            };
             match alive.get(id.as_str()) {
                 Some(true) => failures.in_a_row = 0,
                 None if is_next && !memory.unjoined.contains(id) && !is_ordered_out() => {
@@ -51,13 +71,20 @@ pub(super) fn count(pool: &ObservedPool<'_>, observed: Observed<'_>) -> Option<(
             }
         }
     }
-    let said = pool.zones.iter().find_map(|zone| zone.group?.group.launch_error.clone());
-    failures.error = said.or(failures.error.take()).filter(|_| failures.in_a_row > 0);
+    let said = pool
+        .zones
+        .iter()
+        .find_map(|zone| zone.group?.group.launch_error.clone());
+    failures.error = said
+        .or(failures.error.take())
+        .filter(|_| failures.in_a_row > 0);
     let booting = pool
         .staying()
         .filter(|member| member.is_new && member.joining && !member.is_ready())
         .filter_map(|member: &Member<'_>| member.machine);
-    failures.booting = booting.map(|machine| (machine.id.clone(), machine.launched, machine.zone.clone())).collect();
+    failures.booting = booting
+        .map(|machine| (machine.id.clone(), machine.launched, machine.zone.clone()))
+        .collect();
     Some((launch.pool.clone(), failures))
 }
 
@@ -65,9 +92,21 @@ pub(super) fn count(pool: &ObservedPool<'_>, observed: Observed<'_>) -> Option<(
 pub(super) fn verdict(ctx: &PoolContext<'_, '_>) -> Option<Wait> {
     let launch = ctx.pool.launch()?;
     let failures = ctx.observed.memory.launch_failures.get(&launch.pool)?;
-    let is_hopeless = failures.generation == launch.generation.name && failures.in_a_row >= MOST_IN_A_ROW;
+    let is_hopeless =
+        failures.generation == launch.generation.name && failures.in_a_row >= MOST_IN_A_ROW;
     let (deadline, zone) = failures.last.clone().filter(|_| is_hopeless)?;
-    let cause = failures.error.as_deref().unwrap_or("The cloud gave no reason.");
-    let error = Some(format!("{} in a row ended before they joined. {cause}", failures.in_a_row));
-    Some(Wait::Launch { pool: ctx.name(), zone: zone.into(), error, deadline })
+    let cause = failures
+        .error
+        .as_deref()
+        .unwrap_or("The cloud gave no reason.");
+    let error = Some(format!(
+        "{} in a row ended before they joined. {cause}",
+        failures.in_a_row
+    ));
+    Some(Wait::Launch {
+        pool: ctx.name(),
+        zone: zone.into(),
+        error,
+        deadline,
+    })
 }

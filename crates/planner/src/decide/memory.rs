@@ -78,8 +78,13 @@ pub(super) enum Timer {
 impl Timer {
     fn of(wait: &Wait) -> Option<Timer> {
         match wait {
-            Wait::Launch { pool, zone, .. } => Some(Timer::Launch { pool: pool.clone(), zone: zone.clone() }),
-            Wait::Termination { machine, .. } => Some(Timer::Termination { machine: machine.clone() }),
+            Wait::Launch { pool, zone, .. } => Some(Timer::Launch {
+                pool: pool.clone(),
+                zone: zone.clone(),
+            }),
+            Wait::Termination { machine, .. } => Some(Timer::Termination {
+                machine: machine.clone(),
+            }),
             _ => None,
         }
     }
@@ -105,7 +110,13 @@ pub(super) struct RefusedEviction {
 impl Memory {
     /// The memory of a run that begins now.
     pub fn new(now: Time) -> Memory {
-        Memory { started: now, last_progress: now, last_launch: now, now, ..Memory::default() }
+        Memory {
+            started: now,
+            last_progress: now,
+            last_launch: now,
+            now,
+            ..Memory::default()
+        }
     }
 
     /// When the run began, or was last resumed.
@@ -127,8 +138,22 @@ impl Memory {
         if changed && paused {
             self.paused_since = Some(now);
         } else if changed {
-            let Memory { moves, has_recalled_moves, history, jobs, failed, .. } = std::mem::take(self);
-            *self = Memory { moves, has_recalled_moves, history, jobs, failed, ..Memory::new(now) };
+            let Memory {
+                moves,
+                has_recalled_moves,
+                history,
+                jobs,
+                failed,
+                ..
+            } = std::mem::take(self);
+            *self = Memory {
+                moves,
+                has_recalled_moves,
+                history,
+                jobs,
+                failed,
+                ..Memory::new(now)
+            };
         }
         self.now = now;
         changed
@@ -145,15 +170,29 @@ impl Memory {
 
     /// The objects whose events may say why moved pods are not ready.
     pub fn event_subjects(&self, state: &ClusterState) -> Vec<EventSubject> {
-        let workloads = self.moves.overdue().iter().copied().chain(self.moves.short());
-        let mut subjects = Vec::from_iter(workloads.take(MOST_EXPLAINED).map(|id| event_subject(state, id)));
+        let workloads = self
+            .moves
+            .overdue()
+            .iter()
+            .copied()
+            .chain(self.moves.short());
+        let mut subjects = Vec::from_iter(
+            workloads
+                .take(MOST_EXPLAINED)
+                .map(|id| event_subject(state, id)),
+        );
         subjects.sort();
         subjects.dedup();
         subjects
     }
 
     /// How many of a Job's pods other than this one have been evicted, and may not show in its status yet.
-    pub(super) fn uncounted_retries(&self, state: &ClusterState, job: WorkloadId, uid: &str) -> u32 {
+    pub(super) fn uncounted_retries(
+        &self,
+        state: &ClusterState,
+        job: WorkloadId,
+        uid: &str,
+    ) -> u32 {
         let workload = state.workload(job);
         let unseen = self.jobs.get(&job).map_or(0, |(before, evicted)| {
             let counted = before.saturating_sub(retries_left(workload).unwrap_or(0));
@@ -174,12 +213,22 @@ impl Memory {
         self.launch_failures.extend(update.launch_failures);
         self.turn_awaited_since = update.turn_awaited_since;
 
-        self.is_expecting = Clocks::of(&decision.waits, state, &self.moves, self.now).is_any_running();
+        self.is_expecting =
+            Clocks::of(&decision.waits, state, &self.moves, self.now).is_any_running();
         let timers = decision.waits.iter().filter_map(Timer::of);
-        self.waiting_since = timers.map(|timer| (timer.clone(), self.waiting_since(&timer))).collect();
+        self.waiting_since = timers
+            .map(|timer| (timer.clone(), self.waiting_since(&timer)))
+            .collect();
         self.failed.extend(decision.failed_pools().cloned());
-        self.unjoined.extend(decision.removed().filter(|id| state.node_of_machine(id).is_none()).cloned());
-        decision.evicted(state).for_each(|entry| self.evicting(state, entry));
+        self.unjoined.extend(
+            decision
+                .removed()
+                .filter(|id| state.node_of_machine(id).is_none())
+                .cloned(),
+        );
+        decision
+            .evicted(state)
+            .for_each(|entry| self.evicting(state, entry));
     }
 
     fn evicting(&mut self, state: &ClusterState, entry: &PodEntry) {
@@ -187,26 +236,46 @@ impl Memory {
         self.moves.evicting(state, entry, self.now);
         if let Some(job) = job_of(state, entry).filter(|_| pod.is_active()) {
             let before = retries_left(state.workload(job)).unwrap_or(0);
-            self.jobs.entry(job).or_insert((before, BTreeSet::new())).1.insert(pod.uid.clone());
+            self.jobs
+                .entry(job)
+                .or_insert((before, BTreeSet::new()))
+                .1
+                .insert(pod.uid.clone());
         }
         let class = state.class(entry.class);
         if class.tolerates_cordon
             && let Some((node, workload)) = entry.node.zip(class.workload)
-            && state.node(node).and_then(|node| node.marks.as_ref()).is_some_and(|marks| pod.is_made_since(marks.since))
+            && state
+                .node(node)
+                .and_then(|node| node.marks.as_ref())
+                .is_some_and(|marks| pod.is_made_since(marks.since))
             && !pod.is_finished()
             && finality(state, entry, 0).is_none()
         {
-            self.returns.entry((node, workload)).or_default().insert(pod.uid.clone());
+            self.returns
+                .entry((node, workload))
+                .or_default()
+                .insert(pod.uid.clone());
         }
     }
 
     /// Notes a cluster step that worked.
     pub fn performed(&mut self, step: &ClusterStep, now: Time) {
         // A cordon may be lifted and set again without end, so that is no progress.
-        let idle = |edit: &NodeEdit| matches!(edit, NodeEdit::Enter { stage: Stage::Waiting | Stage::Reopened, .. });
+        let idle = |edit: &NodeEdit| {
+            matches!(
+                edit,
+                NodeEdit::Enter {
+                    stage: Stage::Waiting | Stage::Reopened,
+                    ..
+                }
+            )
+        };
         match step {
             ClusterStep::EditNode { edits, .. } if edits.iter().all(idle) => return,
-            ClusterStep::Evict(eviction) if !self.refusals.is_empty() => _ = self.refusals.remove(&eviction.uid),
+            ClusterStep::Evict(eviction) if !self.refusals.is_empty() => {
+                _ = self.refusals.remove(&eviction.uid)
+            }
             _ => {}
         }
         self.last_progress = now;
@@ -223,7 +292,9 @@ impl Memory {
                 self.last_configuration = now;
                 self.last_progress = now;
             }
-            CloudStep::GarbageCollect { pool, .. } => _ = self.garbage_collected.insert(pool.clone()),
+            CloudStep::GarbageCollect { pool, .. } => {
+                _ = self.garbage_collected.insert(pool.clone())
+            }
             CloudStep::Delegate { group, .. } => _ = self.delegated.insert(group.clone()),
             CloudStep::Targets(step) => {
                 self.restored.note(step);
@@ -240,7 +311,17 @@ impl Memory {
 
     /// Notes a refused eviction, to be tried again after a growing pause.
     pub fn refused(&mut self, uid: &str, message: String, now: Time) {
-        let pause = self.refusals.get(uid).map_or(FIRST_RETRY, |last| (last.pause * 2).min(LONGEST_RETRY));
-        self.refusals.insert(uid.to_owned(), RefusedEviction { message, retry_at: now + pause, pause });
+        let pause = self
+            .refusals
+            .get(uid)
+            .map_or(FIRST_RETRY, |last| (last.pause * 2).min(LONGEST_RETRY));
+        self.refusals.insert(
+            uid.to_owned(),
+            RefusedEviction {
+                message,
+                retry_at: now + pause,
+                pause,
+            },
+        );
     }
 }

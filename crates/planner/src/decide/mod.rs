@@ -102,6 +102,11 @@ pub fn decide(task: &Task, observed: Observed<'_>) -> (Decision, MemoryUpdate) {
     notes::attach(observed, &mut out);
     update.turn_awaited_since = proxies::take_turns(observed, &mut out);
     notes::amend(observed, &mut out);
-    observed.memory.moves.next_available.into_iter().for_each(|time| out.wake_at(time));
+    observed
+        .memory
+        .moves
+        .next_available
+        .into_iter()
+        .for_each(|time| out.wake_at(time));
     (out, update)
 }

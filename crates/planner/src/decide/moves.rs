@@ -44,7 +44,11 @@ impl Default for Timeouts {
 
 impl Timeouts {
     pub(super) fn of_drain(policy: &DrainPolicy) -> Timeouts {
-        Timeouts { longest: policy.stall_timeout, unplaced: None, accept: policy.accept.clone() }
+        Timeouts {
+            longest: policy.stall_timeout,
+            unplaced: None,
+            accept: policy.accept.clone(),
+        }
     }
 
     pub(super) fn of(task: &Task) -> Timeouts {
@@ -52,27 +56,40 @@ impl Timeouts {
             Task::Drain(request) => return Timeouts::of_drain(&request.policy),
             Task::Apply(intent) => &intent.goals,
         };
-        let listed = goals.iter().filter(|goal| goal.listing == Inclusion::Listed).map(|goal| &goal.pool.rollout);
+        let listed = goals
+            .iter()
+            .filter(|goal| goal.listing == Inclusion::Listed)
+            .map(|goal| &goal.pool.rollout);
         let is_none = |amount| matches!(amount, Amount::Count(0) | Amount::Percent(0));
-        let goes_first =
-            listed.clone().filter(|rollout| !is_none(rollout.max_unavailable) || is_none(rollout.max_surge));
+        let goes_first = listed
+            .clone()
+            .filter(|rollout| !is_none(rollout.max_unavailable) || is_none(rollout.max_surge));
         Timeouts {
             longest: listed
                 .map(|rollout| rollout.drain.stall_timeout)
                 .min()
                 .unwrap_or(DrainPolicy::default().stall_timeout),
             unplaced: goes_first.map(|rollout| rollout.join_timeout).max(),
-            accept: Acceptances(goals.iter().flat_map(|goal| goal.pool.rollout.drain.accept.0.clone()).collect()),
+            accept: Acceptances(
+                goals
+                    .iter()
+                    .flat_map(|goal| goal.pool.rollout.drain.accept.0.clone())
+                    .collect(),
+            ),
         }
     }
 
     /// Whether the user has accepted that this workload's moved pods stay down.
     pub(crate) fn waives(&self, namespace: &str, workload: &str) -> bool {
-        self.accept.cover(BlockReason::NotReady, || [format!("{namespace}/{workload}")])
+        self.accept.cover(BlockReason::NotReady, || {
+            [format!("{namespace}/{workload}")]
+        })
     }
 
     fn for_pod(&self, pod: &Pod) -> Duration {
-        (pod.start_time().unwrap_or_default() * SLOWER_START).max(SHORTEST_TIMEOUT).min(self.longest)
+        (pod.start_time().unwrap_or_default() * SLOWER_START)
+            .max(SHORTEST_TIMEOUT)
+            .min(self.longest)
     }
 }
 
@@ -86,7 +103,9 @@ struct Move {
 
 impl Move {
     fn has_stayed(&self, state: &ClusterState) -> bool {
-        self.pod.and_then(|id| state.pod(id)).is_some_and(|entry| entry.node == self.from && entry.pod.is_healthy())
+        self.pod
+            .and_then(|id| state.pod(id))
+            .is_some_and(|entry| entry.node == self.from && entry.pod.is_healthy())
     }
 }
 
@@ -116,17 +135,35 @@ struct Shortfall {
 
 impl Shortfall {
     /// When the first of its replacements is overdue.
-    fn due(&self, state: &ClusterState, id: WorkloadId, unplaced: Option<Duration>) -> Option<Time> {
+    fn due(
+        &self,
+        state: &ClusterState,
+        id: WorkloadId,
+        unplaced: Option<Duration>,
+    ) -> Option<Time> {
         let oldest = self.moves.front()?.at;
-        let unready = state.pods_of_workload(id).map(|entry| &entry.pod).filter(|pod| pod.is_active() && !pod.ready);
+        let unready = state
+            .pods_of_workload(id)
+            .map(|entry| &entry.pod)
+            .filter(|pod| pod.is_active() && !pod.ready);
         let due = unready.map(|pod| {
-            let began = pod.scheduled_at.filter(|_| unplaced.is_some()).or(pod.created);
+            let began = pod
+                .scheduled_at
+                .filter(|_| unplaced.is_some())
+                .or(pod.created);
             // Creation times are cut to the second. An older pod is no replacement, and gets as long as one.
-            let began = began.filter(|time| *time + Duration::from_secs(1) > self.since).unwrap_or(oldest);
-            began + unplaced.filter(|_| pod.node.is_none()).unwrap_or_default().max(self.timeout)
+            let began = began
+                .filter(|time| *time + Duration::from_secs(1) > self.since)
+                .unwrap_or(oldest);
+            began
+                + unplaced
+                    .filter(|_| pod.node.is_none())
+                    .unwrap_or_default()
+                    .max(self.timeout)
         });
         let is_missing = state.workload(id).active < state.ready_owed(id, self.ready);
-        due.chain(is_missing.then(|| oldest.max(self.stopped_at) + self.timeout)).min()
+        due.chain(is_missing.then(|| oldest.max(self.stopped_at) + self.timeout))
+            .min()
     }
 }
 
@@ -148,64 +185,126 @@ impl Moves {
     pub(crate) fn recall(state: &ClusterState, timeouts: Timeouts, now: Time) -> Moves {
         let on_nodes = state.nodes().flat_map(|(id, node)| {
             // A stage that follows a drain which was called off says nothing of when the pods left.
-            let is_emptied =
-                |marks: &&Marks| matches!(marks.stage, Stage::Draining | Stage::Clearing | Stage::Removing);
-            let since = node.marks.as_ref().filter(is_emptied).map(|marks| marks.since);
+            let is_emptied = |marks: &&Marks| {
+                matches!(
+                    marks.stage,
+                    Stage::Draining | Stage::Clearing | Stage::Removing
+                )
+            };
+            let since = node
+                .marks
+                .as_ref()
+                .filter(is_emptied)
+                .map(|marks| marks.since);
             node.moved.iter().map(move |note| (note, Some(id), since))
         });
-        let in_records = state.records.values().flat_map(|record| &record.moved).map(|note| (note, None, None));
-        let mut moves = Moves { timeouts, ..Moves::default() };
+        let in_records = state
+            .records
+            .values()
+            .flat_map(|record| &record.moved)
+            .map(|note| (note, None, None));
+        let mut moves = Moves {
+            timeouts,
+            ..Moves::default()
+        };
         for (note, from, since) in on_nodes.chain(in_records) {
-            let Some(id) = outstanding(state, note).filter(|_| !moves.timeouts.waives(&note.namespace, &note.workload))
+            let Some(id) = outstanding(state, note)
+                .filter(|_| !moves.timeouts.waives(&note.namespace, &note.workload))
             else {
                 continue;
             };
-            let usual = state.pods_of_workload(id).map(|entry| moves.timeouts.for_pod(&entry.pod)).min();
-            let shortfall = moves.short.entry(id).or_insert(Shortfall { since: now, ..Shortfall::default() });
+            let usual = state
+                .pods_of_workload(id)
+                .map(|entry| moves.timeouts.for_pod(&entry.pod))
+                .min();
+            let shortfall = moves.short.entry(id).or_insert(Shortfall {
+                since: now,
+                ..Shortfall::default()
+            });
             shortfall.ready = shortfall.ready.max(note.ready);
             shortfall.since = shortfall.since.min(since.unwrap_or_default());
             shortfall.timeout = usual.unwrap_or_else(|| moves.timeouts.for_pod(&Pod::default()));
-            let stopping = state.pods_of_workload(id).filter_map(|entry| entry.pod.deleted_by);
+            let stopping = state
+                .pods_of_workload(id)
+                .filter_map(|entry| entry.pod.deleted_by);
             shortfall.grace_ends = stopping.max().unwrap_or_default();
             shortfall.is_overdue |= note.overdue && !has_only_later_trouble(state, id, note);
             shortfall.earlier_sources.extend(from);
-            shortfall.moves.push_back(Move { pod: None, from, at: now });
+            shortfall.moves.push_back(Move {
+                pod: None,
+                from,
+                at: now,
+            });
         }
         moves
     }
 
     /// Notes that a pod is being evicted.
     pub(super) fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
-        let Some(id) = state.class(entry.class).workload.filter(|_| entry.pod.is_active()) else { return };
+        let Some(id) = state
+            .class(entry.class)
+            .workload
+            .filter(|_| entry.pod.is_active())
+        else {
+            return;
+        };
         let workload = state.workload(id);
-        if self.timeouts.waives(&workload.key.namespace, &workload.key.name) || is_placeholder(state, entry) {
+        if self
+            .timeouts
+            .waives(&workload.key.namespace, &workload.key.name)
+            || is_placeholder(state, entry)
+        {
             return;
         }
-        let is_from_dead_node = entry.node.and_then(|id| state.node(id)).is_some_and(|node| !node.is_ready());
+        let is_from_dead_node = entry
+            .node
+            .and_then(|id| state.node(id))
+            .is_some_and(|node| !node.is_ready());
         *self.touched.entry(id).or_default() |= is_from_dead_node && is_replaced(state, entry);
         if !entry.pod.ready {
-            let has_failed = entry.node.and_then(|id| state.node(id)).is_some_and(|node| state.has_failed_canary(node));
+            let has_failed = entry
+                .node
+                .and_then(|id| state.node(id))
+                .is_some_and(|node| state.has_failed_canary(node));
             self.short
                 .get_mut(&id)
                 .into_iter()
                 .for_each(|shortfall| shortfall.is_sent_back |= shortfall.is_overdue || has_failed);
         } else if is_replaced(state, entry) {
             let timeout = self.timeouts.for_pod(&entry.pod);
-            let new = || Shortfall { since: now, next_check: now + timeout, ..Shortfall::default() };
+            let new = || Shortfall {
+                since: now,
+                next_check: now + timeout,
+                ..Shortfall::default()
+            };
             let shortfall = self.short.entry(id).or_insert_with(new);
             shortfall.ready = shortfall.ready.max(workload.healthy);
             shortfall.timeout = shortfall.timeout.max(timeout);
             shortfall.grace_ends = now + entry.pod.template.grace();
             // An eviction that was refused is sent again.
-            if shortfall.moves.back().is_none_or(|last| last.pod != Some(entry.id) || last.from != entry.node) {
-                shortfall.moves.push_back(Move { pod: Some(entry.id), from: entry.node, at: now });
+            if shortfall
+                .moves
+                .back()
+                .is_none_or(|last| last.pod != Some(entry.id) || last.from != entry.node)
+            {
+                shortfall.moves.push_back(Move {
+                    pod: Some(entry.id),
+                    from: entry.node,
+                    at: now,
+                });
             }
         }
     }
 
     /// Forgets the moves that have been made good, and finds those that are overdue.
     pub(super) fn observe(&mut self, state: &ClusterState, history: &SeenRevisions, now: Time) {
-        let Moves { short, overdue, next_available, timeouts, .. } = self;
+        let Moves {
+            short,
+            overdue,
+            next_available,
+            timeouts,
+            ..
+        } = self;
         overdue.clear();
         *next_available = None;
         short.retain(|id, shortfall| {
@@ -219,11 +318,18 @@ impl Moves {
             if shortfall.moves.len() > lacking {
                 // An eviction that was refused must not take the place of one that is still awaited.
                 let latest = shortfall.moves.back().map(|moved| moved.at);
-                shortfall.moves.retain(|moved| Some(moved.at) != latest || !moved.has_stayed(state));
+                shortfall
+                    .moves
+                    .retain(|moved| Some(moved.at) != latest || !moved.has_stayed(state));
             }
             // Of pods that left at one instant, nothing says whose replacement has come, so all stay awaited.
-            let oldest = shortfall.moves.get(shortfall.moves.len().saturating_sub(lacking)).map(|moved| moved.at);
-            shortfall.moves.retain(|moved| oldest.is_some_and(|oldest| moved.at >= oldest));
+            let oldest = shortfall
+                .moves
+                .get(shortfall.moves.len().saturating_sub(lacking))
+                .map(|moved| moved.at);
+            shortfall
+                .moves
+                .retain(|moved| oldest.is_some_and(|oldest| moved.at >= oldest));
 
             let is_stopping = workload.terminating > 0 && workload.replaces_in_turn();
             if std::mem::replace(&mut shortfall.is_stopping, is_stopping) || is_stopping {
@@ -247,7 +353,10 @@ impl Moves {
 
     /// Whether an overdue pod is stuck on this node.
     pub(crate) fn is_stuck_on(&self, state: &ClusterState, node: NodeId, now: Time) -> bool {
-        self.is_halted() && state.pods_on(node).any(|entry| self.is_stuck(state, entry, now))
+        self.is_halted()
+            && state
+                .pods_on(node)
+                .any(|entry| self.is_stuck(state, entry, now))
     }
 
     /// The workloads whose moved pods are overdue.
@@ -257,9 +366,16 @@ impl Moves {
 
     /// Whether this is an unready pod of an overdue workload, and not merely a sibling that has just been made.
     pub(super) fn is_stuck(&self, state: &ClusterState, entry: &PodEntry, now: Time) -> bool {
-        let shortfall = state.class(entry.class).workload.and_then(|id| self.short.get(&id));
+        let shortfall = state
+            .class(entry.class)
+            .workload
+            .and_then(|id| self.short.get(&id));
         let is_young = |shortfall: &Shortfall| {
-            is_starting(&entry.pod, now) && entry.pod.created.is_some_and(|at| at + shortfall.timeout > now)
+            is_starting(&entry.pod, now)
+                && entry
+                    .pod
+                    .created
+                    .is_some_and(|at| at + shortfall.timeout > now)
         };
         entry.pod.is_active()
             && !entry.pod.ready
@@ -279,32 +395,57 @@ impl Moves {
 
     /// The workloads whose stuck pods this run has sent elsewhere, and which are not whole yet.
     pub(crate) fn sent_back(&self) -> impl Iterator<Item = WorkloadId> {
-        self.short().into_iter().filter(|id| self.short.get(id).is_some_and(|shortfall| shortfall.is_sent_back))
+        self.short().into_iter().filter(|id| {
+            self.short
+                .get(id)
+                .is_some_and(|shortfall| shortfall.is_sent_back)
+        })
     }
 
     /// The workloads that have lost a pod and are not counted as short, each with whether that pod's node was down.
     pub(super) fn uncounted(&self) -> impl Iterator<Item = (WorkloadId, bool)> {
-        self.touched.iter().map(|(id, was_down)| (*id, *was_down)).filter(|(id, _)| !self.is_short(*id))
+        self.touched
+            .iter()
+            .map(|(id, was_down)| (*id, *was_down))
+            .filter(|(id, _)| !self.is_short(*id))
     }
 
     /// How many pods a workload should have. That of a custom controller is known only from before its pods moved.
     pub(super) fn scale(&self, state: &ClusterState, id: WorkloadId) -> u32 {
-        let before = self.short.get(&id).map_or(0, |shortfall| state.ready_owed(id, shortfall.ready));
+        let before = self
+            .short
+            .get(&id)
+            .map_or(0, |shortfall| state.ready_owed(id, shortfall.ready));
         state.workload(id).scale().max(before)
     }
 
     /// How many ready pods a workload is to have again, once this one has moved.
     pub(crate) fn ready_after(&self, state: &ClusterState, id: WorkloadId) -> u32 {
-        state.workload(id).healthy.max(self.short.get(&id).map_or(0, |shortfall| shortfall.ready))
+        state
+            .workload(id)
+            .healthy
+            .max(self.short.get(&id).map_or(0, |shortfall| shortfall.ready))
     }
 
     /// By node, the workloads that are short of a pod which left it.
     pub(crate) fn by_source(&self) -> FxHashMap<NodeId, Vec<WorkloadId>> {
         let mut sources: FxHashMap<NodeId, Vec<WorkloadId>> = FxHashMap::default();
         for (id, shortfall) in &self.short {
-            let awaits_earlier = shortfall.moves.front().is_some_and(|entry| entry.pod.is_none());
-            let earlier = shortfall.earlier_sources.iter().copied().filter(|_| awaits_earlier);
-            for from in shortfall.moves.iter().filter_map(|moved| moved.from).chain(earlier) {
+            let awaits_earlier = shortfall
+                .moves
+                .front()
+                .is_some_and(|entry| entry.pod.is_none());
+            let earlier = shortfall
+                .earlier_sources
+                .iter()
+                .copied()
+                .filter(|_| awaits_earlier);
+            for from in shortfall
+                .moves
+                .iter()
+                .filter_map(|moved| moved.from)
+                .chain(earlier)
+            {
                 sources.entry(from).or_default().push(*id);
             }
         }
@@ -317,7 +458,9 @@ pub(super) fn is_replaced(state: &ClusterState, entry: &PodEntry) -> bool {
     let class = state.class(entry.class);
     !class.stays_with_node
         && class.template.restart_policy == RestartPolicy::Always
-        && state.workload_of(entry.class).is_some_and(|workload| workload.key.kind != OwnerKind::Job)
+        && state
+            .workload_of(entry.class)
+            .is_some_and(|workload| workload.key.kind != OwnerKind::Job)
 }
 
 /// The same, and it is no placeholder.
@@ -333,7 +476,10 @@ pub(super) fn is_placeholder(state: &ClusterState, entry: &PodEntry) -> bool {
         && entry.pod.claims.is_empty()
         && class.template.writable_host_paths.is_empty()
         && services_of(state, entry.class).next().is_none()
-        && class.budgets.iter().all(|budget| state.allowance(*budget).desired_healthy == 0)
+        && class
+            .budgets
+            .iter()
+            .all(|budget| state.allowance(*budget).desired_healthy == 0)
 }
 
 /// Whether a pod that is not ready is young, and shows no sign of failing.
@@ -352,20 +498,35 @@ pub(super) fn is_starting(pod: &Pod, now: Time) -> bool {
 
 /// Whether a workload has all its pods, and those that are not ready came long after the move.
 fn has_only_later_trouble(state: &ClusterState, id: WorkloadId, note: &MovedPod) -> bool {
-    let mut unready = state.pods_of_workload(id).filter(|entry| entry.pod.is_active() && !entry.pod.ready);
+    let mut unready = state
+        .pods_of_workload(id)
+        .filter(|entry| entry.pod.is_active() && !entry.pod.ready);
     state.workload(id).active >= state.ready_owed(id, note.ready)
-        && unready.all(|entry| entry.pod.created.is_some_and(|at| at > note.since + UNRELATED_AFTER))
+        && unready.all(|entry| {
+            entry
+                .pod
+                .created
+                .is_some_and(|at| at > note.since + UNRELATED_AFTER)
+        })
 }
 
 /// The workload of a noted pod, if the pod has left and the workload has yet to make up for it.
 pub(super) fn outstanding(state: &ClusterState, note: &MovedPod) -> Option<WorkloadId> {
-    if state.pod_id(&note.uid).and_then(|id| state.pod(id)).is_some_and(|entry| entry.pod.is_active()) {
+    if state
+        .pod_id(&note.uid)
+        .and_then(|id| state.pod(id))
+        .is_some_and(|entry| entry.pod.is_active())
+    {
         return None;
     }
-    let id =
-        state.workload_id(&note.key()).filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))?;
+    let id = state
+        .workload_id(&note.key())
+        .filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))?;
     // Only a run drops a note, so one can outlast the trouble that it speaks of.
-    let has_run_since =
-        || state.pods_of_workload(id).any(|entry| entry.pod.is_healthy() && entry.pod.is_made_since(note.since));
+    let has_run_since = || {
+        state
+            .pods_of_workload(id)
+            .any(|entry| entry.pod.is_healthy() && entry.pod.is_made_since(note.since))
+    };
     (!has_only_later_trouble(state, id, note) || !has_run_since()).then_some(id)
 }

@@ -27,31 +27,65 @@ pub(super) enum Need {
 pub(super) type Lineage = [String; 3];
 
 pub(super) fn lineage_of(node: &Node) -> Option<[&str; 3]> {
-    Some([node.label(names::FLEET)?, node.label(names::POOL)?, node.label(names::GENERATION)?])
+    Some([
+        node.label(names::FLEET)?,
+        node.label(names::POOL)?,
+        node.label(names::GENERATION)?,
+    ])
 }
 
 /// The needs that ready pods have met on the nodes of one lineage.
 pub(super) fn met_on(state: &ClusterState, lineage: [&str; 3]) -> BTreeSet<Need> {
-    needs_on_nodes(state, state.nodes().filter(|(_, node)| lineage_of(node) == Some(lineage)).map(|(id, _)| id))
+    needs_on_nodes(
+        state,
+        state
+            .nodes()
+            .filter(|(_, node)| lineage_of(node) == Some(lineage))
+            .map(|(id, _)| id),
+    )
 }
 
 /// Everything that the pod needs.
 pub(super) fn needs_of(state: &ClusterState, entry: &PodEntry) -> Vec<Need> {
     let class = state.class(entry.class);
     let template = &entry.pod.template;
-    let provisioner = |name: Option<&String>| Some(state.storage_classes.get(name?)?.provisioner.clone());
+    let provisioner =
+        |name: Option<&String>| Some(state.storage_classes.get(name?)?.provisioner.clone());
     let of_claim = |name: &String| match state.volume_of(&template.namespace, name) {
         Some(volume) => volume.driver.clone(),
-        None => provisioner(state.claim(&template.namespace, name)?.storage_class.as_ref()),
+        None => provisioner(
+            state
+                .claim(&template.namespace, name)?
+                .storage_class
+                .as_ref(),
+        ),
     };
     let drivers = (entry.pod.claims.iter().map(of_claim))
-        .chain(template.ephemeral_volumes.iter().map(|volume| provisioner(volume.storage_class.as_ref())))
-        .chain(template.inline_disks.iter().map(|disk| Some(disk.driver.as_ref().unwrap_or(&disk.plugin).clone())))
+        .chain(
+            template
+                .ephemeral_volumes
+                .iter()
+                .map(|volume| provisioner(volume.storage_class.as_ref())),
+        )
+        .chain(
+            template
+                .inline_disks
+                .iter()
+                .map(|disk| Some(disk.driver.as_ref().unwrap_or(&disk.plugin).clone())),
+        )
         .chain(template.csi_drivers.iter().cloned().map(Some));
 
     let mut needs = vec![Need::Node];
-    needs.extend(services_of(state, entry.class).next().map(|_| Need::Service));
-    let extended = class.requests.other.iter().filter(|(_, amount)| **amount > 0);
+    needs.extend(
+        services_of(state, entry.class)
+            .next()
+            .map(|_| Need::Service),
+    );
+    let extended = class
+        .requests
+        .other
+        .iter()
+        .filter(|(_, amount)| **amount > 0);
     needs.extend(extended.map(|(name, _)| Need::Resource(name.clone())));
     needs.extend(drivers.map(|driver| Need::Volume(driver.unwrap_or_default())));
     needs
@@ -81,5 +115,8 @@ fn needs_on_nodes(state: &ClusterState, nodes: impl Iterator<Item = NodeId>) -> 
 /// What the pods that are to move need, and no pod has yet been ready with on the target.
 pub(super) fn untried(state: &ClusterState, pool: &ObservedPool<'_>) -> Vec<Need> {
     let proven = needs_on(state, pool.staying());
-    needs_on(state, pool.leaving()).into_iter().filter(|need| !proven.contains(need)).collect()
+    needs_on(state, pool.leaving())
+        .into_iter()
+        .filter(|need| !proven.contains(need))
+        .collect()
 }

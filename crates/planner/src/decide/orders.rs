@@ -20,19 +20,39 @@ pub(super) fn carry_out(ctx: &mut PoolContext<'_, '_>) {
 /// Orders broken machines out, and strikes off what has been done.
 fn update_orders(ctx: &mut PoolContext<'_, '_>) {
     let pool = ctx.pool;
-    let Some(stored) = pool.orders().filter(|orders| orders.are_open() || !pool.broken.is_empty()) else { return };
+    let Some(stored) = pool
+        .orders()
+        .filter(|orders| orders.are_open() || !pool.broken.is_empty())
+    else {
+        return;
+    };
     let mut orders = stored.clone();
-    let lives =
-        |id: &str| pool.marked_for_scale_down.iter().any(|member| member.is_alive() && member.machine_id() == Some(id));
-    stored.removing.iter().filter(|id| !lives(id)).for_each(|id| orders.note_removed(id));
-    orders.removing.extend(pool.broken.iter().map(|id| MachineId::from(*id)));
+    let lives = |id: &str| {
+        pool.marked_for_scale_down
+            .iter()
+            .any(|member| member.is_alive() && member.machine_id() == Some(id))
+    };
+    stored
+        .removing
+        .iter()
+        .filter(|id| !lives(id))
+        .for_each(|id| orders.note_removed(id));
+    orders
+        .removing
+        .extend(pool.broken.iter().map(|id| MachineId::from(*id)));
 
     // Once each machine has a node, every listing shows it.
     let is_reached = orders.removing.is_empty()
         && pool.marked_for_scale_down.is_empty()
         && pool.progress().is_none()
-        && pool.zones.iter().all(|zone| zone.alive >= zone.want && zone.unfilled() == 0)
-        && pool.members.iter().all(|member| member.node.is_some() || !member.is_alive());
+        && pool
+            .zones
+            .iter()
+            .all(|zone| zone.alive >= zone.want && zone.unfilled() == 0)
+        && pool
+            .members
+            .iter()
+            .all(|member| member.node.is_some() || !member.is_alive());
     match (pool.goal.pool.settings.size, pool.launch()) {
         (Size::Range { .. }, Some(_)) if !is_reached => orders.targets = pool.shares(),
         (Size::Range { .. }, None) => {}
@@ -41,8 +61,17 @@ fn update_orders(ctx: &mut PoolContext<'_, '_>) {
     if orders != *stored {
         orders.serial += 1;
         ctx.write(None, |entry| entry.orders = orders);
-        for (_, node) in pool.broken.iter().filter_map(|machine| ctx.observed.state.node_of_machine(machine)) {
-            ctx.out.next_record(ctx.record, Some(Event::Repairing { node: node.name.clone() }));
+        for (_, node) in pool
+            .broken
+            .iter()
+            .filter_map(|machine| ctx.observed.state.node_of_machine(machine))
+        {
+            ctx.out.next_record(
+                ctx.record,
+                Some(Event::Repairing {
+                    node: node.name.clone(),
+                }),
+            );
         }
     }
 }
@@ -55,13 +84,25 @@ fn remove(ctx: &mut PoolContext<'_, '_>, member: &Member<'_>) {
     if ctx.waits_for_acceptance(member) {
         return;
     }
-    if let Some(workload) = ctx.observed.memory.moves.overdue().first().filter(|_| node.is_ready()) {
-        ctx.out.waits.push(Wait::Overdue { workload: *workload });
+    if let Some(workload) = ctx
+        .observed
+        .memory
+        .moves
+        .overdue()
+        .first()
+        .filter(|_| node.is_ready())
+    {
+        ctx.out.waits.push(Wait::Overdue {
+            workload: *workload,
+        });
     } else if !member.is_in_flight() || !node.unschedulable {
         ctx.enter(node, Stage::Draining);
     } else {
         // The pods of a node that is down lose nothing by waiting for room elsewhere.
-        let options = DrainOptions { needs_room: node.is_ready(), ..DrainOptions::of(&ctx.pool.goal.pool) };
+        let options = DrainOptions {
+            needs_room: node.is_ready(),
+            ..DrainOptions::of(&ctx.pool.goal.pool)
+        };
         // An order is not held to the pool's floor.
         let mut spare = u32::MAX;
         termination::finalize(ctx, member, options, &mut spare);
@@ -76,14 +117,29 @@ pub(super) fn keep_count(ctx: &mut PoolContext<'_, '_>) {
         return;
     }
     let mut allowed = allowance(pool);
-    for (index, zone) in pool.zones.iter().enumerate().filter(|(_, zone)| zone.listed) {
-        let failed = pool.failed_machines().filter(|member| member.zone == index).count() as u32;
-        let count = (zone.want + failed).saturating_sub(zone.alive + zone.unfilled()).min(allowed);
+    for (index, zone) in pool
+        .zones
+        .iter()
+        .enumerate()
+        .filter(|(_, zone)| zone.listed)
+    {
+        let failed = pool
+            .failed_machines()
+            .filter(|member| member.zone == index)
+            .count() as u32;
+        let count = (zone.want + failed)
+            .saturating_sub(zone.alive + zone.unfilled())
+            .min(allowed);
         allowed -= count;
-        if let Some(own) = zone.group.filter(|_| pool.is_deferred() && pool.is_ordered()) {
+        if let Some(own) = zone
+            .group
+            .filter(|_| pool.is_deferred() && pool.is_ordered())
+        {
             match groups::busy(ctx, &own) {
                 Some(wait) => ctx.out.waits.push(wait),
-                None => ctx.out.cloud.extend(groups::cancel_unwanted(pool, &own, Some(zone)).map(|step| (step, None))),
+                None => ctx.out.cloud.extend(
+                    groups::cancel_unwanted(pool, &own, Some(zone)).map(|step| (step, None)),
+                ),
             }
         }
         scale_up::launch_in(ctx, zone, count);
@@ -99,6 +155,10 @@ fn allowance(pool: &ObservedPool<'_>) -> u32 {
         // Another autoscaler may have lowered the count since a rollout noted it.
         Size::Range { min, .. } => min,
     };
-    let count: u32 = pool.zones.iter().map(|zone| zone.alive + zone.unfilled()).sum();
+    let count: u32 = pool
+        .zones
+        .iter()
+        .map(|zone| zone.alive + zone.unfilled())
+        .sum();
     scale_up::headroom(pool).min(floor.saturating_sub(count))
 }

@@ -67,7 +67,10 @@ impl<'a> Phase<'a> {
 
 fn due_adoption<'a>(pool: &ObservedPool<'a>) -> Option<&'a Adoption> {
     let adoption = pool.goal.adoption.as_deref()?;
-    let is_adopted = pool.groups.iter().any(|own| own.group.id == adoption.candidate.group.id);
+    let is_adopted = pool
+        .groups
+        .iter()
+        .any(|own| own.group.id == adoption.candidate.group.id);
     (pool.launch()?.generation.name == adoption.generation.name && !is_adopted).then_some(adoption)
 }
 
@@ -81,18 +84,35 @@ impl CanaryFailure {
     pub(super) fn of(pool: &ObservedPool<'_>, memory: &Memory) -> Option<CanaryFailure> {
         let name = &pool.goal.pool.name;
         let entry = pool.entry?;
-        let mut failed = entry.failed.iter().filter(|failure| failure.cause.is_some());
-        let of_this_run = failed.clone().next_back().filter(|_| memory.failed.contains(name));
-        let of_target = || failed.find(|failure| matches!(pool.aim, Aim::Failed(own) if own == *failure));
+        let mut failed = entry
+            .failed
+            .iter()
+            .filter(|failure| failure.cause.is_some());
+        let of_this_run = failed
+            .clone()
+            .next_back()
+            .filter(|_| memory.failed.contains(name));
+        let of_target =
+            || failed.find(|failure| matches!(pool.aim, Aim::Failed(own) if own == *failure));
         let blocker = wording::canary_failed(name, entry, of_this_run.or_else(of_target)?);
-        Some(CanaryFailure { is_of_this_run: of_this_run.is_some(), blocker })
+        Some(CanaryFailure {
+            is_of_this_run: of_this_run.is_some(),
+            blocker,
+        })
     }
 }
 
 /// Each pool's slot. All pools that only grow go first; after them the others, `at_once` at a time, with any under way
 /// first. A canary that fails in this run halts every pool but its own way back.
-pub(super) fn assign_slots(pools: &[ObservedPool<'_>], failures: &[Option<CanaryFailure>], at_once: u32) -> Vec<Slot> {
-    let has_just_failed = failures.iter().flatten().any(|failure| failure.is_of_this_run);
+pub(super) fn assign_slots(
+    pools: &[ObservedPool<'_>],
+    failures: &[Option<CanaryFailure>],
+    at_once: u32,
+) -> Vec<Slot> {
+    let has_just_failed = failures
+        .iter()
+        .flatten()
+        .any(|failure| failure.is_of_this_run);
     let mut slots = Vec::new();
     let mut queue = Vec::new();
     for (index, (pool, failure)) in pools.iter().zip(failures).enumerate() {
@@ -107,8 +127,16 @@ pub(super) fn assign_slots(pools: &[ObservedPool<'_>], failures: &[Option<Canary
     }
     queue.sort_unstable();
     if let Some(&(first, ..)) = queue.first() {
-        let most = if first == Turn::Grow { usize::MAX } else { at_once as usize };
-        for (.., index) in queue.into_iter().take_while(|(turn, ..)| *turn == first).take(most) {
+        let most = if first == Turn::Grow {
+            usize::MAX
+        } else {
+            at_once as usize
+        };
+        for (.., index) in queue
+            .into_iter()
+            .take_while(|(turn, ..)| *turn == first)
+            .take(most)
+        {
             slots[index] = Slot::Active;
         }
     }

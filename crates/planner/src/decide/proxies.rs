@@ -23,8 +23,14 @@ const LONGEST_TURN: Duration = Duration::from_secs(3);
 /// The Services that select a class's pods.
 pub fn services_of(state: &ClusterState, class: ClassId) -> impl Iterator<Item = &Service> {
     let template = &state.class(class).template;
-    let all = state.services.get(&template.namespace).into_iter().flat_map(|services| services.values());
-    all.filter(|service| !service.selector.is_empty() && has_all(&template.labels, &service.selector))
+    let all = state
+        .services
+        .get(&template.namespace)
+        .into_iter()
+        .flat_map(|services| services.values());
+    all.filter(|service| {
+        !service.selector.is_empty() && has_all(&template.labels, &service.selector)
+    })
 }
 
 /// Remembers, for one decision, when each class's Services will have settled.
@@ -37,13 +43,18 @@ impl Proxies {
         let state = observed.state;
         *self.0.entry(entry.class).or_insert_with(|| {
             let last_change = |service: &Service| {
-                let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
+                let selector = Selector {
+                    labels: service.selector.clone(),
+                    expressions: Vec::new(),
+                };
                 state
                     .classes_matching(&service.namespace, &selector)
                     .map(|class| state.class(class).health_changed)
                     .max()
             };
-            let change = services_of(state, entry.class).filter_map(last_change).max()?;
+            let change = services_of(state, entry.class)
+                .filter_map(last_change)
+                .max()?;
             Some(observed.memory.history.seen_at(change) + PROXY_SYNC)
         })
     }
@@ -54,19 +65,35 @@ impl Proxies {
 /// The limit of one sync a second is shared by all Services, so of two such pods that go together, one loses requests.
 /// Returns since when one has waited for its turn.
 pub(super) fn take_turns(observed: Observed<'_>, out: &mut Decision) -> Option<Time> {
-    let Observed { state, memory, now, .. } = observed;
+    let Observed {
+        state, memory, now, ..
+    } = observed;
     let is_abrupt = |entry: &&PodEntry| {
-        entry.pod.ready && !entry.pod.template.has_pre_stop && services_of(state, entry.class).next().is_some()
+        entry.pod.ready
+            && !entry.pod.template.has_pre_stop
+            && services_of(state, entry.class).next().is_some()
     };
-    let abrupt = Vec::from_iter(out.evicted(state).filter(is_abrupt).map(|entry| entry.id).take(MOST_IN_TURN + 1));
+    let abrupt = Vec::from_iter(
+        out.evicted(state)
+            .filter(is_abrupt)
+            .map(|entry| entry.id)
+            .take(MOST_IN_TURN + 1),
+    );
     if abrupt.is_empty() || abrupt.len() > MOST_IN_TURN {
         return None;
     }
     let waiting_since = memory.turn_awaited_since.unwrap_or(now);
     let next_turn = (memory.history.last_change() + PROXY_SYNC).min(waiting_since + LONGEST_TURN);
-    let waiting = if next_turn <= now { &abrupt[1..] } else { &abrupt[..] };
-    out.cluster.retain(|(step, _)| evicted_by(step, state).is_none_or(|entry| !waiting.contains(&entry.id)));
-    out.waits.extend(waiting.iter().map(|pod| Wait::Proxies { pod: *pod }));
+    let waiting = if next_turn <= now {
+        &abrupt[1..]
+    } else {
+        &abrupt[..]
+    };
+    out.cluster.retain(|(step, _)| {
+        evicted_by(step, state).is_none_or(|entry| !waiting.contains(&entry.id))
+    });
+    out.waits
+        .extend(waiting.iter().map(|pod| Wait::Proxies { pod: *pod }));
     (next_turn > now).then(|| {
         out.wake_at(next_turn);
         waiting_since

@@ -26,7 +26,11 @@ pub(super) enum Reconciled {
 }
 
 /// Takes one pool a step further. The `quarantined` nodes keep their cordons.
-pub(super) fn reconcile(ctx: &mut PoolContext<'_, '_>, slot: Slot, quarantined: &FxHashSet<NodeId>) -> Reconciled {
+pub(super) fn reconcile(
+    ctx: &mut PoolContext<'_, '_>,
+    slot: Slot,
+    quarantined: &FxHashSet<NodeId>,
+) -> Reconciled {
     let pool = ctx.pool;
     if slot != Slot::Halted {
         ctx.out.progress.nodes_left += pool.deficit() + pool.leaving().count() as u32;
@@ -64,20 +68,37 @@ pub(super) fn reconcile(ctx: &mut PoolContext<'_, '_>, slot: Slot, quarantined: 
 }
 
 /// Lifts the pool's marks, except where a failed generation is to stay cordoned.
-fn suspend(ctx: &mut PoolContext<'_, '_>, suspension: Suspension, quarantined: &FxHashSet<NodeId>) -> Reconciled {
+fn suspend(
+    ctx: &mut PoolContext<'_, '_>,
+    suspension: Suspension,
+    quarantined: &FxHashSet<NodeId>,
+) -> Reconciled {
     let cordoned = match suspension {
         Suspension::Paused | Suspension::LeftOut => quarantined,
         Suspension::Deferred | Suspension::Failed => &quarantine::contain(ctx, quarantined),
     };
     release_members(ctx, cordoned);
-    if ctx.is_idle() { Reconciled::Finished } else { Reconciled::InProgress }
+    if ctx.is_idle() {
+        Reconciled::Finished
+    } else {
+        Reconciled::InProgress
+    }
 }
 
 fn start(ctx: &mut PoolContext<'_, '_>) {
     let pool = ctx.pool;
-    let progress = RolloutRecord { pods: outgrown::demand(ctx.observed.state, pool), ..pool.opening(ctx.observed.now) };
+    let progress = RolloutRecord {
+        pods: outgrown::demand(ctx.observed.state, pool),
+        ..pool.opening(ctx.observed.now)
+    };
     let generation = pool.launch().map(|launch| launch.generation.name.clone());
-    ctx.write(Some(Event::PoolStarted { pool: ctx.name(), generation }), |entry| entry.rollout = Some(progress));
+    ctx.write(
+        Some(Event::PoolStarted {
+            pool: ctx.name(),
+            generation,
+        }),
+        |entry| entry.rollout = Some(progress),
+    );
 }
 
 /// The changes that replace no machine.
@@ -122,15 +143,26 @@ fn settle(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
         return Reconciled::Finished;
     }
     if is_collected {
-        let record = ctx.out.next_record(ctx.record, Some(Event::PoolFinished { pool: name.clone() }));
+        let record = ctx
+            .out
+            .next_record(ctx.record, Some(Event::PoolFinished { pool: name.clone() }));
         match entry {
             Some(entry) => record.pools.insert(name.clone(), entry),
             None => record.pools.remove(&name),
         };
     } else {
-        let recorded = entry.iter().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
+        let recorded = entry
+            .iter()
+            .flat_map(|entry| [&entry.current, &entry.previous])
+            .flatten();
         let spare = recorded.map(|generation| generation.name.clone()).collect();
-        ctx.out.cloud.push((CloudStep::GarbageCollect { pool: name.clone(), spare }, None));
+        ctx.out.cloud.push((
+            CloudStep::GarbageCollect {
+                pool: name.clone(),
+                spare,
+            },
+            None,
+        ));
     }
     Reconciled::InProgress
 }
@@ -138,20 +170,30 @@ fn settle(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
 /// The pool's entry in the record once its change has ended. A pruned pool has none.
 fn settled_entry(ctx: &PoolContext<'_, '_>) -> Option<PoolRecord> {
     let pool = ctx.pool;
-    let mut entry = PoolRecord { rollout: None, ..pool.entry.cloned().unwrap_or_default() };
+    let mut entry = PoolRecord {
+        rollout: None,
+        ..pool.entry.cloned().unwrap_or_default()
+    };
     if let Some(launch) = pool.launch() {
         let generation = launch.generation.name.clone();
         if pool.has_serving_target() && !entry.is_proven() {
             entry.proven.push(generation.clone());
         }
-        entry.settled = Some(Settled { generation, settings: launch.settings.clone() });
+        entry.settled = Some(Settled {
+            generation,
+            settings: launch.settings.clone(),
+        });
     }
     (!matches!(pool.aim, Aim::Delete)).then_some(entry)
 }
 
 /// Lifts the marks of all members but those that stay `cordoned`.
 fn release_members(ctx: &mut PoolContext<'_, '_>, cordoned: &FxHashSet<NodeId>) {
-    let marked = ctx.pool.members.iter().filter(|member| may_lift(member.stage, member.is_alive()));
+    let marked = ctx
+        .pool
+        .members
+        .iter()
+        .filter(|member| may_lift(member.stage, member.is_alive()));
     let is_released = |(id, _): &(NodeId, &Node)| !cordoned.contains(id);
     for (_, node) in marked.filter_map(|member| member.node).filter(is_released) {
         ctx.out.release(node, []);

@@ -22,29 +22,48 @@ pub fn give_up(task: &Task, state: &ClusterState, inventory: Option<&Inventory>)
     lift(task, state, inventory, true)
 }
 
-fn lift(task: &Task, state: &ClusterState, inventory: Option<&Inventory>, is_overdue: bool) -> Decision {
+fn lift(
+    task: &Task,
+    state: &ClusterState,
+    inventory: Option<&Inventory>,
+    is_overdue: bool,
+) -> Decision {
     let actor = task.actor();
     let timeouts = Timeouts::of(task);
     let quarantined = quarantine::nodes(state);
     let mut out = Decision::default();
-    let machines = inventory.into_iter().flat_map(|inventory| &inventory.machines);
-    let alive: FxHashSet<&str> =
-        machines.filter(|machine| !machine.terminating).map(|machine| machine.id.as_str()).collect();
+    let machines = inventory
+        .into_iter()
+        .flat_map(|inventory| &inventory.machines);
+    let alive: FxHashSet<&str> = machines
+        .filter(|machine| !machine.terminating)
+        .map(|machine| machine.id.as_str())
+        .collect();
     let lives_on = |node: &Node| node.machine_id().is_some_and(|id| alive.contains(id));
     let is_ours = |node: &Node| match task {
         Task::Apply(intent) => !intent.leaves_out(node),
         Task::Drain(request) => request.nodes.contains(&node.name),
     };
-    for (id, node) in state.nodes().filter(|(_, node)| node.marks.is_some() || !node.moved.is_empty()) {
+    for (id, node) in state
+        .nodes()
+        .filter(|(_, node)| node.marks.is_some() || !node.moved.is_empty())
+    {
         let stage = node.stage_for(&actor);
-        let stays_cordoned = actor != Actor::Drain && stage == Some(Stage::Waiting) && quarantined.contains(&id);
+        let stays_cordoned =
+            actor != Actor::Drain && stage == Some(Stage::Waiting) && quarantined.contains(&id);
         let lifts = may_lift(stage, lives_on(node)) && is_ours(node) && !stays_cordoned;
         let mut edits = Vec::from_iter(lifts.then_some(NodeEdit::Release { keep_cordon: false }));
         // A drain that has not finished hands a failed generation's node back to its Fleet.
-        if let (true, Some(fleet), Some(marks)) =
-            (lifts && actor == Actor::Drain && quarantined.contains(&id), node.label(names::FLEET), &node.marks)
-        {
-            edits.push(NodeEdit::Enter { actor: Actor::Fleet(fleet.into()), stage: Stage::Waiting, at: marks.since });
+        if let (true, Some(fleet), Some(marks)) = (
+            lifts && actor == Actor::Drain && quarantined.contains(&id),
+            node.label(names::FLEET),
+            &node.marks,
+        ) {
+            edits.push(NodeEdit::Enter {
+                actor: Actor::Fleet(fleet.into()),
+                stage: Stage::Waiting,
+                at: marks.since,
+            });
         }
         if lifts || node.marks.is_none() {
             let mut notes = notes::remaining(state, &node.moved, &timeouts);
@@ -54,7 +73,11 @@ fn lift(task: &Task, state: &ClusterState, inventory: Option<&Inventory>, is_ove
         undo(node, edits, &mut out);
     }
     for (_, workload) in state.surged_workloads() {
-        if workload.object.as_ref().is_some_and(|object| object.surged_by.as_ref() == Some(&actor)) {
+        if workload
+            .object
+            .as_ref()
+            .is_some_and(|object| object.surged_by.as_ref() == Some(&actor))
+        {
             unsurge(&workload.key, &mut out);
         }
     }
@@ -73,17 +96,29 @@ pub fn uncordon(
     for node in nodes.iter().filter_map(|id| state.node(*id)) {
         let stage = node.marks.as_ref().map(|marks| marks.stage);
         let mut edits = Vec::from_iter(
-            may_lift(stage, is_named || node.is_ready()).then_some(NodeEdit::Release { keep_cordon: false }),
+            may_lift(stage, is_named || node.is_ready())
+                .then_some(NodeEdit::Release { keep_cordon: false }),
         );
         edits.extend((is_named && node.unschedulable).then_some(NodeEdit::Uncordon));
         // A moved pod that is still down stays on record: only `--accept` waives that.
-        edits.extend(notes::edit_for(node, notes::remaining(state, &node.moved, &Timeouts::default())));
+        edits.extend(notes::edit_for(
+            node,
+            notes::remaining(state, &node.moved, &Timeouts::default()),
+        ));
         undo(node, edits, &mut out);
     }
     for (id, workload) in state.surged_workloads() {
-        let is_here =
-            !is_named || state.pods_of_workload(id).any(|entry| entry.node.is_some_and(|node| nodes.contains(&node)));
-        if is_here && workload.object.as_ref().and_then(|object| object.surged_by.as_ref()).is_some_and(&is_abandoned) {
+        let is_here = !is_named
+            || state
+                .pods_of_workload(id)
+                .any(|entry| entry.node.is_some_and(|node| nodes.contains(&node)));
+        if is_here
+            && workload
+                .object
+                .as_ref()
+                .and_then(|object| object.surged_by.as_ref())
+                .is_some_and(&is_abandoned)
+        {
             unsurge(&workload.key, &mut out);
         }
     }
@@ -97,7 +132,14 @@ fn undo(node: &Node, edits: Vec<NodeEdit>, out: &mut Decision) {
     let mut after = node.clone();
     edits.iter().for_each(|edit| after.apply(edit));
     let is_lifted = node.unschedulable && !after.unschedulable;
-    out.edit(node, edits, is_lifted.then(|| Event::Uncordoned { node: node.name.clone(), pod: None }));
+    out.edit(
+        node,
+        edits,
+        is_lifted.then(|| Event::Uncordoned {
+            node: node.name.clone(),
+            pod: None,
+        }),
+    );
 }
 
 /// Whether a node has marks that can be lifted. One whose machine may be terminating stays cordoned.
@@ -106,6 +148,13 @@ pub(super) fn may_lift(stage: Option<Stage>, is_alive: bool) -> bool {
 }
 
 pub(super) fn unsurge(deployment: &WorkloadKey, out: &mut Decision) {
-    let event = Event::Restored { deployment: format!("{}/{}", deployment.namespace, deployment.name) };
-    out.cluster.push((ClusterStep::Unsurge { deployment: deployment.clone() }, Some(event)));
+    let event = Event::Restored {
+        deployment: format!("{}/{}", deployment.namespace, deployment.name),
+    };
+    out.cluster.push((
+        ClusterStep::Unsurge {
+            deployment: deployment.clone(),
+        },
+        Some(event),
+    ));
 }

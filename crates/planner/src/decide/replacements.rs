@@ -23,20 +23,40 @@ pub fn stray_volumes<'a>(
     if attachments.is_none() && node.volumes_attached.is_empty() {
         return (Vec::new(), Vec::new());
     }
-    let claims = state.pods_on(id).filter(|entry| !entry.pod.is_finished()).flat_map(|entry| {
-        let pod = &entry.pod;
-        let namespace = &entry.pod.template.namespace;
-        let ephemeral = pod.template.ephemeral_volumes.iter().map(|volume| format!("{}-{}", pod.name, volume.name));
-        pod.claims.iter().cloned().chain(ephemeral).filter_map(|claim| state.volume_of(namespace, &claim))
-    });
+    let claims = state
+        .pods_on(id)
+        .filter(|entry| !entry.pod.is_finished())
+        .flat_map(|entry| {
+            let pod = &entry.pod;
+            let namespace = &entry.pod.template.namespace;
+            let ephemeral = pod
+                .template
+                .ephemeral_volumes
+                .iter()
+                .map(|volume| format!("{}-{}", pod.name, volume.name));
+            pod.claims
+                .iter()
+                .cloned()
+                .chain(ephemeral)
+                .filter_map(|claim| state.volume_of(namespace, &claim))
+        });
     let in_use: Vec<_> = claims.collect();
-    let attached = attachments.into_iter().flat_map(|attached| attached.values());
+    let attached = attachments
+        .into_iter()
+        .flat_map(|attached| attached.values());
     let is_unused = |name: &&String| {
-        in_use.iter().filter_map(|volume| volume.handle.as_deref()).all(|handle| !name.ends_with(handle))
+        in_use
+            .iter()
+            .filter_map(|volume| volume.handle.as_deref())
+            .all(|handle| !name.ends_with(handle))
     };
     (
         attached
-            .filter(|attachment| in_use.iter().all(|volume| Some(&volume.name) != attachment.volume.as_ref()))
+            .filter(|attachment| {
+                in_use
+                    .iter()
+                    .all(|volume| Some(&volume.name) != attachment.volume.as_ref())
+            })
             .collect(),
         node.volumes_attached.iter().filter(is_unused).collect(),
     )
@@ -52,15 +72,26 @@ pub(super) fn restore_lone_replicas(
 ) -> usize {
     let mut surged = 0;
     for (_, workload) in state.surged_workloads() {
-        if workload.object.as_ref().is_none_or(|object| object.surged_by.as_ref() != Some(actor)) {
+        if workload
+            .object
+            .as_ref()
+            .is_none_or(|object| object.surged_by.as_ref() != Some(actor))
+        {
             continue;
         }
         surged += 1;
         let on_its_way = |entry: &PodEntry| {
-            let stage = entry.node.filter(|id| is_ours(*id)).and_then(|id| state.node(id)?.stage_for(actor));
+            let stage = entry
+                .node
+                .filter(|id| is_ours(*id))
+                .and_then(|id| state.node(id)?.stage_for(actor));
             entry.pod.is_active() && matches!(stage, Some(Stage::Draining | Stage::Clearing))
         };
-        let still_needed = workload.classes.iter().flat_map(|class| state.pods_of(*class)).any(on_its_way);
+        let still_needed = workload
+            .classes
+            .iter()
+            .flat_map(|class| state.pods_of(*class))
+            .any(on_its_way);
         // Until the ReplicaSet has seen the eviction, scaling down could delete the new pod instead.
         if !still_needed && (workload.terminating == 0 || workload.active >= 2) {
             super::release::unsurge(&workload.key, out);
@@ -81,22 +112,48 @@ pub(super) fn await_replacements(observed: Observed<'_>, out: &mut Decision) {
 
 /// Waits for what a drain, which looks for no room first, may have left: pods with no node, and pods that were given
 /// up on, whose controllers replace them only once they are gone.
-pub(super) fn await_stranded(observed: Observed<'_>, nodes: &[NodeId], policy: &DrainPolicy, out: &mut Decision) {
+pub(super) fn await_stranded(
+    observed: Observed<'_>,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+    out: &mut Decision,
+) {
     let Observed { state, memory, .. } = observed;
     let is_new = |entry: &&PodEntry| entry.pod.is_made_since(memory.started);
     // A pod that was failing may fail again, but one that was only down with its node is to run.
     let is_stranded = |(id, was_down): &(WorkloadId, bool)| {
-        let mut new = state.pods_of_workload(*id).filter(is_new).map(|entry| &entry.pod).filter(|pod| pod.is_active());
+        let mut new = state
+            .pods_of_workload(*id)
+            .filter(is_new)
+            .map(|entry| &entry.pod)
+            .filter(|pod| pod.is_active());
         new.any(|pod| pod.node.is_none() || *was_down && !pod.ready)
     };
-    let mut stranded = Vec::from_iter(memory.moves.uncounted().filter(is_stranded).map(|(id, _)| id));
+    let mut stranded = Vec::from_iter(
+        memory
+            .moves
+            .uncounted()
+            .filter(is_stranded)
+            .map(|(id, _)| id),
+    );
     stranded.sort_unstable();
-    out.waits.extend(stranded.into_iter().map(|workload| Wait::Replacement { workload }));
+    out.waits.extend(
+        stranded
+            .into_iter()
+            .map(|workload| Wait::Replacement { workload }),
+    );
 
-    let left = nodes.iter().flat_map(|id| state.pods_on(*id)).filter(|entry| must_leave(state, entry, policy));
+    let left = nodes
+        .iter()
+        .flat_map(|id| state.pods_on(*id))
+        .filter(|entry| must_leave(state, entry, policy));
     for entry in left.filter(|entry| !entry.pod.is_finished() && is_replaced(state, entry)) {
         let holds_its_name = |workload: &WorkloadEntry| {
-            workload.replaces_in_turn() && !memory.moves.timeouts.waives(&workload.key.namespace, &workload.key.name)
+            workload.replaces_in_turn()
+                && !memory
+                    .moves
+                    .timeouts
+                    .waives(&workload.key.namespace, &workload.key.name)
         };
         if state.workload_of(entry.class).is_some_and(holds_its_name) {
             out.waits.push(Wait::Terminating { pod: entry.id });

@@ -25,7 +25,12 @@ struct Race<'a> {
 
 impl<'a> Race<'a> {
     fn enter(race: &mut Option<Race<'a>>, before: &Placer<'a>, entry: &'a PodEntry) {
-        race.get_or_insert_with(|| Race { placer: before.clone(), late: Vec::new() }).late.push(entry);
+        race.get_or_insert_with(|| Race {
+            placer: before.clone(),
+            late: Vec::new(),
+        })
+        .late
+        .push(entry);
     }
 
     fn is_called_off(&self) -> bool {
@@ -38,14 +43,20 @@ impl<'a> Race<'a> {
             return None;
         }
         let before = self.placer.checkpoint();
-        let loser = self.late.iter().copied().find(|entry| self.placer.try_move(entry).is_none());
+        let loser = self
+            .late
+            .iter()
+            .copied()
+            .find(|entry| self.placer.try_move(entry).is_none());
         self.placer.roll_back(before);
         loser
     }
 }
 
 fn is_late(state: &ClusterState, entry: &PodEntry) -> bool {
-    state.workload_of(entry.class).is_some_and(|workload| workload.replaces_in_turn())
+    state
+        .workload_of(entry.class)
+        .is_some_and(|workload| workload.replaces_in_turn())
 }
 
 /// When the late replacements are played against the others. That costs a search for each of them.
@@ -92,12 +103,17 @@ impl<'a> Room<'a> {
 
     /// Whether the pods that were given room would together leave a late replacement without a node.
     pub(crate) fn displaces_any(&mut self) -> bool {
-        self.check == RecheckWhen::Deferred { has_failed: true } || self.race.as_mut().and_then(Race::loser).is_some()
+        self.check == RecheckWhen::Deferred { has_failed: true }
+            || self.race.as_mut().and_then(Race::loser).is_some()
     }
 
     /// Sets room aside for a pod's replacement, if there is any, and returns where.
     pub(super) fn reserve(&mut self, entry: &'a PodEntry) -> Result<NodeId, Shortage> {
-        let twins = entry.pod.claims.is_empty().then_some((entry.class, entry.node));
+        let twins = entry
+            .pod
+            .claims
+            .is_empty()
+            .then_some((entry.class, entry.node));
         if twins.is_some_and(|twins| self.full_for.contains(&twins)) {
             return Err(Shortage::Full);
         }
@@ -112,7 +128,11 @@ impl<'a> Room<'a> {
             Race::enter(&mut self.race, &start, entry);
         } else if let Some(loser) = self.run_race(entry, is_late) {
             self.placer().roll_back(before);
-            return Err(self.state.class(loser.class).workload.map_or(Shortage::Full, Shortage::Displaces));
+            return Err(self
+                .state
+                .class(loser.class)
+                .workload
+                .map_or(Shortage::Full, Shortage::Displaces));
         }
         Ok(node)
     }
@@ -141,26 +161,47 @@ impl<'a> Room<'a> {
     /// Sets room aside for a second pod beside this one, if there is any.
     pub(crate) fn reserve_beside(&mut self, entry: &PodEntry) -> bool {
         let placer = self.placer();
-        placer.best(entry).map(|node| placer.assume(entry, node)).is_some()
+        placer
+            .best(entry)
+            .map(|node| placer.assume(entry, node))
+            .is_some()
     }
 
     /// The pending pods that fit nowhere.
     pub(super) fn unschedulable(&mut self) -> Vec<&'a PodEntry> {
-        if self.state.pending_pods().any(|entry| !self.state.class(entry.class).stays_with_node) {
+        if self
+            .state
+            .pending_pods()
+            .any(|entry| !self.state.class(entry.class).stays_with_node)
+        {
             self.placer();
         }
         self.unschedulable.clone()
     }
 
     pub(super) fn placer(&mut self) -> &mut Placer<'a> {
-        let Room { state, in_flight, placer, race, unschedulable, .. } = self;
+        let Room {
+            state,
+            in_flight,
+            placer,
+            race,
+            unschedulable,
+            ..
+        } = self;
         let state = *state;
         placer.get_or_insert_with(|| {
             let mut placer = Placer::new(state);
             let mut hopeless = FxHashSet::default();
-            for entry in state.pending_pods().filter(|entry| !state.class(entry.class).stays_with_node) {
+            for entry in state
+                .pending_pods()
+                .filter(|entry| !state.class(entry.class).stays_with_node)
+            {
                 let twins = entry.pod.claims.is_empty().then_some(entry.class);
-                match twins.is_none_or(|class| !hopeless.contains(&class)).then(|| placer.best(entry)).flatten() {
+                match twins
+                    .is_none_or(|class| !hopeless.contains(&class))
+                    .then(|| placer.best(entry))
+                    .flatten()
+                {
                     Some(node) => placer.assume(entry, node),
                     None => {
                         hopeless.extend(twins);
@@ -171,16 +212,24 @@ impl<'a> Room<'a> {
             // Replacements that their controllers have yet to create.
             let mut expected = FxHashMap::default();
             let mut late = Vec::new();
-            for entry in
-                in_flight.iter().flat_map(|id| state.pods_on(*id)).filter(|entry| entry.pod.deleted_by.is_some())
+            for entry in in_flight
+                .iter()
+                .flat_map(|id| state.pods_on(*id))
+                .filter(|entry| entry.pod.deleted_by.is_some())
             {
-                let Some(id) = state.class(entry.class).workload else { continue };
+                let Some(id) = state.class(entry.class).workload else {
+                    continue;
+                };
                 let workload = state.workload(id);
                 if workload.active < workload.scale() {
                     let count: &mut u32 = expected.entry(id).or_default();
                     if workload.active + *count < workload.scale() {
                         *count += 1;
-                        if is_late(state, entry) { late.push(entry) } else { _ = placer.try_move(entry) }
+                        if is_late(state, entry) {
+                            late.push(entry)
+                        } else {
+                            _ = placer.try_move(entry)
+                        }
                     }
                 }
             }

@@ -12,12 +12,20 @@ use crate::pool::{Member, Origin};
 use remuda_model::cloud::Machine;
 
 /// `launches` says whether new nodes are on their way.
-pub(super) fn scale_down(ctx: &mut PoolContext<'_, '_>, canary: &CanaryGate<'_>, launches: Capacity) {
+pub(super) fn scale_down(
+    ctx: &mut PoolContext<'_, '_>,
+    canary: &CanaryGate<'_>,
+    launches: Capacity,
+) {
     let pool = ctx.pool;
     let mut idle = Vec::new();
     let mut draining = Vec::new();
     let mut capacity = launches;
-    for member in pool.members.iter().filter(|member| member.leaving || !member.is_alive()) {
+    for member in pool
+        .members
+        .iter()
+        .filter(|member| member.leaving || !member.is_alive())
+    {
         if *canary != CanaryGate::Passed && is_autoscalers_launch(ctx, member) {
             continue;
         } else if !member.is_alive() || member.node.is_none() {
@@ -32,18 +40,26 @@ pub(super) fn scale_down(ctx: &mut PoolContext<'_, '_>, canary: &CanaryGate<'_>,
 
     // Once there is somewhere better to go, no pod may land on a node that it would have to leave again.
     let has_successor = !pool.awaits_first_node();
-    let closing = idle.iter().filter(|member| has_successor || quarantine::is_suspect(ctx.observed, member));
+    let closing = idle
+        .iter()
+        .filter(|member| has_successor || quarantine::is_suspect(ctx.observed, member));
     let cordons = Vec::from_iter(draining.iter().chain(closing).filter_map(|member| {
         let (_, node) = member.node?;
         Some((node, termination::due_cordon(member.stage, node)?))
     }));
     if !cordons.is_empty() {
-        return cordons.into_iter().for_each(|(node, stage)| ctx.enter(node, stage));
+        return cordons
+            .into_iter()
+            .for_each(|(node, stage)| ctx.enter(node, stage));
     }
     if ctx.observed.memory.moves.is_halted() {
-        let nodes = draining.iter().chain(&idle).filter_map(|member| member.node);
+        let nodes = draining
+            .iter()
+            .chain(&idle)
+            .filter_map(|member| member.node);
         for (id, _) in nodes.filter(|(_, node)| node.unschedulable && node.is_ready()) {
-            ctx.evictor.rescue_overdue(id, &pool.goal.pool.rollout.drain, ctx.out);
+            ctx.evictor
+                .rescue_overdue(id, &pool.goal.pool.rollout.drain, ctx.out);
         }
     }
 
@@ -62,7 +78,8 @@ pub(super) fn scale_down(ctx: &mut PoolContext<'_, '_>, canary: &CanaryGate<'_>,
 
     draining.sort_by_cached_key(|member| member.node.map(|(id, node)| drain_priority(id, node)));
     draining.retain(|member| !ctx.waits_for_acceptance(member));
-    let stuck = drain_all(ctx, canary, &draining).filter(|_| capacity == Capacity::Unchanged && started.is_empty());
+    let stuck = drain_all(ctx, canary, &draining)
+        .filter(|_| capacity == Capacity::Unchanged && started.is_empty());
 
     let has_passed = *canary == CanaryGate::Passed;
     if has_passed
@@ -87,11 +104,16 @@ fn drain_all<'a>(
     let mut spare = termination::spare_nodes(ctx.pool);
     let mut stuck = Some(Vec::new());
     for member in draining {
-        let Some((id, node)) = member.node else { continue };
+        let Some((id, node)) = member.node else {
+            continue;
+        };
         let termination = match canary {
             // The pods of a node that is down need not wait for the canary, and may be holding its probes back.
             CanaryGate::Probing(probes) if member.is_ready() => {
-                match ctx.evictor.drain(id, node, EvictionScope::Probes(probes), options, ctx.out) {
+                match ctx
+                    .evictor
+                    .drain(id, node, EvictionScope::Probes(probes), options, ctx.out)
+                {
                     Drained::Unschedulable(pods) => Termination::Unschedulable(pods),
                     _ => Termination::InProgress,
                 }
@@ -99,7 +121,9 @@ fn drain_all<'a>(
             _ => termination::finalize(ctx, member, options, &mut spare),
         };
         match (termination, &mut stuck) {
-            (Termination::Unschedulable(pods), Some(stuck)) => stuck.push(StuckNode { id, node, pods }),
+            (Termination::Unschedulable(pods), Some(stuck)) => {
+                stuck.push(StuckNode { id, node, pods })
+            }
             _ => stuck = None,
         }
     }
@@ -109,9 +133,14 @@ fn drain_all<'a>(
 /// Whether an autoscaler is waiting for this old machine to join. Until the canary has passed, no other can come.
 fn is_autoscalers_launch(ctx: &PoolContext<'_, '_>, member: &Member<'_>) -> bool {
     let pool = ctx.pool;
-    let settled = pool.entry.and_then(|entry| entry.settled.as_ref()).map(|settled| &settled.generation);
+    let settled = pool
+        .entry
+        .and_then(|entry| entry.settled.as_ref())
+        .map(|settled| &settled.generation);
     let join_timeout = pool.goal.pool.rollout.join_timeout;
-    let is_booting = |machine: &Machine| !machine.terminating && machine.launched + join_timeout > ctx.observed.now;
+    let is_booting = |machine: &Machine| {
+        !machine.terminating && machine.launched + join_timeout > ctx.observed.now
+    };
     member.node.is_none()
         && pool.launch().is_some_and(|launch| launch.is_autoscaled())
         && member.machine.is_some_and(is_booting)

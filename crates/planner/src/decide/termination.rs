@@ -41,10 +41,15 @@ pub(super) fn finalize<'a>(
     options: DrainOptions<'_>,
     spare: &mut u32,
 ) -> Termination<'a> {
-    let Some((id, node)) = member.node else { return Termination::InProgress };
+    let Some((id, node)) = member.node else {
+        return Termination::InProgress;
+    };
     let is_marked_for_removal = member.stage == Some(Stage::Removing);
 
-    match ctx.evictor.drain(id, node, EvictionScope::All, options, ctx.out) {
+    match ctx
+        .evictor
+        .drain(id, node, EvictionScope::All, options, ctx.out)
+    {
         Drained::Fully => {}
         // It has got a pod again.
         Drained::PodsLeft | Drained::Unschedulable(_) if is_marked_for_removal => {
@@ -59,7 +64,11 @@ pub(super) fn finalize<'a>(
         ctx.out.waits.push(Wait::Volumes { node: id });
         return Termination::InProgress;
     }
-    if let Some(workload) = node.is_ready().then(|| ctx.evictor.awaited_from(id)).flatten() {
+    if let Some(workload) = node
+        .is_ready()
+        .then(|| ctx.evictor.awaited_from(id))
+        .flatten()
+    {
         ctx.out.waits.push(Wait::Replacement { workload });
         return Termination::InProgress;
     }
@@ -82,7 +91,10 @@ pub(super) fn finalize<'a>(
 
 /// How many Ready nodes may be terminated now. A drain's start has checked that, but nodes can fail during it.
 pub(super) fn spare_nodes(pool: &ObservedPool<'_>) -> u32 {
-    let ready = pool.members.iter().filter(|member| member.serving || member.is_in_flight() && is_capacity(member));
+    let ready = pool
+        .members
+        .iter()
+        .filter(|member| member.serving || member.is_in_flight() && is_capacity(member));
     (ready.count() as u32).saturating_sub(pool.fewest_ready())
 }
 
@@ -92,18 +104,28 @@ fn is_capacity(member: &Member<'_>) -> bool {
 }
 
 /// Deals with a member that has nothing to drain: it has no node, or no live machine. That frees a place in the surge.
-pub(super) fn finalize_without_drain(ctx: &mut PoolContext<'_, '_>, member: &Member<'_>) -> Capacity {
+pub(super) fn finalize_without_drain(
+    ctx: &mut PoolContext<'_, '_>,
+    member: &Member<'_>,
+) -> Capacity {
     match (member.machine, member.node) {
         (Some(machine), _) if machine.terminating => {
-            let since = ctx.observed.memory.waiting_since(&Timer::Termination { machine: machine.id.clone() });
-            ctx.out
-                .waits
-                .push(Wait::Termination { machine: machine.id.clone(), deadline: since + LONGEST_TERMINATION });
+            let since = ctx.observed.memory.waiting_since(&Timer::Termination {
+                machine: machine.id.clone(),
+            });
+            ctx.out.waits.push(Wait::Termination {
+                machine: machine.id.clone(),
+                deadline: since + LONGEST_TERMINATION,
+            });
         }
         (Some(machine), _) => terminate(machine, ctx.out),
-        (None, Some((_, node))) if is_dead(member, ctx.observed.now) => ctx.out.cluster.push(deletion_of(node)),
+        (None, Some((_, node))) if is_dead(member, ctx.observed.now) => {
+            ctx.out.cluster.push(deletion_of(node))
+        }
         (None, node) => {
-            ctx.out.waits.extend(node.map(|(id, _)| Wait::MachineMissing { node: id }));
+            ctx.out
+                .waits
+                .extend(node.map(|(id, _)| Wait::MachineMissing { node: id }));
             return Capacity::Unchanged;
         }
     }
@@ -111,27 +133,57 @@ pub(super) fn finalize_without_drain(ctx: &mut PoolContext<'_, '_>, member: &Mem
 }
 
 fn terminate(machine: &Machine, out: &mut Decision) {
-    let step = CloudStep::Remove { machine: machine.id.clone(), group: machine.group.clone() };
-    out.cloud.push((step, Some(Event::Terminating { machine: machine.id.clone() })));
+    let step = CloudStep::Remove {
+        machine: machine.id.clone(),
+        group: machine.group.clone(),
+    };
+    out.cloud.push((
+        step,
+        Some(Event::Terminating {
+            machine: machine.id.clone(),
+        }),
+    ));
 }
 
 fn deletion_of(node: &Node) -> (ClusterStep, Option<Event>) {
-    let step = ClusterStep::DeleteNode { name: node.name.clone(), uid: node.uid.clone() };
-    (step, Some(Event::NodeDeleted { node: node.name.clone() }))
+    let step = ClusterStep::DeleteNode {
+        name: node.name.clone(),
+        uid: node.uid.clone(),
+    };
+    (
+        step,
+        Some(Event::NodeDeleted {
+            node: node.name.clone(),
+        }),
+    )
 }
 
 /// Terminates no machine while evicting a pod that tolerates cordons, as its replacement may land on that very one.
 pub(super) fn hold_for_returning_pods(state: &ClusterState, out: &mut Decision) {
-    if out.removed().next().is_some() && out.evicted(state).any(|entry| state.class(entry.class).tolerates_cordon) {
-        out.cloud.retain(|(step, _)| !matches!(step, CloudStep::Remove { .. }));
+    if out.removed().next().is_some()
+        && out
+            .evicted(state)
+            .any(|entry| state.class(entry.class).tolerates_cordon)
+    {
+        out.cloud
+            .retain(|(step, _)| !matches!(step, CloudStep::Remove { .. }));
     }
 }
 
 /// A machine that is terminated before it has joined may still register a Node with its last breath.
 pub(super) fn delete_late_nodes(observed: Observed<'_>, out: &mut Decision) {
-    let Observed { state, inventory, memory, .. } = observed;
+    let Observed {
+        state,
+        inventory,
+        memory,
+        ..
+    } = observed;
     // A server may be another's by now. Its backend has deleted the Node before it let go.
-    for id in memory.unjoined.iter().filter(|id| inventory.server(id).is_none()) {
+    for id in memory
+        .unjoined
+        .iter()
+        .filter(|id| inventory.server(id).is_none())
+    {
         if let Some((_, node)) = state.node_of_machine(id)
             && inventory.machines.iter().all(|machine| machine.id != *id)
             && !out.cluster.contains(&deletion_of(node))

@@ -31,7 +31,10 @@ struct DrainContext {
 }
 
 fn pool(name: &str, size: u32) -> Pool {
-    let mut pool = Pool { name: name.into(), ..Pool::default() };
+    let mut pool = Pool {
+        name: name.into(),
+        ..Pool::default()
+    };
     pool.settings.size = Size::Fixed(size);
     pool.settings.zones = vec!["a".into()];
     pool.rollout.max_surge = Amount::Count(1);
@@ -42,16 +45,40 @@ impl DrainContext {
     fn new(pools: Vec<Pool>) -> DrainContext {
         let mut state = cluster(&[]);
         let inventory = Inventory::default();
-        let fleet = Fleet { name: FLEET.into(), pools, ..Fleet::default() };
-        let existing =
-            Existing { state: &state, inventory: &inventory, candidates: &[], cluster_version: Some("1.34") };
-        let pins = Pins { subnets: [("a".to_owned(), Vec::new())].into(), ..Pins::default() };
-        let found = LookUp { pins, ..LookUp::default() };
-        let (intent, record) =
-            adopt(&Registry::new(&[]), &fleet, existing, &Options::default(), |_, _| Ok::<_, ()>(found.clone()))
-                .unwrap();
+        let fleet = Fleet {
+            name: FLEET.into(),
+            pools,
+            ..Fleet::default()
+        };
+        let existing = Existing {
+            state: &state,
+            inventory: &inventory,
+            candidates: &[],
+            cluster_version: Some("1.34"),
+        };
+        let pins = Pins {
+            subnets: [("a".to_owned(), Vec::new())].into(),
+            ..Pins::default()
+        };
+        let found = LookUp {
+            pins,
+            ..LookUp::default()
+        };
+        let (intent, record) = adopt(
+            &Registry::new(&[]),
+            &fleet,
+            existing,
+            &Options::default(),
+            |_, _| Ok::<_, ()>(found.clone()),
+        )
+        .unwrap();
         state.records.insert(FLEET.into(), record);
-        DrainContext { intent, state, inventory, memory: Memory::new(Time(0)) }
+        DrainContext {
+            intent,
+            state,
+            inventory,
+            memory: Memory::new(Time(0)),
+        }
     }
 
     /// A pool of two past its canary, with the new node `a-new` in service and the old nodes `a1` and `a2`.
@@ -70,14 +97,24 @@ impl DrainContext {
     }
 
     fn add_new(&mut self, pool: usize, names: &[&str]) {
-        self.add(pool, self.intent.goals[pool].launches[0].generation.name.to_string(), names);
+        self.add(
+            pool,
+            self.intent.goals[pool].launches[0]
+                .generation
+                .name
+                .to_string(),
+            names,
+        );
     }
 
     fn add(&mut self, pool: usize, generation: String, names: &[&str]) {
         let launch = &self.intent.goals[pool].launches[0];
         let id = format!("{}-{generation}", launch.pool);
         for name in names {
-            let mut node = Node { provider_id: Some(format!("test:///{name}")), ..node(name) };
+            let mut node = Node {
+                provider_id: Some(format!("test:///{name}")),
+                ..node(name)
+            };
             if launch.generation.name == generation {
                 node.labels.extend(launch.node_labels());
             }
@@ -106,40 +143,77 @@ impl DrainContext {
     }
 
     fn entry(&mut self, pool: &str) -> &mut PoolRecord {
-        self.state.records.get_mut(FLEET).unwrap().pools.get_mut(pool).unwrap()
+        self.state
+            .records
+            .get_mut(FLEET)
+            .unwrap()
+            .pools
+            .get_mut(pool)
+            .unwrap()
     }
 
     fn fail(&mut self, pool: &str) {
         let entry = self.entry(pool);
         let generation = entry.current.as_ref().unwrap().name.clone();
-        entry.fail(FailedGeneration { generation, at: NOW, cause: Some("It never joined.".into()) });
+        entry.fail(FailedGeneration {
+            generation,
+            at: NOW,
+            cause: Some("It never joined.".into()),
+        });
     }
 
     fn set_stage(&mut self, name: &str, stage: Stage) {
-        let edit = NodeEdit::Enter { actor: self.intent.actor(), stage, at: NOW };
+        let edit = NodeEdit::Enter {
+            actor: self.intent.actor(),
+            stage,
+            at: NOW,
+        };
         self.state.edit_node(name, |node| node.apply(&edit));
     }
 
     fn stage(&self, name: &str) -> Option<Stage> {
-        self.state.node_named(name).unwrap().1.stage_for(&self.intent.actor())
+        self.state
+            .node_named(name)
+            .unwrap()
+            .1
+            .stage_for(&self.intent.actor())
     }
 
     fn pools(&self) -> Vec<ObservedPool<'_>> {
-        observe_pools(&self.intent, &self.state.records[FLEET], (&self.state, &self.inventory), (Time(0), NOW)).0
+        observe_pools(
+            &self.intent,
+            &self.state.records[FLEET],
+            (&self.state, &self.inventory),
+            (Time(0), NOW),
+        )
+        .0
     }
 
     fn phases(&self) -> Vec<Phase<'_>> {
         let pools = self.pools();
-        let failures = Vec::from_iter(pools.iter().map(|pool| CanaryFailure::of(pool, &self.memory)));
+        let failures = Vec::from_iter(
+            pools
+                .iter()
+                .map(|pool| CanaryFailure::of(pool, &self.memory)),
+        );
         let slots: Vec<Slot> = assign_slots(&pools, &failures, self.intent.max_parallel_pools);
-        pools.iter().zip(slots).map(|(pool, slot)| Phase::of(pool, slot)).collect()
+        pools
+            .iter()
+            .zip(slots)
+            .map(|(pool, slot)| Phase::of(pool, slot))
+            .collect()
     }
 
     fn decide_at(&mut self, now: Time) -> Decision {
         let task = Task::Apply(self.intent.clone());
         self.memory.tick(now, false);
         self.memory.observe(&task, &self.state);
-        let observed = Observed { state: &self.state, inventory: &self.inventory, memory: &self.memory, now };
+        let observed = Observed {
+            state: &self.state,
+            inventory: &self.inventory,
+            memory: &self.memory,
+            now,
+        };
         let (decision, update) = decide(&task, observed);
         self.memory.decided(&decision, update, &self.state);
         decision
@@ -148,20 +222,37 @@ impl DrainContext {
     /// Decides, stores the record and edits the nodes.
     fn advance(&mut self) -> Decision {
         let decision = self.decide_at(NOW);
-        self.state.records.extend(decision.record.iter().map(|(record, _)| (FLEET.to_owned(), record.clone())));
+        self.state.records.extend(
+            decision
+                .record
+                .iter()
+                .map(|(record, _)| (FLEET.to_owned(), record.clone())),
+        );
         for (step, _) in &decision.cluster {
             if let ClusterStep::EditNode { name, edits, .. } = step {
-                self.state.edit_node(name, |node| edits.iter().for_each(|edit| node.apply(edit)));
+                self.state
+                    .edit_node(name, |node| edits.iter().for_each(|edit| node.apply(edit)));
             }
         }
-        decision.cloud.iter().for_each(|(step, _)| self.memory.performed_in_cloud(step, NOW));
+        decision
+            .cloud
+            .iter()
+            .for_each(|(step, _)| self.memory.performed_in_cloud(step, NOW));
         decision
     }
 
     /// Advances until a decision has no node to edit, and returns that one.
     fn advance_past_edits(&mut self) -> Decision {
-        let edits = |decision: &Decision| matches!(decision.cluster[..], [(ClusterStep::EditNode { .. }, _), ..]);
-        (0..10).map(|_| self.advance()).find(|decision| !edits(decision)).expect("the edits do not end")
+        let edits = |decision: &Decision| {
+            matches!(
+                decision.cluster[..],
+                [(ClusterStep::EditNode { .. }, _), ..]
+            )
+        };
+        (0..10)
+            .map(|_| self.advance())
+            .find(|decision| !edits(decision))
+            .expect("the edits do not end")
     }
 }
 
@@ -177,10 +268,19 @@ fn a_pool_starts_then_rolls_and_one_with_its_nodes_only_settles() {
 
 #[test]
 fn pools_that_only_grow_go_first_and_together_and_the_others_one_at_a_time() {
-    let mut context = DrainContext::new(vec![pool("a", 1), pool("b", 1), pool("c", 1), pool("d", 1)]);
+    let mut context =
+        DrainContext::new(vec![pool("a", 1), pool("b", 1), pool("c", 1), pool("d", 1)]);
     context.add_old(0, &["a1"]);
     context.add_old(1, &["a2"]);
-    assert_eq!(context.phases(), [Phase::Queued, Phase::Queued, Phase::Starting, Phase::Starting]);
+    assert_eq!(
+        context.phases(),
+        [
+            Phase::Queued,
+            Phase::Queued,
+            Phase::Starting,
+            Phase::Starting
+        ]
+    );
     context.add_new(2, &["a3"]);
     context.add_new(3, &["a4"]);
     assert_eq!(context.phases()[..2], [Phase::Starting, Phase::Queued]);
@@ -192,8 +292,14 @@ fn pools_that_only_grow_go_first_and_together_and_the_others_one_at_a_time() {
 fn a_suspended_pool_loses_its_cordons_and_no_machine() {
     type Edit = fn(&mut DrainContext);
     let ways: [(Edit, Suspension); 3] = [
-        (|context| context.intent.goals[0].pool.paused = true, Suspension::Paused),
-        (|context| context.intent.goals[0].held = true, Suspension::Deferred),
+        (
+            |context| context.intent.goals[0].pool.paused = true,
+            Suspension::Paused,
+        ),
+        (
+            |context| context.intent.goals[0].held = true,
+            Suspension::Deferred,
+        ),
         (|context| context.fail("web"), Suspension::Failed),
     ];
     for (suspend, suspension) in ways {
@@ -210,9 +316,15 @@ fn a_suspended_pool_loses_its_cordons_and_no_machine() {
 fn a_canary_that_fails_in_this_run_halts_the_other_pools_and_an_earlier_one_does_not() {
     let mut context = DrainContext::new(vec![pool("web", 1), pool("db", 1)]);
     context.fail("web");
-    assert_eq!(context.phases(), [Phase::Suspended(Suspension::Failed), Phase::Starting]);
+    assert_eq!(
+        context.phases(),
+        [Phase::Suspended(Suspension::Failed), Phase::Starting]
+    );
     context.memory.failed = BTreeSet::from(["web".into()]);
-    assert_eq!(context.phases(), [Phase::Suspended(Suspension::Failed), Phase::Halted]);
+    assert_eq!(
+        context.phases(),
+        [Phase::Suspended(Suspension::Failed), Phase::Halted]
+    );
     assert!(matches!(context.advance().end, Some(End::Blocked(_))));
 }
 
@@ -220,27 +332,51 @@ fn a_canary_that_fails_in_this_run_halts_the_other_pools_and_an_earlier_one_does
 fn a_new_generation_gets_one_machine_until_its_canary_has_passed() {
     let mut context = DrainContext::new(vec![pool("web", 3)]);
     context.advance();
-    assert!(matches!(context.advance().cloud[..], [(CloudStep::Grow { from: 0, to: 1, .. }, _)]));
+    assert!(matches!(
+        context.advance().cloud[..],
+        [(CloudStep::Grow { from: 0, to: 1, .. }, _)]
+    ));
     context.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
-    assert!(matches!(context.advance().cloud[..], [(CloudStep::Grow { from: 0, to: 3, .. }, _)]));
+    assert!(matches!(
+        context.advance().cloud[..],
+        [(CloudStep::Grow { from: 0, to: 3, .. }, _)]
+    ));
 }
 
 #[test]
 fn every_old_node_is_cordoned_before_a_drain_starts_and_the_floor_limits_the_drains() {
     let mut context = DrainContext::rolling();
     context.advance();
-    assert_eq!([context.stage("a1"), context.stage("a2")], [Some(Stage::Waiting); 2]);
+    assert_eq!(
+        [context.stage("a1"), context.stage("a2")],
+        [Some(Stage::Waiting); 2]
+    );
     context.advance();
-    assert_eq!([context.stage("a1"), context.stage("a2")], [Some(Stage::Draining), Some(Stage::Waiting)]);
+    assert_eq!(
+        [context.stage("a1"), context.stage("a2")],
+        [Some(Stage::Draining), Some(Stage::Waiting)]
+    );
 }
 
 #[test]
 fn a_cordon_that_someone_lifts_is_set_again_unless_remuda_lifted_it() {
     let open = node("a1");
-    let cordoned = Node { unschedulable: true, ..node("a1") };
-    assert_eq!(termination::due_cordon(None, &cordoned), Some(Stage::Waiting));
-    assert_eq!(termination::due_cordon(Some(Stage::Draining), &open), Some(Stage::Draining));
-    assert_eq!(termination::due_cordon(Some(Stage::Draining), &cordoned), None);
+    let cordoned = Node {
+        unschedulable: true,
+        ..node("a1")
+    };
+    assert_eq!(
+        termination::due_cordon(None, &cordoned),
+        Some(Stage::Waiting)
+    );
+    assert_eq!(
+        termination::due_cordon(Some(Stage::Draining), &open),
+        Some(Stage::Draining)
+    );
+    assert_eq!(
+        termination::due_cordon(Some(Stage::Draining), &cordoned),
+        None
+    );
     assert_eq!(termination::due_cordon(Some(Stage::Reopened), &open), None);
 }
 
@@ -256,21 +392,39 @@ fn draining() -> DrainContext {
 fn a_machine_goes_only_after_its_pod_is_ready_elsewhere_and_its_volumes_are_detached() {
     let mut context = draining();
     context.state.deploy("web", &["a1"], |_| ());
-    context.state.edit_node("a1", |node| node.volumes_attached.push("disk".into()));
+    context
+        .state
+        .edit_node("a1", |node| node.volumes_attached.push("disk".into()));
     let node = context.state.id("a1");
-    assert_eq!(context.advance().cluster.len(), 1, "it leaves its load balancers first");
+    assert_eq!(
+        context.advance().cluster.len(),
+        1,
+        "it leaves its load balancers first"
+    );
     assert_eq!(context.advance().evicted(&context.state).count(), 1);
 
-    let mut pod = context.state.remove_pod(context.state.named("web-0").id).unwrap().pod;
+    let mut pod = context
+        .state
+        .remove_pod(context.state.named("web-0").id)
+        .unwrap()
+        .pod;
     assert_eq!(context.advance().waits, [Wait::Volumes { node }]);
-    context.state.edit_node("a1", |node| node.volumes_attached.clear());
-    assert!(matches!(context.advance().waits[..], [Wait::Replacement { .. }]));
+    context
+        .state
+        .edit_node("a1", |node| node.volumes_attached.clear());
+    assert!(matches!(
+        context.advance().waits[..],
+        [Wait::Replacement { .. }]
+    ));
 
     pod.node = Some("a-new".into());
     context.state.put_pod(pod);
     assert_eq!(context.advance().removed().count(), 0);
     assert_eq!(context.stage("a1"), Some(Stage::Removing));
-    assert_eq!(Vec::from_iter(context.advance().removed()), [&context.inventory.machines[0].id]);
+    assert_eq!(
+        Vec::from_iter(context.advance().removed()),
+        [&context.inventory.machines[0].id]
+    );
 }
 
 #[test]
@@ -288,7 +442,14 @@ fn a_drained_node_stays_while_its_pool_has_too_few_ready() {
     context.inventory.machines[1].terminating = true;
     let decision = context.advance_past_edits();
     assert_eq!(decision.removed().count(), 0);
-    assert!(decision.waits.iter().any(|wait| matches!(wait, Wait::TooFewReady { ready: 1, needed: 2, .. })));
+    assert!(decision.waits.iter().any(|wait| matches!(
+        wait,
+        Wait::TooFewReady {
+            ready: 1,
+            needed: 2,
+            ..
+        }
+    )));
 }
 
 #[test]
@@ -307,7 +468,12 @@ fn a_pod_that_fits_on_no_new_node_stays_and_gets_an_old_one_uncordoned() {
     context.state.fill("other", &["a-new"], 3000);
     context.state.fill("web", &["a1"], 3000);
     let decision = context.advance();
-    assert_eq!(decision.waits, [Wait::Room { pod: context.state.named("web-0").id }]);
+    assert_eq!(
+        decision.waits,
+        [Wait::Room {
+            pod: context.state.named("web-0").id
+        }]
+    );
     assert_eq!(context.stage("a2"), Some(Stage::Reopened));
 }
 
@@ -317,7 +483,10 @@ fn a_terminations_deadline_counts_from_when_it_was_first_seen() {
     context.inventory.machines[0].terminating = true;
     let first = context.decide_at(NOW).deadline;
     assert!(first > Some(NOW));
-    assert_eq!(context.decide_at(NOW + Duration::from_secs(60)).deadline, first);
+    assert_eq!(
+        context.decide_at(NOW + Duration::from_secs(60)).deadline,
+        first
+    );
 }
 
 #[test]
@@ -325,9 +494,15 @@ fn a_change_ends_with_its_groups_then_what_they_leave_then_the_record() {
     let mut context = DrainContext::new(vec![pool("web", 1)]);
     context.add_new(0, &["a1"]);
     context.add_old(0, &[]);
-    assert!(matches!(context.advance().cloud[..], [(CloudStep::DeleteGroup { .. }, _)]));
+    assert!(matches!(
+        context.advance().cloud[..],
+        [(CloudStep::DeleteGroup { .. }, _)]
+    ));
     context.inventory.groups.pop();
-    assert!(matches!(context.advance().cloud[..], [(CloudStep::GarbageCollect { .. }, _)]));
+    assert!(matches!(
+        context.advance().cloud[..],
+        [(CloudStep::GarbageCollect { .. }, _)]
+    ));
     assert_eq!(context.advance().end, None);
     assert!(context.entry("web").settled.is_some());
     assert_eq!(context.advance().end, Some(End::Done));

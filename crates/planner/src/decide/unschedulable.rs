@@ -30,11 +30,15 @@ pub(super) fn make_room<'a>(
     stuck: Vec<StuckNode<'a>>,
 ) -> Vec<&'a PodEntry> {
     // Freeing one node is enough to get the rollout moving again.
-    let nearest = stuck.into_iter().min_by_key(|stuck| (stuck.pods.len(), stuck.id));
+    let nearest = stuck
+        .into_iter()
+        .min_by_key(|stuck| (stuck.pods.len(), stuck.id));
     let mut needy = long_pending(ctx);
     needy.extend(nearest.iter().flat_map(|stuck| &stuck.pods));
     let uncordoned = uncordon_for(ctx, idle, &needy);
-    let helpless = nearest.filter(|_| uncordoned.is_empty()).map(|stuck| evict_without_room(ctx, stuck));
+    let helpless = nearest
+        .filter(|_| uncordoned.is_empty())
+        .map(|stuck| evict_without_room(ctx, stuck));
     cordon_again(ctx, idle);
     helpless.unwrap_or_default()
 }
@@ -43,25 +47,39 @@ pub(super) fn make_room<'a>(
 fn long_pending<'a>(ctx: &mut PoolContext<'a, '_>) -> Vec<&'a PodEntry> {
     let mut pods = ctx.evictor.room.unschedulable();
     pods.retain(|entry| {
-        let due = entry.pod.created.map(|created| created + PENDING_TOO_LONG).filter(|due| *due > ctx.observed.now);
+        let due = entry
+            .pod
+            .created
+            .map(|created| created + PENDING_TOO_LONG)
+            .filter(|due| *due > ctx.observed.now);
         due.inspect(|due| ctx.out.wake_at(*due)).is_none()
     });
     pods
 }
 
 /// Lifts our own cordon from each node that one of these pods would fit, and returns those nodes.
-fn uncordon_for(ctx: &mut PoolContext<'_, '_>, idle: &[&Member<'_>], needy: &[&PodEntry]) -> Vec<NodeId> {
+fn uncordon_for(
+    ctx: &mut PoolContext<'_, '_>,
+    idle: &[&Member<'_>],
+    needy: &[&PodEntry],
+) -> Vec<NodeId> {
     let state = ctx.observed.state;
     let mut opened = Vec::new();
     if needy.is_empty() {
         return opened;
     }
     let is_ours = |node: &Node| {
-        node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting && marks.cordoned)
+        node.marks
+            .as_ref()
+            .is_some_and(|marks| marks.stage == Stage::Waiting && marks.cordoned)
             && !state.has_failed_canary(node)
     };
-    let mut candidates: Vec<NodeId> =
-        idle.iter().filter_map(|member| member.node).filter(|(_, node)| is_ours(node)).map(|(id, _)| id).collect();
+    let mut candidates: Vec<NodeId> = idle
+        .iter()
+        .filter_map(|member| member.node)
+        .filter(|(_, node)| is_ours(node))
+        .map(|(id, _)| id)
+        .collect();
     let mut hopeless = Vec::new();
     for entry in needy {
         let placer = ctx.evictor.room.placer();
@@ -76,8 +94,15 @@ fn uncordon_for(ctx: &mut PoolContext<'_, '_>, idle: &[&Member<'_>], needy: &[&P
         if let Some(node) = state.node(id).filter(|_| !opened.contains(&id)) {
             opened.push(id);
             candidates.sort_by_key(|each| !opened.contains(each));
-            let edit = NodeEdit::Enter { actor: ctx.actor.clone(), stage: Stage::Reopened, at: ctx.observed.now };
-            let event = Event::Uncordoned { node: node.name.clone(), pod: Some(entry.pod.full_name()) };
+            let edit = NodeEdit::Enter {
+                actor: ctx.actor.clone(),
+                stage: Stage::Reopened,
+                at: ctx.observed.now,
+            };
+            let event = Event::Uncordoned {
+                node: node.name.clone(),
+                pod: Some(entry.pod.full_name()),
+            };
             ctx.out.edit(node, vec![edit], Some(event));
         }
     }
@@ -86,29 +111,46 @@ fn uncordon_for(ctx: &mut PoolContext<'_, '_>, idle: &[&Member<'_>], needy: &[&P
 
 /// Evicts the pods that would preempt others, or else all, if they can wait for their node's successor.
 /// Returns the pods if neither is so.
-fn evict_without_room<'a>(ctx: &mut PoolContext<'a, '_>, stuck: StuckNode<'a>) -> Vec<&'a PodEntry> {
+fn evict_without_room<'a>(
+    ctx: &mut PoolContext<'a, '_>,
+    stuck: StuckNode<'a>,
+) -> Vec<&'a PodEntry> {
     let StuckNode { id, node, pods } = stuck;
     let options = DrainOptions::of(&ctx.pool.goal.pool);
     let mut going = pods.clone();
     going.retain(|entry| ctx.evictor.room.placer().preemption(entry).is_some());
     if going.is_empty() {
         // A pod that waits for its node's successor must not hold up the rest of that node.
-        if !ctx.evictor.can_finish(id, &pods, options.policy) || !pods.iter().all(|entry| fits_successor(ctx, entry)) {
+        if !ctx.evictor.can_finish(id, &pods, options.policy)
+            || !pods.iter().all(|entry| fits_successor(ctx, entry))
+        {
             return pods;
         }
         going = pods;
     }
-    going.into_iter().for_each(|entry| ctx.evictor.evict_without_room(entry, node, id, options, ctx.out));
+    going.into_iter().for_each(|entry| {
+        ctx.evictor
+            .evict_without_room(entry, node, id, options, ctx.out)
+    });
     Vec::new()
 }
 
 /// Cordons the nodes that were uncordoned, once no pod has needed them for a while.
 fn cordon_again(ctx: &mut PoolContext<'_, '_>, idle: &[&Member<'_>]) {
     let now = ctx.observed.now;
-    let open = idle.iter().filter(|member| member.stage == Some(Stage::Reopened));
+    let open = idle
+        .iter()
+        .filter(|member| member.stage == Some(Stage::Reopened));
     for (_, node) in open.filter_map(|member| member.node) {
-        let closes_at = node.marks.as_ref().map_or(now, |marks| marks.since + STAYS_OPEN);
-        let mut pending_since = ctx.observed.state.pending_pods().filter_map(|entry| entry.pod.created);
+        let closes_at = node
+            .marks
+            .as_ref()
+            .map_or(now, |marks| marks.since + STAYS_OPEN);
+        let mut pending_since = ctx
+            .observed
+            .state
+            .pending_pods()
+            .filter_map(|entry| entry.pod.created);
         if closes_at > now {
             ctx.out.wake_at(closes_at);
         } else if pending_since.any(|created| created + STAYS_OPEN > now) {
@@ -125,11 +167,17 @@ fn fits_successor(ctx: &mut PoolContext<'_, '_>, entry: &PodEntry) -> bool {
     let pool = ctx.pool;
     let rollout = &pool.goal.pool.rollout;
     let (_, unavailable) = rollout.limits(pool.size);
-    let Some(launch) = pool.launch().filter(|_| unavailable > 0) else { return false };
+    let Some(launch) = pool.launch().filter(|_| unavailable > 0) else {
+        return false;
+    };
     if rollout.is_forced_in_place() && launch.traits.takes_servers() {
         return false;
     }
     let placer = ctx.evictor.room.placer();
-    let mut lacking = pool.zones.iter().filter(|zone| zone.kept < zone.want).flat_map(|zone| zone.name.zones());
+    let mut lacking = pool
+        .zones
+        .iter()
+        .filter(|zone| zone.kept < zone.want)
+        .flat_map(|zone| zone.name.zones());
     lacking.any(|zone| placer.fits_new(entry, &vacant_node(ctx.observed.state, launch, zone)))
 }

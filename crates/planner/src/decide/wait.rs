@@ -144,7 +144,11 @@ impl Wait {
     }
 
     pub(super) fn too_few_ready(pool: &ObservedPool<'_>) -> Wait {
-        Wait::TooFewReady { pool: pool.goal.pool.name.clone(), ready: pool.serving(), needed: pool.fewest_ready() }
+        Wait::TooFewReady {
+            pool: pool.goal.pool.name.clone(),
+            ready: pool.serving(),
+            needed: pool.fewest_ready(),
+        }
     }
 
     fn expiry(&self, state: &ClusterState) -> Expiry {
@@ -168,7 +172,10 @@ impl Wait {
     pub fn most_pressing(waits: &[Wait]) -> Option<&Wait> {
         waits.iter().min_by_key(|wait| match wait {
             Wait::Paused { .. } | Wait::Soak { .. } | Wait::Overdue { .. } => 0,
-            Wait::Forbidden { .. } | Wait::Refused { .. } | Wait::Returns { .. } | Wait::MachineMissing { .. } => 1,
+            Wait::Forbidden { .. }
+            | Wait::Refused { .. }
+            | Wait::Returns { .. }
+            | Wait::MachineMissing { .. } => 1,
             Wait::Budget { .. } | Wait::Pace { .. } | Wait::SecondReplica { .. } => 2,
             Wait::Launch { .. } | Wait::Join { .. } => 3,
             Wait::Group { .. } | Wait::Held { .. } | Wait::Unaccepted(_) => 5,
@@ -215,7 +222,8 @@ pub(super) fn enforce_deadlines(
     standing: impl FnOnce() -> Vec<Blocker>,
 ) {
     let now = observed.now;
-    let Clocks { hard, expected } = Clocks::of(&decision.waits, observed.state, &observed.memory.moves, now);
+    let Clocks { hard, expected } =
+        Clocks::of(&decision.waits, observed.state, &observed.memory.moves, now);
     let stalls_at = expected.unwrap_or(observed.memory.last_progress) + stall_timeout;
     let deadline = hard.unwrap_or(stalls_at);
     decision.deadline = Some(deadline);
@@ -223,27 +231,49 @@ pub(super) fn enforce_deadlines(
 
     let is_final = |wait: &Wait| match wait {
         Wait::Unaccepted(blocker) => {
-            matches!(blocker.reason, BlockReason::LocalData | BlockReason::DaemonsetLost | BlockReason::IncompleteInput)
+            matches!(
+                blocker.reason,
+                BlockReason::LocalData | BlockReason::DaemonsetLost | BlockReason::IncompleteInput
+            )
         }
-        wait => matches!(wait, Wait::Returns { .. } | Wait::Held { hold: Hold::HostData, .. }),
+        wait => matches!(
+            wait,
+            Wait::Returns { .. }
+                | Wait::Held {
+                    hold: Hold::HostData,
+                    ..
+                }
+        ),
     };
     let is_hopeless = !decision.waits.is_empty() && decision.waits.iter().all(is_final);
-    if deadline <= now && (hard.is_some() || !decision.has_steps()) || is_hopeless && !decision.has_steps() {
+    if deadline <= now && (hard.is_some() || !decision.has_steps())
+        || is_hopeless && !decision.has_steps()
+    {
         let is_due = |wait: &&Wait| match wait.expiry(observed.state) {
             Expiry::Deadline(time) => time <= now,
             _ => hard.is_none(),
         };
         let due: Vec<Wait> = decision.waits.iter().filter(is_due).cloned().collect();
-        let ahead = if hard.is_none() { standing() } else { Vec::new() };
+        let ahead = if hard.is_none() {
+            standing()
+        } else {
+            Vec::new()
+        };
         *decision = Decision::blocked(blockers(&due, observed, ahead));
     }
 }
 
 /// The waits as blockers, with one for each pod and reason.
-pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocker>) -> Vec<Blocker> {
+pub(super) fn blockers(
+    waits: &[Wait],
+    observed: Observed<'_>,
+    ahead: Vec<Blocker>,
+) -> Vec<Blocker> {
     let is_cause = |wait: &&Wait| match wait {
         Wait::TooFewReady { .. } | Wait::Untried { .. } | Wait::Proxies { .. } => false,
-        Wait::Replacement { workload } => !waits.contains(&Wait::Overdue { workload: *workload }),
+        Wait::Replacement { workload } => !waits.contains(&Wait::Overdue {
+            workload: *workload,
+        }),
         _ => true,
     };
     let has_cause = waits.iter().any(|wait| is_cause(&wait));
@@ -261,7 +291,12 @@ pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocke
         all.push(blocker);
     }
     let key = |entry: &Blocker| {
-        (entry.reason, entry.pod.clone(), entry.node.clone(), entry.pod.is_none().then(|| entry.cause.clone()))
+        (
+            entry.reason,
+            entry.pod.clone(),
+            entry.node.clone(),
+            entry.pod.is_none().then(|| entry.cause.clone()),
+        )
     };
     all.sort_by_cached_key(key);
     all.dedup_by_key(|blocker| key(blocker));
@@ -271,11 +306,23 @@ pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocke
 /// A PDB is often spent on a pod that was moved and does not run, which is then the thing to fix.
 fn unready_sibling(wait: &Wait, observed: Observed<'_>) -> Option<Wait> {
     let state = observed.state;
-    let (Wait::Budget { pod, .. } | Wait::Pace { pod }) = wait else { return None };
+    let (Wait::Budget { pod, .. } | Wait::Pace { pod }) = wait else {
+        return None;
+    };
     let held = state.class(state.pod(*pod)?.class);
-    let is_sibling =
-        |class: &&Class| class.workload == held.workload || class.budgets.iter().any(|id| held.budgets.contains(id));
-    let unplaced = state.pending_pods().map(|entry| state.class(entry.class)).filter(is_sibling);
-    let moved = held.workload.filter(|id| observed.memory.moves.is_short(*id));
-    unplaced.filter_map(|class| class.workload).min().or(moved).map(|workload| Wait::Replacement { workload })
+    let is_sibling = |class: &&Class| {
+        class.workload == held.workload || class.budgets.iter().any(|id| held.budgets.contains(id))
+    };
+    let unplaced = state
+        .pending_pods()
+        .map(|entry| state.class(entry.class))
+        .filter(is_sibling);
+    let moved = held
+        .workload
+        .filter(|id| observed.memory.moves.is_short(*id));
+    unplaced
+        .filter_map(|class| class.workload)
+        .min()
+        .or(moved)
+        .map(|workload| Wait::Replacement { workload })
 }

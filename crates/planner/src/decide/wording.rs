@@ -19,35 +19,73 @@ use remuda_model::targets::{Target, TargetHealth, TargetStatus};
 impl Wait {
     /// What is being waited for, to follow "waiting for".
     pub fn phrase(&self, state: &ClusterState) -> String {
-        let name = |pod: &PodId| state.pod(*pod).map(|entry| entry.pod.full_name()).unwrap_or_default();
+        let name = |pod: &PodId| {
+            state
+                .pod(*pod)
+                .map(|entry| entry.pod.full_name())
+                .unwrap_or_default()
+        };
         match self {
-            Wait::Budget { pod, verdict: Verdict::Wait(id) | Verdict::Broken(id) } => {
-                format!("PDB {} to let {} go", state.budget(*id).budget.full_name(), name(pod))
+            Wait::Budget {
+                pod,
+                verdict: Verdict::Wait(id) | Verdict::Broken(id),
+            } => {
+                format!(
+                    "PDB {} to let {} go",
+                    state.budget(*id).budget.full_name(),
+                    name(pod)
+                )
             }
             Wait::Budget { pod, .. } => format!("{} to be under one PDB only", name(pod)),
             Wait::Pace { pod } => format!("the other replicas of {} to be ready", name(pod)),
             Wait::Forbidden { pod } => format!("{}, which may not be evicted, to go", name(pod)),
             Wait::Room { pod } => format!("room for {}", name(pod)),
-            Wait::Refused { pod } => format!("the API server to accept the eviction of {}", name(pod)),
+            Wait::Refused { pod } => {
+                format!("the API server to accept the eviction of {}", name(pod))
+            }
             Wait::Returns { pod } => format!("{}, which keeps coming back, to go", name(pod)),
             Wait::Terminating { pod } => format!("{} to stop", name(pod)),
             Wait::SecondReplica { pod } => format!("a second replica beside {}", name(pod)),
             Wait::Overdue { workload } => {
-                format!("an overdue pod of {} to be ready, before anything else moves", state.workload(*workload).key)
+                format!(
+                    "an overdue pod of {} to be ready, before anything else moves",
+                    state.workload(*workload).key
+                )
             }
             Wait::Held { pod, .. } => format!("{} to end by itself", name(pod)),
-            Wait::Unaccepted(blocker) if matches!(blocker.reason, BlockReason::NotAdmitted | BlockReason::Unknown) => {
-                format!("{} to admit the replacement of {}", blocker.cause, blocker.pod.as_deref().unwrap_or("a pod"))
+            Wait::Unaccepted(blocker)
+                if matches!(
+                    blocker.reason,
+                    BlockReason::NotAdmitted | BlockReason::Unknown
+                ) =>
+            {
+                format!(
+                    "{} to admit the replacement of {}",
+                    blocker.cause,
+                    blocker.pod.as_deref().unwrap_or("a pod")
+                )
             }
             Wait::Unaccepted(blocker) => format!("{} to be dealt with, or accepted", blocker.cause),
-            Wait::Proxies { pod } => format!("the proxies to catch up with the Service of {}", name(pod)),
-            Wait::Untried { pod } => format!("the first pod like {} to be ready on a new node", name(pod)),
-            Wait::Replacement { workload } => {
-                format!("the moved pods of {} to be ready", state.workload(*workload).key)
+            Wait::Proxies { pod } => {
+                format!("the proxies to catch up with the Service of {}", name(pod))
             }
-            Wait::LoadBalancer { node, .. } => format!("load balancers to let go of {}", node_name(state, *node)),
+            Wait::Untried { pod } => {
+                format!("the first pod like {} to be ready on a new node", name(pod))
+            }
+            Wait::Replacement { workload } => {
+                format!(
+                    "the moved pods of {} to be ready",
+                    state.workload(*workload).key
+                )
+            }
+            Wait::LoadBalancer { node, .. } => {
+                format!("load balancers to let go of {}", node_name(state, *node))
+            }
             Wait::LastTarget { node, service } => {
-                format!("Service {service} to have targets other than {}", node_name(state, *node))
+                format!(
+                    "Service {service} to have targets other than {}",
+                    node_name(state, *node)
+                )
             }
             Wait::NeededTarget { node, target } => {
                 let group = target.group_name();
@@ -55,19 +93,32 @@ impl Wait {
                 format!("target group {group} to have enough healthy targets besides {node}")
             }
             Wait::Volumes { node } => format!("volumes to detach from {}", node_name(state, *node)),
-            Wait::Launch { pool, zone, error, .. } if zone == NO_ZONE => {
+            Wait::Launch {
+                pool, zone, error, ..
+            } if zone == NO_ZONE => {
                 format!(
                     "a server for pool {pool}{}",
-                    error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default()
+                    error
+                        .as_ref()
+                        .map(|error| format!(" ({error})"))
+                        .unwrap_or_default()
                 )
             }
-            Wait::Launch { zone, error: None, .. } => format!("a machine to launch in {zone}"),
-            Wait::Launch { zone, error: Some(error), .. } => format!("a machine to launch in {zone} ({error})"),
+            Wait::Launch {
+                zone, error: None, ..
+            } => format!("a machine to launch in {zone}"),
+            Wait::Launch {
+                zone,
+                error: Some(error),
+                ..
+            } => format!("a machine to launch in {zone} ({error})"),
             Wait::Join { machine, .. } => format!("{machine} to join and run its DaemonSets"),
             Wait::Termination { machine, .. } => format!("{machine} to terminate"),
             Wait::Group { group, doing, .. } => format!("group {group}, which is {doing}"),
             Wait::BackendUpdate { group, .. } => format!("the update of group {group} to finish"),
-            Wait::MachineMissing { node } => format!("the machine of {} to be found", node_name(state, *node)),
+            Wait::MachineMissing { node } => {
+                format!("the machine of {} to be found", node_name(state, *node))
+            }
             Wait::TooFewReady { pool, .. } => format!("more ready nodes in pool {pool}"),
             Wait::Soak { pool, .. } => format!("the canary of pool {pool} to soak"),
             Wait::Paused { .. } => "`remuda resume`".to_owned(),
@@ -77,15 +128,17 @@ impl Wait {
     /// The wait as the reason why a run cannot go on.
     pub fn blocker(&self, observed: Observed<'_>) -> Blocker {
         let state = observed.state;
-        let general = |reason, node: Option<NodeId>, cause: String, message: String, fix: String| Blocker {
-            reason,
-            pod: None,
-            node: node.map(|id| node_name(state, id)),
-            cause,
-            message,
-            fix,
-        };
-        let describe = |node: &NodeId| format!("kubectl describe node {}", quote(&node_name(state, *node)));
+        let general =
+            |reason, node: Option<NodeId>, cause: String, message: String, fix: String| Blocker {
+                reason,
+                pod: None,
+                node: node.map(|id| node_name(state, id)),
+                cause,
+                message,
+                fix,
+            };
+        let describe =
+            |node: &NodeId| format!("kubectl describe node {}", quote(&node_name(state, *node)));
         let specific = match self {
             Wait::Budget { pod, .. }
             | Wait::Pace { pod }
@@ -95,15 +148,24 @@ impl Wait {
             | Wait::Returns { pod }
             | Wait::Terminating { pod }
             | Wait::Held { pod, .. }
-            | Wait::SecondReplica { pod } => state.pod(*pod).and_then(|entry| self.pod_blocker(entry, observed)),
-            Wait::Replacement { workload } => Some(short_blocker(state, *workload, &observed.memory.events)),
-            Wait::Overdue { workload } => Some(overdue_blocker(state, *workload, &observed.memory.events)),
+            | Wait::SecondReplica { pod } => state
+                .pod(*pod)
+                .and_then(|entry| self.pod_blocker(entry, observed)),
+            Wait::Replacement { workload } => {
+                Some(short_blocker(state, *workload, &observed.memory.events))
+            }
+            Wait::Overdue { workload } => {
+                Some(overdue_blocker(state, *workload, &observed.memory.events))
+            }
             Wait::Unaccepted(blocker) => Some(Blocker::clone(blocker)),
             Wait::LastTarget { node, service } => Some(general(
                 BlockReason::LastTarget,
                 Some(*node),
                 format!("Service {service}"),
-                format!("Service {service} has too few targets besides {} for it to leave.", node_name(state, *node)),
+                format!(
+                    "Service {service} has too few targets besides {} for it to leave.",
+                    node_name(state, *node)
+                ),
                 service
                     .split_once('/')
                     .map(|(space, name)| kubectl(space, "describe", "service", name))
@@ -125,28 +187,48 @@ impl Wait {
                 BlockReason::VolumeAttached,
                 Some(*node),
                 "volumes that do not detach".to_owned(),
-                format!("{} is empty, but still has volumes attached.", node_name(state, *node)),
-                format!("kubectl get volumeattachments | grep -F -- {}", quote(&node_name(state, *node))),
+                format!(
+                    "{} is empty, but still has volumes attached.",
+                    node_name(state, *node)
+                ),
+                format!(
+                    "kubectl get volumeattachments | grep -F -- {}",
+                    quote(&node_name(state, *node))
+                ),
             )),
-            Wait::Launch { pool, zone, error, .. } if zone == NO_ZONE => Some(general(
+            Wait::Launch {
+                pool, zone, error, ..
+            } if zone == NO_ZONE => Some(general(
                 BlockReason::LaunchFailed,
                 None,
                 format!("servers for pool {pool}"),
-                format!("Pool {pool} got no server: {}", error.as_deref().unwrap_or("the backend gave no reason.")),
+                format!(
+                    "Pool {pool} got no server: {}",
+                    error.as_deref().unwrap_or("the backend gave no reason.")
+                ),
                 "remuda status".to_owned() + &comment("add or fix a server, then apply again"),
             )),
             Wait::Join { machine, .. } | Wait::Termination { machine, .. }
-                if let Some(step) = observed.inventory.server(machine).and_then(|server| server.step.as_ref()) =>
+                if let Some(step) = observed
+                    .inventory
+                    .server(machine)
+                    .and_then(|server| server.step.as_ref()) =>
             {
                 Some(general(
-                    if matches!(self, Wait::Join { .. }) { BlockReason::JoinFailed } else { BlockReason::MachineStuck },
+                    if matches!(self, Wait::Join { .. }) {
+                        BlockReason::JoinFailed
+                    } else {
+                        BlockReason::MachineStuck
+                    },
                     None,
                     format!("server {machine}"),
                     format!("Server {machine} got no further in time: {step}."),
                     "remuda status".to_owned() + &comment("look at its console, then apply again"),
                 ))
             }
-            Wait::Launch { pool, zone, error, .. } => Some(general(
+            Wait::Launch {
+                pool, zone, error, ..
+            } => Some(general(
                 BlockReason::LaunchFailed,
                 None,
                 format!("pool {pool} in {zone}"),
@@ -154,7 +236,8 @@ impl Wait {
                     "No machine was launched in {zone}: {}",
                     error.as_deref().unwrap_or("the cloud gave no reason.")
                 ),
-                "# add instance types, raise the quota or drop the zone, then apply again".to_owned(),
+                "# add instance types, raise the quota or drop the zone, then apply again"
+                    .to_owned(),
             )),
             Wait::Join { machine, .. } => Some(unjoined(observed, machine)),
             Wait::Termination { machine, .. } => Some(general(
@@ -174,13 +257,21 @@ impl Wait {
                 ),
                 describe(node) + &comment("check the account and region, or narrow replaces"),
             )),
-            Wait::TooFewReady { pool, ready, needed } => Some(general(
+            Wait::TooFewReady {
+                pool,
+                ready,
+                needed,
+            } => Some(general(
                 BlockReason::TooFewReady,
                 None,
                 format!("pool {pool}"),
-                format!("Pool {pool} has {ready} ready nodes in service and must keep {needed}, so no more can go."),
-                format!("kubectl get nodes -l {}", quote(&format!("remuda.dev/pool={pool}")))
-                    + &comment("fix or terminate those that are not Ready"),
+                format!(
+                    "Pool {pool} has {ready} ready nodes in service and must keep {needed}, so no more can go."
+                ),
+                format!(
+                    "kubectl get nodes -l {}",
+                    quote(&format!("remuda.dev/pool={pool}"))
+                ) + &comment("fix or terminate those that are not Ready"),
             )),
             Wait::Paused { .. } => Some(general(
                 BlockReason::Paused,
@@ -199,7 +290,13 @@ impl Wait {
         specific.unwrap_or_else(|| {
             let phrase = self.phrase(state);
             let message = format!("Time ran out while waiting for {phrase}.");
-            general(BlockReason::Timeout, None, phrase, message, "# run it again with more time".to_owned())
+            general(
+                BlockReason::Timeout,
+                None,
+                phrase,
+                message,
+                "# run it again with more time".to_owned(),
+            )
         })
     }
 
@@ -213,7 +310,14 @@ impl Wait {
             Wait::Budget { verdict, .. } => refusal(state, entry, *verdict)?,
             Wait::Forbidden { .. } => {
                 let force = pod.template.owner.is_some();
-                forbidden(entry, &DrainPolicy { force, delete_empty_dir_data: false, ..DrainPolicy::default() })?
+                forbidden(
+                    entry,
+                    &DrainPolicy {
+                        force,
+                        delete_empty_dir_data: false,
+                        ..DrainPolicy::default()
+                    },
+                )?
             }
             Wait::Held { hold, .. } => hold.blocker(state, entry),
             Wait::Room { .. } => Placer::new(state).why_not(entry),
@@ -222,22 +326,47 @@ impl Wait {
                 let message = format!(
                     "{owner} has {} of {} pods ready and no PDB, so remuda will not take {name} down as well.",
                     workload.healthy,
-                    observed.memory.moves.scale(state, state.class(entry.class).workload?)
+                    observed
+                        .memory
+                        .moves
+                        .scale(state, state.class(entry.class).workload?)
                 );
-                let cause = short_blocker(state, state.class(entry.class).workload?, &observed.memory.events);
-                blocker(BlockReason::NotReady, pod, owner, format!("{message} {}", cause.message), cause.fix)
+                let cause = short_blocker(
+                    state,
+                    state.class(entry.class).workload?,
+                    &observed.memory.events,
+                );
+                blocker(
+                    BlockReason::NotReady,
+                    pod,
+                    owner,
+                    format!("{message} {}", cause.message),
+                    cause.fix,
+                )
             }
             Wait::Refused { .. } => {
                 let why = &observed.memory.refusals.get(&pod.uid)?.message;
                 let message = format!("The API server refuses to evict {name}: {why}");
-                let fix = format!("kubectl -n {} get poddisruptionbudgets", quote(&pod.template.namespace));
-                blocker(BlockReason::EvictionRefused, pod, owner, message, fix + &comment("or look for a webhook"))
+                let fix = format!(
+                    "kubectl -n {} get poddisruptionbudgets",
+                    quote(&pod.template.namespace)
+                );
+                blocker(
+                    BlockReason::EvictionRefused,
+                    pod,
+                    owner,
+                    message,
+                    fix + &comment("or look for a webhook"),
+                )
             }
             Wait::Returns { .. } => {
-                let message =
-                    format!("{name} tolerates the cordon, and its replacements keep landing on the same node.");
+                let message = format!(
+                    "{name} tolerates the cordon, and its replacements keep landing on the same node."
+                );
                 let fix = command("describe")
-                    + &comment("narrow the toleration that covers node.kubernetes.io/unschedulable");
+                    + &comment(
+                        "narrow the toleration that covers node.kubernetes.io/unschedulable",
+                    );
                 blocker(BlockReason::PodReturns, pod, owner, message, fix)
             }
             Wait::Terminating { .. } => {
@@ -247,23 +376,45 @@ impl Wait {
                     format!(" It has the finalizers {}.", pod.finalizers.join(", "))
                 };
                 let message = format!("{name} was told to stop and is still there.{held}");
-                let fix = command("describe") + &comment("see why its kubelet or a finalizer holds it");
-                blocker(BlockReason::StuckTerminating, pod, "pods that do not stop".to_owned(), message, fix)
+                let fix =
+                    command("describe") + &comment("see why its kubelet or a finalizer holds it");
+                blocker(
+                    BlockReason::StuckTerminating,
+                    pod,
+                    "pods that do not stop".to_owned(),
+                    message,
+                    fix,
+                )
             }
-            _ => short_blocker(state, state.class(entry.class).workload?, &observed.memory.events),
+            _ => short_blocker(
+                state,
+                state.class(entry.class).workload?,
+                &observed.memory.events,
+            ),
         })
     }
 }
 
 fn node_name(state: &ClusterState, id: NodeId) -> String {
-    state.node(id).map(|node| node.name.clone()).unwrap_or_default()
+    state
+        .node(id)
+        .map(|node| node.name.clone())
+        .unwrap_or_default()
 }
 
 fn see_health(target: &Target) -> String {
-    format!("# see the health checks and the zones of {}", quote(&target.target_group))
+    format!(
+        "# see the health checks and the zones of {}",
+        quote(&target.target_group)
+    )
 }
 
-fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &MachineId) -> Blocker {
+fn unjoined(
+    Observed {
+        state, inventory, ..
+    }: Observed<'_>,
+    machine: &MachineId,
+) -> Blocker {
     let node = state.node_of_machine(machine);
     let (message, fix) = match node {
         Some((id, node))
@@ -289,17 +440,32 @@ fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &MachineId
         ),
     };
     let node = node.map(|(_, node)| node.name.clone());
-    Blocker { reason: BlockReason::JoinFailed, pod: None, node, cause: format!("machine {machine}"), message, fix }
+    Blocker {
+        reason: BlockReason::JoinFailed,
+        pod: None,
+        node,
+        cause: format!("machine {machine}"),
+        message,
+        fix,
+    }
 }
 
-pub(super) fn canary_failed(pool: &PoolName, entry: &PoolRecord, failure: &FailedGeneration) -> Blocker {
+pub(super) fn canary_failed(
+    pool: &PoolName,
+    entry: &PoolRecord,
+    failure: &FailedGeneration,
+) -> Blocker {
     let cause = failure.cause.as_deref().unwrap_or_default();
     Blocker {
         reason: BlockReason::CanaryFailed,
         pod: None,
         node: None,
         cause: format!("pool {pool}"),
-        message: format!("Generation {} of pool {pool} {}. {cause}", failure.generation, how_it_failed(entry, failure)),
+        message: format!(
+            "Generation {} of pool {pool} {}. {cause}",
+            failure.generation,
+            how_it_failed(entry, failure)
+        ),
         fix: "remuda status".to_owned()
             + &comment("then change the pool, or apply with --retry, or run remuda rollback"),
     }
@@ -307,18 +473,31 @@ pub(super) fn canary_failed(pool: &PoolName, entry: &PoolRecord, failure: &Faile
 
 /// The pools that have turned back by themselves from what the file describes, and so are not what it says.
 pub fn turned_back(intent: &Intent, record: &Record) -> Vec<Blocker> {
-    let refused = intent.goals.iter().filter(|goal| goal.is_refused && goal.pool.rollout.auto_rollback);
+    let refused = intent
+        .goals
+        .iter()
+        .filter(|goal| goal.is_refused && goal.pool.rollout.auto_rollback);
     let blockers = refused.filter_map(|goal| {
         let entry = record.pools.get(&goal.pool.name)?;
-        let failure = entry.failure_of(&entry.previous.as_ref()?.name).filter(|failure| failure.cause.is_some())?;
-        let fix = "remuda status".to_owned() + &comment("then change the pool, or apply with --retry");
-        Some(Blocker { fix, ..canary_failed(&goal.pool.name, entry, failure) })
+        let failure = entry
+            .failure_of(&entry.previous.as_ref()?.name)
+            .filter(|failure| failure.cause.is_some())?;
+        let fix =
+            "remuda status".to_owned() + &comment("then change the pool, or apply with --retry");
+        Some(Blocker {
+            fix,
+            ..canary_failed(&goal.pool.name, entry, failure)
+        })
     });
     blockers.collect()
 }
 
 pub(super) fn record_lost(fleet: &str) -> Blocker {
-    let name = format!("ConfigMap {}/{}", record::NAMESPACE, record::config_map_name(fleet));
+    let name = format!(
+        "ConfigMap {}/{}",
+        record::NAMESPACE,
+        record::config_map_name(fleet)
+    );
     Blocker {
         reason: BlockReason::Unknown,
         pod: None,

@@ -11,7 +11,13 @@ use remuda_model::targets::Target;
 pub fn leftovers(state: &ClusterState) -> Vec<Warning> {
     let mut found = Vec::from_iter(state.nodes().filter_map(|(_, node)| marked(state, node)));
     for (id, workload) in state.surged_workloads() {
-        let Some(actor) = workload.object.as_ref().and_then(|workload| workload.surged_by.as_ref()) else { continue };
+        let Some(actor) = workload
+            .object
+            .as_ref()
+            .and_then(|workload| workload.surged_by.as_ref())
+        else {
+            continue;
+        };
         let first = state
             .pods_of_workload(id)
             .map(|entry| &entry.pod)
@@ -30,43 +36,74 @@ pub fn leftovers(state: &ClusterState) -> Vec<Warning> {
             fix: Some("remuda uncordon".to_owned() + &comment("or run that command again")),
         });
     }
-    found.extend(state.records.values().flat_map(|record| deregistered(state, record)));
+    found.extend(
+        state
+            .records
+            .values()
+            .flat_map(|record| deregistered(state, record)),
+    );
     found
 }
 
 fn deregistered<'a>(state: &'a ClusterState, record: &'a Record) -> impl Iterator<Item = Warning> {
-    record.deregistered.machines.iter().filter_map(|(machine, entry)| {
-        let (_, node) = state.node_of_machine(machine)?;
-        let groups = Vec::from_iter(entry.targets.iter().map(Target::group_name)).join(", ");
-        let run = run_of(&Actor::Fleet(record.fleet.as_str().into()));
-        Some(Warning {
-            reason: WarnReason::Leftover,
-            pod: None,
-            node: Some(node.name.clone()),
-            cause: format!("targets of {run}"),
-            message: format!(
-                "{} is out of target group {groups} until Fleet {} is applied again.",
-                node.name, record.fleet
-            ),
-            fix: Some("# apply the Fleet; with `paused: true` on the pool, that only puts it back".to_owned()),
+    record
+        .deregistered
+        .machines
+        .iter()
+        .filter_map(|(machine, entry)| {
+            let (_, node) = state.node_of_machine(machine)?;
+            let groups = Vec::from_iter(entry.targets.iter().map(Target::group_name)).join(", ");
+            let run = run_of(&Actor::Fleet(record.fleet.as_str().into()));
+            Some(Warning {
+                reason: WarnReason::Leftover,
+                pod: None,
+                node: Some(node.name.clone()),
+                cause: format!("targets of {run}"),
+                message: format!(
+                    "{} is out of target group {groups} until Fleet {} is applied again.",
+                    node.name, record.fleet
+                ),
+                fix: Some(
+                    "# apply the Fleet; with `paused: true` on the pool, that only puts it back"
+                        .to_owned(),
+                ),
+            })
         })
-    })
 }
 
 fn marked(state: &ClusterState, node: &Node) -> Option<Warning> {
     let marks = node.marks.as_ref()?;
     let changes = [
         (marks.cordoned, "cordoned"),
-        (marks.left_load_balancers.is_some(), "out of its load balancers"),
+        (
+            marks.left_load_balancers.is_some(),
+            "out of its load balancers",
+        ),
         (marks.scale_down_protected, "kept from scale-down"),
     ];
-    let changes = Vec::from_iter(changes.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what));
-    let what = if changes.is_empty() { "marked".to_owned() } else { changes.join(" and ") };
+    let changes = Vec::from_iter(
+        changes
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, what)| what),
+    );
+    let what = if changes.is_empty() {
+        "marked".to_owned()
+    } else {
+        changes.join(" and ")
+    };
     let (why, other_way) = match state.has_failed_canary(node) {
-        true => ("because its generation failed".to_owned(), "lets pods land on it again; remuda rollback replaces it"),
-        false => {
-            (format!("by {}, which is under way or was killed", run_of(&marks.actor)), "or run that command again")
-        }
+        true => (
+            "because its generation failed".to_owned(),
+            "lets pods land on it again; remuda rollback replaces it",
+        ),
+        false => (
+            format!(
+                "by {}, which is under way or was killed",
+                run_of(&marks.actor)
+            ),
+            "or run that command again",
+        ),
     };
     Some(Warning {
         reason: WarnReason::Leftover,
@@ -74,7 +111,11 @@ fn marked(state: &ClusterState, node: &Node) -> Option<Warning> {
         node: Some(node.name.clone()),
         cause: format!("marks of {}", run_of(&marks.actor)),
         message: format!("{} is {what} {why}.", node.name),
-        fix: Some(format!("remuda uncordon {}{}", quote(&node.name), comment(other_way))),
+        fix: Some(format!(
+            "remuda uncordon {}{}",
+            quote(&node.name),
+            comment(other_way)
+        )),
     })
 }
 

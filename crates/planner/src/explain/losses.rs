@@ -16,8 +16,15 @@ use remuda_model::phrase::{blocker, subject};
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 
 /// Where a node keeps what its kernel and its daemons make anew, so that no pod's data lies there.
-const RUNTIME_PATHS: [&str; 7] =
-    ["/var/lib/kubelet", "/proc", "/sys", "/run", "/var/run", "/lib/modules", "/etc/localtime"];
+const RUNTIME_PATHS: [&str; 7] = [
+    "/var/lib/kubelet",
+    "/proc",
+    "/sys",
+    "/run",
+    "/var/run",
+    "/lib/modules",
+    "/etc/localtime",
+];
 
 /// Kinds of other API groups whose pods are as alike as a Deployment's.
 const STATELESS_KINDS: [&str; 3] = ["DaemonSet", "Rollout", "CloneSet"];
@@ -31,14 +38,19 @@ pub fn losses(
 ) -> Vec<Blocker> {
     let mut finder = Losses::new(state);
     without_repeats(
-        nodes.iter().flat_map(|node| finder.of(*node, successor.map(Successor::Generation), accept)).collect(),
+        nodes
+            .iter()
+            .flat_map(|node| finder.of(*node, successor.map(Successor::Generation), accept))
+            .collect(),
     )
 }
 
 /// A gap in the input is the same for every node.
 pub(crate) fn without_repeats(mut losses: Vec<Blocker>) -> Vec<Blocker> {
     let mut has_gap = false;
-    losses.retain(|blocker| blocker.reason != BlockReason::IncompleteInput || !std::mem::replace(&mut has_gap, true));
+    losses.retain(|blocker| {
+        blocker.reason != BlockReason::IncompleteInput || !std::mem::replace(&mut has_gap, true)
+    });
     losses
 }
 
@@ -54,14 +66,19 @@ pub(crate) struct Losses<'a> {
 
 impl<'a> Losses<'a> {
     pub(crate) fn new(state: &'a ClusterState) -> Losses<'a> {
-        let mut losses =
-            Losses { state, pinned: FxHashMap::default(), unpinned: Vec::new(), coverage: Coverage::new(state) };
+        let mut losses = Losses {
+            state,
+            pinned: FxHashMap::default(),
+            unpinned: Vec::new(),
+            coverage: Coverage::new(state),
+        };
         let mut pins = VolumePins::default();
         let outlives_its_pod = |volume: &&Volume| {
-            volume
-                .claim
-                .as_ref()
-                .is_some_and(|(space, name)| state.claim(space, name).is_none_or(|claim| !claim.is_ephemeral))
+            volume.claim.as_ref().is_some_and(|(space, name)| {
+                state
+                    .claim(space, name)
+                    .is_none_or(|claim| !claim.is_ephemeral)
+            })
         };
         for volume in state.node_volumes().filter(outlives_its_pod) {
             match pins.only_node(state, volume) {
@@ -73,10 +90,20 @@ impl<'a> Losses<'a> {
         losses
     }
 
-    pub(crate) fn of(&mut self, id: NodeId, successor: Option<Successor<'_>>, accept: &Acceptances) -> Vec<Blocker> {
+    pub(crate) fn of(
+        &mut self,
+        id: NodeId,
+        successor: Option<Successor<'_>>,
+        accept: &Acceptances,
+    ) -> Vec<Blocker> {
         let state = self.state;
-        let Some(node) = state.node(id) else { return Vec::new() };
-        let mut found = Vec::from_iter(self.volumes_on(node).filter_map(|volume| lost_volume(volume, node, accept)));
+        let Some(node) = state.node(id) else {
+            return Vec::new();
+        };
+        let mut found = Vec::from_iter(
+            self.volumes_on(node)
+                .filter_map(|volume| lost_volume(volume, node, accept)),
+        );
         found.extend(gaps::for_removing(state, &[id], accept));
         for pod in state.pods_on(id).filter(|entry| !entry.pod.is_finished()) {
             // One that is not yet being deleted is held in place, and reported so.
@@ -84,15 +111,30 @@ impl<'a> Losses<'a> {
                 found.push(host_data_blocker(state, pod));
             }
         }
-        found.extend(successor.into_iter().flat_map(|successor| self.coverage.lost_with(id, successor, accept)));
+        found.extend(
+            successor
+                .into_iter()
+                .flat_map(|successor| self.coverage.lost_with(id, successor, accept)),
+        );
         found
     }
 
     fn volumes_on(&self, node: &'a Node) -> impl Iterator<Item = &'a Volume> {
-        let hostname = node.label(names::HOSTNAME).filter(|hostname| *hostname != node.name);
-        let pinned =
-            hostname.into_iter().chain([node.name.as_str()]).filter_map(|name| self.pinned.get(name)).flatten();
-        pinned.chain(self.unpinned.iter().filter(move |volume| may_lie_on(self.state, volume, node))).copied()
+        let hostname = node
+            .label(names::HOSTNAME)
+            .filter(|hostname| *hostname != node.name);
+        let pinned = hostname
+            .into_iter()
+            .chain([node.name.as_str()])
+            .filter_map(|name| self.pinned.get(name))
+            .flatten();
+        pinned
+            .chain(
+                self.unpinned
+                    .iter()
+                    .filter(move |volume| may_lie_on(self.state, volume, node)),
+            )
+            .copied()
     }
 }
 
@@ -102,25 +144,48 @@ struct VolumePins<'a>(FxHashMap<&'a str, FxHashMap<&'a str, Option<&'a str>>>);
 
 impl<'a> VolumePins<'a> {
     fn only_node(&mut self, state: &'a ClusterState, volume: &'a Volume) -> Option<&'a str> {
-        let [term] = volume.node_affinity.as_deref()? else { return None };
-        term.expressions.iter().chain(&term.fields).filter(|requirement| requirement.operator == Operator::In).find_map(
-            |requirement| {
-                let ([value], key) = (&requirement.values[..], requirement.key.as_str()) else { return None };
+        let [term] = volume.node_affinity.as_deref()? else {
+            return None;
+        };
+        term.expressions
+            .iter()
+            .chain(&term.fields)
+            .filter(|requirement| requirement.operator == Operator::In)
+            .find_map(|requirement| {
+                let ([value], key) = (&requirement.values[..], requirement.key.as_str()) else {
+                    return None;
+                };
                 let is_zone = key.ends_with("/zone") || key.ends_with("/region");
                 if key == names::HOSTNAME || !is_zone && state.node_named(value).is_some() {
                     return Some(value.as_str());
                 }
-                is_node_id(key).then(|| self.by_label(state, key).get(value.as_str()).copied().flatten()).flatten()
-            },
-        )
+                is_node_id(key)
+                    .then(|| {
+                        self.by_label(state, key)
+                            .get(value.as_str())
+                            .copied()
+                            .flatten()
+                    })
+                    .flatten()
+            })
     }
 
     /// For each value of a label, the node that has it, unless several do.
-    fn by_label(&mut self, state: &'a ClusterState, key: &'a str) -> &FxHashMap<&'a str, Option<&'a str>> {
+    fn by_label(
+        &mut self,
+        state: &'a ClusterState,
+        key: &'a str,
+    ) -> &FxHashMap<&'a str, Option<&'a str>> {
         self.0.entry(key).or_insert_with(|| {
             let mut nodes = FxHashMap::default();
-            for (value, node) in state.nodes().filter_map(|(_, node)| Some((node.label(key)?, node))) {
-                nodes.entry(value).and_modify(|value| *value = None).or_insert(Some(node.name.as_str()));
+            for (value, node) in state
+                .nodes()
+                .filter_map(|(_, node)| Some((node.label(key)?, node)))
+            {
+                nodes
+                    .entry(value)
+                    .and_modify(|value| *value = None)
+                    .or_insert(Some(node.name.as_str()));
             }
             nodes
         })
@@ -130,7 +195,8 @@ impl<'a> VolumePins<'a> {
 /// Whether a label's key says that it identifies a node, as `openebs.io/nodeid` does.
 fn is_node_id(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
-    ["node", "host"].iter().any(|text| name.contains(text)) && ["group", "pool"].iter().all(|text| !name.contains(text))
+    ["node", "host"].iter().any(|text| name.contains(text))
+        && ["group", "pool"].iter().all(|text| !name.contains(text))
 }
 
 /// A `hostPath` volume with no affinity has its data wherever its pods run. With no pod, that may be any node.
@@ -139,19 +205,35 @@ fn may_lie_on(state: &ClusterState, volume: &Volume, node: &Node) -> bool {
     if let Some(terms) = &volume.node_affinity {
         return terms.iter().any(admits);
     }
-    let Some((namespace, claim)) = &volume.claim else { return false };
-    let pods = state.classes_in(namespace).iter().flat_map(|class| state.pods_of(*class));
-    let mut hosts =
-        pods.filter(|entry| entry.pod.claims.contains(claim)).filter_map(|entry| entry.pod.node.as_ref()).peekable();
+    let Some((namespace, claim)) = &volume.claim else {
+        return false;
+    };
+    let pods = state
+        .classes_in(namespace)
+        .iter()
+        .flat_map(|class| state.pods_of(*class));
+    let mut hosts = pods
+        .filter(|entry| entry.pod.claims.contains(claim))
+        .filter_map(|entry| entry.pod.node.as_ref())
+        .peekable();
     hosts.peek().is_none() || hosts.any(|host| *host == node.name)
 }
 
 fn lost_volume(volume: &Volume, node: &Node, accept: &Acceptances) -> Option<Blocker> {
-    let claim = volume.claim.as_ref().map(|(namespace, name)| format!("{namespace}/{name}"))?;
-    if accept.cover(BlockReason::LocalData, || [&volume.name, &claim, &node.name]) {
+    let claim = volume
+        .claim
+        .as_ref()
+        .map(|(namespace, name)| format!("{namespace}/{name}"))?;
+    if accept.cover(BlockReason::LocalData, || {
+        [&volume.name, &claim, &node.name]
+    }) {
         return None;
     }
-    let lies = if volume.node_affinity.is_some() { "is" } else { "names no node, and may be" };
+    let lies = if volume.node_affinity.is_some() {
+        "is"
+    } else {
+        "names no node, and may be"
+    };
     Some(Blocker {
         reason: BlockReason::LocalData,
         pod: None,
@@ -161,7 +243,11 @@ fn lost_volume(volume: &Volume, node: &Node, accept: &Acceptances) -> Option<Blo
             "PersistentVolume {} (claim {claim}) {lies} on the disks of {}, so removing that machine destroys its data.",
             volume.name, node.name
         ),
-        fix: accept::fix(BlockReason::LocalData, &volume.name, "loses it, so move or back up the data first"),
+        fix: accept::fix(
+            BlockReason::LocalData,
+            &volume.name,
+            "loses it, so move or back up the data first",
+        ),
     })
 }
 
@@ -176,15 +262,23 @@ impl fmt::Display for HostData<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             HostData::Path(path) => write!(f, "hostPath {path}"),
-            HostData::Volume(volume, _) => write!(f, "the hostPath of PersistentVolume {}", volume.name),
+            HostData::Volume(volume, _) => {
+                write!(f, "the hostPath of PersistentVolume {}", volume.name)
+            }
         }
     }
 }
 
 pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Option<HostData<'a>> {
     let namespace = &pod.pod.template.namespace;
-    let mut volumes = pod.pod.claims.iter().filter_map(|claim| Some((state.volume_of(namespace, claim)?, claim)));
-    if let Some((volume, claim)) = volumes.find(|(volume, _)| volume.is_on_host && volume.node_affinity.is_none()) {
+    let mut volumes = pod
+        .pod
+        .claims
+        .iter()
+        .filter_map(|claim| Some((state.volume_of(namespace, claim)?, claim)));
+    if let Some((volume, claim)) =
+        volumes.find(|(volume, _)| volume.is_on_host && volume.node_affinity.is_none())
+    {
         return Some(HostData::Volume(volume, claim));
     }
     let template = &pod.pod.template;
@@ -194,11 +288,25 @@ pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Optio
     let workload = state.workload_of(pod.class)?;
     let (is_stateful_set, may_be_stateful) = match &workload.key.kind {
         OwnerKind::StatefulSet => (true, true),
-        OwnerKind::Other { kind, .. } => (kind == "StatefulSet", !STATELESS_KINDS.contains(&kind.as_str())),
+        OwnerKind::Other { kind, .. } => (
+            kind == "StatefulSet",
+            !STATELESS_KINDS.contains(&kind.as_str()),
+        ),
         // One pod that must stop before the next starts is how a Deployment runs a database.
-        _ => (false, workload.scale() == 1 && workload.object.as_ref().is_some_and(|workload| workload.recreates)),
+        _ => (
+            false,
+            workload.scale() == 1
+                && workload
+                    .object
+                    .as_ref()
+                    .is_some_and(|workload| workload.recreates),
+        ),
     };
-    let path = if is_stateful_set { written_paths(pod).next() } else { data_path(pod) };
+    let path = if is_stateful_set {
+        written_paths(pod).next()
+    } else {
+        data_path(pod)
+    };
     path.filter(|_| may_be_stateful).map(HostData::Path)
 }
 
@@ -209,26 +317,41 @@ pub(super) fn data_path(pod: &PodEntry) -> Option<&str> {
 
 /// The host paths that a pod may leave files or a disk's contents in.
 fn written_paths(pod: &PodEntry) -> impl Iterator<Item = &str> {
-    let paths = pod.pod.template.writable_host_paths.iter().map(String::as_str);
+    let paths = pod
+        .pod
+        .template
+        .writable_host_paths
+        .iter()
+        .map(String::as_str);
     paths.filter(|path| !RUNTIME_PATHS.iter().any(|root| is_under(path, root)))
 }
 
 /// Agents mount these to work on the node, not to keep anything.
 fn is_nodes_own(path: &str) -> bool {
-    path == "/" || ["/var/log", "/tmp", "/etc"].iter().any(|root| is_under(path, root))
+    path == "/"
+        || ["/var/log", "/tmp", "/etc"]
+            .iter()
+            .any(|root| is_under(path, root))
 }
 
 fn is_under(path: &str, root: &str) -> bool {
-    path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    path.strip_prefix(root)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// Whether the pod has such data, and losing it is not accepted.
 pub(super) fn keeps_host_data(state: &ClusterState, pod: &PodEntry, accept: &Acceptances) -> bool {
-    let Some(data) = host_data(state, pod) else { return false };
+    let Some(data) = host_data(state, pod) else {
+        return false;
+    };
     !accept.cover(BlockReason::LocalData, || {
-        let mut names = Vec::from_iter(names_of(state, pod).into_iter().chain(pod.pod.node.clone()));
+        let mut names =
+            Vec::from_iter(names_of(state, pod).into_iter().chain(pod.pod.node.clone()));
         if let HostData::Volume(volume, claim) = data {
-            names.extend([volume.name.clone(), format!("{}/{claim}", pod.pod.template.namespace)]);
+            names.extend([
+                volume.name.clone(),
+                format!("{}/{claim}", pod.pod.template.namespace),
+            ]);
         }
         names
     })
@@ -241,7 +364,21 @@ pub(super) fn host_data_blocker(state: &ClusterState, pod: &PodEntry) -> Blocker
         data.as_ref().map(ToString::to_string).unwrap_or_default(),
         pod.pod.node.as_deref().unwrap_or_default()
     );
-    let object = if let Some(HostData::Volume(volume, _)) = data { &volume.name } else { &workload };
-    let fix = accept::fix(BlockReason::LocalData, object, "loses it, so move or back up the data first");
-    blocker(BlockReason::LocalData, &pod.pod, subject(state, pod), message, fix)
+    let object = if let Some(HostData::Volume(volume, _)) = data {
+        &volume.name
+    } else {
+        &workload
+    };
+    let fix = accept::fix(
+        BlockReason::LocalData,
+        object,
+        "loses it, so move or back up the data first",
+    );
+    blocker(
+        BlockReason::LocalData,
+        &pod.pod,
+        subject(state, pod),
+        message,
+        fix,
+    )
 }

@@ -34,7 +34,10 @@ use remuda_model::state::{Allowance, BudgetId, ClusterState, NodeId, PodEntry};
 /// Whether a drain has to get this pod off its node.
 pub fn must_leave(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
     !state.class(pod.class).stays_with_node
-        && policy.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.pod.template.labels))
+        && policy
+            .pod_selector
+            .as_ref()
+            .is_none_or(|selector| selector.matches(&pod.pod.template.labels))
 }
 
 /// Whether it is a live pod that does not belong to its node.
@@ -53,7 +56,10 @@ fn objection(pod: &Pod, policy: &DrainPolicy) -> Option<BlockReason> {
         None
     } else if pod.template.owner.is_none() && !policy.force && !accepts(BlockReason::NoController) {
         Some(BlockReason::NoController)
-    } else if !pod.template.empty_dirs.is_empty() && !policy.delete_empty_dir_data && !accepts(BlockReason::LocalData) {
+    } else if !pod.template.empty_dirs.is_empty()
+        && !policy.delete_empty_dir_data
+        && !accepts(BlockReason::LocalData)
+    {
         Some(BlockReason::LocalData)
     } else {
         None
@@ -66,10 +72,23 @@ pub(crate) fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker>
     let name = pod.full_name();
     Some(if reason == BlockReason::NoController {
         let message = format!("{name} has no controller, so nothing would replace it.");
-        let fix = accept::fix(reason, &name, "or --force for all such pods; it is then gone for good");
-        blocker(reason, pod, "pods with no controller".to_owned(), message, fix)
+        let fix = accept::fix(
+            reason,
+            &name,
+            "or --force for all such pods; it is then gone for good",
+        );
+        blocker(
+            reason,
+            pod,
+            "pods with no controller".to_owned(),
+            message,
+            fix,
+        )
     } else {
-        let message = format!("{name} would lose the data in emptyDir {}.", pod.template.empty_dirs.join(", "));
+        let message = format!(
+            "{name} would lose the data in emptyDir {}.",
+            pod.template.empty_dirs.join(", ")
+        );
         let fix = "--delete-emptydir-data".to_owned() + &comment("the data is then lost");
         blocker(reason, pod, "emptyDir data".to_owned(), message, fix)
     })
@@ -77,7 +96,10 @@ pub(crate) fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker>
 
 /// Whether the pod is a lone replica that can safely have a second one beside it for a while.
 pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
-    let Some(workload) = state.workload_of(pod.class).and_then(|workload| workload.object.as_ref()) else {
+    let Some(workload) = state
+        .workload_of(pod.class)
+        .and_then(|workload| workload.object.as_ref())
+    else {
         return false;
     };
     pod.pod.is_healthy()
@@ -92,20 +114,33 @@ pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
 
 /// Whether admission must be asked about the pod's replacement. A surge has its second pod before the first goes.
 pub(crate) fn needs_admitting(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
-    !(admission::is_accepted(state, pod, policy) || (policy.surge_lone_replicas && can_surge(state, pod)))
+    !(admission::is_accepted(state, pod, policy)
+        || (policy.surge_lone_replicas && can_surge(state, pod)))
 }
 
 /// What blocks these nodes however long one waits and whatever nodes are added, and what is unknown.
-pub fn standing_blockers(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
-    let is_replaced =
-        |pod: &PodEntry| pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none();
+pub fn standing_blockers(
+    state: &ClusterState,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> Vec<Blocker> {
+    let is_replaced = |pod: &PodEntry| {
+        pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none()
+    };
     let blocks = |pod: &PodEntry| {
         forbidden(pod, policy)
             .or_else(|| standing_refusal(state, pod, policy))
-            .or_else(|| admission::standing_refusal(state, pod).filter(|_| needs_admitting(state, pod, policy)))
+            .or_else(|| {
+                admission::standing_refusal(state, pod)
+                    .filter(|_| needs_admitting(state, pod, policy))
+            })
             .or_else(|| is_replaced(pod).then(|| doubt(state, pod))?)
     };
-    nodes.iter().flat_map(|node| leavers(state, *node, policy)).filter_map(blocks).collect()
+    nodes
+        .iter()
+        .flat_map(|node| leavers(state, *node, policy))
+        .filter_map(blocks)
+        .collect()
 }
 
 /// Why the pod's replacement cannot be counted on to run elsewhere, whatever room there is.
@@ -115,7 +150,10 @@ pub(crate) fn doubt(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
 
 fn pinned(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let workload = state.workload_of(pod.class)?.object.as_ref()?;
-    let node = workload.pinned_to.as_ref().filter(|text| pod.pod.node.as_ref() == Some(text))?;
+    let node = workload
+        .pinned_to
+        .as_ref()
+        .filter(|text| pod.pod.node.as_ref() == Some(text))?;
     let message = format!(
         "{} comes back, because {} sets nodeName: {node}, which no cordon stops.",
         pod.pod.full_name(),
@@ -123,7 +161,13 @@ fn pinned(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     );
     let unpin = serde_json::json!([{"op": "remove", "path": "/spec/template/spec/nodeName"}]);
     let fix = spec_patch(state, pod.class, unpin)?;
-    Some(blocker(BlockReason::PodReturns, &pod.pod, format!("nodeName of {}", workload.key), message, fix))
+    Some(blocker(
+        BlockReason::PodReturns,
+        &pod.pod,
+        format!("nodeName of {}", workload.key),
+        message,
+        fix,
+    ))
 }
 
 /// The refusal that the pod would meet even once every pod on its way had arrived.
@@ -140,19 +184,35 @@ fn standing_refusal(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) 
 
 /// Takes the accepted budgets that allow nothing out of a copy of the cluster, so that all else can still be judged.
 /// The user expects something to loosen them in time. A real run keeps them.
-pub fn assume_budgets_yield(state: &mut ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Warning> {
+pub fn assume_budgets_yield(
+    state: &mut ClusterState,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let accepted = state
-        .budgets()
-        .filter(|(_, budget)| policy.accept.cover(BlockReason::BudgetExhausted, || [budget.budget.full_name()]));
+    let accepted = state.budgets().filter(|(_, budget)| {
+        policy
+            .accept
+            .cover(BlockReason::BudgetExhausted, || [budget.budget.full_name()])
+    });
     for id in accepted.map(|(id, _)| id).collect::<Vec<_>>() {
-        let pods = state.budget(id).classes.iter().flat_map(|class| state.pods_of(*class));
-        let leaving = pods
-            .filter(|entry| entry.node.is_some_and(|node| nodes.contains(&node)) && must_leave(state, entry, policy));
+        let pods = state
+            .budget(id)
+            .classes
+            .iter()
+            .flat_map(|class| state.pods_of(*class));
+        let leaving = pods.filter(|entry| {
+            entry.node.is_some_and(|node| nodes.contains(&node)) && must_leave(state, entry, policy)
+        });
         let is_exhausted = |blocker: &Blocker| blocker.reason == BlockReason::BudgetExhausted;
-        let found = leaving.filter_map(|pod| standing_refusal(state, pod, policy)).find(is_exhausted);
+        let found = leaving
+            .filter_map(|pod| standing_refusal(state, pod, policy))
+            .find(is_exhausted);
         if let Some(refusal) = found {
-            let message = format!("{} The PDB still holds, so a run waits for it.", refusal.message);
+            let message = format!(
+                "{} The PDB still holds, so a run waits for it.",
+                refusal.message
+            );
             warnings.push(Blocker { message, ..refusal }.accepted());
             let budget = state.budget(id).budget.clone();
             state.remove_budget(&budget.namespace, &budget.name);
@@ -170,21 +230,35 @@ fn at_best(state: &ClusterState, id: BudgetId, extra: u32) -> Allowance {
         .map(|workload| workload.scale().saturating_sub(workload.active))
         .fold(0, u32::saturating_add);
     let pods = entry.classes.iter().flat_map(|class| state.pods_of(*class));
-    let starting =
-        pods.filter(|entry| entry.pod.is_active() && !entry.pod.ready && entry.pod.phase == Phase::Pending).count();
+    let starting = pods
+        .filter(|entry| {
+            entry.pod.is_active() && !entry.pod.ready && entry.pod.phase == Phase::Pending
+        })
+        .count();
     state.allowance_with(id, i64::from(missing) + starting as i64, extra)
 }
 
 /// The pods that have to leave a node, by name.
-pub(crate) fn leavers<'a>(state: &'a ClusterState, node: NodeId, policy: &DrainPolicy) -> Vec<&'a PodEntry> {
-    let mut pods: Vec<_> = state.pods_on(node).filter(|pod| must_leave(state, pod, policy)).collect();
+pub(crate) fn leavers<'a>(
+    state: &'a ClusterState,
+    node: NodeId,
+    policy: &DrainPolicy,
+) -> Vec<&'a PodEntry> {
+    let mut pods: Vec<_> = state
+        .pods_on(node)
+        .filter(|pod| must_leave(state, pod, policy))
+        .collect();
     pods.sort_unstable_by_key(|entry| (&entry.pod.template.namespace, &entry.pod.name));
     pods
 }
 
 /// The names by which a pod's findings are accepted: its own, and its controller's if it has one.
 pub(crate) fn names_of(state: &ClusterState, pod: &PodEntry) -> [String; 2] {
-    let workload =
-        state.workload_of(pod.class).map(|workload| format!("{}/{}", workload.key.namespace, workload.key.name));
-    [pod.pod.full_name(), workload.unwrap_or_else(|| pod.pod.full_name())]
+    let workload = state
+        .workload_of(pod.class)
+        .map(|workload| format!("{}/{}", workload.key.namespace, workload.key.name));
+    [
+        pod.pod.full_name(),
+        workload.unwrap_or_else(|| pod.pod.full_name()),
+    ]
 }

@@ -32,21 +32,52 @@ impl<'a> Warner<'a> {
     pub(crate) fn new(state: &'a ClusterState, policy: &'a DrainPolicy) -> Warner<'a> {
         let mut webhooks = Vec::new();
         for configuration in state.webhooks.values() {
-            let kind = if configuration.mutating { "Mutating" } else { "Validating" };
-            let mut hooks: Vec<_> = configuration.hooks.iter().filter(|hook| hook.fails_closed).collect();
-            hooks.sort_by_key(|webhook| (&webhook.service_namespace, &webhook.service_name, !webhook.admits_pods));
+            let kind = if configuration.mutating {
+                "Mutating"
+            } else {
+                "Validating"
+            };
+            let mut hooks: Vec<_> = configuration
+                .hooks
+                .iter()
+                .filter(|hook| hook.fails_closed)
+                .collect();
+            hooks.sort_by_key(|webhook| {
+                (
+                    &webhook.service_namespace,
+                    &webhook.service_name,
+                    !webhook.admits_pods,
+                )
+            });
             hooks.dedup_by_key(|webhook| (&webhook.service_namespace, &webhook.service_name));
             for hook in hooks {
-                let service =
-                    state.services.get(&hook.service_namespace).and_then(|services| services.get(&hook.service_name));
-                let Some(service) = service.filter(|service| !service.selector.is_empty()) else { continue };
-                let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
-                let pods = state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
+                let service = state
+                    .services
+                    .get(&hook.service_namespace)
+                    .and_then(|services| services.get(&hook.service_name));
+                let Some(service) = service.filter(|service| !service.selector.is_empty()) else {
+                    continue;
+                };
+                let selector = Selector {
+                    labels: service.selector.clone(),
+                    expressions: Vec::new(),
+                };
+                let pods = state
+                    .classes_matching(&service.namespace, &selector)
+                    .flat_map(|class| state.pods_of(class));
                 let title = format!("{kind}WebhookConfiguration {}", configuration.name);
-                webhooks.push((hook, title, pods.filter(|entry| entry.pod.is_healthy()).collect()));
+                webhooks.push((
+                    hook,
+                    title,
+                    pods.filter(|entry| entry.pod.is_healthy()).collect(),
+                ));
             }
         }
-        Warner { state, policy, webhooks }
+        Warner {
+            state,
+            policy,
+            webhooks,
+        }
     }
 
     pub(crate) fn about(&self, nodes: &[NodeId]) -> Vec<Warning> {
@@ -60,8 +91,13 @@ impl<'a> Warner<'a> {
             for pod in pods.into_iter().filter(|entry| entry.pod.is_active()) {
                 leaving.insert(pod.id);
                 let workload = state.class(pod.class).workload;
-                let new = |reason: &WarnReason| workload.is_none() || warned.insert((*reason, workload));
-                found.extend(self.reasons(pod).filter(new).filter_map(|reason| self.explain(pod, reason)));
+                let new =
+                    |reason: &WarnReason| workload.is_none() || warned.insert((*reason, workload));
+                found.extend(
+                    self.reasons(pod)
+                        .filter(new)
+                        .filter_map(|reason| self.explain(pod, reason)),
+                );
             }
         }
         for (hook, title, pods) in &self.webhooks {
@@ -83,13 +119,31 @@ impl<'a> Warner<'a> {
         let is_final = finality(state, pod, 0).is_some();
         let surges = || policy.surge_lone_replicas && can_surge(state, pod);
         [
-            (WarnReason::LoneReplica, lone && !is_final && pod.pod.ready && !surges()),
-            (WarnReason::EmptyDir, policy.delete_empty_dir_data && !template.empty_dirs.is_empty()),
-            (WarnReason::ToleratesCordon, state.class(pod.class).tolerates_cordon && template.owner.is_some()),
+            (
+                WarnReason::LoneReplica,
+                lone && !is_final && pod.pod.ready && !surges(),
+            ),
+            (
+                WarnReason::EmptyDir,
+                policy.delete_empty_dir_data && !template.empty_dirs.is_empty(),
+            ),
+            (
+                WarnReason::ToleratesCordon,
+                state.class(pod.class).tolerates_cordon && template.owner.is_some(),
+            ),
             (WarnReason::DoNotEvict, goes && annotation(pod).is_some()),
-            (WarnReason::RunningJob, goes && (is_final || job_of(state, pod).is_some())),
-            (WarnReason::LocalData, goes && (host_data(state, pod).is_some() || data_path(pod).is_some())),
-            (WarnReason::NoController, template.owner.is_none() && !is_forbidden(pod, policy)),
+            (
+                WarnReason::RunningJob,
+                goes && (is_final || job_of(state, pod).is_some()),
+            ),
+            (
+                WarnReason::LocalData,
+                goes && (host_data(state, pod).is_some() || data_path(pod).is_some()),
+            ),
+            (
+                WarnReason::NoController,
+                template.owner.is_none() && !is_forbidden(pod, policy),
+            ),
         ]
         .into_iter()
         .filter_map(|(reason, applies)| applies.then_some(reason))
@@ -102,36 +156,62 @@ impl<'a> Warner<'a> {
         let (message, fix) = match reason {
             WarnReason::LoneReplica => (
                 format!("{subject} has one replica, so it is down while that pod moves."),
-                pod.pod.claims.is_empty().then(|| scale(state, pod.class, 2)).flatten(),
+                pod.pod
+                    .claims
+                    .is_empty()
+                    .then(|| scale(state, pod.class, 2))
+                    .flatten(),
             ),
-            WarnReason::EmptyDir => {
-                (format!("{subject} loses the data in emptyDir {}.", template.empty_dirs.join(", ")), None)
-            }
+            WarnReason::EmptyDir => (
+                format!(
+                    "{subject} loses the data in emptyDir {}.",
+                    template.empty_dirs.join(", ")
+                ),
+                None,
+            ),
             WarnReason::ToleratesCordon => (
-                format!("{subject} tolerates the cordon, so its pods can land on a node that is being drained."),
+                format!(
+                    "{subject} tolerates the cordon, so its pods can land on a node that is being drained."
+                ),
                 super::commands::on_workload(state, pod.class, "edit")
                     .map(|text| text + &comment("give its catch-all toleration a key")),
             ),
             WarnReason::DoNotEvict => {
                 let (key, value) = annotation(pod)?;
-                (format!("{subject} asks not to be evicted ({key}: {value}), but evicting it is accepted."), None)
+                (
+                    format!(
+                        "{subject} asks not to be evicted ({key}: {value}), but evicting it is accepted."
+                    ),
+                    None,
+                )
             }
-            WarnReason::RunningJob if finality(state, pod, 0).is_some() => {
-                (format!("{subject} may lose its work for good, which is accepted."), None)
-            }
-            WarnReason::RunningJob => {
-                (format!("{subject} is running. Its pod goes last, and then starts its work again."), None)
-            }
+            WarnReason::RunningJob if finality(state, pod, 0).is_some() => (
+                format!("{subject} may lose its work for good, which is accepted."),
+                None,
+            ),
+            WarnReason::RunningJob => (
+                format!("{subject} is running. Its pod goes last, and then starts its work again."),
+                None,
+            ),
             WarnReason::LocalData => match host_data(state, pod) {
-                Some(data) => {
-                    (format!("{subject} starts on another node without its data in {data}, which is accepted."), None)
-                }
+                Some(data) => (
+                    format!(
+                        "{subject} starts on another node without its data in {data}, which is accepted."
+                    ),
+                    None,
+                ),
                 None => (
-                    format!("{subject} starts on another node without what it wrote to hostPath {}.", data_path(pod)?),
+                    format!(
+                        "{subject} starts on another node without what it wrote to hostPath {}.",
+                        data_path(pod)?
+                    ),
                     None,
                 ),
             },
-            WarnReason::NoController => (format!("{subject} has no controller, so it is gone for good."), None),
+            WarnReason::NoController => (
+                format!("{subject} has no controller, so it is gone for good."),
+                None,
+            ),
             _ => return None,
         };
         Some(Warning {
@@ -147,12 +227,17 @@ impl<'a> Warner<'a> {
 
 /// The static pods that end with these nodes' machines.
 pub fn static_pods(state: &ClusterState, nodes: &[NodeId]) -> Vec<Warning> {
-    let mirrors = nodes.iter().flat_map(|node| state.pods_on(*node)).filter(|entry| entry.pod.template.mirror);
+    let mirrors = nodes
+        .iter()
+        .flat_map(|node| state.pods_on(*node))
+        .filter(|entry| entry.pod.template.mirror);
     let warn = |entry: &PodEntry| {
         let name = entry.pod.full_name();
         let node = entry.pod.node.clone();
         // The kubelet names a mirror pod after its manifest and its node.
-        let manifest = name.strip_suffix(&format!("-{}", node.as_deref().unwrap_or_default())).unwrap_or(&name);
+        let manifest = name
+            .strip_suffix(&format!("-{}", node.as_deref().unwrap_or_default()))
+            .unwrap_or(&name);
         Warning {
             reason: WarnReason::StaticPod,
             cause: format!("static pod {manifest}"),
@@ -168,7 +253,9 @@ pub fn static_pods(state: &ClusterState, nodes: &[NodeId]) -> Vec<Warning> {
 }
 
 fn unreachable(state: &ClusterState, id: NodeId, pods: usize) -> Option<Warning> {
-    let node = state.node(id).filter(|node| node.readiness == Readiness::Unreachable && pods > 0)?;
+    let node = state
+        .node(id)
+        .filter(|node| node.readiness == Readiness::Unreachable && pods > 0)?;
     Some(Warning {
         reason: WarnReason::NodeUnreachable,
         pod: None,
@@ -179,18 +266,37 @@ fn unreachable(state: &ClusterState, id: NodeId, pods: usize) -> Option<Warning>
             node.name,
             counted(pods, "pod")
         ),
-        fix: Some(format!("kubectl delete node {}{}", quote(&node.name), comment("only once its machine is off"))),
+        fix: Some(format!(
+            "kubectl delete node {}{}",
+            quote(&node.name),
+            comment("only once its machine is off")
+        )),
     })
 }
 
-fn webhook(state: &ClusterState, hook: &Webhook, title: &str, pods: &[&PodEntry]) -> Option<Warning> {
+fn webhook(
+    state: &ClusterState,
+    hook: &Webhook,
+    title: &str,
+    pods: &[&PodEntry],
+) -> Option<Warning> {
     let first = pods.iter().min_by_key(|entry| &entry.pod.name)?;
-    let harm =
-        if hook.admits_pods { "no pod that it covers can be created" } else { "the requests that it covers fail" };
+    let harm = if hook.admits_pods {
+        "no pod that it covers can be created"
+    } else {
+        "the requests that it covers fail"
+    };
     let more = state
         .workload_of(first.class)
         .and_then(|workload| scale(state, first.class, workload.scale().saturating_add(1)));
-    let look = || kubectl(&hook.service_namespace, "describe", "service", &hook.service_name);
+    let look = || {
+        kubectl(
+            &hook.service_namespace,
+            "describe",
+            "service",
+            &hook.service_name,
+        )
+    };
     Some(Warning {
         reason: WarnReason::Webhook,
         pod: Some(first.pod.full_name()),

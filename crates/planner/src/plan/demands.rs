@@ -29,13 +29,33 @@ fn demand(pool: &ObservedPool<'_>) -> Option<Demand> {
     let launches = pool.deficit();
     let lasting_extra = pool.size.saturating_sub(pool.alive()).min(launches);
     if pool.is_delegated() {
-        let widest = launch.spans.iter().map(|span| span.zones().count()).max().unwrap_or(0);
+        let widest = launch
+            .spans
+            .iter()
+            .map(|span| span.zones().count())
+            .max()
+            .unwrap_or(0);
         let peak_extra = launch.abilities.delegated_surge_per_zone * widest as u32;
-        return Some(Demand { launch, new_groups: 0, launches, peak_extra, lasting_extra });
+        return Some(Demand {
+            launch,
+            new_groups: 0,
+            launches,
+            peak_extra,
+            lasting_extra,
+        });
     }
     let new_groups = groups::new_spans(pool).count();
-    let peak_extra = pool.most_machines().saturating_sub(pool.alive()).min(launches);
-    Some(Demand { launch, new_groups: new_groups as u32, launches, peak_extra, lasting_extra })
+    let peak_extra = pool
+        .most_machines()
+        .saturating_sub(pool.alive())
+        .min(launches);
+    Some(Demand {
+        launch,
+        new_groups: new_groups as u32,
+        launches,
+        peak_extra,
+        lasting_extra,
+    })
 }
 
 /// What the cluster itself lacks for the machines that will be launched.
@@ -46,12 +66,22 @@ pub fn of_cluster(
     control_plane: Option<&str>,
 ) -> Vec<Prerequisite> {
     let launching = pools.iter().filter(|pool| pool.deficit() > 0);
-    let mut found = Vec::from_iter(pools.iter().filter_map(|pool| kubelets::obstacle(pool, state)));
-    found.extend(pools.iter().flat_map(|pool| takeover::obstacles(providers, pool)));
+    let mut found = Vec::from_iter(
+        pools
+            .iter()
+            .filter_map(|pool| kubelets::obstacle(pool, state)),
+    );
+    found.extend(
+        pools
+            .iter()
+            .flat_map(|pool| takeover::obstacles(providers, pool)),
+    );
     for launch in launching.filter_map(ObservedPool::launch) {
         let spec = &launch.generation.spec;
         let pool = Some(launch.pool.clone());
-        if let Some((kubelet, control_plane)) = spec.kubernetes_version.as_deref().zip(control_plane) {
+        if let Some((kubelet, control_plane)) =
+            spec.kubernetes_version.as_deref().zip(control_plane)
+        {
             let gap = match skew(kubelet, control_plane) {
                 Skew::Allowed => None,
                 Skew::Ahead => Some("ahead of".to_owned()),
@@ -78,7 +108,12 @@ pub fn of_cluster(
         found.extend(providers.of(spec).obstacles(launch));
         if launch.traits.is_windows {
             found.extend(linux_pods_may_land(launch, state));
-            found.extend(linux_for_dns(pools, state).map(|prerequisite| Prerequisite { pool, ..prerequisite }));
+            found.extend(
+                linux_for_dns(pools, state).map(|prerequisite| Prerequisite {
+                    pool,
+                    ..prerequisite
+                }),
+            );
         }
     }
     found
@@ -87,11 +122,15 @@ pub fn of_cluster(
 /// The scheduler knows nothing of a pod's OS, so only a taint or a selector keeps Linux pods off Windows.
 fn linux_pods_may_land(launch: &Launch, state: &ClusterState) -> Option<Prerequisite> {
     let node = expected_node(state, launch, "next", launch.settings.zones.first()?);
-    let on_linux = state.nodes().filter(|(_, node)| node.label(names::OS) == Some("linux"));
-    let pods = on_linux.flat_map(|(id, _)| state.pods_on(id)).map(|entry| &entry.pod);
-    let strays = Vec::from_iter(
-        pods.filter(|pod| pod.is_active() && !pod.template.stays_with_node() && runs_on(&pod.template, &node)),
-    );
+    let on_linux = state
+        .nodes()
+        .filter(|(_, node)| node.label(names::OS) == Some("linux"));
+    let pods = on_linux
+        .flat_map(|(id, _)| state.pods_on(id))
+        .map(|entry| &entry.pod);
+    let strays = Vec::from_iter(pods.filter(|pod| {
+        pod.is_active() && !pod.template.stays_with_node() && runs_on(&pod.template, &node)
+    }));
     Some(Prerequisite {
         remedy: Remedy::Warns,
         pool: Some(launch.pool.clone()),
@@ -108,21 +147,34 @@ fn linux_pods_may_land(launch: &Launch, state: &ClusterState) -> Option<Prerequi
 /// CoreDNS does not run on Windows.
 fn linux_for_dns(pools: &[ObservedPool<'_>], state: &ClusterState) -> Option<Prerequisite> {
     let admits_dns = |taints: &[Taint]| {
-        let is_tolerated = |key: &str| key == "CriticalAddonsOnly" || key.starts_with("node-role.kubernetes.io/");
-        taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule || is_tolerated(&taint.key))
+        let is_tolerated =
+            |key: &str| key == "CriticalAddonsOnly" || key.starts_with("node-role.kubernetes.io/");
+        taints
+            .iter()
+            .all(|taint| taint.effect == Effect::PreferNoSchedule || is_tolerated(&taint.key))
     };
-    let changing: Vec<&ObservedPool<'_>> =
-        pools.iter().filter(|pool| pool.launch().is_some() || pool.turn().is_some()).collect();
+    let changing: Vec<&ObservedPool<'_>> = pools
+        .iter()
+        .filter(|pool| pool.launch().is_some() || pool.turn().is_some())
+        .collect();
     let mut in_pools = vec![false; state.node_slots()];
-    for (id, _) in changing.iter().flat_map(|pool| &pool.members).filter_map(|member| member.node) {
+    for (id, _) in changing
+        .iter()
+        .flat_map(|pool| &pool.members)
+        .filter_map(|member| member.node)
+    {
         in_pools[id.index()] = true;
     }
     let outside = state.nodes().filter(|(id, node)| {
         let is_usable = node.untouchable_as() == Some("Fargate") || admits_dns(&node.taints);
-        !in_pools[id.index()] && node.is_ready() && node.label(names::OS) != Some("windows") && is_usable
+        !in_pools[id.index()]
+            && node.is_ready()
+            && node.label(names::OS) != Some("windows")
+            && is_usable
     });
     let planned = changing.iter().filter(|pool| {
-        pool.launch().is_some_and(|launch| !launch.traits.is_windows && admits_dns(&launch.settings.taints))
+        pool.launch()
+            .is_some_and(|launch| !launch.traits.is_windows && admits_dns(&launch.settings.taints))
     });
     let count = outside.count() + planned.map(|pool| pool.size as usize).sum::<usize>();
     (count < LINUX_NODES_ADVISED).then(|| Prerequisite {

@@ -14,7 +14,11 @@ use remuda_model::version::minor_of;
 
 /// The minor version of a node's kubelet, if the node runs the pool's own image and is older than the file says.
 pub fn lagging_kubelet(pool: &Pool, node: &Node) -> Option<String> {
-    let stated = pool.machine.kubernetes_version.as_deref().filter(|_| !pool.traits.follows_version())?;
+    let stated = pool
+        .machine
+        .kubernetes_version
+        .as_deref()
+        .filter(|_| !pool.traits.follows_version())?;
     let running = node.minor_version()?;
     (minor_of(&running)? < minor_of(stated)?).then_some(running)
 }
@@ -22,8 +26,11 @@ pub fn lagging_kubelet(pool: &Pool, node: &Node) -> Option<String> {
 /// Why a new node of this launch fails its canary for the version of its kubelet, as a sentence.
 pub fn wrong_kubelet(goal: &Goal, launch: &Launch, node: &Node) -> Option<String> {
     // The file does not describe the generation that a rollback returns to.
-    let is_the_files =
-        !goal.is_refused && goal.launches.first().is_some_and(|other| other.generation == launch.generation);
+    let is_the_files = !goal.is_refused
+        && goal
+            .launches
+            .first()
+            .is_some_and(|other| other.generation == launch.generation);
     let running = lagging_kubelet(&goal.pool, node).filter(|_| is_the_files)?;
     Some(format!(
         "Node {} runs kubelet {running}, and kubernetesVersion is {}; use an image of that version.",
@@ -39,14 +46,21 @@ pub(super) fn obstacle(pool: &ObservedPool<'_>, state: &ClusterState) -> Option<
     let target = &launch.generation;
     // A snapshot does not show which image a launch template names.
     let is_known = state.live || launch.traits.named_image().is_some();
-    let runs_it = |owned: &Owned| owned.generation == target.name || is_known && owned.pins.image == target.pins.image;
-    let members = pool
-        .members
-        .iter()
-        .filter(|member| member.is_alive() && matches!(member.origin, Origin::Own(own) if runs_it(own)));
-    let lagging = Vec::from_iter(members.filter_map(|member| lagging_kubelet(&pool.goal.pool, member.node?.1)));
+    let runs_it = |owned: &Owned| {
+        owned.generation == target.name || is_known && owned.pins.image == target.pins.image
+    };
+    let members = pool.members.iter().filter(|member| {
+        member.is_alive() && matches!(member.origin, Origin::Own(own) if runs_it(own))
+    });
+    let lagging = Vec::from_iter(
+        members.filter_map(|member| lagging_kubelet(&pool.goal.pool, member.node?.1)),
+    );
     let running = lagging.iter().min().filter(|_| !pool.goal.is_refused)?;
-    let field = if let ImageSource::Behind(field) = launch.traits.image { field } else { "image" };
+    let field = if let ImageSource::Behind(field) = launch.traits.image {
+        field
+    } else {
+        "image"
+    };
     Some(Prerequisite {
         remedy: Remedy::Refuses,
         pool: Some(launch.pool.clone()),

@@ -9,18 +9,31 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::state::ClusterState;
 
 /// Whether a pool is pruned as its work passes on: to a pool that is new or names its group, or to another Fleet's namesake.
-pub fn seems_renamed(pool: &ObservedPool<'_>, all: &[ObservedPool<'_>], fleet: &str, state: &ClusterState) -> bool {
+pub fn seems_renamed(
+    pool: &ObservedPool<'_>,
+    all: &[ObservedPool<'_>],
+    fleet: &str,
+    state: &ClusterState,
+) -> bool {
     if !matches!(pool.aim, Aim::Delete) {
         return false;
     }
-    let is_its_group = |name: &String| pool.groups.iter().any(|own| own.group.id.rsplit('/').next() == Some(name));
+    let is_its_group = |name: &String| {
+        pool.groups
+            .iter()
+            .any(|own| own.group.id.rsplit('/').next() == Some(name))
+    };
     let follows = |other: &ObservedPool<'_>| {
         other.launch().is_some()
             && (other.entry.is_none_or(|entry| entry.settled.is_none())
                 || other.goal.pool.adopts.iter().any(is_its_group))
     };
-    let mut other_fleets = state.records.values().filter(|record| record.fleet != fleet);
-    all.iter().any(follows) || other_fleets.any(|record| record.pools.contains_key(&pool.goal.pool.name))
+    let mut other_fleets = state
+        .records
+        .values()
+        .filter(|record| record.fleet != fleet);
+    all.iter().any(follows)
+        || other_fleets.any(|record| record.pools.contains_key(&pool.goal.pool.name))
 }
 
 /// Its groups in a cloud.

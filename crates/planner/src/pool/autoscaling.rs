@@ -22,7 +22,11 @@ fn recent_id<'a>(member: &Member<'a>, started: Time) -> Option<&'a MachineId> {
 impl ObservedPool<'_> {
     /// Each of the pool's zones, with its share of the size.
     pub(crate) fn shares(&self) -> BTreeMap<ZoneSet, u32> {
-        self.zones.iter().filter(|zone| zone.listed).map(|zone| (zone.name.to_owned(), zone.want)).collect()
+        self.zones
+            .iter()
+            .filter(|zone| zone.listed)
+            .map(|zone| (zone.name.to_owned(), zone.want))
+            .collect()
     }
 
     /// A change that begins now. Its size and what is counted in that come from one look, so no launch falls between.
@@ -34,7 +38,12 @@ impl ObservedPool<'_> {
             ..RolloutRecord::default()
         };
         if matches!(self.goal.pool.settings.size, Size::Range { .. }) {
-            progress.latecomers = self.members.iter().filter_map(|member| recent_id(member, now)).cloned().collect();
+            progress.latecomers = self
+                .members
+                .iter()
+                .filter_map(|member| recent_id(member, now))
+                .cloned()
+                .collect();
             self.follow_target(&mut progress);
         }
         self.raise_ceiling(&mut progress);
@@ -43,17 +52,24 @@ impl ObservedPool<'_> {
 
     fn raise_ceiling(&self, progress: &mut RolloutRecord) {
         if let Size::Fixed(size) = self.goal.pool.settings.size {
-            progress.ceiling = progress.ceiling.max(Some(self.most_machines_at(size, progress.start_count)));
+            progress.ceiling = progress
+                .ceiling
+                .max(Some(self.most_machines_at(size, progress.start_count)));
         }
     }
 
     /// A size has become a range in mid-change, so nothing notes remuda's own launches. Those stayed under the ceiling.
     fn count_above_ceiling(&self, progress: &mut RolloutRecord) {
-        let Some(ceiling) = progress.ceiling.take() else { return };
+        let Some(ceiling) = progress.ceiling.take() else {
+            return;
+        };
         let mut alive = Vec::from_iter(self.members.iter().filter(|member| member.is_alive()));
         alive.sort_by_key(|member| member.machine.map(|machine| machine.launched));
         for member in alive.into_iter().skip(ceiling as usize) {
-            *progress.live_target.entry(self.zones[member.zone].name.to_owned()).or_default() += 1;
+            *progress
+                .live_target
+                .entry(self.zones[member.zone].name.to_owned())
+                .or_default() += 1;
         }
     }
 
@@ -62,8 +78,13 @@ impl ObservedPool<'_> {
     }
 
     fn follow_target(&self, progress: &mut RolloutRecord) {
-        let groups = self.groups.iter().filter(|own| own.owned.generation == self.target_name());
-        progress.asked = groups.map(|own| (own.owned.zone.clone(), own.group.desired)).collect();
+        let groups = self
+            .groups
+            .iter()
+            .filter(|own| own.owned.generation == self.target_name());
+        progress.asked = groups
+            .map(|own| (own.owned.zone.clone(), own.group.desired))
+            .collect();
         progress.asked_of = Some(self.target_name().into());
     }
 
@@ -78,23 +99,35 @@ impl ObservedPool<'_> {
             return Some(progress);
         }
         let followed = progress.asked_of.clone();
-        for own in self.groups.iter().filter(|own| Some(&own.owned.generation) == followed.as_ref()) {
+        for own in self
+            .groups
+            .iter()
+            .filter(|own| Some(&own.owned.generation) == followed.as_ref())
+        {
             let zone = &own.owned.zone;
             let desired = own.group.desired;
             let asked = progress.asked.entry(zone.clone()).or_insert(desired);
-            *progress.live_target.entry(zone.clone()).or_default() += desired.saturating_sub(*asked);
+            *progress.live_target.entry(zone.clone()).or_default() +=
+                desired.saturating_sub(*asked);
             // A lower size comes from a removal, or else from a write that has yet to show.
-            *asked = if own.terminating > 0 { desired } else { desired.max(*asked) };
+            *asked = if own.terminating > 0 {
+                desired
+            } else {
+                desired.max(*asked)
+            };
         }
 
         let retargeted = followed.as_deref() != Some(self.target_name());
         for member in &self.members {
-            let Some(id) = recent_id(member, progress.started) else { continue };
+            let Some(id) = recent_id(member, progress.started) else {
+                continue;
+            };
             let was_asked = matches!(member.origin, Origin::Own(own) if Some(&own.generation) == followed.as_ref());
             if (retargeted || !was_asked) && !progress.latecomers.contains(id) {
                 progress.latecomers.push(id.clone());
                 let zone = self.zones[member.zone].name.to_owned();
-                *progress.live_target.entry(zone).or_default() += u32::from(!was_asked && followed.is_some());
+                *progress.live_target.entry(zone).or_default() +=
+                    u32::from(!was_asked && followed.is_some());
             }
         }
         self.count_above_ceiling(&mut progress);

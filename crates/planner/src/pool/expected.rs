@@ -13,15 +13,32 @@ const PEERS: usize = 8;
 /// One of a launch's nodes, once it has joined.
 pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &str) -> Node {
     let mut labels = launch.shape.labels.clone();
-    labels.extend([(names::HOSTNAME, name), (names::ZONE, zone)].map(|(key, value)| (key.into(), value.into())));
+    labels.extend(
+        [(names::HOSTNAME, name), (names::ZONE, zone)]
+            .map(|(key, value)| (key.into(), value.into())),
+    );
     // CSI drivers and older components repeat these under keys of their own, which volumes and pods select by.
     let step = (state.node_slots() / PEERS).max(1);
-    let peers = (0..state.node_slots() as u32).step_by(step).filter_map(|index| state.node(NodeId(index)));
+    let peers = (0..state.node_slots() as u32)
+        .step_by(step)
+        .filter_map(|index| state.node(NodeId(index)));
     for peer in peers.take(2 * PEERS) {
-        for known in [names::ZONE, names::REGION, names::OS, names::ARCH, names::INSTANCE_TYPE] {
-            let (Some(theirs), Some(ours)) = (peer.label(known), labels.get(known).cloned()) else { continue };
+        for known in [
+            names::ZONE,
+            names::REGION,
+            names::OS,
+            names::ARCH,
+            names::INSTANCE_TYPE,
+        ] {
+            let (Some(theirs), Some(ours)) = (peer.label(known), labels.get(known).cloned()) else {
+                continue;
+            };
             let suffix = &known[known.rfind('/').unwrap_or(0)..];
-            for (key, _) in peer.labels.iter().filter(|(key, value)| *value == theirs && key.ends_with(suffix)) {
+            for (key, _) in peer
+                .labels
+                .iter()
+                .filter(|(key, value)| *value == theirs && key.ends_with(suffix))
+            {
                 if !labels.contains_key(key) {
                     labels.insert(key.clone(), ours.clone());
                 }
@@ -29,7 +46,11 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
         }
     }
     if let Some(keys) = launch.shape.group_keys {
-        labels.extend(keys.map(str::to_owned).into_iter().zip(group_and_image(launch)));
+        labels.extend(
+            keys.map(str::to_owned)
+                .into_iter()
+                .zip(group_and_image(launch)),
+        );
     }
     labels.extend(launch.node_labels());
     Node {
@@ -38,17 +59,31 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
         taints: lasting(&launch.settings.taints),
         allocatable: launch.shape.allocatable.clone(),
         readiness: Readiness::Ready,
-        kubelet_version: launch.generation.spec.kubernetes_version.as_ref().map(|version| format!("v{version}.0")),
+        kubelet_version: launch
+            .generation
+            .spec
+            .kubernetes_version
+            .as_ref()
+            .map(|version| format!("v{version}.0")),
         ..Node::default()
     }
 }
 
 /// A group that does not exist yet has a stand-in name.
 fn group_and_image(launch: &Launch) -> [String; 2] {
-    let Launch { pool, generation, succession, .. } = launch;
-    let mut own = succession.predecessors.iter().filter(|predecessor| predecessor.generation.is_some());
-    let kept =
-        own.find(|predecessor| succession.keeps_groups || predecessor.generation.as_ref() == Some(&generation.name));
+    let Launch {
+        pool,
+        generation,
+        succession,
+        ..
+    } = launch;
+    let mut own = succession
+        .predecessors
+        .iter()
+        .filter(|predecessor| predecessor.generation.is_some());
+    let kept = own.find(|predecessor| {
+        succession.keeps_groups || predecessor.generation.as_ref() == Some(&generation.name)
+    });
     let name = kept
         .and_then(|predecessor| predecessor.group.rsplit('/').next())
         .map_or_else(|| format!("remuda-{pool}"), str::to_owned);
@@ -58,9 +93,13 @@ fn group_and_image(launch: &Launch) -> [String; 2] {
 /// The same, offering only what its DaemonSets leave for other pods.
 pub fn vacant_node(state: &ClusterState, launch: &Launch, zone: &str) -> Node {
     let mut node = expected_node(state, launch, "next", zone);
-    let daemons = state.daemon_sets().filter_map(|(_, set)| daemon_template(state, set));
+    let daemons = state
+        .daemon_sets()
+        .filter_map(|(_, set)| daemon_template(state, set));
     let mut overhead = Resources::default();
-    daemons.filter(|template| runs_on(template, &node)).for_each(|template| overhead.add(&template.requests()));
+    daemons
+        .filter(|template| runs_on(template, &node))
+        .for_each(|template| overhead.add(&template.requests()));
     node.allocatable.subtract(&overhead);
     node
 }

@@ -45,7 +45,12 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
-    fn new(origin: Origin<'a>, machine: Option<&'a Machine>, node: Option<(NodeId, &'a Node)>, actor: &Actor) -> Self {
+    fn new(
+        origin: Origin<'a>,
+        machine: Option<&'a Machine>,
+        node: Option<(NodeId, &'a Node)>,
+        actor: &Actor,
+    ) -> Self {
         let stage = node.and_then(|(_, node)| node.stage_for(actor));
         Member {
             origin,
@@ -75,18 +80,29 @@ impl<'a> Member<'a> {
     }
 
     /// Its node's pods that are neither finished nor being deleted.
-    pub fn active_pods<'s>(&self, state: &'s ClusterState) -> impl Iterator<Item = &'s PodEntry> + use<'s> {
-        self.node_id().into_iter().flat_map(|id| state.pods_on(id)).filter(|entry| entry.pod.is_active())
+    pub fn active_pods<'s>(
+        &self,
+        state: &'s ClusterState,
+    ) -> impl Iterator<Item = &'s PodEntry> + use<'s> {
+        self.node_id()
+            .into_iter()
+            .flat_map(|id| state.pods_on(id))
+            .filter(|entry| entry.pod.is_active())
     }
 
     /// Its machine's id, also once the machine is gone.
     pub fn machine_id(&self) -> Option<&'a str> {
-        self.machine.map(|machine| machine.id.as_str()).or_else(|| self.node?.1.machine_id())
+        self.machine
+            .map(|machine| machine.id.as_str())
+            .or_else(|| self.node?.1.machine_id())
     }
 
     /// The zone that it is in, which [`Member::zone`] may span with others.
     pub fn real_zone(&self) -> &'a str {
-        self.machine.map(|machine| machine.zone.as_str()).or_else(|| self.node?.1.zone()).unwrap_or_default()
+        self.machine
+            .map(|machine| machine.zone.as_str())
+            .or_else(|| self.node?.1.zone())
+            .unwrap_or_default()
     }
 
     /// Whether its machine exists and is not terminating.
@@ -137,26 +153,51 @@ pub(super) fn take<'a>(
 ) -> (Vec<Membership<'a>>, Vec<&'a Node>) {
     let actor = intent.actor();
     let pool_named = |name: &str| intent.goals.iter().position(|goal| goal.pool.name == name);
-    let mut pools: Vec<Membership<'a>> = intent.goals.iter().map(|_| Membership::default()).collect();
+    let mut pools: Vec<Membership<'a>> =
+        intent.goals.iter().map(|_| Membership::default()).collect();
 
     let mut places: FxHashMap<&str, (usize, usize)> = FxHashMap::default();
     for group in &inventory.groups {
-        if let Some((owned, pool)) = group.owned.as_ref().and_then(|owned| Some((owned, pool_named(&owned.pool)?))) {
+        if let Some((owned, pool)) = group
+            .owned
+            .as_ref()
+            .and_then(|owned| Some((owned, pool_named(&owned.pool)?)))
+        {
             places.insert(&group.id, (pool, pools[pool].groups.len()));
-            pools[pool].groups.push(OwnGroup { group, owned, alive: 0, terminating: 0 });
+            pools[pool].groups.push(OwnGroup {
+                group,
+                owned,
+                alive: 0,
+                terminating: 0,
+            });
         }
     }
 
     let mut own = vec![false; state.node_slots()];
     let mut foreign: Vec<Option<&Machine>> = vec![None; state.node_slots()];
-    let awaits_node = |machine: &Machine| inventory.server(&machine.id).is_some_and(|server| server.awaits_node);
-    let node_of = |machine: &Machine| state.node_of_machine(&machine.id).filter(|_| !awaits_node(machine));
+    let awaits_node = |machine: &Machine| {
+        inventory
+            .server(&machine.id)
+            .is_some_and(|server| server.awaits_node)
+    };
+    let node_of = |machine: &Machine| {
+        state
+            .node_of_machine(&machine.id)
+            .filter(|_| !awaits_node(machine))
+    };
     let nodes = Vec::from_iter(inventory.machines.iter().map(node_of));
     for (machine, node) in inventory.machines.iter().zip(nodes) {
-        match (machine.group.as_deref().and_then(|group| places.get(group)), node) {
+        match (
+            machine.group.as_deref().and_then(|group| places.get(group)),
+            node,
+        ) {
             (Some(&(pool, group)), _) => {
                 let group = &mut pools[pool].groups[group];
-                *(if machine.terminating { &mut group.terminating } else { &mut group.alive }) += 1;
+                *(if machine.terminating {
+                    &mut group.terminating
+                } else {
+                    &mut group.alive
+                }) += 1;
                 let member = Member::new(Origin::Own(group.owned), Some(machine), node, &actor);
                 pools[pool].members.push(member);
                 if let Some((id, _)) = node {
@@ -172,14 +213,25 @@ pub(super) fn take<'a>(
     for (id, node) in state.nodes().filter(|(id, _)| !own[id.index()]) {
         let machine = foreign[id.index()];
         let labelled = || {
-            let ours = node.label(names::FLEET) == Some(&intent.fleet) && node.machine_id().is_some();
+            let ours =
+                node.label(names::FLEET) == Some(&intent.fleet) && node.machine_id().is_some();
             pool_named(node.label(names::POOL).filter(|_| ours)?)
         };
         let taker = taker_of(intent.goals.iter().map(|goal| &goal.pool), node);
         if let Some(pool) = taker.filter(|_| rival(&intent.fleet, node, machine, state).is_none()) {
-            pools[pool].members.push(Member::new(Origin::Foreign, machine, Some((id, node)), &actor));
+            pools[pool].members.push(Member::new(
+                Origin::Foreign,
+                machine,
+                Some((id, node)),
+                &actor,
+            ));
         } else if let Some(pool) = labelled() {
-            pools[pool].members.push(Member::new(Origin::Orphan, machine, Some((id, node)), &actor));
+            pools[pool].members.push(Member::new(
+                Origin::Orphan,
+                machine,
+                Some((id, node)),
+                &actor,
+            ));
         } else if node.stage_for(&actor).is_some() {
             strays.push(node);
         }

@@ -44,26 +44,47 @@ impl<'a> DesiredMetadata<'a> {
     pub(crate) fn of(pool: &ObservedPool<'a>) -> Option<Self> {
         let launch = pool.launch()?;
         let settled = pool.entry.and_then(|entry| entry.settled.as_ref());
-        let tainted_since = pool.entry.map(|entry| &entry.tainted_since).filter(|times| !times.is_empty());
+        let tainted_since = pool
+            .entry
+            .map(|entry| &entry.tainted_since)
+            .filter(|times| !times.is_empty());
         let mut boots = FxHashMap::default();
         if tainted_since.is_some() {
             let stamp = launch.stamp();
             boots.extend(pool.members.iter().filter_map(|member| {
                 let (_, node) = member.node.filter(|(_, node)| node.managed.is_none())?;
-                let Origin::Own(group) = member.origin else { return None };
-                let is_from_stale_group =
-                    group.stamp != stamp && settled.is_some_and(|settled| settled.generation == group.generation);
-                Some((node.name.as_str(), Boot { launched: member.machine?.launched, is_from_stale_group }))
+                let Origin::Own(group) = member.origin else {
+                    return None;
+                };
+                let is_from_stale_group = group.stamp != stamp
+                    && settled.is_some_and(|settled| settled.generation == group.generation);
+                Some((
+                    node.name.as_str(),
+                    Boot {
+                        launched: member.machine?.launched,
+                        is_from_stale_group,
+                    },
+                ))
             }));
         }
         let taints = &launch.settings.taints;
         let earlier = settled.map(|settled| &settled.settings);
-        Some(DesiredMetadata { labels: launch.node_labels(), taints, earlier, tainted_since, boots })
+        Some(DesiredMetadata {
+            labels: launch.node_labels(),
+            taints,
+            earlier,
+            tainted_since,
+            boots,
+        })
     }
 
     /// The edits that leave a node with a note of what it has from the pool, if it has none.
     pub(crate) fn notes(&self, node: &Node) -> Vec<NodeEdit> {
-        if node.managed.is_some() { Vec::new() } else { self.edits(node) }
+        if node.managed.is_some() {
+            Vec::new()
+        } else {
+            self.edits(node)
+        }
     }
 
     /// The edits that bring a node in line, or `None` if it is.
@@ -75,19 +96,31 @@ impl<'a> DesiredMetadata<'a> {
 
     /// The `NoExecute` taints that a node has yet to get.
     pub(crate) fn evicting_taints(&self, node: &Node) -> Vec<Taint> {
-        let is_new = |taint: &Taint| taint.effect == Effect::NoExecute && !node.taints.contains(taint);
+        let is_new =
+            |taint: &Taint| taint.effect == Effect::NoExecute && !node.taints.contains(taint);
         if !self.taints.iter().any(is_new) {
             return Vec::new();
         }
-        after(node, &self.edits(node)).taints.into_iter().filter(is_new).collect()
+        after(node, &self.edits(node))
+            .taints
+            .into_iter()
+            .filter(is_new)
+            .collect()
     }
 
     fn edits(&self, node: &Node) -> Vec<NodeEdit> {
         let given = self.given(node);
         // No agent expects a start-up taint on a node that is running already.
-        let taints =
-            self.taints.iter().filter(|taint| !taint.is_start_up() || has_key(&given, taint)).cloned().collect();
-        let sync = NodeEdit::SyncMetadata { labels: self.labels.clone(), taints };
+        let taints = self
+            .taints
+            .iter()
+            .filter(|taint| !taint.is_start_up() || has_key(&given, taint))
+            .cloned()
+            .collect();
+        let sync = NodeEdit::SyncMetadata {
+            labels: self.labels.clone(),
+            taints,
+        };
         if node.managed.is_some() {
             return vec![sync];
         }
@@ -96,7 +129,13 @@ impl<'a> DesiredMetadata<'a> {
             .iter()
             .flat_map(|settings| &settings.labels)
             .filter(|(key, value)| node.labels.get(*key) == Some(value));
-        vec![NodeEdit::Note { labels: present.map(|(key, _)| key.clone()).collect(), taints: given }, sync]
+        vec![
+            NodeEdit::Note {
+                labels: present.map(|(key, _)| key.clone()).collect(),
+                taints: given,
+            },
+            sync,
+        ]
     }
 
     /// The taints that a node has had from the pool.
@@ -106,25 +145,45 @@ impl<'a> DesiredMetadata<'a> {
         }
         let earlier = self.earlier.map_or(&[][..], |node| &node.taints);
         let boot = self.boots.get(node.name.as_str());
-        let booted_with = |taint: &&Taint| match self.tainted_since.and_then(|times| times.get(&taint.key)).zip(boot) {
-            Some((since, boot)) => boot.launched > *since && (!boot.is_from_stale_group || has_key(earlier, taint)),
+        let booted_with = |taint: &&Taint| match self
+            .tainted_since
+            .and_then(|times| times.get(&taint.key))
+            .zip(boot)
+        {
+            Some((since, boot)) => {
+                boot.launched > *since && (!boot.is_from_stale_group || has_key(earlier, taint))
+            }
             None => has_key(earlier, taint),
         };
-        let all = earlier.iter().chain(self.taints.iter().filter(|taint| !has_key(earlier, taint)));
-        all.filter(|taint| !taint.is_start_up()).filter(booted_with).cloned().collect()
+        let all = earlier
+            .iter()
+            .chain(self.taints.iter().filter(|taint| !has_key(earlier, taint)));
+        all.filter(|taint| !taint.is_start_up())
+            .filter(booted_with)
+            .cloned()
+            .collect()
     }
 }
 
 impl ObservedPool<'_> {
     /// The pool's taints that have been lifted from some of its nodes, each with those nodes' names.
     pub fn lifted_taints(&self) -> Vec<(&Taint, Vec<&str>)> {
-        let Some(desired) = self.desired_metadata() else { return Vec::new() };
+        let Some(desired) = self.desired_metadata() else {
+            return Vec::new();
+        };
         let lifted_from = |taint: &Taint| {
             let nodes = self.staying().filter_map(|member| Some(member.node?.1));
-            let lifted = nodes.filter(|node| !has_key(&node.taints, taint) && has_key(&desired.given(node), taint));
+            let lifted = nodes.filter(|node| {
+                !has_key(&node.taints, taint) && has_key(&desired.given(node), taint)
+            });
             Vec::from_iter(lifted.map(|node| node.name.as_str()))
         };
-        desired.taints.iter().map(|taint| (taint, lifted_from(taint))).filter(|(_, nodes)| !nodes.is_empty()).collect()
+        desired
+            .taints
+            .iter()
+            .map(|taint| (taint, lifted_from(taint)))
+            .filter(|(_, nodes)| !nodes.is_empty())
+            .collect()
     }
 
     /// A sentence for each lifted taint that no known agent lifts, in case a person did.
@@ -139,25 +198,51 @@ impl ObservedPool<'_> {
                 quote(&taint.to_string())
             ))
         };
-        self.lifted_taints().into_iter().filter(|(taint, _)| !taint.is_start_up()).filter_map(note).collect()
+        self.lifted_taints()
+            .into_iter()
+            .filter(|(taint, _)| !taint.is_start_up())
+            .filter_map(note)
+            .collect()
     }
 
     /// The pool's [`tainted_since`](remuda_model::record::PoolRecord::tainted_since), for a change that is stored now.
     pub fn tainted_since(&self, now: Time) -> Option<BTreeMap<String, Time>> {
         let launch = self.launch()?;
         let entry = self.entry?;
-        let groups = Vec::from_iter(self.groups.iter().filter(|own| own.owned.generation == launch.generation.name));
+        let groups = Vec::from_iter(
+            self.groups
+                .iter()
+                .filter(|own| own.owned.generation == launch.generation.name),
+        );
         // So it is if the record was lost, or written by a release that noted no times.
-        let groups_have_all = !groups.is_empty() && groups.iter().all(|own| own.owned.stamp == launch.stamp());
-        let adopted = self.goal.adoption.as_ref().map_or(&[][..], |adoption| &adoption.candidate.settings.taints);
+        let groups_have_all =
+            !groups.is_empty() && groups.iter().all(|own| own.owned.stamp == launch.stamp());
+        let adopted = self
+            .goal
+            .adoption
+            .as_ref()
+            .map_or(&[][..], |adoption| &adoption.candidate.settings.taints);
         let since = |taint: &Taint| match entry.tainted_since.get(&taint.key) {
             Some(since) => Some(*since),
-            None if entry.settled.as_ref().is_some_and(|settled| has_key(&settled.settings.taints, taint)) => None,
+            None if entry
+                .settled
+                .as_ref()
+                .is_some_and(|settled| has_key(&settled.settings.taints, taint)) =>
+            {
+                None
+            }
             None if groups_have_all || has_key(adopted, taint) => Some(Time(0)),
             None if groups.is_empty() => Some(Time(now.0 - CLOCK_SLACK_MS)),
             None => Some(now),
         };
-        Some(launch.settings.taints.iter().filter_map(|taint| Some((taint.key.clone(), since(taint)?))).collect())
+        Some(
+            launch
+                .settings
+                .taints
+                .iter()
+                .filter_map(|taint| Some((taint.key.clone(), since(taint)?)))
+                .collect(),
+        )
     }
 }
 
@@ -167,9 +252,15 @@ fn has_key(taints: &[Taint], taint: &Taint) -> bool {
 
 impl Member<'_> {
     /// The DaemonSets that these edits would take off its node. A new one was never meant to be without them.
-    pub(crate) fn lost_by(&self, edits: &[NodeEdit], state: &ClusterState, accept: &Acceptances) -> Vec<Blocker> {
+    pub(crate) fn lost_by(
+        &self,
+        edits: &[NodeEdit],
+        state: &ClusterState,
+        accept: &Acceptances,
+    ) -> Vec<Blocker> {
         let node = self.node.filter(|_| !self.is_new);
-        node.map(|(id, node)| lost_in_place(state, id, after(node, edits), accept)).unwrap_or_default()
+        node.map(|(id, node)| lost_in_place(state, id, after(node, edits), accept))
+            .unwrap_or_default()
     }
 }
 

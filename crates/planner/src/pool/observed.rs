@@ -129,62 +129,81 @@ pub fn observe_pools<'a>(
 ) -> (Vec<ObservedPool<'a>>, Vec<&'a Node>) {
     let (memberships, strays) = membership::take(intent, state, inventory);
     let target_groups = TargetGroups::new(state, inventory);
-    let observed_pools = intent.goals.iter().zip(memberships).map(|(goal, Membership { mut members, groups })| {
-        let entry = record.pools.get(&goal.pool.name);
-        members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
-        let aim = aim_of(goal, entry);
-        let others = intent.goals.iter().filter(|_| matches!(aim, Aim::Delete));
-        let other_launches = others
-            .filter_map(|other| match aim_of(other, record.pools.get(&other.pool.name)) {
-                Aim::Launch(launch) => Some(&**launch),
-                _ => None,
-            })
-            .collect();
-        let mut pool = ObservedPool {
+    let observed_pools = intent.goals.iter().zip(memberships).map(
+        |(
             goal,
-            entry,
-            aim,
-            suspension: Suspension::of(goal, aim),
-            members,
-            groups,
-            zones: Vec::new(),
-            size: 0,
-            marked_for_scale_down: Vec::new(),
-            broken: Vec::new(),
-            repairs_stopped: false,
-            other_launches,
-        };
-        pool.mark_for_scale_down(state, (!record.paused).then_some(now));
-        pool.classify(state, &target_groups, run_started);
-        pool.share_size();
-        pool.choose_excess(state);
-        pool
-    });
+            Membership {
+                mut members,
+                groups,
+            },
+        )| {
+            let entry = record.pools.get(&goal.pool.name);
+            members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
+            let aim = aim_of(goal, entry);
+            let others = intent.goals.iter().filter(|_| matches!(aim, Aim::Delete));
+            let other_launches = others
+                .filter_map(
+                    |other| match aim_of(other, record.pools.get(&other.pool.name)) {
+                        Aim::Launch(launch) => Some(&**launch),
+                        _ => None,
+                    },
+                )
+                .collect();
+            let mut pool = ObservedPool {
+                goal,
+                entry,
+                aim,
+                suspension: Suspension::of(goal, aim),
+                members,
+                groups,
+                zones: Vec::new(),
+                size: 0,
+                marked_for_scale_down: Vec::new(),
+                broken: Vec::new(),
+                repairs_stopped: false,
+                other_launches,
+            };
+            pool.mark_for_scale_down(state, (!record.paused).then_some(now));
+            pool.classify(state, &target_groups, run_started);
+            pool.share_size();
+            pool.choose_excess(state);
+            pool
+        },
+    );
     (observed_pools.collect(), strays)
 }
 
 fn aim_of<'a>(goal: &'a Goal, entry: Option<&'a PoolRecord>) -> Aim<'a> {
     let current = entry.and_then(|entry| entry.current.as_ref());
     match (goal.listing, current) {
-        _ if goal.held => entry.and_then(|entry| trusted(goal, entry)).map_or(Aim::Hold, Aim::Launch),
+        _ if goal.held => entry
+            .and_then(|entry| trusted(goal, entry))
+            .map_or(Aim::Hold, Aim::Launch),
         (Inclusion::Pruned, _) => Aim::Delete,
         (Inclusion::Unlisted | Inclusion::LeftOut, _) => Aim::Hold,
         (Inclusion::Listed, _) if goal.pool.paused || entry.is_none() => Aim::Hold,
         (Inclusion::Listed, None) => Aim::Retreat,
-        (Inclusion::Listed, Some(current)) => match entry.and_then(|entry| entry.failure_of(&current.name)) {
-            Some(failure) => Aim::Failed(failure),
-            None => goal
-                .launches
-                .iter()
-                .find(|launch| launch.generation.name == current.name)
-                .map_or(Aim::Hold, Aim::Launch),
-        },
+        (Inclusion::Listed, Some(current)) => {
+            match entry.and_then(|entry| entry.failure_of(&current.name)) {
+                Some(failure) => Aim::Failed(failure),
+                None => goal
+                    .launches
+                    .iter()
+                    .find(|launch| launch.generation.name == current.name)
+                    .map_or(Aim::Hold, Aim::Launch),
+            }
+        }
     }
 }
 
 /// Whether a node with no machine is sure to be a leftover.
 pub(crate) fn is_dead(member: &Member<'_>, now: Time) -> bool {
-    let abandoned = |node: &Node| !node.is_ready() && node.created.is_none_or(|created| created + YOUNG_NODE <= now);
+    let abandoned = |node: &Node| {
+        !node.is_ready()
+            && node
+                .created
+                .is_none_or(|created| created + YOUNG_NODE <= now)
+    };
     member.stage == Some(Stage::Removing) || member.node.is_some_and(|(_, node)| abandoned(node))
 }
 
@@ -196,7 +215,11 @@ impl<'a> ObservedPool<'a> {
 
     /// How to launch the target, if there is one to grow.
     pub fn launch(&self) -> Option<&'a Arc<Launch>> {
-        if let Aim::Launch(launch) = self.aim { Some(launch) } else { None }
+        if let Aim::Launch(launch) = self.aim {
+            Some(launch)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn desired_metadata(&self) -> Option<DesiredMetadata<'a>> {
@@ -211,7 +234,11 @@ impl<'a> ObservedPool<'a> {
     /// The fewest ready nodes that the pool may be left with.
     pub(crate) fn fewest_ready(&self) -> u32 {
         let (_, unavailable) = self.goal.pool.rollout.limits(self.size);
-        if matches!(self.aim, Aim::Retreat) { self.size } else { self.size.saturating_sub(unavailable) }
+        if matches!(self.aim, Aim::Retreat) {
+            self.size
+        } else {
+            self.size.saturating_sub(unavailable)
+        }
     }
 
     /// Whether a node of the target generation is in service, and stays.
@@ -226,7 +253,10 @@ impl<'a> ObservedPool<'a> {
 
     /// Machines that have yet to be asked for.
     pub fn deficit(&self) -> u32 {
-        self.zones.iter().map(|zone| zone.want.saturating_sub(zone.kept)).sum()
+        self.zones
+            .iter()
+            .map(|zone| zone.want.saturating_sub(zone.kept))
+            .sum()
     }
 
     /// Machines that are not terminating.
@@ -241,24 +271,38 @@ impl<'a> ObservedPool<'a> {
 
     /// The most machines that the pool may have.
     pub(crate) fn most_machines(&self) -> u32 {
-        self.most_machines_at(self.size, self.progress().map_or(self.alive(), |progress| progress.start_count))
+        self.most_machines_at(
+            self.size,
+            self.progress()
+                .map_or(self.alive(), |progress| progress.start_count),
+        )
     }
 
     /// The same, for a change to `size` that began with `start_count` machines.
     pub(super) fn most_machines_at(&self, size: u32, start_count: u32) -> u32 {
-        size.max(start_count).saturating_add(self.goal.pool.rollout.limits(size).0)
+        size.max(start_count)
+            .saturating_add(self.goal.pool.rollout.limits(size).0)
     }
 
     /// Whether the backend's own update has groups left to bring to the target.
     pub fn is_delegated(&self) -> bool {
         let target = self.launch().map(|launch| &launch.generation.name);
-        let delegated_to = self.goal.delegated_to.as_ref().filter(|name| Some(*name) == target);
-        delegated_to.is_some_and(|target| self.groups.iter().any(|own| own.owned.generation != *target))
+        let delegated_to = self
+            .goal
+            .delegated_to
+            .as_ref()
+            .filter(|name| Some(*name) == target);
+        delegated_to.is_some_and(|target| {
+            self.groups
+                .iter()
+                .any(|own| own.owned.generation != *target)
+        })
     }
 
     /// Whether an autoscaler moves the sizes of the pool's groups, within their ranges.
     pub(crate) fn has_ranges(&self) -> bool {
-        self.launch().is_some_and(|launch| launch.is_autoscaled() && !launch.abilities.groupless)
+        self.launch()
+            .is_some_and(|launch| launch.is_autoscaled() && !launch.abilities.groupless)
     }
 
     /// The members that are to be drained and removed.
@@ -271,15 +315,19 @@ impl<'a> ObservedPool<'a> {
         match self.aim {
             _ if !member.leaving => None,
             Aim::Delete => Some(Successor::OtherPools(&self.other_launches)),
-            _ => {
-                self.launch().filter(|_| !member.in_target && self.size > 0).map(|launch| Successor::Generation(launch))
-            }
+            _ => self
+                .launch()
+                .filter(|_| !member.in_target && self.size > 0)
+                .map(|launch| Successor::Generation(launch)),
         }
     }
 
     /// What would be lost with the machines that go and the labels that change, and is not accepted.
     pub fn losses(&self, state: &ClusterState) -> Vec<Blocker> {
-        let going = self.leaving().chain(&self.marked_for_scale_down).filter(|member| member.is_alive());
+        let going = self
+            .leaving()
+            .chain(&self.marked_for_scale_down)
+            .filter(|member| member.is_alive());
         let mut finder = None;
         let mut all = Vec::new();
         let accept = &self.goal.pool.rollout.drain.accept;
@@ -289,7 +337,8 @@ impl<'a> ObservedPool<'a> {
         }
         if let Some(desired) = self.desired_metadata().filter(|_| !self.is_deferred()) {
             let own = self.staying().filter(|member| member.in_target);
-            let changing = own.filter_map(|member| Some((member, desired.edits_for(member.node?.1)?)));
+            let changing =
+                own.filter_map(|member| Some((member, desired.edits_for(member.node?.1)?)));
             all.extend(changing.flat_map(|(member, edits)| member.lost_by(&edits, state, accept)));
         }
         without_repeats(all)
@@ -297,7 +346,9 @@ impl<'a> ObservedPool<'a> {
 
     /// The members of the target generation that stay.
     pub fn staying(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
-        self.members.iter().filter(|member| member.in_target && !member.leaving && member.is_alive())
+        self.members
+            .iter()
+            .filter(|member| member.in_target && !member.leaving && member.is_alive())
     }
 
     /// Whether this is one of the target generation's groups, in one of the pool's zones.
@@ -307,14 +358,26 @@ impl<'a> ObservedPool<'a> {
 
     /// The zone of one of the target generation's groups.
     pub fn zone_of(&self, group: &OwnGroup<'_>) -> Option<&ZoneTally<'a>> {
-        self.zones.iter().find(|zone| zone.group.is_some_and(|own| own.group.id == group.group.id))
+        self.zones
+            .iter()
+            .find(|zone| zone.group.is_some_and(|own| own.group.id == group.group.id))
     }
 
     /// Whether an autoscaled pool's groups add up to its range. Always so for a pool of fixed size.
     pub(crate) fn has_its_range(&self) -> bool {
-        let (true, Size::Range { min, max }) = (self.has_ranges(), self.goal.pool.settings.size) else { return true };
-        let groups = self.zones.iter().filter_map(|zone| zone.group).map(|own| own.group);
-        (groups.clone().map(|group| group.min).sum(), groups.map(|group| group.max).sum()) == (min, max)
+        let (true, Size::Range { min, max }) = (self.has_ranges(), self.goal.pool.settings.size)
+        else {
+            return true;
+        };
+        let groups = self
+            .zones
+            .iter()
+            .filter_map(|zone| zone.group)
+            .map(|own| own.group);
+        (
+            groups.clone().map(|group| group.min).sum(),
+            groups.map(|group| group.max).sum(),
+        ) == (min, max)
     }
 
     /// When the pool gets to add and remove nodes, or `None` if it need not.
@@ -323,29 +386,54 @@ impl<'a> ObservedPool<'a> {
         match self.aim {
             _ if self.suspension.is_some() => None,
             Aim::Delete => (!self.members.is_empty()).then_some(Turn::Prune),
-            _ if leaving && self.size < self.progress().map_or(self.alive(), |progress| progress.start_count) => {
+            _ if leaving
+                && self.size
+                    < self
+                        .progress()
+                        .map_or(self.alive(), |progress| progress.start_count) =>
+            {
                 Some(Turn::Shrink)
             }
             _ if leaving || self.is_delegated() => Some(Turn::Roll),
-            _ => (self.deficit() > 0 && !self.is_ordered() || self.progress().is_some()).then_some(Turn::Grow),
+            _ => (self.deficit() > 0 && !self.is_ordered() || self.progress().is_some())
+                .then_some(Turn::Grow),
         }
     }
 
     fn zone_named(&mut self, name: &'a str) -> usize {
-        self.zones.iter().position(|zone| zone.name.has(name)).unwrap_or_else(|| {
-            self.zones.push(ZoneTally { name: name.into(), ..ZoneTally::default() });
-            self.zones.len() - 1
-        })
+        self.zones
+            .iter()
+            .position(|zone| zone.name.has(name))
+            .unwrap_or_else(|| {
+                self.zones.push(ZoneTally {
+                    name: name.into(),
+                    ..ZoneTally::default()
+                });
+                self.zones.len() - 1
+            })
     }
 
     /// Sorts members into zones, and says which are old and which are in service.
-    fn classify(&mut self, state: &ClusterState, target_groups: &TargetGroups<'_>, run_started: Time) {
+    fn classify(
+        &mut self,
+        state: &ClusterState,
+        target_groups: &TargetGroups<'_>,
+        run_started: Time,
+    ) {
         let target = self.launch().map(|launch| launch.generation.name.as_str());
         for name in self.launch().map_or(&[][..], |launch| &launch.spans) {
-            let here = |own: &&OwnGroup<'_>| own.owned.zone == *name && Some(own.owned.generation.as_str()) == target;
+            let here = |own: &&OwnGroup<'_>| {
+                own.owned.zone == *name && Some(own.owned.generation.as_str()) == target
+            };
             let group = self.groups.iter().find(here).copied();
             let kept = group.map_or(0, |group| group.unfilled());
-            self.zones.push(ZoneTally { name: name.clone(), listed: true, group, kept, ..ZoneTally::default() });
+            self.zones.push(ZoneTally {
+                name: name.clone(),
+                listed: true,
+                group,
+                kept,
+                ..ZoneTally::default()
+            });
         }
         let started = self.progress().map(|progress| progress.started);
         let join_timeout = self.goal.pool.rollout.join_timeout;
@@ -359,35 +447,53 @@ impl<'a> ObservedPool<'a> {
                 |zone_group| matches!(member.origin, Origin::Own(own) if std::ptr::eq(own, zone_group.owned)),
             );
 
-            let launched = member.machine.map(|machine| machine.launched).unwrap_or_default();
+            let launched = member
+                .machine
+                .map(|machine| machine.launched)
+                .unwrap_or_default();
             // Clouds give launch times to the second.
             member.is_new = member.origin != Origin::Foreign
                 && started.is_some_and(|started| launched + Duration::from_secs(1) > started);
-            let is_unproven =
-                member.is_new && member.stage != Some(Stage::Serving) && (member.in_target || target.is_none());
-            let has_daemons = || member.node.is_some_and(|(id, node)| missing_daemon(state, id, node).is_none());
-            let is_healthy = || member.machine.is_none_or(|machine| target_groups.awaited(&machine.id).is_none());
-            let joined =
-                member.is_ready() && (!is_unproven || has_daemons() && (member.is_in_flight() || is_healthy()));
+            let is_unproven = member.is_new
+                && member.stage != Some(Stage::Serving)
+                && (member.in_target || target.is_none());
+            let has_daemons = || {
+                member
+                    .node
+                    .is_some_and(|(id, node)| missing_daemon(state, id, node).is_none())
+            };
+            let is_healthy = || {
+                member
+                    .machine
+                    .is_none_or(|machine| target_groups.awaited(&machine.id).is_none())
+            };
+            let joined = member.is_ready()
+                && (!is_unproven || has_daemons() && (member.is_in_flight() || is_healthy()));
             member.joining = !joined && (is_unproven || member.node.is_none()) && started.is_some();
             let given_up = member.joining && launched + join_timeout <= run_started;
 
             member.serving = joined && !member.is_in_flight();
             // Ages count from the start, or a long rollout would never end.
-            member.is_aged =
-                member.machine.is_some_and(|machine| is_aged(machine, max_age, started.unwrap_or(run_started)));
-            let is_spent = given_up || member.is_aged || member.machine.is_some_and(|machine| machine.stopped);
+            member.is_aged = member
+                .machine
+                .is_some_and(|machine| is_aged(machine, max_age, started.unwrap_or(run_started)));
+            let is_spent =
+                given_up || member.is_aged || member.machine.is_some_and(|machine| machine.stopped);
             let is_being_removed = member.stage == Some(Stage::Removing);
             member.leaving = match (self.suspension, self.aim) {
                 (Some(Suspension::Failed), _) => is_being_removed,
                 (Some(_), _) => false,
                 (None, Aim::Launch(_)) => is_being_removed || !member.in_target || is_spent,
-                (None, Aim::Retreat) => is_being_removed || member.origin != Origin::Foreign && !joined,
+                (None, Aim::Retreat) => {
+                    is_being_removed || member.origin != Origin::Foreign && !joined
+                }
                 (None, _) => true,
             };
             zone.alive += u32::from(member.is_alive());
             zone.serving += u32::from(member.serving);
-            zone.kept += u32::from((member.in_target || is_deferred) && member.is_alive() && !member.leaving);
+            zone.kept += u32::from(
+                (member.in_target || is_deferred) && member.is_alive() && !member.leaving,
+            );
             self.members[index] = member;
         }
     }
@@ -401,7 +507,10 @@ impl<'a> ObservedPool<'a> {
             (Aim::Delete, _) => 0,
             (_, Size::Fixed(size)) => size,
             (_, Size::Range { min, max }) => {
-                let ordered = self.orders().map(|orders| &orders.targets).filter(|targets| !targets.is_empty());
+                let ordered = self
+                    .orders()
+                    .map(|orders| &orders.targets)
+                    .filter(|targets| !targets.is_empty());
                 let targets = progress
                     .as_ref()
                     .map(|progress| ordered.unwrap_or(&progress.live_target))
@@ -409,13 +518,18 @@ impl<'a> ObservedPool<'a> {
                 let live = |zone: &ZoneTally<'_>| match targets {
                     Some(targets) => targets.get(&zone.name).copied().unwrap_or(0),
                     // An autoscaler names each machine that it wants gone, so no other is one too many.
-                    None if ordered.is_some() => {
-                        zone.alive.max(ordered.and_then(|targets| targets.get(&zone.name)).map_or(0, |target| *target))
-                    }
+                    None if ordered.is_some() => zone.alive.max(
+                        ordered
+                            .and_then(|targets| targets.get(&zone.name))
+                            .map_or(0, |target| *target),
+                    ),
                     None => zone.alive + zone.unfilled(),
                 };
                 shares = self.zones[..listed].iter().map(live).collect();
-                let total = targets.map_or_else(|| self.zones.iter().map(live).sum(), |targets| targets.values().sum());
+                let total = targets.map_or_else(
+                    || self.zones.iter().map(live).sum(),
+                    |targets| targets.values().sum(),
+                );
                 u32::min(total, max).max(min)
             }
         };
@@ -424,20 +538,27 @@ impl<'a> ObservedPool<'a> {
         // Each zone gets a share, so a span gets as many as it has zones. An autoscaler's own division is kept.
         let is_divided = shares.iter().any(|share| *share > 0);
         let width = |zone: usize| if is_divided { 1 } else { zones[zone].width() };
-        let places: Vec<usize> = (0..listed).flat_map(|zone| std::iter::repeat_n(zone, width(zone))).collect();
+        let places: Vec<usize> = (0..listed)
+            .flat_map(|zone| std::iter::repeat_n(zone, width(zone)))
+            .collect();
         let base = self.size / (places.len().max(1) as u32);
         let weight = |place: usize| {
             let zone = places[place];
             // Nodes that were chosen to go must not be counted on, or the choice would change as they leave.
             let here = self.staying().filter(|member| member.zone == zone);
-            let kept = zones[zone].kept - here.clone().filter(|member| member.is_in_flight()).count() as u32;
-            let chosen =
-                here.filter(|member| matches!(member.stage, Some(Stage::Waiting | Stage::Reopened))).count() as u32;
+            let kept = zones[zone].kept
+                - here.clone().filter(|member| member.is_in_flight()).count() as u32;
+            let chosen = here
+                .filter(|member| matches!(member.stage, Some(Stage::Waiting | Stage::Reopened)))
+                .count() as u32;
             // A span's second zone has an odd node only if its first has one.
-            let even = base * width(zone) as u32 + (place - places.partition_point(|other| *other < zone)) as u32;
+            let even = base * width(zone) as u32
+                + (place - places.partition_point(|other| *other < zone)) as u32;
             // Nor may it change with a listing that is too old to show a launch.
-            let is_promised =
-                progress.as_ref().and_then(|progress| progress.live_target.get(&zones[zone].name)) > Some(&even);
+            let is_promised = progress
+                .as_ref()
+                .and_then(|progress| progress.live_target.get(&zones[zone].name))
+                > Some(&even);
             let old = zones[zone].alive.saturating_sub(zones[zone].kept);
             (kept - chosen > even, kept > even, is_promised, old + kept)
         };
@@ -456,9 +577,13 @@ impl<'a> ObservedPool<'a> {
         }
         if matches!(self.aim, Aim::Retreat) {
             // A drain that has begun is called off if the node turns out to be needed.
-            let draining =
-                self.members.iter().filter(|member| member.is_ready() && member.is_in_flight() && !member.leaving);
-            let draining = draining.filter(|member| member.origin != Origin::Foreign).count() as u32;
+            let draining = self
+                .members
+                .iter()
+                .filter(|member| member.is_ready() && member.is_in_flight() && !member.leaving);
+            let draining = draining
+                .filter(|member| member.origin != Origin::Foreign)
+                .count() as u32;
             let excess = (self.serving() + draining).saturating_sub(self.size);
             self.mark_leaving(state, excess, |member| member.origin != Origin::Foreign);
         }
@@ -467,32 +592,57 @@ impl<'a> ObservedPool<'a> {
             let launched = zone.kept - zone.unfilled();
             let excess = launched.saturating_sub(zone.want);
             self.zones[index].kept -= excess;
-            self.mark_leaving(state, excess, |member| member.zone == index && member.in_target);
+            self.mark_leaving(state, excess, |member| {
+                member.zone == index && member.in_target
+            });
         }
     }
 
     /// Marks `count` members as leaving: first those already on their way, then the easiest to empty.
-    fn mark_leaving(&mut self, state: &ClusterState, count: u32, eligible: impl Fn(&Member<'_>) -> bool) {
+    fn mark_leaving(
+        &mut self,
+        state: &ClusterState,
+        count: u32,
+        eligible: impl Fn(&Member<'_>) -> bool,
+    ) {
         if count == 0 {
             return;
         }
         let policy = &self.goal.pool.rollout.drain;
-        let mut candidates: Vec<&mut Member<'_>> =
-            self.members.iter_mut().filter(|member| member.is_alive() && !member.leaving && eligible(member)).collect();
+        let mut candidates: Vec<&mut Member<'_>> = self
+            .members
+            .iter_mut()
+            .filter(|member| member.is_alive() && !member.leaving && eligible(member))
+            .collect();
         let mut losses = Losses::new(state);
         candidates.sort_by_cached_key(|member| {
-            let has_data = member.node.is_some_and(|(id, _)| !losses.of(id, None, &policy.accept).is_empty());
+            let has_data = member
+                .node
+                .is_some_and(|(id, _)| !losses.of(id, None, &policy.accept).is_empty());
             let chosen = matches!(member.stage, Some(Stage::Waiting | Stage::Reopened));
-            let pods = member.node.into_iter().flat_map(|(id, _)| state.pods_on(id));
+            let pods = member
+                .node
+                .into_iter()
+                .flat_map(|(id, _)| state.pods_on(id));
             let mut held = false;
             let mut moving = 0;
             for entry in pods.filter(|entry| must_leave(state, entry, policy)) {
                 moving += 1;
                 held |= is_forbidden(entry, policy)
                     || hold(state, entry, policy, 0).is_some()
-                    || !matches!(verdict(state, entry, |_| 0), Verdict::Free | Verdict::Spends(_));
+                    || !matches!(
+                        verdict(state, entry, |_| 0),
+                        Verdict::Free | Verdict::Spends(_)
+                    );
             }
-            (Reverse((member.is_in_flight(), chosen)), has_data, member.is_ready(), held, moving, member.name())
+            (
+                Reverse((member.is_in_flight(), chosen)),
+                has_data,
+                member.is_ready(),
+                held,
+                moving,
+                member.name(),
+            )
         });
         let settled = candidates
             .iter()

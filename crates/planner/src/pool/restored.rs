@@ -13,22 +13,39 @@ use remuda_model::record::PoolRecord;
 /// A rollout is stored before its first launch, and stays until every other generation's machines are gone.
 pub fn stale_record(pool: &ObservedPool<'_>, stored: Option<&PoolRecord>) -> Option<Prerequisite> {
     let target = &pool.launch()?.generation.name;
-    let own = pool.members.iter().filter(|member| member.is_alive() && member.node.is_some());
-    let own =
-        own.filter_map(
-            |member| if let Origin::Own(group) = member.origin { Some((&group.generation, member)) } else { None },
-        );
+    let own = pool
+        .members
+        .iter()
+        .filter(|member| member.is_alive() && member.node.is_some());
+    let own = own.filter_map(|member| {
+        if let Origin::Own(group) = member.origin {
+            Some((&group.generation, member))
+        } else {
+            None
+        }
+    });
     let launched = |member: &Member<'_>| member.machine.map(|machine| machine.launched);
-    let newest_of_target =
-        own.clone().filter(|(name, _)| *name == target).map(|(_, machine)| launched(machine)).max().flatten();
-    let (generation, _) =
-        own.clone().filter(|(name, _)| *name != target).max_by_key(|(_, machine)| launched(machine))?;
-    let machines = own.filter(|(name, _)| *name == generation).map(|(_, machine)| machine);
+    let newest_of_target = own
+        .clone()
+        .filter(|(name, _)| *name == target)
+        .map(|(_, machine)| launched(machine))
+        .max()
+        .flatten();
+    let (generation, _) = own
+        .clone()
+        .filter(|(name, _)| *name != target)
+        .max_by_key(|(_, machine)| launched(machine))?;
+    let machines = own
+        .filter(|(name, _)| *name == generation)
+        .map(|(_, machine)| machine);
     let is_newer = machines.clone().map(launched).min().flatten() > newest_of_target;
 
     let is_unknown = match stored {
         Some(entry) => {
-            let is_retargeted = entry.current.as_ref().is_none_or(|current| current.name != *target);
+            let is_retargeted = entry
+                .current
+                .as_ref()
+                .is_none_or(|current| current.name != *target);
             // A backend's own update is not stored as a rollout, and cannot be called off.
             let is_delegated = pool.goal.pool.rollout.strategy == Strategy::Delegate;
             entry.is_settled() && !is_retargeted && !is_delegated

@@ -30,7 +30,10 @@ struct TargetGroup<'a> {
 
 impl<'a> TargetGroups<'a> {
     pub(crate) fn new(state: &'a ClusterState, inventory: &'a Inventory) -> Self {
-        let balanced = inventory.machines.iter().filter(|machine| !machine.targets.is_empty() && !machine.terminating);
+        let balanced = inventory
+            .machines
+            .iter()
+            .filter(|machine| !machine.targets.is_empty() && !machine.terminating);
         let machines = FxHashMap::from_iter(balanced.map(|machine| (machine.id.as_str(), machine)));
         let node_of = |machine: &str| state.node_of_machine(machine);
         let stage_of = |machine: &str| Some(node_of(machine)?.1.marks.as_ref()?.stage);
@@ -47,16 +50,39 @@ impl<'a> TargetGroups<'a> {
             }
         }
         for group in groups.values_mut() {
-            let hosts = Vec::from_iter(group.healthy.iter().filter_map(|machine| Some(node_of(machine)?.0)));
+            let hosts = Vec::from_iter(
+                group
+                    .healthy
+                    .iter()
+                    .filter_map(|machine| Some(node_of(machine)?.0)),
+            );
             let pods = hosts.iter().take(1).flat_map(|id| state.pods_on(*id));
-            let listening = pods.map(|entry| state.class(entry.class)).filter(|entry| listens_on_node(state, entry));
-            let is_everywhere = |workload: &WorkloadId| hosts.iter().all(|id| runs(state, *id, *workload));
-            group.listeners = listening.filter_map(|class| class.workload).filter(is_everywhere).collect();
+            let listening = pods
+                .map(|entry| state.class(entry.class))
+                .filter(|entry| listens_on_node(state, entry));
+            let is_everywhere =
+                |workload: &WorkloadId| hosts.iter().all(|id| runs(state, *id, *workload));
+            group.listeners = listening
+                .filter_map(|class| class.workload)
+                .filter(is_everywhere)
+                .collect();
         }
-        let mut all = TargetGroups { state, machines: FxHashMap::default(), groups };
-        let is_new =
-            |status: &&TargetStatus| matches!(stage_of(&status.target.machine), Some(Stage::Joining | Stage::Serving));
-        for status in Vec::from_iter(statuses().filter(is_new).filter(|status| all.is_awaited(status))) {
+        let mut all = TargetGroups {
+            state,
+            machines: FxHashMap::default(),
+            groups,
+        };
+        let is_new = |status: &&TargetStatus| {
+            matches!(
+                stage_of(&status.target.machine),
+                Some(Stage::Joining | Stage::Serving)
+            )
+        };
+        for status in Vec::from_iter(
+            statuses()
+                .filter(is_new)
+                .filter(|status| all.is_awaited(status)),
+        ) {
             let group = all.groups.entry(&status.target.target_group).or_default();
             group.is_catching_up = !group.listeners.is_empty();
         }
@@ -66,22 +92,35 @@ impl<'a> TargetGroups<'a> {
 
     /// A target of this machine's that should be healthy, and is not.
     pub(crate) fn awaited(&self, machine: &str) -> Option<&'a TargetStatus> {
-        self.machines.get(machine)?.targets.iter().find(|status| self.is_awaited(status))
+        self.machines
+            .get(machine)?
+            .targets
+            .iter()
+            .find(|status| self.is_awaited(status))
     }
 
     /// With no healthy target, nothing says that one can be, and there is no traffic to lose.
     fn is_awaited(&self, TargetStatus { target, health, .. }: &TargetStatus) -> bool {
-        let Some(group) = self.groups.get(target.target_group.as_str()) else { return false };
+        let Some(group) = self.groups.get(target.target_group.as_str()) else {
+            return false;
+        };
         let node = self.state.node_of_machine(&target.machine);
-        let has_listeners =
-            || group.listeners.iter().all(|workload| node.is_some_and(|(id, _)| runs(self.state, id, *workload)));
+        let has_listeners = || {
+            group
+                .listeners
+                .iter()
+                .all(|workload| node.is_some_and(|(id, _)| runs(self.state, id, *workload)))
+        };
         matches!(health, TargetHealth::Unhealthy(_) | TargetHealth::Absent)
             && !group.healthy.is_empty()
             && has_listeners()
     }
 
     /// The targets that a machine has yet to give up.
-    pub(crate) fn registered(&self, machine: &str) -> impl Iterator<Item = &'a TargetStatus> + use<'a> {
+    pub(crate) fn registered(
+        &self,
+        machine: &str,
+    ) -> impl Iterator<Item = &'a TargetStatus> + use<'a> {
         self.machines
             .get(machine)
             .copied()
@@ -97,12 +136,18 @@ impl<'a> TargetGroups<'a> {
             .filter(|status| status.health == TargetHealth::Healthy)
             .map(|status| &status.target);
         healthy.into_iter().find(|target| {
-            self.groups.get(target.target_group.as_str()).is_some_and(|group| {
-                let all = group.healthy.len() + group.out.len();
-                // Where health follows pods, no new node stands ready to take the traffic.
-                let most_out = if group.listeners.is_empty() { all - 1 } else { all / 4 };
-                group.is_catching_up || group.out.len() >= most_out.max(1)
-            })
+            self.groups
+                .get(target.target_group.as_str())
+                .is_some_and(|group| {
+                    let all = group.healthy.len() + group.out.len();
+                    // Where health follows pods, no new node stands ready to take the traffic.
+                    let most_out = if group.listeners.is_empty() {
+                        all - 1
+                    } else {
+                        all / 4
+                    };
+                    group.is_catching_up || group.out.len() >= most_out.max(1)
+                })
         })
     }
 
@@ -120,14 +165,24 @@ impl<'a> TargetGroups<'a> {
 /// Whether such a pod moves in a drain, and takes traffic only at the node that it runs on.
 fn listens_on_node(state: &ClusterState, class: &Class) -> bool {
     let template = &class.template;
-    let services = state.services.get(&template.namespace).into_iter().flat_map(|all| all.values());
-    let mut local = services
-        .filter(|service| service.local && service.kind != ServiceKind::Internal && !service.selector.is_empty());
+    let services = state
+        .services
+        .get(&template.namespace)
+        .into_iter()
+        .flat_map(|all| all.values());
+    let mut local = services.filter(|service| {
+        service.local && service.kind != ServiceKind::Internal && !service.selector.is_empty()
+    });
     !class.stays_with_node
-        && (template.containers.iter().any(|container| !container.host_ports.is_empty())
+        && (template
+            .containers
+            .iter()
+            .any(|container| !container.host_ports.is_empty())
             || local.any(|service| has_all(&template.labels, &service.selector)))
 }
 
 fn runs(state: &ClusterState, node: NodeId, workload: WorkloadId) -> bool {
-    state.pods_on(node).any(|entry| entry.pod.is_healthy() && state.class(entry.class).workload == Some(workload))
+    state
+        .pods_on(node)
+        .any(|entry| entry.pod.is_healthy() && state.class(entry.class).workload == Some(workload))
 }

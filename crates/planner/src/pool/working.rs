@@ -12,13 +12,23 @@ const MOST_IN_A_ZONE: usize = 100;
 pub fn working_nodes(state: &ClusterState) -> Vec<WorkingNode> {
     let serves_dns = |id: NodeId| {
         state.pods_on(id).map(|entry| &entry.pod).any(|pod| {
-            let is_dns = pod.template.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
+            let is_dns = pod
+                .template
+                .labels
+                .get("k8s-app")
+                .is_some_and(|app| app == "kube-dns");
             is_dns && pod.template.namespace == "kube-system" && pod.is_healthy()
         })
     };
     let mut zones: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (id, node) in state.nodes().filter(|(_, node)| node.is_ready() && !state.has_failed_canary(node)) {
-        let working = node.machine_id().map(|other| WorkingNode { machine: other.into(), serves_dns: serves_dns(id) });
+    for (id, node) in state
+        .nodes()
+        .filter(|(_, node)| node.is_ready() && !state.has_failed_canary(node))
+    {
+        let working = node.machine_id().map(|other| WorkingNode {
+            machine: other.into(),
+            serves_dns: serves_dns(id),
+        });
         zones.entry(node.zone()).or_default().extend(working);
     }
     let sample = |mut nodes: Vec<WorkingNode>| {

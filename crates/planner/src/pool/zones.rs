@@ -26,7 +26,9 @@ pub fn level<W: Ord>(counts: &mut [u32], total: u32, weight: impl Fn(usize) -> W
 /// Within a zone the order stays.
 pub(crate) fn fullest_zone_first<'z, T>(items: &mut [T], zone_of: impl Fn(&T) -> &'z str) {
     let mut left: std::collections::BTreeMap<&str, u32> = Default::default();
-    items.iter().for_each(|item| *left.entry(zone_of(item)).or_default() += 1);
+    items
+        .iter()
+        .for_each(|item| *left.entry(zone_of(item)).or_default() += 1);
     items.sort_by_cached_key(|item| {
         let count = left.entry(zone_of(item)).or_default();
         *count = count.saturating_sub(1);

@@ -30,14 +30,21 @@ pub(crate) struct Account {
 impl Account {
     /// With the settings that the AWS CLI would use, but for the region.
     pub(crate) async fn from_environment(region: &str) -> Account {
-        let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
+        let loader =
+            aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
         Account::new(&loader.timeout_config(timeouts()).load().await, region)
     }
 
     pub(crate) fn new(config: &SdkConfig, region: &str) -> Account {
         let attempts = |count| {
-            let retries = config.retry_config().cloned().unwrap_or_else(RetryConfig::standard);
-            config.to_builder().retry_config(retries.with_max_attempts(count)).build()
+            let retries = config
+                .retry_config()
+                .cloned()
+                .unwrap_or_else(RetryConfig::standard);
+            config
+                .to_builder()
+                .retry_config(retries.with_max_attempts(count))
+                .build()
         };
         Account {
             region: region.to_owned(),
@@ -67,7 +74,10 @@ impl Account {
 }
 
 fn timeouts() -> TimeoutConfig {
-    TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(ATTEMPT_TIMEOUT).build()
+    TimeoutConfig::builder()
+        .connect_timeout(CONNECT_TIMEOUT)
+        .operation_attempt_timeout(ATTEMPT_TIMEOUT)
+        .build()
 }
 
 /// A URL's host and port, without any password.
@@ -84,12 +94,17 @@ pub(crate) fn host(url: &str) -> String {
         Some(bracketed) => bracketed.split(']').next(),
         None => authority.split(':').next(),
     };
-    host.unwrap_or_default().trim_end_matches('.').to_ascii_lowercase()
+    host.unwrap_or_default()
+        .trim_end_matches('.')
+        .to_ascii_lowercase()
 }
 
 fn is_loopback(url: &str) -> bool {
     let host = host(url);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    host == "localhost"
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
 }
 
 #[cfg(test)]
@@ -98,10 +113,19 @@ mod tests {
 
     #[test]
     fn loopback_is_judged_by_the_host_alone() {
-        for url in ["http://127.0.0.1:5000", "http://LOCALHOST/", "http://[::1]:80", "http://me:pw@127.0.0.2"] {
+        for url in [
+            "http://127.0.0.1:5000",
+            "http://LOCALHOST/",
+            "http://[::1]:80",
+            "http://me:pw@127.0.0.2",
+        ] {
             assert!(is_loopback(url), "{url}");
         }
-        for url in ["https://localhost.example", "http://127.0.0.1@example.test", "http://example.test/127.0.0.1"] {
+        for url in [
+            "https://localhost.example",
+            "http://127.0.0.1@example.test",
+            "http://example.test/127.0.0.1",
+        ] {
             assert!(!is_loopback(url), "{url}");
         }
     }

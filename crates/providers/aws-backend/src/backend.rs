@@ -37,9 +37,18 @@ impl AwsBackend {
     /// Connects with the standard credential chain and `AWS_ENDPOINT_URL`, and reads the EKS cluster.
     ///
     /// `api_endpoint` is the kubeconfig's server. It is an error if that is plainly another EKS cluster.
-    pub fn connect(aws: &AwsCluster, identity: Identity, api_endpoint: Option<String>) -> Result<AwsBackend, Fault> {
+    pub fn connect(
+        aws: &AwsCluster,
+        identity: Identity,
+        api_endpoint: Option<String>,
+    ) -> Result<AwsBackend, Fault> {
         login::check_profile()?;
-        Self::open(Account::from_environment(&aws.region), aws, identity, api_endpoint)
+        Self::open(
+            Account::from_environment(&aws.region),
+            aws,
+            identity,
+            api_endpoint,
+        )
     }
 
     /// Connects with the caller's SDK settings, and reads none from the environment. They must name the same region.
@@ -49,7 +58,12 @@ impl AwsBackend {
         identity: Identity,
         api_endpoint: Option<String>,
     ) -> Result<AwsBackend, Fault> {
-        Self::open(async { Account::new(config, &aws.region) }, aws, identity, api_endpoint)
+        Self::open(
+            async { Account::new(config, &aws.region) },
+            aws,
+            identity,
+            api_endpoint,
+        )
     }
 
     fn open(
@@ -64,7 +78,9 @@ impl AwsBackend {
             .enable_all()
             .build()
             .map_err(|error| Fault::Fatal(format!("cannot start the AWS client: {error}")))?;
-        let session = run(&runtime, async { Session::open(account.await, &aws.eks_cluster, identity).await })?;
+        let session = run(&runtime, async {
+            Session::open(account.await, &aws.eks_cluster, identity).await
+        })?;
         session.cluster.check_is_at(api_endpoint.as_deref())?;
         let session = Arc::new(session);
         Ok(AwsBackend {
@@ -79,7 +95,10 @@ impl AwsBackend {
     /// Names the backends that the Fleet's file and record use, where the default is all. It then calls another's
     /// service only once it meets a machine of that backend's.
     pub fn using<'a>(mut self, backends: impl IntoIterator<Item = &'a str>) -> AwsBackend {
-        self.backends.used = backends.into_iter().filter_map(BackendKind::named).collect();
+        self.backends.used = backends
+            .into_iter()
+            .filter_map(BackendKind::named)
+            .collect();
         self
     }
 
@@ -87,7 +106,11 @@ impl AwsBackend {
     pub fn in_cluster(mut self, maps: Box<dyn ConfigMaps>, record: &Record) -> AwsBackend {
         self.preflight.maps.0 = Some(maps);
         self.preflight.generations = GenerationIndex::of(record);
-        record.deregistered.suspended.iter().for_each(|group| self.session.suspensions.note(group, None));
+        record
+            .deregistered
+            .suspended
+            .iter()
+            .for_each(|group| self.session.suspensions.note(group, None));
         self
     }
 
@@ -104,7 +127,10 @@ impl AwsBackend {
 
 impl Backend for AwsBackend {
     fn model_on(&mut self, nodes: &[WorkingNode]) {
-        *self.session.working_nodes.lock() = WorkingNodes { nodes: nodes.to_vec(), read: None };
+        *self.session.working_nodes.lock() = WorkingNodes {
+            nodes: nodes.to_vec(),
+            read: None,
+        };
     }
 
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
@@ -120,9 +146,11 @@ impl Backend for AwsBackend {
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         write(&self.runtime, &self.fence, self.backends.perform(step))?;
         match step {
-            CloudStep::GarbageCollect { pool, spare } => {
-                write(&self.runtime, &self.fence, self.preflight.release(pool, spare))
-            }
+            CloudStep::GarbageCollect { pool, spare } => write(
+                &self.runtime,
+                &self.fence,
+                self.preflight.release(pool, spare),
+            ),
             _ => Ok(()),
         }
     }
@@ -146,7 +174,10 @@ impl Backend for AwsBackend {
     }
 
     fn unstated(&mut self, pool: &PoolName, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
-        run(&self.runtime, inherit::unstated(&self.session, pool, groups))
+        run(
+            &self.runtime,
+            inherit::unstated(&self.session, pool, groups),
+        )
     }
 
     fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
@@ -172,11 +203,19 @@ impl ScalingGroups for AwsBackend {
     }
 
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
-        write(&self.runtime, &self.fence, self.backends.asg.resize_external(name, from, to))
+        write(
+            &self.runtime,
+            &self.fence,
+            self.backends.asg.resize_external(name, from, to),
+        )
     }
 
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault> {
-        write(&self.runtime, &self.fence, self.backends.asg.terminate_external(name, machine))
+        write(
+            &self.runtime,
+            &self.fence,
+            self.backends.asg.terminate_external(name, machine),
+        )
     }
 }
 
@@ -186,6 +225,10 @@ fn run<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
 }
 
 /// AWS has no conditional writes, so only the fence keeps one from following a read that is long past.
-fn write<T>(runtime: &Runtime, fence: &Fence, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+fn write<T>(
+    runtime: &Runtime,
+    fence: &Fence,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
     runtime.block_on(fence.around(Box::pin(work)))
 }

@@ -8,19 +8,35 @@ use crate::cluster::EksCluster;
 
 /// What user data says of the cluster.
 pub(crate) fn facts_of(cluster: &EksCluster) -> ClusterFacts {
-    let EksCluster { name, endpoint, certificate, service_cidr, .. } = cluster.clone();
-    ClusterFacts { name, endpoint, certificate, service_cidr }
+    let EksCluster {
+        name,
+        endpoint,
+        certificate,
+        service_cidr,
+        ..
+    } = cluster.clone();
+    ClusterFacts {
+        name,
+        endpoint,
+        certificate,
+        service_cidr,
+    }
 }
 
 /// All of it, in the format of the launch's OS.
-pub(crate) fn user_data(cluster: &EksCluster, launch: &Launch, inherited: &Inherited) -> Result<String, Fault> {
+pub(crate) fn user_data(
+    cluster: &EksCluster,
+    launch: &Launch,
+    inherited: &Inherited,
+) -> Result<String, Fault> {
     remuda_aws::bootstrap::user_data_with(&facts_of(cluster), launch, inherited)
         .map_err(|refusal| fault(launch, &refusal))
 }
 
 /// What EKS merges with its own bootstrap, if there is anything.
 pub(crate) fn additions(launch: &Launch, inherited: &Inherited) -> Result<Option<String>, Fault> {
-    remuda_aws::bootstrap::additions_with(&launch.generation.spec, inherited).map_err(|refusal| fault(launch, &refusal))
+    remuda_aws::bootstrap::additions_with(&launch.generation.spec, inherited)
+        .map_err(|refusal| fault(launch, &refusal))
 }
 
 fn fault(launch: &Launch, refusal: &BootstrapError) -> Fault {

@@ -58,6 +58,7 @@ impl Suspensions {
     /// Whether a suspension that AWS shows is remuda's own, and not a setting of the group's.
     pub(crate) fn is_ours(&self, group: &str) -> bool {
         let all = self.0.lock();
-        all.get(group).is_some_and(|resumed| resumed.is_none_or(|at| at.elapsed() < LONGEST_LAG))
+        all.get(group)
+            .is_some_and(|resumed| resumed.is_none_or(|at| at.elapsed() < LONGEST_LAG))
     }
 }

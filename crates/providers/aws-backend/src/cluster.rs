@@ -36,13 +36,20 @@ pub(crate) enum Authentication {
 
 impl Authentication {
     pub(crate) fn uses_entries(self) -> bool {
-        matches!(self, Authentication::Entries | Authentication::EntriesAndAwsAuth)
+        matches!(
+            self,
+            Authentication::Entries | Authentication::EntriesAndAwsAuth
+        )
     }
 }
 
 impl EksCluster {
     /// Reads the cluster.
-    pub(crate) async fn describe(aws: &Account, account_id: &str, name: &str) -> Result<EksCluster, Fault> {
+    pub(crate) async fn describe(
+        aws: &Account,
+        account_id: &str,
+        name: &str,
+    ) -> Result<EksCluster, Fault> {
         let reply = aws.eks.describe_cluster().name(name).send().await;
         let reply = reply.called_unless("eks:DescribeCluster", &["ResourceNotFound"])?;
         let Some(cluster) = reply.and_then(|reply| reply.cluster) else {
@@ -57,7 +64,11 @@ impl EksCluster {
             name: name.to_owned(),
             version: non_empty(cluster.version()),
             endpoint: non_empty(cluster.endpoint()),
-            certificate: non_empty(cluster.certificate_authority().and_then(|authority| authority.data())),
+            certificate: non_empty(
+                cluster
+                    .certificate_authority()
+                    .and_then(|authority| authority.data()),
+            ),
             service_cidr: network.and_then(|response| {
                 non_empty(response.service_ipv6_cidr()).or(non_empty(response.service_ipv4_cidr()))
             }),
@@ -65,7 +76,9 @@ impl EksCluster {
             subnets: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
             security_groups: match non_empty(vpc.and_then(|vpc| vpc.cluster_security_group_id())) {
                 Some(group) => vec![group],
-                None => vpc.map(|vpc| vpc.security_group_ids().to_vec()).unwrap_or_default(),
+                None => vpc
+                    .map(|vpc| vpc.security_group_ids().to_vec())
+                    .unwrap_or_default(),
             },
             role: non_empty(cluster.role_arn()),
             authentication: match cluster
@@ -97,18 +110,32 @@ impl EksCluster {
 
     /// Whether its Services have IPv6 addresses.
     pub(crate) fn is_ipv6(&self) -> bool {
-        self.service_cidr.as_deref().is_some_and(|cidr| cidr.contains(':'))
+        self.service_cidr
+            .as_deref()
+            .is_some_and(|cidr| cidr.contains(':'))
     }
 }
 
 /// Whether a host is a cluster's own, in any partition and for either IP family. It starts with the cluster's id.
 fn is_endpoint(host: &str) -> bool {
-    const DOMAINS: [&str; 5] =
-        [".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws", ".api.amazonwebservices.com.cn"];
-    let names_eks = host.split('.').skip(1).any(|label| label == "eks" || label == "eks-cluster");
+    const DOMAINS: [&str; 5] = [
+        ".amazonaws.com",
+        ".amazonaws.com.cn",
+        ".amazonaws.eu",
+        ".api.aws",
+        ".api.amazonwebservices.com.cn",
+    ];
+    let names_eks = host
+        .split('.')
+        .skip(1)
+        .any(|label| label == "eks" || label == "eks-cluster");
     // The form for IPv6 may name no service: `ID.gr7.REGION.api.aws`.
-    let has_id = host.split('.').next().is_some_and(|id| id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit()));
-    (names_eks || has_id && host.contains(".api.")) && DOMAINS.iter().any(|domain| host.ends_with(domain))
+    let has_id = host
+        .split('.')
+        .next()
+        .is_some_and(|id| id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit()));
+    (names_eks || has_id && host.contains(".api."))
+        && DOMAINS.iter().any(|domain| host.ends_with(domain))
 }
 
 #[cfg(test)]
@@ -118,10 +145,17 @@ mod tests {
     #[test]
     fn only_two_different_eks_hosts_are_refused() {
         let endpoint = Some("https://AB12.gr7.eu-west-1.eks.amazonaws.com".to_owned());
-        let cluster = EksCluster { endpoint, ..EksCluster::default() };
+        let cluster = EksCluster {
+            endpoint,
+            ..EksCluster::default()
+        };
         let other = Some("https://CD34.gr7.eu-west-1.eks.amazonaws.com");
         assert!(cluster.check_is_at(other).is_err());
-        assert!(cluster.check_is_at(Some("https://ab12.gr7.eu-west-1.eks.amazonaws.com:443/")).is_ok());
+        assert!(
+            cluster
+                .check_is_at(Some("https://ab12.gr7.eu-west-1.eks.amazonaws.com:443/"))
+                .is_ok()
+        );
         assert!(cluster.check_is_at(Some("https://127.0.0.1:6443")).is_ok());
         assert!(cluster.check_is_at(None).is_ok());
         assert!(EksCluster::default().check_is_at(other).is_ok());
@@ -138,10 +172,24 @@ mod tests {
             "yl4.eks-cluster.cn-north-1.api.amazonwebservices.com.cn",
         ];
         for own in domains {
-            let cluster = EksCluster { endpoint: Some(format!("https://{ours}.{own}")), ..EksCluster::default() };
-            let is_at = |id: &str, domain: &str| cluster.check_is_at(Some(&format!("https://{id}.{domain}"))).is_ok();
-            assert!(domains.iter().all(|domain| is_at(&ours, domain) && !is_at(&theirs, domain)), "{own}");
-            assert!(is_at(&theirs, "elb.eu-west-1.amazonaws.com") && is_at(&theirs, "eks.example.com"));
+            let cluster = EksCluster {
+                endpoint: Some(format!("https://{ours}.{own}")),
+                ..EksCluster::default()
+            };
+            let is_at = |id: &str, domain: &str| {
+                cluster
+                    .check_is_at(Some(&format!("https://{id}.{domain}")))
+                    .is_ok()
+            };
+            assert!(
+                domains
+                    .iter()
+                    .all(|domain| is_at(&ours, domain) && !is_at(&theirs, domain)),
+                "{own}"
+            );
+            assert!(
+                is_at(&theirs, "elb.eu-west-1.amazonaws.com") && is_at(&theirs, "eks.example.com")
+            );
         }
     }
 }

@@ -40,7 +40,11 @@ impl Backends {
     }
 
     fn eks(&mut self) -> Eks<'_> {
-        Eks { session: &self.session, recent: &mut self.nodegroups, asg: &mut self.asg }
+        Eks {
+            session: &self.session,
+            recent: &mut self.nodegroups,
+            asg: &mut self.asg,
+        }
     }
 
     fn has_groups(&self) -> bool {
@@ -54,7 +58,11 @@ impl Backends {
         Ok(found)
     }
 
-    pub(crate) async fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+    pub(crate) async fn look_up(
+        &mut self,
+        spec: &MachineSpec,
+        zones: &[String],
+    ) -> Result<LookUp, Fault> {
         match BackendKind::of_spec(spec)? {
             BackendKind::Asg | BackendKind::Ec2 => look_up(&self.session, spec, zones).await,
             BackendKind::Eks => Box::pin(eks::look_up(&self.session, spec, zones)).await,
@@ -65,15 +73,32 @@ impl Backends {
     pub(crate) async fn list(&mut self, foreign: &[MachineId]) -> Result<Inventory, Fault> {
         loop {
             // Groups first: a machine that launches in between is then seen, by its tags.
-            let managed = if self.used.contains(&BackendKind::Eks) { self.eks().read_own().await? } else { Vec::new() };
-            let mut groups = if self.has_groups() { self.asg.read_own().await? } else { Vec::new() };
+            let managed = if self.used.contains(&BackendKind::Eks) {
+                self.eks().read_own().await?
+            } else {
+                Vec::new()
+            };
+            let mut groups = if self.has_groups() {
+                self.asg.read_own().await?
+            } else {
+                Vec::new()
+            };
             self.eks().add_untagged(&managed, &mut groups).await?;
             let owned = instances::owned(&self.session).await?;
 
             // With its record lost, a Fleet may have machines of a backend that its file no longer names.
             let known = self.used.len();
-            self.used.extend(groups.iter().filter_map(|group| BackendKind::named(group.tag(tags::BACKEND))));
-            self.used.extend(owned.iter().filter(|instance| instance.life != Life::Gone).filter_map(backend_of));
+            self.used.extend(
+                groups
+                    .iter()
+                    .filter_map(|group| BackendKind::named(group.tag(tags::BACKEND))),
+            );
+            self.used.extend(
+                owned
+                    .iter()
+                    .filter(|instance| instance.life != Life::Gone)
+                    .filter_map(backend_of),
+            );
             if self.used.len() == known {
                 let mut inventory = Box::pin(self.asg.list(&groups, &owned, foreign)).await?;
                 self.eks().amend(&mut inventory, &managed, &groups)?;
@@ -98,11 +123,15 @@ impl Backends {
             CloudStep::Bound { group, .. }
             | CloudStep::CancelLaunches { group, .. }
             | CloudStep::DeleteGroup { group }
-            | CloudStep::Remove { group: Some(group), .. } => BackendKind::of_group(group),
+            | CloudStep::Remove {
+                group: Some(group), ..
+            } => BackendKind::of_group(group),
             // It also takes over machines that stand alone.
             CloudStep::Remove { group: None, .. } | CloudStep::Targets(_) => BackendKind::Asg,
             CloudStep::ReconcileServers => return Ok(()),
-            CloudStep::GarbageCollect { pool, spare } => return Box::pin(self.garbage_collect(pool, spare)).await,
+            CloudStep::GarbageCollect { pool, spare } => {
+                return Box::pin(self.garbage_collect(pool, spare)).await;
+            }
         };
         match kind {
             BackendKind::Asg => self.asg.perform(step).await,
@@ -113,14 +142,21 @@ impl Backends {
 
     /// Deletes the pool's launch templates that no backend uses.
     async fn garbage_collect(&mut self, pool: &str, spare: &[GenerationName]) -> Result<(), Fault> {
-        let mut used =
-            if self.used.contains(&BackendKind::Eks) { self.eks().templates().await? } else { BTreeSet::new() };
+        let mut used = if self.used.contains(&BackendKind::Eks) {
+            self.eks().templates().await?
+        } else {
+            BTreeSet::new()
+        };
         if self.has_groups() {
-            let Some(templates) = self.asg.templates(pool).await? else { return Ok(()) };
+            let Some(templates) = self.asg.templates(pool).await? else {
+                return Ok(());
+            };
             used.extend(templates);
         }
-        let machines =
-            instances::owned(&self.session).await?.into_iter().filter(|instance| instance.life != Life::Gone);
+        let machines = instances::owned(&self.session)
+            .await?
+            .into_iter()
+            .filter(|instance| instance.life != Life::Gone);
         used.extend(machines.filter_map(|mut instance| instance.tags.remove(tags::TEMPLATE_ID)));
         template::delete_unused(&self.session, pool, &used, spare).await
     }
@@ -128,6 +164,15 @@ impl Backends {
 
 /// The backend that launched one of the Fleet's instances.
 fn backend_of(instance: &Instance) -> Option<BackendKind> {
-    let in_group = |_| if instance.tags.contains_key(tags::NODEGROUP) { BackendKind::Eks } else { BackendKind::Asg };
-    instance.group().map(in_group).or_else(|| BackendKind::named(tags::value(&instance.tags, tags::BACKEND)))
+    let in_group = |_| {
+        if instance.tags.contains_key(tags::NODEGROUP) {
+            BackendKind::Eks
+        } else {
+            BackendKind::Asg
+        }
+    };
+    instance
+        .group()
+        .map(in_group)
+        .or_else(|| BackendKind::named(tags::value(&instance.tags, tags::BACKEND)))
 }

@@ -24,17 +24,30 @@ impl LaunchPlace {
     pub(crate) fn of(launch: &Launch, span: &ZoneSet) -> Result<LaunchPlace, Fault> {
         let in_zone = |zone: &str| match launch.generation.pins.subnets.get(zone) {
             Some(subnets) if !subnets.is_empty() => Ok((zone.to_owned(), subnets.clone())),
-            _ => Err(Fault::Fatal(format!("pool {} has no subnet in {zone}; change zones or subnets", launch.pool))),
+            _ => Err(Fault::Fatal(format!(
+                "pool {} has no subnet in {zone}; change zones or subnets",
+                launch.pool
+            ))),
         };
-        Ok(LaunchPlace { span: span.to_owned(), subnets: span.zones().map(in_zone).collect::<Result<_, _>>()? })
+        Ok(LaunchPlace {
+            span: span.to_owned(),
+            subnets: span.zones().map(in_zone).collect::<Result<_, _>>()?,
+        })
     }
 
     /// As a group's tags record it.
     pub(crate) fn read(all: &Labels) -> LaunchPlace {
-        let mut place = LaunchPlace { span: tags::value(all, tags::ZONE).into(), subnets: BTreeMap::new() };
+        let mut place = LaunchPlace {
+            span: tags::value(all, tags::ZONE).into(),
+            subnets: BTreeMap::new(),
+        };
         for word in tags::list(all, tags::SUBNETS) {
             let (zone, subnet) = word.split_once(':').unwrap_or((place.span.as_str(), &word));
-            place.subnets.entry(zone.to_owned()).or_default().push(subnet.to_owned());
+            place
+                .subnets
+                .entry(zone.to_owned())
+                .or_default()
+                .push(subnet.to_owned());
         }
         place
     }
@@ -45,8 +58,16 @@ impl LaunchPlace {
 
     /// A subnet is written `ZONE:ID`, unless the span is that one zone.
     fn words(&self) -> impl Iterator<Item = String> {
-        let word = |zone: &String, id: &String| if self.span == *zone { id.clone() } else { format!("{zone}:{id}") };
-        self.subnets.iter().flat_map(move |(zone, ids)| ids.iter().map(move |id| word(zone, id)))
+        let word = |zone: &String, id: &String| {
+            if self.span == *zone {
+                id.clone()
+            } else {
+                format!("{zone}:{id}")
+            }
+        };
+        self.subnets
+            .iter()
+            .flat_map(move |(zone, ids)| ids.iter().map(move |id| word(zone, id)))
     }
 }
 
@@ -60,11 +81,25 @@ pub(crate) fn claim(owner: &FleetOwner, launch: &Launch, place: &LaunchPlace) ->
         (tags::ZONE, Some(place.span.to_string())),
         (tags::IMAGE, Some(generation.pins.image.clone())),
         (tags::RELEASE, generation.pins.release.clone()),
-        (tags::TEMPLATE_VERSION, generation.pins.template_version.map(|version| version.to_string())),
+        (
+            tags::TEMPLATE_VERSION,
+            generation
+                .pins
+                .template_version
+                .map(|version| version.to_string()),
+        ),
     ];
-    all.extend(facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    all.extend(
+        facts
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?))),
+    );
     tags::set_list(&mut all, tags::SUBNETS, place.words());
-    tags::set_list(&mut all, tags::SECURITY_GROUPS, &generation.pins.security_groups);
+    tags::set_list(
+        &mut all,
+        tags::SECURITY_GROUPS,
+        &generation.pins.security_groups,
+    );
     all
 }
 
@@ -135,7 +170,9 @@ pub(crate) fn gone(group: &str) -> Fault {
 
 /// A fault for a step whose group is not the Fleet's.
 pub(crate) fn not_ours(group: &str) -> Fault {
-    Fault::Fatal(format!("group {group} does not have this Fleet's tags, so it is left alone"))
+    Fault::Fatal(format!(
+        "group {group} does not have this Fleet's tags, so it is left alone"
+    ))
 }
 
 #[cfg(test)]
@@ -144,13 +181,26 @@ mod tests {
 
     #[test]
     fn a_place_survives_its_tags() {
-        let subnets =
-            |zones: &[&str]| zones.iter().map(|zone| ((*zone).to_owned(), vec![format!("s-{zone}")])).collect();
-        for (span, zones, written) in [("a", &["a"][..], "s-a"), ("a+b", &["a", "b"], "a:s-a b:s-b")] {
-            let place = LaunchPlace { span: span.into(), subnets: subnets(zones) };
+        let subnets = |zones: &[&str]| {
+            zones
+                .iter()
+                .map(|zone| ((*zone).to_owned(), vec![format!("s-{zone}")]))
+                .collect()
+        };
+        for (span, zones, written) in [
+            ("a", &["a"][..], "s-a"),
+            ("a+b", &["a", "b"], "a:s-a b:s-b"),
+        ] {
+            let place = LaunchPlace {
+                span: span.into(),
+                subnets: subnets(zones),
+            };
             let mut all = Labels::from([(tags::ZONE.to_owned(), span.to_owned())]);
             tags::set_list(&mut all, tags::SUBNETS, place.words());
-            assert_eq!((tags::value(&all, tags::SUBNETS), LaunchPlace::read(&all)), (written, place));
+            assert_eq!(
+                (tags::value(&all, tags::SUBNETS), LaunchPlace::read(&all)),
+                (written, place)
+            );
         }
     }
 }

@@ -9,7 +9,11 @@ use remuda_provider::Fault;
 
 const LONGEST_MESSAGE: usize = 300;
 
-const DENIED: &[&str] = &["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
+const DENIED: &[&str] = &[
+    "AccessDenied",
+    "AccessDeniedException",
+    "UnauthorizedOperation",
+];
 /// In lower case.
 const DENIED_PHRASES: &[&str] = &["not authorized to", "missing permissions for"];
 const EXPIRED: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestExpired"];
@@ -33,7 +37,12 @@ const THROTTLED: &[&str] = &[
     "TooManyRequestsException",
 ];
 /// The call, or the listing that it was a page of, must begin again.
-const CUT_SHORT: &[&str] = &["InvalidNextToken", "InvalidPaginationToken", "RequestTimeout", "RequestTimeoutException"];
+const CUT_SHORT: &[&str] = &[
+    "InvalidNextToken",
+    "InvalidPaginationToken",
+    "RequestTimeout",
+    "RequestTimeoutException",
+];
 /// AWS is busy with the resource, or does not show one that was just made.
 const UNSETTLED: &[&str] = &[
     "AlreadyExists",
@@ -110,17 +119,29 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> Called<T> for Result<T, SdkEr
     fn called(self, action: &'static str) -> Result<T, CallError> {
         self.map_err(|error| {
             let code = error.code().unwrap_or_default().to_owned();
-            let status = error.raw_response().map(|response| response.status().as_u16());
+            let status = error
+                .raw_response()
+                .map(|response| response.status().as_u16());
             let message = match (error.message(), status) {
                 (Some(message), _) => message.to_owned(),
                 (None, Some(status)) => format!("HTTP status {status}"),
-                (None, None) => causes(&error).last().map(ToString::to_string).unwrap_or_default(),
+                (None, None) => causes(&error)
+                    .last()
+                    .map(ToString::to_string)
+                    .unwrap_or_default(),
             };
             let cause = match (&error, status) {
-                (SdkError::ServiceError(_), Some(status)) => cause_of_reply(status, &code, &message),
+                (SdkError::ServiceError(_), Some(status)) => {
+                    cause_of_reply(status, &code, &message)
+                }
                 _ => cause_without_reply(&error),
             };
-            CallError { cause, action, code, message }
+            CallError {
+                cause,
+                action,
+                code,
+                message,
+            }
         })
     }
 }
@@ -130,13 +151,22 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 }
 
 fn cause_without_reply<E: Error + 'static>(error: &SdkError<E>) -> CallCause {
-    match (causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()), error) {
+    match (
+        causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()),
+        error,
+    ) {
         (Some(CredentialsError::CredentialsNotLoaded(_)), _) => CallCause::NoCredentials,
-        (Some(cause), _) if is_logged_out(&DisplayErrorContext(cause).to_string()) => CallCause::LoggedOut,
+        (Some(cause), _) if is_logged_out(&DisplayErrorContext(cause).to_string()) => {
+            CallCause::LoggedOut
+        }
         (Some(_), _) => CallCause::UnusableCredentials,
-        (None, SdkError::DispatchFailure(failure)) if failure.is_io() || failure.is_timeout() => CallCause::Unreachable,
+        (None, SdkError::DispatchFailure(failure)) if failure.is_io() || failure.is_timeout() => {
+            CallCause::Unreachable
+        }
         // The identity cache's own timeout has no public type.
-        (None, SdkError::DispatchFailure(_)) if DisplayErrorContext(error).to_string().contains("identity") => {
+        (None, SdkError::DispatchFailure(_))
+            if DisplayErrorContext(error).to_string().contains("identity") =>
+        {
             CallCause::UnusableCredentials
         }
         (None, SdkError::DispatchFailure(_) | SdkError::TimeoutError(_)) => CallCause::Unreachable,
@@ -156,8 +186,17 @@ fn cause_of_reply(status: u16, code: &str, message: &str) -> CallCause {
         _ if CUT_SHORT.contains(&code) || status == 408 => CallCause::Broken,
         _ if DENIED.contains(&code) || status == 403 => CallCause::Denied,
         // EKS and Auto Scaling call a request invalid when a call that they make for it is denied.
-        _ if DENIED_PHRASES.iter().any(|denied_phrase| message.contains(denied_phrase)) => CallCause::Denied,
-        _ if UNSETTLED.contains(&code) || UNSETTLED_PHRASES.iter().any(|phrase| message.contains(phrase)) => {
+        _ if DENIED_PHRASES
+            .iter()
+            .any(|denied_phrase| message.contains(denied_phrase)) =>
+        {
+            CallCause::Denied
+        }
+        _ if UNSETTLED.contains(&code)
+            || UNSETTLED_PHRASES
+                .iter()
+                .any(|phrase| message.contains(phrase)) =>
+        {
             CallCause::Unsettled
         }
         // An error with a status of success is a reply that could not be read.
@@ -179,12 +218,24 @@ impl CallError {
 
     /// One call can need several actions, and AWS's message may say which is missing.
     fn denied_action(&self) -> String {
-        let named = self.message.split_once("perform: ").and_then(|(_, rest)| rest.split_whitespace().next());
-        let named = named.or_else(|| self.message.split_once("missing permissions for '")?.1.split('\'').next());
+        let named = self
+            .message
+            .split_once("perform: ")
+            .and_then(|(_, rest)| rest.split_whitespace().next());
+        let named = named.or_else(|| {
+            self.message
+                .split_once("missing permissions for '")?
+                .1
+                .split('\'')
+                .next()
+        });
         match named.map(|action| action.trim_end_matches(['.', ','])) {
             Some(action) if action.contains(':') => one_line(action),
             _ if self.message.contains("launch template") => {
-                format!("{} with the launch template (ec2:RunInstances, ec2:CreateTags, iam:PassRole)", self.action)
+                format!(
+                    "{} with the launch template (ec2:RunInstances, ec2:CreateTags, iam:PassRole)",
+                    self.action
+                )
             }
             _ => self.action.to_owned(),
         }
@@ -197,29 +248,32 @@ impl From<CallError> for Fault {
         let action = failure.action;
         let detail = failure.detail();
         match failure.cause {
-            CallCause::NoCredentials => {
-                fatal("no AWS credentials found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-            }
+            CallCause::NoCredentials => fatal(
+                "no AWS credentials found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            ),
             // The provider's own words are left out, as they can quote a credential process's output.
-            CallCause::UnusableCredentials => {
-                fatal("cannot load the AWS credentials; check AWS_PROFILE, or renew them with `aws sso login`")
-            }
+            CallCause::UnusableCredentials => fatal(
+                "cannot load the AWS credentials; check AWS_PROFILE, or renew them with `aws sso login`",
+            ),
             CallCause::LoggedOut => logged_out(),
-            CallCause::ExpiredCredentials => {
-                fatal("the AWS credentials have expired; renew them, as with `aws sso login`, and run again")
-            }
-            CallCause::RejectedCredentials => {
-                fatal("AWS rejected the credentials; check AWS_PROFILE or the access keys, and this computer's clock")
-            }
-            CallCause::Denied => {
-                Fault::Fatal(format!("AWS denied {}; allow it in your IAM policy", failure.denied_action()))
-            }
+            CallCause::ExpiredCredentials => fatal(
+                "the AWS credentials have expired; renew them, as with `aws sso login`, and run again",
+            ),
+            CallCause::RejectedCredentials => fatal(
+                "AWS rejected the credentials; check AWS_PROFILE or the access keys, and this computer's clock",
+            ),
+            CallCause::Denied => Fault::Fatal(format!(
+                "AWS denied {}; allow it in your IAM policy",
+                failure.denied_action()
+            )),
             CallCause::Invalid => Fault::Fatal(format!("AWS refused {action}: {detail}")),
-            CallCause::Unreachable => {
-                Fault::Transient(format!("cannot reach AWS for {action} ({detail}); check the network"))
-            }
+            CallCause::Unreachable => Fault::Transient(format!(
+                "cannot reach AWS for {action} ({detail}); check the network"
+            )),
             CallCause::Throttled => Fault::Transient(format!("AWS is throttling {action}")),
-            CallCause::Unsettled => Fault::Transient(format!("AWS is not ready for {action}: {detail}")),
+            CallCause::Unsettled => {
+                Fault::Transient(format!("AWS is not ready for {action}: {detail}"))
+            }
             CallCause::Broken => Fault::Transient(format!("{action} failed at AWS: {detail}")),
         }
     }
@@ -227,8 +281,10 @@ impl From<CallError> for Fault {
 
 /// A remote message, made short and safe for a terminal.
 pub(crate) fn one_line(text: &str) -> String {
-    let words: Vec<_> =
-        text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|part| !part.is_empty()).collect();
+    let words: Vec<_> = text
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|part| !part.is_empty())
+        .collect();
     let line = words.join(" ");
     match line.char_indices().nth(LONGEST_MESSAGE) {
         Some((end, _)) => format!("{}...", &line[..end]),
@@ -243,7 +299,8 @@ fn is_logged_out(error: &str) -> bool {
 
 /// Says how to log in again.
 fn logged_out() -> Fault {
-    let flag = env_var("AWS_PROFILE").map(|name| format!(" --profile {}", remuda_model::phrase::quote(&name)));
+    let flag = env_var("AWS_PROFILE")
+        .map(|name| format!(" --profile {}", remuda_model::phrase::quote(&name)));
     Fault::Fatal(format!(
         "the AWS SSO login has expired or is missing; run `aws sso login{}`, and then this again",
         flag.unwrap_or_default()
@@ -263,13 +320,43 @@ mod tests {
         for (status, code, message, cause) in [
             (503, "RequestLimitExceeded", "", CallCause::Throttled),
             (403, "ExpiredToken", "", CallCause::ExpiredCredentials),
-            (403, "InvalidClientTokenId", "", CallCause::RejectedCredentials),
-            (400, "AuthFailure", "Not authorized for images: [ami-1]", CallCause::Invalid),
-            (401, "AuthFailure", "AWS was not able to validate the credentials", CallCause::RejectedCredentials),
+            (
+                403,
+                "InvalidClientTokenId",
+                "",
+                CallCause::RejectedCredentials,
+            ),
+            (
+                400,
+                "AuthFailure",
+                "Not authorized for images: [ami-1]",
+                CallCause::Invalid,
+            ),
+            (
+                401,
+                "AuthFailure",
+                "AWS was not able to validate the credentials",
+                CallCause::RejectedCredentials,
+            ),
             (400, "AccessDeniedException", "", CallCause::Denied),
-            (400, "ValidationError", "Value (x) is invalid. Invalid IAM Instance Profile name", CallCause::Unsettled),
-            (400, "ValidationError", "The key pair 'x' does not exist", CallCause::Invalid),
-            (400, "InvalidRequestException", "User: me is not authorized to perform: iam:GetRole", CallCause::Denied),
+            (
+                400,
+                "ValidationError",
+                "Value (x) is invalid. Invalid IAM Instance Profile name",
+                CallCause::Unsettled,
+            ),
+            (
+                400,
+                "ValidationError",
+                "The key pair 'x' does not exist",
+                CallCause::Invalid,
+            ),
+            (
+                400,
+                "InvalidRequestException",
+                "User: me is not authorized to perform: iam:GetRole",
+                CallCause::Denied,
+            ),
             (400, "RequestThrottled", "", CallCause::Throttled),
             (400, "InvalidNextToken", "", CallCause::Broken),
             (400, "RequestTimeout", "", CallCause::Broken),
@@ -277,7 +364,11 @@ mod tests {
             (502, "", "", CallCause::Broken),
             (200, "", "", CallCause::Broken),
         ] {
-            assert_eq!(cause_of_reply(status, code, message), cause, "{code} {message}");
+            assert_eq!(
+                cause_of_reply(status, code, message),
+                cause,
+                "{code} {message}"
+            );
         }
     }
 
@@ -285,16 +376,34 @@ mod tests {
     fn a_denial_names_the_action_that_is_missing() {
         let denied = |message: &str| {
             let action = "iam:AddRoleToInstanceProfile";
-            CallError { cause: CallCause::Denied, action, code: String::new(), message: message.into() }.denied_action()
+            CallError {
+                cause: CallCause::Denied,
+                action,
+                code: String::new(),
+                message: message.into(),
+            }
+            .denied_action()
         };
-        assert_eq!(denied("User: me is not authorized to perform: iam:PassRole on resource: r"), "iam:PassRole");
-        assert_eq!(denied("Failed to validate SLR due to missing permissions for 'iam:GetRole'"), "iam:GetRole");
-        assert_eq!(denied("Encoded authorization failure message: abc"), "iam:AddRoleToInstanceProfile");
+        assert_eq!(
+            denied("User: me is not authorized to perform: iam:PassRole on resource: r"),
+            "iam:PassRole"
+        );
+        assert_eq!(
+            denied("Failed to validate SLR due to missing permissions for 'iam:GetRole'"),
+            "iam:GetRole"
+        );
+        assert_eq!(
+            denied("Encoded authorization failure message: abc"),
+            "iam:AddRoleToInstanceProfile"
+        );
     }
 
     #[test]
     fn messages_are_one_short_line() {
         assert_eq!(one_line(" a\r\n\u{1b}[2Jb "), "a [2Jb");
-        assert_eq!(one_line(&"é".repeat(999)).chars().count(), LONGEST_MESSAGE + 3);
+        assert_eq!(
+            one_line(&"é".repeat(999)).chars().count(),
+            LONGEST_MESSAGE + 3
+        );
     }
 }

@@ -79,11 +79,22 @@ pub(crate) struct About {
 
 impl About {
     pub(crate) fn pool(pool: &str, subject: impl Into<String>) -> About {
-        About { pool: Some(pool.into()), subject: subject.into(), matters_now: true }
+        About {
+            pool: Some(pool.into()),
+            subject: subject.into(),
+            matters_now: true,
+        }
     }
 
     pub(crate) fn blocks(&self, message: String) -> Finding {
-        self.finding(if self.matters_now { Remedy::Blocks } else { Remedy::Warns }, message)
+        self.finding(
+            if self.matters_now {
+                Remedy::Blocks
+            } else {
+                Remedy::Warns
+            },
+            message,
+        )
     }
 
     pub(crate) fn warns(&self, message: String) -> Finding {
@@ -95,20 +106,39 @@ impl About {
     }
 
     pub(crate) fn fixable(&self, message: String, fixes: impl IntoIterator<Item = Fix>) -> Finding {
-        Finding { fixes: fixes.into_iter().collect(), ..self.finding(Remedy::Fixes, message) }
+        Finding {
+            fixes: fixes.into_iter().collect(),
+            ..self.finding(Remedy::Fixes, message)
+        }
     }
 
     /// `question` follows "remuda cannot tell".
     pub(crate) fn unverified(&self, question: &str, fault: &Fault) -> Finding {
         let why = fault.to_string();
-        let finding = self.warns(format!("remuda cannot tell {question}: {}.", why.trim_end_matches('.')));
-        Finding { is_transient: matches!(fault, Fault::Transient(_)), ..finding }
+        let finding = self.warns(format!(
+            "remuda cannot tell {question}: {}.",
+            why.trim_end_matches('.')
+        ));
+        Finding {
+            is_transient: matches!(fault, Fault::Transient(_)),
+            ..finding
+        }
     }
 
     fn finding(&self, remedy: Remedy, message: String) -> Finding {
         let pool = self.pool.clone();
         let subject = self.subject.clone();
-        let prerequisite = Prerequisite { remedy, pool, subject, message, fix: None };
-        Finding { prerequisite, fixes: Vec::new(), is_transient: false }
+        let prerequisite = Prerequisite {
+            remedy,
+            pool,
+            subject,
+            message,
+            fix: None,
+        };
+        Finding {
+            prerequisite,
+            fixes: Vec::new(),
+            is_transient: false,
+        }
     }
 }

@@ -54,8 +54,9 @@ pub(crate) struct Instance {
 }
 
 fn failure(reason: &ec2::StateReason) -> Option<String> {
-    let code =
-        reason.code().filter(|code| !code.is_empty() && !code.contains("UserInitiated") && !code.contains("Spot"))?;
+    let code = reason.code().filter(|code| {
+        !code.is_empty() && !code.contains("UserInitiated") && !code.contains("Spot")
+    })?;
     Some(one_line(reason.message().unwrap_or(code)))
 }
 
@@ -67,9 +68,15 @@ pub(crate) fn provider_id(zone: &str, id: &str) -> Option<String> {
 impl Instance {
     pub(crate) fn read(instance: &ec2::Instance) -> Option<Instance> {
         let state = instance.state().and_then(|state| state.name());
-        let vcpus =
-            instance.cpu_options().and_then(|options| options.core_count()?.checked_mul(options.threads_per_core()?));
-        let volumes = instance.block_device_mappings().iter().filter_map(|mapping| mapping.ebs());
+        let vcpus = instance.cpu_options().and_then(|options| {
+            options
+                .core_count()?
+                .checked_mul(options.threads_per_core()?)
+        });
+        let volumes = instance
+            .block_device_mappings()
+            .iter()
+            .filter_map(|mapping| mapping.ebs());
         let own_volumes = volumes.filter(|ebs| ebs.delete_on_termination() == Some(true));
         Some(Instance {
             id: instance.instance_id()?.to_owned(),
@@ -78,7 +85,12 @@ impl Instance {
                 .and_then(|placement| placement.availability_zone())
                 .unwrap_or_default()
                 .to_owned(),
-            launched: Time(instance.launch_time().and_then(|time| time.to_millis().ok()).unwrap_or_default()),
+            launched: Time(
+                instance
+                    .launch_time()
+                    .and_then(|time| time.to_millis().ok())
+                    .unwrap_or_default(),
+            ),
             life: match state {
                 Some(InstanceStateName::ShuttingDown) => Life::Terminating,
                 Some(InstanceStateName::Terminated) => Life::Gone,
@@ -86,15 +98,30 @@ impl Instance {
             },
             tags: tags::from_ec2(instance.tags()),
             root_device: instance.root_device_name().map(str::to_owned),
-            own_volumes: own_volumes.filter_map(|ebs| ebs.volume_id()).map(str::to_owned).collect(),
-            kind: instance.instance_type().map_or("", |kind| kind.as_str()).to_owned(),
+            own_volumes: own_volumes
+                .filter_map(|ebs| ebs.volume_id())
+                .map(str::to_owned)
+                .collect(),
+            kind: instance
+                .instance_type()
+                .map_or("", |kind| kind.as_str())
+                .to_owned(),
             vcpus: vcpus.and_then(|count| count.try_into().ok()).unwrap_or(0),
-            profile: instance.iam_instance_profile().and_then(|profile| profile.arn()).map_or("", name_in).to_owned(),
+            profile: instance
+                .iam_instance_profile()
+                .and_then(|profile| profile.arn())
+                .map_or("", name_in)
+                .to_owned(),
             is_spot: instance
                 .instance_lifecycle()
                 .is_some_and(|instance_lifecycle_type| instance_lifecycle_type.as_str() == "spot"),
-            is_stopped: matches!(state, Some(InstanceStateName::Stopping | InstanceStateName::Stopped)),
-            is_windows: instance.platform().is_some_and(|values| values.as_str().eq_ignore_ascii_case("windows")),
+            is_stopped: matches!(
+                state,
+                Some(InstanceStateName::Stopping | InstanceStateName::Stopped)
+            ),
+            is_windows: instance
+                .platform()
+                .is_some_and(|values| values.as_str().eq_ignore_ascii_case("windows")),
             vpc: instance.vpc_id().unwrap_or_default().to_owned(),
             subnet: instance.subnet_id().unwrap_or_default().to_owned(),
             security_groups: instance
@@ -103,7 +130,9 @@ impl Instance {
                 .filter_map(|identifier| identifier.group_id())
                 .map(str::to_owned)
                 .collect(),
-            has_public_address: instance.public_ip_address().is_some_and(|address| !address.is_empty()),
+            has_public_address: instance
+                .public_ip_address()
+                .is_some_and(|address| !address.is_empty()),
             failure: instance.state_reason().and_then(failure),
         })
     }
@@ -111,7 +140,11 @@ impl Instance {
     /// The id in a listing of the group that its tags name.
     pub(crate) fn group_id(&self) -> Option<GroupId> {
         let group = self.group()?;
-        Some(tags::nodegroup_id(&self.tags).unwrap_or_else(|| group.to_owned()).into())
+        Some(
+            tags::nodegroup_id(&self.tags)
+                .unwrap_or_else(|| group.to_owned())
+                .into(),
+        )
     }
 
     /// The Auto Scaling group that its tags name.
@@ -121,17 +154,27 @@ impl Instance {
 }
 
 /// An EC2 filter.
-pub(crate) fn filter(name: impl Into<String>, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
-    Filter::builder().name(name).set_values(Some(values.into_iter().map(Into::into).collect())).build()
+pub(crate) fn filter(
+    name: impl Into<String>,
+    values: impl IntoIterator<Item = impl Into<String>>,
+) -> Filter {
+    Filter::builder()
+        .name(name)
+        .set_values(Some(values.into_iter().map(Into::into).collect()))
+        .build()
 }
 
 /// The instances that have the Fleet's tags, lately terminated ones too.
 pub(crate) async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
-    let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
+    let filters = session
+        .owner
+        .filters()
+        .map(|(name, value)| filter(name, [value]));
     let mut found = describe(&session.aws, filters.into()).await?;
     // One in a group is judged by that group.
-    for instance in
-        found.iter().filter(|instance| instance.life == Life::Live && instance.tags.contains_key(tags::SLOT))
+    for instance in found
+        .iter()
+        .filter(|instance| instance.life == Life::Live && instance.tags.contains_key(tags::SLOT))
     {
         session.owner.check_context(&instance.id, &instance.tags)?;
     }
@@ -141,7 +184,11 @@ pub(crate) async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
 
 /// The instances that a group launched, and that are not yet gone.
 pub(crate) async fn of_group(aws: &Account, group: &str) -> Result<Vec<Instance>, Fault> {
-    let mut found = describe(aws, vec![filter(format!("tag:{}", tags::GROUP_NAME), [group])]).await?;
+    let mut found = describe(
+        aws,
+        vec![filter(format!("tag:{}", tags::GROUP_NAME), [group])],
+    )
+    .await?;
     found.retain(|instance| instance.group() == Some(group) && instance.life != Life::Gone);
     Ok(found)
 }
@@ -149,7 +196,8 @@ pub(crate) async fn of_group(aws: &Account, group: &str) -> Result<Vec<Instance>
 /// Those of these instances that EC2 knows. It asks by filter, because one unknown id fails a call by ids.
 pub(crate) async fn by_id(aws: &Account, ids: &[&str]) -> Result<Vec<Instance>, Fault> {
     // A filter reads `*` and `?` as wildcards, and ids come from Nodes.
-    let is_plain = |id: &&str| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let is_plain =
+        |id: &&str| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let ids: Vec<&str> = ids.iter().copied().filter(is_plain).collect();
     let mut found = Vec::new();
     for batch in ids.chunks(BATCH) {
@@ -160,9 +208,23 @@ pub(crate) async fn by_id(aws: &Account, ids: &[&str]) -> Result<Vec<Instance>, 
 
 /// The instances that pass all of these filters.
 pub(crate) async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<Instance>, Fault> {
-    let pages = aws.ec2.describe_instances().set_filters(Some(filters)).max_results(1000).into_paginator();
-    let reservations = pages.items().send().try_collect().await.called("ec2:DescribeInstances")?;
-    Ok(reservations.iter().flat_map(|reservation| reservation.instances()).filter_map(Instance::read).collect())
+    let pages = aws
+        .ec2
+        .describe_instances()
+        .set_filters(Some(filters))
+        .max_results(1000)
+        .into_paginator();
+    let reservations = pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called("ec2:DescribeInstances")?;
+    Ok(reservations
+        .iter()
+        .flat_map(|reservation| reservation.instances())
+        .filter_map(Instance::read)
+        .collect())
 }
 
 /// Takes the `dropped` keys off instances and their own volumes, and puts `wanted` on.
@@ -172,22 +234,41 @@ pub(crate) async fn retag(
     wanted: &Labels,
     dropped: &[String],
 ) -> Result<(), Fault> {
-    let live = instances.iter().filter(|instance| instance.life == Life::Live);
-    let resources: Vec<String> =
-        live.flat_map(|instance| instance.own_volumes.iter().chain([&instance.id])).cloned().collect();
-    let dropped: Vec<Tag> = dropped.iter().map(|key| Tag::builder().key(key).build()).collect();
+    let live = instances
+        .iter()
+        .filter(|instance| instance.life == Life::Live);
+    let resources: Vec<String> = live
+        .flat_map(|instance| instance.own_volumes.iter().chain([&instance.id]))
+        .cloned()
+        .collect();
+    let dropped: Vec<Tag> = dropped
+        .iter()
+        .map(|key| Tag::builder().key(key).build())
+        .collect();
     let mut owner = wanted.clone();
     owner.retain(|key, _| [tags::FLEET, tags::CLUSTER].contains(&key.as_str()));
     for batch in resources.chunks(BATCH) {
         // With no keys, DeleteTags would delete every tag.
         if !dropped.is_empty() {
             // The policy lets remuda take tags only off what has the Fleet's, which an adopted machine does not yet.
-            let call = aws.ec2.create_tags().set_resources(Some(batch.to_vec())).set_tags(Some(tags::to_ec2(&owner)));
+            let call = aws
+                .ec2
+                .create_tags()
+                .set_resources(Some(batch.to_vec()))
+                .set_tags(Some(tags::to_ec2(&owner)));
             call.send().await.called("ec2:CreateTags")?;
-            let call = aws.ec2.delete_tags().set_resources(Some(batch.to_vec())).set_tags(Some(dropped.clone()));
+            let call = aws
+                .ec2
+                .delete_tags()
+                .set_resources(Some(batch.to_vec()))
+                .set_tags(Some(dropped.clone()));
             call.send().await.called("ec2:DeleteTags")?;
         }
-        let call = aws.ec2.create_tags().set_resources(Some(batch.to_vec())).set_tags(Some(tags::to_ec2(wanted)));
+        let call = aws
+            .ec2
+            .create_tags()
+            .set_resources(Some(batch.to_vec()))
+            .set_tags(Some(tags::to_ec2(wanted)));
         call.send().await.called("ec2:CreateTags")?;
     }
     Ok(())
@@ -195,6 +276,11 @@ pub(crate) async fn retag(
 
 /// Terminates an instance that is in no group.
 pub(crate) async fn terminate(aws: &Account, id: &str) -> Result<(), Fault> {
-    aws.ec2.terminate_instances().instance_ids(id).send().await.called("ec2:TerminateInstances")?;
+    aws.ec2
+        .terminate_instances()
+        .instance_ids(id)
+        .send()
+        .await
+        .called("ec2:TerminateInstances")?;
     Ok(())
 }

@@ -24,13 +24,16 @@ impl BackendKind {
     }
 
     pub(crate) fn named(name: &str) -> Option<BackendKind> {
-        BackendKind::ALL.into_iter().find(|kind| kind.name() == name)
+        BackendKind::ALL
+            .into_iter()
+            .find(|kind| kind.name() == name)
     }
 
     pub(crate) fn of_spec(spec: &MachineSpec) -> Result<BackendKind, Fault> {
         let name = &spec.backend;
-        BackendKind::named(name)
-            .ok_or_else(|| Fault::Fatal(format!("{name} is not an AWS backend; use eks, asg or ec2")))
+        BackendKind::named(name).ok_or_else(|| {
+            Fault::Fatal(format!("{name} is not an AWS backend; use eks, asg or ec2"))
+        })
     }
 
     /// A group's id says whose it is, so that a step needs no listing before it.

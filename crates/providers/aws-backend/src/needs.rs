@@ -37,9 +37,15 @@ impl GenerationIndex {
     pub(crate) fn of(record: &Record) -> GenerationIndex {
         let mut generations = GenerationIndex::default();
         for (pool, entry) in &record.pools {
-            let policies =
-                entry.settled.as_ref().map(|settled| settled.settings.aws().role_policies.clone()).unwrap_or_default();
-            let boundary = entry.settled.as_ref().and_then(|settled| settled.settings.aws().role_boundary.clone());
+            let policies = entry
+                .settled
+                .as_ref()
+                .map(|settled| settled.settings.aws().role_policies.clone())
+                .unwrap_or_default();
+            let boundary = entry
+                .settled
+                .as_ref()
+                .and_then(|settled| settled.settings.aws().role_boundary.clone());
             for generation in entry.generations() {
                 let spec = generation.spec.clone();
                 let policies = policies.clone();
@@ -50,24 +56,35 @@ impl GenerationIndex {
                     boundary: boundary.clone(),
                     ..GenerationUse::default()
                 };
-                generations.0.insert((pool.clone(), generation.name.clone()), each);
+                generations
+                    .0
+                    .insert((pool.clone(), generation.name.clone()), each);
             }
         }
         generations
     }
 
     /// Makes these the targets. Each comes with whether it launches anything.
-    pub(crate) fn set_targets<'a>(&mut self, targets: impl IntoIterator<Item = (&'a Launch, bool)>) {
-        self.0.values_mut().for_each(|each| (each.is_target, each.launches) = (false, false));
+    pub(crate) fn set_targets<'a>(
+        &mut self,
+        targets: impl IntoIterator<Item = (&'a Launch, bool)>,
+    ) {
+        self.0
+            .values_mut()
+            .for_each(|each| (each.is_target, each.launches) = (false, false));
         for (launch, launches) in targets {
-            let each = self.0.entry((launch.pool.clone(), launch.generation.name.clone())).or_default();
+            let each = self
+                .0
+                .entry((launch.pool.clone(), launch.generation.name.clone()))
+                .or_default();
             each.pool = launch.pool.clone();
             each.spec = launch.generation.spec.clone();
             each.is_target = true;
             each.launches = launches;
             each.is_retired = false;
             each.policies = launch.settings.aws().role_policies.clone();
-            each.boundary.clone_from(&launch.settings.aws().role_boundary);
+            each.boundary
+                .clone_from(&launch.settings.aws().role_boundary);
         }
     }
 
@@ -86,8 +103,11 @@ impl GenerationIndex {
             .filter_map(|group| group.owned.as_ref());
         let owned = BTreeSet::from_iter(owned.map(|owned| (&owned.pool, &owned.generation)));
         for ((pool, name), each) in &mut self.0 {
-            let groups =
-                inventory.groups.iter().filter(|group| !group.keeps_template).filter_map(|group| group.owned.as_ref());
+            let groups = inventory
+                .groups
+                .iter()
+                .filter(|group| !group.keeps_template)
+                .filter_map(|group| group.owned.as_ref());
             each.stamps = groups
                 .filter(|owned| owned.pool == *pool && owned.generation == *name)
                 .map(|owned| owned.stamp.clone())
@@ -98,13 +118,19 @@ impl GenerationIndex {
 
     /// Whether a group of the launch's generation has other settings than the launch.
     pub(crate) fn is_restamped(&self, launch: &Launch) -> bool {
-        let each = self.0.get(&(launch.pool.clone(), launch.generation.name.clone()));
+        let each = self
+            .0
+            .get(&(launch.pool.clone(), launch.generation.name.clone()));
         each.is_some_and(|each| each.stamps.iter().any(|stamp| *stamp != launch.stamp()))
     }
 
     /// Gives up a pool's generations but those in `spare`.
     pub(crate) fn retire(&mut self, pool: &str, spare: &[GenerationName]) {
-        for (_, each) in self.0.iter_mut().filter(|((of, name), _)| of == pool && !spare.contains(name)) {
+        for (_, each) in self
+            .0
+            .iter_mut()
+            .filter(|((of, name), _)| of == pool && !spare.contains(name))
+        {
             each.is_retired = true;
             each.is_target = false;
         }
@@ -157,10 +183,19 @@ impl RoleNeeds {
     pub(crate) fn of(role: &str, uses: &[&GenerationUse]) -> RoleNeeds {
         let active = || uses.iter().filter(|each| each.is_active());
         let is_windows = active().any(|each| each.is_windows());
-        let named = uses.iter().max_by_key(|each| (each.is_windows() == is_windows, each.launches, each.is_target));
+        let named = uses.iter().max_by_key(|each| {
+            (
+                each.is_windows() == is_windows,
+                each.launches,
+                each.is_target,
+            )
+        });
         // A pool's older machines follow its present policies, if it still uses the role.
         let is_superseded = |each: &GenerationUse| {
-            !each.is_target && uses.iter().any(|usage| usage.is_target && usage.pool == each.pool)
+            !each.is_target
+                && uses
+                    .iter()
+                    .any(|usage| usage.is_target && usage.pool == each.pool)
         };
         let asking = active().filter(|each| each.spec.aws().create_role && !is_superseded(each));
         RoleNeeds {
@@ -169,19 +204,31 @@ impl RoleNeeds {
             launches: named.is_some_and(|each| each.launches),
             is_windows,
             needs_access: is_windows || active().any(|each| !each.is_managed()),
-            gets_managed_windows: uses.iter().any(|each| each.launches && each.is_managed() && each.is_windows()),
-            last_managed: (active().find(|each| each.is_managed()).map(|each| each.pool.clone()))
-                .filter(|_| !uses.iter().any(|each| each.is_managed() && each.is_target)),
-            linux_pools: active().filter(|each| !each.is_windows()).map(|each| format!("pool {}", each.pool)).collect(),
+            gets_managed_windows: uses
+                .iter()
+                .any(|each| each.launches && each.is_managed() && each.is_windows()),
+            last_managed: (active()
+                .find(|each| each.is_managed())
+                .map(|each| each.pool.clone()))
+            .filter(|_| !uses.iter().any(|each| each.is_managed() && each.is_target)),
+            linux_pools: active()
+                .filter(|each| !each.is_windows())
+                .map(|each| format!("pool {}", each.pool))
+                .collect(),
             boundaries: asking.clone().map(|each| each.boundary.clone()).collect(),
-            creation: (uses.iter().any(|each| each.is_target && each.spec.aws().create_role))
-                .then(|| asking.flat_map(|each| each.policies.clone()).collect()),
+            creation: (uses
+                .iter()
+                .any(|each| each.is_target && each.spec.aws().create_role))
+            .then(|| asking.flat_map(|each| each.policies.clone()).collect()),
         }
     }
 
     /// `what` comes before the role's name.
     pub(crate) fn about(&self, what: &str) -> About {
-        About { matters_now: self.launches, ..About::pool(&self.pool, format!("{what} {}", self.role)) }
+        About {
+            matters_now: self.launches,
+            ..About::pool(&self.pool, format!("{what} {}", self.role))
+        }
     }
 }
 
@@ -197,20 +244,40 @@ mod tests {
     #[test]
     fn new_settings_need_a_new_template_only_where_remuda_writes_that() {
         let generation = Aws::OFFLINE.generation(MachineSpec::default(), Pins::default());
-        let owned = Owned { pool: "web".into(), generation: generation.name.clone(), ..Owned::default() };
-        let launch = Aws::OFFLINE.launch("shop", &"web".into(), generation, Default::default(), &LookUp::default());
+        let owned = Owned {
+            pool: "web".into(),
+            generation: generation.name.clone(),
+            ..Owned::default()
+        };
+        let launch = Aws::OFFLINE.launch(
+            "shop",
+            &"web".into(),
+            generation,
+            Default::default(),
+            &LookUp::default(),
+        );
         let mut generations = GenerationIndex::default();
         generations.set_targets([(&launch, false)]);
         for keeps_template in [true, false] {
-            let group = Group { owned: Some(owned.clone()), keeps_template, ..Group::default() };
-            generations.observe(&Inventory { groups: vec![group], ..Inventory::default() });
+            let group = Group {
+                owned: Some(owned.clone()),
+                keeps_template,
+                ..Group::default()
+            };
+            generations.observe(&Inventory {
+                groups: vec![group],
+                ..Inventory::default()
+            });
             assert_eq!(generations.is_restamped(&launch), !keeps_template);
         }
     }
 
     fn asking(pool: &str, policy: &str, is_target: bool, has_machines: bool) -> GenerationUse {
-        let spec =
-            MachineSpec { backend: "eks".into(), ..MachineSpec::default() }.with_aws(|aws| aws.create_role = true);
+        let spec = MachineSpec {
+            backend: "eks".into(),
+            ..MachineSpec::default()
+        }
+        .with_aws(|aws| aws.create_role = true);
         GenerationUse {
             pool: pool.into(),
             spec,
@@ -230,7 +297,10 @@ mod tests {
             asking("gone", "nobodys", false, false),
         ];
         let need = RoleNeeds::of("r", &Vec::from_iter(&uses));
-        assert_eq!((need.creation.unwrap(), need.needs_access), (vec!["now".to_owned(), "theirs".to_owned()], false));
+        assert_eq!(
+            (need.creation.unwrap(), need.needs_access),
+            (vec!["now".to_owned(), "theirs".to_owned()], false)
+        );
         assert_eq!(RoleNeeds::of("r", &[&uses[2]]).creation, None);
     }
 }

@@ -16,10 +16,18 @@ pub(crate) struct FleetOwner(pub Identity);
 impl FleetOwner {
     /// The tags on what the Fleet's pools share.
     pub(crate) fn fleet_tags(&self) -> Labels {
-        let Identity { fleet, cluster_name, cluster_uid } = &self.0;
-        [(tags::FLEET, fleet), (tags::CLUSTER, cluster_name), (tags::CLUSTER_UID, cluster_uid)]
-            .map(|(key, value)| (key.to_owned(), value.clone()))
-            .into()
+        let Identity {
+            fleet,
+            cluster_name,
+            cluster_uid,
+        } = &self.0;
+        [
+            (tags::FLEET, fleet),
+            (tags::CLUSTER, cluster_name),
+            (tags::CLUSTER_UID, cluster_uid),
+        ]
+        .map(|(key, value)| (key.to_owned(), value.clone()))
+        .into()
     }
 
     /// The tags on everything that is made for a pool.
@@ -31,7 +39,10 @@ impl FleetOwner {
 
     /// Filters, by name and value, that find this Fleet's resources and those of its namesakes.
     pub(crate) fn filters(&self) -> [(String, &str); 2] {
-        [(format!("tag:{}", tags::FLEET), &self.0.fleet), (format!("tag:{}", tags::CLUSTER), &self.0.cluster_name)]
+        [
+            (format!("tag:{}", tags::FLEET), &self.0.fleet),
+            (format!("tag:{}", tags::CLUSTER), &self.0.cluster_name),
+        ]
     }
 
     /// Whether a resource has all three of this Fleet's tags.
@@ -43,7 +54,11 @@ impl FleetOwner {
     /// or to a newer release.
     pub(crate) fn check_context(&self, group: &str, tags: &Labels) -> Result<(), Fault> {
         if self.shares_names(tags) {
-            format::check(&one_line(group), tags.get(names::FORMAT).map(String::as_str)).map_err(Fault::Fatal)?;
+            format::check(
+                &one_line(group),
+                tags.get(names::FORMAT).map(String::as_str),
+            )
+            .map_err(Fault::Fatal)?;
         }
         if self.owns(tags) || !self.shares_names(tags) {
             return Ok(());
@@ -58,20 +73,44 @@ impl FleetOwner {
     }
 
     fn shares_names(&self, tags: &Labels) -> bool {
-        tags::value(tags, tags::FLEET) == self.0.fleet && tags::value(tags, tags::CLUSTER) == self.0.cluster_name
+        tags::value(tags, tags::FLEET) == self.0.fleet
+            && tags::value(tags, tags::CLUSTER) == self.0.cluster_name
     }
 
     /// How the names of a pool's resources start. The digest tells apart what the readable parts may not.
     pub(crate) fn prefix(&self, pool: &str) -> String {
-        let Identity { fleet, cluster_name, cluster_uid } = &self.0;
-        let unique = digest([fleet, cluster_name, cluster_uid, pool].join("\n").as_bytes(), 8);
-        format!("remuda-{}-{}-{unique}", readable(cluster_name), readable(pool))
+        let Identity {
+            fleet,
+            cluster_name,
+            cluster_uid,
+        } = &self.0;
+        let unique = digest(
+            [fleet, cluster_name, cluster_uid, pool]
+                .join("\n")
+                .as_bytes(),
+            8,
+        );
+        format!(
+            "remuda-{}-{}-{unique}",
+            readable(cluster_name),
+            readable(pool)
+        )
     }
 
     /// The name of the role that remuda creates for the Fleet's Linux or Windows pools. IAM allows 64 characters.
     pub(crate) fn role_name(&self, is_windows: bool) -> String {
-        let Identity { fleet, cluster_name, cluster_uid } = &self.0;
-        let unique = digest([fleet, cluster_name, cluster_uid].map(String::as_str).join("\n").as_bytes(), 8);
+        let Identity {
+            fleet,
+            cluster_name,
+            cluster_uid,
+        } = &self.0;
+        let unique = digest(
+            [fleet, cluster_name, cluster_uid]
+                .map(String::as_str)
+                .join("\n")
+                .as_bytes(),
+            8,
+        );
         role_stem(cluster_name, is_windows) + &unique
     }
 
@@ -88,13 +127,21 @@ mod tests {
     use super::*;
 
     fn owner(fleet: &str, cluster: &str, uid: &str) -> FleetOwner {
-        FleetOwner(Identity { fleet: fleet.into(), cluster_name: cluster.into(), cluster_uid: uid.into() })
+        FleetOwner(Identity {
+            fleet: fleet.into(),
+            cluster_name: cluster.into(),
+            cluster_uid: uid.into(),
+        })
     }
 
     #[test]
     fn group_names_never_change() {
-        let name = owner("shop", "prod", "uid").group_name("general", "0123456789-abcd", "eu-west-1a");
-        assert_eq!(name, "remuda-prod-general-e00885a3-0123456789-abcd-eu-west-1a");
+        let name =
+            owner("shop", "prod", "uid").group_name("general", "0123456789-abcd", "eu-west-1a");
+        assert_eq!(
+            name,
+            "remuda-prod-general-e00885a3-0123456789-abcd-eu-west-1a"
+        );
     }
 
     #[test]

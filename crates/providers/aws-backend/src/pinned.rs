@@ -20,10 +20,15 @@ const FRESH: Duration = Duration::from_secs(600);
 
 impl ImageStatus {
     fn of(image: Option<&Ami>, now: Time) -> ImageStatus {
-        let Some(image) = image else { return ImageStatus::Gone };
-        let published = image.created.filter(|time| image.is_windows && image.public_name.is_some() && *time < now);
+        let Some(image) = image else {
+            return ImageStatus::Gone;
+        };
+        let published = image
+            .created
+            .filter(|time| image.is_windows && image.public_name.is_some() && *time < now);
         let days = published.map(|created| (now - created).as_secs() / DAY.as_secs());
-        days.filter(|days| *days >= OLD_WINDOWS_DAYS).map_or(ImageStatus::Available, ImageStatus::Expiring)
+        days.filter(|days| *days >= OLD_WINDOWS_DAYS)
+            .map_or(ImageStatus::Available, ImageStatus::Expiring)
     }
 
     /// What is wrong, if anything.
@@ -33,9 +38,9 @@ impl ImageStatus {
             ImageStatus::Expiring(days) => Some(format!(
                 "Image {image} is {days} days old. AWS withdraws a Windows image after about 120, and no machine can launch then."
             )),
-            ImageStatus::Gone => {
-                Some(format!("Image {image} has been withdrawn, so no machine can launch or be replaced."))
-            }
+            ImageStatus::Gone => Some(format!(
+                "Image {image} has been withdrawn, so no machine can launch or be replaced."
+            )),
         }
     }
 }
@@ -43,25 +48,31 @@ impl ImageStatus {
 /// Asks EC2 for the status of an image.
 pub(crate) async fn read(session: &Session, id: &str) -> Result<ImageStatus, Fault> {
     let status = ImageStatus::of(Ami::find(&session.aws, id).await?.as_ref(), now());
-    session.images.lock().insert(id.to_owned(), (Instant::now(), status));
+    session
+        .images
+        .lock()
+        .insert(id.to_owned(), (Instant::now(), status));
     Ok(status)
 }
 
 /// Adds each image's trouble to the health of the groups that launch from it. EKS reports on its own groups.
 pub(crate) async fn amend(session: &Session, inventory: &mut Inventory) {
     for group in &mut inventory.groups {
-        let owned = group
-            .owned
-            .as_ref()
-            .filter(|owned| owned.backend != BackendKind::Eks.name() && !owned.pins.image.is_empty());
-        let Some(id) = owned.map(|owned| &owned.pins.image) else { continue };
+        let owned = group.owned.as_ref().filter(|owned| {
+            owned.backend != BackendKind::Eks.name() && !owned.pins.image.is_empty()
+        });
+        let Some(id) = owned.map(|owned| &owned.pins.image) else {
+            continue;
+        };
         let known = session.images.lock().get(id).copied();
         // It only informs, so a failure to read it is no error.
         let status = match known.filter(|(at, _)| at.elapsed() < FRESH) {
             Some((_, status)) => Some(status),
             None => read(session, id).await.ok(),
         };
-        group.health.extend(status.and_then(|status| status.sentence(id)));
+        group
+            .health
+            .extend(status.and_then(|status| status.sentence(id)));
     }
 }
 
@@ -82,7 +93,10 @@ mod tests {
             [status(true, true, 89), status(true, true, 90)],
             [ImageStatus::Available, ImageStatus::Expiring(90)]
         );
-        assert_eq!([status(true, false, 200), status(false, true, 200)], [ImageStatus::Available; 2]);
+        assert_eq!(
+            [status(true, false, 200), status(false, true, 200)],
+            [ImageStatus::Available; 2]
+        );
         assert_eq!(ImageStatus::of(None, Time(0)), ImageStatus::Gone);
     }
 }

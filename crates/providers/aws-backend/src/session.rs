@@ -29,9 +29,21 @@ pub(crate) struct Session {
 
 impl Session {
     /// Proves the credentials, and reads the cluster.
-    pub(crate) async fn open(aws: Account, cluster: &str, identity: Identity) -> Result<Session, Fault> {
-        let caller = match aws.sts.get_caller_identity().send().await.called("sts:GetCallerIdentity") {
-            Err(failure) if failure.cause == CallCause::Unreachable => return Err(unreachable(&aws)),
+    pub(crate) async fn open(
+        aws: Account,
+        cluster: &str,
+        identity: Identity,
+    ) -> Result<Session, Fault> {
+        let caller = match aws
+            .sts
+            .get_caller_identity()
+            .send()
+            .await
+            .called("sts:GetCallerIdentity")
+        {
+            Err(failure) if failure.cause == CallCause::Unreachable => {
+                return Err(unreachable(&aws));
+            }
             reply => reply?,
         };
         let account_id = caller.account.unwrap_or_default();
@@ -56,7 +68,13 @@ impl Session {
 
 fn unreachable(aws: &Account) -> Fault {
     Fault::Transient(match &aws.endpoint {
-        Some(url) => format!("cannot reach AWS at {}; check AWS_ENDPOINT_URL", authority(url)),
-        None => format!("cannot reach AWS in {}; check spec.aws.region, the network and HTTPS_PROXY", aws.region),
+        Some(url) => format!(
+            "cannot reach AWS at {}; check AWS_ENDPOINT_URL",
+            authority(url)
+        ),
+        None => format!(
+            "cannot reach AWS in {}; check spec.aws.region, the network and HTTPS_PROXY",
+            aws.region
+        ),
     })
 }

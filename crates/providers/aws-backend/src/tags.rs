@@ -59,7 +59,14 @@ pub(crate) fn of_cluster(cluster: &str) -> String {
 
 /// Whether AWS, EKS, eksctl, Kubernetes' controllers or remuda set a key for their own use.
 pub(crate) fn is_system(key: &str) -> bool {
-    let prefixes = ["aws:", "eks:", "kubernetes.io/", "k8s.io/", "KubernetesCluster", "remuda.dev/"];
+    let prefixes = [
+        "aws:",
+        "eks:",
+        "kubernetes.io/",
+        "k8s.io/",
+        "KubernetesCluster",
+        "remuda.dev/",
+    ];
     prefixes
         .iter()
         .chain(&["alpha.eksctl.io/", "eksctl.io/", "eksctl.cluster.k8s.io/"])
@@ -77,8 +84,12 @@ pub(crate) fn value<'a>(tags: &'a Labels, key: &str) -> &'a str {
 }
 
 /// Collects tags from any of the SDK's types.
-pub(crate) fn collect<'a>(pairs: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>) -> Labels {
-    pairs.filter_map(|(key, value)| Some((key?.to_owned(), value.unwrap_or_default().to_owned()))).collect()
+pub(crate) fn collect<'a>(
+    pairs: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>,
+) -> Labels {
+    pairs
+        .filter_map(|(key, value)| Some((key?.to_owned(), value.unwrap_or_default().to_owned())))
+        .collect()
 }
 
 /// Reads EC2's tags.
@@ -88,11 +99,22 @@ pub(crate) fn from_ec2(tags: &[aws_sdk_ec2::types::Tag]) -> Labels {
 
 /// Writes EC2's tags.
 pub(crate) fn to_ec2(tags: &Labels) -> Vec<aws_sdk_ec2::types::Tag> {
-    tags.iter().map(|(key, value)| aws_sdk_ec2::types::Tag::builder().key(key).value(value).build()).collect()
+    tags.iter()
+        .map(|(key, value)| {
+            aws_sdk_ec2::types::Tag::builder()
+                .key(key)
+                .value(value)
+                .build()
+        })
+        .collect()
 }
 
 /// Stores words under `key`, and those that do not fit under `key.2` and so on.
-pub(crate) fn set_list(tags: &mut Labels, key: &str, words: impl IntoIterator<Item = impl AsRef<str>>) {
+pub(crate) fn set_list(
+    tags: &mut Labels,
+    key: &str,
+    words: impl IntoIterator<Item = impl AsRef<str>>,
+) {
     for key in list_keys(key) {
         if tags.remove(&key).is_none() {
             break;
@@ -101,7 +123,10 @@ pub(crate) fn set_list(tags: &mut Labels, key: &str, words: impl IntoIterator<It
     let mut values: Vec<String> = Vec::new();
     for word in words {
         let word = word.as_ref();
-        match values.last_mut().filter(|last| last.len() + 1 + word.len() <= LONGEST_VALUE) {
+        match values
+            .last_mut()
+            .filter(|last| last.len() + 1 + word.len() <= LONGEST_VALUE)
+        {
             Some(last) => last.extend([" ", word]),
             None => values.push(word.to_owned()),
         }
@@ -111,16 +136,27 @@ pub(crate) fn set_list(tags: &mut Labels, key: &str, words: impl IntoIterator<It
 
 /// Reads what [`set_list`] stored.
 pub(crate) fn list(tags: &Labels, key: &str) -> Vec<String> {
-    list_keys(key).map_while(|key| tags.get(&key)).flat_map(|value| value.split_whitespace()).map(Into::into).collect()
+    list_keys(key)
+        .map_while(|key| tags.get(&key))
+        .flat_map(|value| value.split_whitespace())
+        .map(Into::into)
+        .collect()
 }
 
 fn list_keys(key: &str) -> impl Iterator<Item = String> {
-    (1_u32..).map(move |n| if n == 1 { key.to_owned() } else { format!("{key}.{n}") })
+    (1_u32..).map(move |n| {
+        if n == 1 {
+            key.to_owned()
+        } else {
+            format!("{key}.{n}")
+        }
+    })
 }
 
 /// The tags by which Cluster Autoscaler finds a group.
 pub(crate) fn discovery_tags(cluster: &str) -> [(String, String); 2] {
-    [("enabled", "true"), (cluster, "owned")].map(|(key, value)| (format!("{AUTOSCALER}/{key}"), value.to_owned()))
+    [("enabled", "true"), (cluster, "owned")]
+        .map(|(key, value)| (format!("{AUTOSCALER}/{key}"), value.to_owned()))
 }
 
 #[cfg(test)]

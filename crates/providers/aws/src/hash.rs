@@ -11,7 +11,10 @@ use crate::spec::{AwsMachine, Disk, DiskKind, OnAws, Spot};
 pub(crate) fn fields(spec: &MachineSpec) -> Fields {
     let mut fields = fields_of(spec.aws().clone());
     fields.insert("backend".to_owned(), spec.backend.as_str().into());
-    let version = spec.kubernetes_version.as_deref().filter(|_| spec.aws().ami_type.is_some());
+    let version = spec
+        .kubernetes_version
+        .as_deref()
+        .filter(|_| spec.aws().ami_type.is_some());
     fields.extend(version.map(|version| ("kubernetesVersion".to_owned(), version.into())));
     fields
 }
@@ -29,14 +32,21 @@ pub(crate) fn hash(spec: &MachineSpec) -> String {
 fn fields_of(mut machine: AwsMachine) -> Fields {
     machine.disk.size_gib = Some(machine.root_gib());
     machine.disk = without_baseline(machine.disk);
-    for set in [&mut machine.instance_types, &mut machine.subnets, &mut machine.security_groups] {
+    for set in [
+        &mut machine.instance_types,
+        &mut machine.subnets,
+        &mut machine.security_groups,
+    ] {
         set.sort();
         set.dedup();
     }
     let volumes = std::mem::take(&mut machine.volumes);
     let mut fields = flatten("", &machine);
     for volume in volumes {
-        fields.extend(flatten(&format!("volumes[{}]", volume.device), &without_baseline(volume.disk)));
+        fields.extend(flatten(
+            &format!("volumes[{}]", volume.device),
+            &without_baseline(volume.disk),
+        ));
     }
     if !machine.create_role {
         fields.remove("createRole");

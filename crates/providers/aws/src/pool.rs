@@ -51,7 +51,11 @@ pub(crate) enum Image {
 impl<'a> AwsPool<'a> {
     pub(crate) fn of(pool: &'a StatedPool) -> AwsPool<'a> {
         let backend = pool.backend.as_deref();
-        AwsPool { fields: &pool.fields, backend, image: image(&pool.fields, backend) }
+        AwsPool {
+            fields: &pool.fields,
+            backend,
+            image: image(&pool.fields, backend),
+        }
     }
 
     /// Whether its backend is known. One that is not AWS's never gets here.
@@ -61,7 +65,9 @@ impl<'a> AwsPool<'a> {
 
     /// A field that is a switch or a record, unless it is absent or `false`.
     pub(crate) fn switched_on(&self, name: &str) -> Option<&Item> {
-        self.fields.get(name).filter(|_| self.fields.flag(name) != Some(false))
+        self.fields
+            .get(name)
+            .filter(|_| self.fields.flag(name) != Some(false))
     }
 
     /// The image family, stated or implied.
@@ -108,7 +114,10 @@ fn image(fields: &Item, backend: Option<&str>) -> Image {
     match (fields.get("image"), fields.get("amiType"), backend) {
         (Some(_), Some(_), _) | (None, None, None) => Image::Unknown,
         (Some(_), None, _) => Image::Own,
-        (None, Some(name), _) => name.as_text().and_then(ami_type).map_or(Image::Unknown, Image::Stated),
+        (None, Some(name), _) => name
+            .as_text()
+            .and_then(ami_type)
+            .map_or(Image::Unknown, Image::Stated),
         (None, None, Some(_)) if fields.get("launchTemplate").is_some() => Image::InTemplate,
         (None, None, Some("eks")) => implied("BOTTLEROCKET_x86_64"),
         (None, None, Some(_)) => {

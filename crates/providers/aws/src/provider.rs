@@ -15,8 +15,8 @@ use remuda_model::version::minor_of;
 use remuda_objects::rights::Right;
 use remuda_provider::node::Bootstrap;
 use remuda_provider::{
-    ConnectError, Connected, Equivalent, Evidence, Generations, ImpliedBackend, PoolFormat, Provider, Rights,
-    StatedFleet, StatedPool, Tables, WorkloadCluster,
+    ConnectError, Connected, Equivalent, Evidence, Generations, ImpliedBackend, PoolFormat,
+    Provider, Rights, StatedFleet, StatedPool, Tables, WorkloadCluster,
 };
 
 use crate::catalog::{LAST_WITH_AL2, is_managed};
@@ -29,7 +29,8 @@ use crate::{adoption, fields, hash, pool, rules, snapshot, succession};
 const CONFIG_MAPS: [&str; 2] = ["aws-auth", "amazon-vpc-cni"];
 
 /// Opens the backend, which is in another crate because the SDK takes minutes to compile.
-pub type ConnectAws = fn(&dyn WorkloadCluster, &Fleet, &ClusterState) -> Result<Connected, ConnectError>;
+pub type ConnectAws =
+    fn(&dyn WorkloadCluster, &Fleet, &ClusterState) -> Result<Connected, ConnectError>;
 
 pub struct Aws {
     pub connect: Option<ConnectAws>,
@@ -39,8 +40,7 @@ impl Aws {
     /// All but the backend.
     pub const OFFLINE: Aws = Aws { connect: None };
     /// What a build without the backend says.
-    pub const NO_BACKEND: &str =
-        "this build has no AWS support; pass --snapshot FILE, or build it with its default features";
+    pub const NO_BACKEND: &str = "this build has no AWS support; pass --snapshot FILE, or build it with its default features";
 }
 
 impl Provider for Aws {
@@ -62,9 +62,15 @@ impl Provider for Aws {
 
     fn rights(&self, _: &str) -> Rights {
         let on = |name: &str| {
-            ["get", "patch"].map(|verb| Right { name: Some(name.to_owned()), ..Right::on(verb, Kind::Record) })
+            ["get", "patch"].map(|verb| Right {
+                name: Some(name.to_owned()),
+                ..Right::on(verb, Kind::Record)
+            })
         };
-        Rights { optional: CONFIG_MAPS.into_iter().flat_map(on).collect(), ..Rights::default() }
+        Rights {
+            optional: CONFIG_MAPS.into_iter().flat_map(on).collect(),
+            ..Rights::default()
+        }
     }
 
     fn connect(
@@ -73,7 +79,10 @@ impl Provider for Aws {
         fleet: &Fleet,
         state: &ClusterState,
     ) -> Result<Connected, ConnectError> {
-        self.connect.ok_or_else(|| ConnectError::Usage(Aws::NO_BACKEND.to_owned()))?(cluster, fleet, state)
+        self.connect
+            .ok_or_else(|| ConnectError::Usage(Aws::NO_BACKEND.to_owned()))?(
+            cluster, fleet, state
+        )
     }
 }
 
@@ -82,7 +91,12 @@ impl PoolFormat for Aws {
         fields::TABLES
     }
 
-    fn complete(&self, stated: &StatedPool, pool: &mut Pool, problems: &mut Problems) -> Option<()> {
+    fn complete(
+        &self,
+        stated: &StatedPool,
+        pool: &mut Pool,
+        problems: &mut Problems,
+    ) -> Option<()> {
         fields::complete(&AwsPool::of(stated), pool)?;
         rules::user_data::check(&stated.fields, pool, problems);
         Some(())
@@ -176,15 +190,32 @@ impl Generations for Aws {
         }
     }
 
-    fn drop_stale(&self, pool: &mut Pool, current: Option<&Generation>, running: &Pins) -> Option<String> {
+    fn drop_stale(
+        &self,
+        pool: &mut Pool,
+        current: Option<&Generation>,
+        running: &Pins,
+    ) -> Option<String> {
         succession::drop_stale_release(pool, current, running)
     }
 
-    fn equivalents(&self, pool: &Pool, spec: &MachineSpec, running: &Pins, update_images: bool) -> Vec<Equivalent> {
+    fn equivalents(
+        &self,
+        pool: &Pool,
+        spec: &MachineSpec,
+        running: &Pins,
+        update_images: bool,
+    ) -> Vec<Equivalent> {
         succession::equivalents(pool, spec, running, update_images)
     }
 
-    fn inherit_pins(&self, from: &Succession, pool: &Pool, entry: &PoolRecord, new: &mut Generation) -> Vec<String> {
+    fn inherit_pins(
+        &self,
+        from: &Succession,
+        pool: &Pool,
+        entry: &PoolRecord,
+        new: &mut Generation,
+    ) -> Vec<String> {
         succession::keep_network(from, pool, entry, new)
     }
 
@@ -208,12 +239,18 @@ impl Generations for Aws {
         let spec = &launch.generation.spec;
         let needs_al2 = spec.aws().os == Os::Al2 && spec.aws().ami_type.is_some();
         let minor = spec.kubernetes_version.as_deref().and_then(minor_of);
-        Vec::from_iter(minor.filter(|minor| needs_al2 && *minor > LAST_WITH_AL2).map(|minor| Prerequisite {
-            remedy: Remedy::Blocks,
-            pool: Some(launch.pool.clone()),
-            subject: format!("image of pool {}", launch.pool),
-            message: format!("No Amazon Linux 2 image is published for Kubernetes 1.{minor}."),
-            fix: Some("# set amiType to an AL2023 or Bottlerocket one".to_owned()),
-        }))
+        Vec::from_iter(
+            minor
+                .filter(|minor| needs_al2 && *minor > LAST_WITH_AL2)
+                .map(|minor| Prerequisite {
+                    remedy: Remedy::Blocks,
+                    pool: Some(launch.pool.clone()),
+                    subject: format!("image of pool {}", launch.pool),
+                    message: format!(
+                        "No Amazon Linux 2 image is published for Kubernetes 1.{minor}."
+                    ),
+                    fix: Some("# set amiType to an AL2023 or Bottlerocket one".to_owned()),
+                }),
+        )
     }
 }

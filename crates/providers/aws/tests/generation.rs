@@ -14,7 +14,9 @@ use remuda_model::generation::{Generation, Pins, digest, hash_in};
 use serde_json::{Value, json};
 
 fn with(mut base: Value, edits: Value) -> Value {
-    base.as_object_mut().unwrap().extend(edits.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(edits.as_object().unwrap().clone());
     base
 }
 
@@ -43,7 +45,8 @@ fn single_changes() -> Vec<Value> {
         json!({"encrypted": false}),
         json!({"kmsKey": "alias/a"}),
     ];
-    let volume = |edits| json!({"volumes": [with(json!({"device": "/dev/xvdf", "sizeGiB": 20}), edits)]});
+    let volume =
+        |edits| json!({"volumes": [with(json!({"device": "/dev/xvdf", "sizeGiB": 20}), edits)]});
     let mut changes = vec![
         json!({"backend": "ec2"}),
         json!({"kubernetesVersion": "1.35"}),
@@ -72,7 +75,11 @@ fn single_changes() -> Vec<Value> {
         volume(json!({})),
         volume(json!({"device": "/dev/xvdg"})),
     ];
-    changes.extend(disks.into_iter().flat_map(|disk| [json!({"disk": disk}), volume(disk)]));
+    changes.extend(
+        disks
+            .into_iter()
+            .flat_map(|disk| [json!({"disk": disk}), volume(disk)]),
+    );
     changes
 }
 
@@ -92,10 +99,13 @@ fn joining_changes() -> Vec<Value> {
 
 fn leaves(path: &str, value: &Value) -> BTreeSet<String> {
     match value {
-        Value::Object(entries) => {
-            entries.iter().flat_map(|(key, value)| leaves(&format!("{path}.{key}"), value)).collect()
+        Value::Object(entries) => entries
+            .iter()
+            .flat_map(|(key, value)| leaves(&format!("{path}.{key}"), value))
+            .collect(),
+        Value::Array(items) if items.first().is_some_and(Value::is_object) => {
+            leaves(path, &items[0])
         }
-        Value::Array(items) if items.first().is_some_and(Value::is_object) => leaves(path, &items[0]),
         _ => [path.to_owned()].into(),
     }
 }
@@ -104,7 +114,10 @@ fn leaves(path: &str, value: &Value) -> BTreeSet<String> {
 fn the_hash_is_of_the_sorted_fields_that_differ_from_their_defaults() {
     let text = "amiType=\"AL2023_x86_64_STANDARD\"\nbackend=\"asg\"\ndisk.sizeGiB=80\ninstanceTypes=[\"m6i.xlarge\"]\n\
                 kubernetesVersion=\"1.34\"\nnodeRole=\"nodes\"\n";
-    assert_eq!(spec(json!({"disk": {"sizeGiB": 80}})).hash(), digest(text.as_bytes(), 10));
+    assert_eq!(
+        spec(json!({"disk": {"sizeGiB": 80}})).hash(),
+        digest(text.as_bytes(), 10)
+    );
     assert_eq!(digest(b"abc", 10), "ba7816bf8f");
 }
 
@@ -118,12 +131,24 @@ fn hashes_are_pinned() {
         json!({"disk": {"sizeGiB": 200, "type": "io2", "iops": 3000, "kmsKey": "alias/nodes"}, "keyPair": "a \"b\""}),
     ]
     .map(|edits| spec(edits).hash());
-    assert_eq!(hashes, ["4be822f0b1", "ee69b1c89e", "025b0120e3", "2c1b367540", "c6f1310950"]);
+    assert_eq!(
+        hashes,
+        [
+            "4be822f0b1",
+            "ee69b1c89e",
+            "025b0120e3",
+            "2c1b367540",
+            "c6f1310950"
+        ]
+    );
 }
 
 #[test]
 fn the_spelling_of_every_field_and_choice_is_pinned() {
-    let hashes: String = single_changes().into_iter().map(|edits| spec(edits).hash()).collect();
+    let hashes: String = single_changes()
+        .into_iter()
+        .map(|edits| spec(edits).hash())
+        .collect();
     assert_eq!(digest(hashes.as_bytes(), 10), "2bb3c6fb9a");
 }
 
@@ -135,10 +160,15 @@ fn every_field_changes_the_hash() {
         assert!(seen.insert(spec(edits.clone()).hash()), "{edits}");
     }
     assert!(seen.insert(spec(json!({"kubelet": {"config": {"podPidsLimit": 9}}})).hash()));
-    let whole = spec(json!({"spot": {}, "launchTemplate": {}, "volumes": [{"device": "/dev/xvdf"}]}));
+    let whole =
+        spec(json!({"spot": {}, "launchTemplate": {}, "volumes": [{"device": "/dev/xvdf"}]}));
     let whole = serde_json::to_value(whole.with_aws(|_| {})).unwrap();
     let changed: BTreeSet<String> = changes.iter().flat_map(|edits| leaves("", edits)).collect();
-    assert_eq!(leaves("", &whole), changed, "a new field needs a change of its own");
+    assert_eq!(
+        leaves("", &whole),
+        changed,
+        "a new field needs a change of its own"
+    );
 }
 
 #[test]
@@ -148,18 +178,42 @@ fn order_empty_lists_and_spelled_out_defaults_change_nothing() {
     let baseline = json!({"type": "gp3", "iops": 3000, "throughput": 125, "encrypted": true});
     let own_image = json!({"amiType": null, "image": "ami-0a"});
     for (one, other) in [
-        (json!({"instanceTypes": ["a.b", "c.d"]}), json!({"instanceTypes": ["c.d", "a.b", "c.d"]})),
+        (
+            json!({"instanceTypes": ["a.b", "c.d"]}),
+            json!({"instanceTypes": ["c.d", "a.b", "c.d"]}),
+        ),
         (
             json!({"subnets": ["a", "b"], "securityGroups": ["a", "b"]}),
             json!({"subnets": ["b", "a"], "securityGroups": ["b", "a"]}),
         ),
-        (json!({"volumes": [f, g]}), json!({"volumes": [g, with(f.clone(), baseline.clone())]})),
-        (json!({}), json!({"subnets": [], "securityGroups": [], "volumes": [], "spot": null, "os": "al2023"})),
-        (json!({}), json!({"disk": with(baseline, json!({"sizeGiB": 20}))})),
-        (json!({}), json!({"instanceMetadata": {"requireTokens": true, "hopLimit": 2}})),
-        (json!({"os": "windows"}), json!({"os": "windows", "disk": {"sizeGiB": 50}})),
-        (json!({"spot": {}}), json!({"spot": {"onDemandBase": 0, "allocationStrategy": "price-capacity-optimized"}})),
-        (own_image.clone(), with(own_image, json!({"kubernetesVersion": "1.35"}))),
+        (
+            json!({"volumes": [f, g]}),
+            json!({"volumes": [g, with(f.clone(), baseline.clone())]}),
+        ),
+        (
+            json!({}),
+            json!({"subnets": [], "securityGroups": [], "volumes": [], "spot": null, "os": "al2023"}),
+        ),
+        (
+            json!({}),
+            json!({"disk": with(baseline, json!({"sizeGiB": 20}))}),
+        ),
+        (
+            json!({}),
+            json!({"instanceMetadata": {"requireTokens": true, "hopLimit": 2}}),
+        ),
+        (
+            json!({"os": "windows"}),
+            json!({"os": "windows", "disk": {"sizeGiB": 50}}),
+        ),
+        (
+            json!({"spot": {}}),
+            json!({"spot": {"onDemandBase": 0, "allocationStrategy": "price-capacity-optimized"}}),
+        ),
+        (
+            own_image.clone(),
+            with(own_image, json!({"kubernetesVersion": "1.35"})),
+        ),
     ] {
         assert_eq!(spec(one).hash(), spec(other.clone()).hash(), "{other}");
     }
@@ -169,18 +223,26 @@ fn order_empty_lists_and_spelled_out_defaults_change_nothing() {
 fn a_stored_spec_keeps_its_hash() {
     for edits in single_changes() {
         let spec = spec(edits);
-        let stored: MachineSpec = serde_json::from_str(&serde_json::to_string(&spec).unwrap()).unwrap();
+        let stored: MachineSpec =
+            serde_json::from_str(&serde_json::to_string(&spec).unwrap()).unwrap();
         assert_eq!(stored.hash(), spec.hash());
     }
 }
 
 fn generation(image: &str) -> Generation {
-    Aws::OFFLINE.generation(spec(json!({})), Pins { image: image.to_owned(), ..Pins::default() })
+    Aws::OFFLINE.generation(
+        spec(json!({})),
+        Pins {
+            image: image.to_owned(),
+            ..Pins::default()
+        },
+    )
 }
 
 #[test]
 fn names_are_pinned_and_a_new_image_is_a_new_revision() {
-    let names = ["ami-0123456789abcdef0", "ami-0fedcba9876543210"].map(|image| generation(image).name);
+    let names =
+        ["ami-0123456789abcdef0", "ami-0fedcba9876543210"].map(|image| generation(image).name);
     assert_eq!(names, ["4be822f0b1-b1fa6a", "4be822f0b1-da5b6e"]);
     assert_eq!(hash_in(&names[1]), spec(json!({})).hash());
 }
@@ -188,7 +250,15 @@ fn names_are_pinned_and_a_new_image_is_a_new_revision() {
 fn stamp(settings: Value) -> String {
     let settings: Settings = serde_json::from_value(settings).unwrap();
     let generation = generation("ami-0a");
-    Aws::OFFLINE.launch("shop", &"general".into(), generation, settings, &LookUp::default()).stamp()
+    Aws::OFFLINE
+        .launch(
+            "shop",
+            &"general".into(),
+            generation,
+            settings,
+            &LookUp::default(),
+        )
+        .stamp()
 }
 
 #[test]
@@ -202,7 +272,17 @@ fn stamps_are_pinned() {
         json!({"targetGroups": ["arn:a"]}),
     ]
     .map(stamp);
-    assert_eq!(stamps, ["ab9ce5f804", "78b1e61bdb", "cd6d4969cf", "ec0d96b45d", "39b2d0dec5", "5b59c0c5bb"]);
+    assert_eq!(
+        stamps,
+        [
+            "ab9ce5f804",
+            "78b1e61bdb",
+            "cd6d4969cf",
+            "ec0d96b45d",
+            "39b2d0dec5",
+            "5b59c0c5bb"
+        ]
+    );
 }
 
 #[test]
@@ -211,6 +291,8 @@ fn a_stamp_ignores_order_counts_and_zones() {
     let b = json!({"key": "b", "effect": "NoSchedule"});
     assert_eq!(
         stamp(json!({"size": 1, "taints": [a, b], "targetGroups": ["a", "b"]})),
-        stamp(json!({"size": 9, "taints": [b, a], "targetGroups": ["b", "a"], "zones": ["eu-west-1a"]})),
+        stamp(
+            json!({"size": 9, "taints": [b, a], "targetGroups": ["b", "a"], "zones": ["eu-west-1a"]})
+        ),
     );
 }

@@ -24,14 +24,26 @@ pub(crate) fn seems_free(labels: &Labels) -> bool {
 /// Whether the provider has claimed the server with these labels for a Machine.
 pub(crate) fn is_claimed_for(labels: &Labels, machine: &Value) -> bool {
     let has = |key: &str, value: &str| labels.get(key).is_some_and(|label| label == value);
-    has(OWNER, text(&RefRole::Infrastructure.of(machine)["name"])) && has(OWNER_NAMESPACE, namespace(machine))
+    has(OWNER, text(&RefRole::Infrastructure.of(machine)["name"]))
+        && has(OWNER_NAMESPACE, namespace(machine))
 }
 
 /// Says so if the provider would erase a server that is in use, or that cannot be installed.
 pub(crate) fn wrongly_in_reach(server: &Server) -> Option<Prerequisite> {
-    let held = server.held_by.as_ref().map(|holder| format!("is held by {holder}"));
-    let why = held.or_else(|| Some(format!("is set aside: {}", server.set_aside.as_ref()?.cause)))?;
-    let message = format!("Cluster API's provider may take and erase server {}, though that {why}.", server.id);
+    let held = server
+        .held_by
+        .as_ref()
+        .map(|holder| format!("is held by {holder}"));
+    let why = held.or_else(|| {
+        Some(format!(
+            "is set aside: {}",
+            server.set_aside.as_ref()?.cause
+        ))
+    })?;
+    let message = format!(
+        "Cluster API's provider may take and erase server {}, though that {why}.",
+        server.id
+    );
     let fix = "# fix its Hardware, or change its labels so that they no longer match".to_owned();
     seems_free(&server.labels).then(|| obstacle(format!("server {}", server.id), message, fix))
 }
@@ -47,7 +59,8 @@ pub(crate) fn shortage(
         return Ok(None);
     }
     let affinity =
-        HardwareAffinity::deserialize(&template["spec"]["template"]["spec"]["hardwareAffinity"]).unwrap_or_default();
+        HardwareAffinity::deserialize(&template["spec"]["template"]["spec"]["hardwareAffinity"])
+            .unwrap_or_default();
     let is_spare = |server: &&Value| {
         let labels = Deserialize::deserialize(&server["metadata"]["labels"]).unwrap_or_default();
         affinity.admits(&labels) && label(server, OWNER).is_none() && !is_deleting(server)

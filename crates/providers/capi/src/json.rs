@@ -7,7 +7,10 @@ use serde_json::Value;
 
 /// A number, also if it is written as a string.
 pub fn count(value: &Value) -> Option<u32> {
-    value.as_u64().and_then(|value| value.try_into().ok()).or_else(|| value.as_str()?.parse().ok())
+    value
+        .as_u64()
+        .and_then(|value| value.try_into().ok())
+        .or_else(|| value.as_str()?.parse().ok())
 }
 
 /// When it was created.
@@ -16,7 +19,9 @@ pub fn created(object: &Value) -> Time {
 }
 
 pub(crate) fn time(text: &str) -> Option<Time> {
-    text.parse::<jiff::Timestamp>().ok().map(|timestamp| Time(timestamp.as_millisecond()))
+    text.parse::<jiff::Timestamp>()
+        .ok()
+        .map(|timestamp| Time(timestamp.as_millisecond()))
 }
 
 /// `spec.replicas`.
@@ -25,14 +30,24 @@ pub fn replicas(object: &Value) -> u32 {
 }
 
 /// What a reference in `holder` names.
-pub(crate) fn follow(objects: &dyn Objects, holder: &Value, reference: &Value) -> Result<Option<Value>, Fault> {
+pub(crate) fn follow(
+    objects: &dyn Objects,
+    holder: &Value,
+    reference: &Value,
+) -> Result<Option<Value>, Fault> {
     if !reference.is_object() {
         return Ok(None);
     }
-    objects.get(kind_of(reference), namespace(holder), text(&reference["name"]))
+    objects.get(
+        kind_of(reference),
+        namespace(holder),
+        text(&reference["name"]),
+    )
 }
 
 /// A time as annotations have it.
 pub(crate) fn timestamp(time: Time) -> String {
-    jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().to_string()
+    jiff::Timestamp::from_millisecond(time.0)
+        .unwrap_or_default()
+        .to_string()
 }

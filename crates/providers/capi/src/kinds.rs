@@ -24,7 +24,8 @@ pub(crate) const MACHINE: Kind = kind(CORE, "Machine");
 pub(crate) const MACHINE_SET: Kind = kind(CORE, "MachineSet");
 pub(crate) const MACHINE_DEPLOYMENT: Kind = kind(CORE, "MachineDeployment");
 pub(crate) const MACHINE_POOL: Kind = kind(CORE, "MachinePool");
-pub(crate) const KUBEADM_CONTROL_PLANE: Kind = kind("controlplane.cluster.x-k8s.io", "KubeadmControlPlane");
+pub(crate) const KUBEADM_CONTROL_PLANE: Kind =
+    kind("controlplane.cluster.x-k8s.io", "KubeadmControlPlane");
 pub(crate) const ETCD_CLUSTER: Kind = kind("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster");
 pub(crate) const MANAGED_POOL: Kind = kind(INFRASTRUCTURE, "AWSManagedMachinePool");
 pub(crate) const SCALING_POOL: Kind = kind(INFRASTRUCTURE, "AWSMachinePool");
@@ -53,7 +54,9 @@ pub enum CoreVersion {
 impl CoreVersion {
     /// The version of this name.
     pub fn named(name: &str) -> Option<CoreVersion> {
-        [CoreVersion::V1Beta1, CoreVersion::V1Beta2].into_iter().find(|version| version.name() == name)
+        [CoreVersion::V1Beta1, CoreVersion::V1Beta2]
+            .into_iter()
+            .find(|version| version.name() == name)
     }
 
     /// Such as `v1beta2`.
@@ -95,13 +98,22 @@ impl RefRole {
                 "/spec/machineTemplate/spec/infrastructureRef",
                 "/spec/infrastructureRef",
             ],
-            RefRole::Bootstrap => &["/spec/template/spec/bootstrap/configRef", "/spec/bootstrap/configRef"],
+            RefRole::Bootstrap => &[
+                "/spec/template/spec/bootstrap/configRef",
+                "/spec/bootstrap/configRef",
+            ],
         };
-        places.iter().find_map(|place| Some((*place, holder.pointer(place).filter(|object| object.is_object())?)))
+        places.iter().find_map(|place| {
+            Some((
+                *place,
+                holder.pointer(place).filter(|object| object.is_object())?,
+            ))
+        })
     }
 
     /// The reference, or null.
     pub(crate) fn of(self, holder: &Value) -> &Value {
-        self.find(holder).map_or(&Value::Null, |(_, reference)| reference)
+        self.find(holder)
+            .map_or(&Value::Null, |(_, reference)| reference)
     }
 }

@@ -11,28 +11,47 @@ use crate::kinds::{BOOTSTRAP, CORE, INFRASTRUCTURE};
 pub struct Listed(pub Vec<Value>);
 
 fn read_only<T>() -> Result<T, Fault> {
-    Err(Fault::Fatal("a snapshot has no controllers to carry this out; pass --dry-run".to_owned()))
+    Err(Fault::Fatal(
+        "a snapshot has no controllers to carry this out; pass --dry-run".to_owned(),
+    ))
 }
 
 impl Objects for Listed {
     /// A file does not say which kinds are served, so all of Cluster API's are assumed to be.
     fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
-        let example = self.0.iter().find(|object| kind_of(object).group == kind.group);
+        let example = self
+            .0
+            .iter()
+            .find(|object| kind_of(object).group == kind.group);
         let seen = example.and_then(|example| text(&example["apiVersion"]).rsplit('/').next());
-        Ok(seen.or([CORE, INFRASTRUCTURE, BOOTSTRAP].contains(&kind.group).then_some("v1beta2")).map(str::to_owned))
+        Ok(seen
+            .or([CORE, INFRASTRUCTURE, BOOTSTRAP]
+                .contains(&kind.group)
+                .then_some("v1beta2"))
+            .map(str::to_owned))
     }
 
     fn list(&self, kind: ObjectKind<'_>, within: &str) -> Result<Vec<Value>, Fault> {
         Ok(self
             .0
             .iter()
-            .filter(|object| kind_of(object) == kind && (within.is_empty() || namespace(object) == within))
+            .filter(|object| {
+                kind_of(object) == kind && (within.is_empty() || namespace(object) == within)
+            })
             .cloned()
             .collect())
     }
 
-    fn get(&self, kind: ObjectKind<'_>, within: &str, wanted: &str) -> Result<Option<Value>, Fault> {
-        Ok(self.list(kind, within)?.into_iter().find(|object| name(object) == wanted))
+    fn get(
+        &self,
+        kind: ObjectKind<'_>,
+        within: &str,
+        wanted: &str,
+    ) -> Result<Option<Value>, Fault> {
+        Ok(self
+            .list(kind, within)?
+            .into_iter()
+            .find(|object| name(object) == wanted))
     }
 
     fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {

@@ -59,18 +59,32 @@ impl fmt::Display for Pending {
         use Pending::*;
         match self {
             Settling { owner } => write!(f, "{owner} to settle"),
-            Joining { owner, machines } => write!(f, "{} of {owner} to join", counted(*machines, "machine")),
-            Replacing { owner, machines } => write!(f, "{owner} to replace {}", counted(*machines, "machine")),
+            Joining { owner, machines } => {
+                write!(f, "{} of {owner} to join", counted(*machines, "machine"))
+            }
+            Replacing { owner, machines } => {
+                write!(f, "{owner} to replace {}", counted(*machines, "machine"))
+            }
             GroupUpdate { owner } => write!(f, "EKS Anywhere to update {owner}"),
             GroupCreation { owner } => write!(f, "EKS Anywhere to create {owner}"),
             GroupDeletion { owner } => write!(f, "EKS Anywhere to delete {owner}"),
             ControllerRestart { controller } => write!(f, "{controller} to come back"),
-            OperatorUpgrade { version } => write!(f, "cluster operator {version} to find the cluster ready"),
-            PoolNodes { pool, nodes } => write!(f, "{} of pool {pool} to be Ready", counted(*nodes, "more node")),
+            OperatorUpgrade { version } => {
+                write!(f, "cluster operator {version} to find the cluster ready")
+            }
+            PoolNodes { pool, nodes } => write!(
+                f,
+                "{} of pool {pool} to be Ready",
+                counted(*nodes, "more node")
+            ),
             PoolCreation { pool } => write!(f, "MachinePool {pool} to be created"),
             PoolRemoval { pool } => write!(f, "pool {pool} to be gone"),
             SourceRemoval { source, machines } => {
-                write!(f, "{source} and {} to be gone", counted(*machines, "machine"))
+                write!(
+                    f,
+                    "{source} and {} to be gone",
+                    counted(*machines, "machine")
+                )
             }
             Uncordon => f.write_str("the cordons to be lifted"),
         }

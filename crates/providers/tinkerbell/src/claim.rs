@@ -78,10 +78,17 @@ impl ServerClaim {
 
     /// The id for a claim on this version of the object. Only one write to a version can succeed.
     pub(crate) fn id_for(hardware: &Value) -> String {
-        let version = json!([hardware["metadata"]["uid"], hardware["metadata"]["resourceVersion"]]);
+        let version = json!([
+            hardware["metadata"]["uid"],
+            hardware["metadata"]["resourceVersion"]
+        ]);
         // Labels hold the names of Jobs, and so limit their length.
         let stem = String::from_iter(name(hardware).chars().take(30)).replace('.', "-");
-        format!("{}-{}", stem.trim_end_matches('-'), digest(version.to_string().as_bytes(), 10))
+        format!(
+            "{}-{}",
+            stem.trim_end_matches('-'),
+            digest(version.to_string().as_bytes(), 10)
+        )
     }
 
     /// The patch that takes a server.
@@ -92,7 +99,9 @@ impl ServerClaim {
             OWNER_NAME: self.id, OWNER_NAMESPACE: NO_NAMESPACE,
             names::FLEET: self.fleet, names::POOL: self.pool, names::GENERATION: self.generation,
         });
-        metadata["finalizers"] = other_finalizers(hardware).chain([FINALIZER.into()]).collect();
+        metadata["finalizers"] = other_finalizers(hardware)
+            .chain([FINALIZER.into()])
+            .collect();
         if self.stage == ClaimStage::Claimed {
             metadata["annotations"][SET_ASIDE] = Value::Null;
         }
@@ -122,7 +131,13 @@ impl ServerClaim {
 
     /// The patch that frees a server, and clears its user data.
     pub(crate) fn release(&self, hardware: &Value) -> Value {
-        let labels = [OWNER_NAME, OWNER_NAMESPACE, names::FLEET, names::POOL, names::GENERATION];
+        let labels = [
+            OWNER_NAME,
+            OWNER_NAMESPACE,
+            names::FLEET,
+            names::POOL,
+            names::GENERATION,
+        ];
         let mut patch = json!({"spec": {"userData": null}, "metadata": {
             "labels": Value::from_iter(labels.map(|key| (key, Value::Null))),
             "annotations": {CLAIM: null, LAST_POOL: format!("{}/{}", self.fleet, self.pool)},
@@ -135,5 +150,8 @@ impl ServerClaim {
 }
 
 fn other_finalizers(hardware: &Value) -> impl Iterator<Item = Value> {
-    items(&hardware["metadata"]["finalizers"]).iter().filter(|finalizer| *finalizer != FINALIZER).cloned()
+    items(&hardware["metadata"]["finalizers"])
+        .iter()
+        .filter(|finalizer| *finalizer != FINALIZER)
+        .cloned()
 }

@@ -34,19 +34,45 @@ pub(crate) struct Discovery {
 impl Discovery {
     /// Reads ConfigMap `kube-public/cluster-info`, which kubeadm itself checks the hashes against.
     pub(crate) fn of(cluster_info: &Value) -> Option<Discovery> {
-        let kubeconfig: Value = serde_saphyr::from_str(text(&cluster_info["data"]["kubeconfig"])).ok()?;
+        let kubeconfig: Value =
+            serde_saphyr::from_str(text(&cluster_info["data"]["kubeconfig"])).ok()?;
         let cluster = &kubeconfig["clusters"][0]["cluster"];
-        let host = text(&cluster["server"]).strip_prefix("https://")?.split('/').next()?;
-        let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-        let pem = STANDARD.decode(text(&cluster["certificate-authority-data"])).ok()?;
+        let host = text(&cluster["server"])
+            .strip_prefix("https://")?
+            .split('/')
+            .next()?;
+        let has_port = host
+            .rsplit_once(':')
+            .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        let pem = STANDARD
+            .decode(text(&cluster["certificate-authority-data"]))
+            .ok()?;
         let pem = pem.trim_ascii();
         let chain = Certificate::load_pem_chain(pem.starts_with(b"-----").then_some(pem)?).ok()?;
         let hash = |inner: &Certificate| {
-            Some(format!("sha256:{}", digest(&inner.tbs_certificate().subject_public_key_info().to_der().ok()?, 64)))
+            Some(format!(
+                "sha256:{}",
+                digest(
+                    &inner
+                        .tbs_certificate()
+                        .subject_public_key_info()
+                        .to_der()
+                        .ok()?,
+                    64
+                )
+            ))
         };
         Some(Discovery {
-            endpoint: if has_port { host.to_owned() } else { format!("{host}:443") },
-            ca_hashes: chain.iter().map(hash).collect::<Option<Vec<_>>>().filter(|items| !items.is_empty())?,
+            endpoint: if has_port {
+                host.to_owned()
+            } else {
+                format!("{host}:443")
+            },
+            ca_hashes: chain
+                .iter()
+                .map(hash)
+                .collect::<Option<Vec<_>>>()
+                .filter(|items| !items.is_empty())?,
         })
     }
 }
@@ -63,14 +89,22 @@ impl BootstrapToken {
         const ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
         let mut bytes = [0; 22];
         getrandom::fill(&mut bytes).ok()?;
-        let letters = String::from_iter(bytes.map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])));
-        Some(BootstrapToken { id: letters[..6].to_owned(), secret: letters[6..].to_owned() })
+        let letters = String::from_iter(
+            bytes.map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])),
+        );
+        Some(BootstrapToken {
+            id: letters[..6].to_owned(),
+            secret: letters[6..].to_owned(),
+        })
     }
 
     /// The one with this id in a server's user data.
     pub(crate) fn in_user_data(id: &str, user_data: &str) -> Option<BootstrapToken> {
         let secret = user_data.split_once(&format!("{id}."))?.1.get(..16)?;
-        Some(BootstrapToken { id: id.to_owned(), secret: secret.to_owned() })
+        Some(BootstrapToken {
+            id: id.to_owned(),
+            secret: secret.to_owned(),
+        })
     }
 
     pub(crate) fn secret_name(id: &str) -> String {
@@ -79,15 +113,22 @@ impl BootstrapToken {
 
     /// Its Secret, good for a while from now.
     pub(crate) fn as_secret(&self, server: &str, now: Time) -> Value {
-        let expiration = jiff::Timestamp::from_second((now + TOKEN_LIFE).0 / 1000).unwrap_or_default();
+        let expiration =
+            jiff::Timestamp::from_second((now + TOKEN_LIFE).0 / 1000).unwrap_or_default();
         let data = [
             ("token-id", &*self.id),
             ("token-secret", &self.secret),
             ("expiration", &expiration.to_string()),
-            ("description", &format!("Lets server {server} join. remuda removes it then.")),
+            (
+                "description",
+                &format!("Lets server {server} join. remuda removes it then."),
+            ),
             ("usage-bootstrap-authentication", "true"),
             ("usage-bootstrap-signing", "true"),
-            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token"),
+            (
+                "auth-extra-groups",
+                "system:bootstrappers:kubeadm:default-node-token",
+            ),
         ];
         json!({
             "apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token",
@@ -98,7 +139,8 @@ impl BootstrapToken {
 
     /// Whether a stored Secret has long enough left.
     pub(crate) fn is_fresh(secret: &Value, now: Time) -> bool {
-        let expiration = secret_text(secret, "expiration").and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        let expiration =
+            secret_text(secret, "expiration").and_then(|text| text.parse::<jiff::Timestamp>().ok());
         expiration.is_some_and(|timestamp| Time(timestamp.as_millisecond()) > now + RENEWED_WITH)
     }
 }
@@ -124,11 +166,19 @@ impl KubeadmJoin<'_> {
     pub(crate) fn user_data(&self) -> String {
         let config = json!({"path": JOIN_CONFIG, "permissions": "0640", "content": self.configuration().to_string()});
         let script = self.before.map(|text| {
-            let head = if text.starts_with("#!") { "" } else { "#!/bin/bash\nset -eu\n" };
+            let head = if text.starts_with("#!") {
+                ""
+            } else {
+                "#!/bin/bash\nset -eu\n"
+            };
             let content = STANDARD.encode(format!("{head}{text}\n"));
             json!({"path": SCRIPT, "permissions": "0700", "encoding": "b64", "content": content})
         });
-        let first = if script.is_some() { format!("{SCRIPT} && ") } else { String::new() };
+        let first = if script.is_some() {
+            format!("{SCRIPT} && ")
+        } else {
+            String::new()
+        };
         let users = self.launch.generation.spec.metal().install.users.iter().map(|user| {
             let keys = &user.ssh_authorized_keys;
             json!({"name": user.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "shell": "/bin/bash", "ssh_authorized_keys": keys})
@@ -143,21 +193,44 @@ impl KubeadmJoin<'_> {
 
     fn configuration(&self) -> Value {
         let spec = &self.launch.generation.spec;
-        let labels = self.launch.node_labels().into_iter().filter(|(key, _)| kubelet_may_set(key));
+        let labels = self
+            .launch
+            .node_labels()
+            .into_iter()
+            .filter(|(key, _)| kubelet_may_set(key));
         let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}"))).join(",");
         let stated = spec.metal().kubelet.flags.iter().map(|flag| {
             let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
             (name.trim_start_matches('-'), value.to_owned())
         });
-        let own = [("node-labels", labels), ("provider-id", self.provider_id.to_owned())];
-        let arguments = stated.chain(spec.metal().max_pods.map(|number| ("max-pods", number.to_string()))).chain(own);
-        let is_old =
-            spec.kubernetes_version.as_deref().and_then(minor_of).is_some_and(|number| number < FIRST_WITH_V1BETA4);
+        let own = [
+            ("node-labels", labels),
+            ("provider-id", self.provider_id.to_owned()),
+        ];
+        let arguments = stated
+            .chain(
+                spec.metal()
+                    .max_pods
+                    .map(|number| ("max-pods", number.to_string())),
+            )
+            .chain(own);
+        let is_old = spec
+            .kubernetes_version
+            .as_deref()
+            .and_then(minor_of)
+            .is_some_and(|number| number < FIRST_WITH_V1BETA4);
         let (version, arguments) = match is_old {
             true => ("v1beta3", Value::from_iter(arguments)),
-            false => ("v1beta4", arguments.map(|(name, value)| json!({"name": name, "value": value})).collect()),
+            false => (
+                "v1beta4",
+                arguments
+                    .map(|(name, value)| json!({"name": name, "value": value}))
+                    .collect(),
+            ),
         };
-        let KubeadmJoin { discovery, token, .. } = self;
+        let KubeadmJoin {
+            discovery, token, ..
+        } = self;
         json!({
             "apiVersion": format!("kubeadm.k8s.io/{version}"),
             "kind": "JoinConfiguration",

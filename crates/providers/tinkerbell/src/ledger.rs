@@ -37,7 +37,15 @@ impl ServerGroup {
         let pool = launch.pool.clone();
         let generation = launch.generation.clone();
         let settings = launch.settings.clone();
-        ServerGroup { pool, generation, settings, desired: 0, min: 0, max: 0, leaving: Vec::new() }
+        ServerGroup {
+            pool,
+            generation,
+            settings,
+            desired: 0,
+            min: 0,
+            max: 0,
+            leaving: Vec::new(),
+        }
     }
 }
 
@@ -60,11 +68,16 @@ impl GroupLedger {
             "" => Some(BTreeMap::<String, ServerGroup>::new()),
             data => serde_json::from_str(data).ok(),
         };
-        let is_legible = |entry: &ServerGroup| entry.generation.spec.config.get::<MetalMachine>().is_some();
-        let groups = groups.filter(|groups| groups.values().all(is_legible)).ok_or_else(|| {
-            let name = ledger_name(fleet);
-            Fault::Fatal(format!("ConfigMap {SYSTEM}/{name} is damaged; delete it, and apply makes it again"))
-        })?;
+        let is_legible =
+            |entry: &ServerGroup| entry.generation.spec.config.get::<MetalMachine>().is_some();
+        let groups = groups
+            .filter(|groups| groups.values().all(is_legible))
+            .ok_or_else(|| {
+                let name = ledger_name(fleet);
+                Fault::Fatal(format!(
+                    "ConfigMap {SYSTEM}/{name} is damaged; delete it, and apply makes it again"
+                ))
+            })?;
         Ok(GroupLedger { groups, stored })
     }
 
@@ -74,13 +87,18 @@ impl GroupLedger {
             Some(stored) => stored,
             None => {
                 let metadata = json!({"name": ledger_name(fleet), "namespace": SYSTEM});
-                let made = cluster.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}))?;
+                let made = cluster.apply(
+                    &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}),
+                )?;
                 Some(made)
                     .filter(|object| object["data"].is_null())
                     .ok_or(Fault::Conflict("the groups have changed".into()))?
             }
         };
-        self.stored = Some(cluster.patch(&stored, json!({"data": {KEY: json!(self.groups).to_string()}}))?);
+        self.stored = Some(cluster.patch(
+            &stored,
+            json!({"data": {KEY: json!(self.groups).to_string()}}),
+        )?);
         Ok(())
     }
 }

@@ -31,14 +31,35 @@ pub const BARE_METAL: &str = "tinkerbell";
 type Kind = ObjectKind<'static>;
 
 /// Tinkerbell's record of a server.
-pub const HARDWARE: Kind = ObjectKind { group: "tinkerbell.org", name: "Hardware" };
-const TEMPLATE: Kind = ObjectKind { group: "tinkerbell.org", name: "Template" };
-const WORKFLOW: Kind = ObjectKind { group: "tinkerbell.org", name: "Workflow" };
-const JOB: Kind = ObjectKind { group: "bmc.tinkerbell.org", name: "Job" };
+pub const HARDWARE: Kind = ObjectKind {
+    group: "tinkerbell.org",
+    name: "Hardware",
+};
+const TEMPLATE: Kind = ObjectKind {
+    group: "tinkerbell.org",
+    name: "Template",
+};
+const WORKFLOW: Kind = ObjectKind {
+    group: "tinkerbell.org",
+    name: "Workflow",
+};
+const JOB: Kind = ObjectKind {
+    group: "bmc.tinkerbell.org",
+    name: "Job",
+};
 /// The Nodes of the cluster that servers join.
-pub const NODE: Kind = ObjectKind { group: "", name: "Node" };
-const SECRET: Kind = ObjectKind { group: "", name: "Secret" };
-const CONFIG_MAP: Kind = ObjectKind { group: "", name: "ConfigMap" };
+pub const NODE: Kind = ObjectKind {
+    group: "",
+    name: "Node",
+};
+const SECRET: Kind = ObjectKind {
+    group: "",
+    name: "Secret",
+};
+const CONFIG_MAP: Kind = ObjectKind {
+    group: "",
+    name: "ConfigMap",
+};
 
 /// Where the ledger and the join tokens are, in the cluster that servers join.
 const SYSTEM: &str = "kube-system";

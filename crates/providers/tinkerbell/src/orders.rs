@@ -31,13 +31,17 @@ impl ClaimObjects<'_> {
     /// With an ISO, Tinkerbell boots the server itself, as it also has to eject that afterwards.
     pub(crate) fn workflow(&self, iso: Option<&str>) -> Value {
         let spec = &self.hardware["spec"];
-        let known_as = [text(&spec["agentID"]), mac(self.hardware)].into_iter().find(|text| !text.is_empty());
+        let known_as = [text(&spec["agentID"]), mac(self.hardware)]
+            .into_iter()
+            .find(|text| !text.is_empty());
         let mut spec = json!({"templateRef": self.claim.id, "hardwareRef": name(self.hardware), "hardwareMap": {"device_1": known_as}});
         // So that the server boots from its disk even if no run is there to see to it.
         spec["bootOptions"]["toggleAllowNetboot"] = true.into();
         if let Some(url) = iso.filter(|_| bmc(self.hardware).is_some()) {
             spec["bootOptions"]["bootMode"] = "iso".into();
-            spec["bootOptions"]["isoURL"] = url.replace(":macAddress", &mac(self.hardware).replace(':', "-")).into();
+            spec["bootOptions"]["isoURL"] = url
+                .replace(":macAddress", &mac(self.hardware).replace(':', "-"))
+                .into();
         }
         self.object(WORKFLOW, self.claim.id.clone(), spec)
     }
@@ -55,6 +59,10 @@ impl ClaimObjects<'_> {
 
     fn job(&self, purpose: &str, tasks: Value) -> Option<Value> {
         let machine = json!({"name": bmc(self.hardware)?, "namespace": namespace(self.hardware)});
-        Some(self.object(JOB, format!("{}-{purpose}", self.claim.id), json!({"machineRef": machine, "tasks": tasks})))
+        Some(self.object(
+            JOB,
+            format!("{}-{purpose}", self.claim.id),
+            json!({"machineRef": machine, "tasks": tasks}),
+        ))
     }
 }

@@ -60,11 +60,18 @@ pub(crate) struct ClaimProgress {
 }
 
 fn doing(due: NextAction, step: impl Into<String>) -> ClaimProgress {
-    ClaimProgress { due, step: Some(step.into()), needs_hand: false }
+    ClaimProgress {
+        due,
+        step: Some(step.into()),
+        needs_hand: false,
+    }
 }
 
 fn asking(due: NextAction, step: impl Into<String>) -> ClaimProgress {
-    ClaimProgress { needs_hand: true, ..doing(due, step) }
+    ClaimProgress {
+        needs_hand: true,
+        ..doing(due, step)
+    }
 }
 
 /// The message of a condition, if it holds.
@@ -78,12 +85,19 @@ pub(crate) fn condition(object: Option<&Value>, kind: &str) -> Option<String> {
 /// A controller's message, short and on one line, to follow a phrase.
 fn detail(message: &Value) -> String {
     let words = Vec::from_iter(text(message).split_whitespace().take(30)).join(" ");
-    if words.is_empty() { words } else { format!(" ({words})") }
+    if words.is_empty() {
+        words
+    } else {
+        format!(" ({words})")
+    }
 }
 
 /// The state of a Workflow or an action. Early versions have a prefix, and call an action's its `status`.
 pub(crate) fn state_of(holder: &Value) -> &str {
-    holder["state"].as_str().unwrap_or(text(&holder["status"])).trim_start_matches("STATE_")
+    holder["state"]
+        .as_str()
+        .unwrap_or(text(&holder["status"]))
+        .trim_start_matches("STATE_")
 }
 
 /// Whether Tinkerbell is done with a Workflow.
@@ -93,7 +107,9 @@ pub(crate) fn has_ended(workflow: &Value) -> bool {
 
 /// What Tinkerbell last said of a Workflow.
 fn last_word(status: &Value) -> &Value {
-    items(&status["conditions"]).last().map_or(&Value::Null, |object| &object["message"])
+    items(&status["conditions"])
+        .last()
+        .map_or(&Value::Null, |object| &object["message"])
 }
 
 /// A Workflow's actions, in order.
@@ -101,12 +117,19 @@ pub(crate) struct Actions<'a>(Vec<&'a Value>);
 
 impl Actions<'_> {
     pub(crate) fn of(status: &Value) -> Actions<'_> {
-        Actions(items(&status["tasks"]).iter().flat_map(|task| items(&task["actions"])).collect())
+        Actions(
+            items(&status["tasks"])
+                .iter()
+                .flat_map(|task| items(&task["actions"]))
+                .collect(),
+        )
     }
 
     /// The first that has not succeeded.
     pub(crate) fn open(&self) -> Option<usize> {
-        self.0.iter().position(|object| state_of(object) != "SUCCESS")
+        self.0
+            .iter()
+            .position(|object| state_of(object) != "SUCCESS")
     }
 
     /// Whether it is the last of several, which restarts the server. That may then never report.
@@ -115,7 +138,12 @@ impl Actions<'_> {
     }
 
     pub(crate) fn named(&self, at: usize) -> String {
-        format!("action {} of {}, {}", at + 1, self.0.len(), self.0[at]["name"])
+        format!(
+            "action {} of {}, {}",
+            at + 1,
+            self.0.len(),
+            self.0[at]["name"]
+        )
     }
 }
 
@@ -124,10 +152,21 @@ impl ObservedClaim<'_> {
         let is_ready = condition(self.node, "Ready").is_some();
         match self.claim.stage {
             ClaimStage::Releasing => self.release(is_ready),
-            ClaimStage::Joined => ClaimProgress { due: NextAction::Nothing, step: None, needs_hand: false },
+            ClaimStage::Joined => ClaimProgress {
+                due: NextAction::Nothing,
+                step: None,
+                needs_hand: false,
+            },
             // A node outranks its Workflow, which never ends if its last action is a kexec.
-            _ if is_ready => ClaimProgress { due: NextAction::Finish, step: None, needs_hand: false },
-            _ if self.node.is_some() => doing(NextAction::Wait { written: true }, "joined, and not Ready yet"),
+            _ if is_ready => ClaimProgress {
+                due: NextAction::Finish,
+                step: None,
+                needs_hand: false,
+            },
+            _ if self.node.is_some() => doing(
+                NextAction::Wait { written: true },
+                "joined, and not Ready yet",
+            ),
             ClaimStage::Claimed => self.prepare(),
             ClaimStage::Installing => self.install(),
         }
@@ -135,19 +174,32 @@ impl ObservedClaim<'_> {
 
     fn release(&self, is_ready: bool) -> ClaimProgress {
         match (self.has_bmc, condition(self.power_off, "Failed")) {
-            (false, _) if is_ready => {
-                asking(NextAction::PowerOff, "it has no BMC: reboot it from the network, or switch it off")
-            }
+            (false, _) if is_ready => asking(
+                NextAction::PowerOff,
+                "it has no BMC: reboot it from the network, or switch it off",
+            ),
             (false, _) => doing(NextAction::Free, "released"),
-            _ if condition(self.power_off, "Completed").is_some() => doing(NextAction::Free, "released"),
-            (_, Some(why)) => asking(NextAction::PowerOff, format!("its BMC cannot switch it off{why}")),
+            _ if condition(self.power_off, "Completed").is_some() => {
+                doing(NextAction::Free, "released")
+            }
+            (_, Some(why)) => asking(
+                NextAction::PowerOff,
+                format!("its BMC cannot switch it off{why}"),
+            ),
             (_, None) => doing(NextAction::PowerOff, "switching off"),
         }
     }
 
     fn give_up(&self, cause: String, may_be_the_image: bool) -> ClaimProgress {
         let generation = may_be_the_image.then(|| self.claim.generation.clone());
-        doing(NextAction::GiveUp(SetAside { cause: cause.clone(), generation, ..SetAside::default() }), cause)
+        doing(
+            NextAction::GiveUp(SetAside {
+                cause: cause.clone(),
+                generation,
+                ..SetAside::default()
+            }),
+            cause,
+        )
     }
 
     /// The Workflow follows the restart, as a server that waits in the installer would begin it and be cut short.
@@ -170,16 +222,20 @@ impl ObservedClaim<'_> {
             "FAILED" if lost_a_race && Actions::of(status).open() == Some(0) => {
                 doing(NextAction::WithdrawWorkflow, "writing its Workflow")
             }
-            _ => ClaimProgress { due: NextAction::Begin, ..self.install() },
+            _ => ClaimProgress {
+                due: NextAction::Begin,
+                ..self.install()
+            },
         }
     }
 
     fn boot(&self, step: &str) -> ClaimProgress {
         match condition(self.netboot, "Failed") {
             Some(why) => self.give_up(format!("its BMC could not boot it{why}"), false),
-            None if self.claim.since + self.boot_timeout <= self.now => {
-                self.give_up(format!("it did not boot within {}", spell(self.boot_timeout)), false)
-            }
+            None if self.claim.since + self.boot_timeout <= self.now => self.give_up(
+                format!("it did not boot within {}", spell(self.boot_timeout)),
+                false,
+            ),
             None => doing(NextAction::Wait { written: false }, step),
         }
     }
@@ -194,26 +250,41 @@ impl ObservedClaim<'_> {
         let named = |at: usize| all.named(at);
         let waiting = NextAction::Wait { written: false };
         let joining = || doing(NextAction::Wait { written: true }, "installed, and joining");
-        let is_unrendered = ["templateRendering", "templateRending"].iter().any(|key| status[key] == "failed");
+        let is_unrendered = ["templateRendering", "templateRending"]
+            .iter()
+            .any(|key| status[key] == "failed");
         if is_unrendered && self.claim.since + RENDERING_GRACE <= self.now {
-            return self.give_up(format!("its template does not render{}", detail(last_word(status))), true);
+            return self.give_up(
+                format!("its template does not render{}", detail(last_word(status))),
+                true,
+            );
         }
         match (state_of(status), open) {
             ("SUCCESS" | "POST", _) => joining(),
             // Only Tinkerbell's own garbage collection has failed.
             ("FAILED" | "TIMEOUT", None) if !actions.is_empty() => joining(),
-            ("FAILED", Some(0)) if state_of(actions[0]) == "PENDING" => {
-                self.give_up(format!("Tinkerbell could not boot it{}", detail(last_word(status))), false)
-            }
+            ("FAILED", Some(0)) if state_of(actions[0]) == "PENDING" => self.give_up(
+                format!("Tinkerbell could not boot it{}", detail(last_word(status))),
+                false,
+            ),
             ("TIMEOUT", Some(at)) if all.is_last(at) => joining(),
             ("TIMEOUT", Some(at)) => self.give_up(format!("{}, timed out", named(at)), true),
-            ("FAILED", Some(at)) if state_of(actions[at]) == "FAILED" => {
-                self.give_up(format!("{}, failed{}", named(at), detail(&actions[at]["message"])), true)
-            }
+            ("FAILED", Some(at)) if state_of(actions[at]) == "FAILED" => self.give_up(
+                format!("{}, failed{}", named(at), detail(&actions[at]["message"])),
+                true,
+            ),
             ("FAILED" | "TIMEOUT", _) => self.give_up("its Workflow failed".to_owned(), true),
-            ("RUNNING", Some(at)) => doing(NextAction::Wait { written: all.is_last(at) }, named(at)),
+            ("RUNNING", Some(at)) => doing(
+                NextAction::Wait {
+                    written: all.is_last(at),
+                },
+                named(at),
+            ),
             ("RUNNING", None) => joining(),
-            _ if !self.has_bmc => asking(waiting, "it has no BMC: reboot it from the network, unless it waits there"),
+            _ if !self.has_bmc => asking(
+                waiting,
+                "it has no BMC: reboot it from the network, unless it waits there",
+            ),
             _ => self.boot("booting the installer"),
         }
     }
@@ -246,14 +317,27 @@ mod tests {
     }
 
     fn progress(status: Value, has_bmc: bool, minutes: u64) -> ClaimProgress {
-        let claim = ServerClaim { stage: ClaimStage::Installing, generation: "g".into(), ..ServerClaim::default() };
-        ObservedClaim { has_bmc, workflow: Some(&json!({"status": status})), ..sight(&claim, minutes) }.progress()
+        let claim = ServerClaim {
+            stage: ClaimStage::Installing,
+            generation: "g".into(),
+            ..ServerClaim::default()
+        };
+        ObservedClaim {
+            has_bmc,
+            workflow: Some(&json!({"status": status})),
+            ..sight(&claim, minutes)
+        }
+        .progress()
     }
 
     #[test]
     fn the_workflow_follows_the_restart_and_the_claim_follows_the_workflow() {
-        let claim = ServerClaim { stage: ClaimStage::Claimed, ..ServerClaim::default() };
-        let job = |kind: &str| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
+        let claim = ServerClaim {
+            stage: ClaimStage::Claimed,
+            ..ServerClaim::default()
+        };
+        let job =
+            |kind: &str| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
         let workflow = |state: &str, message: &str| {
             let tasks = json!([{"actions": [{"state": "PENDING"}]}]);
             json!({"status": {"state": state, "tasks": tasks, "conditions": [{"message": message}]}})
@@ -272,16 +356,39 @@ mod tests {
             ),
             (done, Some(workflow("PENDING", "")), NextAction::Begin),
         ] {
-            let seen = ObservedClaim { netboot: netboot.as_ref(), workflow: workflow.as_ref(), ..sight(&claim, 1) };
+            let seen = ObservedClaim {
+                netboot: netboot.as_ref(),
+                workflow: workflow.as_ref(),
+                ..sight(&claim, 1)
+            };
             assert_eq!(seen.progress().due, due);
         }
         assert_eq!(
-            ObservedClaim { boots_from_iso: true, ..sight(&claim, 1) }.progress().due,
+            ObservedClaim {
+                boots_from_iso: true,
+                ..sight(&claim, 1)
+            }
+            .progress()
+            .due,
             NextAction::WriteWorkflow
         );
         for (netboot, minutes) in [(job("Failed"), 1), (job("Running"), 10)] {
-            let due = ObservedClaim { netboot: Some(&netboot), ..sight(&claim, minutes) }.progress().due;
-            assert!(matches!(due, NextAction::GiveUp(SetAside { generation: None, .. })), "{due:?}");
+            let due = ObservedClaim {
+                netboot: Some(&netboot),
+                ..sight(&claim, minutes)
+            }
+            .progress()
+            .due;
+            assert!(
+                matches!(
+                    due,
+                    NextAction::GiveUp(SetAside {
+                        generation: None,
+                        ..
+                    })
+                ),
+                "{due:?}"
+            );
         }
     }
 
@@ -291,31 +398,75 @@ mod tests {
             let step = |state: &str, first: &str, last: &str| {
                 let actions = [("write", first), ("kexec", last)]
                     .map(|(name, text)| json!({"name": name, key: format!("{prefix}{text}")}));
-                let found =
-                    progress(json!({"state": format!("{prefix}{state}"), "tasks": [{"actions": actions}]}), true, 1);
-                (found.step.unwrap(), matches!(found.due, NextAction::GiveUp(_)))
+                let found = progress(
+                    json!({"state": format!("{prefix}{state}"), "tasks": [{"actions": actions}]}),
+                    true,
+                    1,
+                );
+                (
+                    found.step.unwrap(),
+                    matches!(found.due, NextAction::GiveUp(_)),
+                )
             };
             for (states, expected) in [
-                (["PREPARING", "PENDING", "PENDING"], ("booting the installer", false)),
-                (["PENDING", "PENDING", "PENDING"], ("booting the installer", false)),
-                (["RUNNING", "RUNNING", "PENDING"], ("action 1 of 2, \"write\"", false)),
-                (["FAILED", "FAILED", "PENDING"], ("action 1 of 2, \"write\", failed", true)),
-                (["TIMEOUT", "RUNNING", "PENDING"], ("action 1 of 2, \"write\", timed out", true)),
-                (["TIMEOUT", "SUCCESS", "RUNNING"], ("installed, and joining", false)),
-                (["FAILED", "PENDING", "PENDING"], ("Tinkerbell could not boot it", true)),
-                (["FAILED", "SUCCESS", "SUCCESS"], ("installed, and joining", false)),
-                (["POST", "SUCCESS", "SUCCESS"], ("installed, and joining", false)),
-                (["SUCCESS", "SUCCESS", "SUCCESS"], ("installed, and joining", false)),
+                (
+                    ["PREPARING", "PENDING", "PENDING"],
+                    ("booting the installer", false),
+                ),
+                (
+                    ["PENDING", "PENDING", "PENDING"],
+                    ("booting the installer", false),
+                ),
+                (
+                    ["RUNNING", "RUNNING", "PENDING"],
+                    ("action 1 of 2, \"write\"", false),
+                ),
+                (
+                    ["FAILED", "FAILED", "PENDING"],
+                    ("action 1 of 2, \"write\", failed", true),
+                ),
+                (
+                    ["TIMEOUT", "RUNNING", "PENDING"],
+                    ("action 1 of 2, \"write\", timed out", true),
+                ),
+                (
+                    ["TIMEOUT", "SUCCESS", "RUNNING"],
+                    ("installed, and joining", false),
+                ),
+                (
+                    ["FAILED", "PENDING", "PENDING"],
+                    ("Tinkerbell could not boot it", true),
+                ),
+                (
+                    ["FAILED", "SUCCESS", "SUCCESS"],
+                    ("installed, and joining", false),
+                ),
+                (
+                    ["POST", "SUCCESS", "SUCCESS"],
+                    ("installed, and joining", false),
+                ),
+                (
+                    ["SUCCESS", "SUCCESS", "SUCCESS"],
+                    ("installed, and joining", false),
+                ),
             ] {
-                assert_eq!(step(states[0], states[1], states[2]), (expected.0.to_owned(), expected.1));
+                assert_eq!(
+                    step(states[0], states[1], states[2]),
+                    (expected.0.to_owned(), expected.1)
+                );
             }
         }
     }
 
     #[test]
     fn a_server_that_never_boots_is_given_up_unless_a_person_has_to_boot_it() {
-        let NextAction::GiveUp(why) = progress(json!({"state": "PENDING"}), true, 10).due else { panic!() };
-        assert_eq!((why.cause.as_str(), why.generation), ("it did not boot within 10m", None));
+        let NextAction::GiveUp(why) = progress(json!({"state": "PENDING"}), true, 10).due else {
+            panic!()
+        };
+        assert_eq!(
+            (why.cause.as_str(), why.generation),
+            ("it did not boot within 10m", None)
+        );
         assert!(progress(json!({"state": "PENDING"}), false, 100).needs_hand);
     }
 
@@ -323,7 +474,9 @@ mod tests {
     fn a_template_gets_a_moment_to_render() {
         let due = |minutes| progress(json!({"templateRendering": "failed"}), true, minutes).due;
         assert_eq!(due(0), NextAction::Wait { written: false });
-        let NextAction::GiveUp(why) = due(1) else { panic!() };
+        let NextAction::GiveUp(why) = due(1) else {
+            panic!()
+        };
         assert_eq!(why.generation.as_deref(), Some("g"));
     }
 }

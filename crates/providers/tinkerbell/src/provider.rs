@@ -10,8 +10,8 @@ use remuda_model::state::ClusterState;
 use remuda_objects::rights;
 use remuda_provider::node::Bootstrap;
 use remuda_provider::{
-    ConnectError, Connected, Evidence, Generations, PoolFormat, Provider, Rights, StatedFleet, StatedPool, Tables,
-    WorkloadCluster,
+    ConnectError, Connected, Evidence, Generations, PoolFormat, Provider, Rights, StatedFleet,
+    StatedPool, Tables, WorkloadCluster,
 };
 
 use crate::spec::{MetalMachine, OnMetal};
@@ -41,9 +41,19 @@ impl Provider for Tinkerbell {
 
     fn estimate(&self, spec: &MachineSpec, _: &[String], evidence: &Evidence) -> LookUp {
         let picks_servers = evidence.fleet.cluster_api.is_some();
-        let mut found = LookUp { abilities: Abilities { picks_servers, ..Abilities::default() }, ..look_up(spec) };
+        let mut found = LookUp {
+            abilities: Abilities {
+                picks_servers,
+                ..Abilities::default()
+            },
+            ..look_up(spec)
+        };
         let hash = self.hash(spec);
-        if let Some(recorded) = evidence.generations.iter().find(|generation| hash_in(&generation.name) == hash) {
+        if let Some(recorded) = evidence
+            .generations
+            .iter()
+            .find(|generation| hash_in(&generation.name) == hash)
+        {
             found.pins.image.clone_from(&recorded.pins.image);
         }
         found
@@ -65,8 +75,16 @@ impl Provider for Tinkerbell {
     ) -> Result<Connected, ConnectError> {
         let (tinkerbell, place) = cluster.management()?;
         Ok(Connected {
-            backend: Box::new(MetalBackend::open(tinkerbell, cluster.objects(), fleet, state)?),
-            description: format!("Tinkerbell in {}", place.as_deref().unwrap_or("the same cluster")),
+            backend: Box::new(MetalBackend::open(
+                tinkerbell,
+                cluster.objects(),
+                fleet,
+                state,
+            )?),
+            description: format!(
+                "Tinkerbell in {}",
+                place.as_deref().unwrap_or("the same cluster")
+            ),
             version: None,
         })
     }
@@ -101,7 +119,10 @@ impl Generations for Tinkerbell {
     fn traits(&self, spec: &MachineSpec) -> MachineTraits {
         let machine = spec.metal();
         MachineTraits {
-            image: machine.image.clone().map_or(ImageSource::Behind("install.template"), ImageSource::Named),
+            image: machine
+                .image
+                .clone()
+                .map_or(ImageSource::Behind("install.template"), ImageSource::Named),
             max_pods: machine.max_pods,
             servers: machine.servers.clone(),
             ..MachineTraits::default()
@@ -130,7 +151,12 @@ impl Generations for Tinkerbell {
         Some(&spec.metal().bootstrap)
     }
 
-    fn refresh(&self, stored: &mut MachineSpec, written: &MachineSpec, bootstrap: Option<&Bootstrap>) {
+    fn refresh(
+        &self,
+        stored: &mut MachineSpec,
+        written: &MachineSpec,
+        bootstrap: Option<&Bootstrap>,
+    ) {
         let mut stored = stored.config.edit::<MetalMachine>();
         if let Some(same) = bootstrap.filter(|written| **written == stored.bootstrap) {
             stored.bootstrap.clone_from(same);
@@ -140,9 +166,16 @@ impl Generations for Tinkerbell {
         }
         let written = written.metal();
         if stored.install.template == written.install.template {
-            stored.install.template.clone_from(&written.install.template);
+            stored
+                .install
+                .template
+                .clone_from(&written.install.template);
         }
         stored.install.iso_url.clone_from(&written.install.iso_url);
-        stored.servers.affinity.preferred.clone_from(&written.servers.affinity.preferred);
+        stored
+            .servers
+            .affinity
+            .preferred
+            .clone_from(&written.servers.affinity.preferred);
     }
 }

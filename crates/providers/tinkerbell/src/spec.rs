@@ -72,6 +72,9 @@ pub trait OnMetal {
 impl OnMetal for MachineSpec {
     fn metal(&self) -> &MetalMachine {
         static UNSTATED: LazyLock<MetalMachine> = LazyLock::new(MetalMachine::default);
-        (self.backend == BARE_METAL).then(|| self.config.get()).flatten().unwrap_or(&UNSTATED)
+        (self.backend == BARE_METAL)
+            .then(|| self.config.get())
+            .flatten()
+            .unwrap_or(&UNSTATED)
     }
 }

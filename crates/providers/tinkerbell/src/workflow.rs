@@ -17,8 +17,13 @@ pub fn template(spec: &MachineSpec, own: Option<&str>) -> String {
     let Some(own) = own else {
         let stated = spec.metal().install.metadata_url.as_deref();
         let [recent, earlier] = METADATA_PORTS;
-        let fallback = stated.and_then(|url| url.strip_suffix(recent)).map(|host| format!("{host}{earlier}"));
-        return streaming(spec, &Vec::from_iter(stated.into_iter().chain(fallback.as_deref())));
+        let fallback = stated
+            .and_then(|url| url.strip_suffix(recent))
+            .map(|host| format!("{host}{earlier}"));
+        return streaming(
+            spec,
+            &Vec::from_iter(stated.into_iter().chain(fallback.as_deref())),
+        );
     };
     let as_yaml = as_json(own).and_then(to_yaml);
     replace_image(as_yaml.as_deref().unwrap_or(own), "", image)
@@ -27,7 +32,10 @@ pub fn template(spec: &MachineSpec, own: Option<&str>) -> String {
 /// The default Template, for Cluster API. A machine template is named by this text, so a change to it has a sync of
 /// `render capi` reimage every server.
 pub fn for_provider(spec: &MachineSpec) -> String {
-    streaming(spec, spec.metal().install.metadata_url.as_deref().as_slice())
+    streaming(
+        spec,
+        spec.metal().install.metadata_url.as_deref().as_slice(),
+    )
 }
 
 /// Tinkerbell runs Go's `{{ }}` before it reads the YAML, so what is between those must be neither escaped nor folded.
@@ -47,8 +55,16 @@ fn to_yaml(mut document: Value) -> Option<String> {
     }
     let mut lifted = Vec::new();
     lift(&mut document, &mut lifted);
-    let restore = |mark: &str| mark.parse().ok().and_then(|at: usize| lifted.get(at).cloned()).unwrap_or(mark.into());
-    Some(map_go_actions(&serde_saphyr::to_string(&document).ok()?, restore))
+    let restore = |mark: &str| {
+        mark.parse()
+            .ok()
+            .and_then(|at: usize| lifted.get(at).cloned())
+            .unwrap_or(mark.into())
+    };
+    Some(map_go_actions(
+        &serde_saphyr::to_string(&document).ok()?,
+        restore,
+    ))
 }
 
 fn map_go_actions(text: &str, mut change: impl FnMut(&str) -> String) -> String {
@@ -73,15 +89,22 @@ pub fn replace_image(template: &str, from: &str, to: &str) -> String {
 pub fn image_in(template: &str) -> Option<String> {
     fn find(value: &Value) -> Option<&Value> {
         match value {
-            Value::Object(fields) => fields.get(IMAGE_KEY).or_else(|| fields.values().find_map(find)),
+            Value::Object(fields) => fields
+                .get(IMAGE_KEY)
+                .or_else(|| fields.values().find_map(find)),
             Value::Array(items) => items.iter().find_map(find),
             _ => None,
         }
     }
     // Go's template syntax need not be YAML.
     match serde_saphyr::from_str::<Value>(template) {
-        Ok(document) => find(&document).map(|object| object.as_str().unwrap_or_default().to_owned()),
-        Err(_) => template.lines().find_map(image_on).map(|(_, url)| url.to_owned()),
+        Ok(document) => {
+            find(&document).map(|object| object.as_str().unwrap_or_default().to_owned())
+        }
+        Err(_) => template
+            .lines()
+            .find_map(image_on)
+            .map(|(_, url)| url.to_owned()),
     }
 }
 
@@ -104,9 +127,19 @@ fn streaming(spec: &MachineSpec, metadata_urls: &[&str]) -> String {
     let datasource = (!metadata_urls.is_empty()).then(|| {
         let partition = spec.metal().install.root_partition.unwrap_or(1);
         let urls = metadata_urls.join("', '");
-        let source = format!("datasource: {{Ec2: {{metadata_urls: ['{urls}'], strict_id: false}}}}");
-        write_file("name the metadata service", partition, "cloud.cfg.d/10_tinkerbell.cfg", &source)
-            + &write_file("choose that data source", partition, "ds-identify.cfg", "datasource: Ec2")
+        let source =
+            format!("datasource: {{Ec2: {{metadata_urls: ['{urls}'], strict_id: false}}}}");
+        write_file(
+            "name the metadata service",
+            partition,
+            "cloud.cfg.d/10_tinkerbell.cfg",
+            &source,
+        ) + &write_file(
+            "choose that data source",
+            partition,
+            "ds-identify.cfg",
+            "datasource: Ec2",
+        )
     });
     let datasource = datasource.unwrap_or_default();
     format!(
@@ -168,8 +201,15 @@ mod tests {
     }
 
     fn with_image(image: String) -> MachineSpec {
-        let config = ProviderConfig::new(MetalMachine { image: Some(image), ..MetalMachine::default() });
-        MachineSpec { backend: crate::BARE_METAL.to_owned(), kubernetes_version: None, config }
+        let config = ProviderConfig::new(MetalMachine {
+            image: Some(image),
+            ..MetalMachine::default()
+        });
+        MachineSpec {
+            backend: crate::BARE_METAL.to_owned(),
+            kubernetes_version: None,
+            config,
+        }
     }
 
     #[test]
@@ -183,10 +223,18 @@ mod tests {
         let written: Value = serde_saphyr::from_str(&template(&spec, None)).unwrap();
         let actions = &written["tasks"][0]["actions"];
         assert_eq!(actions[0]["environment"]["IMG_URL"], "http://images/new.gz");
-        assert_eq!(actions[1]["environment"]["DEST_DISK"], "{{ formatPartition ( index .Hardware.Disks 0 ) 2 }}");
-        let config: Value = serde_saphyr::from_str(actions[1]["environment"]["CONTENTS"].as_str().unwrap()).unwrap();
+        assert_eq!(
+            actions[1]["environment"]["DEST_DISK"],
+            "{{ formatPartition ( index .Hardware.Disks 0 ) 2 }}"
+        );
+        let config: Value =
+            serde_saphyr::from_str(actions[1]["environment"]["CONTENTS"].as_str().unwrap())
+                .unwrap();
         let urls = &config["datasource"]["Ec2"]["metadata_urls"];
-        assert_eq!(*urls, serde_json::json!(["http://10.0.0.2:7172", "http://10.0.0.2:50061"]));
+        assert_eq!(
+            *urls,
+            serde_json::json!(["http://10.0.0.2:7172", "http://10.0.0.2:50061"])
+        );
         assert_eq!(actions[3]["name"], "restart");
     }
 
@@ -195,28 +243,53 @@ mod tests {
         for end in ["gz", "xz", "bz2", "bzip2", "zs", "zst", "raw", "img"] {
             let spec = with_image(format!("http://images/new.{end}"));
             let is_packed = !["raw", "img"].contains(&end);
-            assert!(template(&spec, None).contains(&format!("COMPRESSED: \"{is_packed}\"")), "{end}");
+            assert!(
+                template(&spec, None).contains(&format!("COMPRESSED: \"{is_packed}\"")),
+                "{end}"
+            );
         }
     }
 
     #[test]
     fn go_actions_in_a_map_reach_tinkerbell_as_they_were_written() {
-        let action = format!(r#"{{{{ printf "%s\n" {} }}}}"#, ["( index .Hardware.Disks 0 )"; 6].join(" "));
-        let own = serde_json::json!({"a": action, "b": [format!("{{{{.device_1}}}} \"and\" {action}")]});
+        let action = format!(
+            r#"{{{{ printf "%s\n" {} }}}}"#,
+            ["( index .Hardware.Disks 0 )"; 6].join(" ")
+        );
+        let own =
+            serde_json::json!({"a": action, "b": [format!("{{{{.device_1}}}} \"and\" {action}")]});
         let written = template(&spec(), Some(&own.to_string()));
         let rendered: Value =
-            serde_saphyr::from_str(&written.replace(&action, "x").replace("{{.device_1}}", "y")).unwrap();
-        assert_eq!(rendered, serde_json::json!({"a": "x", "b": ["y \"and\" x"]}), "{written}");
+            serde_saphyr::from_str(&written.replace(&action, "x").replace("{{.device_1}}", "y"))
+                .unwrap();
+        assert_eq!(
+            rendered,
+            serde_json::json!({"a": "x", "b": ["y \"and\" x"]}),
+            "{written}"
+        );
     }
 
     #[test]
     fn only_an_empty_url_is_filled_in() {
         for (own, url) in [
-            (r#"{"tasks":[{"actions":[{"environment":{"IMG_URL":""}}]}]}"#, "http://images/new.gz"),
-            ("a: {{ .Go }} {{ end }}\nb:\n  IMG_URL: '' # later", "http://images/new.gz"),
-            ("a: {{ .Go }} {{ end }}\nb:\n  IMG_URL: http://images/own.gz", "http://images/own.gz"),
+            (
+                r#"{"tasks":[{"actions":[{"environment":{"IMG_URL":""}}]}]}"#,
+                "http://images/new.gz",
+            ),
+            (
+                "a: {{ .Go }} {{ end }}\nb:\n  IMG_URL: '' # later",
+                "http://images/new.gz",
+            ),
+            (
+                "a: {{ .Go }} {{ end }}\nb:\n  IMG_URL: http://images/own.gz",
+                "http://images/own.gz",
+            ),
         ] {
-            assert_eq!(image_in(&template(&spec(), Some(own))).as_deref(), Some(url), "{own}");
+            assert_eq!(
+                image_in(&template(&spec(), Some(own))).as_deref(),
+                Some(url),
+                "{own}"
+            );
         }
     }
 }

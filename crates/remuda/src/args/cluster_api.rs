@@ -39,7 +39,12 @@ pub(crate) struct MigrateArgs {
     #[arg(long, visible_alias = "source", value_name = "NAME")]
     pub from: String,
     /// The pool to move to. If there is none, it is made like the source
-    #[arg(long, visible_alias = "target", value_name = "POOL", required_unless_present = "check_ready")]
+    #[arg(
+        long,
+        visible_alias = "target",
+        value_name = "POOL",
+        required_unless_present = "check_ready"
+    )]
     pub to: Option<String>,
     /// Only judge whether this pool can take the source's pods, and print the drain commands
     #[arg(long, value_name = "POOL", conflicts_with_all = ["to", "file", "rollback", "keep_source", "cluster_operator_version"])]

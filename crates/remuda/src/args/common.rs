@@ -94,5 +94,6 @@ impl AcceptArgs {
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
-    remuda_model::time::parse_duration(text).ok_or("write a number with a unit, such as 90s, 10m or 1h30m")
+    remuda_model::time::parse_duration(text)
+        .ok_or("write a number with a unit, such as 90s, 10m or 1h30m")
 }

@@ -10,7 +10,13 @@ use super::{AcceptArgs, DocumentFormat, Format, ReportFormat, RunArgs};
 #[derive(Debug, Args)]
 pub(crate) struct InitArgs {
     /// The file to create, or - for standard output
-    #[arg(short, long, visible_alias = "filename", value_name = "FILE", default_value = "fleet.yaml")]
+    #[arg(
+        short,
+        long,
+        visible_alias = "filename",
+        value_name = "FILE",
+        default_value = "fleet.yaml"
+    )]
     pub file: PathBuf,
 }
 

@@ -17,13 +17,18 @@ use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 
 pub(crate) use cluster_api::{MigrateArgs, RotateArgs};
-pub(crate) use common::{AcceptArgs, ClusterArgs, DocumentFormat, Format, JsonOnly, ReportFormat, RunArgs};
+pub(crate) use common::{
+    AcceptArgs, ClusterArgs, DocumentFormat, Format, JsonOnly, ReportFormat, RunArgs,
+};
 pub(crate) use fleet::{
-    ApplyArgs, FleetArgs, ImportArgs, InitArgs, PlanArgs, RollbackArgs, StatusArgs, SteerArgs, ValidateArgs, WhichFleet,
+    ApplyArgs, FleetArgs, ImportArgs, InitArgs, PlanArgs, RollbackArgs, StatusArgs, SteerArgs,
+    ValidateArgs, WhichFleet,
 };
 pub(crate) use nodes::{CheckArgs, DrainArgs, DryRun, NodeArgs, PodArgs, UncordonArgs};
 pub(crate) use render::{Caller, CapiArgs, HardwareArgs, IamArgs, Render, RenderArgs};
-pub(crate) use serve::{AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs};
+pub(crate) use serve::{
+    AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs,
+};
 
 /// Changes the node pools of a running Kubernetes cluster safely
 #[derive(Debug, Parser)]
@@ -32,7 +37,13 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// Say what is read and how long each stage takes, and hide no event behind the progress bar
-    #[arg(short, long, global = true, overrides_with = "verbose", display_order = 900)]
+    #[arg(
+        short,
+        long,
+        global = true,
+        overrides_with = "verbose",
+        display_order = 900
+    )]
     pub verbose: bool,
     #[command(flatten)]
     pub cluster: ClusterArgs,

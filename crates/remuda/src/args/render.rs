@@ -34,7 +34,13 @@ pub(crate) enum Caller {
 #[derive(Debug, Args)]
 pub(crate) struct IamArgs {
     /// The Fleet file, or - for standard input. Add its earlier version to cover the change between them
-    #[arg(short, long, visible_alias = "filename", value_name = "FILE", required = true)]
+    #[arg(
+        short,
+        long,
+        visible_alias = "filename",
+        value_name = "FILE",
+        required = true
+    )]
     pub file: Vec<PathBuf>,
     /// Whose policy [default: Cluster API's provider with spec.clusterApi, and otherwise remuda]
     #[arg(long = "for", value_enum, value_name = "WHOM")]

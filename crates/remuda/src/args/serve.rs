@@ -128,7 +128,9 @@ pub(crate) struct CertifyArgs {
 
 /// As in Go programs, a port alone means every interface.
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let anywhere = text.strip_prefix(':').and_then(|port| Some((Ipv4Addr::UNSPECIFIED, port.parse().ok()?).into()));
+    let anywhere = text
+        .strip_prefix(':')
+        .and_then(|port| Some((Ipv4Addr::UNSPECIFIED, port.parse().ok()?).into()));
     (anywhere.or_else(|| text.to_socket_addrs().ok()?.min()))
         .ok_or("write an address and a port, such as 127.0.0.1:8086, or :8086 for every interface")
 }

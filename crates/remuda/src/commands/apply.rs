@@ -19,9 +19,16 @@ pub(super) fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     if let Some(owner) = super::anywhere::owner_of(&input, &args.fleet, cluster)? {
         return owner.apply(input, args, cluster);
     }
-    let Staged { proposal, mut simulation, refused, real } = args.fleet.stage(input)?;
+    let Staged {
+        proposal,
+        mut simulation,
+        refused,
+        real,
+    } = args.fleet.stage(input)?;
     let prepared = &proposal.prepared;
-    let mut plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), prepared, Advise::IfSmall));
+    let mut plan = console::busy("Rehearsing", || {
+        plan_with(&mut simulation.fork(), prepared, Advise::IfSmall)
+    });
     // A run asks the server nothing more, so it would not meet its refusals again.
     let is_firm = !refused.is_empty() || !proposal.firm_blockers().is_empty();
     plan.rehearsal.completes &= refused.is_empty();
@@ -31,12 +38,17 @@ pub(super) fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let is_idle = !plan.has_changes() && !prepared.has_housekeeping(simulation.cluster.state());
     let place = real
         .as_ref()
-        .map_or(SIMULATED.to_owned(), |(live, backend)| format!("{}, {}", live.description(), backend.description));
+        .map_or(SIMULATED.to_owned(), |(live, backend)| {
+            format!("{}, {}", live.description(), backend.description)
+        });
     let expected = args.expect.as_deref().map(str::trim);
-    let accepted = proposal.accept(expected).ok_or_else(|| unexpected(&prepared.digest, expected.unwrap_or_default()));
+    let accepted = proposal
+        .accept(expected)
+        .ok_or_else(|| unexpected(&prepared.digest, expected.unwrap_or_default()));
     let agreed = accepted.and_then(|accepted| {
         if is_firm {
-            args.run.refuse_if_blocked(&plan.rehearsal.blockers, "the plan is blocked")?;
+            args.run
+                .refuse_if_blocked(&plan.rehearsal.blockers, "the plan is blocked")?;
         }
         args.run.pass(&plan.rehearsal)?;
         if plan.has_changes() {
@@ -52,20 +64,31 @@ pub(super) fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let accepted = agreed.ok().filter(|_| plan.has_changes());
 
     let confirm = |fresh: &mut Proposal| {
-        args.run.refuse_if_blocked(&fresh.firm_blockers(), "the plan is blocked")?;
+        args.run
+            .refuse_if_blocked(&fresh.firm_blockers(), "the plan is blocked")?;
         fresh.note_as_applied(accepted);
         Ok::<_, CommandError>(Some(Reporter::start(args.run.output)))
     };
     let outcome = if let Some((live, provider)) = real {
         drop(simulation);
-        proposal.apply(&mut LiveSite { live, provider, cluster: None }, confirm)?
+        proposal.apply(
+            &mut LiveSite {
+                live,
+                provider,
+                cluster: None,
+            },
+            confirm,
+        )?
     } else {
         let outcome = proposal.apply(&mut SnapshotSite(&mut simulation), confirm)?;
         source::save(cluster, &simulation)?;
         outcome
     };
-    let outdated =
-        || CommandError::failed("the cluster changed after the plan was made, so nothing was done; apply again");
+    let outdated = || {
+        CommandError::failed(
+            "the cluster changed after the plan was made, so nothing was done; apply again",
+        )
+    };
     Ok(Code::from(&outcome.ok_or_else(outdated)?))
 }
 
@@ -77,8 +100,13 @@ struct LiveSite {
 }
 
 impl Site for LiveSite {
-    fn take_lease(&mut self, intent: &Intent) -> std::result::Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
-        let cluster = self.cluster.insert(self.live.take_control(&Task::Apply(intent.clone()))?);
+    fn take_lease(
+        &mut self,
+        intent: &Intent,
+    ) -> std::result::Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+        let cluster = self
+            .cluster
+            .insert(self.live.take_control(&Task::Apply(intent.clone()))?);
         Ok((cluster.as_mut(), self.provider.backend.as_mut()))
     }
 }
@@ -86,7 +114,10 @@ impl Site for LiveSite {
 struct SnapshotSite<'a>(&'a mut Simulation);
 
 impl Site for SnapshotSite<'_> {
-    fn take_lease(&mut self, intent: &Intent) -> std::result::Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+    fn take_lease(
+        &mut self,
+        intent: &Intent,
+    ) -> std::result::Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
         self.0.learn(intent);
         Ok((&mut self.0.cluster, &mut self.0.backend))
     }

@@ -31,10 +31,15 @@ pub(super) fn render(args: &CapiArgs) -> Result<Code> {
             "--zones takes each zone of {region} once, as in {region}a,{region}b"
         )));
     }
-    for pool in
-        fleet.pools.iter_mut().filter(|pool| pool.settings.zones.is_empty() && pool.machine.backend != BARE_METAL)
+    for pool in fleet
+        .pools
+        .iter_mut()
+        .filter(|pool| pool.settings.zones.is_empty() && pool.machine.backend != BARE_METAL)
     {
         pool.settings.zones.clone_from(&args.zones);
     }
-    Ok(print(&render::fleet(&fleet, &api, args.api_version), args.render.output))
+    Ok(print(
+        &render::fleet(&fleet, &api, args.api_version),
+        args.render.output,
+    ))
 }

@@ -25,17 +25,32 @@ pub(crate) fn pass_again(run: &RunArgs, blockers: &[Blocker], what: &str) -> Res
 }
 
 /// Takes each Lease in the cluster of its objects, in order.
-pub(super) fn leases<'a>(leases: impl IntoIterator<Item = (&'a dyn Objects, String)>) -> Result<Fence> {
-    let fences = leases.into_iter().map(|(objects, name)| Ok(objects.lease(&name, &mut console::lease_notice())?));
+pub(super) fn leases<'a>(
+    leases: impl IntoIterator<Item = (&'a dyn Objects, String)>,
+) -> Result<Fence> {
+    let fences = leases
+        .into_iter()
+        .map(|(objects, name)| Ok(objects.lease(&name, &mut console::lease_notice())?));
     Ok(Fence::all(fences.collect::<Result<_>>()?))
 }
 
 /// The refusal of work that is no longer what the user agreed to.
 pub(super) fn outdated() -> CommandError {
-    CommandError::failed("the cluster changed after the plan was made, so nothing was done; run this again")
+    CommandError::failed(
+        "the cluster changed after the plan was made, so nothing was done; run this again",
+    )
 }
 
-pub(super) fn run(mut delegation: Delegation<'_>, objects: &dyn Objects, fence: Fence, args: &RunArgs) -> Code {
+pub(super) fn run(
+    mut delegation: Delegation<'_>,
+    objects: &dyn Objects,
+    fence: Fence,
+    args: &RunArgs,
+) -> Code {
     let mut clock = ServerClock::new(objects, fence);
-    Code::from(&drive::<dyn Clock>(&mut delegation, &mut clock, &mut Reporter::start(args.output)))
+    Code::from(&drive::<dyn Clock>(
+        &mut delegation,
+        &mut clock,
+        &mut Reporter::start(args.output),
+    ))
 }

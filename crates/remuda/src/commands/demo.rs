@@ -11,9 +11,18 @@ use crate::exit::{Code, CommandError, Result};
 use crate::{console, invocation};
 
 const FILES: [(&str, &str); 3] = [
-    ("fleet.yaml", include_str!("../../../../examples/storefront.yaml")),
-    ("cluster.json", include_str!("../../../../examples/storefront-cluster.json")),
-    ("strict-budget.yaml", include_str!("../../../../examples/strict-budget.yaml")),
+    (
+        "fleet.yaml",
+        include_str!("../../../../examples/storefront.yaml"),
+    ),
+    (
+        "cluster.json",
+        include_str!("../../../../examples/storefront-cluster.json"),
+    ),
+    (
+        "strict-budget.yaml",
+        include_str!("../../../../examples/strict-budget.yaml"),
+    ),
 ];
 
 /// What is said, the command, and how it must end.
@@ -29,27 +38,44 @@ const SCENES: [(&str, &str, Code); 3] = [
         "apply -f fleet.yaml --snapshot cluster.json --save after.json --yes",
         Code::Done,
     ),
-    ("Every node has been replaced, within every PDB.", "status --snapshot after.json", Code::Done),
+    (
+        "Every node has been replaced, within every PDB.",
+        "status --snapshot after.json",
+        Code::Done,
+    ),
 ];
 
 pub(crate) fn demo(out: Option<&Path>) -> Result<Code> {
     let Some(folder) = out else {
-        let unusable = |error| CommandError::failed(format!("cannot make a temporary folder: {error}; pass --out DIR"));
+        let unusable = |error| {
+            CommandError::failed(format!(
+                "cannot make a temporary folder: {error}; pass --out DIR"
+            ))
+        };
         return play_in(tempfile::tempdir().map_err(unusable)?.path());
     };
     fs::create_dir(folder).map_err(|error| {
-        CommandError::invalid(format!("cannot make the folder {}: {error}; name a new one", folder.display()))
+        CommandError::invalid(format!(
+            "cannot make the folder {}: {error}; name a new one",
+            folder.display()
+        ))
     })?;
     play_in(folder)
 }
 
 fn play_in(folder: &Path) -> Result<Code> {
-    furnish(folder).map_err(|error| CommandError::failed(format!("cannot write to {}: {error}", folder.display())))?;
+    furnish(folder).map_err(|error| {
+        CommandError::failed(format!("cannot write to {}: {error}", folder.display()))
+    })?;
     let program = invocation::program();
     for (index, (story, line, end)) in SCENES.into_iter().enumerate() {
         console::tell(&format!("{}. {story}", index + 1));
-        console::print(&format!("\n{}\n", text::commands("Running", &[format!("{program} {line}")], console::style())));
-        let cli = Cli::try_parse_from(["remuda"].into_iter().chain(line.split(' '))).map_err(CommandError::failed)?;
+        console::print(&format!(
+            "\n{}\n",
+            text::commands("Running", &[format!("{program} {line}")], console::style())
+        ));
+        let cli = Cli::try_parse_from(["remuda"].into_iter().chain(line.split(' ')))
+            .map_err(CommandError::failed)?;
         let code = super::run(cli.command, &cli.cluster)?;
         if code != end {
             return Err(CommandError::failed(format!(
@@ -69,5 +95,7 @@ fn play_in(folder: &Path) -> Result<Code> {
 /// Moves there, so that the commands run just as they are shown.
 fn furnish(folder: &Path) -> io::Result<()> {
     env::set_current_dir(folder)?;
-    FILES.iter().try_for_each(|(name, text)| fs::write(name, text))
+    FILES
+        .iter()
+        .try_for_each(|(name, text)| fs::write(name, text))
 }

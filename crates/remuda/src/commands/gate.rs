@@ -33,8 +33,17 @@ impl RunArgs {
 
     /// Ends a run that was to do nothing, after the steps that it would take otherwise.
     pub(crate) fn end_idle(&self, planned: impl IntoIterator<Item = String>) -> Code {
-        planned.into_iter().for_each(|what| self.announce(&Event::Step { step: Step::Planned, what }));
-        self.announce(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
+        planned.into_iter().for_each(|what| {
+            self.announce(&Event::Step {
+                step: Step::Planned,
+                what,
+            })
+        });
+        self.announce(&Event::Finished {
+            evictions: 0,
+            launched: 0,
+            removed: 0,
+        });
         Code::Done
     }
 
@@ -74,14 +83,22 @@ impl RunArgs {
         if blockers.is_empty() {
             return Ok(());
         }
-        self.announce(&Event::Blocked { blockers: blockers.to_vec() });
-        Err(CommandError::blocked(format!("{what}, so nothing was changed")))
+        self.announce(&Event::Blocked {
+            blockers: blockers.to_vec(),
+        });
+        Err(CommandError::blocked(format!(
+            "{what}, so nothing was changed"
+        )))
     }
 
     /// Names what is about to be changed, and asks.
     pub(crate) fn ask(&self, place: &str, question: &str) -> Result<()> {
         console::say("");
         console::say(&format!("Target: {place}"));
-        if self.yes { Ok(()) } else { console::confirm(question) }
+        if self.yes {
+            Ok(())
+        } else {
+            console::confirm(question)
+        }
     }
 }

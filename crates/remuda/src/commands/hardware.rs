@@ -31,7 +31,11 @@ pub(super) fn render(args: &HardwareArgs) -> Result<Code> {
 pub(super) fn servers(path: &Path, state: &ClusterState, fleet: &str) -> Result<Vec<Server>> {
     let mut hardware = objects(path, "")?;
     hardware.retain(|hardware| hardware["kind"] == remuda_tinkerbell::HARDWARE.name);
-    Ok(remuda_tinkerbell::hardware::servers(&hardware, &nodes_of(state), fleet))
+    Ok(remuda_tinkerbell::hardware::servers(
+        &hardware,
+        &nodes_of(state),
+        fleet,
+    ))
 }
 
 /// As much of each Node as ties it to a server.

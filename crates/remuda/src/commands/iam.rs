@@ -9,20 +9,44 @@ use crate::exit::{Code, CommandError, Result};
 use crate::{console, files};
 
 pub(super) fn render(args: &IamArgs) -> Result<Code> {
-    let fleets = args.file.iter().map(|path| files::fleet(path)).collect::<Result<Vec<_>>>()?;
-    let Some((name, aws)) = fleets.first().and_then(|fleet| Some((&fleet.name, AwsCluster::of(fleet)?))) else {
-        return Err(CommandError::invalid("the Fleet has no `spec.aws`, so it needs no IAM policy"));
+    let fleets = args
+        .file
+        .iter()
+        .map(|path| files::fleet(path))
+        .collect::<Result<Vec<_>>>()?;
+    let Some((name, aws)) = fleets
+        .first()
+        .and_then(|fleet| Some((&fleet.name, AwsCluster::of(fleet)?)))
+    else {
+        return Err(CommandError::invalid(
+            "the Fleet has no `spec.aws`, so it needs no IAM policy",
+        ));
     };
-    if fleets.iter().any(|fleet| fleet.name != *name || AwsCluster::of(fleet) != Some(aws)) {
+    if fleets
+        .iter()
+        .any(|fleet| fleet.name != *name || AwsCluster::of(fleet) != Some(aws))
+    {
         return Err(CommandError::invalid(
             "the files must be versions of one Fleet, with the same name and `spec.aws`",
         ));
     }
-    let pools: Vec<_> = fleets.iter().flat_map(|fleet| fleet.pools.clone()).collect();
-    let access = if args.read_only { Access::Read } else { Access::Write };
-    let party = match (args.caller, fleets.iter().any(|fleet| fleet.cluster_api.is_some())) {
+    let pools: Vec<_> = fleets
+        .iter()
+        .flat_map(|fleet| fleet.pools.clone())
+        .collect();
+    let access = if args.read_only {
+        Access::Read
+    } else {
+        Access::Write
+    };
+    let party = match (
+        args.caller,
+        fleets.iter().any(|fleet| fleet.cluster_api.is_some()),
+    ) {
         (Some(Caller::Provider | Caller::Autoscaler), _) if args.read_only => {
-            return Err(CommandError::invalid("--read-only is for remuda's own policy"));
+            return Err(CommandError::invalid(
+                "--read-only is for remuda's own policy",
+            ));
         }
         (None | Some(Caller::Remuda), false) => {
             let policy = policy(name, aws, &pools, access);
@@ -30,7 +54,11 @@ pub(super) fn render(args: &IamArgs) -> Result<Code> {
             console::print_json(&policy);
             return Ok(Code::Done);
         }
-        (_, false) => return Err(CommandError::invalid("only a Fleet with `spec.clusterApi` has a policy for that")),
+        (_, false) => {
+            return Err(CommandError::invalid(
+                "only a Fleet with `spec.clusterApi` has a policy for that",
+            ));
+        }
         (Some(Caller::Autoscaler), true) => Party::Autoscaler,
         (None | Some(Caller::Provider), true) if !args.read_only => Party::Provider,
         (_, true) => Party::Remuda(access),

@@ -19,15 +19,18 @@ pub(super) fn init(args: &InitArgs) -> Result<Code> {
     }
     let name = args.file.display().to_string();
     let mut file = File::create_new(&args.file).map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => {
-            CommandError::invalid(format!("{name} exists, and is kept; name a new file with -f"))
-        }
+        ErrorKind::AlreadyExists => CommandError::invalid(format!(
+            "{name} exists, and is kept; name a new file with -f"
+        )),
         _ => CommandError::invalid(format!("cannot create {name}: {error}")),
     })?;
     file.write_all(STARTER.as_bytes()).map_err(|error| {
         _ = fs::remove_file(&args.file);
         CommandError::failed(format!("cannot write {name}: {error}"))
     })?;
-    console::tell(&format!("Wrote {name}. Name your cluster in it, then run `remuda plan -f {}`.", quote(&name)));
+    console::tell(&format!(
+        "Wrote {name}. Name your cluster in it, then run `remuda plan -f {}`.",
+        quote(&name)
+    ));
     Ok(Code::Done)
 }

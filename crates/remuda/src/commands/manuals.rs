@@ -22,19 +22,31 @@ pub(crate) fn completions(shell: Shell) -> Code {
 }
 
 pub(crate) fn man(folder: &Path) -> Result<Code> {
-    fs::create_dir_all(folder)
-        .map_err(|error| CommandError::invalid(format!("cannot make the folder {}: {error}", folder.display())))?;
+    fs::create_dir_all(folder).map_err(|error| {
+        CommandError::invalid(format!(
+            "cannot make the folder {}: {error}",
+            folder.display()
+        ))
+    })?;
     let commands = help::commands();
     for (path, command) in &commands {
         let man = page(command);
-        files::write(&folder.join(man.get_filename()), |out| man.render(out).and_then(|()| write_rest(path, out)))?;
+        files::write(&folder.join(man.get_filename()), |out| {
+            man.render(out).and_then(|()| write_rest(path, out))
+        })?;
     }
-    console::tell(&format!("Wrote {} to {}.", counted(commands.len(), "page"), folder.display()));
+    console::tell(&format!(
+        "Wrote {} to {}.",
+        counted(commands.len(), "page"),
+        folder.display()
+    ));
     Ok(Code::Done)
 }
 
 fn page(command: &Command) -> Man {
-    Man::new(command.clone()).source(concat!("remuda ", env!("CARGO_PKG_VERSION"))).manual("remuda manual")
+    Man::new(command.clone())
+        .source(concat!("remuda ", env!("CARGO_PKG_VERSION")))
+        .manual("remuda manual")
 }
 
 /// As part of the help, the examples would be run together into one paragraph.
@@ -44,6 +56,8 @@ fn write_rest(path: &str, out: &mut dyn io::Write) -> io::Result<()> {
     for line in help::script(path, "remuda").lines() {
         roff.text([roman(line)]);
     }
-    roff.control("fi", []).control("SH", ["EXIT STATUS"]).text([roman(help::EXIT_CODES)]);
+    roff.control("fi", [])
+        .control("SH", ["EXIT STATUS"])
+        .text([roman(help::EXIT_CODES)]);
     roff.to_writer(out)
 }

@@ -36,7 +36,9 @@ use crate::{console, files};
 pub(crate) fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
     if let Some(path) = &cluster.save {
         if cluster.snapshot.is_empty() && !matches!(command, Command::Snapshot(_)) {
-            return Err(CommandError::invalid("--save writes a simulated cluster, so it needs --snapshot"));
+            return Err(CommandError::invalid(
+                "--save writes a simulated cluster, so it needs --snapshot",
+            ));
         }
         files::check_writable(path)?;
     }

@@ -17,16 +17,27 @@ impl NodeArgs {
     /// The named nodes, or else all that the selector matches, by name.
     pub(crate) fn choose(&self, state: &ClusterState) -> Result<Vec<NodeId>> {
         let find = |name: &String| {
-            let name = ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+            let name = ["node/", "nodes/", "no/"]
+                .iter()
+                .find_map(|prefix| name.strip_prefix(prefix))
+                .unwrap_or(name);
             state.node_named(name).ok_or_else(|| {
-                let similar = state.nodes().map(|(_, node)| &node.name).filter(|known| known.starts_with(name)).min();
-                let hint =
-                    similar.map_or("`kubectl get nodes` lists them".to_owned(), |near| format!("did you mean {near}?"));
+                let similar = state
+                    .nodes()
+                    .map(|(_, node)| &node.name)
+                    .filter(|known| known.starts_with(name))
+                    .min();
+                let hint = similar.map_or("`kubectl get nodes` lists them".to_owned(), |near| {
+                    format!("did you mean {near}?")
+                });
                 CommandError::invalid(format!("there is no node named {name}; {hint}"))
             })
         };
         let mut nodes = match &self.selector {
-            Some(selector) => state.nodes().filter(|(_, node)| selector.matches(&node.labels)).collect(),
+            Some(selector) => state
+                .nodes()
+                .filter(|(_, node)| selector.matches(&node.labels))
+                .collect(),
             None if self.names.is_empty() => state.nodes().collect(),
             None => self.names.iter().map(find).collect::<Result<Vec<_>>>()?,
         };
@@ -46,7 +57,9 @@ impl PodArgs {
         let skip_after = self.skip_wait_for_delete_timeout;
         DrainPolicy {
             force: self.force,
-            delete_empty_dir_data: self.delete_emptydir_data.unwrap_or(deletes_empty_dirs_by_default),
+            delete_empty_dir_data: self
+                .delete_emptydir_data
+                .unwrap_or(deletes_empty_dirs_by_default),
             disable_eviction: self.disable_eviction,
             pod_selector: self.pod_selector.clone(),
             skip_wait_for_delete: (skip_after > 0).then(|| Duration::from_secs(skip_after.into())),

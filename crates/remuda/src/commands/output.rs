@@ -17,7 +17,11 @@ pub(super) fn print(rendered: &Rendered, format: DocumentFormat) -> Code {
 /// Prints objects as YAML documents, or as a List in JSON.
 pub(crate) fn print_objects(objects: &[Value], format: DocumentFormat) {
     match format {
-        DocumentFormat::Yaml => console::print(&remuda_document::manifests::to_yaml_stream(objects)),
-        DocumentFormat::Json => console::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        DocumentFormat::Yaml => {
+            console::print(&remuda_document::manifests::to_yaml_stream(objects))
+        }
+        DocumentFormat::Json => {
+            console::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+        }
     }
 }

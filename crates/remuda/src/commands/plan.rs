@@ -14,10 +14,16 @@ pub(super) fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
     let plan = match anywhere::owner_of(&input, &args.fleet, cluster)? {
         Some(owner) => owner.plan(input, cluster)?,
         None => {
-            let Staged { proposal, mut simulation, refused, .. } = args.fleet.stage(input)?;
+            let Staged {
+                proposal,
+                mut simulation,
+                refused,
+                ..
+            } = args.fleet.stage(input)?;
             source::save(cluster, &simulation)?;
-            let mut plan =
-                console::busy("Rehearsing", || plan_with(&mut simulation, &proposal.prepared, Advise::Always));
+            let mut plan = console::busy("Rehearsing", || {
+                plan_with(&mut simulation, &proposal.prepared, Advise::Always)
+            });
             plan.rehearsal.completes &= refused.is_empty();
             plan.rehearsal.blockers.extend(refused);
             // The process is about to end, and freeing a large cluster piece by piece is slow.
@@ -31,9 +37,14 @@ pub(super) fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
         ReportFormat::Markdown => console::print(&markdown::plan(&plan)),
         ReportFormat::Html => console::print(&html::plan(&plan)),
     }
-    Ok(match (plan.rehearsal.completes, args.exit_code && plan.has_changes()) {
-        (false, _) => Code::Blocked,
-        (true, true) => Code::ChangesPending,
-        (true, false) => Code::Done,
-    })
+    Ok(
+        match (
+            plan.rehearsal.completes,
+            args.exit_code && plan.has_changes(),
+        ) {
+            (false, _) => Code::Blocked,
+            (true, true) => Code::ChangesPending,
+            (true, false) => Code::Done,
+        },
+    )
 }

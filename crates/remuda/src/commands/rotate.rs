@@ -28,11 +28,15 @@ pub(super) fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
         return Ok(Code::Done);
     }
     if renamed.templates.is_empty() {
-        return Err(CommandError::invalid("these manifests hold no machine or bootstrap template"));
+        return Err(CommandError::invalid(
+            "these manifests hold no machine or bootstrap template",
+        ));
     }
     let live = source::connect(cluster)?;
     let (objects, place) = source::management(cluster, live.as_deref())?;
-    let mut rotation = console::busy("Comparing", || rotate::plan(objects.as_ref(), &renamed, &args.namespace))?;
+    let mut rotation = console::busy("Comparing", || {
+        rotate::plan(objects.as_ref(), &renamed, &args.namespace)
+    })?;
     if rotation.switches.is_empty() {
         return Err(CommandError::failed(format!(
             "nothing in {place} uses these templates; check the context and --namespace"
@@ -40,36 +44,65 @@ pub(super) fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     }
     let has_changes = rotation.has_changes();
     let blockers_of = |rotation: &Rotation| {
-        let mut blockers = Vec::from_iter(rotation.obstacles.iter().filter_map(Prerequisite::blocker));
+        let mut blockers =
+            Vec::from_iter(rotation.obstacles.iter().filter_map(Prerequisite::blocker));
         if rotation.has_changes() {
-            blockers.extend(rotation.drain_blockers(source::read(cluster, live.as_deref())?.state, &args.accept.all()));
+            blockers.extend(rotation.drain_blockers(
+                source::read(cluster, live.as_deref())?.state,
+                &args.accept.all(),
+            ));
         }
         Ok::<_, CommandError>(blockers)
     };
     let blockers = blockers_of(&rotation)?;
-    rotation.notes.extend(has_changes.then(|| DELEGATED.to_owned()));
+    rotation
+        .notes
+        .extend(has_changes.then(|| DELEGATED.to_owned()));
     args.run.show(|style| report(&rotation, &blockers, style));
     delegated::pass(&args.run, &blockers, BLOCKED)?;
     if args.dry_run {
         let planned = rotation.switches.iter().flat_map(|switch| {
-            lines_of(switch).into_iter().map(|line| format!("{}: {}", title(&switch.owner), line.trim()))
+            lines_of(switch)
+                .into_iter()
+                .map(|line| format!("{}: {}", title(&switch.owner), line.trim()))
         });
         return Ok(args.run.end_idle(planned));
     }
     if has_changes {
-        args.run.ask(if live.is_some() { &place } else { SIMULATED }, "Roll these machines?")?;
+        args.run.ask(
+            if live.is_some() { &place } else { SIMULATED },
+            "Roll these machines?",
+        )?;
     }
 
     // Time has passed, at the question and at the Lease. What is done must still be what was agreed to.
-    let fence = delegated::leases(rotation.leases().into_iter().map(|name| (objects.as_ref(), name)))?;
+    let fence = delegated::leases(
+        rotation
+            .leases()
+            .into_iter()
+            .map(|name| (objects.as_ref(), name)),
+    )?;
     let fresh = rotate::plan(objects.as_ref(), &renamed, &args.namespace)?;
     if !fresh.stays_within(&rotation) {
         return Err(delegated::outdated());
     }
-    let blockers = if live.is_some() { blockers_of(&fresh)? } else { blockers };
+    let blockers = if live.is_some() {
+        blockers_of(&fresh)?
+    } else {
+        blockers
+    };
     delegated::pass_again(&args.run, &blockers, BLOCKED)?;
-    let delegation = Delegation::of_rotation(objects.as_ref(), &fresh, (!args.no_wait).then_some(args.timeout));
-    Ok(delegated::run(delegation, objects.as_ref(), fence, &args.run))
+    let delegation = Delegation::of_rotation(
+        objects.as_ref(),
+        &fresh,
+        (!args.no_wait).then_some(args.timeout),
+    );
+    Ok(delegated::run(
+        delegation,
+        objects.as_ref(),
+        fence,
+        &args.run,
+    ))
 }
 
 /// What changes for an owner.
@@ -80,19 +113,42 @@ fn lines_of(switch: &Switch) -> Vec<String> {
         (Some(from), None) => format!("  - {field}: {from}"),
     };
     let moves = switch.moves.iter().flat_map(|moved| {
-        let head = format!("{} {} -> {}", text_of(&moved.template["kind"]), moved.from, name(&moved.template));
+        let head = format!(
+            "{} {} -> {}",
+            text_of(&moved.template["kind"]),
+            moved.from,
+            name(&moved.template)
+        );
         std::iter::once(head).chain(moved.changes.iter().map(spell))
     });
-    moves.chain(switch.version.iter().map(|change| spell(change).trim_start().to_owned())).collect()
+    moves
+        .chain(
+            switch
+                .version
+                .iter()
+                .map(|change| spell(change).trim_start().to_owned()),
+        )
+        .collect()
 }
 
 fn report(rotation: &Rotation, blockers: &[Blocker], style: Style) -> String {
     let owners = rotation.switches.iter().map(|switch| {
         let mut lines = lines_of(switch);
-        lines.extend(lines.is_empty().then(|| "No changes: its templates are the same, so nothing rolls.".to_owned()));
+        lines.extend(
+            lines
+                .is_empty()
+                .then(|| "No changes: its templates are the same, so nothing rolls.".to_owned()),
+        );
         text::lines(&title(&switch.owner), &lines, style)
     });
     let warnings = Vec::from_iter(rotation.obstacles.iter().filter_map(Prerequisite::warning));
-    let rest = [text::warnings(&warnings, style), text::sentences("Notes", &rotation.notes, style)];
-    text::joined(std::iter::once(text::blockers(blockers, style)).chain(owners).chain(rest))
+    let rest = [
+        text::warnings(&warnings, style),
+        text::sentences("Notes", &rotation.notes, style),
+    ];
+    text::joined(
+        std::iter::once(text::blockers(blockers, style))
+            .chain(owners)
+            .chain(rest),
+    )
 }

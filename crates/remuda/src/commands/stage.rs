@@ -57,46 +57,109 @@ impl FleetArgs {
         }
         let live = source::connect(cluster)?;
         let reading = source::read(cluster, live.as_deref())?;
-        pools::check_known(&self.pool, Some(&fleet), reading.state.records.get(&fleet.name))?;
-        let servers = self.hardware.as_deref().map(|path| hardware::servers(path, &reading.state, &fleet.name));
-        Ok(Input { fleet, anywhere: file.anywhere_objects, live, reading, servers: servers.transpose()? })
+        pools::check_known(
+            &self.pool,
+            Some(&fleet),
+            reading.state.records.get(&fleet.name),
+        )?;
+        let servers = self
+            .hardware
+            .as_deref()
+            .map(|path| hardware::servers(path, &reading.state, &fleet.name));
+        Ok(Input {
+            fleet,
+            anywhere: file.anywhere_objects,
+            live,
+            reading,
+            servers: servers.transpose()?,
+        })
     }
 
     /// Does every other read that a plan needs.
-    pub(crate) fn stage(&self, Input { fleet, live, reading, servers, .. }: Input) -> Result<Staged> {
+    pub(crate) fn stage(
+        &self,
+        Input {
+            fleet,
+            live,
+            reading,
+            servers,
+            ..
+        }: Input,
+    ) -> Result<Staged> {
         let Some(live) = live else {
             let version = reading.newest_kubelet();
             let mut simulation = reading.simulate_with(&fleet, servers)?;
-            let unchecked = "Cluster API's objects were not read: no pause, CRD or feature gate was checked.";
-            simulation.assumptions.extend(fleet.cluster_api.as_ref().map(|_| unchecked.to_owned()));
-            let Simulation { cluster: copy, backend, .. } = &mut simulation;
-            let proposal =
-                Proposal::new(&PROVIDERS, fleet, self.options(), (copy.state(), version), backend, copy.now());
+            let unchecked =
+                "Cluster API's objects were not read: no pause, CRD or feature gate was checked.";
+            simulation
+                .assumptions
+                .extend(fleet.cluster_api.as_ref().map(|_| unchecked.to_owned()));
+            let Simulation {
+                cluster: copy,
+                backend,
+                ..
+            } = &mut simulation;
+            let proposal = Proposal::new(
+                &PROVIDERS,
+                fleet,
+                self.options(),
+                (copy.state(), version),
+                backend,
+                copy.now(),
+            );
             let proposal = proposal.map_err(CommandError::invalid)?;
-            return Ok(Staged { proposal, simulation, refused: Vec::new(), real: None });
+            return Ok(Staged {
+                proposal,
+                simulation,
+                refused: Vec::new(),
+                real: None,
+            });
         };
         let (provider, proposal) = console::busy("Reading the machines", || {
             let mut provider = live.provider(&fleet, &reading.state)?;
             console::detail(|| format!("Using {}", provider.description));
             let mut chosen = fleet.clone();
-            chosen.pools.retain(|pool| self.options().covers(&pool.name));
+            chosen
+                .pools
+                .retain(|pool| self.options().covers(&pool.name));
             refuse_newer_kubelets(&chosen, &provider.version)?;
             let seen = (&reading.state, Some(provider.version.clone()));
-            let proposal =
-                Proposal::new(&PROVIDERS, fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
+            let proposal = Proposal::new(
+                &PROVIDERS,
+                fleet,
+                self.options(),
+                seen,
+                provider.backend.as_mut(),
+                reading.now,
+            )?;
             Ok::<_, CommandError>((provider, proposal))
         })?;
-        let Proposal { fleet, prepared, .. } = &proposal;
+        let Proposal {
+            fleet, prepared, ..
+        } = &proposal;
         let refused = refused_by_server(live.as_ref(), &reading, prepared);
-        let simulation = reading.simulate(Some(fleet), Some(Cloud::copy_of(&fleet.name, &prepared.inventory)))?;
-        Ok(Staged { proposal, simulation, refused, real: Some((live, provider)) })
+        let simulation = reading.simulate(
+            Some(fleet),
+            Some(Cloud::copy_of(&fleet.name, &prepared.inventory)),
+        )?;
+        Ok(Staged {
+            proposal,
+            simulation,
+            refused,
+            real: Some((live, provider)),
+        })
     }
 }
 
 fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) -> Vec<Blocker> {
     let state = &reading.state;
     let now = reading.now;
-    let (pools, _) = observe_pools(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
+    let (pools, _) = observe_pools(
+        &prepared.intent,
+        &prepared.record,
+        (state, &prepared.inventory),
+        (now, now),
+    );
     let refused = pools.iter().flat_map(|pool| {
         let nodes = Vec::from_iter(pool.leaving().filter_map(|member| Some(member.node?.0)));
         source::dry_run(Some(live), state, &nodes, &pool.goal.pool.rollout.drain)
@@ -106,9 +169,16 @@ fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) ->
 
 /// Comes before any look-up, as the image of such a version may not even exist.
 pub(crate) fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
-    for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.traits.follows_version()) {
-        if let Some(version) =
-            pool.machine.kubernetes_version.as_ref().filter(|version| skew(version, control_plane) == Skew::Ahead)
+    for pool in fleet
+        .pools
+        .iter()
+        .filter(|pool| !pool.paused && pool.traits.follows_version())
+    {
+        if let Some(version) = pool
+            .machine
+            .kubernetes_version
+            .as_ref()
+            .filter(|version| skew(version, control_plane) == Skew::Ahead)
         {
             return Err(CommandError::invalid(format!(
                 "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \

@@ -18,7 +18,13 @@ use crate::source::Live;
 use crate::{console, source};
 use remuda_provider::specs_in_use;
 
-pub(super) fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
+pub(super) fn status(
+    StatusArgs {
+        steer: args,
+        pool: named,
+    }: &StatusArgs,
+    cluster: &ClusterArgs,
+) -> Result<Code> {
     let file = args.which.load()?;
     let live = source::connect(cluster)?;
     let reading = source::read(cluster, live.as_deref())?;
@@ -29,7 +35,10 @@ pub(super) fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, clust
             .iter()
             .for_each(|blocker| console::warn(&blocker.message));
     };
-    let name = args.which.name(file.as_ref(), &reading.state).inspect_err(tell_of_overdue_pods)?;
+    let name = args
+        .which
+        .name(file.as_ref(), &reading.state)
+        .inspect_err(tell_of_overdue_pods)?;
     pools::check_known(named, file.as_ref(), reading.state.records.get(&name))?;
     let writer = live.as_ref().and_then(|live| live.writer(&name));
     let mut status = remuda_planner::status::status(&name, file.as_ref(), &reading.state, writer);
@@ -40,14 +49,26 @@ pub(super) fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, clust
     if !selectors.is_empty() {
         let saved = || {
             Ok(Arc::clone(
-                Cloud::of_snapshot(&PROVIDERS, None, &mut reading.state.clone(), reading.cloud.as_ref())
-                    .map_err(CommandError::invalid)?
-                    .inventory(),
+                Cloud::of_snapshot(
+                    &PROVIDERS,
+                    None,
+                    &mut reading.state.clone(),
+                    reading.cloud.as_ref(),
+                )
+                .map_err(CommandError::invalid)?
+                .inventory(),
             ))
         };
-        match live.as_ref().map_or_else(saved, |live| live.servers(&fleet, &reading.state)) {
+        match live
+            .as_ref()
+            .map_or_else(saved, |live| live.servers(&fleet, &reading.state))
+        {
             Ok(inventory) => {
-                add_servers(&mut status, inventory.servers.as_deref().unwrap_or_default(), &selectors);
+                add_servers(
+                    &mut status,
+                    inventory.servers.as_deref().unwrap_or_default(),
+                    &selectors,
+                );
                 add_health(&mut status, &inventory);
             }
             Err(failure) => console::note(format!("cannot read the servers: {}", failure.message)),
@@ -56,13 +77,22 @@ pub(super) fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, clust
     match live.map(|live| groups_of(live.as_ref(), &name, &reading.state)) {
         Some(Ok(inventory)) => {
             // Those of a Fleet that also has servers include the groups that were added above.
-            status.pools.iter_mut().filter(|_| inventory.servers.is_some()).for_each(|pool| pool.health.clear());
+            status
+                .pools
+                .iter_mut()
+                .filter(|_| inventory.servers.is_some())
+                .for_each(|pool| pool.health.clear());
             add_health(&mut status, &inventory);
         }
-        Some(Err(failure)) => console::note(format!("cannot read the groups' health: {}", failure.message)),
+        Some(Err(failure)) => console::note(format!(
+            "cannot read the groups' health: {}",
+            failure.message
+        )),
         None => {}
     }
-    status.pools.retain(|pool| named.is_empty() || named.contains(&pool.name));
+    status
+        .pools
+        .retain(|pool| named.is_empty() || named.contains(&pool.name));
     match args.output {
         Format::Text => console::print(&text::status(&status, console::style())),
         Format::Json => console::print_json(&status),
@@ -73,13 +103,24 @@ pub(super) fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, clust
 
 /// A Fleet's groups, if it has any that report their health. Other Fleets need no cloud credentials here.
 fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<Inventory>> {
-    let Some(record) = state.records.get(name) else { return Ok(Arc::default()) };
-    let generations = record.pools.values().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
-    if !generations.map(|generation| &generation.spec).any(|spec| PROVIDERS.traits(spec).reports_health) {
+    let Some(record) = state.records.get(name) else {
+        return Ok(Arc::default());
+    };
+    let generations = record
+        .pools
+        .values()
+        .flat_map(|entry| [&entry.current, &entry.previous])
+        .flatten();
+    if !generations
+        .map(|generation| &generation.spec)
+        .any(|spec| PROVIDERS.traits(spec).reports_health)
+    {
         return Ok(Arc::default());
     }
     let fleet = fleet_on_record(name, state);
-    console::busy("Reading the groups", || Ok(live.provider(&fleet, state)?.backend.list(&[])?))
+    console::busy("Reading the groups", || {
+        Ok(live.provider(&fleet, state)?.backend.list(&[])?)
+    })
 }
 
 /// As much of a Fleet as finds its machines.
@@ -89,5 +130,11 @@ fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
         .get(name)
         .map(|record| (record.sections.clone().into(), record.cluster_api.clone()))
         .unwrap_or_default();
-    Fleet { name: name.to_owned(), sections, cluster_api, max_parallel_pools: 1, ..Fleet::default() }
+    Fleet {
+        name: name.to_owned(),
+        sections,
+        cluster_api,
+        max_parallel_pools: 1,
+        ..Fleet::default()
+    }
 }

@@ -26,31 +26,46 @@ impl WhichFleet {
 
     /// The name given, or else that of the cluster's only Fleet. It fails if that one's record is unreadable.
     pub(crate) fn name(&self, file: Option<&Fleet>, state: &ClusterState) -> Result<String> {
-        let known: Vec<&str> =
-            state.records.keys().chain(state.unreadable_records.keys()).map(String::as_str).collect();
+        let known: Vec<&str> = state
+            .records
+            .keys()
+            .chain(state.unreadable_records.keys())
+            .map(String::as_str)
+            .collect();
         let name = match (file, &self.fleet, &known[..]) {
             (Some(fleet), _, _) => Ok(fleet.name.clone()),
             (_, Some(name), _) if known.contains(&name.as_str()) => Ok(name.clone()),
             (_, Some(name), _) => Err(never_applied(name)),
             (_, _, [only]) => Ok((*only).to_owned()),
-            (_, _, []) => Err(CommandError::failed("no Fleet has been applied to this cluster; check the context")),
+            (_, _, []) => Err(CommandError::failed(
+                "no Fleet has been applied to this cluster; check the context",
+            )),
             _ => Err(CommandError::invalid(format!(
                 "this cluster has the Fleets {}; choose one with --fleet",
                 known.join(", ")
             ))),
         }?;
-        state.unreadable_records.get(&name).map_or(Ok(name), |record| Err(CommandError::failed(record)))
+        state
+            .unreadable_records
+            .get(&name)
+            .map_or(Ok(name), |record| Err(CommandError::failed(record)))
     }
 }
 
 fn never_applied(name: &str) -> CommandError {
-    CommandError::failed(format!("Fleet {name} has not been applied to this cluster; check the name and the context"))
+    CommandError::failed(format!(
+        "Fleet {name} has not been applied to this cluster; check the name and the context"
+    ))
 }
 
 pub(super) fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {
     RecordEditor::open(args, cluster)?.steer(args, cluster, |record| {
         record.paused = paused;
-        Ok(format!("Fleet {} is {}.", record.fleet, if paused { "paused" } else { "no longer paused" }))
+        Ok(format!(
+            "Fleet {} is {}.",
+            record.fleet,
+            if paused { "paused" } else { "no longer paused" }
+        ))
     })
 }
 
@@ -61,12 +76,24 @@ pub(super) fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Cod
     let reverse = |record: &mut Record| {
         pools::check_known(&args.pool, None, Some(record))?;
         let pools = roll_back(record, &args.pool, now).map_err(CommandError::failed)?;
-        Ok::<_, CommandError>(Vec::from_iter(pools.iter().map(|pool| Reversal::of(pool, record))))
+        Ok::<_, CommandError>(Vec::from_iter(
+            pools.iter().map(|pool| Reversal::of(pool, record)),
+        ))
     };
-    let shown = reverse(&mut state.records.get(&editor.name).cloned().ok_or_else(|| never_applied(&editor.name))?)?;
+    let shown = reverse(
+        &mut state
+            .records
+            .get(&editor.name)
+            .cloned()
+            .ok_or_else(|| never_applied(&editor.name))?,
+    )?;
     let report = |style| {
         let pool = |reversal: &Reversal| {
-            text::lines(&format!("Pool {}", reversal.pool), &lines_of(reversal, &editor.name, state), style)
+            text::lines(
+                &format!("Pool {}", reversal.pool),
+                &lines_of(reversal, &editor.name, state),
+                style,
+            )
         };
         text::joined(shown.iter().map(pool)) + "\n"
     };
@@ -75,7 +102,10 @@ pub(super) fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Cod
         Format::Json => console::aside(&report(console::side_style())),
     }
     if !args.yes && stdin().is_terminal() {
-        let place = editor.live.as_ref().map_or(SIMULATED.to_owned(), |live| live.description());
+        let place = editor
+            .live
+            .as_ref()
+            .map_or(SIMULATED.to_owned(), |live| live.description());
         console::say(&format!("Target: {place}"));
         console::confirm("Roll back?")?;
     }
@@ -86,7 +116,10 @@ pub(super) fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Cod
             ));
         }
         let target = |Reversal { pool, to, .. }: &Reversal| match to {
-            Some(generation) => format!("Pool {pool} will roll back to generation {}.", generation.name),
+            Some(generation) => format!(
+                "Pool {pool} will roll back to generation {}.",
+                generation.name
+            ),
             None => format!("Pool {pool} will keep the nodes that it was taking over from."),
         };
         Ok(Vec::from_iter(shown.iter().map(target)).join(" "))
@@ -99,12 +132,18 @@ fn lines_of(reversal: &Reversal, fleet: &str, state: &ClusterState) -> Vec<Strin
         let Some(generation) = generation else {
             return "the nodes that it was taking over from".to_owned();
         };
-        let parts = [format!("generation {}", generation.name), generation.description()];
+        let parts = [
+            format!("generation {}", generation.name),
+            generation.description(),
+        ];
         Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(", ")
     };
     let fields = reversal.fields(&PROVIDERS);
     let nodes = counted(reversal.nodes_to_replace(fleet, state), "node");
-    let mut lines = vec![format!("From {}", spell(&reversal.from)), format!("To {}", spell(&reversal.to))];
+    let mut lines = vec![
+        format!("From {}", spell(&reversal.from)),
+        format!("To {}", spell(&reversal.to)),
+    ];
     lines.extend((!fields.is_empty()).then(|| format!("They differ in {}.", fields.join(", "))));
     lines.push(match reversal.to {
         Some(_) => format!("That replaces {nodes}."),
@@ -126,7 +165,12 @@ impl RecordEditor {
         let file = args.which.load()?;
         let live = source::connect(cluster)?;
         let reading = source::read(cluster, live.as_deref())?;
-        Ok(RecordEditor { name: args.which.name(file.as_ref(), &reading.state)?, file, live, reading })
+        Ok(RecordEditor {
+            name: args.which.name(file.as_ref(), &reading.state)?,
+            file,
+            live,
+            reading,
+        })
     }
 
     /// Changes the Fleet's record, and says what `change` did and who will act on it.
@@ -136,7 +180,12 @@ impl RecordEditor {
         cluster: &ClusterArgs,
         change: impl Fn(&mut Record) -> Result<String>,
     ) -> Result<Code> {
-        let RecordEditor { name, file, live, mut reading } = self;
+        let RecordEditor {
+            name,
+            file,
+            live,
+            mut reading,
+        } = self;
         let mut done = String::new();
         let mut edit = |stored: Option<Record>| {
             let mut record = stored.ok_or_else(|| never_applied(&name))?;
@@ -162,7 +211,9 @@ impl RecordEditor {
             (None, false) => "No run is under way; `remuda apply` does what is left.".to_owned(),
         };
         match args.output {
-            Format::Text => [done, next].iter().for_each(|sentence| console::tell(sentence)),
+            Format::Text => [done, next]
+                .iter()
+                .for_each(|sentence| console::tell(sentence)),
             Format::Json => console::print_json(&status),
         }
         Ok(Code::Done)

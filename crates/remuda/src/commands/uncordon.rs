@@ -24,8 +24,9 @@ pub(super) fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Cod
     let reading = source::read(cluster, live.as_deref())?;
     let planned = decide(args, &reading.state, live.as_deref())?;
     let is_changed = |name: &String| planned.cluster.iter().any(|(step, _)| edits(step, name));
-    for warning in
-        leftovers(&reading.state).iter().filter(|warning| warning.pod.is_some() || warning.node.iter().any(is_changed))
+    for warning in leftovers(&reading.state)
+        .iter()
+        .filter(|warning| warning.pod.is_some() || warning.node.iter().any(is_changed))
     {
         console::say(&warning.message);
     }
@@ -35,24 +36,51 @@ pub(super) fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Cod
         console::confirm("Lift the cordons and undo those changes?")?;
     }
 
-    let restores = planned.cluster.iter().any(|(step, _)| matches!(step, ClusterStep::Unsurge { .. }));
-    let policy = DrainPolicy { surge_lone_replicas: restores, ..DrainPolicy::default() };
-    let task = Task::Drain(DrainRequest { nodes: Vec::new(), policy, timeout: None, awaits_replacements: false });
-    let mut real = live.as_ref().filter(|_| planned.has_steps()).map(|live| live.take_control(&task)).transpose()?;
+    let restores = planned
+        .cluster
+        .iter()
+        .any(|(step, _)| matches!(step, ClusterStep::Unsurge { .. }));
+    let policy = DrainPolicy {
+        surge_lone_replicas: restores,
+        ..DrainPolicy::default()
+    };
+    let task = Task::Drain(DrainRequest {
+        nodes: Vec::new(),
+        policy,
+        timeout: None,
+        awaits_replacements: false,
+    });
+    let mut real = live
+        .as_ref()
+        .filter(|_| planned.has_steps())
+        .map(|live| live.take_control(&task))
+        .transpose()?;
     let mut simulation = reading.simulate(None, None)?;
     let target: &mut dyn Cluster = real.as_deref_mut().unwrap_or(&mut simulation.cluster);
     // Time has passed, at the question and at the Lease.
-    let (steps, events): (Vec<_>, Vec<_>) = decide(args, target.state(), live.as_deref())?.cluster.into_iter().unzip();
+    let (steps, events): (Vec<_>, Vec<_>) = decide(args, target.state(), live.as_deref())?
+        .cluster
+        .into_iter()
+        .unzip();
     let mut progress = Reporter::start(args.output);
     let mut first_fault = None;
     for (result, event) in target.perform(&steps).into_iter().zip(events) {
         match result {
-            Ok(()) => event.iter().for_each(|event| progress.event(Duration::ZERO, event)),
+            Ok(()) => event
+                .iter()
+                .for_each(|event| progress.event(Duration::ZERO, event)),
             Err(fault) => first_fault = first_fault.or(Some(fault)),
         }
     }
     first_fault.map_or(Ok(()), Err)?;
-    progress.event(Duration::ZERO, &Event::Finished { evictions: 0, launched: 0, removed: 0 });
+    progress.event(
+        Duration::ZERO,
+        &Event::Finished {
+            evictions: 0,
+            launched: 0,
+            removed: 0,
+        },
+    );
     source::save(cluster, &simulation)?;
     Ok(Code::Done)
 }
@@ -62,10 +90,12 @@ fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) ->
     let ids = args.nodes.choose(state)?;
     let nodes = Vec::from_iter(ids.iter().filter_map(|id| state.node(*id)));
     remuda_model::format::check_nodes(nodes.iter().copied()).map_err(CommandError::failed)?;
-    let fleets = nodes.iter().filter_map(|node| match &node.marks.as_ref()?.actor {
-        Actor::Fleet(name) => Some(name.as_str()),
-        Actor::Drain | Actor::Migration => None,
-    });
+    let fleets = nodes
+        .iter()
+        .filter_map(|node| match &node.marks.as_ref()?.actor {
+            Actor::Fleet(name) => Some(name.as_str()),
+            Actor::Drain | Actor::Migration => None,
+        });
     let writer_of = |fleet: &str| live.and_then(|live| live.writer(fleet));
     for fleet in BTreeSet::from_iter(fleets) {
         if let Some(writer) = writer_of(fleet) {
@@ -74,8 +104,14 @@ fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) ->
             )));
         }
     }
-    let is_abandoned = |actor: &Actor| !matches!(actor, Actor::Fleet(_)) || writer_of(actor.label()).is_none();
-    Ok(remuda_planner::decide::uncordon(state, &ids, args.nodes.are_given(), is_abandoned))
+    let is_abandoned =
+        |actor: &Actor| !matches!(actor, Actor::Fleet(_)) || writer_of(actor.label()).is_none();
+    Ok(remuda_planner::decide::uncordon(
+        state,
+        &ids,
+        args.nodes.are_given(),
+        is_abandoned,
+    ))
 }
 
 fn edits(step: &ClusterStep, node: &str) -> bool {

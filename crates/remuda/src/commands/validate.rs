@@ -21,28 +21,57 @@ struct Findings {
 
 pub(crate) fn validate(args: &ValidateArgs) -> Result<Code> {
     let (name, bytes) = files::read(&args.file)?;
-    let found = if HardwareFile::is_one(&name, &bytes) { of_hardware(&name, &bytes) } else { of_fleet(&name, &bytes) };
-    let count = |severity, noun| counted(found.severities.iter().filter(|other| **other == severity).count(), noun);
+    let found = if HardwareFile::is_one(&name, &bytes) {
+        of_hardware(&name, &bytes)
+    } else {
+        of_fleet(&name, &bytes)
+    };
+    let count = |severity, noun| {
+        counted(
+            found
+                .severities
+                .iter()
+                .filter(|other| **other == severity)
+                .count(),
+            noun,
+        )
+    };
     match args.output {
-        Format::Json => console::print_json(&json!({"valid": found.valid.is_some(), "problems": found.problems})),
+        Format::Json => console::print_json(
+            &json!({"valid": found.valid.is_some(), "problems": found.problems}),
+        ),
         Format::Text => {
             let invalid = format!("The file is not valid: {}", count(Severity::Error, "error"));
             let verdict = found.valid.as_ref().unwrap_or(&invalid);
             console::print(&found.rendered);
-            console::tell(&format!("{verdict}, {}.", count(Severity::Warning, "warning")));
+            console::tell(&format!(
+                "{verdict}, {}.",
+                count(Severity::Warning, "warning")
+            ));
         }
     }
-    Ok(if found.valid.is_some() { Code::Done } else { Code::Invalid })
+    Ok(if found.valid.is_some() {
+        Code::Done
+    } else {
+        Code::Invalid
+    })
 }
 
 fn of_fleet(name: &str, bytes: &[u8]) -> Findings {
     let file = remuda_import::load(&PROVIDERS, name, bytes);
     Findings {
-        valid: file
-            .fleet
-            .as_ref()
-            .map(|fleet| format!("Fleet {} is valid: {}", fleet.name, counted(fleet.pools.len(), "pool"))),
-        severities: file.problems.iter().map(|problem| problem.severity).collect(),
+        valid: file.fleet.as_ref().map(|fleet| {
+            format!(
+                "Fleet {} is valid: {}",
+                fleet.name,
+                counted(fleet.pools.len(), "pool")
+            )
+        }),
+        severities: file
+            .problems
+            .iter()
+            .map(|problem| problem.severity)
+            .collect(),
         problems: json!(file.problems),
         rendered: file.render(console::style().colour),
     }
@@ -51,8 +80,14 @@ fn of_fleet(name: &str, bytes: &[u8]) -> Findings {
 fn of_hardware(name: &str, bytes: &[u8]) -> Findings {
     let file = HardwareFile::read(bytes);
     Findings {
-        valid: file.count().map(|count| format!("The file is valid: {}", counted(count, "server"))),
-        severities: file.problems.iter().map(|problem| problem.severity).collect(),
+        valid: file
+            .count()
+            .map(|count| format!("The file is valid: {}", counted(count, "server"))),
+        severities: file
+            .problems
+            .iter()
+            .map(|problem| problem.severity)
+            .collect(),
         problems: json!(file.problems),
         rendered: file.render(name),
     }

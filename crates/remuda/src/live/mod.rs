@@ -34,7 +34,13 @@ struct ClusterAccess {
 fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection> {
     Connection::open(kubeconfig, context)
         .map(|connection| connection.checking_records_with(crate::providers::understand))
-        .map_err(|error| if error.is_usage() { CommandError::invalid(error) } else { CommandError::failed(error) })
+        .map_err(|error| {
+            if error.is_usage() {
+                CommandError::invalid(error)
+            } else {
+                CommandError::failed(error)
+            }
+        })
 }
 
 fn describe(connection: &Connection) -> String {
@@ -43,9 +49,18 @@ fn describe(connection: &Connection) -> String {
 
 pub(crate) fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
     let is_apart = args.management_kubeconfig.is_some() || args.management_context.is_some();
-    let management = is_apart
-        .then(|| (args.management_kubeconfig.clone().or(args.kubeconfig.clone()), args.management_context.clone()));
-    Ok(Box::new(ClusterAccess { cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?, management }))
+    let management = is_apart.then(|| {
+        (
+            args.management_kubeconfig
+                .clone()
+                .or(args.kubeconfig.clone()),
+            args.management_context.clone(),
+        )
+    });
+    Ok(Box::new(ClusterAccess {
+        cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?,
+        management,
+    }))
 }
 
 impl ClusterAccess {
@@ -59,8 +74,10 @@ impl ClusterAccess {
     }
 
     fn management_connection(&self) -> Result<Connection> {
-        let apart =
-            self.management.as_ref().map(|(kubeconfig, context)| open(kubeconfig.as_deref(), context.as_deref()));
+        let apart = self
+            .management
+            .as_ref()
+            .map(|(kubeconfig, context)| open(kubeconfig.as_deref(), context.as_deref()));
         Ok(apart.transpose()?.unwrap_or_else(|| self.cluster.clone()))
     }
 }
@@ -89,17 +106,37 @@ impl Live for ClusterAccess {
 
     fn read(&self) -> Result<Reading> {
         let reading = self.cluster.read_settled()?;
-        Ok(Reading { state: reading.state, now: reading.now, notes: reading.notes, cloud: None })
+        Ok(Reading {
+            state: reading.state,
+            now: reading.now,
+            notes: reading.notes,
+            cloud: None,
+        })
     }
 
-    fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
-        let answers = self.cluster.dry_run(&admission::samples(state, nodes, policy));
+    fn dry_run(
+        &self,
+        state: &ClusterState,
+        nodes: &[NodeId],
+        policy: &DrainPolicy,
+    ) -> Vec<Blocker> {
+        let answers = self
+            .cluster
+            .dry_run(&admission::samples(state, nodes, policy));
         admission::refused_by_server(state, nodes, policy, &answers)
     }
 
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<OpenBackend> {
-        let Connected { backend, description, version } = self.connect_backend(fleet, state)?;
-        Ok(OpenBackend { backend, description, version: version.unwrap_or_else(|| self.version().to_owned()) })
+        let Connected {
+            backend,
+            description,
+            version,
+        } = self.connect_backend(fleet, state)?;
+        Ok(OpenBackend {
+            backend,
+            description,
+            version: version.unwrap_or_else(|| self.version().to_owned()),
+        })
     }
 
     fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> ConnectScalingGroups {
@@ -124,17 +161,26 @@ impl Live for ClusterAccess {
     }
 
     fn writer(&self, fleet: &str) -> Option<String> {
-        self.cluster.lease_holder(&config_map_name(fleet)).unwrap_or_else(|fault| {
-            console::note(format!("cannot tell whether a run is under way: {fault}"));
-            None
-        })
+        self.cluster
+            .lease_holder(&config_map_name(fleet))
+            .unwrap_or_else(|fault| {
+                console::note(format!("cannot tell whether a run is under way: {fault}"));
+                None
+            })
     }
 
-    fn edit_record(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record>) -> Result<Record> {
+    fn edit_record(
+        &self,
+        fleet: &str,
+        change: &mut dyn FnMut(Option<Record>) -> Result<Record>,
+    ) -> Result<Record> {
         self.cluster.edit_record(fleet, change)
     }
 
     fn unattended(&self, shared: &Arc<SharedState>) -> Arc<dyn Unattended> {
-        Arc::new(served::ServedCluster { site: self.clone(), shared: Arc::clone(shared) })
+        Arc::new(served::ServedCluster {
+            site: self.clone(),
+            shared: Arc::clone(shared),
+        })
     }
 }

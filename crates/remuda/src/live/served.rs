@@ -45,7 +45,11 @@ impl Unattended for ServedCluster {
     fn site(&self) -> Result<Box<dyn FleetSite>, Fault> {
         let cluster = self.site.cluster.watch()?;
         cluster.notes().iter().for_each(note);
-        Ok(Box::new(WatchedSite { served: self.clone(), cluster, backend: None }))
+        Ok(Box::new(WatchedSite {
+            served: self.clone(),
+            cluster,
+            backend: None,
+        }))
     }
 
     fn fleets(&self) -> Box<dyn FleetResources> {
@@ -53,7 +57,9 @@ impl Unattended for ServedCluster {
     }
 
     fn stand_for_leader(&self) {
-        run_for_leader(&self.shared, |goes_on| self.site.cluster.lease(LEADER_LEASE, |_, _| goes_on()));
+        run_for_leader(&self.shared, |goes_on| {
+            self.site.cluster.lease(LEADER_LEASE, |_, _| goes_on())
+        });
     }
 }
 
@@ -79,26 +85,44 @@ impl FleetSite for WatchedSite {
     }
 
     fn parts(&mut self) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
-        let backend = self.backend.as_deref_mut().ok_or_else(|| Fault::Transient("no backend is open".to_owned()))?;
+        let backend = self
+            .backend
+            .as_deref_mut()
+            .ok_or_else(|| Fault::Transient("no backend is open".to_owned()))?;
         Ok((&mut self.cluster, backend))
     }
 
     fn simulation(&mut self, fleet: &Fleet, inventory: &Inventory) -> Simulation {
         let cloud = Cloud::copy_of(&fleet.name, inventory);
-        Simulation::new(&PROVIDERS, self.cluster.state().clone(), cloud, self.cluster.now(), Some(fleet))
+        Simulation::new(
+            &PROVIDERS,
+            self.cluster.state().clone(),
+            cloud,
+            self.cluster.now(),
+            Some(fleet),
+        )
     }
 
     fn writer(&mut self, fleet: &str) -> Option<String> {
         // Taking the Lease is what decides, and what reports a failure.
-        self.served.site.cluster.lease_holder(&config_map_name(fleet)).ok().flatten()
+        self.served
+            .site
+            .cluster
+            .lease_holder(&config_map_name(fleet))
+            .ok()
+            .flatten()
     }
 }
 
 impl remuda_engine::Site for WatchedSite {
-    fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+    fn take_lease(
+        &mut self,
+        intent: &Intent,
+    ) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
         let ServedCluster { site, shared } = &self.served;
         let name = site.check_rights(&Task::Apply(intent.clone()))?;
-        self.cluster.guard(site.cluster.lease(&name, |_, _| !shared.is_stopping())?);
+        self.cluster
+            .guard(site.cluster.lease(&name, |_, _| !shared.is_stopping())?);
         catch_up_within(&mut self.cluster, LOOK_EVERY)?;
         self.parts()
     }

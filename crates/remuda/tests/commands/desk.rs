@@ -76,42 +76,69 @@ impl Desk {
 
     /// Runs remuda with no terminal, kubeconfig or credentials.
     pub(crate) fn run(&self, arguments: &str) -> Output {
-        self.finish(Command::new(env!("CARGO_BIN_EXE_remuda")).args(arguments.split_whitespace()).env_clear())
+        self.finish(
+            Command::new(env!("CARGO_BIN_EXE_remuda"))
+                .args(arguments.split_whitespace())
+                .env_clear(),
+        )
     }
 
     /// Runs a line of shell in the same way, with remuda on `PATH`.
     pub(crate) fn shell(&self, line: &str) -> Output {
         let programs = Path::new(env!("CARGO_BIN_EXE_remuda")).parent().unwrap();
         let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
-        self.finish(Command::new("bash").args(["-o", "pipefail", "-c", line]).env_clear().env("PATH", path))
+        self.finish(
+            Command::new("bash")
+                .args(["-o", "pipefail", "-c", line])
+                .env_clear()
+                .env("PATH", path),
+        )
     }
 
     fn finish(&self, command: &mut Command) -> Output {
         command.current_dir(&self.0).env("HOME", self.0.path());
         let output = command.stdin(Stdio::null()).output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Output { code: output.status.code().unwrap(), out, err }
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Output {
+            code: output.status.code().unwrap(),
+            out,
+            err,
+        }
     }
 
     /// Applies the Fleet to `cluster.json`, in place.
     pub(crate) fn apply(&self, flags: &str) -> Output {
-        self.run(&format!("apply -f fleet.yaml --snapshot cluster.json --save cluster.json --yes {flags}"))
+        self.run(&format!(
+            "apply -f fleet.yaml --snapshot cluster.json --save cluster.json --yes {flags}"
+        ))
     }
 
     #[track_caller]
     pub(crate) fn plan(&self) -> Value {
-        self.run("plan -f fleet.yaml --snapshot cluster.json -o json").exits(0).json()
+        self.run("plan -f fleet.yaml --snapshot cluster.json -o json")
+            .exits(0)
+            .json()
     }
 
     /// The objects of one kind in `cluster.json`.
     pub(crate) fn all(&self, kind: &str) -> Vec<Value> {
         let list: Value = serde_json::from_str(&self.read("cluster.json")).unwrap();
-        list["items"].as_array().unwrap().iter().filter(|item| item["kind"] == kind).cloned().collect()
+        list["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|item| item["kind"] == kind)
+            .cloned()
+            .collect()
     }
 
     pub(crate) fn node_names(&self) -> Vec<String> {
-        let mut names: Vec<_> =
-            self.all("Node").iter().map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+        let mut names: Vec<_> = self
+            .all("Node")
+            .iter()
+            .map(|node| node["metadata"]["name"].as_str().unwrap().to_owned())
+            .collect();
         names.sort();
         names
     }
@@ -119,14 +146,20 @@ impl Desk {
     pub(crate) fn ready_pods(&self) -> usize {
         let is_ready = |pod: &&Value| {
             let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+            conditions
+                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
         };
         self.all("Pod").iter().filter(is_ready).count()
     }
 
     /// Each node's value of a label, sorted.
     pub(crate) fn labels(&self, key: &str) -> Vec<String> {
-        let value = |node: &Value| node["metadata"]["labels"][key].as_str().unwrap_or_default().to_owned();
+        let value = |node: &Value| {
+            node["metadata"]["labels"][key]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned()
+        };
         let mut values: Vec<_> = self.all("Node").iter().map(value).collect();
         values.sort();
         values
@@ -142,7 +175,11 @@ impl Output {
 
     #[track_caller]
     pub(crate) fn complains(self, words: &str) -> Output {
-        assert!(unwrapped(&self.err).contains(&unwrapped(words)), "no {words:?} in\n{}", self.err);
+        assert!(
+            unwrapped(&self.err).contains(&unwrapped(words)),
+            "no {words:?} in\n{}",
+            self.err
+        );
         self
     }
 
@@ -152,7 +189,12 @@ impl Output {
 
     /// The names of the events on standard output, each line of which must be one.
     pub(crate) fn events(&self) -> Vec<String> {
-        let name = |line| serde_json::from_str::<Value>(line).unwrap()["event"].as_str().unwrap().to_owned();
+        let name = |line| {
+            serde_json::from_str::<Value>(line).unwrap()["event"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
         self.out.lines().map(name).collect()
     }
 }

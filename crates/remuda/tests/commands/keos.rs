@@ -40,7 +40,10 @@ fn desk() -> Desk {
 #[test]
 fn both_kinds_of_worker_are_carried_over() {
     let desk = desk();
-    let imported = desk.run("import -f fleet.yaml -o json").exits(0).complains("os: al2023");
+    let imported = desk
+        .run("import -f fleet.yaml -o json")
+        .exits(0)
+        .complains("os: al2023");
     assert!(!imported.out.contains("hunter2") && !imported.err.contains("hunter2"));
     let pooled = json!({
         "name": "pooled", "backend": "eks", "size": {"min": 3, "max": 9}, "instanceTypes": ["m6i.xlarge"],
@@ -55,7 +58,10 @@ fn both_kinds_of_worker_are_carried_over() {
     let spec = &imported.json()["spec"];
     assert_eq!(
         (&spec["pools"], &spec["clusterApi"]),
-        (&json!([pooled, imaged]), &json!({"cluster": "shop", "namespace": "cluster-shop", "version": "v1.33.4"}))
+        (
+            &json!([pooled, imaged]),
+            &json!({"cluster": "shop", "namespace": "cluster-shop", "version": "v1.33.4"})
+        )
     );
 
     desk.write("imported.json", &imported.out);
@@ -63,14 +69,26 @@ fn both_kinds_of_worker_are_carried_over() {
     assert_eq!(objects(&desk, "render capi -f imported.json"), direct);
     assert_eq!(
         each(&direct, "/kind"),
-        ["AWSManagedMachinePool", "MachinePool", "EKSConfigTemplate", "AWSMachineTemplate", "MachineDeployment"]
+        [
+            "AWSManagedMachinePool",
+            "MachinePool",
+            "EKSConfigTemplate",
+            "AWSMachineTemplate",
+            "MachineDeployment"
+        ]
     );
     assert_eq!(each(&direct, "/spec/template/spec/version"), ["v1.33.4"; 2]);
     desk.edit("v1.33.4", "v1.33.0");
     let names = |objects: &[serde_json::Value]| each(objects, "/metadata/name");
-    assert_eq!(names(&objects(&desk, "render capi -f fleet.yaml")), names(&direct));
+    assert_eq!(
+        names(&objects(&desk, "render capi -f fleet.yaml")),
+        names(&direct)
+    );
     desk.edit("      spot: true", "      os: al2023");
-    assert_eq!(objects(&desk, "render capi -f fleet.yaml")[2]["kind"], "NodeadmConfigTemplate");
+    assert_eq!(
+        objects(&desk, "render capi -f fleet.yaml")[2]["kind"],
+        "NodeadmConfigTemplate"
+    );
     assert_eq!(desk.plan()["pools"][1]["action"], "create");
 }
 
@@ -79,16 +97,38 @@ fn every_broken_rule_is_reported_at_once_at_its_line() {
     let desk = desk();
     let mistakes = [
         ("v1.33.4", "v1.33.x", 7, "not a full Kubernetes version"),
-        ("region: eu-west-1", "region: ${REGION}", 8, "`${REGION}` is a placeholder"),
+        (
+            "region: eu-west-1",
+            "region: ${REGION}",
+            8,
+            "`${REGION}` is a placeholder",
+        ),
         ("name: pooled", "name: po", 12, "3 to 25"),
         ("quantity: 6", "quantity: 4", 13, "balanced over 3"),
         ("max_size: 9", "max_size: 3", 13, "above `max_size`"),
-        ("size: m6i.large", "zone_distribution: balanced", 21, "exclude each other"),
-        ("spot: true", "ami_type: BOTTLEROCKET_x86_64", 23, "`ami_type` and `node_image`"),
-        ("team=ml:NoSchedule", "=ml:NoSchedule", 24, "not a valid key"),
+        (
+            "size: m6i.large",
+            "zone_distribution: balanced",
+            21,
+            "exclude each other",
+        ),
+        (
+            "spot: true",
+            "ami_type: BOTTLEROCKET_x86_64",
+            23,
+            "`ami_type` and `node_image`",
+        ),
+        (
+            "team=ml:NoSchedule",
+            "=ml:NoSchedule",
+            24,
+            "not a valid key",
+        ),
         ("label: data, ", "", 26, "`label` is missing"),
     ];
-    mistakes.iter().for_each(|(from, to, ..)| desk.edit(from, to));
+    mistakes
+        .iter()
+        .for_each(|(from, to, ..)| desk.edit(from, to));
     let problems = desk.run("validate -f fleet.yaml -o json").exits(2).json()["problems"].take();
     for (.., line, words) in mistakes {
         let is_it = |object: &serde_json::Value| {
@@ -96,17 +136,23 @@ fn every_broken_rule_is_reported_at_once_at_its_line() {
                 && object["line"] == line
                 && object["message"].as_str().unwrap().contains(words)
         };
-        assert!(problems.as_array().unwrap().iter().any(is_it), "no {words:?} at line {line} in {problems:#}");
+        assert!(
+            problems.as_array().unwrap().iter().any(is_it),
+            "no {words:?} at line {line} in {problems:#}"
+        );
     }
 }
 
 #[test]
 fn each_public_descriptor_imports_or_names_the_cause() {
-    let Some(folder) = remuda_skip::shared("public/keos") else { return };
+    let Some(folder) = remuda_skip::shared("public/keos") else {
+        return;
+    };
     let files = std::fs::read_dir(&folder).unwrap();
     let desk = Desk::new();
-    for name in
-        files.map(|file| file.unwrap().file_name().into_string().unwrap()).filter(|text| text.ends_with(".yaml"))
+    for name in files
+        .map(|file| file.unwrap().file_name().into_string().unwrap())
+        .filter(|text| text.ends_with(".yaml"))
     {
         desk.copy(&folder.join(&name), "fleet.yaml");
         let output = desk.run("import -f fleet.yaml");
@@ -129,10 +175,22 @@ fn a_migration_needs_an_operator_with_pools_and_counts_the_whole_new_pool_and_it
         desk.copy(&repository().join("examples").join(name), name);
     }
     let shown = unwrapped(&desk.run(MIGRATE).exits(0).out);
-    assert!(shown.contains("finishes in 4m26s") && shown.contains("Peak extra nodes: 6"), "{shown}");
+    assert!(
+        shown.contains("finishes in 4m26s") && shown.contains("Peak extra nodes: 6"),
+        "{shown}"
+    );
     let objects = desk.read("keos-management.yaml");
     for (version, code) in [("0.6.2", 3), ("0.7.0-m.1", 0), ("0.7.0-rc.1", 0)] {
-        desk.write("keos-management.yaml", &objects.replace("operator:0.7.0", &format!("operator:{version}")));
-        assert_eq!(desk.run(MIGRATE).exits(code).out.contains("--cluster-operator-version 0.7.0"), code == 3);
+        desk.write(
+            "keos-management.yaml",
+            &objects.replace("operator:0.7.0", &format!("operator:{version}")),
+        );
+        assert_eq!(
+            desk.run(MIGRATE)
+                .exits(code)
+                .out
+                .contains("--cluster-operator-version 0.7.0"),
+            code == 3
+        );
     }
 }

@@ -14,7 +14,18 @@ const NEUTRAL: [(&str, &[&str]); 6] = [
     ("sim", &["model", "provider", "planner", "engine"]),
     ("config", &["model", "provider", "document", "objects"]),
 ];
-const PROVIDERS_WORDS: [&str; 10] = ["aws", "eks", "asg", "ec2", "ami", "ebs", "gp3", "al2", "al2023", "tinkerbell"];
+const PROVIDERS_WORDS: [&str; 10] = [
+    "aws",
+    "eks",
+    "asg",
+    "ec2",
+    "ami",
+    "ebs",
+    "gp3",
+    "al2",
+    "al2023",
+    "tinkerbell",
+];
 /// Where such a word is a name that format 1 stores, a label that others set, or an example in the reference.
 const MAY_NAME_ONE: [&str; 6] = [
     "model/src/api/node.rs",
@@ -27,23 +38,36 @@ const MAY_NAME_ONE: [&str; 6] = [
 
 /// A crate's dependencies, without those of its tests.
 fn dependencies(name: &str) -> Vec<String> {
-    let manifest = fs::read_to_string(repository().join("crates").join(name).join("Cargo.toml")).unwrap();
-    let section =
-        manifest.split_once("\n[dependencies]\n").unwrap().1.lines().take_while(|line| !line.starts_with('['));
-    section.filter_map(|line| Some(line.split_once(['.', ' '])?.0.to_owned())).collect()
+    let manifest =
+        fs::read_to_string(repository().join("crates").join(name).join("Cargo.toml")).unwrap();
+    let section = manifest
+        .split_once("\n[dependencies]\n")
+        .unwrap()
+        .1
+        .lines()
+        .take_while(|line| !line.starts_with('['));
+    section
+        .filter_map(|line| Some(line.split_once(['.', ' '])?.0.to_owned()))
+        .collect()
 }
 
 /// Each file under a folder, with its code: without comments and tests.
 fn sources(path: &Path) -> Vec<(PathBuf, String)> {
     if path.is_dir() {
-        let entries = fs::read_dir(path).unwrap().map(|result| result.unwrap().path());
+        let entries = fs::read_dir(path)
+            .unwrap()
+            .map(|result| result.unwrap().path());
         return entries
             .filter(|path| path.file_stem().is_some_and(|str| str != "tests"))
             .flat_map(|path| sources(&path))
             .collect();
     }
     let text = fs::read_to_string(path).unwrap();
-    let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+    let lines = text
+        .split("#[cfg(test)]\nmod tests {")
+        .next()
+        .unwrap()
+        .lines();
     let code = Vec::from_iter(lines.filter(|line| !line.trim_start().starts_with("//")));
     vec![(path.to_owned(), code.join("\n"))]
 }
@@ -57,15 +81,21 @@ fn names_a_provider(code: &str) -> bool {
         }
         spaced.push(letter.to_ascii_lowercase());
     }
-    spaced.split(|character: char| !character.is_alphanumeric()).any(|word| PROVIDERS_WORDS.contains(&word))
+    spaced
+        .split(|character: char| !character.is_alphanumeric())
+        .any(|word| PROVIDERS_WORDS.contains(&word))
 }
 
 #[test]
 fn the_neutral_crates_depend_on_no_client_and_no_provider() {
     for (name, allowed) in NEUTRAL {
         for dependency in dependencies(name) {
-            let is_client = ["aws-", "kube", "k8s-", "tokio"].iter().any(|start| dependency.starts_with(start));
-            let is_allowed = dependency.strip_prefix("remuda-").is_none_or(|own| allowed.contains(&own));
+            let is_client = ["aws-", "kube", "k8s-", "tokio"]
+                .iter()
+                .any(|start| dependency.starts_with(start));
+            let is_allowed = dependency
+                .strip_prefix("remuda-")
+                .is_none_or(|own| allowed.contains(&own));
             assert!(is_allowed && !is_client, "{name} depends on {dependency}");
         }
     }
@@ -77,7 +107,10 @@ fn providers_know_neither_each_other_nor_the_engine() {
         let dependencies = dependencies(name);
         assert!(dependencies.contains(&"remuda-provider".to_owned()));
         for other in ["aws", "tinkerbell", "capi", "config", "engine"] {
-            assert!(!dependencies.contains(&format!("remuda-{other}")), "{name} depends on {other}");
+            assert!(
+                !dependencies.contains(&format!("remuda-{other}")),
+                "{name} depends on {other}"
+            );
         }
     }
 }
@@ -85,15 +118,29 @@ fn providers_know_neither_each_other_nor_the_engine() {
 #[test]
 fn the_neutral_crates_name_no_provider() {
     let crates = repository().join("crates");
-    for (path, code) in NEUTRAL.iter().flat_map(|(name, _)| sources(&crates.join(name).join("src"))) {
-        let may_name = MAY_NAME_ONE.iter().any(|known| path.starts_with(crates.join(known)));
-        assert!(may_name || !names_a_provider(&code), "{} names a provider", path.display());
+    for (path, code) in NEUTRAL
+        .iter()
+        .flat_map(|(name, _)| sources(&crates.join(name).join("src")))
+    {
+        let may_name = MAY_NAME_ONE
+            .iter()
+            .any(|known| path.starts_with(crates.join(known)));
+        assert!(
+            may_name || !names_a_provider(&code),
+            "{} names a provider",
+            path.display()
+        );
     }
 }
 
 #[test]
 fn a_providers_name_is_found_within_others() {
-    for code in ["fleet.eks_cluster", "AwsCluster", "spec.amiType", "LAST_WITH_AL2"] {
+    for code in [
+        "fleet.eks_cluster",
+        "AwsCluster",
+        "spec.amiType",
+        "LAST_WITH_AL2",
+    ] {
         assert!(names_a_provider(code), "{code}");
     }
     assert!(!names_a_provider("let weeks = family.draws();"));

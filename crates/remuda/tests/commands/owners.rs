@@ -12,13 +12,19 @@ const AGENTS: &str = "agent.example.com/booting:PreferNoSchedule";
 /// Changes each object of a kind in `cluster.json`.
 fn change(desk: &Desk, kind: &str, change: impl FnMut(&mut Value)) {
     let mut list: Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
-    list["items"].as_array_mut().unwrap().iter_mut().filter(|object| object["kind"] == kind).for_each(change);
+    list["items"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .filter(|object| object["kind"] == kind)
+        .for_each(change);
     desk.write("cluster.json", &list.to_string());
 }
 
 fn change_record(desk: &Desk, change_it: impl Fn(&mut Value)) {
     change(desk, "ConfigMap", |map| {
-        let mut record = serde_json::from_str(map["data"]["record.json"].as_str().unwrap()).unwrap();
+        let mut record =
+            serde_json::from_str(map["data"]["record.json"].as_str().unwrap()).unwrap();
         change_it(&mut record);
         map["data"]["record.json"] = record.to_string().into();
     });
@@ -31,7 +37,9 @@ fn rename(desk: &Desk, name: &str) {
 #[track_caller]
 fn assert_refused(desk: &Desk, words: &str) {
     let plan = desk.run(PLAN).exits(3).json();
-    let message = plan["rehearsal"]["blockers"][0]["message"].as_str().unwrap();
+    let message = plan["rehearsal"]["blockers"][0]["message"]
+        .as_str()
+        .unwrap();
     assert!(message.contains(words), "{message}");
     let before = desk.node_names();
     desk.apply("").exits(3);
@@ -51,7 +59,10 @@ fn another_fleets_nodes_are_known_by_their_label_or_else_their_machines_tag() {
         let desk = Desk::applied();
         if !has_label {
             change(&desk, "Node", |object| {
-                _ = object["metadata"]["labels"].as_object_mut().unwrap().remove("remuda.dev/fleet")
+                _ = object["metadata"]["labels"]
+                    .as_object_mut()
+                    .unwrap()
+                    .remove("remuda.dev/fleet")
             });
         }
         rename(&desk, "second");
@@ -75,9 +86,14 @@ fn nodes_that_one_fleet_has_begun_to_replace_are_not_drained_by_a_second() {
     let desk = Desk::new();
     // The record as `apply` stores it before its first step.
     let finished = Desk::applied();
-    change_record(&finished, |record| record["pools"]["general"]["settled"] = Value::Null);
+    change_record(&finished, |record| {
+        record["pools"]["general"]["settled"] = Value::Null
+    });
     let mut list: Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
-    list["items"].as_array_mut().unwrap().extend(finished.all("ConfigMap"));
+    list["items"]
+        .as_array_mut()
+        .unwrap()
+        .extend(finished.all("ConfigMap"));
     desk.write("cluster.json", &list.to_string());
     assert_eq!(desk.plan()["rehearsal"]["completes"], true);
 
@@ -92,23 +108,45 @@ fn a_renamed_fleet_is_noted_and_takes_over_once_the_old_one_is_pruned() {
     let old = desk.read("fleet.yaml");
     let pods = desk.ready_pods();
     rename(&desk, "renamed");
-    assert!(desk.plan()["pools"][0]["notes"].to_string().contains("Fleet storefront has a pool general too"));
+    assert!(
+        desk.plan()["pools"][0]["notes"]
+            .to_string()
+            .contains("Fleet storefront has a pool general too")
+    );
     desk.apply("").exits(0);
-    assert!(!desk.plan()["pools"][0]["notes"].to_string().contains("storefront"));
+    assert!(
+        !desk.plan()["pools"][0]["notes"]
+            .to_string()
+            .contains("storefront")
+    );
 
-    desk.write("fleet.yaml", &format!("{}  pools: []\n", old.split_once("  pools:").unwrap().0));
+    desk.write(
+        "fleet.yaml",
+        &format!("{}  pools: []\n", old.split_once("  pools:").unwrap().0),
+    );
     desk.apply("--prune").exits(0);
-    assert_eq!((desk.labels("remuda.dev/fleet"), desk.ready_pods()), (vec!["renamed".to_owned(); 6], pods));
+    assert_eq!(
+        (desk.labels("remuda.dev/fleet"), desk.ready_pods()),
+        (vec!["renamed".to_owned(); 6], pods)
+    );
 }
 
 fn with_taints(desk: &Desk, taints: &str) {
     let text = desk.read("fleet.yaml");
-    let rest = text.lines().filter(|line| !line.contains("taints:")).collect::<Vec<_>>().join("\n");
+    let rest = text
+        .lines()
+        .filter(|line| !line.contains("taints:"))
+        .collect::<Vec<_>>()
+        .join("\n");
     desk.write("fleet.yaml", &format!("{rest}\n      taints: [{taints}]\n"));
 }
 
 fn taints(desk: &Desk) -> Vec<Value> {
-    let mut all = Vec::from_iter(desk.all("Node").iter().map(|node| node["spec"]["taints"].clone()));
+    let mut all = Vec::from_iter(
+        desk.all("Node")
+            .iter()
+            .map(|node| node["spec"]["taints"].clone()),
+    );
     all.dedup();
     all
 }
@@ -132,18 +170,37 @@ fn a_lifted_taint_stays_off_and_a_new_one_reaches_the_nodes() {
         assert_eq!(taints(&desk)[0][0]["key"], "agent.example.com/booting");
         lift(&desk, has_notes);
         if !has_settled {
-            change_record(&desk, |record| record["pools"]["general"]["settled"] = Value::Null);
+            change_record(&desk, |record| {
+                record["pools"]["general"]["settled"] = Value::Null
+            });
         }
-        assert!(desk.plan()["pools"][0]["notes"].to_string().contains("has been lifted from 6 nodes"));
+        assert!(
+            desk.plan()["pools"][0]["notes"]
+                .to_string()
+                .contains("has been lifted from 6 nodes")
+        );
         with_taints(&desk, &format!("{AGENTS}, team=ml:PreferNoSchedule"));
         desk.apply("").exits(0);
         let only_the_new = [json!([{"key": "team", "value": "ml", "effect": "PreferNoSchedule"}])];
-        assert_eq!(taints(&desk), only_the_new, "notes: {has_notes}, settled: {has_settled}");
+        assert_eq!(
+            taints(&desk),
+            only_the_new,
+            "notes: {has_notes}, settled: {has_settled}"
+        );
         assert_eq!(desk.plan()["pools"][0]["action"], "none");
 
         // Nor does another effect bring it back, or empty the nodes for it.
-        with_taints(&desk, "agent.example.com/booting=yes:NoExecute, team=ml:PreferNoSchedule");
-        assert!(!desk.apply("-o json").exits(0).events().contains(&"evicted".to_owned()));
+        with_taints(
+            &desk,
+            "agent.example.com/booting=yes:NoExecute, team=ml:PreferNoSchedule",
+        );
+        assert!(
+            !desk
+                .apply("-o json")
+                .exits(0)
+                .events()
+                .contains(&"evicted".to_owned())
+        );
         assert_eq!(taints(&desk), only_the_new);
     }
 }
@@ -191,7 +248,8 @@ fn rolled() -> Desk {
 fn rollback_shows_what_it_will_do_and_with_no_terminal_does_not_ask() {
     let desk = rolled();
     let pool = desk.run("status --snapshot cluster.json -o json").json()["pools"][0].clone();
-    let [from, to] = [&pool["generation"], &pool["previousGeneration"]].map(|object| object.as_str().unwrap());
+    let [from, to] =
+        [&pool["generation"], &pool["previousGeneration"]].map(|object| object.as_str().unwrap());
     let shown = unwrapped(&desk.run(ROLLBACK).exits(0).out);
     let machine = "image ami-simulated, Kubernetes 1.34";
     let expected = format!(
@@ -199,17 +257,35 @@ fn rollback_shows_what_it_will_do_and_with_no_terminal_does_not_ask() {
          They differ in disk.sizeGiB. That replaces 6 nodes."
     );
     assert!(shown.starts_with(&expected), "{shown}");
-    let status = rolled().run(&format!("{ROLLBACK} -o json")).exits(0).complains("That replaces 6 nodes").json();
+    let status = rolled()
+        .run(&format!("{ROLLBACK} -o json"))
+        .exits(0)
+        .complains("That replaces 6 nodes")
+        .json();
     assert_eq!(status["pools"][0]["generation"], to);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn rollback_asks_on_a_terminal() {
-    for (answer, flag, code, asks) in [("n", "", 1, true), ("y", "", 0, true), ("n", "--yes", 0, false)] {
+    for (answer, flag, code, asks) in [
+        ("n", "", 1, true),
+        ("y", "", 0, true),
+        ("n", "--yes", 0, false),
+    ] {
         let desk = rolled();
         let before = desk.all("ConfigMap");
-        let run = desk.shell(&format!("script -qec 'remuda {ROLLBACK} {flag}' /dev/null <<< {answer}")).exits(code);
-        assert_eq!((run.out.contains("Roll back? [y/N]"), desk.all("ConfigMap") != before), (asks, code == 0));
+        let run = desk
+            .shell(&format!(
+                "script -qec 'remuda {ROLLBACK} {flag}' /dev/null <<< {answer}"
+            ))
+            .exits(code);
+        assert_eq!(
+            (
+                run.out.contains("Roll back? [y/N]"),
+                desk.all("ConfigMap") != before
+            ),
+            (asks, code == 0)
+        );
     }
 }

@@ -8,7 +8,12 @@ fn each_edit_leads_to_its_action() {
     let applied = desk.read("fleet.yaml");
     for (from, to, action, field) in [
         ("team: platform", "team: web", "update", "tags.team"),
-        ("workload: general", "workload: other", "update", "labels.workload"),
+        (
+            "workload: general",
+            "workload: other",
+            "update",
+            "labels.workload",
+        ),
         ("size: 6", "size: 9", "update", "size"),
         ("sizeGiB: 60", "sizeGiB: 61", "replace", "disk.sizeGiB"),
         ("m7i.xlarge", "m6i.xlarge", "replace", "instanceTypes"),
@@ -17,18 +22,28 @@ fn each_edit_leads_to_its_action() {
         desk.write("fleet.yaml", &applied);
         desk.edit(from, to);
         let pool = &desk.plan()["pools"][0];
-        let changes =
-            pool["changes"].as_array().unwrap().iter().map(|change| json!([change["field"], change["replacesNodes"]]));
-        assert_eq!((&pool["action"], changes.collect()), (&json!(action), json!([[field, action == "replace"]])));
+        let changes = pool["changes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|change| json!([change["field"], change["replacesNodes"]]));
+        assert_eq!(
+            (&pool["action"], changes.collect()),
+            (&json!(action), json!([[field, action == "replace"]]))
+        );
     }
 }
 
 #[test]
 fn spelling_a_default_out_changes_nothing() {
     let desk = Desk::applied();
-    desk.edit("disk: {sizeGiB: 60, type: gp3}", "taints: []\n      disk: {iops: 3000, sizeGiB: 60}");
+    desk.edit(
+        "disk: {sizeGiB: 60, type: gp3}",
+        "taints: []\n      disk: {iops: 3000, sizeGiB: 60}",
+    );
     assert_eq!(desk.plan()["pools"][0]["action"], "none");
-    desk.run("plan -f fleet.yaml --snapshot cluster.json --exit-code").exits(0);
+    desk.run("plan -f fleet.yaml --snapshot cluster.json --exit-code")
+        .exits(0);
 }
 
 #[test]
@@ -38,22 +53,46 @@ fn the_json_depends_only_on_what_the_inputs_hold() {
     let mut dump: Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
     dump["items"].as_array_mut().unwrap().reverse();
     desk.write("other.json", &dump.to_string());
-    desk.write("other.yaml", &format!("# moved down\r\n\r\n{}", desk.read("fleet.yaml").replace('\n', "\r\n")));
-    assert_eq!(desk.run("plan -f other.yaml --snapshot other.json -o json").exits(0).json(), plan);
+    desk.write(
+        "other.yaml",
+        &format!(
+            "# moved down\r\n\r\n{}",
+            desk.read("fleet.yaml").replace('\n', "\r\n")
+        ),
+    );
+    assert_eq!(
+        desk.run("plan -f other.yaml --snapshot other.json -o json")
+            .exits(0)
+            .json(),
+        plan
+    );
 
     let rehearsal = &plan["rehearsal"];
-    assert_eq!((&rehearsal["completes"], &rehearsal["peakExtraNodes"]), (&json!(true), &json!(3)));
-    assert!((1..=rehearsal["seconds"].as_u64().unwrap()).contains(&rehearsal["lowerBoundSeconds"].as_u64().unwrap()));
+    assert_eq!(
+        (&rehearsal["completes"], &rehearsal["peakExtraNodes"]),
+        (&json!(true), &json!(3))
+    );
+    assert!(
+        (1..=rehearsal["seconds"].as_u64().unwrap())
+            .contains(&rehearsal["lowerBoundSeconds"].as_u64().unwrap())
+    );
 }
 
 #[test]
 fn exit_codes_tell_pending_from_blocked_in_every_format() {
     let desk = Desk::new();
-    desk.run("plan -f fleet.yaml --snapshot cluster.json --exit-code").exits(4);
+    desk.run("plan -f fleet.yaml --snapshot cluster.json --exit-code")
+        .exits(4);
     for format in ["text", "json", "markdown", "html"] {
         for command in ["plan -f fleet.yaml --exit-code", "check"] {
-            let report = desk.run(&format!("{command} --snapshot blocked.json -o {format}")).exits(3);
-            assert!(report.out.contains("shop/invoices") && report.out.contains("--replicas=2"), "{}", report.out);
+            let report = desk
+                .run(&format!("{command} --snapshot blocked.json -o {format}"))
+                .exits(3);
+            assert!(
+                report.out.contains("shop/invoices") && report.out.contains("--replicas=2"),
+                "{}",
+                report.out
+            );
         }
     }
 }
@@ -63,19 +102,43 @@ fn a_pool_that_left_the_file_goes_only_with_prune() {
     let desk = Desk::applied();
     desk.edit("name: general", "name: renamed");
     let actions = |flags: &str| {
-        let plan = desk.run(&format!("plan -f fleet.yaml --snapshot cluster.json -o json {flags}")).exits(0).json();
-        Value::from_iter(plan["pools"].as_array().unwrap().iter().map(|pool| json!([pool["name"], pool["action"]])))
+        let plan = desk
+            .run(&format!(
+                "plan -f fleet.yaml --snapshot cluster.json -o json {flags}"
+            ))
+            .exits(0)
+            .json();
+        Value::from_iter(
+            plan["pools"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|pool| json!([pool["name"], pool["action"]])),
+        )
     };
-    assert_eq!(actions(""), json!([["renamed", "create"], ["general", "none"]]));
-    assert_eq!(actions("--prune"), json!([["renamed", "create"], ["general", "delete"]]));
+    assert_eq!(
+        actions(""),
+        json!([["renamed", "create"], ["general", "none"]])
+    );
+    assert_eq!(
+        actions("--prune"),
+        json!([["renamed", "create"], ["general", "delete"]])
+    );
 }
 
 #[test]
 fn a_version_out_of_step_with_a_snapshot_is_a_warning() {
-    for (version, gap) in [("1.40", "ahead of"), ("1.29", "more than 3 minor versions behind")] {
+    for (version, gap) in [
+        ("1.40", "ahead of"),
+        ("1.29", "more than 3 minor versions behind"),
+    ] {
         let desk = Desk::new();
         desk.edit("\"1.34\"", version);
-        assert!(desk.plan()["warnings"].to_string().contains(&format!("{version} is {gap} the newest kubelet")));
+        assert!(
+            desk.plan()["warnings"]
+                .to_string()
+                .contains(&format!("{version} is {gap} the newest kubelet"))
+        );
     }
 }
 
@@ -84,5 +147,10 @@ fn amazon_linux_2_is_refused_at_a_version_that_comes_from_the_cluster() {
     let desk = Desk::new();
     desk.edit("kubernetesVersion:", "# kubernetesVersion:");
     desk.edit("AL2023_x86_64_STANDARD", "AL2_x86_64");
-    assert!(desk.run("plan -f fleet.yaml --snapshot cluster.json").exits(3).out.contains("No Amazon Linux 2 image"));
+    assert!(
+        desk.run("plan -f fleet.yaml --snapshot cluster.json")
+            .exits(3)
+            .out
+            .contains("No Amazon Linux 2 image")
+    );
 }

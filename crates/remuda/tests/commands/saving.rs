@@ -14,7 +14,8 @@ struct Sample {
 }
 
 const LABELS: &str = "labels: {fast: true, rank: 7, v: 1.30}";
-const WARNINGS: &str = "Warning: v1 Endpoints is deprecated: use EndpointSlice\nW0131 09:30:00.000001 7 a.go:1] old\n";
+const WARNINGS: &str =
+    "Warning: v1 Endpoints is deprecated: use EndpointSlice\nW0131 09:30:00.000001 7 a.go:1] old\n";
 
 const FLEET: Sample = Sample {
     command: "import -f in -o json",
@@ -126,18 +127,31 @@ fn run(desk: &Desk, command: &str, bytes: impl AsRef<[u8]>) -> Output {
 }
 
 fn as_json(yaml: &str) -> Value {
-    remuda_document::manifests::Manifests::read("", yaml.as_bytes()).unwrap().objects.remove(0)
+    remuda_document::manifests::Manifests::read("", yaml.as_bytes())
+        .unwrap()
+        .objects
+        .remove(0)
 }
 
 #[test]
 fn each_form_gives_the_clean_files_result() {
     let desk = Desk::new();
     for Sample { command, text, .. } in SAMPLES {
-        let quoted = text.replace(LABELS, "labels: {fast: 'true', rank: '7', v: '1.30'}").replace(": 1.30", ": '1.30'");
+        let quoted = text
+            .replace(LABELS, "labels: {fast: 'true', rank: '7', v: '1.30'}")
+            .replace(": 1.30", ": '1.30'");
         let clean = run(&desk, command, quoted).exits(0).json();
-        assert!(clean.to_string().contains(r#""fast":"true","rank":"7","v":"1.30"}"#), "{clean}");
+        assert!(
+            clean
+                .to_string()
+                .contains(r#""fast":"true","rank":"7","v":"1.30"}"#),
+            "{clean}"
+        );
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let json = String::from_iter(text.split("---\n").map(|part| format!("{:#}\n", as_json(part))));
+        let json = String::from_iter(
+            text.split("---\n")
+                .map(|part| format!("{:#}\n", as_json(part))),
+        );
         let forms = [
             text.into(),
             windows.clone().into_bytes(),
@@ -146,12 +160,24 @@ fn each_form_gives_the_clean_files_result() {
             format!("---\n# nothing\n---\n{text}...\n---\n").into(),
             format!("{WARNINGS}{text}{WARNINGS}").into(),
             format!("{}{text}", "# a comment\n".repeat(2000)).into(),
-            text.replace(LABELS, "labels: {<<: [&a {fast: true, rank: 0}, *a, {v: 1.30}], rank: 7}").into(),
+            text.replace(
+                LABELS,
+                "labels: {<<: [&a {fast: true, rank: 0}, *a, {v: 1.30}], rank: 7}",
+            )
+            .into(),
             format!("{WARNINGS}{json}").replace("  ", "\t").into(),
-            format!("\u{feff}{}", json.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            format!("\u{feff}{}", json.replace('\n', "\r\n"))
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect(),
         ];
         for form in forms {
-            assert_eq!(run(&desk, command, &form).exits(0).json(), clean, "{}", String::from_utf8_lossy(&form));
+            assert_eq!(
+                run(&desk, command, &form).exits(0).json(),
+                clean,
+                "{}",
+                String::from_utf8_lossy(&form)
+            );
         }
     }
 }
@@ -159,21 +185,44 @@ fn each_form_gives_the_clean_files_result() {
 #[test]
 fn each_mistake_is_an_error_with_its_line() {
     let desk = Desk::new();
-    for Sample { command, text, typo } in SAMPLES {
+    for Sample {
+        command,
+        text,
+        typo,
+    } in SAMPLES
+    {
         let line_of = |words: &str| text.lines().position(|line| line.contains(words)).unwrap() + 1;
         let line = line_of(LABELS);
         let whole = text.lines().nth(line_of(LABELS) - 1).unwrap();
         let mut mistakes = vec![
             (text.replace(whole, &format!("\t{LABELS}")), line, "tab"),
-            (text.replace(whole, &format!("{whole}\n{whole}")), line + 1, "key"),
+            (
+                text.replace(whole, &format!("{whole}\n{whole}")),
+                line + 1,
+                "key",
+            ),
             (text.replace("rank: 7", "fast: 7"), line, "key"),
-            (text[..text.find("rank").unwrap()].to_owned(), line, "cut short"),
+            (
+                text[..text.find("rank").unwrap()].to_owned(),
+                line,
+                "cut short",
+            ),
         ];
-        mistakes.extend(typo.map(|(key, typo)| (text.replace(key, typo), line_of(key), "did you mean")));
+        mistakes.extend(
+            typo.map(|(key, typo)| (text.replace(key, typo), line_of(key), "did you mean")),
+        );
         for (mistaken, line, words) in mistakes {
-            let output = run(&desk, &command.replace("import -f in -o json", "validate -f in"), mistaken).exits(2);
+            let output = run(
+                &desk,
+                &command.replace("import -f in -o json", "validate -f in"),
+                mistaken,
+            )
+            .exits(2);
             let said = output.out + &output.err;
-            assert!(said.contains(&format!("in:{line}:")) && said.contains(words), "no {line} or {words} in {said}");
+            assert!(
+                said.contains(&format!("in:{line}:")) && said.contains(words),
+                "no {line} or {words} in {said}"
+            );
         }
     }
 }
@@ -186,10 +235,23 @@ fn a_slip_outside_the_groups_of_another_tools_file_is_an_error_too() {
         (KEOS, "mp_role_name", "mp_role_nmae", 8),
         (ANYWHERE, "kubernetesVersion", "kubernetesVerison", 5),
     ] {
-        let report = run(&desk, "validate -f in -o json", sample.text.replace(key, typo)).exits(2).json();
-        let is_it =
-            |object: &Value| object["line"] == line && object.to_string().contains(&format!("did you mean `{key}`"));
-        assert!(report["problems"].as_array().unwrap().iter().any(is_it), "{report:#}");
+        let report = run(
+            &desk,
+            "validate -f in -o json",
+            sample.text.replace(key, typo),
+        )
+        .exits(2)
+        .json();
+        let is_it = |object: &Value| {
+            object["line"] == line
+                && object
+                    .to_string()
+                    .contains(&format!("did you mean `{key}`"))
+        };
+        assert!(
+            report["problems"].as_array().unwrap().iter().any(is_it),
+            "{report:#}"
+        );
     }
 }
 
@@ -205,28 +267,63 @@ fn a_list_of_servers_is_read_in_each_encoding_and_not_when_cut_or_misspelt() {
         assert_eq!(run(&desk, command, form).exits(0).out, clean);
     }
     let cut = &text[..text.rfind(",198.51").unwrap()];
-    run(&desk, command, cut).exits(2).complains("row 5, column 8: the file ends in the middle");
+    run(&desk, command, cut)
+        .exits(2)
+        .complains("row 5, column 8: the file ends in the middle");
     let misspelt = text.replacen('\n', ",vlan_di\n", 1);
-    run(&desk, command, misspelt).exits(2).complains("row 1, column 12").complains("did you mean `vlan_id`");
+    run(&desk, command, misspelt)
+        .exits(2)
+        .complains("row 1, column 12")
+        .complains("did you mean `vlan_id`");
 }
 
 #[test]
 fn a_fleet_may_come_from_kubectl_in_a_list() {
     let desk = Desk::new();
     let fleet = as_json(FLEET.text);
-    let list = |items: &[&Value]| serde_json::json!({"apiVersion": "v1", "items": items, "kind": "List"}).to_string();
-    assert_eq!(run(&desk, FLEET.command, list(&[&fleet])).exits(0).out, run(&desk, FLEET.command, FLEET.text).out);
-    assert!(run(&desk, "validate -f in", list(&[&fleet, &fleet])).exits(2).out.contains("a second Fleet"));
+    let list = |items: &[&Value]| {
+        serde_json::json!({"apiVersion": "v1", "items": items, "kind": "List"}).to_string()
+    };
+    assert_eq!(
+        run(&desk, FLEET.command, list(&[&fleet])).exits(0).out,
+        run(&desk, FLEET.command, FLEET.text).out
+    );
+    assert!(
+        run(&desk, "validate -f in", list(&[&fleet, &fleet]))
+            .exits(2)
+            .out
+            .contains("a second Fleet")
+    );
 }
 
 #[test]
 fn joined_manifests_are_read_or_the_cause_is_named() {
     let (desk, Sample { command, text, .. }) = (Desk::new(), MANIFESTS);
     let other = text.replace("workers", "others");
-    let clean = run(&desk, command, format!("{text}---\n{other}")).exits(0).out;
-    assert_eq!(run(&desk, command, format!("{:#}\n{:#}\n", as_json(text), as_json(&other))).exits(0).out, clean);
-    run(&desk, command, format!("{text}{other}")).exits(2).complains("in:9:1: duplicate key").complains("put `---`");
-    run(&desk, command, format!("Error from server (NotFound): no\n{text}")).exits(2).complains("in:1:1: this line is");
+    let clean = run(&desk, command, format!("{text}---\n{other}"))
+        .exits(0)
+        .out;
+    assert_eq!(
+        run(
+            &desk,
+            command,
+            format!("{:#}\n{:#}\n", as_json(text), as_json(&other))
+        )
+        .exits(0)
+        .out,
+        clean
+    );
+    run(&desk, command, format!("{text}{other}"))
+        .exits(2)
+        .complains("in:9:1: duplicate key")
+        .complains("put `---`");
+    run(
+        &desk,
+        command,
+        format!("Error from server (NotFound): no\n{text}"),
+    )
+    .exits(2)
+    .complains("in:1:1: this line is");
 }
 
 #[test]
@@ -237,10 +334,23 @@ fn rotate_takes_the_dumps_that_other_commands_do() {
         "apiVersion: cluster.x-k8s.io/v1beta1\nkind: MachineDeployment\nmetadata: {{name: web, namespace: default}}\n\
          spec: {{template: {{spec: {{infrastructureRef: {reference}}}}}}}"
     );
-    let template = as_json(&MANIFESTS.text.replace("{name: workers}", "{name: workers, namespace: default}"));
+    let template = as_json(
+        &MANIFESTS
+            .text
+            .replace("{name: workers}", "{name: workers, namespace: default}"),
+    );
     let padding = " ".repeat(5 << 20);
-    desk.write("all.json", &format!("{WARNINGS}{}{padding}{template}{}", desk.read("cluster.json"), as_json(&owner)));
+    desk.write(
+        "all.json",
+        &format!(
+            "{WARNINGS}{}{padding}{template}{}",
+            desk.read("cluster.json"),
+            as_json(&owner)
+        ),
+    );
     let changed = MANIFESTS.text.replace("version: 1.30", "version: 1.31.0");
-    let planned = run(&desk, "rotate -f in --dry-run --snapshot all.json", changed).exits(0).out;
+    let planned = run(&desk, "rotate -f in --dry-run --snapshot all.json", changed)
+        .exits(0)
+        .out;
     assert!(planned.contains("version: 1.30 -> 1.31.0"), "{planned}");
 }

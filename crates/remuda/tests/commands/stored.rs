@@ -11,10 +11,16 @@ use crate::desk::{Desk, repository};
 
 const FLEETS: [&str; 3] = ["v1-fleet", "v1-cluster-api", "v1-adoption"];
 const PLAN: &str = "plan -f fleet.yaml --snapshot cluster.json";
-const APPLY: &str = "apply -f fleet.yaml --yes --allow-blocked --snapshot cluster.json --save cluster.json";
+const APPLY: &str =
+    "apply -f fleet.yaml --yes --allow-blocked --snapshot cluster.json --save cluster.json";
 
 fn stored(name: &str) -> String {
-    std::fs::read_to_string(repository().join("crates/remuda/tests/commands/stored").join(name)).unwrap()
+    std::fs::read_to_string(
+        repository()
+            .join("crates/remuda/tests/commands/stored")
+            .join(name),
+    )
+    .unwrap()
 }
 
 /// `v1-fleet.yaml`, and a cluster that it was applied to.
@@ -35,26 +41,38 @@ fn in_mid_rollout() -> Desk {
 /// Every value in `then` is in `now` too, also within JSON that is kept as a string. A release may add others.
 #[track_caller]
 fn assert_kept(then: &Value, now: &Value, path: &str) {
-    let inner = |object: &Value| serde_json::from_str::<Value>(object.as_str()?).ok().filter(Value::is_object);
+    let inner = |object: &Value| {
+        serde_json::from_str::<Value>(object.as_str()?)
+            .ok()
+            .filter(Value::is_object)
+    };
     match (then, inner(then).zip(inner(now))) {
-        (Value::Object(fields), _) => {
-            fields.iter().for_each(|(key, object)| assert_kept(object, &now[key], &format!("{path}.{key}")))
-        }
-        (Value::Array(items), _) => {
-            items.iter().enumerate().for_each(|(at, object)| assert_kept(object, &now[at], &format!("{path}[{at}]")))
-        }
+        (Value::Object(fields), _) => fields
+            .iter()
+            .for_each(|(key, object)| assert_kept(object, &now[key], &format!("{path}.{key}"))),
+        (Value::Array(items), _) => items
+            .iter()
+            .enumerate()
+            .for_each(|(at, object)| assert_kept(object, &now[at], &format!("{path}[{at}]"))),
         (_, Some((then, now))) => assert_kept(&then, &now, path),
         _ => assert_eq!(then, now, "{path}"),
     }
 }
 
 fn actions(plan: &Value) -> Vec<&str> {
-    plan["pools"].as_array().unwrap().iter().map(|pool| pool["action"].as_str().unwrap()).collect()
+    plan["pools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|pool| pool["action"].as_str().unwrap())
+        .collect()
 }
 
 fn stages(desk: &Desk) -> Vec<String> {
     let stage = |node: &Value| {
-        let marks: Value = serde_json::from_str(node["metadata"]["annotations"]["remuda.dev/state"].as_str()?).unwrap();
+        let marks: Value =
+            serde_json::from_str(node["metadata"]["annotations"]["remuda.dev/state"].as_str()?)
+                .unwrap();
         Some(marks["stage"].as_str().unwrap().to_owned())
     };
     desk.all("Node").iter().filter_map(stage).collect()
@@ -66,18 +84,31 @@ fn a_fleet_with_every_field_opens_whole() {
     let meanings: Value = serde_json::from_str(&stored("v1-meanings.txt")).unwrap();
     for name in FLEETS {
         desk.write("in", &stored(&format!("{name}.yaml")));
-        assert_eq!(desk.run("validate -f in -o json").exits(0).json()["valid"], true);
+        assert_eq!(
+            desk.run("validate -f in -o json").exits(0).json()["valid"],
+            true
+        );
         assert!(meanings[name]["spec"].is_object());
-        assert_kept(&meanings[name], &desk.run("import -f in -o json").exits(0).json(), name);
+        assert_kept(
+            &meanings[name],
+            &desk.run("import -f in -o json").exits(0).json(),
+            name,
+        );
     }
 }
 
 #[test]
 fn each_backends_generations_keep_their_hashes() {
-    let pools =
-        |name| remuda_config::load(&PROVIDERS, "", stored(&format!("{name}.yaml")).as_bytes()).fleet.unwrap().pools;
-    let hashes =
-        FLEETS.into_iter().flat_map(pools).map(|pool| format!("{} {}", pool.machine.backend, pool.machine.hash()));
+    let pools = |name| {
+        remuda_config::load(&PROVIDERS, "", stored(&format!("{name}.yaml")).as_bytes())
+            .fleet
+            .unwrap()
+            .pools
+    };
+    let hashes = FLEETS
+        .into_iter()
+        .flat_map(pools)
+        .map(|pool| format!("{} {}", pool.machine.backend, pool.machine.hash()));
     assert_eq!(
         Vec::from_iter(hashes),
         [
@@ -101,10 +132,20 @@ fn each_backends_generations_keep_their_hashes() {
 #[test]
 fn a_saved_snapshot_opens_whole() {
     for name in ["v1-settled.json", "v1-mid-rollout.json"] {
-        let [mut then, now] = [stored(name), desk(name).run("snapshot --snapshot cluster.json").exits(0).out]
-            .map(|text| serde_json::from_str::<Value>(&text).unwrap());
+        let [mut then, now] = [
+            stored(name),
+            desk(name)
+                .run("snapshot --snapshot cluster.json")
+                .exits(0)
+                .out,
+        ]
+        .map(|text| serde_json::from_str::<Value>(&text).unwrap());
         // Time moves on at each reading.
-        then["items"][0]["spec"].as_object_mut().unwrap().remove("takenAt").unwrap();
+        then["items"][0]["spec"]
+            .as_object_mut()
+            .unwrap()
+            .remove("takenAt")
+            .unwrap();
         assert_kept(&then, &now, name);
     }
 }
@@ -125,9 +166,16 @@ fn an_unchanged_fleet_plans_nothing_for_any_backend() {
 #[test]
 fn a_rollout_resumes_and_keeps_the_nodes_that_it_had_launched() {
     let desk = in_mid_rollout();
-    let is_new = |node: &Value| node["metadata"]["labels"]["remuda.dev/generation"] == "521c63ac24-6f630c";
-    let new_nodes =
-        || Vec::from_iter(desk.all("Node").into_iter().filter(is_new).map(|node| node["metadata"]["uid"].clone()));
+    let is_new =
+        |node: &Value| node["metadata"]["labels"]["remuda.dev/generation"] == "521c63ac24-6f630c";
+    let new_nodes = || {
+        Vec::from_iter(
+            desk.all("Node")
+                .into_iter()
+                .filter(is_new)
+                .map(|node| node["metadata"]["uid"].clone()),
+        )
+    };
     let launched = new_nodes();
     assert!(launched.len() == 1 && stages(&desk).contains(&"draining".to_owned()));
 
@@ -136,14 +184,24 @@ fn a_rollout_resumes_and_keeps_the_nodes_that_it_had_launched() {
     // A second machine was booting, and had no node yet.
     assert_eq!([&last["launched"], &last["removed"]], [4, 6], "{events}");
     assert!(new_nodes().len() == 6 && launched.iter().all(|object| new_nodes().contains(object)));
-    assert!(stages(&desk).is_empty() && desk.all("Node").iter().all(|node| node["spec"]["unschedulable"].is_null()));
+    assert!(
+        stages(&desk).is_empty()
+            && desk
+                .all("Node")
+                .iter()
+                .all(|node| node["spec"]["unschedulable"].is_null())
+    );
     assert_eq!(actions(&desk.plan()), ["none"; 8]);
 }
 
 #[test]
 fn a_rollout_can_be_rolled_back_to_the_stored_generation() {
-    let (desk, generations) = (in_mid_rollout(), desk("v1-settled.json").labels("remuda.dev/generation"));
-    desk.run("rollback --snapshot cluster.json --save cluster.json").exits(0);
+    let (desk, generations) = (
+        in_mid_rollout(),
+        desk("v1-settled.json").labels("remuda.dev/generation"),
+    );
+    desk.run("rollback --snapshot cluster.json --save cluster.json")
+        .exits(0);
     desk.edit("sizeGiB: 120", "sizeGiB: 80");
     desk.apply("").exits(0);
     assert_eq!(desk.labels("remuda.dev/generation"), generations);
@@ -155,7 +213,11 @@ fn assert_stops(desk: &Desk, commands: &[&str]) {
     let before = desk.read("cluster.json");
     for command in commands {
         let output = desk.run(command).complains("upgrade remuda");
-        assert!(matches!(output.code, 1 | 2) && output.out.is_empty(), "{command}: {}", output.out);
+        assert!(
+            matches!(output.code, 1 | 2) && output.out.is_empty(),
+            "{command}: {}",
+            output.out
+        );
         assert!(desk.read("cluster.json") == before, "{command}");
     }
 }
@@ -173,14 +235,29 @@ fn a_newer_fleet_is_refused_for_that_alone() {
     let desk = in_mid_rollout();
     desk.edit("remuda.dev/v1", "remuda.dev/v2beta1");
     desk.edit("maxParallelPools", "aLaterField");
-    assert_stops(&desk, &[PLAN, APPLY, "import -f fleet.yaml", "render iam -f fleet.yaml"]);
+    assert_stops(
+        &desk,
+        &[
+            PLAN,
+            APPLY,
+            "import -f fleet.yaml",
+            "render iam -f fleet.yaml",
+        ],
+    );
     let problems = desk.run("validate -f fleet.yaml -o json").exits(2).json()["problems"].take();
-    assert_kept(&json!([{"path": "apiVersion", "line": 2, "fix": "upgrade remuda"}, null]), &problems, "problems");
+    assert_kept(
+        &json!([{"path": "apiVersion", "line": 2, "fix": "upgrade remuda"}, null]),
+        &problems,
+        "problems",
+    );
 }
 
 #[test]
 fn a_newer_snapshot_stops_every_command() {
-    let desk = with_snapshot_edit(r#""apiVersion":"remuda.dev/v1""#, r#""apiVersion":"remuda.dev/v2""#);
+    let desk = with_snapshot_edit(
+        r#""apiVersion":"remuda.dev/v1""#,
+        r#""apiVersion":"remuda.dev/v2""#,
+    );
     let others = ["check", "snapshot", "status", "pause --save cluster.json"]
         .map(|text| format!("{text} --snapshot cluster.json"));
     assert_stops(&desk, &[PLAN, APPLY]);
@@ -192,7 +269,8 @@ fn a_newer_record_stops_its_fleet() {
     let steering = ["status", "pause", "resume", "rollback"]
         .map(|text| format!("{text} --snapshot cluster.json --save cluster.json"));
     // In a rollout, a provider's spec, settled settings, and a provider's section.
-    let neighbours = ["startCount", "amiType", "rolePolicies", "eksCluster"].map(|field| format!(r#"\"{field}\""#));
+    let neighbours = ["startCount", "amiType", "rolePolicies", "eksCluster"]
+        .map(|field| format!(r#"\"{field}\""#));
     let new_fields = neighbours.map(|field| (field.clone(), format!(r#"\"later\":true,{field}"#)));
     let new_version = (r#"\"version\":1"#.to_owned(), r#"\"version\":2"#.to_owned());
     for (from, to) in new_fields.into_iter().chain([new_version]) {
@@ -206,13 +284,19 @@ fn a_newer_record_stops_its_fleet() {
 fn newer_notes_on_a_node_stop_work_on_it() {
     let drain = "drain -l remuda.dev/pool=general --yes --allow-blocked --snapshot cluster.json --save cluster.json";
     for (from, to) in [
-        (r#""remuda.dev/state":"#, r#""remuda.dev/format":"2","remuda.dev/state":"#),
+        (
+            r#""remuda.dev/state":"#,
+            r#""remuda.dev/format":"2","remuda.dev/state":"#,
+        ),
         (r#"\"stage\":\"draining\""#, r#"\"stage\":\"later\""#),
     ] {
         let desk = with_snapshot_edit(from, to);
         assert_stops(&desk, &[PLAN, APPLY, drain]);
         // A copy must not launder them.
-        desk.write("cluster.json", &desk.run("snapshot --snapshot cluster.json").exits(0).out);
+        desk.write(
+            "cluster.json",
+            &desk.run("snapshot --snapshot cluster.json").exits(0).out,
+        );
         assert_stops(&desk, &[PLAN]);
     }
 }

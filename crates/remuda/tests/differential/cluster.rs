@@ -18,9 +18,23 @@ pub(crate) struct Cluster<'a> {
 
 impl<'a> Cluster<'a> {
     pub(crate) fn create(api: &'a Api, rng: &mut Rng) -> Cluster<'a> {
-        let kinds = [Kind::NODE, Kind::POD, Kind::BUDGET, Kind::REPLICA_SET, Kind::STATEFUL_SET, Kind::DAEMON_SET];
-        let nodes = (0..rng.usize(3..=6)).map(|index| format!("node-{index}")).collect();
-        let mut cluster = Cluster { api, watch: api.watch(&kinds), nodes, controllers: Vec::new() };
+        let kinds = [
+            Kind::NODE,
+            Kind::POD,
+            Kind::BUDGET,
+            Kind::REPLICA_SET,
+            Kind::STATEFUL_SET,
+            Kind::DAEMON_SET,
+        ];
+        let nodes = (0..rng.usize(3..=6))
+            .map(|index| format!("node-{index}"))
+            .collect();
+        let mut cluster = Cluster {
+            api,
+            watch: api.watch(&kinds),
+            nodes,
+            controllers: Vec::new(),
+        };
         api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACES[1], "labels": {"team": "b"}}}));
         for (name, value, policy) in PRIORITIES {
             api.create(&json!({
@@ -28,10 +42,14 @@ impl<'a> Cluster<'a> {
                 "metadata": {"name": name}, "value": value, "preemptionPolicy": policy,
             }));
         }
-        let sandbox =
-            json!({"metadata": {"name": SANDBOX}, "handler": SANDBOX, "overhead": {"podFixed": {"cpu": "700m"}}});
+        let sandbox = json!({"metadata": {"name": SANDBOX}, "handler": SANDBOX, "overhead": {"podFixed": {"cpu": "700m"}}});
         let made = api.send("POST", "/apis/node.k8s.io/v1/runtimeclasses", &sandbox);
-        assert!(made.as_ref().err().is_none_or(|error| error.status == Some(409)), "{made:?}");
+        assert!(
+            made.as_ref()
+                .err()
+                .is_none_or(|error| error.status == Some(409)),
+            "{made:?}"
+        );
         let zones = &ZONES[..rng.usize(1..=3)];
         for (index, name) in cluster.nodes.iter().enumerate() {
             add_node(api, rng, name, zones[index % zones.len()]);
@@ -51,7 +69,9 @@ impl<'a> Cluster<'a> {
             } else {
                 workloads::odd(rng, &name, &apps, zones, &cluster.nodes)
             };
-            made.budget.iter().for_each(|budget| drop(api.create(budget)));
+            made.budget
+                .iter()
+                .for_each(|budget| drop(api.create(budget)));
             volumes.extend(made.volumes);
             apps.push(made.app);
             cluster.controllers.push(made.controller);
@@ -59,7 +79,10 @@ impl<'a> Cluster<'a> {
         bind(api, volumes);
         // The scheduler must know the nodes and volumes before it sees a pod.
         cluster.await_silence();
-        cluster.controllers.iter().for_each(|controller| drop(api.create(controller)));
+        cluster
+            .controllers
+            .iter()
+            .for_each(|controller| drop(api.create(controller)));
         cluster.add_strays(rng);
         cluster.settle();
         if cluster.disturb(rng) {
@@ -79,7 +102,10 @@ impl<'a> Cluster<'a> {
         let last = self.controllers.last().map(object::name);
         nodes.sort_by_cached_key(|node| {
             let pods = self.api.pods_on(node);
-            (!pods.iter().any(|pod| object::label(pod, "app") == last), pods.is_empty())
+            (
+                !pods.iter().any(|pod| object::label(pod, "app") == last),
+                pods.is_empty(),
+            )
         });
         nodes.truncate(if chance(rng, 20) { 2 } else { 1 });
         nodes
@@ -88,34 +114,73 @@ impl<'a> Cluster<'a> {
     /// Pods with no controller, running or finished, and mirrors of static pods.
     fn add_strays(&self, rng: &mut Rng) {
         if chance(rng, 6) {
-            self.api.create(&build::pod("bare").label("tier", "front").request("cpu", "500m").build());
+            self.api.create(
+                &build::pod("bare")
+                    .label("tier", "front")
+                    .request("cpu", "500m")
+                    .build(),
+            );
         }
         if chance(rng, 15) {
-            let node = self.api.get(Kind::NODE, &pick(rng, &self.nodes)).unwrap_or_default();
-            let pod = build::pod("static").label("tier", "front").annotation(MIRROR, "hash");
-            let mut pod = pod.request("cpu", "500m").on_node(object::name(&node)).build();
+            let node = self
+                .api
+                .get(Kind::NODE, &pick(rng, &self.nodes))
+                .unwrap_or_default();
+            let pod = build::pod("static")
+                .label("tier", "front")
+                .annotation(MIRROR, "hash");
+            let mut pod = pod
+                .request("cpu", "500m")
+                .on_node(object::name(&node))
+                .build();
             pod["metadata"]["ownerReferences"] = json!([{
                 "apiVersion": "v1", "kind": "Node", "name": object::name(&node), "uid": object::uid(&node), "controller": true,
             }]);
             self.api.create(&pod);
         }
         if chance(rng, 15) {
-            let pod = build::pod("done").label("tier", "front").annotation(annotation::MANUAL_STATUS, "");
-            self.api.create(&pod.request("cpu", "2").on_node(&self.nodes[rng.usize(..self.nodes.len())]).build());
-            self.api.patch_status(Kind::POD, "done", &json!({"phase": pick(rng, &["Succeeded", "Failed"])}));
+            let pod = build::pod("done")
+                .label("tier", "front")
+                .annotation(annotation::MANUAL_STATUS, "");
+            self.api.create(
+                &pod.request("cpu", "2")
+                    .on_node(&self.nodes[rng.usize(..self.nodes.len())])
+                    .build(),
+            );
+            self.api.patch_status(
+                Kind::POD,
+                "done",
+                &json!({"phase": pick(rng, &["Succeeded", "Failed"])}),
+            );
         }
     }
 
     /// Makes one pod of the last workload unready. Its replacement will be ready.
     fn sicken_one_pod(&self, rng: &mut Rng) {
-        let app = self.controllers.last().map(object::name).unwrap_or_default();
+        let app = self
+            .controllers
+            .last()
+            .map(object::name)
+            .unwrap_or_default();
         let mut pods = self.api.select(Kind::POD, &format!("app={app}"));
         pods.retain(object::is_ready);
         // A lone pod's trouble cannot be told from its template's.
-        let Some(key) = rng.choice(&pods).filter(|_| pods.len() > 1).map(object::key) else { return };
-        self.api.patch(Kind::POD, &key, &json!({"metadata": {"annotations": {annotation::NEVER_READY: ""}}}));
+        let Some(key) = rng
+            .choice(&pods)
+            .filter(|_| pods.len() > 1)
+            .map(object::key)
+        else {
+            return;
+        };
+        self.api.patch(
+            Kind::POD,
+            &key,
+            &json!({"metadata": {"annotations": {annotation::NEVER_READY: ""}}}),
+        );
         wait_until("the pod is unready", PATIENCE, || {
-            self.api.get(Kind::POD, &key).is_none_or(|api| !object::is_ready(&api))
+            self.api
+                .get(Kind::POD, &key)
+                .is_none_or(|api| !object::is_ready(&api))
         });
         self.settle();
     }
@@ -127,7 +192,9 @@ impl<'a> Cluster<'a> {
             let patch = match rng.u8(..30) {
                 0 => json!({"spec": {"unschedulable": true}}),
                 1 => json!({"metadata": {"labels": {"disk": null}}}),
-                2 => json!({"spec": {"taints": [{"key": "team", "value": "ml", "effect": "NoSchedule"}]}}),
+                2 => {
+                    json!({"spec": {"taints": [{"key": "team", "value": "ml", "effect": "NoSchedule"}]}})
+                }
                 _ => continue,
             };
             self.api.patch(Kind::NODE, node, &patch);
@@ -147,7 +214,9 @@ fn bind(api: &Api, volumes: Vec<[Value; 2]>) {
     }
     // A claim that is complete before the controller has seen its volume is marked as lost.
     let is_bound = |volume: &Value| volume["status"]["phase"] == "Bound";
-    wait_until("the volumes are bound", PATIENCE, || api.list(Kind::VOLUME).iter().all(is_bound));
+    wait_until("the volumes are bound", PATIENCE, || {
+        api.list(Kind::VOLUME).iter().all(is_bound)
+    });
     for claim in claims {
         api.patch(
             Kind::CLAIM,
@@ -176,7 +245,12 @@ fn add_node(api: &Api, rng: &mut Rng, name: &str, zone: &str) {
     if chance(rng, 15) {
         node = node.taint(pick(
             rng,
-            &["team=ml:NoSchedule", "team=ml:NoExecute", "team=web:NoSchedule", "spot:PreferNoSchedule"],
+            &[
+                "team=ml:NoSchedule",
+                "team=ml:NoExecute",
+                "team=web:NoSchedule",
+                "spot:PreferNoSchedule",
+            ],
         ));
     }
     let node = api.create(&node.build());

@@ -31,7 +31,11 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<S
         rng.shuffle(&mut pods);
         // As kubectl does without --force, this leaves a running pod that has no controller.
         pods.retain(|pod| object::controller(pod).is_some() || !is_active(pod));
-        let evicted = pods.iter().take(evictions).filter(|pod| api.evict(&object::key(pod)).is_ok()).count();
+        let evicted = pods
+            .iter()
+            .take(evictions)
+            .filter(|pod| api.evict(&object::key(pod)).is_ok())
+            .count();
         evictions -= evicted;
         if evicted > 0 {
             cluster.settle();
@@ -40,26 +44,48 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<S
         }
     }
     let after = running(&api.list(Kind::POD));
-    let fewer = before.iter().filter(|(app, count)| after.get(*app) < Some(count));
-    let stayed = to_leave().into_iter().map(|pod| format!("{} stays", object::name(&pod)));
-    stayed.chain(fewer.map(|(app, _)| format!("{app} lost a pod"))).collect()
+    let fewer = before
+        .iter()
+        .filter(|(app, count)| after.get(*app) < Some(count));
+    let stayed = to_leave()
+        .into_iter()
+        .map(|pod| format!("{} stays", object::name(&pod)));
+    stayed
+        .chain(fewer.map(|(app, _)| format!("{app} lost a pod")))
+        .collect()
 }
 
 /// Cordons a node and, as `remuda drain` does, steers away the pods that tolerate a cordon.
 fn close(cluster: &Cluster, node: &str) {
-    let taints = || items(&cluster.api.get(Kind::NODE, node).unwrap_or_default()["spec"]["taints"]).to_vec();
-    let anti_affinity_against = [taints(), vec![json!({"key": "draining", "effect": "PreferNoSchedule"})]].concat();
-    cluster.api.patch(Kind::NODE, node, &json!({"spec": {"unschedulable": true, "taints": anti_affinity_against}}));
+    let taints =
+        || items(&cluster.api.get(Kind::NODE, node).unwrap_or_default()["spec"]["taints"]).to_vec();
+    let anti_affinity_against = [
+        taints(),
+        vec![json!({"key": "draining", "effect": "PreferNoSchedule"})],
+    ]
+    .concat();
+    cluster.api.patch(
+        Kind::NODE,
+        node,
+        &json!({"spec": {"unschedulable": true, "taints": anti_affinity_against}}),
+    );
     wait_until("the cordon is a taint", PATIENCE, || {
-        taints().iter().any(|taint| taint["key"] == "node.kubernetes.io/unschedulable")
+        taints()
+            .iter()
+            .any(|taint| taint["key"] == "node.kubernetes.io/unschedulable")
     });
 }
 
 /// How many pods of each workload are on a node.
 fn running(pods: &[Value]) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
-    for pod in pods.iter().filter(|pod| is_active(pod) && node_of(pod).is_some()) {
-        *counts.entry(object::label(pod, "app").unwrap_or_default().to_owned()).or_default() += 1;
+    for pod in pods
+        .iter()
+        .filter(|pod| is_active(pod) && node_of(pod).is_some())
+    {
+        *counts
+            .entry(object::label(pod, "app").unwrap_or_default().to_owned())
+            .or_default() += 1;
     }
     counts
 }

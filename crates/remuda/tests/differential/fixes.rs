@@ -21,16 +21,36 @@ pub(crate) struct Fixes(pub BTreeSet<String>);
 
 impl Fixes {
     pub(crate) fn try_new_ones(&mut self, plane: &ControlPlane, prediction: &Prediction) {
-        for fix in prediction.blockers().map(|blocker| text(&blocker["fix"])).filter(|fix| !fix.starts_with("--")) {
+        for fix in prediction
+            .blockers()
+            .map(|blocker| text(&blocker["fix"]))
+            .filter(|fix| !fix.starts_with("--"))
+        {
             let words = fix.split(' ').take_while(|word| *word != "#");
-            let is_fixed = |word: &&str| word.chars().all(char::is_alphabetic) || word.starts_with('\'');
-            let form = words.filter(is_fixed).filter(|word| !crate::workloads::NAMESPACES.contains(word));
-            if self.0.insert(form.collect::<String>().replace(char::is_numeric, "")) {
+            let is_fixed =
+                |word: &&str| word.chars().all(char::is_alphabetic) || word.starts_with('\'');
+            let form = words
+                .filter(is_fixed)
+                .filter(|word| !crate::workloads::NAMESPACES.contains(word));
+            if self
+                .0
+                .insert(form.collect::<String>().replace(char::is_numeric, ""))
+            {
                 let mut shell = Command::new("sh");
                 shell.env("KUBECTL", plane.kubectl().get_program());
-                shell.env("HOME", plane.dir()).env("KUBECONFIG", plane.kubeconfig());
-                let output = shell.arg("-c").arg(format!("{DRY_KUBECTL}\n{fix}")).output().unwrap();
-                assert!(output.status.success(), "{fix}\n{}", String::from_utf8_lossy(&output.stderr));
+                shell
+                    .env("HOME", plane.dir())
+                    .env("KUBECONFIG", plane.kubeconfig());
+                let output = shell
+                    .arg("-c")
+                    .arg(format!("{DRY_KUBECTL}\n{fix}"))
+                    .output()
+                    .unwrap();
+                assert!(
+                    output.status.success(),
+                    "{fix}\n{}",
+                    String::from_utf8_lossy(&output.stderr)
+                );
             }
         }
     }

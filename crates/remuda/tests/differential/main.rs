@@ -33,9 +33,19 @@ struct Tally {
 impl Tally {
     fn count(&mut self, whole: &Prediction, least: &Prediction, real: Answer) {
         *self.whole_dump.entry((whole.answer(), real)).or_default() += 1;
-        *self.nodes_pods_and_budgets.entry((least.answer(), real)).or_default() += 1;
-        for reason in whole.blockers().map(|blocker| text(&blocker["reason"])).collect::<BTreeSet<_>>() {
-            *self.clusters_by_reason.entry(reason.to_owned()).or_default() += 1;
+        *self
+            .nodes_pods_and_budgets
+            .entry((least.answer(), real))
+            .or_default() += 1;
+        for reason in whole
+            .blockers()
+            .map(|blocker| text(&blocker["reason"]))
+            .collect::<BTreeSet<_>>()
+        {
+            *self
+                .clusters_by_reason
+                .entry(reason.to_owned())
+                .or_default() += 1;
         }
     }
 }
@@ -63,22 +73,45 @@ fn predictions_match_real_drains() {
 
         let troubles = drain::drain(&cluster, &nodes, &mut rng);
         let predicted = whole.answer();
-        let real = if troubles.is_empty() { Answer::Drainable } else { Answer::Blocked };
-        println!("seed {seed}, {}: predicted {predicted:?}, was {real:?} {troubles:?}", nodes.join("+"));
+        let real = if troubles.is_empty() {
+            Answer::Drainable
+        } else {
+            Answer::Blocked
+        };
+        println!(
+            "seed {seed}, {}: predicted {predicted:?}, was {real:?} {troubles:?}",
+            nodes.join("+")
+        );
         tally.count(&whole, &least, real);
         if predicted != real {
-            whole.blockers().for_each(|blocker| println!("    {}", text(&blocker["message"])));
+            whole
+                .blockers()
+                .for_each(|blocker| println!("    {}", text(&blocker["message"])));
             // Either outcome bears out an unknown.
             wrong.extend((predicted != Answer::Unknown).then_some(seed));
         }
         drop((kubelet, cluster));
         plane.reset();
     }
-    println!("By (predicted, real): {tally:?}\nForms of fix that the API server accepted: {}", fixes.0.len());
-    assert!(wrong.is_empty(), "wrong for seeds {wrong:?}, whose dumps are in {}", folder.display());
+    println!(
+        "By (predicted, real): {tally:?}\nForms of fix that the API server accepted: {}",
+        fixes.0.len()
+    );
+    assert!(
+        wrong.is_empty(),
+        "wrong for seeds {wrong:?}, whose dumps are in {}",
+        folder.display()
+    );
     // An answer of "unknown" is never wrong, so it must be rare. About one in twenty is.
     let all: u32 = tally.whole_dump.values().sum();
-    let unknown: u32 =
-        tally.whole_dump.iter().filter(|((answer, _), _)| *answer == Answer::Unknown).map(|(_, n)| n).sum();
-    assert!(all < 12 || unknown * 4 <= all, "{unknown} of {all} answers are unknown");
+    let unknown: u32 = tally
+        .whole_dump
+        .iter()
+        .filter(|((answer, _), _)| *answer == Answer::Unknown)
+        .map(|(_, n)| n)
+        .sum();
+    assert!(
+        all < 12 || unknown * 4 <= all,
+        "{unknown} of {all} answers are unknown"
+    );
 }

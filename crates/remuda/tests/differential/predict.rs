@@ -23,23 +23,45 @@ impl Prediction {
         let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
         // A random cluster may have no budget.
         command
-            .args(["check", "-o", "json", "--accept", "incomplete-input=budgets"])
+            .args([
+                "check",
+                "-o",
+                "json",
+                "--accept",
+                "incomplete-input=budgets",
+            ])
             .args(arguments.iter().map(AsRef::as_ref));
         for snapshot in snapshots {
             command.arg("--snapshot").arg(snapshot.as_ref());
         }
         let output = command.output().unwrap();
-        let prediction = Prediction(serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")));
-        let code = if prediction.answer() == Answer::Drainable { 0 } else { 3 };
+        let prediction = Prediction(
+            serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")),
+        );
+        let code = if prediction.answer() == Answer::Drainable {
+            0
+        } else {
+            3
+        };
         assert_eq!(output.status.code(), Some(code), "{command:?}");
         for node in prediction.nodes() {
             assert_eq!(node["drainable"], items(&node["blockers"]).is_empty());
         }
         // Input that is incomplete has no pod to blame.
-        for blocker in prediction.blockers().filter(|blocker| blocker["reason"] != "incomplete-input") {
-            assert!(blocker["pod"].is_string() && blocker["cause"] != "", "{blocker}");
-            let is_command_or_flag = |fix: &str| fix.starts_with("kubectl ") || fix.starts_with("--");
-            assert!(blocker["fix"].as_str().is_some_and(is_command_or_flag), "{blocker}");
+        for blocker in prediction
+            .blockers()
+            .filter(|blocker| blocker["reason"] != "incomplete-input")
+        {
+            assert!(
+                blocker["pod"].is_string() && blocker["cause"] != "",
+                "{blocker}"
+            );
+            let is_command_or_flag =
+                |fix: &str| fix.starts_with("kubectl ") || fix.starts_with("--");
+            assert!(
+                blocker["fix"].as_str().is_some_and(is_command_or_flag),
+                "{blocker}"
+            );
         }
         prediction
     }
@@ -49,18 +71,37 @@ impl Prediction {
     }
 
     pub(crate) fn blockers(&self) -> impl Iterator<Item = &Value> {
-        self.nodes().iter().flat_map(|node| items(&node["blockers"]))
+        self.nodes()
+            .iter()
+            .flat_map(|node| items(&node["blockers"]))
     }
 
     pub(crate) fn answer(&self) -> Answer {
-        let answer = |blocker: &Value| if blocker["reason"] == "unknown" { Answer::Unknown } else { Answer::Blocked };
-        self.blockers().map(answer).min().unwrap_or(Answer::Drainable)
+        let answer = |blocker: &Value| {
+            if blocker["reason"] == "unknown" {
+                Answer::Unknown
+            } else {
+                Answer::Blocked
+            }
+        };
+        self.blockers()
+            .map(answer)
+            .min()
+            .unwrap_or(Answer::Drainable)
     }
 }
 
 /// Writes what `kubectl get nodes,pods,pdb -A -o json` would have printed.
 pub(crate) fn write_least(dump: &Value, path: &Path) {
-    let is_kept = |item: &&Value| ["Node", "Pod", "PodDisruptionBudget"].iter().any(|kind| item["kind"] == *kind);
+    let is_kept = |item: &&Value| {
+        ["Node", "Pod", "PodDisruptionBudget"]
+            .iter()
+            .any(|kind| item["kind"] == *kind)
+    };
     let kept: Vec<_> = items(&dump["items"]).iter().filter(is_kept).collect();
-    std::fs::write(path, serde_json::json!({"apiVersion": "v1", "kind": "List", "items": kept}).to_string()).unwrap();
+    std::fs::write(
+        path,
+        serde_json::json!({"apiVersion": "v1", "kind": "List", "items": kept}).to_string(),
+    )
+    .unwrap();
 }

@@ -20,7 +20,9 @@ pub(crate) fn is_owned_by(pod: &Value, kind: &str) -> bool {
 
 impl Cluster<'_> {
     pub(crate) fn await_silence(&self) {
-        wait_until("the cluster falls silent", PATIENCE, || (0..1000).any(|_| self.watch.next(SILENCE).is_none()));
+        wait_until("the cluster falls silent", PATIENCE, || {
+            (0..1000).any(|_| self.watch.next(SILENCE).is_none())
+        });
     }
 
     /// Waits until every controller has its pods, each pod has started or been refused, and the budgets are current.
@@ -29,8 +31,15 @@ impl Cluster<'_> {
             self.await_silence();
             let pods = self.api.list(Kind::POD);
             pods.iter().all(is_at_rest)
-                && self.controllers.iter().all(|controller| self.has_its_pods(controller, &pods))
-                && self.api.list(Kind::BUDGET).iter().all(|budget| self.is_current(budget, &pods))
+                && self
+                    .controllers
+                    .iter()
+                    .all(|controller| self.has_its_pods(controller, &pods))
+                && self
+                    .api
+                    .list(Kind::BUDGET)
+                    .iter()
+                    .all(|budget| self.is_current(budget, &pods))
                 && self.watch.next(Duration::ZERO).is_none()
         });
     }
@@ -42,10 +51,18 @@ impl Cluster<'_> {
         let pods = self.api.list(Kind::POD);
         // These two controllers back off after a pod is lost.
         let is_remade = |pod: &&Value| {
-            object::controller(pod).is_some() && !is_owned_by(pod, "Job") && !is_owned_by(pod, "DaemonSet")
+            object::controller(pod).is_some()
+                && !is_owned_by(pod, "Job")
+                && !is_owned_by(pod, "DaemonSet")
         };
-        let waiting: Vec<_> = pods.iter().filter(|pod| node_of(pod).is_none()).filter(is_remade).collect();
-        waiting.iter().for_each(|pod| self.api.delete(Kind::POD, &object::key(pod)));
+        let waiting: Vec<_> = pods
+            .iter()
+            .filter(|pod| node_of(pod).is_none())
+            .filter(is_remade)
+            .collect();
+        waiting
+            .iter()
+            .for_each(|pod| self.api.delete(Kind::POD, &object::key(pod)));
         !waiting.is_empty() && {
             self.settle();
             bound(&self.api.list(Kind::POD)) > bound(&pods)
@@ -55,15 +72,27 @@ impl Cluster<'_> {
     fn has_its_pods(&self, controller: &Value, pods: &[Value]) -> bool {
         let name = object::name(controller);
         let spec = &controller["spec"];
-        let own: Vec<_> = pods.iter().filter(|pod| object::label(pod, "app") == Some(name) && is_active(pod)).collect();
+        let own: Vec<_> = pods
+            .iter()
+            .filter(|pod| object::label(pod, "app") == Some(name) && is_active(pod))
+            .collect();
         let replicas = spec["replicas"].as_u64().unwrap_or(1);
         if controller["kind"] == "DaemonSet" {
-            let set = self.api.get(Kind::DAEMON_SET, &object::key(controller)).unwrap_or_default();
+            let set = self
+                .api
+                .get(Kind::DAEMON_SET, &object::key(controller))
+                .unwrap_or_default();
             set["status"]["observedGeneration"] == 1
                 && set["status"]["desiredNumberScheduled"].as_u64() <= Some(own.len() as u64)
         } else if spec["podManagementPolicy"] == "OrderedReady" {
-            let member = |ordinal| own.iter().find(|pod| object::name(pod) == format!("{name}-{ordinal}"));
-            (0..replicas).map(member).find(|pod| !pod.is_some_and(|pod| is_ready(pod))).is_none_or(|pod| pod.is_some())
+            let member = |ordinal| {
+                own.iter()
+                    .find(|pod| object::name(pod) == format!("{name}-{ordinal}"))
+            };
+            (0..replicas)
+                .map(member)
+                .find(|pod| !pod.is_some_and(|pod| is_ready(pod)))
+                .is_none_or(|pod| pod.is_some())
         } else {
             own.len() as u64 == replicas
         }
@@ -71,16 +100,26 @@ impl Cluster<'_> {
 
     fn is_current(&self, budget: &Value, pods: &[Value]) -> bool {
         let status = &budget["status"];
-        if items(&status["conditions"]).iter().any(|condition| condition["reason"] == "SyncFailed") {
+        if items(&status["conditions"])
+            .iter()
+            .any(|condition| condition["reason"] == "SyncFailed")
+        {
             return true;
         }
         if !status["disruptedPods"].is_null() {
             // A StatefulSet's pod came back under its name before the controller saw it go. That lapses in two minutes.
-            self.api.patch_status(Kind::BUDGET, &object::key(budget), &json!({"disruptedPods": null}));
+            self.api.patch_status(
+                Kind::BUDGET,
+                &object::key(budget),
+                &json!({"disruptedPods": null}),
+            );
         }
-        let healthy = pods.iter().filter(|pod| object::covers(budget, pod) && is_ready(pod)).count();
-        let is_current =
-            status["observedGeneration"] == budget["metadata"]["generation"] && status["currentHealthy"] == healthy;
+        let healthy = pods
+            .iter()
+            .filter(|pod| object::covers(budget, pod) && is_ready(pod))
+            .count();
+        let is_current = status["observedGeneration"] == budget["metadata"]["generation"]
+            && status["currentHealthy"] == healthy;
         if !is_current {
             // When a pod changes, the controller looks again at only one of the budgets that select it.
             let nudge = json!({"metadata": {"annotations": {"nudged": budget["metadata"]["resourceVersion"]}}});
@@ -95,6 +134,9 @@ fn is_at_rest(pod: &Value) -> bool {
     !is_deleting(pod)
         && match node_of(pod) {
             Some(_) => status["phase"] != "Pending",
-            None => condition(pod, "PodScheduled") == Some("False") && status["nominatedNodeName"].is_null(),
+            None => {
+                condition(pod, "PodScheduled") == Some("False")
+                    && status["nominatedNodeName"].is_null()
+            }
         }
 }

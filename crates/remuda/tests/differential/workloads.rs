@@ -9,8 +9,11 @@ pub(crate) const ZONES: [&str; 3] = ["a", "b", "c"];
 pub(crate) const GPU: &str = "example.com/gpu";
 pub(crate) const DRIVER: &str = "ebs.csi.aws.com";
 pub(crate) const SANDBOX: &str = "sandbox";
-pub(crate) const PRIORITIES: [(&str, i32, &str); 3] =
-    [("low", -10, "PreemptLowerPriority"), ("high", 1000, "PreemptLowerPriority"), ("polite", 1000, "Never")];
+pub(crate) const PRIORITIES: [(&str, i32, &str); 3] = [
+    ("low", -10, "PreemptLowerPriority"),
+    ("high", 1000, "PreemptLowerPriority"),
+    ("polite", 1000, "Never"),
+];
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOST: &str = "kubernetes.io/hostname";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -36,12 +39,15 @@ pub(crate) struct Made {
 
 /// A Deployment that only takes up room, with a budget that lets it move or none.
 pub(crate) fn ordinary(rng: &mut Rng, name: &str) -> Made {
-    let deployment = build::deployment(name, rng.u32(1..=4)).label("tier", pick(rng, &["front", "back"]));
+    let deployment =
+        build::deployment(name, rng.u32(1..=4)).label("tier", pick(rng, &["front", "back"]));
     Made {
         app: (NAMESPACES[0], name.to_owned()),
         volumes: Vec::new(),
         budget: chance(rng, 30).then(|| build::budget(name).max_unavailable(1).build()),
-        controller: deployment.request("cpu", pick(rng, &["100m", "250m", "500m", "1"])).build(),
+        controller: deployment
+            .request("cpu", pick(rng, &["100m", "250m", "500m", "1"]))
+            .build(),
     }
 }
 
@@ -51,29 +57,51 @@ pub(crate) fn guarded(rng: &mut Rng, name: &str) -> Made {
     let replicas = rng.u32(1..=6);
     let mut builder = match rng.u8(..10) {
         0..7 => build::deployment(name, replicas),
-        7..9 => build::stateful_set(name, replicas).spec("podManagementPolicy", "OrderedReady".into()),
+        7..9 => {
+            build::stateful_set(name, replicas).spec("podManagementPolicy", "OrderedReady".into())
+        }
         _ => build::daemon_set(name),
     };
-    builder = builder.label("tier", pick(rng, &["front", "back"])).request("cpu", "100m");
+    builder = builder
+        .label("tier", pick(rng, &["front", "back"]))
+        .request("cpu", "100m");
     if chance(rng, 20) {
         builder = builder.annotation(annotation::NEVER_READY, "");
     }
-    Made { budget: Some(budget(rng, &app)), app, volumes: Vec::new(), controller: builder.build() }
+    Made {
+        budget: Some(budget(rng, &app)),
+        app,
+        volumes: Vec::new(),
+        controller: builder.build(),
+    }
 }
 
 /// A workload that draws on every rule.
-pub(crate) fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[String]) -> Made {
+pub(crate) fn odd(
+    rng: &mut Rng,
+    name: &str,
+    earlier: &[App],
+    zones: &[&str],
+    nodes: &[String],
+) -> Made {
     let app: App = (NAMESPACES[usize::from(chance(rng, 20))], name.to_owned());
     let kind = rng.u8(..50);
     let replicas = pick(rng, &[1, 2, 2, 3, 3, 4, 5]);
     let mut builder = match kind {
         0..34 => build::deployment(name, replicas),
-        34..45 => build::stateful_set(name, replicas)
-            .spec("podManagementPolicy", pick(rng, &["OrderedReady", "Parallel"]).into()),
+        34..45 => build::stateful_set(name, replicas).spec(
+            "podManagementPolicy",
+            pick(rng, &["OrderedReady", "Parallel"]).into(),
+        ),
         _ => build::daemon_set(name),
     };
-    builder = builder.namespace(app.0).label("tier", pick(rng, &["front", "back"]));
-    builder = builder.request("cpu", pick(rng, &["100m", "250m", "500m", "500m", "1", "1500m"]));
+    builder = builder
+        .namespace(app.0)
+        .label("tier", pick(rng, &["front", "back"]));
+    builder = builder.request(
+        "cpu",
+        pick(rng, &["100m", "250m", "500m", "500m", "1", "1500m"]),
+    );
     builder = builder.request("memory", pick(rng, &["64Mi", "256Mi", "1Gi", "2Gi"]));
     if chance(rng, 10) {
         builder = builder.request(GPU, "1");
@@ -100,12 +128,21 @@ pub(crate) fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], no
         controller["spec"]["volumeClaimTemplates"] =
             json!([{"metadata": {"name": "data"}, "spec": claim_spec("ReadWriteOnce")}]);
         for ordinal in 0..replicas {
-            volumes.push(volume(rng, app.0, &format!("data-{name}-{ordinal}"), "ReadWriteOnce", zones, nodes));
+            volumes.push(volume(
+                rng,
+                app.0,
+                &format!("data-{name}-{ordinal}"),
+                "ReadWriteOnce",
+                zones,
+                nodes,
+            ));
         }
     } else if (2..6).contains(&kind) {
         // A cloud disk in a cluster of several zones is always unknown, which would test nothing.
         spec["volumes"] = match zones {
-            [_] => json!([{"name": "data", "awsElasticBlockStore": {"volumeID": format!("vol-{}", rng.u8(..2))}}]),
+            [_] => {
+                json!([{"name": "data", "awsElasticBlockStore": {"volumeID": format!("vol-{}", rng.u8(..2))}}])
+            }
             _ => {
                 json!([{"name": "data", "iscsi": {"targetPortal": "127.0.0.1", "lun": 0, "iqn": "iqn.2001-04.com.example:disk", "readOnly": rng.bool()}}])
             }
@@ -120,13 +157,17 @@ pub(crate) fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], no
         let template = controller["spec"]["template"].take();
         controller = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": controller["metadata"], "spec": {"template": template}});
     }
-    Made { budget: chance(rng, 45).then(|| budget(rng, &app)), app, volumes, controller }
+    Made {
+        budget: chance(rng, 45).then(|| budget(rng, &app)),
+        app,
+        volumes,
+        controller,
+    }
 }
 
 /// What the pod takes from a node, and how hard it pushes for it.
 fn shape(rng: &mut Rng, spec: &mut Value) {
-    let container =
-        |name: &str, cpu: &str| json!({"name": name, "image": "app:1", "resources": {"limits": {"cpu": cpu}}});
+    let container = |name: &str, cpu: &str| json!({"name": name, "image": "app:1", "resources": {"limits": {"cpu": cpu}}});
     if chance(rng, 15) {
         let mut sidecar = container("sidecar", "300m");
         sidecar["restartPolicy"] = "Always".into();
@@ -155,7 +196,9 @@ fn choose_nodes(rng: &mut Rng, spec: &mut Value, zones: &[&str], nodes: &[String
         spec["nodeSelector"] = json!({"disk": "ssd"});
     }
     if chance(rng, 15) {
-        let terms: Vec<_> = (0..rng.u8(1..=2)).map(|_| node_term(rng, zones, nodes)).collect();
+        let terms: Vec<_> = (0..rng.u8(1..=2))
+            .map(|_| node_term(rng, zones, nodes))
+            .collect();
         spec["affinity"]["nodeAffinity"][REQUIRED] = json!({"nodeSelectorTerms": terms});
     }
     spec["tolerations"] = match rng.u8(..20) {
@@ -186,17 +229,23 @@ fn choose_neighbours(rng: &mut Rng, spec: &mut Value, own: &App, earlier: &[App]
             json!([pod_term(rng, own, earlier, 60, &[HOST, HOST, HOST, ZONE])]);
     }
     if chance(rng, 12) {
-        spec["affinity"]["podAffinity"][REQUIRED] = json!([pod_term(rng, own, earlier, 25, &[HOST, ZONE])]);
+        spec["affinity"]["podAffinity"][REQUIRED] =
+            json!([pod_term(rng, own, earlier, 25, &[HOST, ZONE])]);
     }
     if chance(rng, 22) {
         let keys = pick(rng, &[&[ZONE][..], &[HOST], &[ZONE, HOST]]);
-        spec["topologySpreadConstraints"] = keys.iter().map(|key| spread(rng, key, &own.1)).collect();
+        spec["topologySpreadConstraints"] =
+            keys.iter().map(|key| spread(rng, key, &own.1)).collect();
     }
 }
 
 /// A term that selects the workload itself in so many cases of a hundred, and otherwise an earlier one.
 fn pod_term(rng: &mut Rng, own: &App, earlier: &[App], itself: u8, keys: &[&str]) -> Value {
-    let (namespace, app) = if earlier.is_empty() || chance(rng, itself) { own.clone() } else { pick(rng, earlier) };
+    let (namespace, app) = if earlier.is_empty() || chance(rng, itself) {
+        own.clone()
+    } else {
+        pick(rng, earlier)
+    };
     let selector = match rng.bool() {
         true => json!({"matchLabels": {"app": app}}),
         false => json!({"matchExpressions": [{"key": "app", "operator": "In", "values": [app]}]}),
@@ -205,7 +254,9 @@ fn pod_term(rng: &mut Rng, own: &App, earlier: &[App], itself: u8, keys: &[&str]
     match rng.u8(..5) {
         0 => term["namespaces"] = json!([namespace]),
         1 => term["namespaceSelector"] = json!({}),
-        2 if namespace != "default" => term["namespaceSelector"] = json!({"matchLabels": {"team": "b"}}),
+        2 if namespace != "default" => {
+            term["namespaceSelector"] = json!({"matchLabels": {"team": "b"}})
+        }
         _ => {}
     }
     term
@@ -231,7 +282,14 @@ fn claim_spec(mode: &str) -> Value {
 }
 
 /// A volume, and a claim for it.
-fn volume(rng: &mut Rng, namespace: &str, name: &str, mode: &str, zones: &[&str], nodes: &[String]) -> [Value; 2] {
+fn volume(
+    rng: &mut Rng,
+    namespace: &str,
+    name: &str,
+    mode: &str,
+    zones: &[&str],
+    nodes: &[String],
+) -> [Value; 2] {
     let mut volume = json!({
         "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
         "spec": {
@@ -245,7 +303,8 @@ fn volume(rng: &mut Rng, namespace: &str, name: &str, mode: &str, zones: &[&str]
         0..5 => volume["spec"]["nodeAffinity"] = tie(ZONE, pick(rng, zones)),
         5 => volume["spec"]["nodeAffinity"] = tie(HOST, &pick(rng, nodes)),
         6..8 => {
-            volume["metadata"]["labels"] = json!({"failure-domain.beta.kubernetes.io/zone": pick(rng, &["a", "a__b"])})
+            volume["metadata"]["labels"] =
+                json!({"failure-domain.beta.kubernetes.io/zone": pick(rng, &["a", "a__b"])})
         }
         _ => {}
     }
@@ -272,5 +331,10 @@ fn budget(rng: &mut Rng, (namespace, name): &App) -> Value {
         4 => budget.spec("selector", Value::Null),
         _ => budget,
     };
-    budget.spec("unhealthyPodEvictionPolicy", pick(rng, &[None, None, Some("AlwaysAllow")]).into()).build()
+    budget
+        .spec(
+            "unhealthyPodEvictionPolicy",
+            pick(rng, &[None, None, Some("AlwaysAllow")]).into(),
+        )
+        .build()
 }

@@ -10,8 +10,10 @@ const BREAKS_PODS: &str = "c5.xlarge";
 
 #[test]
 fn a_failed_canary_leaves_the_old_nodes_serving() {
-    let is_bad = |node: &_| object::label(node, "node.kubernetes.io/instance-type") == Some(BREAKS_PODS);
-    let nodes = JoinerOptions::default().never_join(|instance| instance.instance_type == NEVER_JOINS);
+    let is_bad =
+        |node: &_| object::label(node, "node.kubernetes.io/instance-type") == Some(BREAKS_PODS);
+    let nodes =
+        JoinerOptions::default().never_join(|instance| instance.instance_type == NEVER_JOINS);
     let (site, seeded) = Site::start(unhurried_pods().never_ready_on(is_bad), nodes);
     let mut pool = pool(&seeded, "asg", 3);
     site.write(&[&pool]);
@@ -26,10 +28,16 @@ fn a_failed_canary_leaves_the_old_nodes_serving() {
     site.write(&[&pool]);
     let observer = site.observe();
     let ended = site.run(&apply).exits(3);
-    assert_eq!((ended.reasons(), ended.events("rolling-back").len()), (vec!["canary-failed".to_owned()], 1));
+    assert_eq!(
+        (ended.reasons(), ended.events("rolling-back").len()),
+        (vec!["canary-failed".to_owned()], 1)
+    );
     site.api().wait_for_ready_pods("app=web", 6);
     let report = observer.finish();
-    assert_eq!((report.launched.len(), report.breaches, report.undrained), (1, vec![], vec![]));
+    assert_eq!(
+        (report.launched.len(), report.breaches, report.undrained),
+        (1, vec![], vec![])
+    );
     assert_eq!((&site.machines(), marked_nodes(site.api())), (&old, vec![]));
 
     pool["instanceTypes"] = json!([NEVER_JOINS]);
@@ -37,7 +45,10 @@ fn a_failed_canary_leaves_the_old_nodes_serving() {
     site.write(&[&pool]);
     let observer = site.observe();
     assert_eq!(site.run(&apply).exits(3).reasons(), ["canary-failed"]);
-    assert_eq!(site.run("status -o json").exits(0).json()["pools"][0]["state"], "failed");
+    assert_eq!(
+        site.run("status -o json").exits(0).json()["pools"][0]["state"],
+        "failed"
+    );
     assert_eq!(site.run(&apply).exits(3).reasons(), ["canary-failed"]);
     let report = observer.finish();
     report.assert_safe();

@@ -26,11 +26,22 @@ fn live_under_policy(backend: &str) {
     let front = site.front.as_ref().unwrap();
     front.seed_placement_group("close", "cluster");
     front.seed_reservation("cr-0a", "c5n.18xlarge", "eu-west-1a", &[]);
-    let volume = site.aws.query("ec2", "CreateVolume", &[("AvailabilityZone", "eu-west-1a"), ("Size", "30")]);
-    let snapshot = site.aws.query("ec2", "CreateSnapshot", &[("VolumeId", text(&volume["volumeId"]))]);
+    let volume = site.aws.query(
+        "ec2",
+        "CreateVolume",
+        &[("AvailabilityZone", "eu-west-1a"), ("Size", "30")],
+    );
+    let snapshot = site.aws.query(
+        "ec2",
+        "CreateSnapshot",
+        &[("VolumeId", text(&volume["volumeId"]))],
+    );
     let document = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]});
     let [first, second] = ["first", "second"].map(|name| {
-        let params = [("PolicyName", name), ("PolicyDocument", &document.to_string())];
+        let params = [
+            ("PolicyName", name),
+            ("PolicyDocument", &document.to_string()),
+        ];
         site.aws.query("iam", "CreatePolicy", &params)["Policy"]["Arn"].take()
     });
     let hooks = json!([{
@@ -47,10 +58,16 @@ fn live_under_policy(backend: &str) {
     });
     let apply = |pool: &Value, action: &str| {
         site.write(&[pool]);
-        let [reading, policy] =
-            ["--read-only", ""].map(|flag| site.run(&format!("render iam -f fleet.json {flag}")).exits(0).json());
+        let [reading, policy] = ["--read-only", ""].map(|flag| {
+            site.run(&format!("render iam -f fleet.json {flag}"))
+                .exits(0)
+                .json()
+        });
         front.enforce(&reading);
-        assert_eq!((site.actions(""), front.denied()), (vec![action.to_owned()], vec![]));
+        assert_eq!(
+            (site.actions(""), front.denied()),
+            (vec![action.to_owned()], vec![])
+        );
         front.enforce(&policy);
         site.run(APPLY).exits(0);
         assert_eq!(front.denied(), [""; 0]);
@@ -67,10 +84,15 @@ fn live_under_policy(backend: &str) {
     site.assert_settled(1);
     assert_eq!(site.machines(), machines);
 
-    let of_groups = ["PutLifecycleHook", "DeleteLifecycleHook"].into_iter().filter(|_| backend != "ec2");
+    let of_groups = ["PutLifecycleHook", "DeleteLifecycleHook"]
+        .into_iter()
+        .filter(|_| backend != "ec2");
     let of_all = "DescribePlacementGroups DescribeCapacityReservations DescribeSnapshots PutRolePermissionsBoundary \
                   DeleteRolePermissionsBoundary";
     for action in of_all.split_whitespace().chain(of_groups) {
-        assert!(front.calls_of(action).iter().any(|call| call.status == 200), "{action}");
+        assert!(
+            front.calls_of(action).iter().any(|call| call.status == 200),
+            "{action}"
+        );
     }
 }

@@ -24,7 +24,10 @@ fn ec2() {
 fn without(policy: &Value, action: &str) -> Value {
     let mut policy = policy.clone();
     for statement in policy["Statement"].as_array_mut().unwrap() {
-        statement["Action"].as_array_mut().unwrap().retain(|each| each != action);
+        statement["Action"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|each| each != action);
     }
     policy
 }
@@ -37,17 +40,32 @@ fn live_under_policy(backend: &str, launches_with: &str) {
         "amiType": "AL2023_x86_64_STANDARD", "createRole": {"ebsCsi": true}, "tags": {"old": "x"},
     });
     site.write(&[&pool]);
-    let [reading, policy] =
-        ["--read-only", ""].map(|flag| site.run(&format!("render iam -f fleet.json {flag}")).exits(0).json());
+    let [reading, policy] = ["--read-only", ""].map(|flag| {
+        site.run(&format!("render iam -f fleet.json {flag}"))
+            .exits(0)
+            .json()
+    });
     // moto checks a policy's grammar.
-    site.aws.query("iam", "CreatePolicy", &[("PolicyName", "remuda"), ("PolicyDocument", &policy.to_string())]);
+    site.aws.query(
+        "iam",
+        "CreatePolicy",
+        &[
+            ("PolicyName", "remuda"),
+            ("PolicyDocument", &policy.to_string()),
+        ],
+    );
 
     front.enforce(&reading);
-    assert_eq!((site.actions(""), front.denied()), (vec!["create".to_owned()], vec![]));
+    assert_eq!(
+        (site.actions(""), front.denied()),
+        (vec!["create".to_owned()], vec![])
+    );
     site.run(APPLY).exits(1).says("AWS denied iam:CreateRole");
     for action in ["iam:PassRole", launches_with] {
         front.enforce(&without(&policy, action));
-        site.run(APPLY).exits(1).says(&format!("AWS denied {action}"));
+        site.run(APPLY)
+            .exits(1)
+            .says(&format!("AWS denied {action}"));
     }
     assert_eq!(site.aws.instances(), []);
 
@@ -58,7 +76,9 @@ fn live_under_policy(backend: &str, launches_with: &str) {
         json!({"size": 1, "disk": {"sizeGiB": 40}}),
     ];
     for change in changes {
-        pool.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        pool.as_object_mut()
+            .unwrap()
+            .extend(change.as_object().unwrap().clone());
         site.write(&[&pool]);
         site.run(APPLY).exits(0);
     }
@@ -73,7 +93,19 @@ fn live_under_policy(backend: &str, launches_with: &str) {
     front.enforce(&policy);
     site.write(&[]);
     site.run(&format!("{APPLY} --prune")).exits(0);
-    assert_eq!((front.denied(), site.machines().len(), front.access_entries().len()), (vec![], 0, 0));
+    assert_eq!(
+        (
+            front.denied(),
+            site.machines().len(),
+            front.access_entries().len()
+        ),
+        (vec![], 0, 0)
+    );
     let roles = site.aws.query("iam", "ListRoles", &[]);
-    assert!(items(&roles["Roles"]).iter().all(|role| role["RoleName"] == "shop-nodes"), "{roles}");
+    assert!(
+        items(&roles["Roles"])
+            .iter()
+            .all(|role| role["RoleName"] == "shop-nodes"),
+        "{roles}"
+    );
 }

@@ -25,11 +25,19 @@ const MOMENTS: [(&str, u64); 9] = [
 /// Makes a cluster on the default VPC's subnets and a role with no profile. Returns a pool with one of moto's images.
 fn seed_the_least(aws: &Aws) -> Value {
     let subnets = aws.query("ec2", "DescribeSubnets", &[]);
-    let subnets: Vec<_> = items(&subnets["subnetSet"]).iter().map(|subnet| text(&subnet["subnetId"])).collect();
+    let subnets: Vec<_> = items(&subnets["subnetSet"])
+        .iter()
+        .map(|subnet| text(&subnet["subnetId"]))
+        .collect();
     let role = "arn:aws:iam::123456789012:role/eks";
-    let cluster = json!({"name": FLEET, "roleArn": role, "resourcesVpcConfig": {"subnetIds": subnets}});
+    let cluster =
+        json!({"name": FLEET, "roleArn": role, "resourcesVpcConfig": {"subnetIds": subnets}});
     aws.eks("POST", "/clusters", &cluster).unwrap();
-    aws.query("iam", "CreateRole", &[("RoleName", "nodes"), ("AssumeRolePolicyDocument", "{}")]);
+    aws.query(
+        "iam",
+        "CreateRole",
+        &[("RoleName", "nodes"), ("AssumeRolePolicyDocument", "{}")],
+    );
     let images = aws.query("ec2", "DescribeImages", &[]);
     json!({
         "name": "general", "backend": "asg", "size": 6, "instanceTypes": ["m5.xlarge"],
@@ -39,7 +47,11 @@ fn seed_the_least(aws: &Aws) -> Value {
 
 #[test]
 fn a_killed_rollout_resumes_and_launches_each_machine_once() {
-    let site = Site::on(Aws::start_plain(), unhurried_pods().minimal(), JoinerOptions::default().minimal());
+    let site = Site::on(
+        Aws::start_plain(),
+        unhurried_pods().minimal(),
+        JoinerOptions::default().minimal(),
+    );
     let mut pool = seed_the_least(&site.aws);
     site.write(&[&pool]);
     site.run(APPLY).exits(0);
@@ -49,7 +61,13 @@ fn a_killed_rollout_resumes_and_launches_each_machine_once() {
     api.create(&build::daemon_set("agent").tolerate("").build());
     api.wait_for_ready_pods("app=agent", 6);
     deploy(api, "web", 8);
-    launch(api, &build::deployment("api", 6).node_selector("remuda.dev/pool", "general").build(), 6);
+    launch(
+        api,
+        &build::deployment("api", 6)
+            .node_selector("remuda.dev/pool", "general")
+            .build(),
+        6,
+    );
     launch(api, &build::stateful_set("db", 3).build(), 3);
 
     pool["disk"] = json!({"sizeGiB": 80});
@@ -76,10 +94,21 @@ fn a_killed_rollout_resumes_and_launches_each_machine_once() {
     let report = observer.finish();
     report.assert_safe();
     assert_eq!(report.launched.len(), 6);
-    assert!(report.peak_live_instances <= 8, "{} machines at once", report.peak_live_instances);
+    assert!(
+        report.peak_live_instances <= 8,
+        "{} machines at once",
+        report.peak_live_instances
+    );
     assert_eq!(report.lowest_ready_nodes, 6);
-    let moves: Vec<_> = report.moves.iter().map(|(name, moves)| (name.as_str(), moves.total)).collect();
-    assert_eq!(moves, [("default/api", 6), ("default/db", 3), ("default/web", 8)]);
+    let moves: Vec<_> = report
+        .moves
+        .iter()
+        .map(|(name, moves)| (name.as_str(), moves.total))
+        .collect();
+    assert_eq!(
+        moves,
+        [("default/api", 6), ("default/db", 3), ("default/web", 8)]
+    );
     site.assert_settled(6);
     assert!(site.machines().is_disjoint(&old));
     assert_eq!((site.spread(), site.aws.groups().len()), (vec![2, 2, 2], 3));

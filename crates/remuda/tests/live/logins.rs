@@ -36,15 +36,26 @@ fn a_profile_gives_the_credentials_also_through_sso() {
     let portal = Arc::new(Server::http("127.0.0.1:0").unwrap());
     let plan = |profile: &str| {
         let mut command = site.command(&format!("plan -f fleet.json --profile {profile}"));
-        command.env("HOME", home).env("AWS_CONFIG_FILE", home.join(".aws/config"));
-        run(command.env("AWS_ENDPOINT_URL_SSO", format!("http://{}", portal.server_addr())))
+        command
+            .env("HOME", home)
+            .env("AWS_CONFIG_FILE", home.join(".aws/config"));
+        run(command.env(
+            "AWS_ENDPOINT_URL_SSO",
+            format!("http://{}", portal.server_addr()),
+        ))
     };
     plan("keys").exits(0);
-    plan("absent").exits(1).says("there is no AWS profile absent");
+    plan("absent")
+        .exits(1)
+        .says("there is no AWS profile absent");
     plan("work").exits(1).says("aws sso login --profile work");
 
     let log_in = |until: &str| {
-        fs::write(home.join(LOGIN), json!({"accessToken": "from-the-login", "expiresAt": until}).to_string()).unwrap();
+        fs::write(
+            home.join(LOGIN),
+            json!({"accessToken": "from-the-login", "expiresAt": until}).to_string(),
+        )
+        .unwrap();
     };
     log_in("2020-01-01T00:00:00Z");
     plan("work").exits(1).says("aws sso login --profile work");
@@ -54,13 +65,23 @@ fn a_profile_gives_the_credentials_also_through_sso() {
     let tokens = thread::spawn(move || {
         let keys = json!({"accessKeyId": "a", "secretAccessKey": "b", "sessionToken": "c", "expiration": 32e12 as u64});
         Vec::from_iter(server.incoming_requests().map(|request| {
-            let token = request.headers().iter().find(|header| header.field.equiv("x-amz-sso_bearer_token"));
+            let token = request
+                .headers()
+                .iter()
+                .find(|header| header.field.equiv("x-amz-sso_bearer_token"));
             let token = token.unwrap().value.to_string();
-            request.respond(Response::from_string(json!({"roleCredentials": keys}).to_string())).unwrap();
+            request
+                .respond(Response::from_string(
+                    json!({"roleCredentials": keys}).to_string(),
+                ))
+                .unwrap();
             token
         }))
     });
     plan("work").exits(0);
     portal.unblock();
-    assert_eq!(tokens.join().unwrap().first().map(String::as_str), Some("from-the-login"));
+    assert_eq!(
+        tokens.join().unwrap().first().map(String::as_str),
+        Some("from-the-login")
+    );
 }

@@ -15,7 +15,13 @@ fn managed(name: &str, ami_type: &str, role: &str, size: u32) -> Value {
 
 /// One field of each node group.
 fn shown(site: &Site, field: &str) -> Vec<String> {
-    site.front.as_ref().unwrap().nodegroups().iter().map(|group| text(&group[field]).to_owned()).collect()
+    site.front
+        .as_ref()
+        .unwrap()
+        .nodegroups()
+        .iter()
+        .map(|group| text(&group[field]).to_owned())
+        .collect()
 }
 
 #[test]
@@ -23,23 +29,42 @@ fn a_live_group_is_imported_and_adopted_with_no_node_replaced() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let front = site.front.as_ref().unwrap();
     let fields = json!({"labels": {"tier": "web"}, "tags": {"team": "a"}});
-    front.seed_nodegroup(&seeded, &ForeignNodegroup { name: "legacy", size: 3, fields });
+    front.seed_nodegroup(
+        &seeded,
+        &ForeignNodegroup {
+            name: "legacy",
+            size: 3,
+            fields,
+        },
+    );
     site.api().wait_for_ready_nodes("tier=web", 3);
     deploy(site.api(), "web", 4);
 
-    let mut fleet = site.run("import --region eu-west-1 --cluster shop -o json").exits(0).json();
+    let mut fleet = site
+        .run("import --region eu-west-1 --cluster shop -o json")
+        .exits(0)
+        .json();
     let mut pool = fleet["spec"]["pools"][0].take();
-    assert_eq!([&pool["backend"], &pool["adopts"], &pool["labels"]["tier"]], ["eks", "legacy", "web"]);
+    assert_eq!(
+        [&pool["backend"], &pool["adopts"], &pool["labels"]["tier"]],
+        ["eks", "legacy", "web"]
+    );
     site.write(&[&pool]);
     let observer = site.observe();
     site.run_through_kills(APPLY, &["group-adopted"]);
     let report = observer.finish();
-    assert!(report.launched.is_empty() && report.moves.is_empty(), "{report:?}");
+    assert!(
+        report.launched.is_empty() && report.moves.is_empty(),
+        "{report:?}"
+    );
     site.assert_settled(3);
 
     front.degrade_nodegroups("InsufficientFreeAddresses");
     let status = site.run("status").exits(0).stdout;
-    assert!(status.contains("InsufficientFreeAddresses") && status.contains("subnet"), "{status}");
+    assert!(
+        status.contains("InsufficientFreeAddresses") && status.contains("subnet"),
+        "{status}"
+    );
 
     pool["instanceTypes"] = json!(["m7i.xlarge"]);
     site.write(&[&pool]);
@@ -47,7 +72,9 @@ fn a_live_group_is_imported_and_adopted_with_no_node_replaced() {
     site.run(APPLY).exits(0);
     observer.finish().assert_safe();
     site.assert_settled(3);
-    assert!(matches!(&shown(&site, "nodegroupName")[..], [name] if name.starts_with("remuda-legacy-")));
+    assert!(
+        matches!(&shown(&site, "nodegroupName")[..], [name] if name.starts_with("remuda-legacy-"))
+    );
 }
 
 #[test]
@@ -65,7 +92,9 @@ fn linux_and_windows_go_up_a_minor_version_and_back() {
     let front = site.front.as_ref().unwrap();
     assert_eq!(front.access_entries()["win"], "EC2_WINDOWS");
 
-    pools.iter_mut().for_each(|pool| pool["kubernetesVersion"] = "1.35".into());
+    pools
+        .iter_mut()
+        .for_each(|pool| pool["kubernetesVersion"] = "1.35".into());
     site.write(&[&pools[0], &pools[1]]);
     front.clear_calls();
     site.run(APPLY).exits(2).says("ahead of the control plane");
@@ -75,7 +104,10 @@ fn linux_and_windows_go_up_a_minor_version_and_back() {
     let observer = site.observe();
     site.run(APPLY).exits(0);
     let report = observer.finish();
-    assert_eq!((report.launched.len(), report.breaches, report.undrained), (3, vec![], vec![]));
+    assert_eq!(
+        (report.launched.len(), report.breaches, report.undrained),
+        (3, vec![], vec![])
+    );
     assert_eq!(shown(&site, "version"), ["1.35", "1.35"]);
     site.assert_settled(3);
 
@@ -83,7 +115,14 @@ fn linux_and_windows_go_up_a_minor_version_and_back() {
     site.run("rollback").exits(0);
     site.run(APPLY).exits(0);
     assert_eq!(shown(&site, "amiType"), ["CUSTOM", "CUSTOM"]);
-    assert_eq!(site.aws.live_instances().iter().filter(|instance| instance.windows).count(), 1);
+    assert_eq!(
+        site.aws
+            .live_instances()
+            .iter()
+            .filter(|instance| instance.windows)
+            .count(),
+        1
+    );
     assert_eq!(front.access_entries()["win"], "EC2_WINDOWS");
 }
 
@@ -106,17 +145,29 @@ fn eks_updates_a_group_itself_only_when_nothing_blocks() {
     front.upgrade_cluster(FLEET, "1.35");
     pool["kubernetesVersion"] = "1.35".into();
     site.write(&[&pool]);
-    assert_eq!(site.run(&format!("{APPLY} --allow-blocked")).exits(3).reasons(), ["budget-exhausted"]);
+    assert_eq!(
+        site.run(&format!("{APPLY} --allow-blocked"))
+            .exits(3)
+            .reasons(),
+        ["budget-exhausted"]
+    );
     assert_eq!(front.calls_of("UpdateNodegroupVersion"), []);
     api.delete(remuda_testbed::Kind::DEPLOYMENT, object::name(&stubborn));
     api.wait_for_ready_pods("app=stubborn", 0);
 
     front.fail_next("UpdateNodegroupVersion", "PodEvictionFailure");
     let failed = site.run(APPLY).exits(3);
-    assert!(failed.reasons() == ["update-failed"] && failed.stdout.contains("remuda check"), "{}", failed.stdout);
+    assert!(
+        failed.reasons() == ["update-failed"] && failed.stdout.contains("remuda check"),
+        "{}",
+        failed.stdout
+    );
 
     site.run_through_kills(APPLY, &["delegated"]);
-    assert_eq!((shown(&site, "nodegroupName"), shown(&site, "version")), (names, vec!["1.35".to_owned()]));
+    assert_eq!(
+        (shown(&site, "nodegroupName"), shown(&site, "version")),
+        (names, vec!["1.35".to_owned()])
+    );
     assert!(site.machines().is_disjoint(&old));
     site.run("plan -f fleet.json --exit-code").exits(0);
     assert_eq!(front.forced_removals(), [""; 0]);

@@ -15,7 +15,10 @@ use crate::site::{APPLY, Site, deploy, footprints, marked_nodes, pool};
 fn assert_refused(command: &mut Command, code: i32, cause: &str) {
     let ended = run(command).exits(code);
     let last = ended.stderr.lines().last().unwrap_or_default();
-    assert!(last.starts_with("error: ") && last.contains(cause) && last.len() < 250, "{cause:?}: {last}");
+    assert!(
+        last.starts_with("error: ") && last.contains(cause) && last.len() < 250,
+        "{cause:?}: {last}"
+    );
     assert_eq!(ended.stdout, "");
 }
 
@@ -36,34 +39,76 @@ fn each_cause_is_named_and_nothing_changes() {
     };
     assert_refused(&mut site.command(APPLY), 2, "cannot read fleet.json");
     assert_refused(&mut edited("size", "many"), 2, "1 error");
-    assert_refused(&mut edited("image", "ami-00000000000000000"), 1, "image ami-00000000000000000 does not exist");
-    assert_refused(&mut edited("nodeRole", "nobody"), 1, "role nobody does not exist");
+    assert_refused(
+        &mut edited("image", "ami-00000000000000000"),
+        1,
+        "image ami-00000000000000000 does not exist",
+    );
+    assert_refused(
+        &mut edited("nodeRole", "nobody"),
+        1,
+        "role nobody does not exist",
+    );
     site.write(&[&pool]);
 
-    assert_refused(&mut site.command(&format!("{APPLY} --kubeconfig absent")), 2, "absent");
-    assert_refused(site.command(APPLY).env_remove("KUBECONFIG"), 2, "kubeconfig");
-    assert_refused(&mut site.command(&format!("{APPLY} --context other")), 2, "other");
+    assert_refused(
+        &mut site.command(&format!("{APPLY} --kubeconfig absent")),
+        2,
+        "absent",
+    );
+    assert_refused(
+        site.command(APPLY).env_remove("KUBECONFIG"),
+        2,
+        "kubeconfig",
+    );
+    assert_refused(
+        &mut site.command(&format!("{APPLY} --context other")),
+        2,
+        "other",
+    );
 
     // Nothing listens on a connection's own port, and nothing else can take it meanwhile.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let connection = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let closed = connection.local_addr().unwrap().to_string();
     let config = fs::read_to_string(site.plane.kubeconfig()).unwrap();
-    fs::write(dir.join("closed"), config.replace(site.plane.url(), &format!("https://{closed}"))).unwrap();
+    fs::write(
+        dir.join("closed"),
+        config.replace(site.plane.url(), &format!("https://{closed}")),
+    )
+    .unwrap();
     for command in [APPLY, "check", "drain bystander --yes", "status"] {
-        assert_refused(site.command(command).env("KUBECONFIG", "closed"), 1, &closed);
+        assert_refused(
+            site.command(command).env("KUBECONFIG", "closed"),
+            1,
+            &closed,
+        );
     }
-    assert_refused(site.command(APPLY).env("AWS_ENDPOINT_URL", format!("http://{closed}")), 1, "cannot reach AWS");
+    assert_refused(
+        site.command(APPLY)
+            .env("AWS_ENDPOINT_URL", format!("http://{closed}")),
+        1,
+        "cannot reach AWS",
+    );
 
     let mut keyless = site.command(APPLY);
-    keyless.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+    keyless
+        .env_remove("AWS_ACCESS_KEY_ID")
+        .env_remove("AWS_SECRET_ACCESS_KEY");
     assert_refused(&mut keyless, 1, "no AWS credentials");
-    for action in ["eks:DescribeCluster", "autoscaling:DescribeAutoScalingGroups", "ec2:DescribeImages"] {
+    for action in [
+        "eks:DescribeCluster",
+        "autoscaling:DescribeAutoScalingGroups",
+        "ec2:DescribeImages",
+    ] {
         front.inject(action.split_once(':').unwrap().1, Fault::Deny);
         assert_refused(&mut site.command(APPLY), 1, action);
         front.clear_faults();
     }
-    run(&mut site.command("apply -f fleet.json")).exits(2).says("account 123456789012, region eu-west-1").says("--yes");
+    run(&mut site.command("apply -f fleet.json"))
+        .exits(2)
+        .says("account 123456789012, region eu-west-1")
+        .says("--yes");
     assert_eq!((front.writes(), footprints(site.api())), (vec![], before));
 
     site.api().delete(Kind::NODE, "bystander");
@@ -79,13 +124,20 @@ fn a_denied_write_stops_the_run(site: &Site, mut pool: serde_json::Value) {
 
     let observer = site.observe();
     front.inject("CreateAutoScalingGroup", Fault::Deny);
-    site.run(APPLY).exits(1).says("autoscaling:CreateAutoScalingGroup");
+    site.run(APPLY)
+        .exits(1)
+        .says("autoscaling:CreateAutoScalingGroup");
     let report = observer.finish();
-    assert!(report.launched.is_empty() && report.moves.is_empty(), "{report:?}");
+    assert!(
+        report.launched.is_empty() && report.moves.is_empty(),
+        "{report:?}"
+    );
     front.clear_faults();
 
     front.inject("TerminateInstanceInAutoScalingGroup", Fault::Deny);
-    site.run(APPLY).exits(1).says("autoscaling:TerminateInstanceInAutoScalingGroup");
+    site.run(APPLY)
+        .exits(1)
+        .says("autoscaling:TerminateInstanceInAutoScalingGroup");
     assert_eq!(marked_nodes(site.api()), [""; 0]);
     front.clear_faults();
     site.run(APPLY).exits(0);

@@ -15,18 +15,34 @@ fn dead_machines_are_replaced_and_a_sold_out_zone_is_waited_for() {
     deploy(site.api(), "web", 1);
 
     let old = Vec::from_iter(site.machines());
-    site.aws.query("ec2", "StopInstances", &[("InstanceId.1", &old[0])]);
+    site.aws
+        .query("ec2", "StopInstances", &[("InstanceId.1", &old[0])]);
     site.aws.terminate(&old[1]);
-    let ready_nodes = || site.api().list(Kind::NODE).into_iter().filter(object::is_ready).count();
+    let ready_nodes = || {
+        site.api()
+            .list(Kind::NODE)
+            .into_iter()
+            .filter(object::is_ready)
+            .count()
+    };
     wait_until("two nodes are unreachable", PATIENCE, || ready_nodes() == 1);
     front.sell_out(&["m6i.xlarge"]);
     let mut run = site.spawn(APPLY);
     let waiting = run.expect("waiting").to_string();
-    assert!(waiting.contains("InsufficientInstanceCapacity"), "{waiting}");
+    assert!(
+        waiting.contains("InsufficientInstanceCapacity"),
+        "{waiting}"
+    );
     front.sell_out(&[]);
     run.finish().exits(0);
-    assert_eq!((site.spread(), site.aws.instances().len()), (vec![1, 1, 1], 5));
-    assert_eq!(Vec::from_iter(old.iter().map(|id| site.machines().contains(id))), [false, false, true]);
+    assert_eq!(
+        (site.spread(), site.aws.instances().len()),
+        (vec![1, 1, 1], 5)
+    );
+    assert_eq!(
+        Vec::from_iter(old.iter().map(|id| site.machines().contains(id))),
+        [false, false, true]
+    );
 
     front.sell_out(&["m6i.xlarge"]);
     general["size"] = json!(4);

@@ -7,8 +7,8 @@ use std::time::Duration;
 use remuda_testbed::object::{self, is_cordoned};
 use remuda_testbed::tinkerbell::{self, Rack};
 use remuda_testbed::{
-    Api, Aws, AwsClient, ControlPlane, Front, Joiner, JoinerOptions, Kind, Kubelet, KubeletOptions, Observer, Seeded,
-    build,
+    Api, Aws, AwsClient, ControlPlane, Front, Joiner, JoinerOptions, Kind, Kubelet, KubeletOptions,
+    Observer, Seeded, build,
 };
 use serde_json::{Value, json};
 
@@ -21,7 +21,9 @@ pub(crate) const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load
 
 /// Pods that take long enough to start and stop for a step taken too early to show.
 pub(crate) fn unhurried_pods() -> KubeletOptions {
-    KubeletOptions::default().start_delay(Duration::from_millis(300)).stop_delay(Duration::from_millis(300))
+    KubeletOptions::default()
+        .start_delay(Duration::from_millis(300))
+        .stop_delay(Duration::from_millis(300))
 }
 
 pub(crate) struct Site {
@@ -67,7 +69,8 @@ impl Site {
 
     /// Writes `fleet.json`.
     pub(crate) fn write(&self, pools: &[&Value]) {
-        let spec = json!({"aws": {"region": self.aws.region(), "eksCluster": FLEET}, "pools": pools});
+        let spec =
+            json!({"aws": {"region": self.aws.region(), "eksCluster": FLEET}, "pools": pools});
         let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": FLEET}, "spec": spec});
         std::fs::write(self.plane.dir().join("fleet.json"), format!("{fleet:#}")).unwrap();
     }
@@ -112,8 +115,14 @@ impl Site {
     /// Each pool's planned action.
     #[track_caller]
     pub(crate) fn actions(&self, flags: &str) -> Vec<String> {
-        let plan = self.run(&format!("plan -f fleet.json -o json {flags}")).exits(0).json();
-        object::items(&plan["pools"]).iter().map(|pool| object::text(&pool["action"]).to_owned()).collect()
+        let plan = self
+            .run(&format!("plan -f fleet.json -o json {flags}"))
+            .exits(0)
+            .json();
+        object::items(&plan["pools"])
+            .iter()
+            .map(|pool| object::text(&pool["action"]).to_owned())
+            .collect()
     }
 
     /// Asserts that nothing is left to do or to undo, and that this many machines are left, each with its Node.
@@ -121,15 +130,34 @@ impl Site {
     pub(crate) fn assert_settled(&self, machines: usize) {
         self.run("plan -f fleet.json --exit-code").exits(0);
         let nodes = self.api().list(Kind::NODE);
-        let joined: BTreeSet<_> = nodes.iter().map(|node| object::text(&node["spec"]["providerID"]).into()).collect();
-        let mut live: BTreeSet<String> =
-            self.aws.live_instances().iter().map(|instance| instance.provider_id()).collect();
-        live.extend(self.servers().map(|name| format!("tinkerbell://{}/{name}", tinkerbell::NAMESPACE)));
-        assert_eq!(self.rack.as_ref().map(Rack::leftovers).unwrap_or_default(), [""; 0]);
+        let joined: BTreeSet<_> = nodes
+            .iter()
+            .map(|node| object::text(&node["spec"]["providerID"]).into())
+            .collect();
+        let mut live: BTreeSet<String> = self
+            .aws
+            .live_instances()
+            .iter()
+            .map(|instance| instance.provider_id())
+            .collect();
+        live.extend(
+            self.servers()
+                .map(|name| format!("tinkerbell://{}/{name}", tinkerbell::NAMESPACE)),
+        );
+        assert_eq!(
+            self.rack.as_ref().map(Rack::leftovers).unwrap_or_default(),
+            [""; 0]
+        );
         assert_eq!((&joined, live.len()), (&live, machines));
         assert_eq!(marked_nodes(self.api()), [""; 0]);
         // With the observer's word that each machine was empty when it went, no group shrank over an undrained node.
-        assert_eq!(self.front.as_ref().map(Front::forced_removals).unwrap_or_default(), [""; 0]);
+        assert_eq!(
+            self.front
+                .as_ref()
+                .map(Front::forced_removals)
+                .unwrap_or_default(),
+            [""; 0]
+        );
     }
 
     fn servers(&self) -> impl Iterator<Item = String> {
@@ -138,13 +166,21 @@ impl Site {
 
     /// The ids of the live instances and servers.
     pub(crate) fn machines(&self) -> BTreeSet<String> {
-        self.aws.live_instances().into_iter().map(|instance| instance.id).chain(self.servers()).collect()
+        self.aws
+            .live_instances()
+            .into_iter()
+            .map(|instance| instance.id)
+            .chain(self.servers())
+            .collect()
     }
 
     /// How many live instances each zone has.
     pub(crate) fn spread(&self) -> Vec<usize> {
         let mut zones = BTreeMap::<_, usize>::new();
-        self.aws.live_instances().into_iter().for_each(|instance| *zones.entry(instance.zone).or_default() += 1);
+        self.aws
+            .live_instances()
+            .into_iter()
+            .for_each(|instance| *zones.entry(instance.zone).or_default() += 1);
         zones.into_values().collect()
     }
 }
@@ -173,29 +209,52 @@ pub(crate) fn launch(api: &Api, workload: &Value, replicas: u32) {
 
 /// The nodes that carry any of remuda's temporary changes.
 pub(crate) fn marked_nodes(api: &Api) -> Vec<String> {
-    let annotations = ["remuda.dev/state", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
+    let annotations = [
+        "remuda.dev/state",
+        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    ];
     let is_marked = |node: &&Value| {
         is_cordoned(node)
             || object::label(node, EXCLUDED).is_some()
-            || annotations.iter().any(|key| object::annotation(node, key).is_some())
+            || annotations
+                .iter()
+                .any(|key| object::annotation(node, key).is_some())
     };
-    api.list(Kind::NODE).iter().filter(is_marked).map(object::key).collect()
+    api.list(Kind::NODE)
+        .iter()
+        .filter(is_marked)
+        .map(object::key)
+        .collect()
 }
 
 /// Each object that remuda could write, with the API server's own note of what remuda last wrote in it.
 pub(crate) fn footprints(api: &Api) -> BTreeMap<String, Value> {
     let footprint = |object: &Value| {
         let writes = object::items(&object["metadata"]["managedFields"]).iter();
-        let writes: Vec<_> = writes.filter(|write| write["manager"] == "remuda").collect();
+        let writes: Vec<_> = writes
+            .filter(|write| write["manager"] == "remuda")
+            .collect();
         json!([writes, object::is_deleting(object), object["data"]])
     };
-    let kinds = [Kind::NODE, Kind::POD, Kind::DEPLOYMENT, Kind::CONFIG_MAP, Kind::LEASE];
+    let kinds = [
+        Kind::NODE,
+        Kind::POD,
+        Kind::DEPLOYMENT,
+        Kind::CONFIG_MAP,
+        Kind::LEASE,
+    ];
     let objects = kinds.into_iter().flat_map(|kind| api.list(kind));
     let is_the_servers = |object: &Value| {
-        object::namespace(object) == Some("kube-system") && !object::name(object).starts_with("remuda")
+        object::namespace(object) == Some("kube-system")
+            && !object::name(object).starts_with("remuda")
     };
     objects
         .filter(|object| !is_the_servers(object))
-        .map(|object| (format!("{} {}", object["kind"], object::key(&object)), footprint(&object)))
+        .map(|object| {
+            (
+                format!("{} {}", object["kind"], object::key(&object)),
+                footprint(&object),
+            )
+        })
         .collect()
 }

@@ -30,8 +30,16 @@ fn status(site: &Site) -> Value {
 
 #[track_caller]
 fn wait_for_cordons(site: &Site, count: usize) {
-    let cordons = || site.api().list(Kind::NODE).into_iter().filter(is_cordoned).count();
-    wait_until(&format!("{count} nodes are cordoned"), PATIENCE, || cordons() == count);
+    let cordons = || {
+        site.api()
+            .list(Kind::NODE)
+            .into_iter()
+            .filter(is_cordoned)
+            .count()
+    };
+    wait_until(&format!("{count} nodes are cordoned"), PATIENCE, || {
+        cordons() == count
+    });
 }
 
 #[test]
@@ -60,7 +68,9 @@ fn a_rollout_is_followed_paused_interrupted_and_rolled_back() {
     let observer = site.observe();
     let mut run = site.spawn(&apply);
     run.expect("node-deleted");
-    wait_until("a fifth machine is launched", PATIENCE, || site.aws.instances().len() == 5);
+    wait_until("a fifth machine is launched", PATIENCE, || {
+        site.aws.instances().len() == 5
+    });
     let seen = status(&site);
     let holder = format!("(pid {})", run.id());
     let counts = ["state", "current", "old"].map(|key| seen["pools"][0][key].clone());
@@ -71,7 +81,9 @@ fn a_rollout_is_followed_paused_interrupted_and_rolled_back() {
     wait_for_cordons(&site, 2);
     site.run("pause").exits(0);
     run.expect("paused");
-    wait_until("the marks are lifted", PATIENCE, || marked_nodes(site.api()).is_empty());
+    wait_until("the marks are lifted", PATIENCE, || {
+        marked_nodes(site.api()).is_empty()
+    });
     assert_eq!(status(&site)["pools"][0]["state"], "paused");
     site.run("resume").exits(0);
     run.expect("resumed");
@@ -79,7 +91,13 @@ fn a_rollout_is_followed_paused_interrupted_and_rolled_back() {
 
     run.interrupt();
     let stopped = run.finish().exits(1).says("again to resume");
-    assert_eq!((stopped.events("interrupted").len(), marked_nodes(site.api())), (1, vec![]));
+    assert_eq!(
+        (
+            stopped.events("interrupted").len(),
+            marked_nodes(site.api())
+        ),
+        (1, vec![])
+    );
     assert_eq!(status(&site)["writer"], Value::Null);
 
     // The digest still holds, though less is left to do.
@@ -90,14 +108,27 @@ fn a_rollout_is_followed_paused_interrupted_and_rolled_back() {
     let killed = Instant::now();
     let mut run = site.spawn(&apply);
     run.expect("waiting");
-    assert!(killed.elapsed() >= Duration::from_secs(15), "a dead writer's Lease was taken early");
+    assert!(
+        killed.elapsed() >= Duration::from_secs(15),
+        "a dead writer's Lease was taken early"
+    );
 
     site.run("rollback").exits(0);
     joins.store(usize::MAX, Ordering::Relaxed);
     run.finish().exits(0).says(&holder);
     site.assert_settled(3);
-    site.api().wait_for_ready_nodes(&format!("remuda.dev/generation={}", object::text(&first_generation)), 3);
+    site.api().wait_for_ready_nodes(
+        &format!("remuda.dev/generation={}", object::text(&first_generation)),
+        3,
+    );
     let report = observer.finish();
     assert_eq!((report.breaches, report.undrained), (vec![], vec![]));
-    assert_eq!((report.launched.len(), report.peak_live_instances, report.lowest_ready_nodes), (3, 4, 3));
+    assert_eq!(
+        (
+            report.launched.len(),
+            report.peak_live_instances,
+            report.lowest_ready_nodes
+        ),
+        (3, 4, 3)
+    );
 }

@@ -6,7 +6,8 @@ use std::sync::{Arc, mpsc};
 
 use remuda_testbed::object::{self, is_cordoned};
 use remuda_testbed::{
-    Fault, Gateway, JoinerOptions, Kind, Observer, PATIENCE, Trouble, Visit, annotation, build, wait_until,
+    Fault, Gateway, JoinerOptions, Kind, Observer, PATIENCE, Trouble, Visit, annotation, build,
+    wait_until,
 };
 use serde_json::{Value, json};
 
@@ -41,7 +42,11 @@ impl Shop {
     }
 
     fn start_through(&self, gateway: &Gateway, arguments: &str) -> Run {
-        Run::start(self.site.command(arguments).env("KUBECONFIG", gateway.kubeconfig()))
+        Run::start(
+            self.site
+                .command(arguments)
+                .env("KUBECONFIG", gateway.kubeconfig()),
+        )
     }
 
     fn gateway(&self) -> Gateway {
@@ -53,13 +58,26 @@ impl Shop {
     fn assert_replaced_once(&self, observer: Observer) {
         let report = observer.finish();
         report.assert_safe();
-        assert_eq!((report.launched.len(), report.peak_live_instances, report.lowest_ready_nodes), (3, 4, 3));
+        assert_eq!(
+            (
+                report.launched.len(),
+                report.peak_live_instances,
+                report.lowest_ready_nodes
+            ),
+            (3, 4, 3)
+        );
         self.site.assert_settled(3);
         self.site.api().wait_for_ready_pods("app=web", 6);
     }
 
     fn cordoned(&self) -> Vec<String> {
-        self.site.api().list(Kind::NODE).iter().filter(|node| is_cordoned(node)).map(object::key).collect()
+        self.site
+            .api()
+            .list(Kind::NODE)
+            .iter()
+            .filter(|node| is_cordoned(node))
+            .map(object::key)
+            .collect()
     }
 }
 
@@ -75,7 +93,14 @@ enum Errand {
 }
 
 impl Errand {
-    const ALL: [Errand; 6] = [Self::Read, Self::Watch, Self::Lease, Self::Record, Self::Node, Self::Eviction];
+    const ALL: [Errand; 6] = [
+        Self::Read,
+        Self::Watch,
+        Self::Lease,
+        Self::Record,
+        Self::Node,
+        Self::Eviction,
+    ];
 
     fn of(visit: &Visit) -> Errand {
         match &visit.path {
@@ -92,9 +117,18 @@ impl Errand {
     fn troubles(self) -> (usize, [Trouble; 3]) {
         match self {
             Errand::Read => (11, [Trouble::Echo, Trouble::Throttle, Trouble::LoseAnswer]),
-            Errand::Watch => (5, [Trouble::Expire, Trouble::Status(503), Trouble::Throttle]),
-            Errand::Record => (1, [Trouble::LoseAnswer, Trouble::Throttle, Trouble::Status(500)]),
-            _ => (2, [Trouble::LoseAnswer, Trouble::Throttle, Trouble::Status(500)]),
+            Errand::Watch => (
+                5,
+                [Trouble::Expire, Trouble::Status(503), Trouble::Throttle],
+            ),
+            Errand::Record => (
+                1,
+                [Trouble::LoseAnswer, Trouble::Throttle, Trouble::Status(500)],
+            ),
+            _ => (
+                2,
+                [Trouble::LoseAnswer, Trouble::Throttle, Trouble::Status(500)],
+            ),
         }
     }
 }
@@ -108,11 +142,16 @@ fn unreliable() -> impl FnMut(&Visit) -> Option<Trouble> {
             return Some(Trouble::Expire);
         }
         let errand = Errand::of(visit);
-        let ((every, troubles), count) = (errand.troubles(), counts.entry(errand).or_insert(0_usize));
+        let ((every, troubles), count) =
+            (errand.troubles(), counts.entry(errand).or_insert(0_usize));
         let turn = *count / every;
         let is_due = count.is_multiple_of(every);
         *count += 1;
-        Some(if is_due && turn < 9 { troubles[turn % 3].clone() } else { Trouble::ShortPages })
+        Some(if is_due && turn < 9 {
+            troubles[turn % 3].clone()
+        } else {
+            Trouble::ShortPages
+        })
     }
 }
 
@@ -136,16 +175,28 @@ fn a_rollout_outlasts_failing_servers_and_expiring_credentials() {
     // AWS's credentials cannot be renewed from inside, so that run ends. It lifts its own cordons, and no other.
     let mut run = shop.apply_through(&gateway);
     run.expect("cordoned");
-    let expired = Fault::Error { status: 403, code: "ExpiredToken".into(), message: "It has expired".into() };
+    let expired = Fault::Error {
+        status: 403,
+        code: "ExpiredToken".into(),
+        message: "It has expired".into(),
+    };
     front.inject("*", expired);
     let stopped = run.finish().exits(1);
-    assert!(stopped.stdout.contains("credentials have expired"), "{}", stopped.stdout);
+    assert!(
+        stopped.stdout.contains("credentials have expired"),
+        "{}",
+        stopped.stdout
+    );
     assert_eq!(shop.cordoned(), [theirs]);
     assert_no_secret(&stopped);
 
     front.clear_faults();
     front.inject("*", Fault::SparsePages(2));
-    let actions = ["SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup", "DeleteAutoScalingGroup"];
+    let actions = [
+        "SetDesiredCapacity",
+        "TerminateInstanceInAutoScalingGroup",
+        "DeleteAutoScalingGroup",
+    ];
     for action in actions {
         front.inject_times(action, Fault::Throttle, 1);
         front.inject_times(action, Fault::FailAfterEffect, 1);
@@ -166,10 +217,14 @@ fn a_rollout_outlasts_failing_servers_and_expiring_credentials() {
 
     let visits = gateway.visits();
     let paging = [Trouble::ShortPages, Trouble::Expire].map(|trouble| (Errand::Read, trouble));
-    for (errand, trouble) in
-        Errand::ALL.into_iter().flat_map(|errand| errand.troubles().1.map(|its| (errand, its))).chain(paging)
+    for (errand, trouble) in Errand::ALL
+        .into_iter()
+        .flat_map(|errand| errand.troubles().1.map(|its| (errand, its)))
+        .chain(paging)
     {
-        let struck = visits.iter().any(|visit| Errand::of(visit) == errand && visit.trouble.as_ref() == Some(&trouble));
+        let struck = visits
+            .iter()
+            .any(|visit| Errand::of(visit) == errand && visit.trouble.as_ref() == Some(&trouble));
         assert!(struck, "no {errand:?} met {trouble:?}");
     }
     assert!(gateway.rejections() > 0 && gateway.outages() > 0);
@@ -188,7 +243,13 @@ fn a_rollout_outlasts_failing_servers_and_expiring_credentials() {
     }
     // The page after an empty one, and the page after a short one.
     for token in ["from-0", "from-2"] {
-        assert!(front.calls().iter().any(|call| call.param("NextToken") == Some(token)), "{token}");
+        assert!(
+            front
+                .calls()
+                .iter()
+                .any(|call| call.param("NextToken") == Some(token)),
+            "{token}"
+        );
     }
     front.clear_faults();
     shop.site.shorten_lease();
@@ -213,20 +274,39 @@ fn two_applies_start_together(shop: &mut Shop) {
         let gateway = shop.gateway();
         let arrivals = Arc::clone(&arrivals);
         // A write to the Lease has a short deadline, so they first meet just before it, at the reviews that follow the plan.
-        let mut meetings = ["dryRun", "accessreviews", "/leases"].into_iter().enumerate().peekable();
+        let mut meetings = ["dryRun", "accessreviews", "/leases"]
+            .into_iter()
+            .enumerate()
+            .peekable();
         gateway.inject(move |visit| {
-            let (index, _) = meetings.next_if(|(_, path)| visit.method != "GET" && visit.path.contains(path))?;
+            let (index, _) =
+                meetings.next_if(|(_, path)| visit.method != "GET" && visit.path.contains(path))?;
             arrivals[index].fetch_add(1, SeqCst);
-            wait_until("the other run is as far", PATIENCE, || arrivals[index].load(SeqCst) == 2);
+            wait_until("the other run is as far", PATIENCE, || {
+                arrivals[index].load(SeqCst) == 2
+            });
             None
         });
         gateway
     });
-    let runs = gateways.each_ref().map(|gateway| shop.apply_through(gateway)).map(Run::finish);
+    let runs = gateways
+        .each_ref()
+        .map(|gateway| shop.apply_through(gateway))
+        .map(Run::finish);
     let idle = usize::from(runs[0].code == Some(0));
     assert_eq!((runs[1 - idle].code, runs[idle].code), (Some(0), Some(1)));
-    assert!(runs[idle].stderr.contains("another run"), "{}", runs[idle].stderr);
-    let writes = Vec::from_iter(gateways[idle].visits().iter().filter(|visit| visit.is_write()).map(Errand::of));
+    assert!(
+        runs[idle].stderr.contains("another run"),
+        "{}",
+        runs[idle].stderr
+    );
+    let writes = Vec::from_iter(
+        gateways[idle]
+            .visits()
+            .iter()
+            .filter(|visit| visit.is_write())
+            .map(Errand::of),
+    );
     assert_eq!(writes, [Errand::Lease]);
     shop.assert_replaced_once(observer);
 }
@@ -251,7 +331,12 @@ fn a_stopped_run_wakes_after_another_has_finished(shop: &mut Shop) {
 
     // A write to the Lease is conditional, and may have been on its way.
     let is_change = |visit: &&Visit| visit.is_write() && Errand::of(visit) != Errand::Lease;
-    let writes = || (front.writes().len(), gateway.visits().iter().filter(is_change).count());
+    let writes = || {
+        (
+            front.writes().len(),
+            gateway.visits().iter().filter(is_change).count(),
+        )
+    };
     let before = writes();
     signal(sleeper.id(), "CONT");
     assert!(sleeper.finish().exits(1).stdout.contains("Lease"));
@@ -268,31 +353,63 @@ fn a_pod_lands_that_no_watch_shows(shop: &Shop) {
     let server = api.clone();
     let mut late = Some(build::pod("late").on_node("empty").build());
     gateway.inject(move |visit| {
-        late.take_if(|_| visit.is_write() && visit.path.contains("/nodes/")).map(|pod| server.create(&pod));
+        late.take_if(|_| visit.is_write() && visit.path.contains("/nodes/"))
+            .map(|pod| server.create(&pod));
         (visit.is_watch() && visit.path.contains("/pods")).then_some(Trouble::Silence)
     });
-    let ended = shop.start_through(&gateway, "drain empty --yes --timeout 3s -o json").finish().exits(3);
-    assert!(ended.stdout.contains("default/late") && ended.events("drained").is_empty(), "{}", ended.stdout);
+    let ended = shop
+        .start_through(&gateway, "drain empty --yes --timeout 3s -o json")
+        .finish()
+        .exits(3);
+    assert!(
+        ended.stdout.contains("default/late") && ended.events("drained").is_empty(),
+        "{}",
+        ended.stdout
+    );
 }
 
 fn ctrl_c_comes_while_a_watch_is_broken(shop: &Shop) {
     let api = shop.site.api();
     let gateway = shop.gateway();
     api.create(&build::node("held").build());
-    api.create(&build::deployment("held", 1).on_node("held").annotation(annotation::NEVER_TERMINATE, "").build());
+    api.create(
+        &build::deployment("held", 1)
+            .on_node("held")
+            .annotation(annotation::NEVER_TERMINATE, "")
+            .build(),
+    );
     api.wait_for_ready_pods("app=held", 1);
     let mut run = shop.start_through(&gateway, "drain held --yes --allow-blocked -o json");
     run.expect("evicted");
-    gateway.inject(|visit| visit.path.starts_with("/api/v1/pods?").then_some(Trouble::Status(503)));
+    gateway.inject(|visit| {
+        visit
+            .path
+            .starts_with("/api/v1/pods?")
+            .then_some(Trouble::Status(503))
+    });
     run.expect("retrying");
     assert_eq!(shop.cordoned(), ["held"]);
 
     run.interrupt();
-    let failures = || gateway.visits().iter().filter(|visit| visit.trouble.is_some()).count();
+    let failures = || {
+        gateway
+            .visits()
+            .iter()
+            .filter(|visit| visit.trouble.is_some())
+            .count()
+    };
     let before = failures();
-    wait_until("it has tried for a while", PATIENCE, || failures() >= before + 4 || run.has_ended());
+    wait_until("it has tried for a while", PATIENCE, || {
+        failures() >= before + 4 || run.has_ended()
+    });
     gateway.calm();
-    assert_eq!((run.finish().exits(1).events("interrupted").len(), shop.cordoned()), (1, vec![]));
+    assert_eq!(
+        (
+            run.finish().exits(1).events("interrupted").len(),
+            shop.cordoned()
+        ),
+        (1, vec![])
+    );
 }
 
 /// The marker is in the token, and in the arguments and the environment of the plugin that gives it.

@@ -28,7 +28,8 @@ fn prerequisites_are_offered_fixed_and_restored() {
     site.aws.seed_node_role("eks-cluster");
     let metadata = json!({"namespace": "kube-system", "name": "aws-auth"});
     api.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"mapRoles": BEFORE}}));
-    let roles = || text(&api.get(Kind::CONFIG_MAP, AWS_AUTH).unwrap()["data"]["mapRoles"]).to_owned();
+    let roles =
+        || text(&api.get(Kind::CONFIG_MAP, AWS_AUTH).unwrap()["data"]["mapRoles"]).to_owned();
 
     let mut linux = pool(&seeded, "ec2", 1);
     let mut windows = json!({
@@ -40,7 +41,12 @@ fn prerequisites_are_offered_fixed_and_restored() {
     site.write(&[&linux, &windows]);
     front.enforce(&site.run("render iam -f fleet.json").exits(0).json());
     let plan = site.run("plan -f fleet.json").exits(0).stdout;
-    for offered in ["role shop-nodes", PROXY, "enable-windows-ipam", "AmazonEKSVPCResourceController"] {
+    for offered in [
+        "role shop-nodes",
+        PROXY,
+        "enable-windows-ipam",
+        "AmazonEKSVPCResourceController",
+    ] {
         assert!(plan.contains(offered), "{offered} is not in:\n{plan}");
     }
     assert_eq!((roles(), front.writes()), (BEFORE.to_owned(), vec![]));
@@ -48,7 +54,8 @@ fn prerequisites_are_offered_fixed_and_restored() {
     // As EKS has been seen to, it puts back a mapping without the Windows group.
     let eks = api.clone();
     front.after("CreateNodegroup", move || {
-        let fixed = text(&eks.get(Kind::CONFIG_MAP, AWS_AUTH).unwrap()["data"]["mapRoles"]).to_owned();
+        let fixed =
+            text(&eks.get(Kind::CONFIG_MAP, AWS_AUTH).unwrap()["data"]["mapRoles"]).to_owned();
         eks.patch(
             Kind::CONFIG_MAP,
             AWS_AUTH,
@@ -56,17 +63,27 @@ fn prerequisites_are_offered_fixed_and_restored() {
         );
     });
     let applied = site.run(APPLY).exits(0);
-    let mapped =
-        applied.events("mended").into_iter().filter(|event| event.to_string().contains("role win in aws-auth"));
+    let mapped = applied
+        .events("mended")
+        .into_iter()
+        .filter(|event| event.to_string().contains("role win in aws-auth"));
     assert_eq!(mapped.count(), 2);
-    assert!(
-        roles().starts_with(&format!("{BEFORE}  - {PROXY}\n- rolearn: arn:aws:iam::123456789012:role/shop-nodes\n"))
+    assert!(roles().starts_with(&format!(
+        "{BEFORE}  - {PROXY}\n- rolearn: arn:aws:iam::123456789012:role/shop-nodes\n"
+    )));
+    assert_eq!(
+        api.get(Kind::CONFIG_MAP, "kube-system/amazon-vpc-cni")
+            .unwrap()["data"]["enable-windows-ipam"],
+        "true"
     );
-    assert_eq!(api.get(Kind::CONFIG_MAP, "kube-system/amazon-vpc-cni").unwrap()["data"]["enable-windows-ipam"], "true");
     site.assert_settled(2);
 
     // With no group to change, a lost mapping is still a pending change.
-    api.patch(Kind::CONFIG_MAP, AWS_AUTH, &json!({"data": {"mapRoles": BEFORE}}));
+    api.patch(
+        Kind::CONFIG_MAP,
+        AWS_AUTH,
+        &json!({"data": {"mapRoles": BEFORE}}),
+    );
     site.run("plan -f fleet.json --exit-code").exits(4);
     site.run(APPLY).exits(0);
     assert!(roles().contains(PROXY) && roles().contains("role/shop-nodes"));

@@ -10,7 +10,13 @@ use crate::words::number;
 const COLUMNS_PER_PERCENT: f64 = 10.0;
 
 pub(super) fn section(points: &[CapacityPoint], axis: &Axis) -> Markup {
-    let Some(peak) = points.iter().map(|point| point.machines.max(point.ready)).max() else { return html! {} };
+    let Some(peak) = points
+        .iter()
+        .map(|point| point.machines.max(point.ready))
+        .max()
+    else {
+        return html! {};
+    };
     let most = points.iter().map(|point| point.machines).max().unwrap_or(0);
     let fewest = points.iter().map(|point| point.ready).min().unwrap_or(0);
     let step = round_step(u64::from(peak));
@@ -52,15 +58,26 @@ fn round_step(peak: u64) -> u64 {
 }
 
 /// A staircase. Each column keeps its extremes, so that the path stays small and hides no dip.
-fn steps(points: &[CapacityPoint], axis: &Axis, top: u64, value: impl Fn(&CapacityPoint) -> u32) -> String {
-    let column = |point: &CapacityPoint| (axis.x(point.second) * COLUMNS_PER_PERCENT).round() as u32;
+fn steps(
+    points: &[CapacityPoint],
+    axis: &Axis,
+    top: u64,
+    value: impl Fn(&CapacityPoint) -> u32,
+) -> String {
+    let column =
+        |point: &CapacityPoint| (axis.x(point.second) * COLUMNS_PER_PERCENT).round() as u32;
     let y = |point: &CapacityPoint| top - u64::from(value(point));
     let mut level = points.first().map_or(top, y);
     let mut path = format!("M0 {level}");
     for together in points.chunk_by(|a, b| column(a) == column(b)) {
         let levels = || together.iter().map(y);
-        let mut x = together.first().map(|point| f64::from(column(point)) / COLUMNS_PER_PERCENT);
-        for next in [levels().min(), levels().max(), levels().next_back()].into_iter().flatten() {
+        let mut x = together
+            .first()
+            .map(|point| f64::from(column(point)) / COLUMNS_PER_PERCENT);
+        for next in [levels().min(), levels().max(), levels().next_back()]
+            .into_iter()
+            .flatten()
+        {
             if next != level {
                 path.extend(x.take().map(|x| format!("H{x}")));
                 path.push_str(&format!("V{next}"));
@@ -79,9 +96,20 @@ mod tests {
 
     #[test]
     fn a_dip_narrower_than_a_column_is_still_drawn() {
-        let axis = Axis::of(&Rehearsal { completes: true, seconds: 100_000, ..Rehearsal::default() });
+        let axis = Axis::of(&Rehearsal {
+            completes: true,
+            seconds: 100_000,
+            ..Rehearsal::default()
+        });
         let points = [(0, 9), (50_000, 8), (50_001, 2), (50_002, 9)];
-        let points = points.map(|(second, ready)| CapacityPoint { second, machines: 9, ready });
-        assert_eq!(steps(&points, &axis, 10, |point| point.ready), "M0 1H50V8V1H100");
+        let points = points.map(|(second, ready)| CapacityPoint {
+            second,
+            machines: 9,
+            ready,
+        });
+        assert_eq!(
+            steps(&points, &axis, 10, |point| point.ready),
+            "M0 1H50V8V1H100"
+        );
     }
 }

@@ -15,12 +15,20 @@ const CAUSES_PER_NODE: usize = 3;
 /// The verdict, the causes, then a table of every node with the blocked ones first.
 pub fn check(check: &Check) -> String {
     let (blockers, warnings) = causes::of_check(check);
-    let tally = |label, tone| Figure { label, value: number(summary::nodes_with(check, tone).len()), aside: None };
+    let tally = |label, tone| Figure {
+        label,
+        value: number(summary::nodes_with(check, tone).len()),
+        aside: None,
+    };
     let tallies = [
         tally("Blocked nodes", Tone::Bad),
         tally("Unknown nodes", Tone::Unsure),
         tally("Drainable nodes", Tone::Good),
-        Figure { label: "Warnings", value: number(causes::total(&warnings)), aside: None },
+        Figure {
+            label: "Warnings",
+            value: number(causes::total(&warnings)),
+            aside: None,
+        },
     ];
     let content = html! {
         (figures(&tallies))
@@ -29,11 +37,19 @@ pub fn check(check: &Check) -> String {
         (findings::assumptions(&check.assumptions))
         @if !check.nodes.is_empty() { (nodes(&check.nodes)) }
     };
-    page("remuda check", &summary::check_verdict(check), summary::check_scope(check), content)
+    page(
+        "remuda check",
+        &summary::check_verdict(check),
+        summary::check_scope(check),
+        content,
+    )
 }
 
 fn nodes(nodes: &[NodeVerdict]) -> Markup {
-    let mut nodes: Vec<_> = nodes.iter().map(|node| (summary::node_tone(node), node)).collect();
+    let mut nodes: Vec<_> = nodes
+        .iter()
+        .map(|node| (summary::node_tone(node), node))
+        .collect();
     nodes.sort_by_key(|(tone, _)| *tone);
     html! {
         section {
@@ -61,5 +77,9 @@ fn nodes(nodes: &[NodeVerdict]) -> Markup {
 }
 
 fn distinct<'a>(causes: impl Iterator<Item = &'a String>) -> String {
-    some_of(&Vec::from_iter(BTreeSet::from_iter(causes)), CAUSES_PER_NODE, harmless)
+    some_of(
+        &Vec::from_iter(BTreeSet::from_iter(causes)),
+        CAUSES_PER_NODE,
+        harmless,
+    )
 }

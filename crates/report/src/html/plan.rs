@@ -38,7 +38,12 @@ pub fn plan(plan: &Plan) -> String {
         }
     };
     let subject = format!("remuda plan · fleet {}", plan.fleet);
-    page(&subject, &summary::plan_verdict(plan), Some(summary::plan_totals(plan)), content)
+    page(
+        &subject,
+        &summary::plan_verdict(plan),
+        Some(summary::plan_totals(plan)),
+        content,
+    )
 }
 
 fn pace_and_advice(rehearsal: &Rehearsal) -> Markup {
@@ -121,7 +126,10 @@ fn changes(pool: &PoolPlan) -> Markup {
 
 fn chains(chains: &[Chain], seconds: u64) -> Markup {
     let (shown, left) = first(chains, CHAINS);
-    let whole = chains.iter().map(|chain| chain.seconds).fold(seconds.max(1), u64::max);
+    let whole = chains
+        .iter()
+        .map(|chain| chain.seconds)
+        .fold(seconds.max(1), u64::max);
     html! {
         @if !shown.is_empty() {
             section #pace {

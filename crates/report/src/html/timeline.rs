@@ -33,10 +33,18 @@ struct RowSize {
 impl RowSize {
     fn among(rows: usize) -> RowSize {
         if rows <= NAMED_ROWS {
-            return RowSize { height: NAMED_ROW_HEIGHT, bar: NAMED_ROW_HEIGHT - 6, named: true };
+            return RowSize {
+                height: NAMED_ROW_HEIGHT,
+                bar: NAMED_ROW_HEIGHT - 6,
+                named: true,
+            };
         }
         let height = (THIN_ROWS_HEIGHT / rows).clamp(1, 8);
-        RowSize { height, bar: if height > 3 { height - 1 } else { height }, named: false }
+        RowSize {
+            height,
+            bar: if height > 3 { height - 1 } else { height },
+            named: false,
+        }
     }
 }
 
@@ -71,20 +79,38 @@ fn is_new(node: &NodeTimeline) -> bool {
 fn groups(nodes: &[NodeTimeline]) -> Vec<Lane<'_>> {
     let mut places: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for node in nodes {
-        places.entry((node.pool.as_deref(), node.zone.as_deref())).or_default().push(node);
+        places
+            .entry((node.pool.as_deref(), node.zone.as_deref()))
+            .or_default()
+            .push(node);
     }
-    let mut groups: Vec<_> = places.into_iter().map(|((pool, zone), nodes)| Lane { pool, zone, nodes }).collect();
+    let mut groups: Vec<_> = places
+        .into_iter()
+        .map(|((pool, zone), nodes)| Lane { pool, zone, nodes })
+        .collect();
     for group in &mut groups {
-        group
-            .nodes
-            .sort_by_key(|node| (node.launched, node.draining.unwrap_or(u64::MAX), node.gone.unwrap_or(u64::MAX)));
+        group.nodes.sort_by_key(|node| {
+            (
+                node.launched,
+                node.draining.unwrap_or(u64::MAX),
+                node.gone.unwrap_or(u64::MAX),
+            )
+        });
     }
     groups
 }
 
 fn title(group: &Lane) -> String {
-    let pool = group.pool.map_or("No pool".to_owned(), |pool| format!("Pool {pool}"));
-    harmless(&[Some(pool.as_str()), group.zone].into_iter().flatten().collect::<Vec<_>>().join(" · "))
+    let pool = group
+        .pool
+        .map_or("No pool".to_owned(), |pool| format!("Pool {pool}"));
+    harmless(
+        &[Some(pool.as_str()), group.zone]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" · "),
+    )
 }
 
 /// Textures that tell the phases apart without colour. They run on across rows, however thin.
@@ -119,7 +145,11 @@ fn legend(axis: &Axis) -> Markup {
 
 /// Nodes that are all old or all new.
 fn lane(nodes: &[&NodeTimeline], row: RowSize, axis: &Axis) -> Markup {
-    let age = if nodes.iter().any(|node| is_new(node)) { "new" } else { "old" };
+    let age = if nodes.iter().any(|node| is_new(node)) {
+        "new"
+    } else {
+        "old"
+    };
     html! {
         div.lane {
             div.labels {
@@ -141,7 +171,9 @@ fn lane(nodes: &[&NodeTimeline], row: RowSize, axis: &Axis) -> Markup {
 
 /// EC2's names end in a domain that is the same for all of them.
 fn short_name(name: &str) -> &str {
-    name.split_once('.').filter(|_| name.ends_with(".internal")).map_or(name, |(host, _)| host)
+    name.split_once('.')
+        .filter(|_| name.ends_with(".internal"))
+        .map_or(name, |(host, _)| host)
 }
 
 fn bars(node: &NodeTimeline, top: usize, row: RowSize, axis: &Axis) -> Markup {
@@ -161,7 +193,9 @@ fn bars(node: &NodeTimeline, top: usize, row: RowSize, axis: &Axis) -> Markup {
 }
 
 fn is_stuck(stretch: &Stretch, axis: &Axis) -> bool {
-    axis.open && stretch.to.is_none() && !matches!(stretch.phase, NodePhase::Serving | NodePhase::Cordoned)
+    axis.open
+        && stretch.to.is_none()
+        && !matches!(stretch.phase, NodePhase::Serving | NodePhase::Cordoned)
 }
 
 fn tooltip(node: &NodeTimeline, stretches: &[Stretch], axis: &Axis) -> String {

@@ -46,7 +46,11 @@ impl Comment {
         let (mut body, lead, end) = match layout {
             ListLayout::Blocks => (String::new(), "", "\n\n"),
             ListLayout::Bullets => (String::new(), "- ", "\n"),
-            ListLayout::Table(head) => (format!("{}\n|{}\n", row(head), "---|".repeat(head.len())), "", "\n"),
+            ListLayout::Table(head) => (
+                format!("{}\n|{}\n", row(head), "---|".repeat(head.len())),
+                "",
+                "\n",
+            ),
         };
         let empty = body.len();
         let room = share.min((LIMIT - RESERVE).saturating_sub(self.text.len()));
@@ -84,5 +88,12 @@ impl Comment {
 
 /// A table row of cells that are already escaped.
 pub(super) fn row(cells: &[impl AsRef<str>]) -> String {
-    format!("| {} |", cells.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(" | "))
+    format!(
+        "| {} |",
+        cells
+            .iter()
+            .map(AsRef::as_ref)
+            .collect::<Vec<_>>()
+            .join(" | ")
+    )
 }

@@ -13,21 +13,36 @@ pub(super) fn code(text: &str) -> String {
         return format!("`{text}`");
     }
     // Backticks have no escapes, and renderers disagree on `\|` between them.
-    let entity = |c: char| if c.is_ascii_punctuation() { format!("&#{};", u32::from(c)) } else { c.to_string() };
-    format!("<code>{}</code>", text.chars().map(entity).collect::<String>())
+    let entity = |c: char| {
+        if c.is_ascii_punctuation() {
+            format!("&#{};", u32::from(c))
+        } else {
+            c.to_string()
+        }
+    };
+    format!(
+        "<code>{}</code>",
+        text.chars().map(entity).collect::<String>()
+    )
 }
 
 /// A sentence, safe at the start of a line or in a table cell.
 pub(super) fn prose(text: &str) -> String {
     let text = clip(&harmless(text), PROSE_LENGTH);
     let words = text.split_whitespace().enumerate();
-    words.map(|(index, each)| word(each, index == 0)).collect::<Vec<_>>().join(" ")
+    words
+        .map(|(index, each)| word(each, index == 0))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn word(word: &str, starts_line: bool) -> String {
     // GitHub finds mentions and links after it has resolved escapes, so only code stops them.
     let lower = word.to_ascii_lowercase();
-    if ["@", "#", "://", "www.", "gh-"].iter().any(|link| lower.contains(link)) {
+    if ["@", "#", "://", "www.", "gh-"]
+        .iter()
+        .any(|link| lower.contains(link))
+    {
         return code(word);
     }
     let may_open_block = starts_line && !word.starts_with(char::is_alphabetic);

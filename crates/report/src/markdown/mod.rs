@@ -26,7 +26,11 @@ const SMALL: usize = 5_000;
 pub fn plan(plan: &Plan) -> String {
     let mut comment = Comment::default();
     write_verdict(&mut comment, &summary::plan_verdict(plan));
-    comment.block(&format!("Fleet {}: {}", code(&plan.fleet), summary::plan_totals(plan)));
+    comment.block(&format!(
+        "Fleet {}: {}",
+        code(&plan.fleet),
+        summary::plan_totals(plan)
+    ));
     if plan.has_changes() {
         write_figures(&mut comment, &plan.rehearsal);
     }
@@ -38,9 +42,10 @@ pub fn plan(plan: &Plan) -> String {
         write_assumptions(&mut comment, &plan.assumptions);
         let digest = format!("Digest {}.", code(&plan.digest));
         match summary::expect_hint(plan) {
-            Some(command) => {
-                comment.block(&format!("{digest} To apply these changes and no others: {}", code(&command)))
-            }
+            Some(command) => comment.block(&format!(
+                "{digest} To apply these changes and no others: {}",
+                code(&command)
+            )),
             None => comment.block(&digest),
         }
     }
@@ -62,7 +67,14 @@ pub fn check(check: &Check) -> String {
     comment.finish()
 }
 
-fn write_verdict(comment: &mut Comment, Headline { tone, word, sentence }: &Headline) {
+fn write_verdict(
+    comment: &mut Comment,
+    Headline {
+        tone,
+        word,
+        sentence,
+    }: &Headline,
+) {
     let sign = match tone {
         Tone::Bad => '❌',
         Tone::Unsure => '❓',
@@ -78,12 +90,29 @@ fn write_figures(comment: &mut Comment, rehearsal: &Rehearsal) {
         Some(aside) => format!("**{}** ({aside})", figure.value),
         None => format!("**{}**", figure.value),
     });
-    comment.list(ListLayout::Table(&labels), SMALL, "row", [row(&values)].into_iter());
-    let pace = summary::pace(rehearsal)
-        .map(|(label, chain)| format!("**{label}:** {} ({}).", code(&chain.name), summary::chain_cost(chain)));
-    let advice =
-        rehearsal.advice.as_ref().map(|advice| format!("**To go faster:** {}", prose(&summary::advice(advice))));
-    comment.list(ListLayout::Bullets, SMALL, "remark", pace.into_iter().chain(advice));
+    comment.list(
+        ListLayout::Table(&labels),
+        SMALL,
+        "row",
+        [row(&values)].into_iter(),
+    );
+    let pace = summary::pace(rehearsal).map(|(label, chain)| {
+        format!(
+            "**{label}:** {} ({}).",
+            code(&chain.name),
+            summary::chain_cost(chain)
+        )
+    });
+    let advice = rehearsal
+        .advice
+        .as_ref()
+        .map(|advice| format!("**To go faster:** {}", prose(&summary::advice(advice))));
+    comment.list(
+        ListLayout::Bullets,
+        SMALL,
+        "remark",
+        pace.into_iter().chain(advice),
+    );
 }
 
 fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
@@ -93,49 +122,103 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
     comment.block("#### Pools");
     let rows = pools.iter().map(|pool| {
         let action = format!("**{}**", summary::action_word(pool.action));
-        row(&[code(&pool.name), code(&pool.backend), action, number(pool.launches), number(pool.removes.len())])
+        row(&[
+            code(&pool.name),
+            code(&pool.backend),
+            action,
+            number(pool.launches),
+            number(pool.removes.len()),
+        ])
     });
-    comment.list(ListLayout::Table(&["Pool", "Backend", "Action", "Launches", "Removes"]), SMALL, "pool", rows);
+    comment.list(
+        ListLayout::Table(&["Pool", "Backend", "Action", "Launches", "Removes"]),
+        SMALL,
+        "pool",
+        rows,
+    );
 
-    let changes = pools.iter().flat_map(|pool| pool.changes.iter().map(move |change| (pool, change)));
+    let changes = pools
+        .iter()
+        .flat_map(|pool| pool.changes.iter().map(move |change| (pool, change)));
     let rows = changes.map(|(pool, change)| {
         let (from, to) = clipped_sides(&change.from, &change.to, VALUE_LENGTH);
         let effect = match summary::effect(pool, change.replaces_nodes) {
             Some(effect) if change.replaces_nodes => format!("**{effect}**"),
             effect => effect.unwrap_or_default().to_owned(),
         };
-        row(&[code(&pool.name), code(&change.field), code(&from), code(&to), effect])
+        row(&[
+            code(&pool.name),
+            code(&change.field),
+            code(&from),
+            code(&to),
+            effect,
+        ])
     });
-    comment.list(ListLayout::Table(&["Pool", "Field", "From", "To", "Effect"]), LARGE, "change", rows);
+    comment.list(
+        ListLayout::Table(&["Pool", "Field", "From", "To", "Effect"]),
+        LARGE,
+        "change",
+        rows,
+    );
 
     let prerequisite_fix = |pool: &PoolPlan, prerequisite_fix| {
-        format!("{} **fixes first:** {}", code(&pool.name), prose(prerequisite_fix))
+        format!(
+            "{} **fixes first:** {}",
+            code(&pool.name),
+            prose(prerequisite_fix)
+        )
     };
-    let fixes = pools.iter().flat_map(|pool| pool.fixes.iter().map(|each| prerequisite_fix(pool, each)));
+    let fixes = pools
+        .iter()
+        .flat_map(|pool| pool.fixes.iter().map(|each| prerequisite_fix(pool, each)));
     comment.list(ListLayout::Bullets, SMALL, "fix", fixes);
 
     let group = |pool: &PoolPlan, group: &GroupPlan| {
-        let line =
-            format!("{}: {} {}", code(&pool.name), groups::heading(group, code), prose(&group.changes.join("; ")));
+        let line = format!(
+            "{}: {} {}",
+            code(&pool.name),
+            groups::heading(group, code),
+            prose(&group.changes.join("; "))
+        );
         line.trim_end().to_owned()
     };
-    let groups = pools.iter().flat_map(|pool| pool.groups.iter().map(|each| group(pool, each)));
+    let groups = pools
+        .iter()
+        .flat_map(|pool| pool.groups.iter().map(|each| group(pool, each)));
     comment.list(ListLayout::Bullets, SMALL, "group", groups);
 
-    let erased = |pool: &PoolPlan, server| format!("{} **erases the disks of** {}", code(&pool.name), code(server));
-    let erasures = pools.iter().flat_map(|pool| pool.erases.iter().map(|each| erased(pool, each)));
+    let erased = |pool: &PoolPlan, server| {
+        format!(
+            "{} **erases the disks of** {}",
+            code(&pool.name),
+            code(server)
+        )
+    };
+    let erasures = pools
+        .iter()
+        .flat_map(|pool| pool.erases.iter().map(|each| erased(pool, each)));
     comment.list(ListLayout::Bullets, LARGE, "server", erasures);
 
-    let notes =
-        pools.iter().flat_map(|pool| pool.notes.iter().map(|note| format!("{}: {}", code(&pool.name), prose(note))));
+    let notes = pools.iter().flat_map(|pool| {
+        pool.notes
+            .iter()
+            .map(|note| format!("{}: {}", code(&pool.name), prose(note)))
+    });
     comment.list(ListLayout::Bullets, SMALL, "note", notes);
 
-    let removed = || pools.iter().flat_map(|pool| pool.removes.iter().map(move |node| (pool, node)));
+    let removed = || {
+        pools
+            .iter()
+            .flat_map(|pool| pool.removes.iter().map(move |node| (pool, node)))
+    };
     if removed().next().is_some() {
-        comment.details(&format!("{} to drain and remove", count(removed().count(), "node")), |comment| {
-            let rows = removed().map(|(pool, node)| row(&[code(&pool.name), code(node)]));
-            comment.list(ListLayout::Table(&["Pool", "Node"]), SMALL, "node", rows);
-        });
+        comment.details(
+            &format!("{} to drain and remove", count(removed().count(), "node")),
+            |comment| {
+                let rows = removed().map(|(pool, node)| row(&[code(&pool.name), code(node)]));
+                comment.list(ListLayout::Table(&["Pool", "Node"]), SMALL, "node", rows);
+            },
+        );
     }
 }
 
@@ -144,11 +227,20 @@ fn write_pace(comment: &mut Comment, rehearsal: &Rehearsal) {
         return;
     }
     comment.details("The longest chains of evictions", |comment| {
-        let rows = rehearsal
-            .pace
-            .iter()
-            .map(|chain| row(&[code(&chain.name), number(chain.pods), number(chain.at_once), duration(chain.seconds)]));
-        comment.list(ListLayout::Table(&["PDB or workload", "Pods", "At a time", "At least"]), SMALL, "chain", rows);
+        let rows = rehearsal.pace.iter().map(|chain| {
+            row(&[
+                code(&chain.name),
+                number(chain.pods),
+                number(chain.at_once),
+                duration(chain.seconds),
+            ])
+        });
+        comment.list(
+            ListLayout::Table(&["PDB or workload", "Pods", "At a time", "At least"]),
+            SMALL,
+            "chain",
+            rows,
+        );
     });
 }
 
@@ -166,7 +258,12 @@ fn write_nodes(comment: &mut Comment, check: &Check) {
                 number(node.warnings.len()),
             ])
         });
-        comment.list(ListLayout::Table(&["Node", "Verdict", "Pods", "Blockers", "Warnings"]), LARGE, "node", rows);
+        comment.list(
+            ListLayout::Table(&["Node", "Verdict", "Pods", "Blockers", "Warnings"]),
+            LARGE,
+            "node",
+            rows,
+        );
     });
 }
 
@@ -177,10 +274,20 @@ fn write_blockers(comment: &mut Comment, causes: &[Cause]) {
     comment.block(&format!("#### Blockers ({})", count(causes.len(), "cause")));
     comment.note_cut(causes.iter().any(is_cut));
     let (open, folded) = causes.split_at(OPEN_CAUSES.min(causes.len()));
-    comment.list(ListLayout::Blocks, LARGE, "cause", open.iter().map(cause_block));
+    comment.list(
+        ListLayout::Blocks,
+        LARGE,
+        "cause",
+        open.iter().map(cause_block),
+    );
     if !folded.is_empty() {
         comment.details(&count(folded.len(), "more cause"), |comment| {
-            comment.list(ListLayout::Blocks, LARGE, "cause", folded.iter().map(cause_block));
+            comment.list(
+                ListLayout::Blocks,
+                LARGE,
+                "cause",
+                folded.iter().map(cause_block),
+            );
         });
     }
 }
@@ -189,17 +296,34 @@ fn write_warnings(comment: &mut Comment, topics: &[Topic]) {
     for topic in topics {
         let (shown, left) = first(&topic.causes, CAUSES_PER_TOPIC);
         comment.note_cut(left > 0 || shown.iter().any(is_cut));
-        comment.details(&format!("⚠️ {} ({})", topic.title, count(topic.causes.len(), "cause")), |comment| {
-            let rest = (left > 0).then(|| format!("_and {}_", count(left, "more cause")));
-            comment.list(ListLayout::Blocks, SMALL, "cause", shown.iter().map(cause_block).chain(rest));
-        });
+        comment.details(
+            &format!(
+                "⚠️ {} ({})",
+                topic.title,
+                count(topic.causes.len(), "cause")
+            ),
+            |comment| {
+                let rest = (left > 0).then(|| format!("_and {}_", count(left, "more cause")));
+                comment.list(
+                    ListLayout::Blocks,
+                    SMALL,
+                    "cause",
+                    shown.iter().map(cause_block).chain(rest),
+                );
+            },
+        );
     }
 }
 
 fn write_assumptions(comment: &mut Comment, assumptions: &[String]) {
     if !assumptions.is_empty() {
         comment.details(&count(assumptions.len(), "assumption"), |comment| {
-            comment.list(ListLayout::Bullets, SMALL, "assumption", assumptions.iter().map(|each| prose(each)));
+            comment.list(
+                ListLayout::Bullets,
+                SMALL,
+                "assumption",
+                assumptions.iter().map(|each| prose(each)),
+            );
         });
     }
 }
@@ -209,13 +333,25 @@ fn is_cut(cause: &Cause) -> bool {
 }
 
 fn cause_block(cause: &Cause) -> String {
-    let extent = cause.extent().map(|extent| format!(" ({extent})")).unwrap_or_default();
+    let extent = cause
+        .extent()
+        .map(|extent| format!(" ({extent})"))
+        .unwrap_or_default();
     let subjects: Vec<_> = cause
         .subjects()
-        .map(|(noun, names)| format!("- {}: {}", plural(names.len(), noun), some_of(names, NAMES, code)))
+        .map(|(noun, names)| {
+            format!(
+                "- {}: {}",
+                plural(names.len(), noun),
+                some_of(names, NAMES, code)
+            )
+        })
         .collect();
-    let mut parts =
-        vec![format!("**{}:** {}{extent}", cause.title, code(cause.name)), prose(cause.message), subjects.join("\n")];
+    let mut parts = vec![
+        format!("**{}:** {}{extent}", cause.title, code(cause.name)),
+        prose(cause.message),
+        subjects.join("\n"),
+    ];
     let (fixes, left) = first(&cause.fixes, FIXES);
     if !fixes.is_empty() {
         parts.push(commands(fixes));

@@ -36,35 +36,57 @@ pub fn sentence(event: &Event) -> String {
 /// A short line to show beside a progress bar.
 pub fn progress(progress: &Progress) -> String {
     let mut parts = vec![format!("{} left", count(progress.nodes_left, "node"))];
-    for (amount, state) in
-        [(progress.booting, "booting"), (progress.draining, "draining"), (progress.evictions, "evicted")]
-    {
+    for (amount, state) in [
+        (progress.booting, "booting"),
+        (progress.draining, "draining"),
+        (progress.evictions, "evicted"),
+    ] {
         if amount > 0 {
             parts.push(format!("{} {state}", number(amount)));
         }
     }
     let counts = parts.join(", ");
     match &progress.waiting {
-        Some(reason) => format!("{counts}; waiting for {}", clip(&harmless(reason), WAITING_LENGTH)),
+        Some(reason) => format!(
+            "{counts}; waiting for {}",
+            clip(&harmless(reason), WAITING_LENGTH)
+        ),
         None => counts,
     }
 }
 
 fn describe(event: &Event) -> String {
     let to = |generation: &Option<GenerationName>| {
-        generation.as_ref().map(|generation| format!(" to generation {generation}")).unwrap_or_default()
+        generation
+            .as_ref()
+            .map(|generation| format!(" to generation {generation}"))
+            .unwrap_or_default()
     };
     match event {
-        Event::PoolStarted { pool, generation: None } => format!("Starting on pool {pool}"),
-        Event::PoolStarted { pool, generation } => format!("Bringing pool {pool}{}", to(generation)),
-        Event::PoolGrown { pool, size } => format!("Raising pool {pool} to {size} nodes: new pods have taken its room"),
-        Event::Launching { pool, zone, count: machines } => {
+        Event::PoolStarted {
+            pool,
+            generation: None,
+        } => format!("Starting on pool {pool}"),
+        Event::PoolStarted { pool, generation } => {
+            format!("Bringing pool {pool}{}", to(generation))
+        }
+        Event::PoolGrown { pool, size } => {
+            format!("Raising pool {pool} to {size} nodes: new pods have taken its room")
+        }
+        Event::Launching {
+            pool,
+            zone,
+            count: machines,
+        } => {
             let place = if zone.is_empty() || zone == NO_ZONE {
                 String::new()
             } else {
                 format!(" in {}", Vec::from_iter(zone.zones()).join(" or "))
             };
-            format!("Launching {} for pool {pool}{place}", count(*machines, "machine"))
+            format!(
+                "Launching {} for pool {pool}{place}",
+                count(*machines, "machine")
+            )
         }
         Event::NodeReady { node } => format!("Node {node} is ready"),
         Event::NodeUpdated { node } => format!("Updated node {node}"),
@@ -79,27 +101,53 @@ fn describe(event: &Event) -> String {
         Event::Repairing { node } => format!("Replacing {node}, which stays unready"),
         Event::Cordoned { node } => format!("Cordoned {node}"),
         Event::Uncordoned { node, pod: None } => format!("Uncordoned {node}"),
-        Event::Uncordoned { node, pod: Some(pod) } => format!("Uncordoned {node} to make room for {pod}"),
+        Event::Uncordoned {
+            node,
+            pod: Some(pod),
+        } => format!("Uncordoned {node} to make room for {pod}"),
         Event::Draining { node } => format!("Draining {node}"),
         Event::LeftLoadBalancers { node } => format!("Took {node} out of its load balancers"),
         Event::Evicted { pod, node } => format!("Evicted {pod} from {node}"),
-        Event::Abandoned { pod, node } => format!("Stopped waiting for {pod} on {node}: its grace period is over"),
-        Event::Surged { deployment } => format!("Gave Deployment {deployment} a second replica while it moves"),
-        Event::Restored { deployment } => format!("Restored the replica count of Deployment {deployment}"),
+        Event::Abandoned { pod, node } => {
+            format!("Stopped waiting for {pod} on {node}: its grace period is over")
+        }
+        Event::Surged { deployment } => {
+            format!("Gave Deployment {deployment} a second replica while it moves")
+        }
+        Event::Restored { deployment } => {
+            format!("Restored the replica count of Deployment {deployment}")
+        }
         Event::Drained { node } => format!("Drained {node}"),
         Event::Terminating { machine } => format!("Terminating machine {machine}"),
         Event::NodeDeleted { node } => format!("Deleted node {node}"),
         Event::CanaryPassed { pool } => format!("The canary of pool {pool} passed"),
         Event::CanaryFailed { pool, cause } => format!("The canary of pool {pool} failed: {cause}"),
-        Event::RollingBack { pool, generation } => format!("Rolling pool {pool} back{}", to(generation)),
+        Event::RollingBack { pool, generation } => {
+            format!("Rolling pool {pool} back{}", to(generation))
+        }
         Event::PoolFinished { pool } => format!("Finished pool {pool}"),
         Event::Paused => "Paused; run `remuda resume` to go on".to_owned(),
         Event::Resumed => "Resumed".to_owned(),
-        Event::Waiting { reason, seconds_left } => format!("Waiting for {reason} ({} left)", duration(*seconds_left)),
+        Event::Waiting {
+            reason,
+            seconds_left,
+        } => format!("Waiting for {reason} ({} left)", duration(*seconds_left)),
         Event::Retrying { error } => format!("Retrying: {error}"),
-        Event::Finished { evictions: 0, launched: 0, removed: 0 } => "Done".to_owned(),
-        Event::Finished { evictions, launched: 0, removed: 0 } => format!("Done: {}", count(*evictions, "eviction")),
-        Event::Finished { evictions, launched, removed } => format!(
+        Event::Finished {
+            evictions: 0,
+            launched: 0,
+            removed: 0,
+        } => "Done".to_owned(),
+        Event::Finished {
+            evictions,
+            launched: 0,
+            removed: 0,
+        } => format!("Done: {}", count(*evictions, "eviction")),
+        Event::Finished {
+            evictions,
+            launched,
+            removed,
+        } => format!(
             "Done: {} launched, {} removed, {}",
             count(*launched, "node"),
             number(*removed),
@@ -119,7 +167,9 @@ fn ink(event: &Event) -> Ink {
         | Event::Paused
         | Event::Retrying { .. }
         | Event::Interrupted => Ink::Yellow,
-        Event::CanaryPassed { .. } | Event::PoolFinished { .. } | Event::Finished { .. } => Ink::Green,
+        Event::CanaryPassed { .. } | Event::PoolFinished { .. } | Event::Finished { .. } => {
+            Ink::Green
+        }
         Event::PoolStarted { .. } | Event::Resumed => Ink::Bold,
         Event::Waiting { .. } => Ink::Dim,
         _ => Ink::Plain,

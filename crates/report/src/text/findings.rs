@@ -55,7 +55,10 @@ pub(super) fn write_blockers(page: &mut Page, causes: &[Cause]) {
     if causes.is_empty() {
         return;
     }
-    page.heading(Ink::Bold, &format!("Blockers ({})", count(causes.len(), "cause")));
+    page.heading(
+        Ink::Bold,
+        &format!("Blockers ({})", count(causes.len(), "cause")),
+    );
     let (shown, left) = first(causes, BLOCKER_CAUSES);
     for cause in shown {
         write_cause(page, "  x ", Ink::Red, cause);
@@ -70,7 +73,10 @@ pub(super) fn write_warnings(page: &mut Page, topics: &[Topic]) {
     if topics.is_empty() {
         return;
     }
-    page.heading(Ink::Bold, &format!("Warnings ({})", count(causes::total(topics), "cause")));
+    page.heading(
+        Ink::Bold,
+        &format!("Warnings ({})", count(causes::total(topics), "cause")),
+    );
     for topic in topics {
         let (shown, left) = first(&topic.causes, CAUSES_PER_TOPIC);
         for cause in shown {
@@ -78,7 +84,10 @@ pub(super) fn write_warnings(page: &mut Page, topics: &[Topic]) {
         }
         if left > 0 {
             page.gap();
-            page.left_out("  ! ", &format!("and {} more like this ({})", number(left), topic.title));
+            page.left_out(
+                "  ! ",
+                &format!("and {} more like this ({})", number(left), topic.title),
+            );
         }
     }
 }
@@ -94,11 +103,18 @@ fn write_cause(page: &mut Page, mark: &str, ink: Ink, cause: &Cause) {
     page.gap();
     page.prose(mark, ink, &format!("{}: {}", cause.title, cause.name));
     page.prose("    ", Ink::Plain, cause.message);
-    if let Some(extent) = cause.extent().filter(|_| cause.pods.len() > 1 || cause.nodes.len() > 1) {
+    if let Some(extent) = cause
+        .extent()
+        .filter(|_| cause.pods.len() > 1 || cause.nodes.len() > 1)
+    {
         page.prose("    ", Ink::Plain, &format!("It affects {extent}."));
     }
     for (noun, names) in cause.subjects() {
-        page.names(&format!("    {:<7}", format!("{}:", plural(names.len(), noun))), names, NAMES);
+        page.names(
+            &format!("    {:<7}", format!("{}:", plural(names.len(), noun))),
+            names,
+            NAMES,
+        );
     }
     let (fixes, left) = first(&cause.fixes, FIXES);
     if !fixes.is_empty() {

@@ -5,7 +5,9 @@ use super::page::{Ink, Page};
 
 /// Sentences under a heading. Empty when there are none.
 pub fn sentences(heading: &str, sentences: &[String], style: Style) -> String {
-    outline(heading, sentences, style, |page, sentence| page.prose("  - ", Ink::Plain, sentence))
+    outline(heading, sentences, style, |page, sentence| {
+        page.prose("  - ", Ink::Plain, sentence)
+    })
 }
 
 /// Lines that keep their own indent, under a heading. Empty when there are none.
@@ -18,10 +20,17 @@ pub fn lines(heading: &str, lines: &[String], style: Style) -> String {
 
 /// Shell commands under a heading. Empty when there are none.
 pub fn commands(heading: &str, commands: &[String], style: Style) -> String {
-    outline(heading, commands, style, |page, command| page.command("  ", Ink::Plain, command))
+    outline(heading, commands, style, |page, command| {
+        page.command("  ", Ink::Plain, command)
+    })
 }
 
-fn outline(heading: &str, items: &[String], style: Style, write: impl Fn(&mut Page, &str)) -> String {
+fn outline(
+    heading: &str,
+    items: &[String],
+    style: Style,
+    write: impl Fn(&mut Page, &str),
+) -> String {
     let mut page = Page::new(style);
     if !items.is_empty() {
         page.heading(Ink::Bold, heading);

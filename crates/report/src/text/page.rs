@@ -56,7 +56,11 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn new(style: Style) -> Page {
-        Page { text: String::new(), style, cut: false }
+        Page {
+            text: String::new(),
+            style,
+            cut: false,
+        }
     }
 
     /// One blank line, except at the top.
@@ -72,13 +76,19 @@ impl Page {
     }
 
     pub(super) fn verdict(&mut self, verdict: &Headline) {
-        self.heading(verdict.tone.into(), &format!("{}: {}", verdict.word, verdict.sentence));
+        self.heading(
+            verdict.tone.into(),
+            &format!("{}: {}", verdict.word, verdict.sentence),
+        );
     }
 
     /// Wrapped text after `lead`, with later lines hanging under its start.
     pub(super) fn prose(&mut self, lead: &str, ink: Ink, text: &str) {
         let hang = " ".repeat(columns(lead));
-        for (index, line) in wrap(&harmless(text), WIDTH.saturating_sub(hang.len())).iter().enumerate() {
+        for (index, line) in wrap(&harmless(text), WIDTH.saturating_sub(hang.len()))
+            .iter()
+            .enumerate()
+        {
             self.push(if index == 0 { lead } else { &hang }, ink, line);
         }
     }

@@ -16,7 +16,11 @@ const VALUE_LENGTH: usize = 200;
 pub fn plan(plan: &Plan, style: Style) -> String {
     let mut page = plan_page(plan, style);
     if let Some(command) = summary::expect_hint(plan) {
-        page.prose("", Ink::Plain, "To apply these changes and no others, with the same flags:");
+        page.prose(
+            "",
+            Ink::Plain,
+            "To apply these changes and no others, with the same flags:",
+        );
         page.command("  ", Ink::Cyan, &command);
     }
     page.finish()
@@ -42,7 +46,10 @@ fn plan_page(plan: &Plan, style: Style) -> Page {
     } else if summary::is_rehearsed(plan) {
         page.heading(Ink::Bold, &format!("Plan for fleet {}", plan.fleet));
     } else {
-        page.heading(Ink::Green, &format!("No changes: fleet {} has nothing to apply.", plan.fleet));
+        page.heading(
+            Ink::Green,
+            &format!("No changes: fleet {} has nothing to apply.", plan.fleet),
+        );
     }
     for pool in summary::notable_pools(plan) {
         write_pool(&mut page, pool);
@@ -78,7 +85,12 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
     page.prose(
         &format!("{:>3} ", summary::action_sign(pool.action)),
         ink,
-        &format!("pool {} ({}): {}", pool.name, pool.backend, summary::action_word(pool.action)),
+        &format!(
+            "pool {} ({}): {}",
+            pool.name,
+            pool.backend,
+            summary::action_word(pool.action)
+        ),
     );
     for change in &pool.changes {
         write_change(page, pool, change);
@@ -87,21 +99,50 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
         page.prose("    Fixes first: ", Ink::Yellow, prerequisite_fix);
     }
     for group in &pool.groups {
-        let ink = if group.action == GroupAction::Delete { Ink::Red } else { Ink::Plain };
+        let ink = if group.action == GroupAction::Delete {
+            Ink::Red
+        } else {
+            Ink::Plain
+        };
         page.prose("    ", ink, &groups::heading(group, str::to_owned));
-        group.changes.iter().for_each(|change| page.prose("      - ", Ink::Plain, change));
+        group
+            .changes
+            .iter()
+            .for_each(|change| page.prose("      - ", Ink::Plain, change));
     }
     if pool.launches > 0 {
-        let generation = pool.generation.as_ref().map(|name| format!(" of generation {name}")).unwrap_or_default();
+        let generation = pool
+            .generation
+            .as_ref()
+            .map(|name| format!(" of generation {name}"))
+            .unwrap_or_default();
         let described = groups::described(&pool.generation_description);
-        page.prose("    ", Ink::Plain, &format!("Launches {}{generation}{described}.", count(pool.launches, "node")));
+        page.prose(
+            "    ",
+            Ink::Plain,
+            &format!(
+                "Launches {}{generation}{described}.",
+                count(pool.launches, "node")
+            ),
+        );
     }
     if !pool.removes.is_empty() {
-        page.prose("    ", Ink::Plain, &format!("Drains and removes {}:", count(pool.removes.len(), "node")));
+        page.prose(
+            "    ",
+            Ink::Plain,
+            &format!("Drains and removes {}:", count(pool.removes.len(), "node")),
+        );
         page.names("      ", &pool.removes, REMOVED_NODES);
     }
     if !pool.erases.is_empty() {
-        page.prose("    ", Ink::Red, &format!("Erases the disks of {}:", count(pool.erases.len(), "server")));
+        page.prose(
+            "    ",
+            Ink::Red,
+            &format!(
+                "Erases the disks of {}:",
+                count(pool.erases.len(), "server")
+            ),
+        );
         page.names("      ", &pool.erases, usize::MAX);
     }
     for note in &pool.notes {
@@ -120,8 +161,14 @@ fn write_change(page: &mut Page, pool: &PoolPlan, change: &Change) {
         _ => ("    ~ ", format!("{from} -> {to}")),
     };
     let effect = summary::effect(pool, change.replaces_nodes);
-    let ink = if effect.is_some() && change.replaces_nodes { Ink::Bold } else { Ink::Plain };
-    let effect = effect.map(|effect| format!(" ({effect})")).unwrap_or_default();
+    let ink = if effect.is_some() && change.replaces_nodes {
+        Ink::Bold
+    } else {
+        Ink::Plain
+    };
+    let effect = effect
+        .map(|effect| format!(" ({effect})"))
+        .unwrap_or_default();
     page.prose(lead, ink, &format!("{}: {values}{effect}", change.field));
 }
 
@@ -130,7 +177,12 @@ fn write_rehearsal(page: &mut Page, rehearsal: &Rehearsal) {
     page.verdict(&summary::rehearsal_verdict(rehearsal));
     // Work that moves nothing and takes no time has only zeros to show.
     if rehearsal.seconds > 0 || rehearsal.evictions > 0 {
-        for Figure { label, value, aside } in summary::figures(rehearsal) {
+        for Figure {
+            label,
+            value,
+            aside,
+        } in summary::figures(rehearsal)
+        {
             let aside = aside.map(|aside| format!(" ({aside})")).unwrap_or_default();
             page.prose(&lead(label), Ink::Plain, &format!("{value}{aside}"));
         }
@@ -138,7 +190,11 @@ fn write_rehearsal(page: &mut Page, rehearsal: &Rehearsal) {
     if let Some((label, chain)) = summary::pace(rehearsal) {
         let lead = lead(label);
         page.prose(&lead, Ink::Plain, &chain.name);
-        page.prose(&" ".repeat(lead.len()), Ink::Plain, &format!("({})", summary::chain_cost(chain)));
+        page.prose(
+            &" ".repeat(lead.len()),
+            Ink::Plain,
+            &format!("({})", summary::chain_cost(chain)),
+        );
     }
     if let Some(advice) = &rehearsal.advice {
         page.prose(&lead("To go faster"), Ink::Plain, &summary::advice(advice));

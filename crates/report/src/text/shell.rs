@@ -8,9 +8,20 @@ pub(super) fn lines(command: &str, width: usize) -> Vec<String> {
         return vec![command.to_owned()];
     }
     let (words, comment) = split(command);
-    let mut lines = Vec::from_iter(wrap(comment, width.saturating_sub(2)).iter().map(|line| format!("# {line}")));
+    let mut lines = Vec::from_iter(
+        wrap(comment, width.saturating_sub(2))
+            .iter()
+            .map(|line| format!("# {line}")),
+    );
     let is_short = columns(&words.join(" ")) <= width;
-    let packed = pack(words, if is_short { width } else { width.saturating_sub(4) });
+    let packed = pack(
+        words,
+        if is_short {
+            width
+        } else {
+            width.saturating_sub(4)
+        },
+    );
     lines.extend(packed.join(" \\\n  ").lines().map(str::to_owned));
     lines
 }
@@ -47,12 +58,19 @@ mod tests {
 
     #[test]
     fn a_shell_reads_the_lines_as_the_same_command() {
-        let command = r#"printf '[%s]' 'a  # b' "c \" d" 'it'\''s here' e#f g\ h  # it's $(not) run; exit 1"#;
+        let command =
+            r#"printf '[%s]' 'a  # b' "c \" d" 'it'\''s here' e#f g\ h  # it's $(not) run; exit 1"#;
         let run = |script: &str| Command::new("sh").args(["-c", script]).output().unwrap();
-        assert_eq!(run(command).stdout, br#"[a  # b][c " d][it's here][e#f][g h]"#);
+        assert_eq!(
+            run(command).stdout,
+            br#"[a  # b][c " d][it's here][e#f][g h]"#
+        );
         for width in [0, 20, 40, 70] {
             let broken = lines(command, width);
-            assert!(broken.len() > 1 && broken.iter().all(|line| line.len() <= width.max(20)), "{broken:?}");
+            assert!(
+                broken.len() > 1 && broken.iter().all(|line| line.len() <= width.max(20)),
+                "{broken:?}"
+            );
             assert_eq!(run(&broken.join("\n")), run(command), "{broken:?}");
         }
     }

@@ -9,7 +9,16 @@ use super::page::{Ink, Page};
 use crate::groups::described;
 use crate::words::harmless;
 
-const HEADER: [&str; 8] = ["POOL", "BACKEND", "STATE", "SIZE", "READY", "CURRENT", "OLD", "GENERATION"];
+const HEADER: [&str; 8] = [
+    "POOL",
+    "BACKEND",
+    "STATE",
+    "SIZE",
+    "READY",
+    "CURRENT",
+    "OLD",
+    "GENERATION",
+];
 const SERVER_HEADER: [&str; 3] = ["SERVER", "HELD BY", "STEP"];
 const DRAINING_NODES: usize = 6;
 
@@ -20,13 +29,25 @@ pub fn status(status: &Status, style: Style) -> String {
     if status.paused {
         page.prose("", Ink::Yellow, "Paused. Run `remuda resume` to go on.");
     }
-    let unfinished =
-        |pool: &PoolStatus| matches!(pool.state, PoolState::Canary | PoolState::Rolling | PoolState::RollingBack);
+    let unfinished = |pool: &PoolStatus| {
+        matches!(
+            pool.state,
+            PoolState::Canary | PoolState::Rolling | PoolState::RollingBack
+        )
+    };
     if let Some(writer) = &status.writer {
-        page.prose("", Ink::Plain, &format!("A rollout is in progress, run by {writer}."));
+        page.prose(
+            "",
+            Ink::Plain,
+            &format!("A rollout is in progress, run by {writer}."),
+        );
     } else if !status.paused && status.pools.iter().any(unfinished) {
         let advice = "`remuda plan` shows what holds it up, `remuda apply` goes on, and `remuda rollback` turns back.";
-        page.prose("", Ink::Yellow, &format!("A rollout is unfinished and nobody is running it. {advice}"));
+        page.prose(
+            "",
+            Ink::Yellow,
+            &format!("A rollout is unfinished and nobody is running it. {advice}"),
+        );
     }
     if status.pools.is_empty() {
         page.prose("", Ink::Plain, "It has no pools.");
@@ -34,9 +55,17 @@ pub fn status(status: &Status, style: Style) -> String {
         write_table(&mut page, HEADER, status.pools.iter().map(row));
     }
     if !status.servers.is_empty() {
-        write_table(&mut page, SERVER_HEADER, status.servers.iter().map(server_row));
+        write_table(
+            &mut page,
+            SERVER_HEADER,
+            status.servers.iter().map(server_row),
+        );
     }
-    for (server, fix) in status.servers.iter().filter_map(|server| Some((&server.name, server.fix.as_ref()?))) {
+    for (server, fix) in status
+        .servers
+        .iter()
+        .filter_map(|server| Some((&server.name, server.fix.as_ref()?)))
+    {
         page.gap();
         page.prose("", Ink::Plain, &format!("To let {server} be tried again:"));
         page.command("  ", Ink::Cyan, fix);
@@ -48,22 +77,45 @@ pub fn status(status: &Status, style: Style) -> String {
 }
 
 /// The last column wraps, or goes below its row where the others leave it no room.
-fn write_table<const N: usize>(page: &mut Page, header: [&str; N], body: impl Iterator<Item = (Ink, [String; N])>) {
+fn write_table<const N: usize>(
+    page: &mut Page,
+    header: [&str; N],
+    body: impl Iterator<Item = (Ink, [String; N])>,
+) {
     let mut rows = vec![(Ink::Bold, header.map(str::to_owned))];
     rows.extend(body);
-    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|(_, row)| columns(&row[at])).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter()
+            .map(|(_, row)| columns(&row[at]))
+            .max()
+            .unwrap_or(0)
+    });
     let start: usize = widths[..N - 1].iter().map(|width| width + 2).sum();
-    let longest_word = rows.iter().flat_map(|(_, row)| row[N - 1].split(' ')).map(columns).max().unwrap_or(0);
+    let longest_word = rows
+        .iter()
+        .flat_map(|(_, row)| row[N - 1].split(' '))
+        .map(columns)
+        .max()
+        .unwrap_or(0);
     page.gap();
     for (ink, row) in &rows {
-        let first = String::from_iter(row[..N - 1].iter().zip(widths).map(|(cell, width)| pad(cell, width + 2)));
+        let first = String::from_iter(
+            row[..N - 1]
+                .iter()
+                .zip(widths)
+                .map(|(cell, width)| pad(cell, width + 2)),
+        );
         if start + longest_word > WIDTH {
             page.line("", *ink, first.trim_end());
             page.prose("  ", *ink, &row[N - 1]);
             continue;
         }
         for (index, line) in wrap(&row[N - 1], WIDTH - start).iter().enumerate() {
-            page.line("", *ink, &(pad(if index == 0 { &first } else { "" }, start) + line));
+            page.line(
+                "",
+                *ink,
+                &(pad(if index == 0 { &first } else { "" }, start) + line),
+            );
         }
     }
 }
@@ -91,13 +143,20 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
     };
     let cells = [
         harmless(&pool.name),
-        harmless(if pool.backend.is_empty() { "-" } else { &pool.backend }),
+        harmless(if pool.backend.is_empty() {
+            "-"
+        } else {
+            &pool.backend
+        }),
         state.to_owned(),
         size,
         pool.ready.to_string(),
         pool.current.to_string(),
         pool.old.to_string(),
-        harmless(&(pool.generation.as_deref().unwrap_or("-").to_owned() + &described(&pool.generation_description))),
+        harmless(
+            &(pool.generation.as_deref().unwrap_or("-").to_owned()
+                + &described(&pool.generation_description)),
+        ),
     ];
     (ink, cells)
 }
@@ -105,16 +164,38 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
 fn server_row(server: &ServerStatus) -> (Ink, [String; SERVER_HEADER.len()]) {
     let (ink, step) = match (&server.set_aside, &server.step, &server.held_by) {
         (Some(cause), ..) => (Ink::Red, format!("set aside: {cause}")),
-        (_, Some(step), _) => (if server.needs_hand { Ink::Yellow } else { Ink::Cyan }, step.clone()),
+        (_, Some(step), _) => (
+            if server.needs_hand {
+                Ink::Yellow
+            } else {
+                Ink::Cyan
+            },
+            step.clone(),
+        ),
         (.., Some(_)) => (Ink::Plain, "in use".to_owned()),
         _ => (Ink::Plain, "free".to_owned()),
     };
-    (ink, [&server.name, server.held_by.as_deref().unwrap_or("-"), &step].map(harmless))
+    (
+        ink,
+        [
+            &server.name,
+            server.held_by.as_deref().unwrap_or("-"),
+            &step,
+        ]
+        .map(harmless),
+    )
 }
 
 fn write_details(page: &mut Page, pool: &PoolStatus) {
-    let previous = pool.previous_generation.as_deref().filter(|_| pool.state != PoolState::Settled);
-    if previous.is_none() && pool.draining.is_empty() && pool.health.is_empty() && pool.notes.is_empty() {
+    let previous = pool
+        .previous_generation
+        .as_deref()
+        .filter(|_| pool.state != PoolState::Settled);
+    if previous.is_none()
+        && pool.draining.is_empty()
+        && pool.health.is_empty()
+        && pool.notes.is_empty()
+    {
         return;
     }
     page.heading(Ink::Bold, &format!("Pool {}", pool.name));

@@ -14,11 +14,20 @@ pub(crate) const HOSTILE: &str = "a|b\\|c `x` ``` @octocat #12 <script>document.
     \"><img src=x onerror=\"document.title='run'\"></details> [link](x) **bold**\n# head\r\x1b[2J\u{9b}\u{202e}\0";
 
 pub(crate) fn node_name(index: usize) -> String {
-    format!("ip-10-0-{}-{}.eu-west-1.compute.internal", index / 200, index % 200 + 10)
+    format!(
+        "ip-10-0-{}-{}.eu-west-1.compute.internal",
+        index / 200,
+        index % 200 + 10
+    )
 }
 
 pub(crate) fn change(field: &str, from: Value, to: Value, replaces_nodes: bool) -> Change {
-    Change { field: field.into(), from, to, replaces_nodes }
+    Change {
+        field: field.into(),
+        from,
+        to,
+        replaces_nodes,
+    }
 }
 
 pub(crate) fn budget_blocker(name: &str, index: usize) -> Blocker {
@@ -30,7 +39,9 @@ pub(crate) fn budget_blocker(name: &str, index: usize) -> Blocker {
         message: format!(
             "PodDisruptionBudget shop/{name} has maxUnavailable: 0, so none of its pods can ever be evicted."
         ),
-        fix: format!(r#"kubectl -n shop patch pdb {name} --type merge -p '{{"spec":{{"maxUnavailable":1}}}}'"#),
+        fix: format!(
+            r#"kubectl -n shop patch pdb {name} --type merge -p '{{"spec":{{"maxUnavailable":1}}}}'"#
+        ),
     }
 }
 
@@ -52,7 +63,9 @@ pub(crate) fn lone_replica(name: &str, index: usize) -> Warning {
         node: Some(node_name(index)),
         cause: format!("Deployment shop/{name}"),
         message: format!("Deployment shop/{name} has one replica, and is down while it moves."),
-        fix: Some(format!("kubectl -n shop scale deployment {name} --replicas 2")),
+        fix: Some(format!(
+            "kubectl -n shop scale deployment {name} --replicas 2"
+        )),
     }
 }
 
@@ -63,7 +76,12 @@ pub(crate) fn plan(size: usize) -> Plan {
     let mut free_at = vec![250; surge];
     free_at[0] = 0;
     for index in 0..size {
-        let (slot, launched) = free_at.iter().copied().enumerate().min_by_key(|(_, at)| *at).unwrap();
+        let (slot, launched) = free_at
+            .iter()
+            .copied()
+            .enumerate()
+            .min_by_key(|(_, at)| *at)
+            .unwrap();
         let ready = launched + 90 + (index as u64 * 7) % 25;
         let drained = ready + 70 + (index as u64 * 37) % 110;
         free_at[slot] = drained + 40;
@@ -103,7 +121,12 @@ pub(crate) fn plan(size: usize) -> Plan {
                 backend: "asg".into(),
                 action: Action::Replace,
                 changes: vec![
-                    change("instanceTypes", json!(["m6i.xlarge"]), json!(["m7i.xlarge", "m7a.xlarge"]), true),
+                    change(
+                        "instanceTypes",
+                        json!(["m6i.xlarge"]),
+                        json!(["m7i.xlarge", "m7a.xlarge"]),
+                        true,
+                    ),
                     change("disk.sizeGiB", json!(80), json!(120), true),
                     change("labels.tier", Value::Null, json!("general"), false),
                     change("tags.team", json!("web"), Value::Null, false),
@@ -115,7 +138,10 @@ pub(crate) fn plan(size: usize) -> Plan {
                 removes: (0..size).map(node_name).collect(),
                 groups: vec![
                     GroupPlan {
-                        changes: vec!["suspends its process AZRebalance".into(), "sets the tags Name".into()],
+                        changes: vec![
+                            "suspends its process AZRebalance".into(),
+                            "sets the tags Name".into(),
+                        ],
                         ..group(GroupAction::Adopt, Some("workers"), "eu-west-1b")
                     },
                     group(GroupAction::Create, None, "eu-west-1a"),
@@ -124,7 +150,11 @@ pub(crate) fn plan(size: usize) -> Plan {
                 erases: Vec::new(),
                 notes: vec!["A newer AMI is available. Pass --update-images to use it.".into()],
             },
-            PoolPlan { name: "system".into(), backend: "eks".into(), ..PoolPlan::default() },
+            PoolPlan {
+                name: "system".into(),
+                backend: "eks".into(),
+                ..PoolPlan::default()
+            },
         ],
         rehearsal: Rehearsal {
             completes: true,
@@ -150,21 +180,36 @@ pub(crate) fn plan(size: usize) -> Plan {
             ..Rehearsal::default()
         },
         warnings: vec![lone_replica("admin", 2)],
-        assumptions: vec!["The snapshot does not say how long a machine takes to boot, so 90s is assumed.".into()],
+        assumptions: vec![
+            "The snapshot does not say how long a machine takes to boot, so 90s is assumed.".into(),
+        ],
     }
 }
 
 fn capacity(timeline: &[NodeTimeline]) -> Vec<CapacityPoint> {
-    let mut seconds: Vec<u64> =
-        timeline.iter().flat_map(|node| [node.launched, node.ready, node.draining, node.gone]).flatten().collect();
+    let mut seconds: Vec<u64> = timeline
+        .iter()
+        .flat_map(|node| [node.launched, node.ready, node.draining, node.gone])
+        .flatten()
+        .collect();
     seconds.sort_unstable();
     seconds.dedup();
     let point = |second| {
         let past = |at: Option<u64>| at.is_some_and(|at| at <= second);
         let old = |node: &NodeTimeline| node.launched.is_none();
-        let machines = timeline.iter().filter(|node| (old(node) || past(node.launched)) && !past(node.gone)).count();
-        let ready = timeline.iter().filter(|node| (old(node) || past(node.ready)) && !past(node.draining)).count();
-        CapacityPoint { second, machines: machines as u32, ready: ready as u32 }
+        let machines = timeline
+            .iter()
+            .filter(|node| (old(node) || past(node.launched)) && !past(node.gone))
+            .count();
+        let ready = timeline
+            .iter()
+            .filter(|node| (old(node) || past(node.ready)) && !past(node.draining))
+            .count();
+        CapacityPoint {
+            second,
+            machines: machines as u32,
+            ready: ready as u32,
+        }
     };
     seconds.into_iter().map(point).collect()
 }
@@ -174,9 +219,16 @@ pub(crate) fn blocked_plan(size: usize) -> Plan {
     let mut plan = plan(size);
     let rehearsal = &mut plan.rehearsal;
     let stop = rehearsal.seconds * 6 / 10;
-    rehearsal.timeline.retain(|node| node.launched.is_none_or(|at| at <= stop));
+    rehearsal
+        .timeline
+        .retain(|node| node.launched.is_none_or(|at| at <= stop));
     for node in &mut rehearsal.timeline {
-        for at in [&mut node.ready, &mut node.draining, &mut node.drained, &mut node.gone] {
+        for at in [
+            &mut node.ready,
+            &mut node.draining,
+            &mut node.drained,
+            &mut node.gone,
+        ] {
             *at = at.filter(|at| *at <= stop);
         }
     }
@@ -189,30 +241,68 @@ pub(crate) fn blocked_plan(size: usize) -> Plan {
 }
 
 pub(crate) fn unchanged_plan() -> Plan {
-    let pool = PoolPlan { name: "general".into(), backend: "asg".into(), ..PoolPlan::default() };
-    let rehearsal = Rehearsal { completes: true, ..Rehearsal::default() };
-    Plan { fleet: "shop".into(), digest: "e3b0c44298fc".into(), pools: vec![pool], rehearsal, ..Plan::default() }
+    let pool = PoolPlan {
+        name: "general".into(),
+        backend: "asg".into(),
+        ..PoolPlan::default()
+    };
+    let rehearsal = Rehearsal {
+        completes: true,
+        ..Rehearsal::default()
+    };
+    Plan {
+        fleet: "shop".into(),
+        digest: "e3b0c44298fc".into(),
+        pools: vec![pool],
+        rehearsal,
+        ..Plan::default()
+    }
 }
 
 /// One budget blocks every third node, a bare pod every ninth, and every fourth has a lone replica.
 pub(crate) fn check(size: usize) -> Check {
     let node = |index: usize| {
         let mut blockers = Vec::new();
-        blockers.extend(index.is_multiple_of(3).then(|| budget_blocker("ledger", index)));
+        blockers.extend(
+            index
+                .is_multiple_of(3)
+                .then(|| budget_blocker("ledger", index)),
+        );
         blockers.extend((index % 9 == 1).then(|| bare_pod_blocker(index)));
-        let warnings = (index % 4 == 2).then(|| lone_replica(&format!("app{index}"), index)).into_iter().collect();
+        let warnings = (index % 4 == 2)
+            .then(|| lone_replica(&format!("app{index}"), index))
+            .into_iter()
+            .collect();
         let pods = 4 + index as u32 % 5;
-        NodeVerdict { name: node_name(index), drainable: blockers.is_empty(), pods, blockers, warnings }
+        NodeVerdict {
+            name: node_name(index),
+            drainable: blockers.is_empty(),
+            pods,
+            blockers,
+            warnings,
+        }
     };
-    let assumptions =
-        vec!["The snapshot has no PersistentVolumes, so volumes are assumed to follow their pods.".into()];
-    Check { together: false, nodes: (0..size).map(node).collect(), assumptions }
+    let assumptions = vec![
+        "The snapshot has no PersistentVolumes, so volumes are assumed to follow their pods."
+            .into(),
+    ];
+    Check {
+        together: false,
+        nodes: (0..size).map(node).collect(),
+        assumptions,
+    }
 }
 
 fn group(action: GroupAction, name: Option<&str>, zone: &str) -> GroupPlan {
     let name = name.map(Into::into);
     let generation = Some("8c1f42d7-1".into());
-    GroupPlan { action, name, generation, zones: vec![zone.into()], changes: Vec::new() }
+    GroupPlan {
+        action,
+        name,
+        generation,
+        zones: vec![zone.into()],
+        changes: Vec::new(),
+    }
 }
 
 /// A plan with `text` in every string, and `copies` of everything that comes in lists.
@@ -222,20 +312,29 @@ pub(crate) fn plan_of(text: &str, copies: usize) -> Plan {
         name,
         backend: text.into(),
         action: Action::Replace,
-        changes: texts().map(|field| change(&field, json!(text), json!({ text: [text] }), true)).collect(),
+        changes: texts()
+            .map(|field| change(&field, json!(text), json!({ text: [text] }), true))
+            .collect(),
         generation: Some(text.into()),
         launches: 1,
         fixes: texts().collect(),
         generation_description: "image ami-0a, Kubernetes 1.34".to_owned(),
         removes: texts().collect(),
         groups: texts()
-            .map(|name| GroupPlan { changes: vec![text.into()], ..group(GroupAction::Adopt, Some(&name), text) })
+            .map(|name| GroupPlan {
+                changes: vec![text.into()],
+                ..group(GroupAction::Adopt, Some(&name), text)
+            })
             .collect(),
         erases: texts().map(Into::into).collect(),
         notes: texts().collect(),
     };
-    let node =
-        |node| NodeTimeline { node, pool: Some(text.into()), zone: Some(text.into()), ..NodeTimeline::default() };
+    let node = |node| NodeTimeline {
+        node,
+        pool: Some(text.into()),
+        zone: Some(text.into()),
+        ..NodeTimeline::default()
+    };
     let findings = check_of(text, copies).nodes.remove(0);
     Plan {
         fleet: text.into(),
@@ -245,7 +344,14 @@ pub(crate) fn plan_of(text: &str, copies: usize) -> Plan {
             completes: true,
             seconds: 60,
             blockers: findings.blockers,
-            pace: texts().map(|name| Chain { name, pods: 1, at_once: 1, seconds: 30 }).collect(),
+            pace: texts()
+                .map(|name| Chain {
+                    name,
+                    pods: 1,
+                    at_once: 1,
+                    seconds: 30,
+                })
+                .collect(),
             advice: Some(Advice {
                 setting: text.into(),
                 from: text.into(),
@@ -288,5 +394,9 @@ pub(crate) fn check_of(text: &str, copies: usize) -> Check {
         blockers: texts().map(blocker).collect(),
         warnings: texts().map(warning).collect(),
     };
-    Check { together: true, nodes: texts().map(node).collect(), assumptions: texts().collect() }
+    Check {
+        together: true,
+        nodes: texts().map(node).collect(),
+        assumptions: texts().collect(),
+    }
 }

@@ -56,25 +56,122 @@ const TYPICAL: Family = Family {
 
 pub(crate) const FAMILIES: &[Family] = &[
     TYPICAL,
-    Family { name: "small", nodes: 2..=6, zones: &[1, 2, 3], replicas: &[1, 2, 2, 3, 4], ..TYPICAL },
-    Family { name: "large", nodes: 80..=150, replicas: &[1, 2, 3, 3, 4, 6, 8, 12, 20, 40], ..TYPICAL },
-    Family { name: "surge of one", limits: &[("1", "0")], ..TYPICAL },
-    Family { name: "wide surge", limits: &[("50%", "0"), ("100%", "0")], ..TYPICAL },
-    Family { name: "no surge", limits: &[("0", "1"), ("0", "2"), ("0", "25%")], ..TYPICAL },
-    Family { name: "surge and unavailable", limits: &[("1", "1"), ("25%", "10%"), ("2", "25%")], ..TYPICAL },
-    Family { name: "no canary", canary: &[false], ..TYPICAL },
-    Family { name: "soak", soak_seconds: &[60, 300], ..TYPICAL },
-    Family { name: "tight budgets", budgets: &["1"], ..TYPICAL },
-    Family { name: "loose budgets", budgets: &["50%", "34%"], ..TYPICAL },
-    Family { name: "slow pods", start_seconds: &[10, 30, 60, 120, 180, 300], ..TYPICAL },
-    Family { name: "StatefulSets", stateful: 60, budgets: &["1", "1", ""], ..TYPICAL },
-    Family { name: "zone spread", spread: 50, apart: 20, ..TYPICAL },
-    Family { name: "roomy nodes", fill: 20..=35, ..TYPICAL },
-    Family { name: "full nodes", fill: 85..=95, ..TYPICAL },
-    Family { name: "full, with unavailable", fill: 85..=95, limits: &[("1", "1"), ("25%", "10%")], ..TYPICAL },
-    Family { name: "load balancers", balanced: 15, ..TYPICAL },
-    Family { name: "local traffic", balanced: 15, local: 50, ..TYPICAL },
-    Family { name: "several pools", pools: 2..=4, nodes: 3..=12, parallel_pools: &[1, 1, 2], ..TYPICAL },
-    Family { name: "drain", drains: true, fill: 40..=60, ..TYPICAL },
-    Family { name: "drain, load balancers", drains: true, fill: 40..=60, balanced: 15, local: 30, ..TYPICAL },
+    Family {
+        name: "small",
+        nodes: 2..=6,
+        zones: &[1, 2, 3],
+        replicas: &[1, 2, 2, 3, 4],
+        ..TYPICAL
+    },
+    Family {
+        name: "large",
+        nodes: 80..=150,
+        replicas: &[1, 2, 3, 3, 4, 6, 8, 12, 20, 40],
+        ..TYPICAL
+    },
+    Family {
+        name: "surge of one",
+        limits: &[("1", "0")],
+        ..TYPICAL
+    },
+    Family {
+        name: "wide surge",
+        limits: &[("50%", "0"), ("100%", "0")],
+        ..TYPICAL
+    },
+    Family {
+        name: "no surge",
+        limits: &[("0", "1"), ("0", "2"), ("0", "25%")],
+        ..TYPICAL
+    },
+    Family {
+        name: "surge and unavailable",
+        limits: &[("1", "1"), ("25%", "10%"), ("2", "25%")],
+        ..TYPICAL
+    },
+    Family {
+        name: "no canary",
+        canary: &[false],
+        ..TYPICAL
+    },
+    Family {
+        name: "soak",
+        soak_seconds: &[60, 300],
+        ..TYPICAL
+    },
+    Family {
+        name: "tight budgets",
+        budgets: &["1"],
+        ..TYPICAL
+    },
+    Family {
+        name: "loose budgets",
+        budgets: &["50%", "34%"],
+        ..TYPICAL
+    },
+    Family {
+        name: "slow pods",
+        start_seconds: &[10, 30, 60, 120, 180, 300],
+        ..TYPICAL
+    },
+    Family {
+        name: "StatefulSets",
+        stateful: 60,
+        budgets: &["1", "1", ""],
+        ..TYPICAL
+    },
+    Family {
+        name: "zone spread",
+        spread: 50,
+        apart: 20,
+        ..TYPICAL
+    },
+    Family {
+        name: "roomy nodes",
+        fill: 20..=35,
+        ..TYPICAL
+    },
+    Family {
+        name: "full nodes",
+        fill: 85..=95,
+        ..TYPICAL
+    },
+    Family {
+        name: "full, with unavailable",
+        fill: 85..=95,
+        limits: &[("1", "1"), ("25%", "10%")],
+        ..TYPICAL
+    },
+    Family {
+        name: "load balancers",
+        balanced: 15,
+        ..TYPICAL
+    },
+    Family {
+        name: "local traffic",
+        balanced: 15,
+        local: 50,
+        ..TYPICAL
+    },
+    Family {
+        name: "several pools",
+        pools: 2..=4,
+        nodes: 3..=12,
+        parallel_pools: &[1, 1, 2],
+        ..TYPICAL
+    },
+    Family {
+        name: "drain",
+        drains: true,
+        fill: 40..=60,
+        ..TYPICAL
+    },
+    Family {
+        name: "drain, load balancers",
+        drains: true,
+        fill: 40..=60,
+        balanced: 15,
+        local: 30,
+        ..TYPICAL
+    },
 ];

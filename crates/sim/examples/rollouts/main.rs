@@ -23,14 +23,24 @@ struct Ratios {
 
 fn main() {
     let mut arguments = std::env::args().skip(1);
-    let seeds: u64 = arguments.next().map_or(20, |text| text.parse().expect("the first argument is a number of seeds"));
+    let seeds: u64 = arguments.next().map_or(20, |text| {
+        text.parse()
+            .expect("the first argument is a number of seeds")
+    });
     let only = arguments.next();
-    println!("| Family | Clusters | Blocked | Mean | Worst | Within {TARGET} | One node at a time |");
+    println!(
+        "| Family | Clusters | Blocked | Mean | Worst | Within {TARGET} | One node at a time |"
+    );
     println!("|---|--:|--:|--:|--:|--:|--:|");
     let mut all = Vec::new();
     let mut drawn = 0;
-    for family in FAMILIES.iter().filter(|family| only.as_ref().is_none_or(|name| name == family.name)) {
-        let ratios: Vec<_> = (0..seeds).filter_map(|seed| measure(family, seed, only.is_some())).collect();
+    for family in FAMILIES
+        .iter()
+        .filter(|family| only.as_ref().is_none_or(|name| name == family.name))
+    {
+        let ratios: Vec<_> = (0..seeds)
+            .filter_map(|seed| measure(family, seed, only.is_some()))
+            .collect();
         print_row(family.name, seeds, &ratios);
         all.extend(ratios);
         drawn += seeds;
@@ -69,10 +79,15 @@ fn one_at_a_time(mut case: Case) -> Option<u64> {
             let alone = |(at, node): (usize, &String)| {
                 simulation.cluster.mutate(|state, _| {
                     let id = state.node_named(node).map(|(id, _)| id);
-                    id.into_iter().for_each(|id| state.update_node(id, |node| node.unschedulable = true));
+                    id.into_iter()
+                        .for_each(|id| state.update_node(id, |node| node.unschedulable = true));
                 });
                 let awaits_replacements = at + 1 == all.nodes.len();
-                Task::Drain(DrainRequest { nodes: vec![node.clone()], awaits_replacements, ..all.clone() })
+                Task::Drain(DrainRequest {
+                    nodes: vec![node.clone()],
+                    awaits_replacements,
+                    ..all.clone()
+                })
             };
             all.nodes.iter().enumerate().map(alone).collect()
         }
@@ -88,19 +103,37 @@ fn one_at_a_time(mut case: Case) -> Option<u64> {
 }
 
 fn details(case: &Case, rehearsal: &Rehearsal) -> String {
-    let Rehearsal { seconds, lower_bound_seconds: bound, evictions, repeat_evictions: repeats, .. } = rehearsal;
-    let pools =
-        case.fleet.pools.iter().map(|pool| format!("+{} -{}", pool.rollout.max_surge, pool.rollout.max_unavailable));
+    let Rehearsal {
+        seconds,
+        lower_bound_seconds: bound,
+        evictions,
+        repeat_evictions: repeats,
+        ..
+    } = rehearsal;
+    let pools = case.fleet.pools.iter().map(|pool| {
+        format!(
+            "+{} -{}",
+            pool.rollout.max_surge, pool.rollout.max_unavailable
+        )
+    });
     let nodes = case.state.nodes().count();
     let limits = pools.collect::<Vec<_>>().join(", ");
     let outcome = match rehearsal.blockers.first() {
         Some(blocker) => blocker.message.clone(),
-        None => format!("{seconds} s / {bound} s = {:.2}", *seconds as f64 / *bound as f64),
+        None => format!(
+            "{seconds} s / {bound} s = {:.2}",
+            *seconds as f64 / *bound as f64
+        ),
     };
-    let chains =
-        rehearsal.pace.iter().take(3).map(|chain| format!("{}/{} {} s", chain.pods, chain.at_once, chain.seconds));
+    let chains = rehearsal
+        .pace
+        .iter()
+        .take(3)
+        .map(|chain| format!("{}/{} {} s", chain.pods, chain.at_once, chain.seconds));
     let chains = chains.collect::<Vec<_>>().join(", ");
-    format!("{outcome}; {nodes} nodes ({limits}), {evictions} evictions ({repeats} repeats), chains {chains}")
+    format!(
+        "{outcome}; {nodes} nodes ({limits}), {evictions} evictions ({repeats} repeats), chains {chains}"
+    )
 }
 
 fn print_row(name: &str, drawn: u64, ratios: &[Ratios]) {
@@ -112,5 +145,7 @@ fn print_row(name: &str, drawn: u64, ratios: &[Ratios]) {
     let baseline = ratios.iter().filter_map(|ratios| ratios.one_at_a_time);
     let rehearsed = mean(rehearsed().collect());
     let baseline = mean(baseline.collect());
-    println!("| {name} | {drawn} | {blocked} | {rehearsed:.2} | {worst:.2} | {within} | {baseline:.2} |");
+    println!(
+        "| {name} | {drawn} | {blocked} | {rehearsed:.2} | {worst:.2} | {within} | {baseline:.2} |"
+    );
 }

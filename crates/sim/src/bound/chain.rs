@@ -22,7 +22,10 @@ pub(crate) enum Limiter {
 impl Limiter {
     pub(crate) fn name(self, state: &ClusterState) -> String {
         match self {
-            Limiter::Budget(id) => format!("PodDisruptionBudget {}", state.budget(id).budget.full_name()),
+            Limiter::Budget(id) => format!(
+                "PodDisruptionBudget {}",
+                state.budget(id).budget.full_name()
+            ),
             Limiter::Pace(id) => state.workload(id).key.to_string(),
         }
     }
@@ -30,7 +33,11 @@ impl Limiter {
     /// Orders limiters by what they are called.
     pub(super) fn key(self, state: &ClusterState) -> (Option<&OwnerKind>, &str, &str) {
         match self {
-            Limiter::Budget(id) => (None, &state.budget(id).budget.namespace, &state.budget(id).budget.name),
+            Limiter::Budget(id) => (
+                None,
+                &state.budget(id).budget.namespace,
+                &state.budget(id).budget.name,
+            ),
             Limiter::Pace(id) => {
                 let key = &state.workload(id).key;
                 (Some(&key.kind), &key.namespace, &key.name)
@@ -56,12 +63,19 @@ pub(super) struct Queue {
 
 impl Queue {
     /// An empty queue, or `None` if there is no telling how many pods the limiter will allow.
-    pub(super) fn new(state: &ClusterState, limiter: Limiter, policy: &DrainPolicy) -> Option<Queue> {
+    pub(super) fn new(
+        state: &ClusterState,
+        limiter: Limiter,
+        policy: &DrainPolicy,
+    ) -> Option<Queue> {
         let (spare, scale) = match limiter {
             Limiter::Budget(id) => (budget_at_its_best(state, id, policy)?, 0),
             Limiter::Pace(id) => {
                 let workload = state.workload(id);
-                (workload.active.saturating_sub(workload.scale()), workload.scale())
+                (
+                    workload.active.saturating_sub(workload.scale()),
+                    workload.scale(),
+                )
             }
         };
         Some(Queue {
@@ -77,7 +91,13 @@ impl Queue {
     }
 
     pub(super) fn add(&mut self, cycle: u64) {
-        *self = self.joined(Queue { pods: 1, shortest: cycle, longest: cycle, sum: cycle, ..*self });
+        *self = self.joined(Queue {
+            pods: 1,
+            shortest: cycle,
+            longest: cycle,
+            sum: cycle,
+            ..*self
+        });
     }
 
     pub(super) fn joined(self, other: Queue) -> Queue {
@@ -92,7 +112,9 @@ impl Queue {
 
     pub(super) fn at_once(&self, policy: &DrainPolicy, wider: Wider) -> u32 {
         match self.limiter {
-            Limiter::Budget(id) => wider.filter(|(budget_id, _)| *budget_id == id).map_or(self.spare, |(_, pods)| pods),
+            Limiter::Budget(id) => wider
+                .filter(|(budget_id, _)| *budget_id == id)
+                .map_or(self.spare, |(_, pods)| pods),
             Limiter::Pace(_) => policy.pace(self.scale).saturating_add(self.spare),
         }
     }
@@ -104,8 +126,11 @@ impl Queue {
     pub(super) fn span(&self, pods: u32, at_once: u32) -> u64 {
         let rounds = u64::from(pods.saturating_sub(1) / at_once);
         let left_out = u64::from(self.pods - pods) + u64::from(at_once);
-        (rounds * (self.shortest + self.rest))
-            .max(self.sum.saturating_sub(left_out * self.longest).div_ceil(at_once.into()))
+        (rounds * (self.shortest + self.rest)).max(
+            self.sum
+                .saturating_sub(left_out * self.longest)
+                .div_ceil(at_once.into()),
+        )
     }
 
     /// From the first eviction to the last.
@@ -115,7 +140,9 @@ impl Queue {
 
     /// From the first eviction until all are ready again.
     pub(super) fn total(&self, at_once: u32) -> u64 {
-        (self.until_last(at_once) + self.shortest).max(self.sum.div_ceil(at_once.into())).max(self.longest)
+        (self.until_last(at_once) + self.shortest)
+            .max(self.sum.div_ceil(at_once.into()))
+            .max(self.longest)
     }
 }
 
@@ -125,10 +152,17 @@ fn rest_of(state: &ClusterState, limiter: Limiter) -> u64 {
         Limiter::Budget(id) => &state.budget(id).classes[..],
         Limiter::Pace(id) => &state.workload(id).classes[..],
     };
-    let mut peopled = classes.iter().filter(|class| !state.class(**class).pods.is_empty());
+    let mut peopled = classes
+        .iter()
+        .filter(|class| !state.class(**class).pods.is_empty());
     match (peopled.next(), peopled.next()) {
         (Some(class), None) if services_of(state, *class).next().is_some() => PROXY_SYNC
-            .saturating_sub(state.workload_of(*class).map(|workload| workload.min_ready()).unwrap_or_default())
+            .saturating_sub(
+                state
+                    .workload_of(*class)
+                    .map(|workload| workload.min_ready())
+                    .unwrap_or_default(),
+            )
             .as_secs(),
         _ => 0,
     }
@@ -138,13 +172,20 @@ fn rest_of(state: &ClusterState, limiter: Limiter) -> u64 {
 fn budget_at_its_best(state: &ClusterState, id: BudgetId, policy: &DrainPolicy) -> Option<u32> {
     let entry = state.budget(id);
     let allowance = state.allowance(id);
-    let mut pods: u32 = entry.classes.iter().map(|class| state.class(*class).pods.len() as u32).sum();
+    let mut pods: u32 = entry
+        .classes
+        .iter()
+        .map(|class| state.class(*class).pods.len() as u32)
+        .sum();
     for workload in entry.workloads().map(|id| state.workload(id)) {
         // New nodes and second replicas bring it more pods.
-        if workload.key.kind == OwnerKind::DaemonSet || policy.surge_lone_replicas && workload.scale() == 1 {
+        if workload.key.kind == OwnerKind::DaemonSet
+            || policy.surge_lone_replicas && workload.scale() == 1
+        {
             return None;
         }
         pods = pods.saturating_add(workload.scale().saturating_sub(workload.active));
     }
-    pods.checked_sub(allowance.desired_healthy).filter(|spare| *spare > 0 && !allowance.broken)
+    pods.checked_sub(allowance.desired_healthy)
+        .filter(|spare| *spare > 0 && !allowance.broken)
 }

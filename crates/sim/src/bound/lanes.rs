@@ -15,8 +15,16 @@ impl Lanes {
         openings.sort_unstable();
         jobs.sort_unstable();
         let mut sums = vec![0];
-        jobs.iter().for_each(|job| sums.push(sums[sums.len() - 1] + job + rest));
-        Lanes { openings: openings.chunk_by(|a, b| a == b).map(|items| (items[0], items.len())).collect(), sums, rest }
+        jobs.iter()
+            .for_each(|job| sums.push(sums[sums.len() - 1] + job + rest));
+        Lanes {
+            openings: openings
+                .chunk_by(|a, b| a == b)
+                .map(|items| (items[0], items.len()))
+                .collect(),
+            sums,
+            rest,
+        }
     }
 
     /// The earliest that the first, second and each later job can start: a lane's next job follows its earlier ones,
@@ -25,7 +33,10 @@ impl Lanes {
         let jobs = self.sums.len() - 1;
         let mut starts = Vec::new();
         for (opens, lanes) in &self.openings {
-            let each = self.sums.iter().flat_map(|before| std::iter::repeat_n(opens + before, *lanes));
+            let each = self
+                .sums
+                .iter()
+                .flat_map(|before| std::iter::repeat_n(opens + before, *lanes));
             starts.extend(each.take(jobs));
         }
         starts.sort_unstable();
@@ -36,12 +47,18 @@ impl Lanes {
     /// The earliest that any `jobs` of them can be finished. The shortest ones stand in for them.
     pub(crate) fn finish_of(&self, jobs: usize) -> u64 {
         let sums = &self.sums[..self.sums.len().min(jobs + 1)];
-        let (Some((first, _)), [_, .., all]) = (self.openings.first(), sums) else { return 0 };
+        let (Some((first, _)), [_, .., all]) = (self.openings.first(), sums) else {
+            return 0;
+        };
         let mut too_soon = *first;
         let mut enough = first + all - self.rest;
         while too_soon < enough {
             let middle = too_soon.midpoint(enough);
-            if self.may_fit(sums, middle) { enough = middle } else { too_soon = middle + 1 }
+            if self.may_fit(sums, middle) {
+                enough = middle
+            } else {
+                too_soon = middle + 1
+            }
         }
         enough
     }
@@ -49,11 +66,17 @@ impl Lanes {
     /// False only if these jobs cannot be finished by `end`.
     fn may_fit(&self, sums: &[u64], end: u64) -> bool {
         // A lane's last job needs no rest, so the lane is credited with one.
-        let rooms = self.openings.iter().map(|(opens, lanes)| ((end + self.rest).saturating_sub(*opens), *lanes));
+        let rooms = self
+            .openings
+            .iter()
+            .map(|(opens, lanes)| ((end + self.rest).saturating_sub(*opens), *lanes));
         let rooms: Vec<_> = rooms.collect();
         // If all fit, so do the longer ones alone.
-        let is_longer = |at: &usize| *at == 0 || sums[at + 1] - sums[*at] > sums[*at] - sums[at - 1];
-        (0..sums.len() - 1).filter(is_longer).all(|shorter| may_hold(&rooms, &sums[shorter..]))
+        let is_longer =
+            |at: &usize| *at == 0 || sums[at + 1] - sums[*at] > sums[*at] - sums[at - 1];
+        (0..sums.len() - 1)
+            .filter(is_longer)
+            .all(|shorter| may_hold(&rooms, &sums[shorter..]))
     }
 }
 
@@ -63,7 +86,11 @@ fn may_hold(rooms: &[(u64, usize)], sums: &[u64]) -> bool {
     let shortest = |count: usize| sums[count] - sums[0];
     let most_in = |room: u64| sums.partition_point(|sum| sum - sums[0] <= room) - 1;
     let usable = || rooms.iter().filter(|(room, _)| most_in(*room) > 0);
-    let places = |cap: usize| usable().map(|(room, lanes)| most_in(*room).min(cap) * lanes).sum::<usize>();
+    let places = |cap: usize| {
+        usable()
+            .map(|(room, lanes)| most_in(*room).min(cap) * lanes)
+            .sum::<usize>()
+    };
     let roomiest = |mut count: usize| {
         let take = |(room, lanes): &(u64, usize)| {
             let taken = count.min(*lanes);
@@ -88,7 +115,9 @@ mod tests {
 
     /// The best packing, by trying all.
     fn best(free_at: &mut [u64], jobs: &[u64], rest: u64) -> u64 {
-        let Some((job, others)) = jobs.split_first() else { return 0 };
+        let Some((job, others)) = jobs.split_first() else {
+            return 0;
+        };
         let ends = (0..free_at.len()).map(|lane| {
             let end = free_at[lane] + job;
             free_at[lane] += job + rest;
@@ -104,12 +133,19 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut met = 0;
         for _ in 0..2000 {
-            let mut openings: Vec<_> = (0..random.usize(1..4)).map(|_| random.u64(0..4) * 20).collect();
-            let jobs: Vec<_> = (0..random.usize(1..8)).map(|_| random.u64(0..6) * 9).collect();
+            let mut openings: Vec<_> = (0..random.usize(1..4))
+                .map(|_| random.u64(0..4) * 20)
+                .collect();
+            let jobs: Vec<_> = (0..random.usize(1..8))
+                .map(|_| random.u64(0..6) * 9)
+                .collect();
             let rest = random.u64(0..30);
             let bound = Lanes::new(openings.clone(), jobs.clone(), rest).finish_of(jobs.len());
             let best = best(&mut openings, &jobs, rest);
-            assert!(bound <= best, "{bound} > {best}: {openings:?} {jobs:?} {rest}");
+            assert!(
+                bound <= best,
+                "{bound} > {best}: {openings:?} {jobs:?} {rest}"
+            );
             met += u32::from(bound == best);
         }
         assert!(met > 1000, "{met}");
@@ -117,6 +153,9 @@ mod tests {
 
     #[test]
     fn a_late_lane_takes_its_share_of_the_starts() {
-        assert_eq!(Lanes::new(vec![0, 25], vec![10, 30, 5, 30], 5).starts(), [0, 10, 25, 25]);
+        assert_eq!(
+            Lanes::new(vec![0, 25], vec![10, 30, 5, 30], 5).starts(),
+            [0, 10, 25, 25]
+        );
     }
 }

@@ -87,23 +87,40 @@ impl Load {
         let mut load = Load::default();
         let mut places: FxHashMap<Limiter, Option<usize>> = FxHashMap::default();
         for id in nodes {
-            let Some((id, node)) = id.and_then(|id| Some((id, state.node(id).filter(|node| node.is_ready())?))) else {
+            let Some((id, node)) =
+                id.and_then(|id| Some((id, state.node(id).filter(|node| node.is_ready())?)))
+            else {
                 load.nodes.push(NodeLoad::default());
                 continue;
             };
-            let mut own = NodeLoad { balanced: balanced && !node.is_out_of_load_balancers(), slowest: [None; 2] };
+            let mut own = NodeLoad {
+                balanced: balanced && !node.is_out_of_load_balancers(),
+                slowest: [None; 2],
+            };
             // A pod of negative priority is there to be preempted.
-            let moves = |entry: &&PodEntry| entry.pod.is_active() && entry.pod.template.priority >= 0;
-            for entry in state.pods_on(id).filter(|entry| must_leave(state, entry, policy)).filter(moves) {
+            let moves =
+                |entry: &&PodEntry| entry.pod.is_active() && entry.pod.template.priority >= 0;
+            for entry in state
+                .pods_on(id)
+                .filter(|entry| must_leave(state, entry, policy))
+                .filter(moves)
+            {
                 let waits = own.balanced && !skippers[entry.class.index()];
-                let passage = Passage { waits, ..passage_of(state, timing, entry, (id, node), policy) };
+                let passage = Passage {
+                    waits,
+                    ..passage_of(state, timing, entry, (id, node), policy)
+                };
                 let slowest = &mut own.slowest[usize::from(waits)];
                 *slowest = Some(slowest.map_or(passage, |other| other.with(passage, u32::max)));
 
                 let place = limiter_of(state, entry, policy).and_then(|limiter| {
                     *places.entry(limiter).or_insert_with(|| {
                         let queue = Queue::new(state, limiter, policy)?;
-                        load.chains.push(ChainLoad { queue, quickest: passage, shares: Vec::new() });
+                        load.chains.push(ChainLoad {
+                            queue,
+                            quickest: passage,
+                            shares: Vec::new(),
+                        });
                         Some(load.chains.len() - 1)
                     })
                 });
@@ -113,29 +130,51 @@ impl Load {
             }
             load.nodes.push(own);
         }
-        load.chains.iter_mut().for_each(|chain| chain.shares.sort_unstable_by_key(|share| Reverse(share.pods)));
+        load.chains.iter_mut().for_each(|chain| {
+            chain
+                .shares
+                .sort_unstable_by_key(|share| Reverse(share.pods))
+        });
         load
     }
 
     /// Counts each node as busy until its pods run elsewhere, as a rollout keeps its machine that long.
     pub(super) fn keeping_machines(mut self) -> Load {
-        let of_nodes = self.nodes.iter_mut().flat_map(|node| node.slowest.iter_mut().flatten());
-        let of_chains = self
-            .chains
+        let of_nodes = self
+            .nodes
             .iter_mut()
-            .flat_map(|chain| chain.shares.iter_mut().map(|share| &mut share.quickest).chain([&mut chain.quickest]));
-        of_nodes.chain(of_chains).for_each(|passage| passage.gone = passage.gone.max(passage.awaited));
+            .flat_map(|node| node.slowest.iter_mut().flatten());
+        let of_chains = self.chains.iter_mut().flat_map(|chain| {
+            chain
+                .shares
+                .iter_mut()
+                .map(|share| &mut share.quickest)
+                .chain([&mut chain.quickest])
+        });
+        of_nodes
+            .chain(of_chains)
+            .for_each(|passage| passage.gone = passage.gone.max(passage.awaited));
         self
     }
 
     /// For each node, the least time from the start of its drain until it is empty, with every limiter to itself.
     pub(super) fn emptying(&self, policy: &DrainPolicy, wider: Wider) -> Vec<u64> {
         let wait = policy.load_balancer_wait.as_secs();
-        let mut times: Vec<u64> = self.nodes.iter().map(|node| node.until(wait, |passage| passage.gone)).collect();
+        let mut times: Vec<u64> = self
+            .nodes
+            .iter()
+            .map(|node| node.until(wait, |passage| passage.gone))
+            .collect();
         for chain in &self.chains {
             let at_once = chain.queue.at_once(policy, wider);
-            for Share { node, pods, quickest } in chain.shares.iter().take_while(|share| share.pods > at_once) {
-                let span = u64::from((pods - 1) / at_once) * (u64::from(quickest.cycle) + chain.queue.rest);
+            for Share {
+                node,
+                pods,
+                quickest,
+            } in chain.shares.iter().take_while(|share| share.pods > at_once)
+            {
+                let span = u64::from((pods - 1) / at_once)
+                    * (u64::from(quickest.cycle) + chain.queue.rest);
                 let time = &mut times[*node as usize];
                 *time = (quickest.lead(wait) + span + u64::from(quickest.gone)).max(*time);
             }
@@ -147,9 +186,16 @@ impl Load {
     pub(super) fn drain_ends(&self, policy: &DrainPolicy, wider: Wider) -> (u64, u64) {
         let wait = policy.load_balancer_wait.as_secs();
         let mut emptied = self.emptying(policy, wider).into_iter().max().unwrap_or(0);
-        let mut recovered =
-            self.nodes.iter().map(|node| node.until(wait, |passage| passage.awaited)).max().unwrap_or(0);
-        for ChainLoad { queue, quickest, .. } in &self.chains {
+        let mut recovered = self
+            .nodes
+            .iter()
+            .map(|node| node.until(wait, |passage| passage.awaited))
+            .max()
+            .unwrap_or(0);
+        for ChainLoad {
+            queue, quickest, ..
+        } in &self.chains
+        {
             let lead = quickest.lead(wait);
             let at_once = queue.at_once(policy, wider);
             emptied = emptied.max(lead + queue.until_last(at_once) + u64::from(quickest.gone));
@@ -164,7 +210,12 @@ impl Load {
 impl NodeLoad {
     /// From the start of the drain until its slowest pod has got this far.
     pub(super) fn until(&self, wait: u64, moment: impl Fn(&Passage) -> u32) -> u64 {
-        self.slowest.iter().flatten().map(|passage| passage.lead(wait) + u64::from(moment(passage))).max().unwrap_or(0)
+        self.slowest
+            .iter()
+            .flatten()
+            .map(|passage| passage.lead(wait) + u64::from(moment(passage)))
+            .max()
+            .unwrap_or(0)
     }
 }
 
@@ -173,8 +224,15 @@ impl ChainLoad {
         self.queue.add(passage.cycle.into());
         self.quickest = self.quickest.with(passage, u32::min);
         match self.shares.last_mut().filter(|share| share.node == node) {
-            Some(share) => (share.pods, share.quickest) = (share.pods + 1, share.quickest.with(passage, u32::min)),
-            None => self.shares.push(Share { node, pods: 1, quickest: passage }),
+            Some(share) => {
+                (share.pods, share.quickest) =
+                    (share.pods + 1, share.quickest.with(passage, u32::min))
+            }
+            None => self.shares.push(Share {
+                node,
+                pods: 1,
+                quickest: passage,
+            }),
         }
     }
 }
@@ -198,20 +256,43 @@ fn passage_of(
     node: (NodeId, &Node),
     policy: &DrainPolicy,
 ) -> Passage {
-    let stop =
-        policy.grace_period.map_or_else(|| timing.stop_of(&entry.pod), |duration| timing.stop.min(duration)).as_secs()
-            as u32;
-    let detach = if detaches(state, entry, node, policy) { timing.detach.as_secs() as u32 } else { 0 };
+    let stop = policy
+        .grace_period
+        .map_or_else(
+            || timing.stop_of(&entry.pod),
+            |duration| timing.stop.min(duration),
+        )
+        .as_secs() as u32;
+    let detach = if detaches(state, entry, node, policy) {
+        timing.detach.as_secs() as u32
+    } else {
+        0
+    };
     let workload = state.workload_of(entry.class);
     // A StatefulSet's pod is made again only once it has stopped.
-    let delay = if workload.is_some_and(|workload| workload.replaces_in_turn()) { stop } else { 0 };
-    let available =
-        timing.start_of(state, entry.class) + workload.map(|workload| workload.min_ready()).unwrap_or_default();
+    let delay = if workload.is_some_and(|workload| workload.replaces_in_turn()) {
+        stop
+    } else {
+        0
+    };
+    let available = timing.start_of(state, entry.class)
+        + workload
+            .map(|workload| workload.min_ready())
+            .unwrap_or_default();
     let cycle = delay.saturating_add(available.as_secs() as u32);
     let is_awaited = is_whole(state, entry)
-        && policy.accept.0.iter().all(|acceptance| acceptance.reason != BlockReason::NotReady)
+        && policy
+            .accept
+            .0
+            .iter()
+            .all(|acceptance| acceptance.reason != BlockReason::NotReady)
         && !(policy.surge_lone_replicas && can_surge(state, entry));
-    Passage { waits: false, gone: stop + detach, cycle, awaited: if is_awaited { cycle } else { 0 } }
+    Passage {
+        waits: false,
+        gone: stop + detach,
+        cycle,
+        awaited: if is_awaited { cycle } else { 0 },
+    }
 }
 
 /// Whether a wait for as many ready pods as there were is a wait for this pod's replacement. In a workload with pods
@@ -227,16 +308,32 @@ pub(super) fn is_whole(state: &ClusterState, entry: &PodEntry) -> bool {
 }
 
 /// Whether the pod has a volume that is attached to its node, and that no pod staying there could keep.
-fn detaches(state: &ClusterState, entry: &PodEntry, (id, node): (NodeId, &Node), policy: &DrainPolicy) -> bool {
-    let mut volumes = entry.pod.claims.iter().filter_map(|claim| state.volume_of(&entry.pod.template.namespace, claim));
+fn detaches(
+    state: &ClusterState,
+    entry: &PodEntry,
+    (id, node): (NodeId, &Node),
+    policy: &DrainPolicy,
+) -> bool {
+    let mut volumes = entry
+        .pod
+        .claims
+        .iter()
+        .filter_map(|claim| state.volume_of(&entry.pod.template.namespace, claim));
     let is_attached = volumes.any(|volume| {
-        let mut attachments =
-            state.attachments.get(&node.name).into_iter().flat_map(|attachments| attachments.values());
+        let mut attachments = state
+            .attachments
+            .get(&node.name)
+            .into_iter()
+            .flat_map(|attachments| attachments.values());
         attachments.any(|attachment| attachment.volume.as_ref() == Some(&volume.name))
-            || volume
-                .handle
-                .as_ref()
-                .is_some_and(|handle| node.volumes_attached.iter().any(|text| text.ends_with(handle)))
+            || volume.handle.as_ref().is_some_and(|handle| {
+                node.volumes_attached
+                    .iter()
+                    .any(|text| text.ends_with(handle))
+            })
     });
-    is_attached && state.pods_on(id).all(|entry| entry.pod.claims.is_empty() || must_leave(state, entry, policy))
+    is_attached
+        && state
+            .pods_on(id)
+            .all(|entry| entry.pod.claims.is_empty() || must_leave(state, entry, policy))
 }

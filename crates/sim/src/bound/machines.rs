@@ -25,18 +25,37 @@ pub(super) fn daemon_starts(
 ) -> [u64; 2] {
     let mut slowest = [0; 2];
     let runs_on_all = |set: &WorkloadEntry| {
-        daemon_template(state, set).is_some_and(|template| new_nodes.iter().all(|node| runs_on(template, node)))
+        daemon_template(state, set)
+            .is_some_and(|template| new_nodes.iter().all(|node| runs_on(template, node)))
     };
-    for (_, set) in state.daemon_sets().filter(|(_, set)| set.healthy > 0 && runs_on_all(set)) {
-        let pods = set.classes.iter().flat_map(|class| state.pods_of(*class)).filter(|entry| entry.pod.is_healthy());
+    for (_, set) in state
+        .daemon_sets()
+        .filter(|(_, set)| set.healthy > 0 && runs_on_all(set))
+    {
+        let pods = set
+            .classes
+            .iter()
+            .flat_map(|class| state.pods_of(*class))
+            .filter(|entry| entry.pod.is_healthy());
         let mut hosts: Vec<NodeId> = pods.filter_map(|entry| entry.node).collect();
         hosts.sort_unstable();
         let lasts = hosts.iter().any(|id| !leaving[id.index()]);
-        let mut serving = pool.members.iter().filter(|member| member.serving).filter_map(|member| member.node);
+        let mut serving = pool
+            .members
+            .iter()
+            .filter(|member| member.serving)
+            .filter_map(|member| member.node);
         let is_on_all = serving.all(|(id, _)| hosts.binary_search(&id).is_ok());
-        let start = set.classes.first().map_or(0, |class| timing.start_of(state, *class).as_secs());
+        let start = set
+            .classes
+            .first()
+            .map_or(0, |class| timing.start_of(state, *class).as_secs());
         for (slowest, counts) in slowest.iter_mut().zip([lasts, lasts || is_on_all]) {
-            *slowest = if counts { start.max(*slowest) } else { *slowest };
+            *slowest = if counts {
+                start.max(*slowest)
+            } else {
+                *slowest
+            };
         }
     }
     slowest
@@ -52,10 +71,16 @@ pub(super) fn quickest_probe(
     skippers: &[bool],
 ) -> Option<(u64, bool)> {
     let policy = &pool.goal.pool.rollout.drain;
-    let old = || pool.leaving().filter(|member| member.is_ready()).filter_map(|member| member.node);
+    let old = || {
+        pool.leaving()
+            .filter(|member| member.is_ready())
+            .filter_map(|member| member.node)
+    };
     let candidates = || {
         let has_replicas = |entry: &PodEntry| {
-            state.workload_of(entry.class).is_some_and(|workload| workload.key.kind != OwnerKind::Job)
+            state
+                .workload_of(entry.class)
+                .is_some_and(|workload| workload.key.kind != OwnerKind::Job)
         };
         let pods = old().flat_map(|(id, _)| state.pods_on(id));
         pods.filter(move |entry| {
@@ -68,25 +93,36 @@ pub(super) fn quickest_probe(
         entry.pod.is_healthy()
             && entry.pod.claims.is_empty()
             && template.affinity.is_empty()
-            && template.anti_affinity.iter().all(|term| term.topology_key == names::HOSTNAME)
+            && template
+                .anti_affinity
+                .iter()
+                .all(|term| term.topology_key == names::HOSTNAME)
             && template.spread.iter().all(|spread| !spread.required)
     };
     let mut placer = Placer::new(state);
     let mut tried = candidates().filter(is_simple).collect::<Vec<_>>();
     if tried.len() > PROBES_TRIED {
-        tried.select_nth_unstable_by_key(PROBES_TRIED, |entry| (state.class(entry.class).requests.cpu, &entry.pod.uid));
+        tried.select_nth_unstable_by_key(PROBES_TRIED, |entry| {
+            (state.class(entry.class).requests.cpu, &entry.pod.uid)
+        });
         tried.truncate(PROBES_TRIED);
     }
     // Pending pods could fill the canary first.
     if state.pending_pods().next().is_some()
-        || !tried.iter().any(|entry| new_nodes.iter().all(|node| placer.fits_new(entry, node)))
+        || !tried
+            .iter()
+            .any(|entry| new_nodes.iter().all(|node| placer.fits_new(entry, node)))
     {
         return None;
     }
     let mut quickest = u64::MAX;
     let mut waits = old().all(|(_, node)| !node.is_out_of_load_balancers());
     for entry in candidates() {
-        quickest = quickest.min(if is_whole(state, entry) { timing.start_of(state, entry.class).as_secs() } else { 0 });
+        quickest = quickest.min(if is_whole(state, entry) {
+            timing.start_of(state, entry.class).as_secs()
+        } else {
+            0
+        });
         waits &= !skippers[entry.class.index()];
     }
     Some((quickest, waits && !policy.surge_lone_replicas))

@@ -47,24 +47,57 @@ pub(crate) struct Bottleneck {
 }
 
 impl Work {
-    pub(crate) fn of_drain(state: &ClusterState, timing: &Timing, nodes: &[NodeId], policy: &DrainPolicy) -> Work {
+    pub(crate) fn of_drain(
+        state: &ClusterState,
+        timing: &Timing,
+        nodes: &[NodeId],
+        policy: &DrainPolicy,
+    ) -> Work {
         let traffic = Traffic::new(state, &marked(state, nodes.iter().copied()));
         let balanced = traffic.has_load_balancers();
         let nodes = nodes.iter().map(|id| Some(*id));
-        Work::Drain(Load::new(state, timing, nodes, policy, balanced, &traffic.wait_skippers(false)))
+        Work::Drain(Load::new(
+            state,
+            timing,
+            nodes,
+            policy,
+            balanced,
+            &traffic.wait_skippers(false),
+        ))
     }
 
-    pub(crate) fn of_rollout(state: &ClusterState, timing: &Timing, pools: &[ObservedPool<'_>], parallel: u32) -> Work {
-        let leaving =
-            marked(state, pools.iter().flat_map(ObservedPool::leaving).filter_map(|member| Some(member.node?.0)));
+    pub(crate) fn of_rollout(
+        state: &ClusterState,
+        timing: &Timing,
+        pools: &[ObservedPool<'_>],
+        parallel: u32,
+    ) -> Work {
+        let leaving = marked(
+            state,
+            pools
+                .iter()
+                .flat_map(ObservedPool::leaving)
+                .filter_map(|member| Some(member.node?.0)),
+        );
         let traffic = Traffic::new(state, &leaving);
         // A backend's own update keeps other limits than the pool's, so nothing is claimed for it.
-        let own_work = pools.iter().enumerate().filter(|(_, pool)| !pool.is_delegated());
-        let mut due: Vec<_> = own_work.filter_map(|(at, pool)| Some((pool.turn()?, at, pool))).collect();
+        let own_work = pools
+            .iter()
+            .enumerate()
+            .filter(|(_, pool)| !pool.is_delegated());
+        let mut due: Vec<_> = own_work
+            .filter_map(|(at, pool)| Some((pool.turn()?, at, pool)))
+            .collect();
         due.sort_by_key(|(turn, at, pool)| (*turn, pool.progress().is_none(), *at));
-        let is_alone = parallel == 1 || due.iter().filter(|(turn, ..)| *turn != Turn::Grow).count() == 1;
+        let is_alone =
+            parallel == 1 || due.iter().filter(|(turn, ..)| *turn != Turn::Grow).count() == 1;
         let works = due.iter().enumerate().map(|(place, (turn, goal, pool))| {
-            let order = pool::Order { goal: *goal, turn: *turn, is_first: place == 0, is_alone };
+            let order = pool::Order {
+                goal: *goal,
+                turn: *turn,
+                is_first: place == 0,
+                is_alone,
+            };
             PoolWork::new(state, timing, pool, order, &leaving, &traffic)
         });
         Work::Rollout(works.collect())
@@ -75,25 +108,49 @@ impl Work {
         match (self, task) {
             (Work::Drain(load), Task::Drain(request)) => {
                 let (emptied, recovered) = load.drain_ends(&request.policy, wider);
-                if request.awaits_replacements { emptied.max(recovered) } else { emptied }
+                if request.awaits_replacements {
+                    emptied.max(recovered)
+                } else {
+                    emptied
+                }
             }
             (Work::Rollout(pools), Task::Apply(intent)) => {
-                let rollout_of = |pool: &PoolWork| -> &Rollout { &intent.goals[pool.order.goal].pool.rollout };
-                let ends: Vec<_> =
-                    pools.iter().map(|work| (work.order.turn, work.ends(rollout_of(work), wider))).collect();
+                let rollout_of =
+                    |pool: &PoolWork| -> &Rollout { &intent.goals[pool.order.goal].pool.rollout };
+                let ends: Vec<_> = pools
+                    .iter()
+                    .map(|work| (work.order.turn, work.ends(rollout_of(work), wider)))
+                    .collect();
                 let in_turn = in_turn(&ends, intent.max_parallel_pools.into());
                 // Pools that roll together still share budgets.
-                let shared = (pools.len() > 1).then(|| self.queues(task, wider)).into_iter().flatten();
-                let first = ends.iter().map(|(_, ends)| ends.first_drain).min().unwrap_or(0);
-                shared.map(|(queue, at_once)| first + queue.until_last(at_once)).fold(in_turn, u64::max)
+                let shared = (pools.len() > 1)
+                    .then(|| self.queues(task, wider))
+                    .into_iter()
+                    .flatten();
+                let first = ends
+                    .iter()
+                    .map(|(_, ends)| ends.first_drain)
+                    .min()
+                    .unwrap_or(0);
+                shared
+                    .map(|(queue, at_once)| first + queue.until_last(at_once))
+                    .fold(in_turn, u64::max)
             }
             _ => 0,
         }
     }
 
     /// The `most` budgets and paced workloads whose pods take longest to move, of those that have to take turns.
-    pub(crate) fn bottlenecks(&self, state: &ClusterState, task: &Task, most: usize) -> Vec<Bottleneck> {
-        let queues = self.queues(task, None).into_iter().filter(|(queue, at_once)| queue.pods > *at_once);
+    pub(crate) fn bottlenecks(
+        &self,
+        state: &ClusterState,
+        task: &Task,
+        most: usize,
+    ) -> Vec<Bottleneck> {
+        let queues = self
+            .queues(task, None)
+            .into_iter()
+            .filter(|(queue, at_once)| queue.pods > *at_once);
         let mut all: Vec<_> = queues
             .map(|(queue, at_once)| Bottleneck {
                 limiter: queue.limiter,
@@ -103,8 +160,12 @@ impl Work {
             })
             .collect();
         // Ids follow the order of the dump, so names settle ties.
-        let rank =
-            |bottleneck: &Bottleneck| (Reverse((bottleneck.seconds, bottleneck.pods)), bottleneck.limiter.key(state));
+        let rank = |bottleneck: &Bottleneck| {
+            (
+                Reverse((bottleneck.seconds, bottleneck.pods)),
+                bottleneck.limiter.key(state),
+            )
+        };
         if all.len() > most {
             all.select_nth_unstable_by_key(most, rank);
             all.truncate(most);
@@ -116,31 +177,57 @@ impl Work {
     /// The few pools that take longest: each one's place in the intent, and its size.
     pub(crate) fn busiest_pools(&self, intent: &Intent) -> Vec<(usize, u32)> {
         let mut pools: Vec<_> = self.pools().iter().collect();
-        pools.sort_by_cached_key(|work| Reverse(work.ends(&intent.goals[work.order.goal].pool.rollout, None).finished));
-        pools.into_iter().take(BUSIEST).map(|work| (work.order.goal, work.size())).collect()
+        pools.sort_by_cached_key(|work| {
+            Reverse(
+                work.ends(&intent.goals[work.order.goal].pool.rollout, None)
+                    .finished,
+            )
+        });
+        pools
+            .into_iter()
+            .take(BUSIEST)
+            .map(|work| (work.order.goal, work.size()))
+            .collect()
     }
 
     /// How many pools replace or remove nodes.
     pub(crate) fn rolling_pools(&self) -> u32 {
-        self.pools().iter().filter(|work| work.order.turn != Turn::Grow).count() as u32
+        self.pools()
+            .iter()
+            .filter(|work| work.order.turn != Turn::Grow)
+            .count() as u32
     }
 
     fn pools(&self) -> &[PoolWork] {
-        if let Work::Rollout(pools) = self { pools } else { &[] }
+        if let Work::Rollout(pools) = self {
+            pools
+        } else {
+            &[]
+        }
     }
 
     /// Each limiter's pods over all pools, with the most that any pool lets go at once.
     fn queues(&self, task: &Task, wider: Wider) -> Vec<(Queue, u32)> {
         let loads: Vec<_> = match (self, task) {
             (Work::Drain(load), Task::Drain(request)) => vec![(load, &request.policy)],
-            (Work::Rollout(pools), Task::Apply(intent)) => {
-                pools.iter().map(|work| (&work.load, &intent.goals[work.order.goal].pool.rollout.drain)).collect()
-            }
+            (Work::Rollout(pools), Task::Apply(intent)) => pools
+                .iter()
+                .map(|work| {
+                    (
+                        &work.load,
+                        &intent.goals[work.order.goal].pool.rollout.drain,
+                    )
+                })
+                .collect(),
             _ => Vec::new(),
         };
         let mut all = Vec::new();
         for (load, policy) in loads {
-            all.extend(load.chains.iter().map(|load| (load.queue, load.queue.at_once(policy, wider))));
+            all.extend(
+                load.chains
+                    .iter()
+                    .map(|load| (load.queue, load.queue.at_once(policy, wider))),
+            );
         }
         all.sort_unstable_by_key(|(queue, _)| queue.limiter);
         all.dedup_by(|next, kept| {
@@ -156,7 +243,12 @@ impl Work {
 
 impl Bottleneck {
     pub(crate) fn describe(&self, state: &ClusterState) -> Chain {
-        Chain { name: self.limiter.name(state), pods: self.pods, at_once: self.at_once, seconds: self.seconds }
+        Chain {
+            name: self.limiter.name(state),
+            pods: self.pods,
+            at_once: self.at_once,
+            seconds: self.seconds,
+        }
     }
 }
 
@@ -167,13 +259,21 @@ fn in_turn(pools: &[(Turn, Ends)], parallel: u64) -> u64 {
     let mut clock = 0;
     let mut recovered = 0;
     for turn in pools.chunk_by(|a, b| a.0 == b.0) {
-        let width = if turn[0].0 == Turn::Grow { turn.len() } else { turn.len().min(parallel.max(1) as usize) };
+        let width = if turn[0].0 == Turn::Grow {
+            turn.len()
+        } else {
+            turn.len().min(parallel.max(1) as usize)
+        };
         let mut start = clock;
         for (_, ends) in turn {
             recovered = recovered.max(start + ends.recovered);
             start += if width == 1 { ends.finished } else { 0 };
         }
-        let lanes = lanes::Lanes::new(vec![0; width], turn.iter().map(|(_, ends)| ends.finished).collect(), 0);
+        let lanes = lanes::Lanes::new(
+            vec![0; width],
+            turn.iter().map(|(_, ends)| ends.finished).collect(),
+            0,
+        );
         clock += lanes.finish_of(turn.len());
     }
     clock.max(recovered)

@@ -68,38 +68,66 @@ impl PoolWork {
         traffic: &Traffic,
     ) -> PoolWork {
         let rollout = &pool.goal.pool.rollout;
-        let count = |which: fn(&&Member<'_>) -> bool| pool.members.iter().filter(which).count() as u32;
+        let count =
+            |which: fn(&&Member<'_>) -> bool| pool.members.iter().filter(which).count() as u32;
         let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
-        let takes_traffic = |member: &Member<'_>| member.node.is_some_and(|(_, node)| !node.is_out_of_load_balancers());
+        let takes_traffic = |member: &Member<'_>| {
+            member
+                .node
+                .is_some_and(|(_, node)| !node.is_out_of_load_balancers())
+        };
         let keeps_a_target = pool.size.min(pool.serving()) > rollout.limits(pool.size).1
-            && pool.members.iter().filter(|member| member.serving).all(takes_traffic);
+            && pool
+                .members
+                .iter()
+                .filter(|member| member.serving)
+                .all(takes_traffic);
         let skippers = traffic.wait_skippers(keeps_a_target);
 
         // Which of too many nodes go is chosen when the pool's turn comes, by the pods that they have then.
-        let is_certain = |member: &Member<'_>| order.is_first || !member.in_target && !matches!(pool.aim, Aim::Retreat);
+        let is_certain = |member: &Member<'_>| {
+            order.is_first || !member.in_target && !matches!(pool.aim, Aim::Retreat)
+        };
         let old = pool
             .leaving()
             .filter(|member| member.is_alive())
             .map(|member| Some(member.node.filter(|_| is_certain(member))?.0));
-        let balanced = traffic.has_load_balancers() || !pool.goal.pool.settings.target_groups.is_empty();
+        let balanced =
+            traffic.has_load_balancers() || !pool.goal.pool.settings.target_groups.is_empty();
         let load = Load::new(state, timing, old, &rollout.drain, balanced, &skippers);
         // Where nodes may be unavailable, a machine can go before its pods have room.
-        let load = if rollout.limits(pool.size).1 == 0 { load.keeping_machines() } else { load };
+        let load = if rollout.limits(pool.size).1 == 0 {
+            load.keeping_machines()
+        } else {
+            load
+        };
 
         let launch = pool.launch().filter(|_| pool.size > 0);
-        let in_zones =
-            launch.iter().flat_map(|launch| launch.settings.zones.iter().map(|zone| vacant_node(state, launch, zone)));
+        let in_zones = launch.iter().flat_map(|launch| {
+            launch
+                .settings
+                .zones
+                .iter()
+                .map(|zone| vacant_node(state, launch, zone))
+        });
         let new_nodes: Vec<_> = in_zones.collect();
-        let is_fresh = launch.is_some() && pool.zones.iter().all(|zone| zone.kept == 0) && unfilled == 0;
+        let is_fresh =
+            launch.is_some() && pool.zones.iter().all(|zone| zone.kept == 0) && unfilled == 0;
         let is_unproven = launch.is_some()
             && pool.entry.is_some_and(|entry| !entry.is_proven())
-            && pool.progress().is_none_or(|rollout| rollout.canary == Canary::Starting);
-        let may_probe = is_fresh && is_unproven && order.is_alone && rollout.limits(pool.size).0 > 0;
+            && pool
+                .progress()
+                .is_none_or(|rollout| rollout.canary == Canary::Starting);
+        let may_probe =
+            is_fresh && is_unproven && order.is_alone && rollout.limits(pool.size).0 > 0;
         PoolWork {
             order,
             load,
             size: pool.size,
-            base: pool.size.max(pool.progress().map_or(pool.alive() + unfilled, |rollout| rollout.start_count)),
+            base: pool.size.max(
+                pool.progress()
+                    .map_or(pool.alive() + unfilled, |rollout| rollout.start_count),
+            ),
             alive: pool.alive(),
             serving: pool.serving(),
             unbound: count(|member| member.is_alive() && !member.serving) + unfilled,
@@ -107,9 +135,13 @@ impl PoolWork {
             is_fresh,
             is_unproven,
             boot: launch.map_or(0, |launch| timing.boot_of(&launch.traits).as_secs()),
-            daemons: launch.map_or([0; 2], |_| daemon_starts(state, timing, pool, &new_nodes, leaving)),
+            daemons: launch.map_or([0; 2], |_| {
+                daemon_starts(state, timing, pool, &new_nodes, leaving)
+            }),
             terminate: timing.terminate.as_secs(),
-            probe: may_probe.then(|| quickest_probe(state, timing, pool, &new_nodes, &skippers)).flatten(),
+            probe: may_probe
+                .then(|| quickest_probe(state, timing, pool, &new_nodes, &skippers))
+                .flatten(),
             has_terminating: count(|member| member.machine.is_some() && !member.is_alive()) > 0,
         }
     }
@@ -122,21 +154,46 @@ impl PoolWork {
         let (surge, unavailable) = rollout.limits(self.size);
         let floor = self.size.saturating_sub(unavailable);
         let wait = rollout.drain.load_balancer_wait.as_secs();
-        let arrival = self.boot + self.daemons[usize::from(floor > 0 && self.serving > unavailable)];
-        let emptying = self.load.emptying(&rollout.drain, wider).into_iter().zip(&self.load.nodes);
-        let jobs: Vec<u64> =
-            emptying.map(|(time, node)| time.max(if node.balanced { wait } else { 0 }) + self.terminate).collect();
-        let places = self.base.saturating_add(surge).saturating_sub(self.alive).min(self.launches);
+        let arrival =
+            self.boot + self.daemons[usize::from(floor > 0 && self.serving > unavailable)];
+        let emptying = self
+            .load
+            .emptying(&rollout.drain, wider)
+            .into_iter()
+            .zip(&self.load.nodes);
+        let jobs: Vec<u64> = emptying
+            .map(|(time, node)| time.max(if node.balanced { wait } else { 0 }) + self.terminate)
+            .collect();
+        let places = self
+            .base
+            .saturating_add(surge)
+            .saturating_sub(self.alive)
+            .min(self.launches);
 
         // No old node goes before the first new one is in service, but for one that makes a place for it.
         let needs_place = self.is_fresh && (places == 0 || self.has_terminating);
-        let first_launch = jobs.iter().copied().min().filter(|_| self.is_fresh && places == 0).unwrap_or(0);
-        let first_arrival = if self.is_fresh { first_launch + arrival } else { 0 };
+        let first_launch = jobs
+            .iter()
+            .copied()
+            .min()
+            .filter(|_| self.is_fresh && places == 0)
+            .unwrap_or(0);
+        let first_arrival = if self.is_fresh {
+            first_launch + arrival
+        } else {
+            0
+        };
         // On trial, that node is followed by a moved pod and the soak. Nothing else starts before they are over.
         let on_trial = self.is_unproven && rollout.canary;
         let is_balanced = self.load.nodes.iter().any(|load| load.balanced);
-        let probing = self.probe.map_or(0, |(cycle, waits)| cycle + if waits && is_balanced { wait } else { 0 });
-        let passed = if on_trial { first_arrival + probing + rollout.soak.as_secs() } else { 0 };
+        let probing = self.probe.map_or(0, |(cycle, waits)| {
+            cycle + if waits && is_balanced { wait } else { 0 }
+        });
+        let passed = if on_trial {
+            first_arrival + probing + rollout.soak.as_secs()
+        } else {
+            0
+        };
 
         let mut openings = vec![0; self.unbound as usize];
         openings.extend((0..places).map(|_| passed + arrival));
@@ -174,30 +231,66 @@ impl PoolWork {
         let mut finished = lanes.finish_of(old).max(passed);
         if self.launches > 0 {
             let is_after_trial = self.launches > 1 || !self.is_fresh;
-            finished = finished.max(lanes.finish_of(followed).max(if is_after_trial { passed } else { 0 }) + arrival);
+            finished = finished.max(
+                lanes
+                    .finish_of(followed)
+                    .max(if is_after_trial { passed } else { 0 })
+                    + arrival,
+            );
         }
-        let after_last_pod = self.terminate + if followed >= old && self.launches > 0 { arrival } else { 0 };
+        let after_last_pod = self.terminate
+            + if followed >= old && self.launches > 0 {
+                arrival
+            } else {
+                0
+            };
         self.with_pods(&lanes.starts(), finished, after_last_pod, rollout, wider)
     }
 
     /// Adds the evictions, given the earliest start of the first, the second and each later drain.
-    fn with_pods(&self, starts: &[u64], finished: u64, after_last_pod: u64, rollout: &Rollout, wider: Wider) -> Ends {
+    fn with_pods(
+        &self,
+        starts: &[u64],
+        finished: u64,
+        after_last_pod: u64,
+        rollout: &Rollout,
+        wider: Wider,
+    ) -> Ends {
         let wait = rollout.drain.load_balancer_wait.as_secs();
-        let mut ends = Ends { first_drain: starts.first().copied().unwrap_or(0), finished, recovered: 0 };
+        let mut ends = Ends {
+            first_drain: starts.first().copied().unwrap_or(0),
+            finished,
+            recovered: 0,
+        };
         // At best, the nodes whose pods are slowest to recover start first.
-        let mut recoveries: Vec<u64> =
-            self.load.nodes.iter().map(|load| load.until(wait, |passage| passage.awaited)).collect();
+        let mut recoveries: Vec<u64> = self
+            .load
+            .nodes
+            .iter()
+            .map(|load| load.until(wait, |passage| passage.awaited))
+            .collect();
         recoveries.sort_unstable();
-        ends.recovered = recoveries.iter().rev().zip(starts).map(|(time, start)| start + time).max().unwrap_or(0);
+        ends.recovered = recoveries
+            .iter()
+            .rev()
+            .zip(starts)
+            .map(|(time, start)| start + time)
+            .max()
+            .unwrap_or(0);
 
         for chain in &self.load.chains {
             let at_once = chain.queue.at_once(&rollout.drain, wider);
             let mut left = chain.queue.pods;
             // Before a drain starts, only the pods of the nodes before it can have moved: at best, the fullest nodes.
             for (share, start) in chain.shares.iter().zip(starts) {
-                let last_eviction = start + chain.quickest.lead(wait) + chain.queue.span(left, at_once);
-                ends.finished = ends.finished.max(last_eviction + u64::from(chain.quickest.gone) + after_last_pod);
-                ends.recovered = ends.recovered.max(last_eviction + u64::from(chain.quickest.awaited));
+                let last_eviction =
+                    start + chain.quickest.lead(wait) + chain.queue.span(left, at_once);
+                ends.finished = ends
+                    .finished
+                    .max(last_eviction + u64::from(chain.quickest.gone) + after_last_pod);
+                ends.recovered = ends
+                    .recovered
+                    .max(last_eviction + u64::from(chain.quickest.awaited));
                 left -= share.pods;
             }
         }

@@ -21,7 +21,9 @@ impl Traffic {
     pub(super) fn new(state: &ClusterState, leaving: &[bool]) -> Traffic {
         let lasts = |id: NodeId| {
             !leaving[id.index()]
-                && state.node(id).is_some_and(|node| node.is_ready() && !node.is_out_of_load_balancers())
+                && state
+                    .node(id)
+                    .is_some_and(|node| node.is_ready() && !node.is_out_of_load_balancers())
         };
         let mut traffic = Traffic {
             has_load_balancers: false,
@@ -29,14 +31,22 @@ impl Traffic {
             has_daemon_at_risk: false,
             serves_locally: vec![false; state.classes().count()],
         };
-        let services = state.services.values().flat_map(|services| services.values());
+        let services = state
+            .services
+            .values()
+            .flat_map(|services| services.values());
         for service in services.filter(|service| service.kind == ServiceKind::LoadBalancer) {
             traffic.has_load_balancers = true;
             if !service.local || service.selector.is_empty() {
                 continue;
             }
-            let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
-            let classes: Vec<_> = state.classes_matching(&service.namespace, &selector).collect();
+            let selector = Selector {
+                labels: service.selector.clone(),
+                expressions: Vec::new(),
+            };
+            let classes: Vec<_> = state
+                .classes_matching(&service.namespace, &selector)
+                .collect();
             let mut pods = classes.iter().flat_map(|class| state.pods_of(*class));
             if !pods.any(|entry| entry.pod.is_healthy() && entry.node.is_some_and(lasts)) {
                 for class in classes {
@@ -55,7 +65,8 @@ impl Traffic {
     /// By class, whether its pods might go without the wait. `keeps_a_target` says that the pool always has another
     /// node in service.
     pub(crate) fn wait_skippers(&self, keeps_a_target: bool) -> Vec<bool> {
-        let all = self.has_load_balancers && !(self.has_lasting_target || keeps_a_target) || self.has_daemon_at_risk;
+        let all = self.has_load_balancers && !(self.has_lasting_target || keeps_a_target)
+            || self.has_daemon_at_risk;
         self.serves_locally.iter().map(|own| *own || all).collect()
     }
 }

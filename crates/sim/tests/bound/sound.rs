@@ -34,11 +34,25 @@ fn no_rehearsal_beats_its_bound() {
         let case = odd_case(&mut random, seed);
         let (mut simulation, mut task) = case.clone().stage();
         let timing = simulation.cluster.timing();
-        for span in [&mut timing.boot, &mut timing.terminate, &mut timing.stop, &mut timing.detach] {
-            *span = if random.bool() { *span } else { Duration::from_secs(random.u64(1..60)) };
+        for span in [
+            &mut timing.boot,
+            &mut timing.terminate,
+            &mut timing.stop,
+            &mut timing.detach,
+        ] {
+            *span = if random.bool() {
+                *span
+            } else {
+                Duration::from_secs(random.u64(1..60))
+            };
         }
         if random.u8(..4) == 0 {
-            run(&task, &mut simulation.cluster, Some(&mut simulation.backend), &mut StopsAfter(random.u32(1..80)));
+            run(
+                &task,
+                &mut simulation.cluster,
+                Some(&mut simulation.backend),
+                &mut StopsAfter(random.u32(1..80)),
+            );
         }
         let mut fleet = case.fleet;
         for round in 0..if case.drain.is_some() { 1 } else { 2 } {
@@ -51,7 +65,10 @@ fn no_rehearsal_beats_its_bound() {
             }
             let bound = rehearsal.lower_bound_seconds;
             let seconds = rehearsal.seconds;
-            beaten.extend((bound > seconds).then(|| format!("seed {seed}, round {round}: {bound} s > {seconds} s")));
+            beaten.extend(
+                (bound > seconds)
+                    .then(|| format!("seed {seed}, round {round}: {bound} s > {seconds} s")),
+            );
             completed = completed + 1;
             close = close + u64::from(bound * 5 >= seconds * 4);
         }
@@ -62,7 +79,10 @@ fn no_rehearsal_beats_its_bound() {
     let played = seeds.count() as u64;
     let is_telling = completed > played && close * 3 > completed;
     let is_replay = played == 1;
-    assert!(is_telling || is_replay, "{completed} completed, {close} near their bound");
+    assert!(
+        is_telling || is_replay,
+        "{completed} completed, {close} near their bound"
+    );
 }
 
 struct StopsAfter(u32);
@@ -115,12 +135,15 @@ fn odd_case(random: &mut Rng, seed: u64) -> Case {
         } else if random.u8(..6) == 0 {
             pool.settings.size = Size::Range { min: 1, max: 20 };
         }
-        pool.settings.target_groups.extend((random.u8(..6) == 0).then(|| "arn:targets".to_owned()));
+        pool.settings
+            .target_groups
+            .extend((random.u8(..6) == 0).then(|| "arn:targets".to_owned()));
     }
     if let Some(request) = &mut case.drain {
         vary_policy(random, &mut request.policy);
         request.policy.disable_eviction = random.u8(..8) == 0;
-        request.policy.grace_period = (random.u8(..4) == 0).then(|| Duration::from_secs(random.u64(..4)));
+        request.policy.grace_period =
+            (random.u8(..4) == 0).then(|| Duration::from_secs(random.u64(..4)));
         request.awaits_replacements = random.u8(..4) > 0;
     }
     case
@@ -128,7 +151,8 @@ fn odd_case(random: &mut Rng, seed: u64) -> Case {
 
 fn vary_policy(random: &mut Rng, policy: &mut DrainPolicy) {
     policy.load_balancer_wait = Duration::from_secs(random.choice([0, 30, 30, 120]).unwrap());
-    policy.unbudgeted_max_unavailable = Amount::parse(random.choice(["25%", "25%", "1", "100%"]).unwrap()).unwrap();
+    policy.unbudgeted_max_unavailable =
+        Amount::parse(random.choice(["25%", "25%", "1", "100%"]).unwrap()).unwrap();
     policy.surge_lone_replicas = random.u8(..4) == 0;
     policy.force = true;
     policy.accept.0.push("running-job".parse().unwrap());
@@ -141,59 +165,122 @@ fn disturb(random: &mut Rng, state: &mut ClusterState) {
     let id = entry.id;
     let node = entry.node;
     let namespace = entry.pod.template.namespace.clone();
-    let workload = state.workload_of(entry.class).and_then(|workload| workload.object.clone());
+    let workload = state
+        .workload_of(entry.class)
+        .and_then(|workload| workload.object.clone());
     let reshape = |state: &mut ClusterState, change: &dyn Fn(&mut PodTemplate)| {
         let mut template = (*entry.pod.template).clone();
         change(&mut template);
         let template = Arc::new(template);
-        for pod in state.pods_of(entry.class).map(|entry| entry.pod.clone()).collect::<Vec<_>>() {
-            state.put_pod(Pod { template: Arc::clone(&template), ..pod });
+        for pod in state
+            .pods_of(entry.class)
+            .map(|entry| entry.pod.clone())
+            .collect::<Vec<_>>()
+        {
+            state.put_pod(Pod {
+                template: Arc::clone(&template),
+                ..pod
+            });
         }
     };
     let edit_node = |state: &mut ClusterState, change: fn(&mut Node)| {
-        node.into_iter().for_each(|id| state.update_node(id, change));
+        node.into_iter()
+            .for_each(|id| state.update_node(id, change));
     };
     match (random.u8(..15), workload) {
         (0, _) => state.update_pod(id, |pod| (pod.ready, pod.ready_at) = (false, None)),
-        (1, _) => {
-            state.update_pod(id, |pod| (pod.ready, pod.phase, pod.scheduled_at) = (false, Phase::Pending, Some(NOW)))
+        (1, _) => state.update_pod(id, |pod| {
+            (pod.ready, pod.phase, pod.scheduled_at) = (false, Phase::Pending, Some(NOW))
+        }),
+        (2, _) => state.update_pod(id, |pod| {
+            pod.deleted_by = Some(NOW + Duration::from_secs(2))
+        }),
+        (3, Some(_)) => {
+            _ = state.put_pod(Pod {
+                node: None,
+                ready: false,
+                phase: Phase::Pending,
+                ..entry.pod.clone()
+            })
         }
-        (2, _) => state.update_pod(id, |pod| pod.deleted_by = Some(NOW + Duration::from_secs(2))),
-        (3, Some(_)) => _ = state.put_pod(Pod { node: None, ready: false, phase: Phase::Pending, ..entry.pod.clone() }),
         (4, Some(workload)) => {
-            let replicas = workload.replicas.map(|replica| (replica + random.u32(..3)).saturating_sub(1));
-            state.put_workload(Workload { replicas, ..workload });
+            let replicas = workload
+                .replicas
+                .map(|replica| (replica + random.u32(..3)).saturating_sub(1));
+            state.put_workload(Workload {
+                replicas,
+                ..workload
+            });
         }
         (5, _) => reshape(state, &|template| template.grace_seconds = Some(0)),
         (6, _) => reshape(state, &|template| template.grace_seconds = Some(2)),
-        (7, Some(_)) => {
-            reshape(state, &|template| template.owner.iter_mut().for_each(|owner| owner.kind = OwnerKind::Job))
-        }
+        (7, Some(_)) => reshape(state, &|template| {
+            template
+                .owner
+                .iter_mut()
+                .for_each(|owner| owner.kind = OwnerKind::Job)
+        }),
         (8, Some(_)) => reshape(state, &|template| template.priority = -10),
         (9, Some(_)) => reshape(state, &|template| template.owner = None),
         (10, _) => edit_node(state, |node| node.readiness = Readiness::NotReady),
-        (11, _) => {
-            edit_node(state, |node| _ = node.labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "".into()))
-        }
+        (11, _) => edit_node(state, |node| {
+            _ = node
+                .labels
+                .insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "".into())
+        }),
         (12, _) => {
             let name = "ingress".to_owned();
             let selector = entry.pod.template.labels.clone();
-            let service = Service { namespace, name, selector, kind: ServiceKind::LoadBalancer, local: true };
+            let service = Service {
+                namespace,
+                name,
+                selector,
+                kind: ServiceKind::LoadBalancer,
+                local: true,
+            };
             state.put(Object::Service(Box::new(service)));
         }
         (13, Some(workload)) => {
-            let selector = Some(Selector { labels: entry.pod.template.labels.clone(), expressions: Vec::new() });
-            let limit = Amount::parse(random.choice(["0", "1", "50%"]).unwrap()).map(BudgetLimit::MinAvailable);
-            state.put_budget(Budget { namespace, name: workload.key.name, selector, limit, ..Budget::default() });
+            let selector = Some(Selector {
+                labels: entry.pod.template.labels.clone(),
+                expressions: Vec::new(),
+            });
+            let limit = Amount::parse(random.choice(["0", "1", "50%"]).unwrap())
+                .map(BudgetLimit::MinAvailable);
+            state.put_budget(Budget {
+                namespace,
+                name: workload.key.name,
+                selector,
+                limit,
+                ..Budget::default()
+            });
         }
         _ => {
             // One budget over every workload.
-            let budgets: Vec<_> = state.budgets().map(|(_, budget)| budget.budget.name.clone()).collect();
-            budgets.iter().for_each(|name| state.remove_budget(&namespace, name));
-            let others = Requirement { key: "app".into(), operator: Operator::NotIn, values: vec!["agent".into()] };
-            let selector = Some(Selector { labels: Labels::new(), expressions: vec![others] });
+            let budgets: Vec<_> = state
+                .budgets()
+                .map(|(_, budget)| budget.budget.name.clone())
+                .collect();
+            budgets
+                .iter()
+                .for_each(|name| state.remove_budget(&namespace, name));
+            let others = Requirement {
+                key: "app".into(),
+                operator: Operator::NotIn,
+                values: vec!["agent".into()],
+            };
+            let selector = Some(Selector {
+                labels: Labels::new(),
+                expressions: vec![others],
+            });
             let limit = Some(BudgetLimit::MaxUnavailable(Amount::Count(random.u32(1..6))));
-            state.put_budget(Budget { namespace, name: "all".into(), selector, limit, ..Budget::default() });
+            state.put_budget(Budget {
+                namespace,
+                name: "all".into(),
+                selector,
+                limit,
+                ..Budget::default()
+            });
         }
     }
 }
@@ -211,5 +298,12 @@ fn change_again(random: &mut Rng, simulation: &mut Simulation, fleet: &mut Fleet
             pool.settings.size = Size::Fixed(random.u32(size.div_ceil(2)..=size + 3));
         }
     }
-    begin(simulation, fleet, Options { prune: true, ..Options::default() })
+    begin(
+        simulation,
+        fleet,
+        Options {
+            prune: true,
+            ..Options::default()
+        },
+    )
 }

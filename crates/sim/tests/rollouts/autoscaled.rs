@@ -31,16 +31,33 @@ fn a_replacement_keeps_the_live_count_in_each_zone() {
     site.apply(REPLACED).done();
     assert_eq!(site.zone_counts(), [4, 2, 1]);
     let groups = &site.inventory().groups;
-    assert_eq!((groups.iter().map(|group| group.min).sum(), groups.iter().map(|group| group.max).sum()), (3, 12));
+    assert_eq!(
+        (
+            groups.iter().map(|group| group.min).sum(),
+            groups.iter().map(|group| group.max).sum()
+        ),
+        (3, 12)
+    );
 }
 
 #[test]
 fn the_count_is_brought_within_a_new_range() {
-    for (range, count) in [("size: {min: 9, max: 12}", 9), ("size: {min: 3, max: 5}", 5)] {
+    for (range, count) in [
+        ("size: {min: 9, max: 12}", 9),
+        ("size: {min: 3, max: 5}", 5),
+    ] {
         let mut site = grown();
         let run = site.apply(range).done();
-        assert!(run.pools[0].changes.iter().any(|change| change.field == "size.desired" && change.to == count));
-        assert_eq!((run.pools[0].action, site.nodes().len()), (Action::Update, count));
+        assert!(
+            run.pools[0]
+                .changes
+                .iter()
+                .any(|change| change.field == "size.desired" && change.to == count)
+        );
+        assert_eq!(
+            (run.pools[0].action, site.nodes().len()),
+            (Action::Update, count)
+        );
     }
 }
 
@@ -59,8 +76,12 @@ fn what_the_autoscaler_adds_in_mid_rollout_is_kept() {
 #[test]
 fn the_autoscaler_can_add_an_old_node_during_the_soak() {
     let mut site = grown();
-    site.during(When::Second(200), |outside| assert!(outside.scale_up("main", 'c', false, 1)));
-    let run = site.apply("size: {min: 3, max: 12}, disk: {sizeGiB: 80}, rollout: {soak: 30m}").done();
+    site.during(When::Second(200), |outside| {
+        assert!(outside.scale_up("main", 'c', false, 1))
+    });
+    let run = site
+        .apply("size: {min: 3, max: 12}, disk: {sizeGiB: 80}, rollout: {soak: 30m}")
+        .done();
     assert!(run.times("terminating")[0] >= run.times("canary-passed")[0]);
     assert_eq!(site.nodes().len(), 8);
 }
@@ -90,7 +111,10 @@ fn what_the_autoscaler_adds_after_a_failed_canary_is_kept() {
 
 #[test]
 fn the_surge_is_never_taken_for_the_autoscalers_doing() {
-    for edit in ["disk: {sizeGiB: 90}", "disk: {sizeGiB: 80}, zones: [eu-west-1b, eu-west-1c]"] {
+    for edit in [
+        "disk: {sizeGiB: 90}",
+        "disk: {sizeGiB: 80}, zones: [eu-west-1b, eu-west-1c]",
+    ] {
         let mut site = grown();
         site.script.interrupt = Some(When::After("node-ready", 3));
         site.apply(REPLACED);
@@ -103,20 +127,36 @@ fn the_surge_is_never_taken_for_the_autoscalers_doing() {
 fn new_nodes_are_shielded_from_scale_down_until_the_rollout_ends() {
     let mut site = Site::with(RANGE);
     site.during(When::After("node-ready", 2), |outside| {
-        let new = outside.cluster.state().nodes().filter(|(_, node)| !node.unschedulable);
-        assert_eq!(new.map(|(_, node)| node.scale_down_disabled).collect::<Vec<_>>(), [true, true]);
+        let new = outside
+            .cluster
+            .state()
+            .nodes()
+            .filter(|(_, node)| !node.unschedulable);
+        assert_eq!(
+            new.map(|(_, node)| node.scale_down_disabled)
+                .collect::<Vec<_>>(),
+            [true, true]
+        );
         let theirs = outside.node_names().pop().unwrap();
         outside.edit_node(&theirs, |node| node.marks = None);
     });
     site.apply(REPLACED).done();
     // One shield was a person's by then.
-    assert_eq!(site.nodes().iter().map(|node| node.scale_down_disabled).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(
+        site.nodes()
+            .iter()
+            .map(|node| node.scale_down_disabled)
+            .collect::<Vec<_>>(),
+        [false, true, false]
+    );
 }
 
 /// One pod fills a node, and one more comes to take the surge's node.
 fn outgrown() -> Site {
     let mut site = Site::with(RANGE).running(App::new("web", 3).cpu(3000));
-    site.during(When::After("node-ready", 2), |outside| outside.deploy(&App::new("late", 1).cpu(3000)));
+    site.during(When::After("node-ready", 2), |outside| {
+        outside.deploy(&App::new("late", 1).cpu(3000))
+    });
     site
 }
 
@@ -127,12 +167,20 @@ fn a_pod_that_takes_the_surge_node_earns_the_pool_one_more() {
         outside.tell(|checker, view| checker.autoscaled("main", 1, view.now))
     });
     let run = site.apply(REPLACED).done();
-    assert_eq!((run.times("pool-grown").len(), run.launched(), site.nodes().len()), (1, 4, 4));
+    assert_eq!(
+        (
+            run.times("pool-grown").len(),
+            run.launched(),
+            site.nodes().len()
+        ),
+        (1, 4, 4)
+    );
 }
 
 #[test]
 fn new_pods_never_take_a_pool_past_its_most() {
-    let run = outgrown().apply("size: {min: 3, max: 3}, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}");
+    let run =
+        outgrown().apply("size: {min: 3, max: 3}, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}");
     run.blocked_by(BlockReason::Unschedulable);
     assert!(run.times("pool-grown").is_empty());
 }
@@ -146,7 +194,8 @@ fn smaller_machines_are_no_reason_to_raise_the_count() {
 
 #[test]
 fn an_autoscaler_that_removes_every_empty_node_gets_no_surge_node() {
-    let mut site = Site::with(RANGE).running(App::new("web", 3).one_per_node().max_unavailable("1"));
+    let mut site =
+        Site::with(RANGE).running(App::new("web", 3).one_per_node().max_unavailable("1"));
     for second in 1..900 {
         site.during(When::Second(second), |outside| {
             let state = outside.cluster.state();
@@ -157,7 +206,10 @@ fn an_autoscaler_that_removes_every_empty_node_gets_no_surge_node() {
                     && node.created < Some(now)
                     && state.pods_on(*id).count() == 0
             };
-            assert_eq!(state.nodes().find(is_prey).map(|(_, node)| &node.name), None);
+            assert_eq!(
+                state.nodes().find(is_prey).map(|(_, node)| &node.name),
+                None
+            );
         });
     }
     assert_eq!(site.apply(REPLACED).done().launched(), 3);

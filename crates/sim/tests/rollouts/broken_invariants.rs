@@ -28,7 +28,11 @@ struct Rogue {
 impl Rogue {
     fn on(mut site: Site, pools: &str) -> Rogue {
         let launch = Arc::clone(&site.begin(pools).intent.goals[0].launches[0]);
-        Rogue { nodes: site.node_names(), site, launch }
+        Rogue {
+            nodes: site.node_names(),
+            site,
+            launch,
+        }
     }
 
     fn step(&mut self, step: ClusterStep) {
@@ -38,15 +42,30 @@ impl Rogue {
 
     fn edit(&mut self, node: usize, edit: NodeEdit) {
         let node = self.site.node(&self.nodes[node]);
-        self.step(ClusterStep::EditNode { name: node.name.clone(), uid: node.uid.clone(), edits: vec![edit] });
+        self.step(ClusterStep::EditNode {
+            name: node.name.clone(),
+            uid: node.uid.clone(),
+            edits: vec![edit],
+        });
     }
 
     fn enter(&mut self, node: usize, stage: Stage) {
-        self.edit(node, NodeEdit::Enter { actor: Actor::Fleet(FLEET.into()), stage, at: self.site.sim.cluster.now() });
+        self.edit(
+            node,
+            NodeEdit::Enter {
+                actor: Actor::Fleet(FLEET.into()),
+                stage,
+                at: self.site.sim.cluster.now(),
+            },
+        );
     }
 
     fn evict(&mut self, app: &str, bypass_budgets: bool) {
-        let active = self.site.pods(app).into_iter().filter(|pod| pod.is_active());
+        let active = self
+            .site
+            .pods(app)
+            .into_iter()
+            .filter(|pod| pod.is_active());
         let pod = active.min_by_key(|pod| pod.created).unwrap().clone();
         let namespace = NAMESPACE.to_owned();
         let node = pod.node.unwrap();
@@ -61,22 +80,40 @@ impl Rogue {
     }
 
     fn cloud(&mut self, step: CloudStep) {
-        self.site.checker.borrow_mut().writes(&self.site.inventory(), &step);
+        self.site
+            .checker
+            .borrow_mut()
+            .writes(&self.site.inventory(), &step);
         _ = self.site.sim.backend.perform(&step);
         self.site.sim.cluster.refresh().unwrap();
     }
 
     fn grow(&mut self, letter: char, from: u32, to: u32) {
-        self.cloud(CloudStep::Grow { launch: Arc::clone(&self.launch), zone: zone(letter).into(), from, to });
+        self.cloud(CloudStep::Grow {
+            launch: Arc::clone(&self.launch),
+            zone: zone(letter).into(),
+            from,
+            to,
+        });
     }
 
     fn remove(&mut self, node: usize) {
-        let machine = self.site.node(&self.nodes[node]).machine_id().unwrap().to_owned();
-        self.cloud(CloudStep::Remove { machine: machine.into(), group: None });
+        let machine = self
+            .site
+            .node(&self.nodes[node])
+            .machine_id()
+            .unwrap()
+            .to_owned();
+        self.cloud(CloudStep::Remove {
+            machine: machine.into(),
+            group: None,
+        });
     }
 
     fn end(&mut self, outcome: Outcome) {
-        self.site.hand().tell(|checker, view| checker.end(view, &outcome));
+        self.site
+            .hand()
+            .tell(|checker, view| checker.end(view, &outcome));
     }
 
     fn pass(&mut self, seconds: u64) {
@@ -97,7 +134,11 @@ impl Rogue {
     #[track_caller]
     fn broke(&mut self, rule: Rule, words: &str) {
         let seen = std::mem::take(&mut self.site.checker.borrow_mut().violations);
-        assert!(seen.iter().any(|(each, text)| *each == rule && text.contains(words)), "{seen:?}");
+        assert!(
+            seen.iter()
+                .any(|(each, text)| *each == rule && text.contains(words)),
+            "{seen:?}"
+        );
     }
 
     #[track_caller]
@@ -108,8 +149,9 @@ impl Rogue {
 
 #[test]
 fn deleting_a_pod_or_breaking_its_budget() {
-    let site =
-        Site::with(THREE).running(App::new("web", 3).min_available("50%")).running(App::new("bare", 1).ownerless());
+    let site = Site::with(THREE)
+        .running(App::new("web", 3).min_available("50%"))
+        .running(App::new("bare", 1).ownerless());
     let mut rogue = Rogue::on(site, REPLACED);
     rogue.evict("web", false);
     rogue.is_blameless();
@@ -119,19 +161,33 @@ fn deleting_a_pod_or_breaking_its_budget() {
     rogue.broke(Rule::EvictionOnly, "breaks web");
     rogue.edit(
         2,
-        NodeEdit::SyncMetadata { labels: Default::default(), taints: vec![Taint::bare("new", Effect::NoExecute)] },
+        NodeEdit::SyncMetadata {
+            labels: Default::default(),
+            taints: vec![Taint::bare("new", Effect::NoExecute)],
+        },
     );
     rogue.broke(Rule::EvictionOnly, "a taint threw");
 }
 
 #[test]
 fn removing_a_machine_that_is_in_use() {
-    let site = Site::with(THREE).running(App::new("db", 1).volumes_in("a").behind_load_balancer(false));
+    let site = Site::with(THREE).running(
+        App::new("db", 1)
+            .volumes_in("a")
+            .behind_load_balancer(false),
+    );
     let mut rogue = Rogue::on(site, SHRUNK);
     rogue.remove(0);
-    rogue.broke_each(Rule::DrainedFirst, &["under db-0", "still had volumes", "still took traffic"]);
+    rogue.broke_each(
+        Rule::DrainedFirst,
+        &["under db-0", "still had volumes", "still took traffic"],
+    );
     let group = rogue.site.inventory().groups[1].id.clone();
-    rogue.cloud(CloudStep::CancelLaunches { group: group.clone(), from: 1, to: 0 });
+    rogue.cloud(CloudStep::CancelLaunches {
+        group: group.clone(),
+        from: 1,
+        to: 0,
+    });
     rogue.broke(Rule::DrainedFirst, "lowered");
     rogue.cloud(CloudStep::DeleteGroup { group });
     rogue.broke(Rule::DrainedFirst, "with machines in it");
@@ -162,7 +218,11 @@ fn passing_the_surge_or_the_floor() {
 #[test]
 fn acting_on_a_failed_read() {
     let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
-    rogue.site.checker.borrow_mut().read(Side::Cloud, false, rogue.site.sim.cluster.now());
+    rogue
+        .site
+        .checker
+        .borrow_mut()
+        .read(Side::Cloud, false, rogue.site.sim.cluster.now());
     rogue.grow('a', 0, 1);
     rogue.broke(Rule::UnknownIsNotEmpty, "failed read");
 }
@@ -220,8 +280,13 @@ fn waiting_without_a_reason_or_an_end() {
 fn dropping_traffic() {
     let site = Site::with(THREE).running(App::new("web", 3));
     let first = site.node_names().remove(0);
-    let mut rogue = Rogue::on(site.running(App::new("edge", 1).behind_load_balancer(true).on(&[first])), SHRUNK);
-    let leave = NodeEdit::LeaveLoadBalancers { at: rogue.site.sim.cluster.now() };
+    let mut rogue = Rogue::on(
+        site.running(App::new("edge", 1).behind_load_balancer(true).on(&[first])),
+        SHRUNK,
+    );
+    let leave = NodeEdit::LeaveLoadBalancers {
+        at: rogue.site.sim.cluster.now(),
+    };
     rogue.enter(1, Stage::Waiting);
     rogue.edit(1, leave.clone());
     rogue.broke(Rule::Traffic, "before its turn");
@@ -238,7 +303,8 @@ fn dropping_traffic() {
 fn shrinking(app: App) -> Site {
     let site = Site::with(THREE);
     let nodes = site.node_names();
-    site.running(app.on(&nodes)).running(App::new("other", 8).max_unavailable("100%").on(&nodes[2..]))
+    site.running(app.on(&nodes))
+        .running(App::new("other", 8).max_unavailable("100%").on(&nodes[2..]))
 }
 
 #[test]
@@ -254,7 +320,10 @@ fn going_on_while_a_moved_pod_stays_down() {
     rogue.broke(Rule::HarmStops, "before its pods ran elsewhere");
     rogue.pass(1);
     rogue.evict("other", false);
-    rogue.broke(Rule::HarmStops, "was evicted while the replacement of db-0 is overdue");
+    rogue.broke(
+        Rule::HarmStops,
+        "was evicted while the replacement of db-0 is overdue",
+    );
     rogue.end(Outcome::Done);
     rogue.broke(Rule::HarmStops, "db-0 has no ready replacement");
 
@@ -262,7 +331,10 @@ fn going_on_while_a_moved_pod_stays_down() {
     rogue.site.begin(SHRUNK);
     rogue.enter(1, Stage::Draining);
     rogue.remove(1);
-    rogue.broke_each(Rule::HarmStops, &["began to drain while", "was terminated while"]);
+    rogue.broke_each(
+        Rule::HarmStops,
+        &["began to drain while", "was terminated while"],
+    );
 }
 
 #[test]
@@ -283,9 +355,21 @@ fn evicting_a_pod_for_good() {
     let marked = |key, value| App::new("work", 1).annotated(key, value);
     for (app, reason, words) in [
         (App::job("work", 1, 0), "running-job", "is lost"),
-        (App::custom("work", 1, 0).never_restarting(), "running-job", "is lost"),
-        (marked("karpenter.sh/do-not-disrupt", "true"), "do-not-evict", "asked not to"),
-        (marked("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), "do-not-evict", "asked not to"),
+        (
+            App::custom("work", 1, 0).never_restarting(),
+            "running-job",
+            "is lost",
+        ),
+        (
+            marked("karpenter.sh/do-not-disrupt", "true"),
+            "do-not-evict",
+            "asked not to",
+        ),
+        (
+            marked("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+            "do-not-evict",
+            "asked not to",
+        ),
     ] {
         let evict_accepting = |object: &str| {
             let mut site = shrinking(app.clone());
@@ -301,7 +385,11 @@ fn evicting_a_pod_for_good() {
 
 #[test]
 fn removing_a_machine_with_data_on_it() {
-    let mut site = shrinking(App::new("logs", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/data"));
+    let mut site = shrinking(
+        App::new("logs", 1)
+            .owned_by(OwnerKind::StatefulSet)
+            .writing_to_host("/data"),
+    );
     let first = site.node_names().remove(0);
     site.outside(|outside| outside.add_local_volume("unmounted", &first));
     let mut rogue = Rogue::on(site, SHRUNK);
@@ -310,14 +398,20 @@ fn removing_a_machine_with_data_on_it() {
     rogue.pass(60);
     rogue.is_blameless();
     rogue.remove(0);
-    rogue.broke_each(Rule::NothingLost, &["volume data-unmounted", "hostPath of logs-0"]);
+    rogue.broke_each(
+        Rule::NothingLost,
+        &["volume data-unmounted", "hostPath of logs-0"],
+    );
 }
 
 #[test]
 fn removing_a_machine_under_a_local_volumes_pod() {
     let site = Site::with(THREE);
     let nodes = site.node_names();
-    let mut rogue = Rogue::on(site.running(App::new("db", 1).local_volumes_on(&nodes)), SHRUNK);
+    let mut rogue = Rogue::on(
+        site.running(App::new("db", 1).local_volumes_on(&nodes)),
+        SHRUNK,
+    );
     rogue.remove(1);
     rogue.is_blameless();
     rogue.remove(0);
@@ -327,9 +421,14 @@ fn removing_a_machine_under_a_local_volumes_pod() {
 #[test]
 fn leaving_a_daemon_set_with_no_node() {
     let site = Site::with(THREE);
-    let old = labels(&[(names::GENERATION, site.nodes()[0].label(names::GENERATION).unwrap())]);
-    let mut rogue =
-        Rogue::on(site.running(App::daemon("agent").with(|template| template.node_selector = old)), REPLACED);
+    let old = labels(&[(
+        names::GENERATION,
+        site.nodes()[0].label(names::GENERATION).unwrap(),
+    )]);
+    let mut rogue = Rogue::on(
+        site.running(App::daemon("agent").with(|template| template.node_selector = old)),
+        REPLACED,
+    );
     rogue.grow('a', 0, 1);
     rogue.pass(120);
     rogue.remove(0);
@@ -338,7 +437,10 @@ fn leaving_a_daemon_set_with_no_node() {
 
 #[test]
 fn outrunning_the_proxies() {
-    let mut rogue = Rogue::on(shrinking(App::new("web", 6).behind_service().max_unavailable("100%")), SHRUNK);
+    let mut rogue = Rogue::on(
+        shrinking(App::new("web", 6).behind_service().max_unavailable("100%")),
+        SHRUNK,
+    );
     rogue.evict("web", false);
     rogue.evict("web", false);
     rogue.is_blameless();
@@ -354,7 +456,10 @@ fn outrunning_the_proxies() {
 #[test]
 fn counting_on_a_pod_that_is_warming_up() {
     let app = App::new("web", 3).min_ready(30);
-    for (app, words) in [(app.clone().max_unavailable("1"), "still warming up"), (app, "2/3 up")] {
+    for (app, words) in [
+        (app.clone().max_unavailable("1"), "still warming up"),
+        (app, "2/3 up"),
+    ] {
         let mut rogue = Rogue::on(shrinking(app), SHRUNK);
         rogue.evict("web", false);
         rogue.pass(44);
@@ -375,9 +480,10 @@ fn moving_a_pod_twice() {
 
 #[test]
 fn launching_for_nothing_or_in_the_wrong_zone() {
-    for (letter, rule, words) in
-        [('a', Rule::ExactLaunches, "launched 1 for Some(0)"), ('b', Rule::ZoneBalance, "[0, 2, 1]")]
-    {
+    for (letter, rule, words) in [
+        ('a', Rule::ExactLaunches, "launched 1 for Some(0)"),
+        ('b', Rule::ZoneBalance, "[0, 2, 1]"),
+    ] {
         let mut rogue = Rogue::on(Site::with(THREE), THREE);
         rogue.grow(letter, 1, 2);
         rogue.site.hand().pass(120);
@@ -389,8 +495,11 @@ fn launching_for_nothing_or_in_the_wrong_zone() {
 
 #[test]
 fn an_allowance_for_one_pool_excuses_no_other() {
-    let pools =
-        |gib| format!("{{name: main, size: 3, disk: {{sizeGiB: {gib}}}}}, {{name: other, size: {{min: 3, max: 9}}}}");
+    let pools = |gib| {
+        format!(
+            "{{name: main, size: 3, disk: {{sizeGiB: {gib}}}}}, {{name: other, size: {{min: 3, max: 9}}}}"
+        )
+    };
     let mut rogue = Rogue::on(Site::with(&pools(20)), &pools(50));
     rogue.nodes.sort();
     let now = rogue.site.sim.cluster.now();
@@ -423,10 +532,24 @@ fn the_canary_excuses_only_one_node_and_one_that_holds_its_pods() {
     let site = Site::with(THREE);
     let nodes = site.node_names();
     let mut rogue = Rogue::on(site.running(App::new("web", 2).on(&nodes)), REPLACED);
-    let probe = |uid: &str| Probe { uid: uid.into(), namespace: NAMESPACE.into(), workload: "web".into(), healthy: 2 };
-    let canary = Canary::Probing { since: rogue.site.sim.cluster.now(), probes: vec![probe("web-0"), probe("web-1")] };
+    let probe = |uid: &str| Probe {
+        uid: uid.into(),
+        namespace: NAMESPACE.into(),
+        workload: "web".into(),
+        healthy: 2,
+    };
+    let canary = Canary::Probing {
+        since: rogue.site.sim.cluster.now(),
+        probes: vec![probe("web-0"), probe("web-1")],
+    };
     rogue.site.sim.cluster.mutate(|state, _| {
-        let entry = state.records.get_mut(FLEET).unwrap().pools.get_mut("main").unwrap();
+        let entry = state
+            .records
+            .get_mut(FLEET)
+            .unwrap()
+            .pools
+            .get_mut("main")
+            .unwrap();
         entry.rollout.get_or_insert_default().canary = canary;
     });
     rogue.enter(0, Stage::Draining);
@@ -441,6 +564,8 @@ fn the_canary_excuses_only_one_node_and_one_that_holds_its_pods() {
 fn a_failure_excuses_a_cordon_only_while_calls_fail() {
     let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
     rogue.enter(0, Stage::Waiting);
-    rogue.end(Outcome::Failed(remuda_engine::Fault::NotCleanedUp(Box::new(remuda_engine::Fault::NoEffect))));
+    rogue.end(Outcome::Failed(remuda_engine::Fault::NotCleanedUp(
+        Box::new(remuda_engine::Fault::NoEffect),
+    )));
     rogue.broke(Rule::NothingLeftBehind, "cordoned: true");
 }

@@ -20,14 +20,19 @@ const REPLACED: &str = "size: 6, disk: {sizeGiB: 80}";
 const DATABASES: [&str; 6] = ["db0", "db1", "db2", "db3", "db4", "db5"];
 
 fn databases() -> Site {
-    let site = Site::with("size: 6").running(App::new("web", 12).max_unavailable("25%").behind_service());
+    let site =
+        Site::with("size: 6").running(App::new("web", 12).max_unavailable("25%").behind_service());
     let zones = ["a", "b", "c"].into_iter().cycle();
-    DATABASES.into_iter().zip(zones).fold(site, |site, (name, zone)| site.running(App::new(name, 1).volumes_in(zone)))
+    DATABASES
+        .into_iter()
+        .zip(zones)
+        .fold(site, |site, (name, zone)| {
+            site.running(App::new(name, 1).volumes_in(zone))
+        })
 }
 
 fn evicted(run: &Run, prefix: &str) -> usize {
-    let is_it =
-        |event: &Event| matches!(event, Event::Evicted { pod, .. } if pod.starts_with(&format!("shop/{prefix}")));
+    let is_it = |event: &Event| matches!(event, Event::Evicted { pod, .. } if pod.starts_with(&format!("shop/{prefix}")));
     run.events.iter().filter(|(_, event)| is_it(event)).count()
 }
 
@@ -38,7 +43,11 @@ fn state_of(site: &Site) -> PoolState {
 }
 
 fn cordoned(site: &Site) -> Vec<Option<&str>> {
-    site.nodes().into_iter().filter(|node| node.unschedulable).map(|node| node.label(names::GENERATION)).collect()
+    site.nodes()
+        .into_iter()
+        .filter(|node| node.unschedulable)
+        .map(|node| node.label(names::GENERATION))
+        .collect()
 }
 
 #[test]
@@ -47,15 +56,44 @@ fn the_canary_tries_a_volume_and_sends_the_stuck_database_back() {
         let mut site = databases();
         let bad = site.spoil_for(REPLACED, Victims::WithVolumes, symptom);
         let run = site.apply(REPLACED);
-        assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("shop/db"), "{}", run.story());
-        assert_eq!((run.launched(), run.count("terminating"), run.count("canary-passed")), (1, 0, 0));
+        assert!(
+            run.blocked_by(BlockReason::CanaryFailed)
+                .message
+                .contains("shop/db"),
+            "{}",
+            run.story()
+        );
+        assert_eq!(
+            (
+                run.launched(),
+                run.count("terminating"),
+                run.count("canary-passed")
+            ),
+            (1, 0, 0)
+        );
         // One database went to the canary, and came back.
-        assert_eq!((evicted(&run, "db"), DATABASES.map(|name| site.ready(name))), (2, [1; 6]), "{}", run.story());
-        assert_eq!((cordoned(&site), site.status()), (vec![Some(bad.as_str())], PoolState::Failed));
+        assert_eq!(
+            (evicted(&run, "db"), DATABASES.map(|name| site.ready(name))),
+            (2, [1; 6]),
+            "{}",
+            run.story()
+        );
+        assert_eq!(
+            (cordoned(&site), site.status()),
+            (vec![Some(bad.as_str())], PoolState::Failed)
+        );
 
         let site = site.running(App::new("late", 14));
-        let hosts = site.pods("late").into_iter().map(|pod| site.node(pod.node.as_ref().unwrap()));
-        assert_eq!(hosts.filter(|node| node.label(names::GENERATION) == Some(&bad)).count(), 0);
+        let hosts = site
+            .pods("late")
+            .into_iter()
+            .map(|pod| site.node(pod.node.as_ref().unwrap()));
+        assert_eq!(
+            hosts
+                .filter(|node| node.label(names::GENERATION) == Some(&bad))
+                .count(),
+            0
+        );
     }
 }
 
@@ -73,7 +111,11 @@ fn a_failure_is_contained_wherever_the_run_is_killed() {
         site.apply(REPLACED).blocked_by(BlockReason::CanaryFailed);
         site.outside(|outside| outside.pass(60));
         assert_eq!(DATABASES.map(|name| site.ready(name)), [1; 6], "{point}");
-        assert_eq!((cordoned(&site), site.nodes().len()), (vec![Some(bad.as_str())], 7), "{point}");
+        assert_eq!(
+            (cordoned(&site), site.nodes().len()),
+            (vec![Some(bad.as_str())], 7),
+            "{point}"
+        );
     }
 }
 
@@ -83,27 +125,54 @@ fn the_canary_prefers_a_pod_with_siblings_for_each_need() {
     site.spoil_for(REPLACED, Victims::WithVolumes, Symptom::StaysPending);
     let run = site.apply(REPLACED);
     run.blocked_by(BlockReason::CanaryFailed);
-    assert_eq!((evicted(&run, "db"), evicted(&run, "cache"), site.ready("cache")), (0, 2, 3));
+    assert_eq!(
+        (
+            evicted(&run, "db"),
+            evicted(&run, "cache"),
+            site.ready("cache")
+        ),
+        (0, 2, 3)
+    );
 }
 
 #[test]
 fn the_canary_tries_an_extended_resource() {
-    let pool = |gib: u32| format!("size: 3, capacity: {{cpu: 4, example.com/gpu: 2}}, disk: {{sizeGiB: {gib}}}");
-    let mut site =
-        Site::with(&pool(20)).running(App::new("web", 9)).running(App::new("model", 1).needing("example.com/gpu"));
-    site.spoil_for(&pool(80), Victims::WithResource("example.com/gpu".to_owned()), Symptom::RunsUnready);
+    let pool = |gib: u32| {
+        format!("size: 3, capacity: {{cpu: 4, example.com/gpu: 2}}, disk: {{sizeGiB: {gib}}}")
+    };
+    let mut site = Site::with(&pool(20))
+        .running(App::new("web", 9))
+        .running(App::new("model", 1).needing("example.com/gpu"));
+    site.spoil_for(
+        &pool(80),
+        Victims::WithResource("example.com/gpu".to_owned()),
+        Symptom::RunsUnready,
+    );
     let run = site.apply(&pool(80));
-    assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("shop/model"));
+    assert!(
+        run.blocked_by(BlockReason::CanaryFailed)
+            .message
+            .contains("shop/model")
+    );
     assert_eq!((run.count("canary-passed"), site.ready("model")), (0, 1));
 }
 
 #[test]
 fn the_canary_starts_in_the_zone_that_has_the_volumes() {
-    let mut site = Site::with("size: 6").running(App::new("web", 12)).running(App::new("db", 1).volumes_in("c"));
+    let mut site = Site::with("size: 6")
+        .running(App::new("web", 12))
+        .running(App::new("db", 1).volumes_in("c"));
     site.spoil_for(REPLACED, Victims::WithVolumes, Symptom::StaysPending);
     let run = site.apply(REPLACED);
     run.blocked_by(BlockReason::CanaryFailed);
-    assert_eq!((run.launched(), run.count("canary-passed"), site.zone_counts()), (1, 0, [2, 2, 3]));
+    assert_eq!(
+        (
+            run.launched(),
+            run.count("canary-passed"),
+            site.zone_counts()
+        ),
+        (1, 0, [2, 2, 3])
+    );
 }
 
 #[test]
@@ -116,18 +185,37 @@ fn a_need_that_the_canary_could_not_try_is_risked_on_one_pod() {
     }
     site.spoil_for(pools, Victims::WithVolumes, Symptom::StaysPending);
     site.during(When::After("canary-passed", 1), |outside| {
-        outside.cluster.mutate(|state, _| DATABASES.iter().for_each(|name| state.remove_budget("shop", name)));
+        outside.cluster.mutate(|state, _| {
+            DATABASES
+                .iter()
+                .for_each(|name| state.remove_budget("shop", name))
+        });
     });
     let run = site.apply(pools);
-    assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("after its canary"), "{}", run.story());
-    assert_eq!((evicted(&run, "db"), DATABASES.map(|name| site.ready(name))), (2, [1; 6]), "{}", run.story());
+    assert!(
+        run.blocked_by(BlockReason::CanaryFailed)
+            .message
+            .contains("after its canary"),
+        "{}",
+        run.story()
+    );
+    assert_eq!(
+        (evicted(&run, "db"), DATABASES.map(|name| site.ready(name))),
+        (2, [1; 6]),
+        "{}",
+        run.story()
+    );
 }
 
 #[test]
 fn so_is_one_of_a_pool_that_was_made_before_any_pod_was_to_move() {
     let both = "{name: main, size: 6}, {name: next, size: 6, disk: {sizeGiB: 80}}";
     let mut site = databases();
-    site.spoil_for("{name: next, size: 6, disk: {sizeGiB: 80}}", Victims::WithVolumes, Symptom::StaysPending);
+    site.spoil_for(
+        "{name: next, size: 6, disk: {sizeGiB: 80}}",
+        Victims::WithVolumes,
+        Symptom::StaysPending,
+    );
     site.apply(both).done();
     site.options.prune = true;
     let run = site.apply("{name: next, size: 6, disk: {sizeGiB: 80}}");
@@ -138,7 +226,11 @@ fn so_is_one_of_a_pool_that_was_made_before_any_pod_was_to_move() {
 #[test]
 fn a_pod_that_was_broken_before_its_move_stops_no_later_drain() {
     let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 1).on(&["a1"]));
-    site.outside(|outside| outside.edit_pod("api-0", |pod| (pod.phase, pod.ready) = (Phase::Pending, false)));
+    site.outside(|outside| {
+        outside.edit_pod("api-0", |pod| {
+            (pod.phase, pod.ready) = (Phase::Pending, false)
+        })
+    });
     site.sim.cluster.timing().start = Duration::from_secs(100_000);
     site.drain(&["a1"]).done();
     assert!(site.nodes().iter().all(|node| node.moved.is_empty()));
@@ -148,20 +240,39 @@ fn a_pod_that_was_broken_before_its_move_stops_no_later_drain() {
 fn a_drain_of_a_dead_node_waits_for_its_pods_to_run() {
     let mut site = Site::legacy(&["a1", "b1"]).running(App::new("api", 1).on(&["a1"]));
     site.outside(|outside| outside.cut_off("a1"));
-    let run = site.drain_with(&["a1"], |request| request.policy.grace_period = Some(Duration::from_secs(1))).done();
+    let run = site
+        .drain_with(&["a1"], |request| {
+            request.policy.grace_period = Some(Duration::from_secs(1))
+        })
+        .done();
     assert_eq!((run.seconds(), site.ready("api")), (15, 1));
 }
 
 #[test]
 fn a_placeholder_with_no_room_holds_nothing_up() {
-    let spare = App::new("spare", 2).cpu(3000).with(|template| template.priority = -10).on(&["a1", "b1"]);
-    Site::legacy(&["a1", "b1"]).running(spare).drain(&["a1"]).done();
+    let spare = App::new("spare", 2)
+        .cpu(3000)
+        .with(|template| template.priority = -10)
+        .on(&["a1", "b1"]);
+    Site::legacy(&["a1", "b1"])
+        .running(spare)
+        .drain(&["a1"])
+        .done();
 }
 
 #[test]
 fn a_pod_of_negative_priority_that_something_depends_on_is_no_placeholder() {
-    let cheap = || App::new("cheap", 2).cpu(3000).with(|template| template.priority = -10).on(&["a1", "b1"]);
-    for app in [cheap().behind_service(), cheap().volumes_in("ab"), cheap().min_available("1")] {
+    let cheap = || {
+        App::new("cheap", 2)
+            .cpu(3000)
+            .with(|template| template.priority = -10)
+            .on(&["a1", "b1"])
+    };
+    for app in [
+        cheap().behind_service(),
+        cheap().volumes_in("ab"),
+        cheap().min_available("1"),
+    ] {
         let run = Site::legacy(&["a1", "b1"]).running(app).drain(&["a1"]);
         run.blocked_by(BlockReason::Unschedulable);
     }
@@ -170,36 +281,67 @@ fn a_pod_of_negative_priority_that_something_depends_on_is_no_placeholder() {
 #[test]
 fn a_note_says_nothing_of_trouble_that_comes_days_after_its_pod_ran_again() {
     let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 2).on(&["a1", "b1"]));
-    site.drain_with(&["a1"], |request| request.timeout = Some(Duration::from_secs(10)))
-        .blocked_by(BlockReason::NotReady);
+    site.drain_with(&["a1"], |request| {
+        request.timeout = Some(Duration::from_secs(10))
+    })
+    .blocked_by(BlockReason::NotReady);
     site.outside(|outside| outside.pass(8 * 86_400));
     let now = site.sim.cluster.now();
-    site.outside(|outside| outside.edit_pod("api-1", |pod| (pod.ready, pod.created) = (false, Some(now))));
-    assert_eq!(overdue_pods(site.state(), &DrainPolicy::default(), now + Duration::from_secs(600)), []);
+    site.outside(|outside| {
+        outside.edit_pod("api-1", |pod| (pod.ready, pod.created) = (false, Some(now)))
+    });
+    assert_eq!(
+        overdue_pods(
+            site.state(),
+            &DrainPolicy::default(),
+            now + Duration::from_secs(600)
+        ),
+        []
+    );
 }
 
 #[test]
 fn a_later_run_misses_a_custom_controllers_only_pod() {
     let mut site = Site::legacy(&["a1", "b1"]).running(App::custom("db", 1, 100_000).on(&["a1"]));
     site.drain(&["a1"]).blocked_by(BlockReason::NotReady);
-    let nodes = site.nodes().into_iter().map(|node| Object::Node(Box::new(node.clone())));
+    let nodes = site
+        .nodes()
+        .into_iter()
+        .map(|node| Object::Node(Box::new(node.clone())));
     let read_anew = ClusterState::from_objects(nodes.collect(), site.state().listed.clone());
     let blockers = overdue_pods(&read_anew, &DrainPolicy::default(), site.sim.cluster.now());
-    assert!(blockers[0].message.contains("shop/db has not replaced"), "{blockers:?}");
+    assert!(
+        blockers[0].message.contains("shop/db has not replaced"),
+        "{blockers:?}"
+    );
 }
 
 #[test]
 fn after_the_canary_one_workload_that_stays_down_stops_the_rollout() {
     let pools = "size: 6, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}";
-    let mut site =
-        Site::with("size: 6").running(App::new("web", 18).max_unavailable("25%")).running(App::new("odd", 1));
+    let mut site = Site::with("size: 6")
+        .running(App::new("web", 18).max_unavailable("25%"))
+        .running(App::new("odd", 1));
     let home = site.pods("odd")[0].node.clone().unwrap();
-    site.spoil_for(pools, Victims::Workload("odd".to_owned()), Symptom::RunsUnready);
+    site.spoil_for(
+        pools,
+        Victims::Workload("odd".to_owned()),
+        Symptom::RunsUnready,
+    );
     let run = site.apply(pools);
     let blocker = run.blocked_by(BlockReason::CanaryFailed);
-    assert!(blocker.message.contains("shop/odd-") && blocker.message.contains("container"), "{blocker:?}");
-    assert_eq!((run.count("canary-passed"), site.ready("odd"), site.status()), (1, 1, PoolState::Failed));
-    assert!(site.node_names().contains(&home), "the machine that it had left is kept");
+    assert!(
+        blocker.message.contains("shop/odd-") && blocker.message.contains("container"),
+        "{blocker:?}"
+    );
+    assert_eq!(
+        (run.count("canary-passed"), site.ready("odd"), site.status()),
+        (1, 1, PoolState::Failed)
+    );
+    assert!(
+        site.node_names().contains(&home),
+        "the machine that it had left is kept"
+    );
 }
 
 /// Three nodes, of which `a1` and `b1` each hold a pod, and the first's replacement never gets ready.
@@ -208,14 +350,23 @@ fn with_a_stuck_pod() -> (Site, Run) {
     let mut site = site.running(App::new("web", 1).on(&["b1"]));
     site.outside(|outside| outside.edit_node("b1", |node| node.allocatable.cpu = 100));
     site.during(When::Second(16), |outside| {
-        let uid =
-            outside.cluster.state().pods().find(|entry| entry.pod.name.starts_with("api-sim")).unwrap().pod.uid.clone();
+        let uid = outside
+            .cluster
+            .state()
+            .pods()
+            .find(|entry| entry.pod.name.starts_with("api-sim"))
+            .unwrap()
+            .pod
+            .uid
+            .clone();
         let crashing = UnreadyContainer {
             name: "main".to_owned(),
             waiting: Some("CrashLoopBackOff".to_owned()),
             last_exit: Some((137, "OOMKilled".to_owned())),
         };
-        outside.edit_pod(&uid, |pod| (pod.ready, pod.unready_container) = (false, Some(Box::new(crashing))));
+        outside.edit_pod(&uid, |pod| {
+            (pod.ready, pod.unready_container) = (false, Some(Box::new(crashing)))
+        });
     });
     site.sim.cluster.timing().start = Duration::from_secs(100_000);
     let run = site.drain(&["a1"]);
@@ -227,14 +378,21 @@ fn a_drain_names_the_stuck_pod_and_its_cause() {
     let (_, run) = with_a_stuck_pod();
     let blocker = run.blocked_by(BlockReason::NotReady);
     assert!(blocker.pod.as_ref().unwrap().starts_with("shop/api-sim"));
-    assert!(blocker.message.contains("CrashLoopBackOff") && blocker.message.contains("137 (OOMKilled)"), "{blocker:?}");
+    assert!(
+        blocker.message.contains("CrashLoopBackOff") && blocker.message.contains("137 (OOMKilled)"),
+        "{blocker:?}"
+    );
 }
 
 #[test]
 fn a_later_drain_moves_nothing_until_that_pod_runs_or_is_accepted() {
     let (mut site, _) = with_a_stuck_pod();
     let run = site.drain(&["b1"]);
-    assert!(run.blocked_by(BlockReason::NotReady).message.contains("--accept not-ready=shop/api"));
+    assert!(
+        run.blocked_by(BlockReason::NotReady)
+            .message
+            .contains("--accept not-ready=shop/api")
+    );
     assert_eq!((run.count("draining"), run.count("evicted")), (0, 0));
 
     site.sim.cluster.timing().start = Duration::from_secs(15);
@@ -261,8 +419,10 @@ fn status_knows_of_a_pod_that_a_drain_left_down() {
     let mut site = Site::with("size: 3").running(App::new("api", 1));
     let host = site.pods("api")[0].node.clone().unwrap();
     site.sim.cluster.timing().start = Duration::from_secs(100_000);
-    site.drain_with(&[&host], |request| request.timeout = Some(Duration::from_secs(20)))
-        .blocked_by(BlockReason::NotReady);
+    site.drain_with(&[&host], |request| {
+        request.timeout = Some(Duration::from_secs(20))
+    })
+    .blocked_by(BlockReason::NotReady);
     assert_eq!(state_of(&site), PoolState::Blocked);
     site.apply("size: 3").blocked_by(BlockReason::NotReady);
     let stuck = site.pods("api")[0].uid.clone();
@@ -275,7 +435,10 @@ fn a_custom_controllers_pods_go_one_at_a_time_and_are_waited_for() {
     let mut site = Site::legacy(&["a1", "b1"]).running(App::custom("broker", 3, 40).on(&["a1"]));
     let run = site.drain(&["a1"]).done();
     // Each stops in 5 s, is made again after 40 s, and starts in 15 s.
-    assert_eq!((run.times("evicted"), run.seconds(), site.ready("broker")), (vec![0, 60, 120], 180, 3));
+    assert_eq!(
+        (run.times("evicted"), run.seconds(), site.ready("broker")),
+        (vec![0, 60, 120], 180, 3)
+    );
 }
 
 #[test]
@@ -288,6 +451,7 @@ fn so_they_do_when_the_run_is_killed_in_between() {
 
 #[test]
 fn a_drain_that_leaves_a_pod_with_no_node_is_not_done() {
-    let mut site = Site::legacy(&["a1", "b1"]).running(App::new("big", 2).cpu(3000).on(&["a1", "b1"]));
+    let mut site =
+        Site::legacy(&["a1", "b1"]).running(App::new("big", 2).cpu(3000).on(&["a1", "b1"]));
     site.drain(&["a1"]).blocked_by(BlockReason::Unschedulable);
 }

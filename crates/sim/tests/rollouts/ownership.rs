@@ -31,9 +31,17 @@ fn a_take_over_spares_control_plane_fargate_and_karpenter_nodes() {
         node.labels.extend(labels(&[label]));
         node
     });
-    let mut site =
-        Site::of(["a1", "b1", "c1"].map(foreign).into_iter().chain(spared.clone())).running(App::new("web", 7));
-    assert_eq!(site.apply(TAKE_OVER).done().pools[0].removes, ["a1", "b1", "c1"]);
+    let mut site = Site::of(
+        ["a1", "b1", "c1"]
+            .map(foreign)
+            .into_iter()
+            .chain(spared.clone()),
+    )
+    .running(App::new("web", 7));
+    assert_eq!(
+        site.apply(TAKE_OVER).done().pools[0].removes,
+        ["a1", "b1", "c1"]
+    );
     assert!(spared.iter().all(|node| site.node(&node.name) == node));
     assert_eq!(site.nodes().len(), 7);
 }
@@ -53,19 +61,30 @@ fn a_pool_that_left_the_file_goes_only_with_prune() {
     assert_eq!((run.pools[1].action, site.nodes().len()), (Action::None, 5));
     site.options.prune = true;
     let run = site.apply("size: 3").done();
-    assert_eq!((run.pools[1].action, site.nodes().len(), site.ready("web")), (Action::Delete, 3, 10));
+    assert_eq!(
+        (run.pools[1].action, site.nodes().len(), site.ready("web")),
+        (Action::Delete, 3, 10)
+    );
     assert_eq!(site.plan("size: 3").pools.len(), 1);
 }
 
 #[test]
 fn a_pool_that_cannot_be_drained_is_not_deleted() {
     for backend in ["asg", "eks", "ec2"] {
-        let pools = format!("{{name: main, size: 3}}, {{name: extra, backend: {backend}, size: 2}}");
-        let mut site = Site::with(&pools).running(App::new("db", 2).in_pool("extra").max_unavailable("0"));
+        let pools =
+            format!("{{name: main, size: 3}}, {{name: extra, backend: {backend}, size: 2}}");
+        let mut site =
+            Site::with(&pools).running(App::new("db", 2).in_pool("extra").max_unavailable("0"));
         site.options.prune = true;
         let run = site.apply("size: 3");
         run.blocked_by(BlockReason::BudgetExhausted);
-        assert_eq!((run.count("group-deleted") + run.count("terminating"), site.ready("db")), (0, 2));
+        assert_eq!(
+            (
+                run.count("group-deleted") + run.count("terminating"),
+                site.ready("db")
+            ),
+            (0, 2)
+        );
     }
 }
 
@@ -76,18 +95,34 @@ fn a_paused_pool_is_left_as_it_is() {
     let run = site
         .apply("{name: main, size: 9, disk: {sizeGiB: 80}, labels: {a: b}, paused: true}, {name: extra, size: 3}")
         .done();
-    assert_eq!((run.pools[0].action, run.launched(), run.count("node-updated")), (Action::None, 1, 0));
+    assert_eq!(
+        (
+            run.pools[0].action,
+            run.launched(),
+            run.count("node-updated")
+        ),
+        (Action::None, 1, 0)
+    );
     assert!(site.node_names().starts_with(&before));
 }
 
 #[test]
 fn pools_grow_then_roll_in_file_order_then_shrink_and_are_pruned_last() {
-    let mut site =
-        Site::with("{name: gone, size: 1}, {name: less, size: 2}, {name: one, size: 1}, {name: two, size: 1}");
+    let mut site = Site::with(
+        "{name: gone, size: 1}, {name: less, size: 2}, {name: one, size: 1}, {name: two, size: 1}",
+    );
     site.options.prune = true;
-    let rolled = "{name: two, size: 1, disk: {sizeGiB: 80}}, {name: one, size: 1, disk: {sizeGiB: 80}}";
-    let run = site.apply(&format!("{{name: less, size: 1}}, {rolled}, {{name: new, size: 1}}")).done();
-    assert_eq!(order(&run).join(" "), "+new -new +two -two +one -one +less -less +gone -gone");
+    let rolled =
+        "{name: two, size: 1, disk: {sizeGiB: 80}}, {name: one, size: 1, disk: {sizeGiB: 80}}";
+    let run = site
+        .apply(&format!(
+            "{{name: less, size: 1}}, {rolled}, {{name: new, size: 1}}"
+        ))
+        .done();
+    assert_eq!(
+        order(&run).join(" "),
+        "+new -new +two -two +one -one +less -less +gone -gone"
+    );
 }
 
 #[test]
@@ -102,7 +137,8 @@ fn pools_roll_together_where_the_fleet_allows_it() {
 #[test]
 fn pools_that_are_ready_together_finish_in_one_write_of_the_record() {
     let saves = |count: u32| {
-        let pools = Vec::from_iter((0..count).map(|number| format!("{{name: p{number}, size: 1}}")));
+        let pools =
+            Vec::from_iter((0..count).map(|number| format!("{{name: p{number}, size: 1}}")));
         Site::of([]).apply(&pools.join(", ")).done().saves
     };
     assert_eq!(saves(12), saves(1));

@@ -3,8 +3,16 @@
 use crate::harness::{App, Site};
 
 fn drained(apps: impl IntoIterator<Item = App>, surges: bool) -> Vec<u64> {
-    let mut site = apps.into_iter().fold(Site::legacy(&["a1", "b1"]), |site, app| site.running(app.on(&["a1"])));
-    site.drain_with(&["a1"], |request| request.policy.surge_lone_replicas = surges).done().times("evicted")
+    let mut site = apps
+        .into_iter()
+        .fold(Site::legacy(&["a1", "b1"]), |site, app| {
+            site.running(app.on(&["a1"]))
+        });
+    site.drain_with(&["a1"], |request| {
+        request.policy.surge_lone_replicas = surges
+    })
+    .done()
+    .times("evicted")
 }
 
 fn web() -> App {
@@ -19,7 +27,10 @@ fn pods_behind_no_service_go_as_soon_as_their_replacements_are_ready() {
 #[test]
 fn pods_behind_a_service_wait_for_the_proxies() {
     assert_eq!(drained([web().behind_service()], false), [2, 19, 36]);
-    assert_eq!(drained([web().behind_service().with_pre_stop()], false), [2, 19, 36]);
+    assert_eq!(
+        drained([web().behind_service().with_pre_stop()], false),
+        [2, 19, 36]
+    );
 }
 
 #[test]
@@ -31,7 +42,10 @@ fn so_does_a_surged_lone_replica() {
 #[test]
 fn a_replacement_counts_only_after_its_min_ready_seconds() {
     assert_eq!(drained([web().min_ready(20)], false), [0, 35, 70]);
-    assert_eq!(drained([App::new("web", 3).min_ready(20)], false), [0, 35, 70]);
+    assert_eq!(
+        drained([App::new("web", 3).min_ready(20)], false),
+        [0, 35, 70]
+    );
     assert_eq!(drained([App::new("api", 1).min_ready(20)], true), [35]);
 }
 
@@ -43,7 +57,8 @@ fn waiting_that_out_is_no_stall() {
 
 #[test]
 fn a_drain_ends_only_once_the_last_replacement_is_available() {
-    let mut site = Site::legacy(&["a1", "b1"]).running(App::new("api", 1).min_ready(20).on(&["a1"]));
+    let mut site =
+        Site::legacy(&["a1", "b1"]).running(App::new("api", 1).min_ready(20).on(&["a1"]));
     assert_eq!(site.drain(&["a1"]).done().seconds(), 35);
 }
 
@@ -51,6 +66,12 @@ fn a_drain_ends_only_once_the_last_replacement_is_available() {
 fn a_few_pods_with_no_pre_stop_hook_take_turns_across_services() {
     let lone = |name: &str| App::new(name, 1).behind_service();
     assert_eq!(drained(["a", "b", "c"].map(lone), false), [2, 4, 6]);
-    assert_eq!(drained(["a", "b", "c"].map(|name| lone(name).with_pre_stop()), false), [2, 2, 2]);
+    assert_eq!(
+        drained(
+            ["a", "b", "c"].map(|name| lone(name).with_pre_stop()),
+            false
+        ),
+        [2, 2, 2]
+    );
     assert_eq!(drained(["a", "b", "c", "d", "e"].map(lone), false), [2; 5]);
 }

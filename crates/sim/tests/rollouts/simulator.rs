@@ -7,7 +7,13 @@ use crate::harness::{App, Site};
 
 /// Deletes an app's first pod that is not leaving yet, and lets time pass.
 fn delete_one(site: &mut Site, app: &str, seconds: u64) {
-    let uid = site.pods(app).iter().find(|pod| pod.is_active()).unwrap().uid.clone();
+    let uid = site
+        .pods(app)
+        .iter()
+        .find(|pod| pod.is_active())
+        .unwrap()
+        .uid
+        .clone();
     site.outside(|outside| {
         outside.cluster.delete_pod(&uid);
         outside.pass(seconds);
@@ -47,16 +53,37 @@ fn a_custom_controller_takes_its_time_and_runs_no_step_twice() {
 fn a_partial_defect_fails_only_its_victims() {
     const POOL: &str = "size: 1, capacity: {cpu: 4, example.com/gpu: 1}";
     for (victims, symptom, stuck, phase) in [
-        (Victims::WithVolumes, Symptom::StaysPending, "db", Phase::Pending),
-        (Victims::WithResource("example.com/gpu".into()), Symptom::RunsUnready, "trainer", Phase::Running),
-        (Victims::Workload("web".into()), Symptom::RunsUnready, "web", Phase::Running),
+        (
+            Victims::WithVolumes,
+            Symptom::StaysPending,
+            "db",
+            Phase::Pending,
+        ),
+        (
+            Victims::WithResource("example.com/gpu".into()),
+            Symptom::RunsUnready,
+            "trainer",
+            Phase::Running,
+        ),
+        (
+            Victims::Workload("web".into()),
+            Symptom::RunsUnready,
+            "web",
+            Phase::Running,
+        ),
     ] {
         let mut site = Site::with(POOL);
         site.spoil_for(POOL, victims, symptom);
-        let site = site.running(App::new("db", 1).volumes_in("a")).running(App::new("web", 1));
+        let site = site
+            .running(App::new("db", 1).volumes_in("a"))
+            .running(App::new("web", 1));
         let site = site.running(App::new("trainer", 1).needing("example.com/gpu"));
         for app in ["db", "trainer", "web"] {
-            assert_eq!(site.ready(app), usize::from(app != stuck), "{app} beside {stuck}");
+            assert_eq!(
+                site.ready(app),
+                usize::from(app != stuck),
+                "{app} beside {stuck}"
+            );
         }
         assert_eq!(site.pods(stuck)[0].phase, phase);
     }
@@ -68,7 +95,9 @@ fn a_quota_refuses_a_replacement_until_it_has_room() {
     let key = app.key().unwrap();
     let mut site = Site::legacy(&["a1"]).running(app);
     let has_failure = |site: &Site| {
-        let workload = site.state().workload(site.state().workload_id(&key).unwrap());
+        let workload = site
+            .state()
+            .workload(site.state().workload_id(&key).unwrap());
         workload.object.as_ref().unwrap().replica_failure.is_some()
     };
     // A full quota has room once the old pod has stopped.

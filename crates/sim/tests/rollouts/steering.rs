@@ -11,11 +11,18 @@ const MIDWAY: When = When::After("node-ready", 2);
 
 fn shop() -> Site {
     let site = Site::with("size: 3").running(App::daemon("agent"));
-    site.running(App::new("web", 3).max_unavailable("1").behind_load_balancer(true))
+    site.running(
+        App::new("web", 3)
+            .max_unavailable("1")
+            .behind_load_balancer(true),
+    )
 }
 
 fn generations(site: &Site) -> Vec<String> {
-    site.nodes().iter().map(|node| node.labels["remuda.dev/generation"].clone()).collect()
+    site.nodes()
+        .iter()
+        .map(|node| node.labels["remuda.dev/generation"].clone())
+        .collect()
 }
 
 #[test]
@@ -24,7 +31,11 @@ fn a_pause_lifts_every_mark_and_resume_goes_on() {
     site.during(MIDWAY, |outside| outside.set_paused(true));
     site.during(When::Second(2000), |outside| {
         assert!(
-            outside.cluster.state().nodes().all(|(_, node)| !node.unschedulable && !node.is_out_of_load_balancers())
+            outside
+                .cluster
+                .state()
+                .nodes()
+                .all(|(_, node)| !node.unschedulable && !node.is_out_of_load_balancers())
         );
         outside.set_paused(false);
     });
@@ -45,14 +56,19 @@ fn a_pause_that_nobody_ends_blocks_the_run_after_an_hour() {
     site.during(MIDWAY, |outside| outside.set_paused(true));
     let run = site.apply(REPLACED);
     run.blocked_by(BlockReason::Paused);
-    assert_eq!((run.seconds() - run.times("paused")[0], site.status()), (3600, PoolState::Paused));
+    assert_eq!(
+        (run.seconds() - run.times("paused")[0], site.status()),
+        (3600, PoolState::Paused)
+    );
 }
 
 #[test]
 fn a_rollback_in_mid_rollout_keeps_the_old_nodes_that_are_left() {
     let mut site = shop();
     let before = generations(&site);
-    site.during(MIDWAY, |outside| assert_eq!(outside.roll_back().unwrap(), ["main"]));
+    site.during(MIDWAY, |outside| {
+        assert_eq!(outside.roll_back().unwrap(), ["main"])
+    });
     assert_eq!(site.apply(REPLACED).done().launched(), 2 + 1);
     assert_eq!(generations(&site), before);
 
@@ -75,11 +91,19 @@ fn a_finished_rollout_can_be_rolled_back_once() {
 
 #[test]
 fn a_rolled_back_take_over_keeps_the_pool_at_its_size() {
-    let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("web", 3).behind_load_balancer(false));
+    let mut site =
+        Site::legacy(&["a1", "b1", "c1"]).running(App::new("web", 3).behind_load_balancer(false));
     site.during(MIDWAY, |outside| assert!(outside.roll_back().is_ok()));
     site.apply("size: 3, replaces: {group: legacy}").done();
-    let foreign = site.nodes().iter().filter(|node| node.label("group").is_some()).count();
-    assert_eq!((site.zone_counts(), foreign, site.ready("web")), ([1, 1, 1], 2, 3));
+    let foreign = site
+        .nodes()
+        .iter()
+        .filter(|node| node.label("group").is_some())
+        .count();
+    assert_eq!(
+        (site.zone_counts(), foreign, site.ready("web")),
+        ([1, 1, 1], 2, 3)
+    );
 }
 
 #[test]
@@ -89,23 +113,43 @@ fn an_interrupted_run_lifts_its_marks_but_not_a_persons_cordon() {
     site.outside(|outside| outside.edit_node(&theirs, |node| node.unschedulable = true));
     site.script.interrupt = Some(When::After("left-load-balancers", 1));
     assert_eq!(site.apply(REPLACED).outcome, Outcome::Interrupted);
-    let cordoned: Vec<_> = site.nodes().into_iter().filter(|node| node.unschedulable).map(|node| &node.name).collect();
+    let cordoned: Vec<_> = site
+        .nodes()
+        .into_iter()
+        .filter(|node| node.unschedulable)
+        .map(|node| &node.name)
+        .collect();
     assert_eq!(cordoned, [&theirs]);
 }
 
 #[test]
 fn killed_before_or_after_any_write_the_next_run_finishes() {
     let delegated = "size: 2, backend: eks, rollout: {strategy: eksUpdate}";
-    for from in ["size: 2", "size: {min: 2, max: 5}", "size: 2, backend: eks", "size: 2, backend: ec2", delegated] {
+    for from in [
+        "size: 2",
+        "size: {min: 2, max: 5}",
+        "size: 2, backend: eks",
+        "size: 2, backend: ec2",
+        delegated,
+    ] {
         let to = &format!("{from}, disk: {{sizeGiB: 80}}");
-        let site = || Site::with(from).running(App::new("web", 2).max_unavailable("1").behind_load_balancer(true));
+        let site = || {
+            Site::with(from).running(
+                App::new("web", 2)
+                    .max_unavailable("1")
+                    .behind_load_balancer(true),
+            )
+        };
         for point in 0..site().apply(to).done().points {
             let mut site = site();
             site.script.kill_at = Some(point);
             assert!(site.apply(to).killed);
             site.hand().pass(15);
             site.apply(to).done();
-            assert!(site.nodes().len() == 2 && !site.plan(to).has_changes(), "killed at {point}");
+            assert!(
+                site.nodes().len() == 2 && !site.plan(to).has_changes(),
+                "killed at {point}"
+            );
         }
     }
 }

@@ -44,7 +44,9 @@ pub fn for_each_write(play: impl Fn(&Weather)) {
     let calm = Weather::calm();
     play(&calm);
     assert!(calm.writes() > 0, "no write met the weather");
-    for (write, mishap) in (0..calm.writes()).flat_map(|write| Mishap::OF_WRITES.map(|mishap| (write, mishap))) {
+    for (write, mishap) in
+        (0..calm.writes()).flat_map(|write| Mishap::OF_WRITES.map(|mishap| (write, mishap)))
+    {
         play(&Weather::at(write, mishap));
     }
 }

@@ -62,36 +62,82 @@ enum Next {
 /// How the pool's first or second generation is launched with these settings.
 pub fn launch(site: &mut impl Site, generation: usize, settings: Settings) -> Arc<Launch> {
     let spec = site.specs()[generation].clone();
-    let found = site.start().and_then(|mut backend| backend.look_up(&spec, &[])).expect("the spec is looked up");
+    let found = site
+        .start()
+        .and_then(|mut backend| backend.look_up(&spec, &[]))
+        .expect("the spec is looked up");
     let provider = site.providers().of(&spec);
-    Arc::new(provider.launch("shop", &"web".into(), provider.generation(spec, found.pins.clone()), settings, &found))
+    Arc::new(provider.launch(
+        "shop",
+        &"web".into(),
+        provider.generation(spec, found.pins.clone()),
+        settings,
+        &found,
+    ))
 }
 
 /// Takes the pool to a launch and a size, with no faults and no machine drained.
 pub fn settle(site: &mut impl Site, launch: &Arc<Launch>, size: u32) {
-    let goal = Goal { launch: launch.clone(), span: site.span().into(), size, drained: BTreeSet::new() };
-    goal.pursue(site, &Weather::calm()).expect("the pool settles");
+    let goal = Goal {
+        launch: launch.clone(),
+        span: site.span().into(),
+        size,
+        drained: BTreeSet::new(),
+    };
+    goal.pursue(site, &Weather::calm())
+        .expect("the pool settles");
 }
 
 /// Panics unless each change finishes, launches just what it needs and ends only drained machines, and nothing is left.
 pub fn live(site: &mut impl Site, weather: &Weather) {
     let settings = |size, team: &str| {
-        let marks = [("team".to_owned(), team.to_owned()), (team.to_owned(), "yes".to_owned())];
-        Settings { size, labels: marks.clone().into(), tags: marks.into(), ..Settings::default() }
+        let marks = [
+            ("team".to_owned(), team.to_owned()),
+            (team.to_owned(), "yes".to_owned()),
+        ];
+        Settings {
+            size,
+            labels: marks.clone().into(),
+            tags: marks.into(),
+            ..Settings::default()
+        }
     };
     let changes = [
         ("create", 0, settings(Size::Fixed(2), "red"), 2, 0),
-        ("grow and change in place", 0, settings(Size::Fixed(3), "blue"), 3, 0),
+        (
+            "grow and change in place",
+            0,
+            settings(Size::Fixed(3), "blue"),
+            3,
+            0,
+        ),
         ("shrink", 0, settings(Size::Fixed(2), "blue"), 2, 1),
-        ("replace", 1, settings(Size::Range { min: 1, max: 4 }, "blue"), 2, 2),
-        ("delete", 1, settings(Size::Range { min: 1, max: 4 }, "blue"), 0, 2),
+        (
+            "replace",
+            1,
+            settings(Size::Range { min: 1, max: 4 }, "blue"),
+            2,
+            2,
+        ),
+        (
+            "delete",
+            1,
+            settings(Size::Range { min: 1, max: 4 }, "blue"),
+            0,
+            2,
+        ),
     ];
     for (name, generation, settings, size, leaving) in changes {
         weather.note(name.to_owned());
         let launch = launch(site, generation, settings);
         let before = site.truth();
         let drained = before.running.iter().take(leaving).cloned().collect();
-        let goal = Goal { launch, span: site.span().into(), size, drained };
+        let goal = Goal {
+            launch,
+            span: site.span().into(),
+            size,
+            drained,
+        };
         // Stale reads may make a run think that it is done. One more, with no faults, has the last word.
         let outcome = [true, false].into_iter().try_for_each(|is_stormy| {
             weather.set(is_stormy);
@@ -102,7 +148,11 @@ pub fn live(site: &mut impl Site, weather: &Weather) {
         }
     }
     let leftovers = site.leftovers();
-    assert!(leftovers.is_empty(), "{}\nleft behind: {leftovers:?}", weather.story());
+    assert!(
+        leftovers.is_empty(),
+        "{}\nleft behind: {leftovers:?}",
+        weather.story()
+    );
 }
 
 impl Goal {
@@ -145,8 +195,12 @@ impl Goal {
             Next::Step(step) => backend.perform(step)?,
             Next::Wait => backend.relaunch()?,
             Next::Done => {
-                let spare = Vec::from_iter((self.size > 0).then(|| self.launch.generation.name.clone()));
-                backend.perform(&CloudStep::GarbageCollect { pool: self.launch.pool.clone(), spare })?;
+                let spare =
+                    Vec::from_iter((self.size > 0).then(|| self.launch.generation.name.clone()));
+                backend.perform(&CloudStep::GarbageCollect {
+                    pool: self.launch.pool.clone(),
+                    spare,
+                })?;
                 backend.conclude(true);
             }
         }
@@ -155,36 +209,80 @@ impl Goal {
 
     fn next(&self, listed: &Inventory) -> Next {
         let generation = &self.launch.generation.name;
-        let is_target =
-            |group: &&Group| self.size > 0 && group.owned.as_ref().is_some_and(|owned| owned.generation == *generation);
+        let is_target = |group: &&Group| {
+            self.size > 0
+                && group
+                    .owned
+                    .as_ref()
+                    .is_some_and(|owned| owned.generation == *generation)
+        };
         let (target, old): (Vec<_>, Vec<_>) = listed.groups.iter().partition(is_target);
-        let count =
-            |group: &Group| listed.machines.iter().filter(|machine| machine.group.as_ref() == Some(&group.id)).count();
-        let is_installing = listed.servers.iter().flatten().any(|server| server.step.is_some());
-        let leaving = listed.machines.iter().find(|machine| self.drained.contains(&machine.id));
+        let count = |group: &Group| {
+            listed
+                .machines
+                .iter()
+                .filter(|machine| machine.group.as_ref() == Some(&group.id))
+                .count()
+        };
+        let is_installing = listed
+            .servers
+            .iter()
+            .flatten()
+            .any(|server| server.step.is_some());
+        let leaving = listed
+            .machines
+            .iter()
+            .find(|machine| self.drained.contains(&machine.id));
         let launch = self.launch.clone();
         let zone = self.span.clone();
 
         let step = match (target.first(), self.launch.settings.size) {
             _ if listed.has_servers_to_reconcile() => CloudStep::ReconcileServers,
             _ if listed.groups.iter().any(|group| group.busy.is_some()) => return Next::Wait,
-            (None, _) if self.size > 0 => CloudStep::Grow { launch, zone: zone.into(), from: 0, to: self.size },
-            (Some(group), _) if group.owned.as_ref().is_some_and(|owned| owned.stamp != launch.stamp()) => {
-                CloudStep::Configure { launch, group: group.id.clone() }
+            (None, _) if self.size > 0 => CloudStep::Grow {
+                launch,
+                zone: zone.into(),
+                from: 0,
+                to: self.size,
+            },
+            (Some(group), _)
+                if group
+                    .owned
+                    .as_ref()
+                    .is_some_and(|owned| owned.stamp != launch.stamp()) =>
+            {
+                CloudStep::Configure {
+                    launch,
+                    group: group.id.clone(),
+                }
             }
-            (Some(group), _) if group.desired < self.size => {
-                CloudStep::Grow { launch, zone: zone.into(), from: group.desired, to: self.size }
+            (Some(group), _) if group.desired < self.size => CloudStep::Grow {
+                launch,
+                zone: zone.into(),
+                from: group.desired,
+                to: self.size,
+            },
+            (Some(group), _) if is_installing || count(group) < self.size as usize => {
+                return Next::Wait;
             }
-            (Some(group), _) if is_installing || count(group) < self.size as usize => return Next::Wait,
             (Some(group), Size::Range { min, max })
                 if !launch.abilities.groupless && (group.min, group.max) != (min, max) =>
             {
-                CloudStep::Bound { group: group.id.clone(), min, max }
+                CloudStep::Bound {
+                    group: group.id.clone(),
+                    min,
+                    max,
+                }
             }
             _ => match (leaving, old.first()) {
                 (Some(machine), _) if machine.terminating => return Next::Wait,
-                (Some(machine), _) => CloudStep::Remove { machine: machine.id.clone(), group: machine.group.clone() },
-                (None, Some(group)) => CloudStep::DeleteGroup { group: group.id.clone() },
+                (Some(machine), _) => CloudStep::Remove {
+                    machine: machine.id.clone(),
+                    group: machine.group.clone(),
+                },
+                (None, Some(group)) => CloudStep::DeleteGroup {
+                    group: group.id.clone(),
+                },
                 (None, None) => return Next::Done,
             },
         };
@@ -196,9 +294,15 @@ impl Goal {
         let needed = self.size as usize + self.drained.len() - before.running.len();
         let launched = after.launched - before.launched;
         if ended != self.drained {
-            Err(format!("{ended:?} ended, and {:?} were drained", self.drained))
+            Err(format!(
+                "{ended:?} ended, and {:?} were drained",
+                self.drained
+            ))
         } else if (launched, after.running.len()) != (needed, self.size as usize) {
-            Err(format!("{launched} machines were launched, {needed} were needed, and {:?} run", after.running))
+            Err(format!(
+                "{launched} machines were launched, {needed} were needed, and {:?} run",
+                after.running
+            ))
         } else {
             Ok(())
         }
@@ -217,14 +321,34 @@ mod tests {
 
     #[test]
     fn a_wrong_victim_a_double_launch_and_a_survivor_are_all_breaches() {
-        let truth =
-            |launched, ids: &str| Truth { launched, running: ids.chars().map(|id| id.to_string().into()).collect() };
+        let truth = |launched, ids: &str| Truth {
+            launched,
+            running: ids.chars().map(|id| id.to_string().into()).collect(),
+        };
         let generation = Tinkerbell.generation(MachineSpec::default(), Pins::default());
-        let launch =
-            Arc::new(Tinkerbell.launch("shop", &"web".into(), generation, Settings::default(), &LookUp::default()));
-        let goal = Goal { launch, span: ZoneSet::default(), size: 2, drained: ["a".into()].into() };
+        let launch = Arc::new(Tinkerbell.launch(
+            "shop",
+            &"web".into(),
+            generation,
+            Settings::default(),
+            &LookUp::default(),
+        ));
+        let goal = Goal {
+            launch,
+            span: ZoneSet::default(),
+            size: 2,
+            drained: ["a".into()].into(),
+        };
         let passes = |launched, ids| goal.judge(&truth(2, "ab"), &truth(launched, ids)).is_ok();
         assert!(passes(3, "bc"));
-        assert_eq!([passes(3, "ac"), passes(4, "bd"), passes(3, "abc"), passes(3, "b")], [false; 4]);
+        assert_eq!(
+            [
+                passes(3, "ac"),
+                passes(4, "bd"),
+                passes(3, "abc"),
+                passes(3, "b")
+            ],
+            [false; 4]
+        );
     }
 }

@@ -9,8 +9,14 @@ const MOST_FAILURES: usize = 100;
 /// The seeds in `REMUDA_SEEDS`, which is a number or a range such as `0..5000`.
 pub fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("REMUDA_SEEDS").ok()?;
-    let number = |text: &str| text.parse::<u64>().expect("REMUDA_SEEDS is a number, or a range such as 0..5000");
-    Some(text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to)))
+    let number = |text: &str| {
+        text.parse::<u64>()
+            .expect("REMUDA_SEEDS is a number, or a range such as 0..5000")
+    };
+    Some(text.split_once("..").map_or_else(
+        || number(&text)..number(&text) + 1,
+        |(from, to)| number(from)..number(to),
+    ))
 }
 
 /// Plays the chosen seeds, or else the usual ones, and names each that fails.
@@ -28,5 +34,8 @@ pub fn for_seeds(usual: Range<u64>, mut play: impl FnMut(u64)) {
             break;
         }
     }
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}; replay one with REMUDA_SEEDS");
+    assert!(
+        failed.is_empty(),
+        "these seeds failed: {failed:?}; replay one with REMUDA_SEEDS"
+    );
 }

@@ -20,7 +20,11 @@ const TURNS: u32 = 4;
 
 /// A cluster whose `kube-system` has the UID `uid-1`.
 pub fn workload() -> ClusterState {
-    let system = Namespace { name: "kube-system".into(), uid: "uid-1".into(), labels: Default::default() };
+    let system = Namespace {
+        name: "kube-system".into(),
+        uid: "uid-1".into(),
+        labels: Default::default(),
+    };
     ClusterState::from_objects(vec![Object::Namespace(system)], Default::default())
 }
 
@@ -45,12 +49,17 @@ fn key(object: &Value) -> [String; 3] {
 impl Shelf {
     /// All objects of a kind, by name.
     pub fn all(&self, kind: &str) -> Vec<Value> {
-        self.iter().filter(|object| object["kind"] == kind).cloned().collect()
+        self.iter()
+            .filter(|object| object["kind"] == kind)
+            .cloned()
+            .collect()
     }
 
     /// The object of this kind and name.
     pub fn named(&self, kind: &str, wanted: &str) -> Option<Value> {
-        self.iter().find(|object| object["kind"] == kind && name(object) == wanted).cloned()
+        self.iter()
+            .find(|object| object["kind"] == kind && name(object) == wanted)
+            .cloned()
     }
 
     /// Every object.
@@ -85,9 +94,11 @@ impl Shelf {
     fn check_version(&self, object: &Value) -> Result<(), Fault> {
         let stated = &object["metadata"]["resourceVersion"];
         let stored = self.objects.get(&key(object));
-        let is_current =
-            stated.is_null() || stored.is_some_and(|object| object["metadata"]["resourceVersion"] == *stated);
-        is_current.then_some(()).ok_or_else(|| Fault::Conflict(format!("{} has changed", title(object))))
+        let is_current = stated.is_null()
+            || stored.is_some_and(|object| object["metadata"]["resourceVersion"] == *stated);
+        is_current
+            .then_some(())
+            .ok_or_else(|| Fault::Conflict(format!("{} has changed", title(object))))
     }
 }
 
@@ -111,7 +122,9 @@ impl<C: Controllers> Inner<C> {
     }
 
     fn land_late_writes(&mut self, calls: u32) {
-        self.late.iter_mut().for_each(|(left, _)| *left = left.saturating_sub(calls));
+        self.late
+            .iter_mut()
+            .for_each(|(left, _)| *left = left.saturating_sub(calls));
         for (_, effect) in self.late.extract_if(.., |(left, _)| *left == 0) {
             effect(&mut self.shelf, &mut self.controllers);
         }
@@ -127,7 +140,11 @@ pub struct Store<C> {
 
 impl<C> Clone for Store<C> {
     fn clone(&self) -> Store<C> {
-        Store { inner: self.inner.clone(), weather: self.weather.clone(), version: self.version }
+        Store {
+            inner: self.inner.clone(),
+            weather: self.weather.clone(),
+            version: self.version,
+        }
     }
 }
 
@@ -136,8 +153,18 @@ impl<C: Controllers> Store<C> {
     pub fn new(controllers: C, version: &'static str, weather: &Weather, seed: u64) -> Store<C> {
         let rng = Rng::with_seed(!seed);
         let now = Time(1_800_000_000_000);
-        let inner = Inner { shelf: Shelf::default(), controllers, rng, now, late: Vec::new() };
-        Store { inner: Rc::new(RefCell::new(inner)), weather: weather.clone(), version }
+        let inner = Inner {
+            shelf: Shelf::default(),
+            controllers,
+            rng,
+            now,
+            late: Vec::new(),
+        };
+        Store {
+            inner: Rc::new(RefCell::new(inner)),
+            weather: weather.clone(),
+            version,
+        }
     }
 
     /// Reads or changes the world, with no faults.
@@ -168,7 +195,10 @@ impl<C: Controllers> Store<C> {
         match mishap {
             Some(Mishap::CrashBefore | Mishap::Throttled) => Err(failed()),
             Some(Mishap::Late) => {
-                inner.late.push((inner.rng.u32(1..8), Box::new(|shelf, controllers| _ = effect(shelf, controllers))));
+                inner.late.push((
+                    inner.rng.u32(1..8),
+                    Box::new(|shelf, controllers| _ = effect(shelf, controllers)),
+                ));
                 Err(failed())
             }
             Some(Mishap::CrashAfter | Mishap::LostReply) => {
@@ -192,14 +222,23 @@ impl<C: Controllers> Objects for Store<C> {
     fn list(&self, kind: ObjectKind<'_>, within: &str) -> Result<Vec<Value>, Fault> {
         let [group, kind, within] = [kind.group, kind.name, within].map(str::to_owned);
         self.call((&format!("read {kind}"), false), move |shelf, _| {
-            let is_asked_for =
-                |object: &Value| kind_of(object).group == group && [namespace(object), ""].contains(&&*within);
+            let is_asked_for = |object: &Value| {
+                kind_of(object).group == group && [namespace(object), ""].contains(&&*within)
+            };
             Ok(shelf.all(&kind).into_iter().filter(is_asked_for).collect())
         })
     }
 
-    fn get(&self, kind: ObjectKind<'_>, within: &str, wanted: &str) -> Result<Option<Value>, Fault> {
-        Ok(self.list(kind, within)?.into_iter().find(|object| name(object) == wanted))
+    fn get(
+        &self,
+        kind: ObjectKind<'_>,
+        within: &str,
+        wanted: &str,
+    ) -> Result<Option<Value>, Fault> {
+        Ok(self
+            .list(kind, within)?
+            .into_iter()
+            .find(|object| name(object) == wanted))
     }
 
     fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {
@@ -210,7 +249,9 @@ impl<C: Controllers> Objects for Store<C> {
     fn apply(&self, object: &Value) -> Result<Value, Fault> {
         let what = format!("apply {}", title(object));
         let object = object.clone();
-        self.call((&what, true), move |shelf, _| shelf.check_version(&object).map(|()| shelf.put(&object)))
+        self.call((&what, true), move |shelf, _| {
+            shelf.check_version(&object).map(|()| shelf.put(&object))
+        })
     }
 
     fn try_apply(&self, object: &Value) -> Result<Value, Fault> {
@@ -220,19 +261,28 @@ impl<C: Controllers> Objects for Store<C> {
     fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault> {
         let what = format!("patch {} {patch}", title(object));
         let object = object.clone();
-        self.call((&what, true), move |shelf, _| shelf.check_version(&object).map(|()| shelf.merge(&object, &patch)))
+        self.call((&what, true), move |shelf, _| {
+            shelf
+                .check_version(&object)
+                .map(|()| shelf.merge(&object, &patch))
+        })
     }
 
     fn delete(&self, object: &Value) -> Result<(), Fault> {
         let what = format!("delete {}", title(object));
         let object = object.clone();
-        self.call((&what, true), move |shelf, _| match shelf.objects.get(&key(&object)) {
-            Some(stored) if stored["metadata"]["finalizers"][0].is_string() => {
-                let deleting = json!({"metadata": {"deletionTimestamp": "2027-01-15T08:00:00Z"}});
-                shelf.check_version(&object).map(|()| _ = shelf.merge(&object, &deleting))
+        self.call((&what, true), move |shelf, _| {
+            match shelf.objects.get(&key(&object)) {
+                Some(stored) if stored["metadata"]["finalizers"][0].is_string() => {
+                    let deleting =
+                        json!({"metadata": {"deletionTimestamp": "2027-01-15T08:00:00Z"}});
+                    shelf
+                        .check_version(&object)
+                        .map(|()| _ = shelf.merge(&object, &deleting))
+                }
+                Some(_) => shelf.check_version(&object).map(|()| shelf.remove(&object)),
+                None => Ok(()),
             }
-            Some(_) => shelf.check_version(&object).map(|()| shelf.remove(&object)),
-            None => Ok(()),
         })
     }
 

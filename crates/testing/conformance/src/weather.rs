@@ -27,9 +27,19 @@ pub enum Mishap {
 }
 
 impl Mishap {
-    pub(crate) const OF_WRITES: [Mishap; 5] =
-        [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply, Mishap::Late, Mishap::Throttled];
-    const OF_READS: [Mishap; 4] = [Mishap::Throttled, Mishap::Stale, Mishap::Stale, Mishap::Stale];
+    pub(crate) const OF_WRITES: [Mishap; 5] = [
+        Mishap::CrashBefore,
+        Mishap::CrashAfter,
+        Mishap::LostReply,
+        Mishap::Late,
+        Mishap::Throttled,
+    ];
+    const OF_READS: [Mishap; 4] = [
+        Mishap::Throttled,
+        Mishap::Stale,
+        Mishap::Stale,
+        Mishap::Stale,
+    ];
 }
 
 #[derive(Default)]
@@ -77,11 +87,16 @@ impl Weather {
     }
 
     fn of(plan: Plan) -> Weather {
-        Weather(Arc::new(Mutex::new(State { plan, ..State::default() })))
+        Weather(Arc::new(Mutex::new(State {
+            plan,
+            ..State::default()
+        })))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.0
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
     /// What happens to a call. `call` says what it asks for, and is the same when it is sent again.
@@ -93,12 +108,19 @@ impl Weather {
         let mishap = match &mut state.plan {
             _ if !state.is_on => None,
             Plan::Random(_) if state.struck >= MOST_RANDOM => None,
-            Plan::Random(rng) if is_write => rng.choice(Mishap::OF_WRITES).filter(|_| rng.u8(..3) == 0),
+            Plan::Random(rng) if is_write => {
+                rng.choice(Mishap::OF_WRITES).filter(|_| rng.u8(..3) == 0)
+            }
             Plan::Random(rng) => rng.choice(Mishap::OF_READS).filter(|_| rng.u8(..10) == 0),
             Plan::At(write, mishap) if is_write && *write == state.writes => Some(*mishap),
             Plan::EveryWrite(seen) if is_write => {
-                let times = seen.entry(call.to_owned()).and_modify(|times| *times += 1).or_default();
-                [Mishap::CrashBefore, Mishap::CrashAfter].get(*times as usize).copied()
+                let times = seen
+                    .entry(call.to_owned())
+                    .and_modify(|times| *times += 1)
+                    .or_default();
+                [Mishap::CrashBefore, Mishap::CrashAfter]
+                    .get(*times as usize)
+                    .copied()
             }
             _ => None,
         };
@@ -106,7 +128,9 @@ impl Weather {
         state.struck += u32::from(mishap.is_some());
         state.has_crashed = matches!(mishap, Some(Mishap::CrashBefore | Mishap::CrashAfter));
         if is_write || mishap.is_some() {
-            let struck = mishap.map(|mishap| format!("{mishap:?}: ")).unwrap_or_default();
+            let struck = mishap
+                .map(|mishap| format!("{mishap:?}: "))
+                .unwrap_or_default();
             state.log.push(format!("    {struck}{call:.140}"));
         }
         mishap
@@ -132,7 +156,13 @@ impl Weather {
     /// Closes at a crash, so that the step under way goes no further.
     pub fn fence(&self) -> Fence {
         let weather = self.clone();
-        Fence::new(move || if weather.state().has_crashed { Err(Fault::LeaseLost("crashed".into())) } else { Ok(()) })
+        Fence::new(move || {
+            if weather.state().has_crashed {
+                Err(Fault::LeaseLost("crashed".into()))
+            } else {
+                Ok(())
+            }
+        })
     }
 
     pub(crate) fn note(&self, line: String) {

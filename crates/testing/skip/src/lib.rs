@@ -28,7 +28,11 @@ impl Need {
 /// Says that the running test is skipped, and why. The caller then returns.
 #[track_caller]
 pub fn skip(need: Need, reason: &str) {
-    let line = verdict(need, reason, &env::var("REMUDA_REQUIRE").unwrap_or_default());
+    let line = verdict(
+        need,
+        reason,
+        &env::var("REMUDA_REQUIRE").unwrap_or_default(),
+    );
     // The test harness would hide what `eprintln!` says in a test that passes.
     _ = writeln!(io::stderr(), "{line}");
 }
@@ -36,7 +40,9 @@ pub fn skip(need: Need, reason: &str) {
 /// A path in `../shared`. If it is absent, the test is [skipped](skip).
 #[track_caller]
 pub fn shared(path: &str) -> Option<PathBuf> {
-    let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared").join(path);
+    let found = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../../../shared")
+        .join(path);
     if !found.exists() {
         skip(Need::Shared, &format!("there is no ../shared/{path}"));
         return None;
@@ -48,10 +54,20 @@ pub fn shared(path: &str) -> Option<PathBuf> {
 fn verdict(need: Need, reason: &str, required: &str) -> String {
     let known = Need::ALL.map(Need::name);
     for name in required.split([',', ' ']).filter(|name| !name.is_empty()) {
-        assert!(known.contains(&name), "REMUDA_REQUIRE lists {name}, which is none of {}", known.join(", "));
-        assert!(name != need.name(), "REMUDA_REQUIRE lists {name}, but {reason}");
+        assert!(
+            known.contains(&name),
+            "REMUDA_REQUIRE lists {name}, which is none of {}",
+            known.join(", ")
+        );
+        assert!(
+            name != need.name(),
+            "REMUDA_REQUIRE lists {name}, but {reason}"
+        );
     }
-    format!("skipped {}: {reason}", thread::current().name().unwrap_or("a test"))
+    format!(
+        "skipped {}: {reason}",
+        thread::current().name().unwrap_or("a test")
+    )
 }
 
 #[cfg(test)]

@@ -29,7 +29,9 @@ pub(crate) fn unescape(text: &str) -> String {
     let mut bytes = Vec::new();
     let mut at = 0;
     while let Some(&byte) = text.as_bytes().get(at) {
-        let hex = text.get(at + 1..at + 3).and_then(|hex| u8::from_str_radix(hex, 16).ok());
+        let hex = text
+            .get(at + 1..at + 3)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok());
         let (decoded, width) = match (byte, hex) {
             (b'%', Some(decoded)) => (decoded, 3),
             (b'+', _) => (b' ', 1),

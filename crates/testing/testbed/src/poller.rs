@@ -26,14 +26,20 @@ impl Poller {
                 }
             }
         });
-        Self { stop, thread: Some(thread) }
+        Self {
+            stop,
+            thread: Some(thread),
+        }
     }
 }
 
 impl Drop for Poller {
     fn drop(&mut self) {
         let _ = self.stop.send(());
-        let failed = self.thread.take().is_some_and(|thread| thread.join().is_err());
+        let failed = self
+            .thread
+            .take()
+            .is_some_and(|thread| thread.join().is_err());
         assert!(!failed || thread::panicking(), "a testbed thread panicked");
     }
 }

@@ -61,8 +61,17 @@ impl Server {
     }
 
     /// The same for a program anywhere.
-    pub(crate) fn spawn_at(program: &Path, dir: &Path, args: &[&str], env: &[(&str, &str)]) -> Self {
-        let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    pub(crate) fn spawn_at(
+        program: &Path,
+        dir: &Path,
+        args: &[&str],
+        env: &[(&str, &str)],
+    ) -> Self {
+        let name = program
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let log = dir.join(format!("{name}.log"));
         let file = File::create(&log).expect("create a log file");
         let child = Command::new("/bin/sh")
@@ -102,7 +111,11 @@ impl Server {
     }
 
     /// Polls until `probe` gives a value, the server exits, or patience ends.
-    pub(crate) fn wait_for<T>(&mut self, goal: &str, mut probe: impl FnMut() -> Option<T>) -> Result<T, StartError> {
+    pub(crate) fn wait_for<T>(
+        &mut self,
+        goal: &str,
+        mut probe: impl FnMut() -> Option<T>,
+    ) -> Result<T, StartError> {
         let start = Instant::now();
         loop {
             if let Ok(Some(status)) = self.child.try_wait() {
@@ -181,7 +194,13 @@ mod tests {
         let holder = TcpListener::bind("127.0.0.1:0").unwrap();
         let taken = format!("--listen-peer-urls=http://{}", holder.local_addr().unwrap());
         let client = format!("http://127.0.0.1:{}", free_port());
-        let args = [&taken, "--listen-client-urls", &client, "--advertise-client-urls", &client];
+        let args = [
+            &taken,
+            "--listen-client-urls",
+            &client,
+            "--advertise-client-urls",
+            &client,
+        ];
         let mut etcd = Server::spawn("k8s/bin/etcd", dir.path(), &args, &[]);
         let error = etcd.wait_for_log("ready to serve").unwrap_err();
         assert!(error.port_taken, "{}", error.message);

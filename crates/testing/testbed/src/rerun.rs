@@ -14,7 +14,11 @@ pub fn is_isolated() -> bool {
 }
 
 /// Runs this program with other arguments, and hands over each line that it prints.
-pub(crate) fn program(mut wrapper: Command, arguments: &[&str], each_line: impl FnMut(String)) -> ExitStatus {
+pub(crate) fn program(
+    mut wrapper: Command,
+    arguments: &[&str],
+    each_line: impl FnMut(String),
+) -> ExitStatus {
     let (output, writer) = io::pipe().expect("make a pipe");
     let mut child = wrapper
         .arg(env::current_exe().expect("find this program"))
@@ -29,7 +33,10 @@ pub(crate) fn program(mut wrapper: Command, arguments: &[&str], each_line: impl 
         .expect("start the wrapper");
     // It holds the pipe's other end, which would never close.
     drop(wrapper);
-    BufReader::new(output).lines().map_while(Result::ok).for_each(each_line);
+    BufReader::new(output)
+        .lines()
+        .map_while(Result::ok)
+        .for_each(each_line);
     child.wait().expect("wait for the wrapper")
 }
 
@@ -40,13 +47,28 @@ pub(crate) fn test(wrapper: Command) {
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
 
     let thread = thread::current();
-    let name = thread.name().expect("the harness names a test's thread after it");
+    let name = thread
+        .name()
+        .expect("the harness names a test's thread after it");
     let mut has_passed = false;
-    let status = program(wrapper, &["--exact", name, "--include-ignored", "--nocapture", "--color=never"], |line| {
-        has_passed |= line.starts_with("test result: ok. 1 passed");
-        eprintln!("| {line}");
-    });
-    assert!(status.success() && has_passed, "{name} did not pass in its namespaces ({status})");
+    let status = program(
+        wrapper,
+        &[
+            "--exact",
+            name,
+            "--include-ignored",
+            "--nocapture",
+            "--color=never",
+        ],
+        |line| {
+            has_passed |= line.starts_with("test result: ok. 1 passed");
+            eprintln!("| {line}");
+        },
+    );
+    assert!(
+        status.success() && has_passed,
+        "{name} did not pass in its namespaces ({status})"
+    );
 }
 
 /// Ends this isolated process when the one that started it has gone, even if that was killed.

@@ -8,14 +8,21 @@ pub const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls until `probe` gives a value. Panics with the description after the deadline.
 #[track_caller]
-pub fn wait_for<T>(description: &str, deadline: Duration, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(
+    description: &str,
+    deadline: Duration,
+    mut probe: impl FnMut() -> Option<T>,
+) -> T {
     let start = Instant::now();
     let mut pause = Duration::from_millis(10);
     loop {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(start.elapsed() < deadline, "gave up after {deadline:?} waiting until {description}");
+        assert!(
+            start.elapsed() < deadline,
+            "gave up after {deadline:?} waiting until {description}"
+        );
         sleep(pause);
         pause = (pause * 3 / 2).min(Duration::from_millis(200));
     }

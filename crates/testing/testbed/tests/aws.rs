@@ -6,14 +6,26 @@ use remuda_testbed::object::{items, text};
 use remuda_testbed::{Aws, AwsError, Fault, ForeignGroup, Front, Image, Seeded, servers_dir};
 use serde_json::{Value, json};
 
-const AL2023: &str = "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended/image_id";
+const AL2023: &str =
+    "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended/image_id";
 
 #[test]
 fn one_moto_serves_many_scenarios() {
     let aws = Aws::start();
     let seeded = aws.seed("shop", "1.34");
-    for (name, subnet) in ["a", "b", "c"].into_iter().zip(seeded.network.private_subnets.chunks(1)) {
-        aws.seed_group(&seeded, &ForeignGroup { name, size: 2, subnets: subnet, labels: "old=yes" });
+    for (name, subnet) in ["a", "b", "c"]
+        .into_iter()
+        .zip(seeded.network.private_subnets.chunks(1))
+    {
+        aws.seed_group(
+            &seeded,
+            &ForeignGroup {
+                name,
+                size: 2,
+                subnets: subnet,
+                labels: "old=yes",
+            },
+        );
     }
     the_seeds_are_there(&aws, &seeded);
     let scenarios: [fn(&Front); 5] = [
@@ -36,16 +48,27 @@ fn the_seeds_are_there(aws: &Aws, seeded: &Seeded) {
     let cluster = &aws.eks("GET", "/clusters/shop", &Value::Null).unwrap()["cluster"];
     assert_eq!(cluster["version"], "1.34");
     let network = &cluster["resourcesVpcConfig"];
-    assert_eq!(network["clusterSecurityGroupId"], seeded.network.security_group);
+    assert_eq!(
+        network["clusterSecurityGroupId"],
+        seeded.network.security_group
+    );
     assert_eq!(items(&network["subnetIds"]).len(), 6);
 
     let public = |id: &str| {
-        aws.query("ec2", "DescribeSubnets", &[("SubnetId.1", id)])["subnetSet"][0]["mapPublicIpOnLaunch"] == "true"
+        aws.query("ec2", "DescribeSubnets", &[("SubnetId.1", id)])["subnetSet"][0]["mapPublicIpOnLaunch"]
+            == "true"
     };
     assert!(public(&seeded.network.public_subnets[2].id));
     assert!(!public(&seeded.network.private_subnets[2].id));
-    let profiles = aws.query("iam", "ListInstanceProfilesForRole", &[("RoleName", "shop-nodes")]);
-    assert_eq!(profiles["InstanceProfiles"][0]["InstanceProfileName"], "shop-nodes");
+    let profiles = aws.query(
+        "iam",
+        "ListInstanceProfilesForRole",
+        &[("RoleName", "shop-nodes")],
+    );
+    assert_eq!(
+        profiles["InstanceProfiles"][0]["InstanceProfileName"],
+        "shop-nodes"
+    );
     let images = aws.query("ec2", "DescribeImages", &[("ImageId.1", &seeded.image)]);
     assert_eq!(images["imagesSet"][0]["rootDeviceName"], "/dev/xvda");
 
@@ -53,19 +76,42 @@ fn the_seeds_are_there(aws: &Aws, seeded: &Seeded) {
     assert_eq!((group.min, group.desired, group.max), (2, 2, 4));
     assert_eq!(group.launch_template_version, "1");
     let instances = aws.live_instances();
-    let instance = instances.iter().find(|instance| instance.id == group.instances[0]).unwrap();
-    assert_eq!((instance.zone.as_str(), instance.group()), ("eu-west-1b", Some("b")));
-    assert!(aws.user_data(&instance.id).contains("--node-labels=old=yes"));
+    let instance = instances
+        .iter()
+        .find(|instance| instance.id == group.instances[0])
+        .unwrap();
+    assert_eq!(
+        (instance.zone.as_str(), instance.group()),
+        ("eu-west-1b", Some("b"))
+    );
+    assert!(
+        aws.user_data(&instance.id)
+            .contains("--node-labels=old=yes")
+    );
 }
 
 fn images_come_from_ssm(front: &Front) {
     let get = |name: &str| front.ssm("GetParameter", &json!({"Name": name}));
-    assert_eq!(get(AL2023).unwrap()["Parameter"]["Value"], Image::AL2023.id());
+    assert_eq!(
+        get(AL2023).unwrap()["Parameter"]["Value"],
+        Image::AL2023.id()
+    );
     front.publish_newer_images();
-    assert_eq!(get(AL2023).unwrap()["Parameter"]["Value"], Image::AL2023.newer().id());
-    assert_eq!(code(get(&AL2023.replace("standard", "deluxe"))), "ParameterNotFound");
+    assert_eq!(
+        get(AL2023).unwrap()["Parameter"]["Value"],
+        Image::AL2023.newer().id()
+    );
+    assert_eq!(
+        code(get(&AL2023.replace("standard", "deluxe"))),
+        "ParameterNotFound"
+    );
 
-    front.ssm("PutParameter", &json!({"Name": "/own", "Value": "x", "Type": "String"})).unwrap();
+    front
+        .ssm(
+            "PutParameter",
+            &json!({"Name": "/own", "Value": "x", "Type": "String"}),
+        )
+        .unwrap();
     assert_eq!(get("/own").unwrap()["Parameter"]["Value"], "x");
 }
 
@@ -91,8 +137,15 @@ fn lists_come_in_short_pages(front: &Front) {
 fn activities_list_launches_and_failures(front: &Front) {
     front.report_failed_launch("a", "no <m6i> capacity");
     front.report_failed_launch("b", "another group's");
-    let reply = front.query("autoscaling", "DescribeScalingActivities", &[("AutoScalingGroupName", "a")]);
-    let statuses: Vec<_> = items(&reply["Activities"]).iter().map(|a| text(&a["StatusCode"])).collect();
+    let reply = front.query(
+        "autoscaling",
+        "DescribeScalingActivities",
+        &[("AutoScalingGroupName", "a")],
+    );
+    let statuses: Vec<_> = items(&reply["Activities"])
+        .iter()
+        .map(|a| text(&a["StatusCode"]))
+        .collect();
     assert_eq!(statuses, ["Failed", "Successful", "Successful"]);
     assert_eq!(reply["Activities"][0]["StatusMessage"], "no <m6i> capacity");
 }
@@ -100,7 +153,13 @@ fn activities_list_launches_and_failures(front: &Front) {
 /// boto3 comes with moto, and knows the protocols independently of this crate.
 fn a_real_sdk_reads_the_fronts_replies(front: &Front) {
     front.inject("*", Fault::ShortPages(1));
-    for action in ["DescribeVpcs", "DescribeTags", "DescribeCluster", "GetParameters", "GetRole"] {
+    for action in [
+        "DescribeVpcs",
+        "DescribeTags",
+        "DescribeCluster",
+        "GetParameters",
+        "GetRole",
+    ] {
         front.inject_times(action, Fault::Deny, 1);
         front.inject_times(action, Fault::Throttle, 1);
     }
@@ -130,14 +189,22 @@ print(len(list(asg.get_paginator("describe_scaling_activities").paginate())))
     let stdout = String::from_utf8_lossy(&output.stdout);
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(stdout.lines().collect::<Vec<_>>(), expected, "{stderr}");
-    assert_eq!(front.calls_of("DescribeCluster")[0].param("clusterName"), Some("shop"));
+    assert_eq!(
+        front.calls_of("DescribeCluster")[0].param("clusterName"),
+        Some("shop")
+    );
     assert_eq!(front.writes(), []);
 }
 
 fn faults_end_and_calls_are_recorded(front: &Front) {
     let action = "SetDesiredCapacity";
-    let resize =
-        |size| front.try_query("autoscaling", action, &[("AutoScalingGroupName", "a"), ("DesiredCapacity", size)]);
+    let resize = |size| {
+        front.try_query(
+            "autoscaling",
+            action,
+            &[("AutoScalingGroupName", "a"), ("DesiredCapacity", size)],
+        )
+    };
     front.inject_times(action, Fault::Throttle, 2);
     front.inject_times(action, Fault::FailAfterEffect, 1);
     front.inject(action, Fault::Deny);
@@ -150,6 +217,12 @@ fn faults_end_and_calls_are_recorded(front: &Front) {
     resize("4").unwrap();
 
     let writes = front.writes();
-    let seen: Vec<_> = writes.iter().map(|call| (call.param("DesiredCapacity").unwrap(), call.status)).collect();
-    assert_eq!(seen, [("3", 400), ("3", 400), ("3", 500), ("4", 403), ("4", 200)]);
+    let seen: Vec<_> = writes
+        .iter()
+        .map(|call| (call.param("DesiredCapacity").unwrap(), call.status))
+        .collect();
+    assert_eq!(
+        seen,
+        [("3", 400), ("3", 400), ("3", 500), ("4", 403), ("4", 200)]
+    );
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use remuda_testbed::object::{condition, is_deleting, is_ready, items, key, label, name};
 use remuda_testbed::{
-    Api, Change, ControlPlane, Kind, KubeletOptions, PATIENCE, annotation, build, wait_for, wait_until,
+    Api, Change, ControlPlane, Kind, KubeletOptions, PATIENCE, annotation, build, wait_for,
+    wait_until,
 };
 use serde_json::{Value, json};
 
@@ -31,7 +32,10 @@ fn one_control_plane_serves_many_scenarios() {
     let dir = cluster.dir().to_owned();
     let runs = |id: &u32| {
         let ps = Command::new("ps").args(["-p", &id.to_string()]).output();
-        ps.map_or_else(|_| Path::new(&format!("/proc/{id}")).exists(), |ps| ps.status.success())
+        ps.map_or_else(
+            |_| Path::new(&format!("/proc/{id}")).exists(),
+            |ps| ps.status.success(),
+        )
     };
     assert_eq!(ids.iter().filter(|id| runs(id)).count(), 4);
     drop(cluster);
@@ -40,7 +44,10 @@ fn one_control_plane_serves_many_scenarios() {
 }
 
 fn running(api: &Api, pod: &str) -> Value {
-    wait_for("the pod runs", PATIENCE, || api.get(Kind::POD, pod).filter(|pod| pod["status"]["phase"] == "Running"))
+    wait_for("the pod runs", PATIENCE, || {
+        api.get(Kind::POD, pod)
+            .filter(|pod| pod["status"]["phase"] == "Running")
+    })
 }
 
 fn budgets_refuse_evictions(cluster: &ControlPlane) {
@@ -69,17 +76,31 @@ fn pods_start_after_their_delay(cluster: &ControlPlane) {
     let api = cluster.api();
     api.create(&build::node("a").build());
     let start = Instant::now();
-    api.create(&build::pod("slow").annotation(annotation::START_MILLIS, "3600000").on_node("a").build());
+    api.create(
+        &build::pod("slow")
+            .annotation(annotation::START_MILLIS, "3600000")
+            .on_node("a")
+            .build(),
+    );
     api.create(&build::pod("one").on_node("a").build());
     let pod = running(api, "one");
     assert!(start.elapsed() >= delay);
 
     let at = |kind: &str| -> jiff::Timestamp {
-        let found = items(&pod["status"]["conditions"]).iter().find(|c| c["type"] == kind);
-        found.unwrap()["lastTransitionTime"].as_str().unwrap().parse().unwrap()
+        let found = items(&pod["status"]["conditions"])
+            .iter()
+            .find(|c| c["type"] == kind);
+        found.unwrap()["lastTransitionTime"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap()
     };
     assert!(at("Ready").as_second() - at("PodScheduled").as_second() >= 2);
-    assert_eq!(api.get(Kind::POD, "slow").unwrap()["status"]["phase"], "Pending");
+    assert_eq!(
+        api.get(Kind::POD, "slow").unwrap()["status"]["phase"],
+        "Pending"
+    );
 }
 
 fn pods_misbehave_on_request(cluster: &ControlPlane) {
@@ -89,8 +110,18 @@ fn pods_misbehave_on_request(cluster: &ControlPlane) {
     api.create(&build::node("good").build());
     api.create(&build::node("bad").label("bad", "yes").build());
     api.create(&build::pod("canary").on_node("bad").build());
-    api.create(&build::pod("sick").annotation(annotation::NEVER_READY, "").on_node("good").build());
-    api.create(&build::pod("stuck").annotation(annotation::NEVER_TERMINATE, "").on_node("good").build());
+    api.create(
+        &build::pod("sick")
+            .annotation(annotation::NEVER_READY, "")
+            .on_node("good")
+            .build(),
+    );
+    api.create(
+        &build::pod("stuck")
+            .annotation(annotation::NEVER_TERMINATE, "")
+            .on_node("good")
+            .build(),
+    );
     assert_eq!(condition(&running(api, "canary"), "Ready"), Some("False"));
     assert_eq!(condition(&running(api, "sick"), "Ready"), Some("False"));
     assert!(is_ready(&running(api, "stuck")));
@@ -101,18 +132,35 @@ fn pods_misbehave_on_request(cluster: &ControlPlane) {
     api.wait_for_ready_pods("app=sick", 1);
     assert!(is_deleting(&api.get(Kind::POD, "stuck").unwrap()));
     api.patch(Kind::POD, "stuck", &cure);
-    wait_until("it is gone", PATIENCE, || api.get(Kind::POD, "stuck").is_none());
+    wait_until("it is gone", PATIENCE, || {
+        api.get(Kind::POD, "stuck").is_none()
+    });
 }
 
 fn the_second_user_has_only_granted_rights(cluster: &ControlPlane) {
     let user = cluster.user_api();
-    let read = || user.send("GET", "/api/v1/nodes", &Value::Null).map_err(|error| error.status);
+    let read = || {
+        user.send("GET", "/api/v1/nodes", &Value::Null)
+            .map_err(|error| error.status)
+    };
     assert_eq!(read(), Err(Some(403)));
     cluster.grant_read_only();
     let mut kubectl = cluster.kubectl();
     kubectl.env("KUBECONFIG", cluster.user_kubeconfig());
-    assert!(kubectl.args(["get", "nodes"]).output().unwrap().status.success());
-    assert_eq!(user.try_create(&build::node("a").build()).unwrap_err().status, Some(403));
+    assert!(
+        kubectl
+            .args(["get", "nodes"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert_eq!(
+        user.try_create(&build::node("a").build())
+            .unwrap_err()
+            .status,
+        Some(403)
+    );
     cluster.reset();
     wait_until("the grant is gone", PATIENCE, || read() == Err(Some(403)));
 }
@@ -137,19 +185,49 @@ fn a_busy_cluster_is_dumped_and_reset(cluster: &ControlPlane) {
     let _kubelet = cluster.kubelet(KubeletOptions::default());
     api.namespace("shop");
     for node in ["a", "b", "c", "d"] {
-        api.create(&build::node(node).allocatable("cpu", "8").taint("team=ml:NoSchedule").build());
+        api.create(
+            &build::node(node)
+                .allocatable("cpu", "8")
+                .taint("team=ml:NoSchedule")
+                .build(),
+        );
     }
     api.create(&build::deployment("web", 144).tolerate("team").build());
-    api.create(&build::stateful_set("db", 2).namespace("shop").tolerate("team").build());
+    api.create(
+        &build::stateful_set("db", 2)
+            .namespace("shop")
+            .tolerate("team")
+            .build(),
+    );
     api.create(&build::daemon_set("logs").tolerate("").build());
     let pods = api.wait_for_ready_pods("", 150);
-    api.patch(Kind::POD, &key(&pods[0]), &json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    api.patch(
+        Kind::POD,
+        &key(&pods[0]),
+        &json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+    );
 
-    let count = |dump: &Value, kind: &str| items(&dump["items"]).iter().filter(|item| item["kind"] == kind).count();
-    let kinds = ["Node", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"];
+    let count = |dump: &Value, kind: &str| {
+        items(&dump["items"])
+            .iter()
+            .filter(|item| item["kind"] == kind)
+            .count()
+    };
+    let kinds = [
+        "Node",
+        "Pod",
+        "Deployment",
+        "ReplicaSet",
+        "StatefulSet",
+        "DaemonSet",
+    ];
     let dump = cluster.dump();
     assert_eq!(kinds.map(|kind| count(&dump, kind)), [4, 150, 1, 1, 1, 1]);
-    let printed = cluster.kubectl().args(["get", "nodes", "-o", "json"]).output().unwrap();
+    let printed = cluster
+        .kubectl()
+        .args(["get", "nodes", "-o", "json"])
+        .output()
+        .unwrap();
     let printed: Value = serde_json::from_slice(&printed.stdout).unwrap();
     assert_eq!(dump["items"][0], printed["items"][0]);
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use remuda_testbed::object::{condition, key, label, name, node_of, text};
 use remuda_testbed::{
-    Api, Aws, AwsClient, Breach, ControlPlane, ForeignGroup, Group, JoinerOptions, Kind, KubeletOptions, Moves,
-    Observer, PATIENCE, Seeded, annotation, build, wait_until,
+    Api, Aws, AwsClient, Breach, ControlPlane, ForeignGroup, Group, JoinerOptions, Kind,
+    KubeletOptions, Moves, Observer, PATIENCE, Seeded, annotation, build, wait_until,
 };
 use serde_json::{Value, json};
 
@@ -18,7 +18,11 @@ struct Bed {
 #[test]
 fn the_joiner_and_the_observer_tell_the_truth() {
     let aws = Aws::start();
-    let bed = Bed { cluster: ControlPlane::start(), seeded: aws.seed("shop", "1.34"), aws };
+    let bed = Bed {
+        cluster: ControlPlane::start(),
+        seeded: aws.seed("shop", "1.34"),
+        aws,
+    };
     let _kubelet = bed.cluster.kubelet(KubeletOptions::default());
     let scenarios: [fn(&Bed); 6] = [
         instances_join_once_and_late,
@@ -31,8 +35,12 @@ fn the_joiner_and_the_observer_tell_the_truth() {
     for scenario in scenarios {
         scenario(&bed);
         for group in bed.aws.groups() {
-            let params = [("AutoScalingGroupName", group.name.as_str()), ("ForceDelete", "true")];
-            bed.aws.query("autoscaling", "DeleteAutoScalingGroup", &params);
+            let params = [
+                ("AutoScalingGroupName", group.name.as_str()),
+                ("ForceDelete", "true"),
+            ];
+            bed.aws
+                .query("autoscaling", "DeleteAutoScalingGroup", &params);
         }
         assert_eq!(bed.aws.live_instances(), []);
         bed.cluster.reset();
@@ -42,20 +50,43 @@ fn the_joiner_and_the_observer_tell_the_truth() {
 impl Bed {
     fn group(&self, name: &str, size: u32, labels: &str) -> Group {
         let subnets = &self.seeded.network.private_subnets;
-        let group = self.aws.seed_group(&self.seeded, &ForeignGroup { name, size, subnets, labels });
-        let params = [("AutoScalingGroupName", name), ("MinSize", "0"), ("DesiredCapacity", &size.to_string())];
-        self.aws.query("autoscaling", "UpdateAutoScalingGroup", &params);
+        let group = self.aws.seed_group(
+            &self.seeded,
+            &ForeignGroup {
+                name,
+                size,
+                subnets,
+                labels,
+            },
+        );
+        let params = [
+            ("AutoScalingGroupName", name),
+            ("MinSize", "0"),
+            ("DesiredCapacity", &size.to_string()),
+        ];
+        self.aws
+            .query("autoscaling", "UpdateAutoScalingGroup", &params);
         group
     }
 }
 
 fn instance_of(node: &Value) -> &str {
-    text(&node["spec"]["providerID"]).rsplit('/').next().unwrap()
+    text(&node["spec"]["providerID"])
+        .rsplit('/')
+        .next()
+        .unwrap()
 }
 
 fn remove(aws: &AwsClient, instance: &str) {
-    let params = [("InstanceId", instance), ("ShouldDecrementDesiredCapacity", "true")];
-    aws.query("autoscaling", "TerminateInstanceInAutoScalingGroup", &params);
+    let params = [
+        ("InstanceId", instance),
+        ("ShouldDecrementDesiredCapacity", "true"),
+    ];
+    aws.query(
+        "autoscaling",
+        "TerminateInstanceInAutoScalingGroup",
+        &params,
+    );
 }
 
 fn run_web(api: &Api, replicas: u32) -> Vec<Value> {
@@ -70,7 +101,9 @@ fn instances_join_once_and_late(bed: &Bed) {
     let api = bed.cluster.api();
     let delay = Duration::from_secs(1);
     let start = Instant::now();
-    let options = JoinerOptions::default().delay(delay).never_join(|instance| instance.group() == Some("broken"));
+    let options = JoinerOptions::default()
+        .delay(delay)
+        .never_join(|instance| instance.group() == Some("broken"));
     let _joiner = bed.aws.joiner(api, options);
     bed.group("broken", 1, "");
     let group = bed.group("ml", 2, "tier=ml --register-with-taints=team=ml:NoSchedule");
@@ -78,10 +111,24 @@ fn instances_join_once_and_late(bed: &Bed) {
     assert!(start.elapsed() >= delay);
 
     let node = &nodes[0];
-    assert!(group.instances.iter().any(|id| node["spec"]["providerID"] == format!("aws:///eu-west-1a/{id}")));
-    assert_eq!(label(node, "topology.kubernetes.io/zone"), Some("eu-west-1a"));
-    assert_eq!(label(node, "node.kubernetes.io/instance-type"), Some("m6i.xlarge"));
-    assert_eq!(node["spec"]["taints"], json!([{"key": "team", "value": "ml", "effect": "NoSchedule"}]));
+    assert!(
+        group
+            .instances
+            .iter()
+            .any(|id| node["spec"]["providerID"] == format!("aws:///eu-west-1a/{id}"))
+    );
+    assert_eq!(
+        label(node, "topology.kubernetes.io/zone"),
+        Some("eu-west-1a")
+    );
+    assert_eq!(
+        label(node, "node.kubernetes.io/instance-type"),
+        Some("m6i.xlarge")
+    );
+    assert_eq!(
+        node["spec"]["taints"],
+        json!([{"key": "team", "value": "ml", "effect": "NoSchedule"}])
+    );
     let room = &node["status"]["allocatable"];
     assert_eq!([&room["cpu"], &room["pods"]], ["3920m", "58"]);
 
@@ -90,7 +137,11 @@ fn instances_join_once_and_late(bed: &Bed) {
     wait_until("the node is unreachable", PATIENCE, || {
         condition(&api.get(Kind::NODE, name(node)).unwrap(), "Ready") == Some("Unknown")
     });
-    assert_eq!(api.list(Kind::NODE).len(), 1, "neither the deleted nor the broken one joins");
+    assert_eq!(
+        api.list(Kind::NODE).len(),
+        1,
+        "neither the deleted nor the broken one joins"
+    );
 }
 
 fn bare_instances_ignore_their_user_data(bed: &Bed) {
@@ -113,7 +164,9 @@ fn a_careful_rollout_is_safe(bed: &Bed) {
     api.wait_for_ready_pods("app=logs", 2);
     api.cordon(name(old), true);
     for pod in &pods {
-        wait_until("the budget has room", PATIENCE, || api.evict(&key(pod)).is_ok());
+        wait_until("the budget has room", PATIENCE, || {
+            api.evict(&key(pod)).is_ok()
+        });
     }
     api.wait_for_ready_pods("app=web", 3);
     remove(&bed.aws, instance_of(old));
@@ -121,8 +174,18 @@ fn a_careful_rollout_is_safe(bed: &Bed) {
 
     let report = observer.finish();
     report.assert_safe();
-    assert_eq!((report.launched.len(), report.peak_live_instances, report.lowest_ready_nodes), (1, 2, 1));
-    let moves = Moves { total: 3, most_for_one_pod: 1 };
+    assert_eq!(
+        (
+            report.launched.len(),
+            report.peak_live_instances,
+            report.lowest_ready_nodes
+        ),
+        (1, 2, 1)
+    );
+    let moves = Moves {
+        total: 3,
+        most_for_one_pod: 1,
+    };
     assert_eq!(report.moves, [("default/web".to_owned(), moves)].into());
 }
 
@@ -136,7 +199,12 @@ fn a_broken_budget_is_caught(bed: &Bed) {
     api.delete(Kind::POD, &key(&pods[0]));
     api.delete(Kind::POD, &key(&pods[1]));
     let report = observer.finish();
-    let breach = Breach { budget: "default/web".into(), pod: key(&pods[1]), ready: 1, required: 2 };
+    let breach = Breach {
+        budget: "default/web".into(),
+        pod: key(&pods[1]),
+        ready: 1,
+        required: 2,
+    };
     assert_eq!(report.breaches, [breach]);
     assert_eq!(report.left_cordoned, ["a"]);
     assert_eq!(report.violations().len(), 2);
@@ -156,32 +224,56 @@ fn a_second_move_is_caught(bed: &Bed) {
         api.wait_for_ready_pods(selector, count)
     };
     let pods = replace(&originals[0], "app=web", 3);
-    let replacement = pods.iter().find(|pod| originals.iter().all(|old| name(old) != name(pod)));
+    let replacement = pods
+        .iter()
+        .find(|pod| originals.iter().all(|old| name(old) != name(pod)));
     replace(replacement.unwrap(), "app=web", 3);
     for pod in api.select(Kind::POD, "app=db") {
         replace(&pod, "app=db", 2);
     }
     let report = observer.finish();
     assert_eq!(report.moved_twice(), ["default/web"]);
-    assert_eq!(report.moves["default/db"], Moves { total: 2, most_for_one_pod: 1 });
-    assert_eq!(report.violations(), ["a pod of default/web moved more than once"]);
+    assert_eq!(
+        report.moves["default/db"],
+        Moves {
+            total: 2,
+            most_for_one_pod: 1
+        }
+    );
+    assert_eq!(
+        report.violations(),
+        ["a pod of default/web moved more than once"]
+    );
 }
 
 fn careless_machine_handling_is_caught(bed: &Bed) {
     let api = bed.cluster.api();
     let front = bed.aws.front();
-    let _joiner =
-        bed.aws.joiner(api, JoinerOptions::default().never_join(|instance| instance.group() == Some("spare")));
+    let _joiner = bed.aws.joiner(
+        api,
+        JoinerOptions::default().never_join(|instance| instance.group() == Some("spare")),
+    );
     bed.group("busy", 2, "");
     bed.group("spare", 0, "");
     let nodes = api.wait_for_ready_nodes("", 2);
-    api.create(&build::pod("stuck").annotation(annotation::NEVER_TERMINATE, "").build());
+    api.create(
+        &build::pod("stuck")
+            .annotation(annotation::NEVER_TERMINATE, "")
+            .build(),
+    );
     let pod = &api.wait_for_ready_pods("app=stuck", 1)[0];
-    let node = nodes.iter().find(|node| node_of(pod) == Some(name(node))).unwrap();
+    let node = nodes
+        .iter()
+        .find(|node| node_of(pod) == Some(name(node)))
+        .unwrap();
 
     let observer = Observer::start(api, Some(&bed.aws));
     for size in ["3", "0"] {
-        let params = [("AutoScalingGroupName", "spare"), ("MaxSize", "3"), ("DesiredCapacity", size)];
+        let params = [
+            ("AutoScalingGroupName", "spare"),
+            ("MaxSize", "3"),
+            ("DesiredCapacity", size),
+        ];
         front.query("autoscaling", "UpdateAutoScalingGroup", &params);
     }
     api.evict("stuck").unwrap();
@@ -189,7 +281,18 @@ fn careless_machine_handling_is_caught(bed: &Bed) {
     api.delete(Kind::NODE, name(node));
 
     let report = observer.finish();
-    assert_eq!((report.launched.len(), report.peak_live_instances, report.lowest_ready_nodes), (3, 5, 1));
-    let expected = format!("{} was terminated while {} held default/stuck", instance_of(node), name(node));
+    assert_eq!(
+        (
+            report.launched.len(),
+            report.peak_live_instances,
+            report.lowest_ready_nodes
+        ),
+        (3, 5, 1)
+    );
+    let expected = format!(
+        "{} was terminated while {} held default/stuck",
+        instance_of(node),
+        name(node)
+    );
     assert_eq!(report.violations(), [expected]);
 }

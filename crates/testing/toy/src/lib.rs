@@ -12,7 +12,8 @@ use remuda_model::cloud::LookUp;
 use remuda_model::fleet::{Fleet, ImageSource, MachineSpec, MachineTraits, Pool, ProviderConfig};
 use remuda_model::state::ClusterState;
 use remuda_provider::{
-    ConnectError, Connected, Evidence, Fault, Generations, PoolFormat, Provider, StatedPool, Tables, WorkloadCluster,
+    ConnectError, Connected, Evidence, Fault, Generations, PoolFormat, Provider, StatedPool,
+    Tables, WorkloadCluster,
 };
 use serde::{Deserialize, Serialize};
 
@@ -23,15 +24,33 @@ const VM_SIZE: TextFormat = TextFormat::one_of("VM size", &["Standard_D2", "Stan
 const ZONE: TextFormat = TextFormat::one_of("zone", &["1", "2", "3"]);
 const GROUP: TextFormat = TextFormat::new("shop", |_| Ok(()));
 const IMAGE: TextFormat = TextFormat::new("ubuntu:24.04", |text| {
-    expect(text.contains(':'), text, "an image", "write it like `ubuntu:24.04`")
+    expect(
+        text.contains(':'),
+        text,
+        "an image",
+        "write it like `ubuntu:24.04`",
+    )
 });
 
-const SECTION: &[Field] = &[Field::new("resourceGroup", Text(&GROUP), "Where the scale sets are.").required()];
+const SECTION: &[Field] =
+    &[Field::new("resourceGroup", Text(&GROUP), "Where the scale sets are.").required()];
 const MACHINE: &[Field] = &[
-    Field::new("vmSize", Text(&VM_SIZE), "The size of a VM. Default: Standard_D2."),
-    Field::new("image", Text(&IMAGE), "On `vmss`, an offer and its version."),
+    Field::new(
+        "vmSize",
+        Text(&VM_SIZE),
+        "The size of a VM. Default: Standard_D2.",
+    ),
+    Field::new(
+        "image",
+        Text(&IMAGE),
+        "On `vmss`, an offer and its version.",
+    ),
 ];
-const SETTINGS: &[Field] = &[Field::new("zones", List(&Text(&ZONE)), "On `vmss`, zones by number.")];
+const SETTINGS: &[Field] = &[Field::new(
+    "zones",
+    List(&Text(&ZONE)),
+    "On `vmss`, zones by number.",
+)];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -49,8 +68,16 @@ fn look_up(spec: &MachineSpec, zones: &[String]) -> LookUp {
     let cores = if vm.vm_size == "Standard_D4" { 4 } else { 2 };
     let mut found = LookUp::default();
     found.pins.image = vm.image.unwrap_or_default();
-    found.pins.subnets = zones.iter().map(|zone| (zone.clone(), Vec::new())).collect();
-    found.shape.allocatable = Resources { cpu: cores * 1000, memory: cores << 32, pods: 30, ..Resources::default() };
+    found.pins.subnets = zones
+        .iter()
+        .map(|zone| (zone.clone(), Vec::new()))
+        .collect();
+    found.shape.allocatable = Resources {
+        cpu: cores * 1000,
+        memory: cores << 32,
+        pods: 30,
+        ..Resources::default()
+    };
     found
 }
 
@@ -59,12 +86,23 @@ pub struct Toy;
 impl PoolFormat for Toy {
     fn tables(&self) -> Tables {
         let section = Field::new("toy", Record(&[SECTION]), "The toy cloud.");
-        Tables { section: Some(section), machine: MACHINE, settings: SETTINGS }
+        Tables {
+            section: Some(section),
+            machine: MACHINE,
+            settings: SETTINGS,
+        }
     }
 
     fn complete(&self, stated: &StatedPool, pool: &mut Pool, _: &mut Problems) -> Option<()> {
-        let vm_size = stated.fields.text("vmSize").unwrap_or(VM_SIZE.example).to_owned();
-        pool.machine.config = ProviderConfig::new(Vm { vm_size, image: stated.fields.string("image") });
+        let vm_size = stated
+            .fields
+            .text("vmSize")
+            .unwrap_or(VM_SIZE.example)
+            .to_owned();
+        pool.machine.config = ProviderConfig::new(Vm {
+            vm_size,
+            image: stated.fields.string("image"),
+        });
         Some(())
     }
 
@@ -79,7 +117,11 @@ impl Generations for Toy {
     fn traits(&self, spec: &MachineSpec) -> MachineTraits {
         let vm = vm_of(spec);
         let image = vm.image.map_or(ImageSource::ByVersion, ImageSource::Named);
-        MachineTraits { image, instance_types: vec![vm.vm_size], ..MachineTraits::default() }
+        MachineTraits {
+            image,
+            instance_types: vec![vm.vm_size],
+            ..MachineTraits::default()
+        }
     }
 
     fn understands(&self, spec: &MachineSpec) -> bool {
@@ -100,10 +142,22 @@ impl Provider for Toy {
         look_up(spec, zones)
     }
 
-    fn connect(&self, _: &dyn WorkloadCluster, fleet: &Fleet, _: &ClusterState) -> Result<Connected, ConnectError> {
-        let group = fleet.sections.get("toy").and_then(|section| section.json().get("resourceGroup")?.as_str());
+    fn connect(
+        &self,
+        _: &dyn WorkloadCluster,
+        fleet: &Fleet,
+        _: &ClusterState,
+    ) -> Result<Connected, ConnectError> {
+        let group = fleet
+            .sections
+            .get("toy")
+            .and_then(|section| section.json().get("resourceGroup")?.as_str());
         let group = group.ok_or_else(|| Fault::Fatal("the Fleet needs `spec.toy`".to_owned()))?;
         let backend = Box::new(ScaleSets(Subscription::current()));
-        Ok(Connected { backend, description: format!("resource group {group}"), version: None })
+        Ok(Connected {
+            backend,
+            description: format!("resource group {group}"),
+            version: None,
+        })
     }
 }

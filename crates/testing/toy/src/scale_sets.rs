@@ -38,7 +38,11 @@ thread_local! {
 
 impl Subscription {
     fn empty(network: Rc<Network>) -> Subscription {
-        Subscription { scale_sets: Rc::default(), launched: Rc::default(), network }
+        Subscription {
+            scale_sets: Rc::default(),
+            launched: Rc::default(),
+            network,
+        }
     }
 
     /// A new one, which this thread's connections reach through `network`.
@@ -52,17 +56,27 @@ impl Subscription {
     }
 
     pub fn machines(&self) -> Vec<Machine> {
-        self.scale_sets.borrow().values().flat_map(ScaleSet::machines).collect()
+        self.scale_sets
+            .borrow()
+            .values()
+            .flat_map(ScaleSet::machines)
+            .collect()
     }
 
     fn write(&self, step: &CloudStep) -> Result<(), Fault> {
         let mut scale_sets = self.scale_sets.borrow_mut();
         let changed = || Fault::Conflict("the scale set has changed".to_owned());
         match step {
-            CloudStep::Grow { launch, zone, from, to } => {
+            CloudStep::Grow {
+                launch,
+                zone,
+                from,
+                to,
+            } => {
                 let name = format!("{}-{}-{zone}", launch.pool, launch.generation.name);
-                let set =
-                    scale_sets.entry(name.clone().into()).or_insert_with(|| ScaleSet::new(name.into(), launch, zone));
+                let set = scale_sets
+                    .entry(name.clone().into())
+                    .or_insert_with(|| ScaleSet::new(name.into(), launch, zone));
                 if set.group.desired != *from {
                     return Err(changed());
                 }
@@ -74,7 +88,9 @@ impl Subscription {
                 *self.launched.borrow_mut() += added as usize;
             }
             CloudStep::Configure { launch, group } => {
-                let owned = scale_sets.get_mut(group).and_then(|set| set.group.owned.as_mut());
+                let owned = scale_sets
+                    .get_mut(group)
+                    .and_then(|set| set.group.owned.as_mut());
                 owned.ok_or_else(changed)?.stamp = launch.stamp();
             }
             CloudStep::Bound { group, min, max } => {
@@ -82,13 +98,19 @@ impl Subscription {
                 group.min = group.desired.min(*min);
                 group.max = group.desired.max(*max);
             }
-            CloudStep::Remove { machine, .. } => scale_sets.values_mut().for_each(|set| set.remove(machine)),
-            CloudStep::DeleteGroup { group } if scale_sets.get(group).is_some_and(|set| !set.vms.is_empty()) => {
+            CloudStep::Remove { machine, .. } => {
+                scale_sets.values_mut().for_each(|set| set.remove(machine))
+            }
+            CloudStep::DeleteGroup { group }
+                if scale_sets.get(group).is_some_and(|set| !set.vms.is_empty()) =>
+            {
                 return Err(changed());
             }
             CloudStep::DeleteGroup { group } => _ = scale_sets.remove(group),
             CloudStep::Adopt { .. } | CloudStep::Delegate { .. } => {
-                return Err(Fault::Fatal("a scale set is neither adopted nor updated".to_owned()));
+                return Err(Fault::Fatal(
+                    "a scale set is neither adopted nor updated".to_owned(),
+                ));
             }
             // A launch never waits, and nothing is kept beside the scale sets.
             _ => {}
@@ -107,12 +129,22 @@ impl ScaleSet {
             pins: launch.generation.pins.clone(),
             stamp: launch.stamp(),
         };
-        ScaleSet { group: Group { id: id.into(), owned: Some(owned), ..Group::default() }, ..ScaleSet::default() }
+        ScaleSet {
+            group: Group {
+                id: id.into(),
+                owned: Some(owned),
+                ..Group::default()
+            },
+            ..ScaleSet::default()
+        }
     }
 
     fn provider_id(&self, vm: u32) -> String {
         let provider = "azure:///subscriptions/toy/resourceGroups/shop/providers/Microsoft.Compute";
-        format!("{provider}/virtualMachineScaleSets/{}/virtualMachines/{vm}", self.group.id)
+        format!(
+            "{provider}/virtualMachineScaleSets/{}/virtualMachines/{vm}",
+            self.group.id
+        )
     }
 
     fn machines(&self) -> impl Iterator<Item = Machine> {
@@ -120,13 +152,23 @@ impl ScaleSet {
             id: self.provider_id(*vm).into(),
             provider_id: Some(self.provider_id(*vm)),
             group: Some(self.group.id.clone()),
-            zone: self.group.owned.as_ref().map(|owned| owned.zone.clone()).unwrap_or_default().to_string(),
+            zone: self
+                .group
+                .owned
+                .as_ref()
+                .map(|owned| owned.zone.clone())
+                .unwrap_or_default()
+                .to_string(),
             ..Machine::default()
         })
     }
 
     fn remove(&mut self, machine: &str) {
-        if let Some(index) = self.vms.iter().position(|vm| self.provider_id(*vm) == machine) {
+        if let Some(index) = self
+            .vms
+            .iter()
+            .position(|vm| self.provider_id(*vm) == machine)
+        {
             self.vms.remove(index);
             self.group.desired -= 1;
         }
@@ -141,8 +183,18 @@ impl Backend for ScaleSets {
     }
 
     fn list(&mut self, _foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
-        let groups = self.0.scale_sets.borrow().values().map(|set| set.group.clone()).collect();
-        Ok(Arc::new(Inventory { groups, machines: self.0.machines(), servers: None }))
+        let groups = self
+            .0
+            .scale_sets
+            .borrow()
+            .values()
+            .map(|set| set.group.clone())
+            .collect();
+        Ok(Arc::new(Inventory {
+            groups,
+            machines: self.0.machines(),
+            servers: None,
+        }))
     }
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use remuda_aws::Aws;
-use remuda_conformance::{Mishap, Site, Truth, Weather, at_each_write, check_format, for_seeds, live, workload};
+use remuda_conformance::{
+    Mishap, Site, Truth, Weather, at_each_write, check_format, for_seeds, live, workload,
+};
 use remuda_engine::prepare;
 use remuda_model::api::{Kind, Node, Object, Readiness};
 use remuda_model::cloud::CloudStep;
@@ -13,7 +15,9 @@ use remuda_model::names;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_planner::intent::Options;
-use remuda_provider::{Backend, ConfigMaps, ConnectError, Fault, Objects, Registry, WorkloadCluster};
+use remuda_provider::{
+    Backend, ConfigMaps, ConnectError, Fault, Objects, Registry, WorkloadCluster,
+};
 use remuda_sim::{Cloud, Simulation};
 use remuda_tinkerbell::Tinkerbell;
 use remuda_toy::{Subscription, Toy};
@@ -29,7 +33,10 @@ fn file(fields: &str) -> String {
 
 fn fleet(fields: &str) -> Fleet {
     let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", file(fields).as_bytes());
-    loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
+    loaded
+        .fleet
+        .clone()
+        .unwrap_or_else(|| panic!("{}", loaded.render(false)))
 }
 
 /// The toy needs nothing of its cluster.
@@ -59,11 +66,15 @@ impl ToyCloud {
     fn new(weather: &Weather) -> ToyCloud {
         let weather = weather.clone();
         let timeout = || Err(Fault::Transient("timed out".to_owned()));
-        ToyCloud(Subscription::log_in(Rc::new(move |call, write| match weather.meet(call, true) {
-            None | Some(Mishap::Stale) => write(),
-            Some(Mishap::CrashBefore | Mishap::Throttled) => timeout(),
-            Some(Mishap::CrashAfter | Mishap::LostReply | Mishap::Late) => write().and(timeout()),
-        })))
+        ToyCloud(Subscription::log_in(Rc::new(
+            move |call, write| match weather.meet(call, true) {
+                None | Some(Mishap::Stale) => write(),
+                Some(Mishap::CrashBefore | Mishap::Throttled) => timeout(),
+                Some(Mishap::CrashAfter | Mishap::LostReply | Mishap::Late) => {
+                    write().and(timeout())
+                }
+            },
+        )))
     }
 }
 
@@ -73,11 +84,15 @@ impl Site for ToyCloud {
     }
 
     fn start(&mut self) -> Result<Box<dyn Backend>, Fault> {
-        Ok(PROVIDERS.connect(&NoCluster, &fleet(""), &workload()).unwrap().backend)
+        Ok(PROVIDERS
+            .connect(&NoCluster, &fleet(""), &workload())
+            .unwrap()
+            .backend)
     }
 
     fn specs(&self) -> [MachineSpec; 2] {
-        ["vmSize: Standard_D2", "vmSize: Standard_D4"].map(|fields| fleet(fields).pools.remove(0).machine)
+        ["vmSize: Standard_D2", "vmSize: Standard_D4"]
+            .map(|fields| fleet(fields).pools.remove(0).machine)
     }
 
     fn span(&self) -> &str {
@@ -87,12 +102,25 @@ impl Site for ToyCloud {
     fn pass_time(&mut self) {}
 
     fn truth(&self) -> Truth {
-        let running = self.0.machines().into_iter().map(|machine| machine.id).collect();
-        Truth { launched: *self.0.launched.borrow(), running }
+        let running = self
+            .0
+            .machines()
+            .into_iter()
+            .map(|machine| machine.id)
+            .collect();
+        Truth {
+            launched: *self.0.launched.borrow(),
+            running,
+        }
     }
 
     fn leftovers(&self) -> Vec<String> {
-        self.0.scale_sets.borrow().keys().map(String::from).collect()
+        self.0
+            .scale_sets
+            .borrow()
+            .keys()
+            .map(String::from)
+            .collect()
     }
 }
 
@@ -107,7 +135,13 @@ fn its_backend_conforms() {
 
 #[test]
 fn its_format_conforms() {
-    check_format(&PROVIDERS, [&file("image: 'ubuntu:24.04'"), &file("image: 'ubuntu:24.04', vmSize: Standard_D4")]);
+    check_format(
+        &PROVIDERS,
+        [
+            &file("image: 'ubuntu:24.04'"),
+            &file("image: 'ubuntu:24.04', vmSize: Standard_D4"),
+        ],
+    );
 }
 
 #[test]
@@ -118,44 +152,100 @@ fn its_pools_get_its_rules_and_not_those_of_aws() {
     };
     assert_eq!(problems("image: 'ubuntu:24.04'"), [""; 0]);
     assert_eq!(problems("vmSize: m6i.large"), ["spec.pools[0].vmSize"]);
-    assert_eq!(problems("image: ami-0123456789abcdef0"), ["spec.pools[0].image"]);
-    assert_eq!(problems("instanceTypes: [m6i.large]"), ["spec.pools[0].instanceTypes"]);
+    assert_eq!(
+        problems("image: ami-0123456789abcdef0"),
+        ["spec.pools[0].image"]
+    );
+    assert_eq!(
+        problems("instanceTypes: [m6i.large]"),
+        ["spec.pools[0].instanceTypes"]
+    );
 }
 
 #[test]
 fn without_aws_no_backend_is_implied() {
     static ALONE: Registry = Registry::new(&[&Toy]);
-    let loaded = remuda_config::load(&ALONE, "fleet.yaml", file("").replace("backend: vmss, ", "").as_bytes());
-    assert_eq!(Vec::from_iter(loaded.problems.iter().map(|problem| &problem.path)), ["spec.pools[0].backend"]);
+    let loaded = remuda_config::load(
+        &ALONE,
+        "fleet.yaml",
+        file("").replace("backend: vmss, ", "").as_bytes(),
+    );
+    assert_eq!(
+        Vec::from_iter(loaded.problems.iter().map(|problem| &problem.path)),
+        ["spec.pools[0].backend"]
+    );
 }
 
 #[test]
 fn two_scale_sets_that_each_have_a_vm_0_are_rolled() {
     let mut cloud = ToyCloud::new(&Weather::calm());
     let mut backend = cloud.start().unwrap();
-    let mut state = ClusterState::from_objects(Vec::new(), BTreeSet::from([Kind::Node, Kind::Pod, Kind::Budget]));
+    let mut state = ClusterState::from_objects(
+        Vec::new(),
+        BTreeSet::from([Kind::Node, Kind::Pod, Kind::Budget]),
+    );
     let now = Time(1_800_000_000_000);
-    let first = prepare(&PROVIDERS, &fleet(""), Options::default(), (&state, None), &mut *backend, now).unwrap();
+    let first = prepare(
+        &PROVIDERS,
+        &fleet(""),
+        Options::default(),
+        (&state, None),
+        &mut *backend,
+        now,
+    )
+    .unwrap();
     let launch = &first.intent.goals[0].launches[0];
     for zone in ["1", "2"].map(str::to_owned) {
-        backend.perform(&CloudStep::Grow { launch: launch.clone(), zone: zone.into(), from: 0, to: 1 }).unwrap();
+        backend
+            .perform(&CloudStep::Grow {
+                launch: launch.clone(),
+                zone: zone.into(),
+                from: 0,
+                to: 1,
+            })
+            .unwrap();
     }
     for machine in cloud.0.machines() {
         assert!(machine.id.ends_with("/virtualMachines/0"));
         let name = format!("web-{}", machine.zone);
         let mut labels = launch.node_labels();
         labels.insert(names::ZONE.to_owned(), machine.zone);
-        let node = Node { uid: name.clone(), name, labels, provider_id: machine.provider_id, ..Node::default() };
-        state.put_node(Node { readiness: Readiness::Ready, ..node });
+        let node = Node {
+            uid: name.clone(),
+            name,
+            labels,
+            provider_id: machine.provider_id,
+            ..Node::default()
+        };
+        state.put_node(Node {
+            readiness: Readiness::Ready,
+            ..node
+        });
     }
     state.put(Object::Record(Box::new(first.record)));
 
     let larger = fleet("vmSize: Standard_D4");
-    let prepared = prepare(&PROVIDERS, &larger, Options::default(), (&state, None), &mut *backend, now).unwrap();
+    let prepared = prepare(
+        &PROVIDERS,
+        &larger,
+        Options::default(),
+        (&state, None),
+        &mut *backend,
+        now,
+    )
+    .unwrap();
     let copy = Cloud::copy_of("shop", &prepared.inventory);
-    let plan = remuda_sim::plan(&mut Simulation::new(&PROVIDERS, state, copy, now, Some(&larger)), &prepared);
-    let changes =
-        Vec::from_iter(plan.pools[0].changes.iter().filter(|change| change.replaces_nodes).map(|change| &change.field));
+    let plan = remuda_sim::plan(
+        &mut Simulation::new(&PROVIDERS, state, copy, now, Some(&larger)),
+        &prepared,
+    );
+    let changes = Vec::from_iter(
+        plan.pools[0]
+            .changes
+            .iter()
+            .filter(|change| change.replaces_nodes)
+            .map(|change| &change.field),
+    );
     assert_eq!(changes, ["vmSize"]);
     assert_eq!(plan.pools[0].removes, ["web-1", "web-2"]);
     assert_eq!(plan.pools[0].launches, 2);

@@ -29,7 +29,10 @@ impl EksctlGroup<'_> {
         let mut pool = Node::map(self.fields.key_span);
         let own_name = self.fields.take_text("name");
         pool.set("name", self.text(name));
-        pool.set("backend", self.text(if self.managed { "eks" } else { "asg" }));
+        pool.set(
+            "backend",
+            self.text(if self.managed { "eks" } else { "asg" }),
+        );
         pool.set("size", self.size());
         self.placement(&mut pool);
         self.instances(&mut pool);
@@ -60,15 +63,26 @@ impl EksctlGroup<'_> {
 
     /// A list, placed at its first item.
     pub(super) fn list(&self, items: Vec<Node>) -> Node {
-        Node::list(items.first().map_or(self.fields.key_span, |first| first.span), items)
+        Node::list(
+            items
+                .first()
+                .map_or(self.fields.key_span, |first| first.span),
+            items,
+        )
     }
 
     /// Whether the group has a template of its own.
     fn launch_template(&self, pool: &mut Node) -> bool {
         if self.has_template() {
-            pool.set("launchTemplate.id", self.fields.take_text("launchTemplate.id"));
+            pool.set(
+                "launchTemplate.id",
+                self.fields.take_text("launchTemplate.id"),
+            );
             let version = self.fields.take_text("launchTemplate.version");
-            pool.set("launchTemplate.version", version.filter(|version| version.as_text() != Some("$Default")));
+            pool.set(
+                "launchTemplate.version",
+                version.filter(|version| version.as_text() != Some("$Default")),
+            );
         }
         self.has_template()
     }
@@ -86,7 +100,9 @@ impl EksctlGroup<'_> {
         // `sshPublicKeyName` is from before v1alpha5.
         pool.set(
             "keyPair",
-            ["ssh.publicKeyName", "sshPublicKeyName"].into_iter().find_map(|text| self.fields.take_text(text)),
+            ["ssh.publicKeyName", "sshPublicKeyName"]
+                .into_iter()
+                .find_map(|text| self.fields.take_text(text)),
         );
         let without_v1 = self.fields.take_flag("disableIMDSv1");
         let without_pods = self.fields.take_flag("disablePodIMDS");
@@ -103,7 +119,13 @@ impl EksctlGroup<'_> {
         let [min, max] = ["minSize", "maxSize"].map(|name| self.fields.take_plain(name));
         let desired = self.fields.take_plain("desiredCapacity");
         let count = |node: &Node| node.as_text()?.parse::<u32>().ok();
-        let usual = || self.plain(max.as_ref().and_then(count).map_or(DEFAULT_SIZE, |max| max.min(DEFAULT_SIZE)));
+        let usual = || {
+            self.plain(
+                max.as_ref()
+                    .and_then(count)
+                    .map_or(DEFAULT_SIZE, |max| max.min(DEFAULT_SIZE)),
+            )
+        };
         let min = min.or(desired.clone()).unwrap_or_else(usual);
         let max = max.or(desired.clone()).unwrap_or(min.clone());
         if let (Some(desired), Some(at)) = (&desired, self.fields.peek("desiredCapacity")) {
@@ -134,10 +156,15 @@ impl EksctlGroup<'_> {
     /// With the two that eksctl adds, since workloads may select on them.
     fn labels(&self, name: Option<&Node>) -> Node {
         let mut labels = Node::map(self.fields.key_span);
-        copy_pairs(self.fields.peek("labels"), reserved::not_reserved_label, &mut labels);
+        copy_pairs(
+            self.fields.peek("labels"),
+            reserved::not_reserved_label,
+            &mut labels,
+        );
         for (key, value) in [(CLUSTER_LABEL, Some(&self.cluster)), (GROUP_LABEL, name)] {
             // A cluster's name may be too long for a label.
-            let fits = |text| kubernetes::label_value(text).is_ok() || placeholder_in(text).is_some();
+            let fits =
+                |text| kubernetes::label_value(text).is_ok() || placeholder_in(text).is_some();
             if let Some(value) = value.filter(|value| value.as_text().is_some_and(fits)) {
                 labels.insert(key, value.span, value.clone());
             }
@@ -151,9 +178,22 @@ impl EksctlGroup<'_> {
         let stated = self.fields.take_text("instanceName");
         if let Some(at) = stated.as_ref().or(prefix.as_ref()) {
             let text = |node: Option<&Node>| node.and_then(Node::as_text).map(str::to_owned);
-            let usual = || Some(format!("{}-{}-Node", self.cluster.as_text()?, name?.as_text()?));
+            let usual = || {
+                Some(format!(
+                    "{}-{}-Node",
+                    self.cluster.as_text()?,
+                    name?.as_text()?
+                ))
+            };
             let words = [text(prefix.as_ref()), text(stated.as_ref()).or_else(usual)];
-            tags.insert("Name", at.span, Node::text(at.span, Vec::from_iter(words.into_iter().flatten()).join("-")));
+            tags.insert(
+                "Name",
+                at.span,
+                Node::text(
+                    at.span,
+                    Vec::from_iter(words.into_iter().flatten()).join("-"),
+                ),
+            );
         }
         for source in [self.config.peek("metadata.tags"), self.fields.peek("tags")] {
             copy_pairs(source, aws::tag_key, &mut tags);
@@ -163,7 +203,11 @@ impl EksctlGroup<'_> {
 
     /// eksctl takes a list of records, or a map from each key to `value:Effect`.
     fn taints(&self) -> Node {
-        let by_key = self.fields.peek("taints").map(|taints| taints.entries()).unwrap_or_default();
+        let by_key = self
+            .fields
+            .peek("taints")
+            .map(|taints| taints.entries())
+            .unwrap_or_default();
         let by_key = by_key.into_iter().filter_map(|(key, at)| {
             let text = at.text().inspect(|_| at.settle())?;
             let (value, effect) = text.rsplit_once(':').unwrap_or(("", text));
@@ -175,35 +219,60 @@ impl EksctlGroup<'_> {
                 return item.as_text_node();
             }
             let mut taint = Node::map(item.node.span);
-            ["key", "value", "effect"].into_iter().for_each(|name| taint.set(name, item.take_text(name)));
+            ["key", "value", "effect"]
+                .into_iter()
+                .for_each(|name| taint.set(name, item.take_text(name)));
             // An empty value is carried over as none.
-            item.entries().iter().filter(|(key, _)| *key == "value").for_each(|(_, value)| value.settle());
+            item.entries()
+                .iter()
+                .filter(|(key, _)| *key == "value")
+                .for_each(|(_, value)| value.settle());
             taint
         });
         self.list(by_key.chain(listed).collect())
     }
 
     fn max_unavailable(&self) -> Option<Node> {
-        self.fields.take_plain("updateConfig.maxUnavailable").or_else(|| {
-            let share = self.fields.take("updateConfig.maxUnavailablePercentage")?;
-            Some(
-                share.text().map_or_else(|| share.node.clone(), |text| Node::text(share.node.span, format!("{text}%"))),
-            )
-        })
+        self.fields
+            .take_plain("updateConfig.maxUnavailable")
+            .or_else(|| {
+                let share = self.fields.take("updateConfig.maxUnavailablePercentage")?;
+                Some(share.text().map_or_else(
+                    || share.node.clone(),
+                    |text| Node::text(share.node.span, format!("{text}%")),
+                ))
+            })
     }
 
     /// Has the pool adopt the group that eksctl made, or else take over its nodes.
     fn succession(&self, name: &str, own_name: Option<Node>, pool: &mut Node) {
         let (Some(own_name), Some(at)) = (own_name, self.fields.peek("name")) else {
-            let message = format!("the group has no `name`, so pool `{name}` takes over no existing nodes");
-            return self.fields.warn(message, "add the name that `eksctl get nodegroup` shows");
+            let message =
+                format!("the group has no `name`, so pool `{name}` takes over no existing nodes");
+            return self
+                .fields
+                .warn(message, "add the name that `eksctl get nodegroup` shows");
         };
-        if let Some(text) = at.text().filter(|text| *text != name && placeholder_in(text).is_none()) {
+        if let Some(text) = at
+            .text()
+            .filter(|text| *text != name && placeholder_in(text).is_none())
+        {
             let fix = "nothing to do: a pool's name is unique, and has only lower-case letters, digits and `-`";
-            at.warn(format!("the pool of group {} is named `{name}`", quoted(text)), fix);
+            at.warn(
+                format!("the pool of group {} is named `{name}`", quoted(text)),
+                fix,
+            );
         }
         let mut replaces = Node::map(own_name.span);
-        replaces.insert(if self.managed { MANAGED_GROUP_LABEL } else { GROUP_LABEL }, own_name.span, own_name.clone());
+        replaces.insert(
+            if self.managed {
+                MANAGED_GROUP_LABEL
+            } else {
+                GROUP_LABEL
+            },
+            own_name.span,
+            own_name.clone(),
+        );
         pool.set("adopts", own_name);
         pool.set("replaces", replaces);
     }

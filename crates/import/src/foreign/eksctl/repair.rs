@@ -10,30 +10,57 @@ use remuda_document::yaml::Node;
 impl EksctlGroup<'_> {
     /// Sets `nodeRepair`.
     pub(super) fn node_repair(&self, pool: &mut Node) {
-        let Some(config) = self.fields.peek("nodeRepairConfig").filter(|_| self.managed) else { return };
-        let Some(is_enabled) = config.take_flag("enabled") else { return };
+        let Some(config) = self
+            .fields
+            .peek("nodeRepairConfig")
+            .filter(|_| self.managed)
+        else {
+            return;
+        };
+        let Some(is_enabled) = config.take_flag("enabled") else {
+            return;
+        };
         let mut repair = Node::map(config.node.span);
         if is_enabled {
-            for (own, theirs) in
-                [("maxUnhealthy", "maxUnhealthyNodeThreshold"), ("maxParallel", "maxParallelNodesRepaired")]
-            {
+            for (own, theirs) in [
+                ("maxUnhealthy", "maxUnhealthyNodeThreshold"),
+                ("maxParallel", "maxParallelNodesRepaired"),
+            ] {
                 let count = config.take_plain(&format!("{theirs}Count"));
-                repair.set(own, count.or_else(|| with_unit(&config, &format!("{theirs}Percentage"), "%")));
+                repair.set(
+                    own,
+                    count.or_else(|| with_unit(&config, &format!("{theirs}Percentage"), "%")),
+                );
             }
-            let exceptions = config.items("nodeRepairConfigOverrides").iter().filter_map(exception).collect();
+            let exceptions = config
+                .items("nodeRepairConfigOverrides")
+                .iter()
+                .filter_map(exception)
+                .collect();
             repair.set("overrides", self.list(exceptions));
         }
         pool.set(
             "nodeRepair",
-            if repair.is_empty_collection() { Node::plain(repair.span, is_enabled) } else { repair },
+            if repair.is_empty_collection() {
+                Node::plain(repair.span, is_enabled)
+            } else {
+                repair
+            },
         );
     }
 }
 
 fn exception(item: &Cursor) -> Option<Node> {
     let action = item.peek("repairAction");
-    if action.as_ref().and_then(|cursor| cursor.text()).is_some_and(|text| word::<RepairAction>(text).is_none()) {
-        item.lose("nodeRepairConfigOverrides", "EKS takes only the actions `Replace`, `Reboot` and `NoAction`");
+    if action
+        .as_ref()
+        .and_then(|cursor| cursor.text())
+        .is_some_and(|text| word::<RepairAction>(text).is_none())
+    {
+        item.lose(
+            "nodeRepairConfigOverrides",
+            "EKS takes only the actions `Replace`, `Reboot` and `NoAction`",
+        );
         return None;
     }
     let mut exception = Node::map(item.node.span);
@@ -46,7 +73,8 @@ fn exception(item: &Cursor) -> Option<Node> {
 
 fn with_unit(fields: &Cursor, name: &str, unit: &str) -> Option<Node> {
     let number = fields.take(name)?;
-    Some(
-        number.text().map_or_else(|| number.node.clone(), |text| Node::text(number.node.span, format!("{text}{unit}"))),
-    )
+    Some(number.text().map_or_else(
+        || number.node.clone(),
+        |text| Node::text(number.node.span, format!("{text}{unit}")),
+    ))
 }

@@ -17,8 +17,16 @@ use worker::Worker;
 const GROUP: &str = "installer.stratio.com";
 const KIND: &str = "KeosCluster";
 /// The fields of `spec` that bear on workers.
-const READ: [&str; 8] =
-    ["worker_nodes", "infra_provider", "k8s_version", "region", "cluster_id", "control_plane", "security", "networks"];
+const READ: [&str; 8] = [
+    "worker_nodes",
+    "infra_provider",
+    "k8s_version",
+    "region",
+    "cluster_id",
+    "control_plane",
+    "security",
+    "networks",
+];
 
 /// Early descriptors have no kind, and the earliest no `spec`.
 fn spec_of(document: &Node) -> &Node {
@@ -26,12 +34,19 @@ fn spec_of(document: &Node) -> &Node {
 }
 
 fn is_cluster(document: &Node) -> bool {
-    document.text_of("kind").map_or(spec_of(document).entry("worker_nodes").is_some(), |kind| kind == KIND)
+    document
+        .text_of("kind")
+        .map_or(spec_of(document).entry("worker_nodes").is_some(), |kind| {
+            kind == KIND
+        })
 }
 
 /// Whether a document is part of a descriptor.
 pub(crate) fn is_descriptor(document: &Node) -> bool {
-    match document.text_of("apiVersion").and_then(|version| version.split('/').next()) {
+    match document
+        .text_of("apiVersion")
+        .and_then(|version| version.split('/').next())
+    {
         Some(GROUP) => true,
         Some("remuda.dev") => false,
         _ => is_cluster(document),
@@ -41,23 +56,42 @@ pub(crate) fn is_descriptor(document: &Node) -> bool {
 /// The KeosCluster, unless it is for another cloud. The other documents are checked.
 pub(super) fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a Node> {
     let chosen = documents.iter().find(|node| is_cluster(node));
-    for other in documents.iter().filter(|node| !chosen.is_some_and(|chosen| std::ptr::eq(*node, chosen))) {
-        let place = other.entry("kind").map_or(Place::new("", other.span), |kind| Place::new("kind", kind.value.span));
+    for other in documents
+        .iter()
+        .filter(|node| !chosen.is_some_and(|chosen| std::ptr::eq(*node, chosen)))
+    {
+        let place = other
+            .entry("kind")
+            .map_or(Place::new("", other.span), |kind| {
+                Place::new("kind", kind.value.span)
+            });
         match other.text_of("kind") {
             Some("ClusterConfig") if chosen.is_some() => rules::cluster_config(other, problems),
-            Some(KIND) => problems
-                .error(&place, Diagnostic::new("a second KeosCluster in one file", "give each a file of its own")),
+            Some(KIND) => problems.error(
+                &place,
+                Diagnostic::new(
+                    "a second KeosCluster in one file",
+                    "give each a file of its own",
+                ),
+            ),
             _ => {
                 let message = "a descriptor holds one KeosCluster and at most a ClusterConfig";
                 problems.error(
                     &place,
-                    Diagnostic::new(message, "add the KeosCluster, or move this document to another file"),
+                    Diagnostic::new(
+                        message,
+                        "add the KeosCluster, or move this document to another file",
+                    ),
                 );
             }
         }
     }
-    let provider = spec_of(chosen?).entry("infra_provider").map(|entry| &entry.value);
-    if let Some((span, diagnostic)) = provider.and_then(|node| Some((node.span, other_cloud(node.as_text()?)?))) {
+    let provider = spec_of(chosen?)
+        .entry("infra_provider")
+        .map(|entry| &entry.value);
+    if let Some((span, diagnostic)) =
+        provider.and_then(|node| Some((node.span, other_cloud(node.as_text()?)?)))
+    {
         problems.error(&Place::new("spec.infra_provider", span), diagnostic);
         return None;
     }
@@ -66,8 +100,10 @@ pub(super) fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Opti
 
 fn other_cloud(provider: &str) -> Option<Diagnostic> {
     (!provider.is_empty() && provider != "aws" && placeholder_in(provider).is_none()).then(|| {
-        let message =
-            format!("`infra_provider` is {}, and remuda supports no other cloud than `aws`", quoted(provider));
+        let message = format!(
+            "`infra_provider` is {}, and remuda supports no other cloud than `aws`",
+            quoted(provider)
+        );
         Diagnostic::new(message, "use a descriptor of an EKS cluster")
     })
 }
@@ -81,22 +117,38 @@ pub(crate) fn explain_unreadable(text: &str, problems: &mut Problems) {
     for line in text.split_inclusive('\n') {
         let place = |part: &str| {
             let start = start + line.find(part).unwrap_or(0);
-            Place::new("", Span { start, end: start + part.len() })
+            Place::new(
+                "",
+                Span {
+                    start,
+                    end: start + part.len(),
+                },
+            )
         };
-        let value = line.split_once(": ").map_or("", |(_, value)| value.split(" #").next().unwrap_or(value).trim());
-        if let Some(diagnostic) =
-            other_cloud(value.trim_matches(['"', '\''])).filter(|_| line.trim().starts_with("infra_provider:"))
+        let value = line.split_once(": ").map_or("", |(_, value)| {
+            value.split(" #").next().unwrap_or(value).trim()
+        });
+        if let Some(diagnostic) = other_cloud(value.trim_matches(['"', '\'']))
+            .filter(|_| line.trim().starts_with("infra_provider:"))
         {
             problems.error(&place(value), diagnostic);
         }
-        if let Some(variable) = placeholder_in(value).filter(|text| text.starts_with("${") && *text == value) {
+        if let Some(variable) =
+            placeholder_in(value).filter(|text| text.starts_with("${") && *text == value)
+        {
             let message = unfilled(variable);
-            problems.error(&place(variable), Diagnostic::new(message, "render the template first"));
+            problems.error(
+                &place(variable),
+                Diagnostic::new(message, "render the template first"),
+            );
         }
         if line.starts_with(' ') && line.trim_matches([' ', '-', '\n']) == "..." {
             problems.error(
                 &place("..."),
-                Diagnostic::new("`...` makes this an excerpt of a descriptor", "use the whole file"),
+                Diagnostic::new(
+                    "`...` makes this an excerpt of a descriptor",
+                    "use the whole file",
+                ),
             );
         }
         start += line.len();
@@ -116,21 +168,40 @@ pub(crate) fn translate(root: &Cursor) -> Node {
             )
         })
     };
-    let cluster =
-        needed(root.take_text("metadata.name").or(spec.take_text("cluster_id")), "metadata.name", "name: shop");
-    let provider = needed(spec.take_text("infra_provider"), "infra_provider", "infra_provider: aws");
-    if let (Some(at), Some(variable)) = (spec.peek("infra_provider"), provider.as_text().and_then(placeholder_in)) {
+    let cluster = needed(
+        root.take_text("metadata.name")
+            .or(spec.take_text("cluster_id")),
+        "metadata.name",
+        "name: shop",
+    );
+    let provider = needed(
+        spec.take_text("infra_provider"),
+        "infra_provider",
+        "infra_provider: aws",
+    );
+    if let (Some(at), Some(variable)) = (
+        spec.peek("infra_provider"),
+        provider.as_text().and_then(placeholder_in),
+    ) {
         at.lacks("", unfilled(variable), "write `aws`");
     }
     let name = cluster.as_text().unwrap_or_default();
     let named = |text: String| Node::text(cluster.span, text);
     let mut fields = Node::map(top);
     fields.set("kubernetesVersion", version(&spec));
-    fields.set("aws.region", needed(spec.take_text("region"), "region", "region: eu-west-1"));
+    fields.set(
+        "aws.region",
+        needed(spec.take_text("region"), "region", "region: eu-west-1"),
+    );
     fields.set("aws.eksCluster", cluster.clone());
     fields.set("clusterApi.cluster", named(fleet_name(name)));
-    fields.set("clusterApi.namespace", named(format!("cluster-{}", fleet_name(name))));
-    let full = spec.peek("k8s_version").filter(|at| at.text().is_some_and(|text| full_version(text).is_ok()));
+    fields.set(
+        "clusterApi.namespace",
+        named(format!("cluster-{}", fleet_name(name))),
+    );
+    let full = spec
+        .peek("k8s_version")
+        .filter(|at| at.text().is_some_and(|text| full_version(text).is_ok()));
     fields.set("clusterApi.version", full.map(|at| at.as_text_node()));
     fields.insert("pools", top, Node::list(Span::default(), pools(&spec)));
     rules::cluster(root, &spec);
@@ -143,49 +214,94 @@ pub(crate) fn translate(root: &Cursor) -> Node {
 /// The minor version of one like `v1.34.2`.
 fn version(spec: &Cursor) -> Option<Node> {
     let Some(at) = spec.take("k8s_version") else {
-        spec.refuse("`k8s_version` is missing", "add it, as in `k8s_version: v1.34.2`");
+        spec.refuse(
+            "`k8s_version` is missing",
+            "add it, as in `k8s_version: v1.34.2`",
+        );
         return None;
     };
-    let Some(text) = at.text().filter(|text| placeholder_in(text).is_none()) else { return Some(at.as_text_node()) };
+    let Some(text) = at.text().filter(|text| placeholder_in(text).is_none()) else {
+        return Some(at.as_text_node());
+    };
     let parts = Vec::from_iter(text.trim_start_matches('v').split('.'));
     let is_number = |part: &&str| part.parse::<u16>().is_ok();
-    let minor = parts.get(..2).filter(|parts| parts.iter().all(is_number)).map(|parts| parts.join("."));
+    let minor = parts
+        .get(..2)
+        .filter(|parts| parts.iter().all(is_number))
+        .map(|parts| parts.join("."));
     if !text.starts_with('v') || parts.len() != 3 || !parts.iter().all(is_number) {
-        let fix = format!("write all three numbers, as in `v{}.0`", minor.as_deref().unwrap_or("1.34"));
-        at.lacks("", format!("{} is not a full Kubernetes version", quoted(text)), fix);
+        let fix = format!(
+            "write all three numbers, as in `v{}.0`",
+            minor.as_deref().unwrap_or("1.34")
+        );
+        at.lacks(
+            "",
+            format!("{} is not a full Kubernetes version", quoted(text)),
+            fix,
+        );
     }
     minor.map(|minor| Node::text(at.node.span, minor))
 }
 
 fn pools(spec: &Cursor) -> Vec<Node> {
-    let misspelt = spec.entries().into_iter().find(|(key, _)| nearest(key, ["worker_nodes"]).is_some());
+    let misspelt = spec
+        .entries()
+        .into_iter()
+        .find(|(key, _)| nearest(key, ["worker_nodes"]).is_some());
     match misspelt {
         _ if spec.peek("worker_nodes").is_some() => {}
-        Some((key, at)) if key != "worker_nodes" => {
-            at.refuse(format!("Keos reads no {}", quoted(key)), "write `worker_nodes`")
-        }
-        _ => spec.refuse("`worker_nodes` is missing or empty", "list at least one worker"),
+        Some((key, at)) if key != "worker_nodes" => at.refuse(
+            format!("Keos reads no {}", quoted(key)),
+            "write `worker_nodes`",
+        ),
+        _ => spec.refuse(
+            "`worker_nodes` is missing or empty",
+            "list at least one worker",
+        ),
     }
     let mut workers = Vec::new();
     for fields in spec.items("worker_nodes") {
         match fields.node.content {
-            Content::Map(_) => workers.push(Worker { fields, spec: spec.clone() }),
-            _ => fields.refuse("this is not a worker, and is skipped", "write a map, like `- name: workers`"),
+            Content::Map(_) => workers.push(Worker {
+                fields,
+                spec: spec.clone(),
+            }),
+            _ => fields.refuse(
+                "this is not a worker, and is skipped",
+                "write a map, like `- name: workers`",
+            ),
         }
     }
     rules::workers(spec, &workers);
-    let names =
-        workers.iter().map(|worker| worker.fields.peek("name").and_then(|name| name.text()).unwrap_or_default());
-    workers.iter().zip(pool_names(&Vec::from_iter(names))).map(|(worker, name)| worker.pool(&name)).collect()
+    let names = workers.iter().map(|worker| {
+        worker
+            .fields
+            .peek("name")
+            .and_then(|name| name.text())
+            .unwrap_or_default()
+    });
+    workers
+        .iter()
+        .zip(pool_names(&Vec::from_iter(names)))
+        .map(|(worker, name)| worker.pool(&name))
+        .collect()
 }
 
 /// One note for all that does not bear on workers.
 fn cluster_settings(spec: &Cursor) {
-    let is_read = |key: &str| READ.contains(&key) || ["apiVersion", "kind", "metadata"].contains(&key);
-    let rest = Vec::from_iter(spec.entries().into_iter().filter(|(key, at)| !is_read(key) && !at.is_settled()));
+    let is_read =
+        |key: &str| READ.contains(&key) || ["apiVersion", "kind", "metadata"].contains(&key);
+    let rest = Vec::from_iter(
+        spec.entries()
+            .into_iter()
+            .filter(|(key, at)| !is_read(key) && !at.is_settled()),
+    );
     if let Some((_, first)) = rest.first() {
         let names = listed(rest.iter().map(|(key, _)| key));
         let message = format!("settings for the cluster itself are left to Keos: {names}");
-        first.warn(message, "nothing to do: remuda changes only node pools, and reads no credentials from a file");
+        first.warn(
+            message,
+            "nothing to do: remuda changes only node pools, and reads no credentials from a file",
+        );
     }
 }

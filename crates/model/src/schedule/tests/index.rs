@@ -17,9 +17,15 @@ fn shape(template: &mut PodTemplate, name: &str, kind: usize, millis: i64) {
         1 => template.anti_affinity.push(pod_term("w0", ZONE)),
         2 => template.affinity.push(pod_term("w0", HOSTNAME)),
         3 => template.spread.push(spread(name, ZONE)),
-        4 => template.spread.push(Spread { honours_taints: true, ..spread(name, HOSTNAME) }),
+        4 => template.spread.push(Spread {
+            honours_taints: true,
+            ..spread(name, HOSTNAME)
+        }),
         5 => template.node_selector = labels(&[("disk", "ssd")]),
-        6 => template.node_affinity = Some(vec![node_term(HOSTNAME, "a4"), node_term(HOSTNAME, "b2")]),
+        6 => {
+            template.node_affinity =
+                Some(vec![node_term(HOSTNAME, "a4"), node_term(HOSTNAME, "b2")])
+        }
         7 => template.tolerations = tolerate_all(),
         _ => {}
     }
@@ -33,7 +39,9 @@ fn disturb(state: &mut ClusterState, name: &str, kind: usize) {
     match kind {
         0 => state.remove_node(name),
         1 => state.update_node(id, |node| node.unschedulable = !node.unschedulable),
-        2 => state.update_node(id, |node| node.taints.push(Taint::bare("team", Effect::NoSchedule))),
+        2 => state.update_node(id, |node| {
+            node.taints.push(Taint::bare("team", Effect::NoSchedule))
+        }),
         3 => state.update_node(id, |node| node.allocatable.pods = 2),
         _ => state.update_node(id, |node| node.labels.extend(labels(&[("disk", "ssd")]))),
     }

@@ -12,8 +12,11 @@ fn fitting<'s>(state: &'s ClusterState, pod: &str) -> Vec<&'s str> {
     let mut placer = Placer::new(state);
     let pod = state.named(pod);
     placer.vacate(pod);
-    let nodes: Vec<_> =
-        state.nodes().filter(|(id, _)| placer.fits(pod, *id)).map(|node| node.1.name.as_str()).collect();
+    let nodes: Vec<_> = state
+        .nodes()
+        .filter(|(id, _)| placer.fits(pod, *id))
+        .map(|node| node.1.name.as_str())
+        .collect();
     assert_eq!(placer.best(pod).is_some(), !nodes.is_empty());
     nodes
 }

@@ -7,7 +7,10 @@ use crate::schedule::Placer;
 use crate::state::ClusterState;
 
 fn best<'s>(state: &'s ClusterState, pod: &str) -> &'s str {
-    &state.node(Placer::new(state).best(state.named(pod)).unwrap()).unwrap().name
+    &state
+        .node(Placer::new(state).best(state.named(pod)).unwrap())
+        .unwrap()
+        .name
 }
 
 #[test]
@@ -16,7 +19,10 @@ fn the_emptiest_node_wins_unless_it_is_discouraged() {
     state.fill("load", &["a1", "a1", "a3"], 1000);
     state.deploy("web", &[""], |_| ());
     assert_eq!(best(&state, "web-0"), "a2");
-    state.edit_node("a2", |node| node.taints.push(Taint::bare("spot", Effect::PreferNoSchedule)));
+    state.edit_node("a2", |node| {
+        node.taints
+            .push(Taint::bare("spot", Effect::PreferNoSchedule))
+    });
     assert_eq!(best(&state, "web-0"), "a3");
 }
 
@@ -34,9 +40,18 @@ fn siblings_spread_over_nodes_and_zones() {
 fn preferences_outweigh_room() {
     let mut state = cluster(&["a1", "a2", "b1"]);
     state.fill("load", &["a2", "b1"], 2000);
-    state.deploy("zonal", &[""], |template| template.preferred_nodes.push((1, node_term(ZONE, "b"))));
-    state.deploy("clingy", &[""], |template| template.preferred_pods.push((1, pod_term("load", HOSTNAME))));
-    assert_eq!((best(&state, "zonal-0"), best(&state, "clingy-0")), ("b1", "a2"));
+    state.deploy("zonal", &[""], |template| {
+        template.preferred_nodes.push((1, node_term(ZONE, "b")))
+    });
+    state.deploy("clingy", &[""], |template| {
+        template
+            .preferred_pods
+            .push((1, pod_term("load", HOSTNAME)))
+    });
+    assert_eq!(
+        (best(&state, "zonal-0"), best(&state, "clingy-0")),
+        ("b1", "a2")
+    );
 }
 
 #[test]
@@ -60,19 +75,31 @@ fn a_cordon_can_be_imagined_away() {
     let mut state = cluster(&["a1", "a2", "a3"]);
     state.fill("web", &["a1", "a2"], 3000);
     let nodes = ["a2", "a1", "a3"].map(|name| state.id(name));
-    nodes.iter().for_each(|id| state.update_node(*id, |node| node.unschedulable = true));
+    nodes
+        .iter()
+        .for_each(|id| state.update_node(*id, |node| node.unschedulable = true));
     let mut placer = Placer::new(&state);
     let pod = state.named("web-0");
-    assert_eq!(placer.first_fit_if_uncordoned(pod, &nodes), Some(state.id("a1")));
-    assert_eq!(placer.first_fit_if_uncordoned(pod, &nodes[2..]), Some(state.id("a3")));
+    assert_eq!(
+        placer.first_fit_if_uncordoned(pod, &nodes),
+        Some(state.id("a1"))
+    );
+    assert_eq!(
+        placer.first_fit_if_uncordoned(pod, &nodes[2..]),
+        Some(state.id("a3"))
+    );
     assert_eq!(placer.best(pod), None);
 }
 
 #[test]
 fn a_new_node_is_a_new_host_but_not_a_new_zone() {
     let mut state = cluster(&["a1", "b1"]);
-    state.deploy("hosts", &["a1", "b1"], |template| template.anti_affinity.push(pod_term("hosts", HOSTNAME)));
-    state.deploy("zones", &["a1", "b1"], |template| template.anti_affinity.push(pod_term("zones", ZONE)));
+    state.deploy("hosts", &["a1", "b1"], |template| {
+        template.anti_affinity.push(pod_term("hosts", HOSTNAME))
+    });
+    state.deploy("zones", &["a1", "b1"], |template| {
+        template.anti_affinity.push(pod_term("zones", ZONE))
+    });
     state.fill("huge", &[""], 4001);
     let mut placer = Placer::new(&state);
     let mut fits = |pod, name| placer.fits_new(state.named(pod), &node(name));
@@ -81,13 +108,19 @@ fn a_new_node_is_a_new_host_but_not_a_new_zone() {
 }
 
 fn add(state: &mut ClusterState, name: &str, nodes: &[&str], millis: i64, priority: i32) {
-    state
-        .deploy(name, nodes, |template| (template.containers[0].requests, template.priority) = (cpu(millis), priority));
+    state.deploy(name, nodes, |template| {
+        (template.containers[0].requests, template.priority) = (cpu(millis), priority)
+    });
 }
 
 fn victims<'s>(state: &'s ClusterState, pod: &str) -> Option<Vec<&'s str>> {
     let (_, victims) = Placer::new(state).preemption(state.named(pod))?;
-    Some(victims.into_iter().map(|id| state.pod(id).unwrap().pod.name.as_str()).collect())
+    Some(
+        victims
+            .into_iter()
+            .map(|id| state.pod(id).unwrap().pod.name.as_str())
+            .collect(),
+    )
 }
 
 #[test]
@@ -100,15 +133,22 @@ fn preemption_takes_the_fewest_and_lowest_and_spares_budgets() {
     state.protect("low", min_available("1"), |_| ());
     assert_eq!(victims(&state, "high-0").unwrap(), ["mid-0"]);
     add(&mut state, "peer", &[""], 2000, 1);
-    state.deploy("polite", &[""], |template| (template.priority, template.never_preempts) = (10, true));
-    assert_eq!((victims(&state, "peer-0"), victims(&state, "polite-0")), (None, None));
+    state.deploy("polite", &[""], |template| {
+        (template.priority, template.never_preempts) = (10, true)
+    });
+    assert_eq!(
+        (victims(&state, "peer-0"), victims(&state, "polite-0")),
+        (None, None)
+    );
 }
 
 #[test]
 fn why_not_counts_every_node_and_blames_the_closest_miss() {
     let mut state = cluster(&["a1", "a2", "a3", "a4", "a5", "a6"]);
     state.fill("load", &["a1", "a2", "a3", "a4", "a5"], 3000);
-    state.edit_node("a6", |node| node.taints.push(Taint::bare("team", Effect::NoSchedule)));
+    state.edit_node("a6", |node| {
+        node.taints.push(Taint::bare("team", Effect::NoSchedule))
+    });
     let mut placer = Placer::new(&state);
     placer.cordon(state.id("a2"));
     let blocker = placer.why_not(state.named("load-1"));

@@ -28,7 +28,11 @@ pub fn refusal(state: &ClusterState, pod: &PodEntry, verdict: Verdict) -> Option
 
 /// Whether a looser budget may be advised: it is the user's own, and does no more than pace a workload.
 pub fn may_loosen(state: &ClusterState, id: BudgetId) -> bool {
-    let mut examples = state.budget(id).classes.iter().filter_map(|class| state.pods_of(*class).next());
+    let mut examples = state
+        .budget(id)
+        .classes
+        .iter()
+        .filter_map(|class| state.pods_of(*class).next());
     examples.all(|pod| hands_off(state, pod, id).is_none())
 }
 
@@ -40,10 +44,17 @@ fn describe(budget: &Budget, advice: &str) -> String {
     kubectl(&budget.namespace, "describe", "pdb", &budget.name) + &comment(advice)
 }
 
-fn patch(state: &ClusterState, pod: &PodEntry, id: BudgetId, spec: serde_json::Value, effect: &str) -> String {
+fn patch(
+    state: &ClusterState,
+    pod: &PodEntry,
+    id: BudgetId,
+    spec: serde_json::Value,
+    effect: &str,
+) -> String {
     let budget = &state.budget(id).budget;
-    hands_off(state, pod, id)
-        .unwrap_or_else(|| merge_patch(&budget.namespace, "pdb", &budget.name, spec) + &comment(effect))
+    hands_off(state, pod, id).unwrap_or_else(|| {
+        merge_patch(&budget.namespace, "pdb", &budget.name, spec) + &comment(effect)
+    })
 }
 
 fn limit(budget: &Budget) -> String {
@@ -63,8 +74,13 @@ fn exhausted(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
     let needs = counted(allowance.desired_healthy as usize, "healthy pod");
     let has = allowance.healthy;
     let (message, fix) = if state.live && budget.status.as_ref().is_none_or(|status| status.stale) {
-        let message = format!("{name} cannot be evicted until the disruption controller has caught up with {title}.");
-        (message, describe(budget, "is kube-controller-manager running"))
+        let message = format!(
+            "{name} cannot be evicted until the disruption controller has caught up with {title}."
+        );
+        (
+            message,
+            describe(budget, "is kube-controller-manager running"),
+        )
     } else if !pod.pod.ready {
         let message = format!(
             "{name} is not ready, and {title} ({limit}) protects such pods while it needs {needs} and has {has}."
@@ -83,9 +99,13 @@ fn exhausted(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
         let message = format!(
             "{name} cannot be evicted: {title} ({limit}) needs {needs}, and those evicted before it are not replaced by ready ones."
         );
-        (message, describe(budget, "get its other pods running first"))
+        (
+            message,
+            describe(budget, "get its other pods running first"),
+        )
     } else {
-        let message = format!("{name} cannot be evicted: {title} ({limit}) needs {needs} and has {has}.");
+        let message =
+            format!("{name} cannot be evicted: {title} ({limit}) needs {needs} and has {has}.");
         (message, make_room(state, pod, id))
     };
     let flag = accept::flag(BlockReason::BudgetExhausted, &budget.full_name());
@@ -105,19 +125,30 @@ fn make_room(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> String {
     let down = allowance.expected.saturating_sub(allowance.healthy);
     // A looser budget would let a second member of a quorum go.
     if down > 0 && state.allowance_with(id, down.into(), 0).disruptions > 0 {
-        return describe(budget, &format!("first repair the {} not ready", counted(down as usize, "pod")));
+        return describe(
+            budget,
+            &format!(
+                "first repair the {} not ready",
+                counted(down as usize, "pod")
+            ),
+        );
     }
     let workload = state.workload_of(pod.class);
     let more = (1..=2).find(|extra| state.allowance_with(id, 0, *extra).disruptions > 0);
-    let replicas = more.zip(workload).map(|(more, workload)| workload.scale().saturating_add(more));
+    let replicas = more
+        .zip(workload)
+        .map(|(more, workload)| workload.scale().saturating_add(more));
     if let Some(command) = replicas
         .filter(|_| budget.owner.is_none() && !guards_a_primary(state, id))
         .and_then(|replica| scale(state, pod.class, replica))
     {
         return command;
     }
-    let countable =
-        workload.is_some() && state.budget(id).workloads().all(|id| has_scale(&state.workload(id).key.kind));
+    let countable = workload.is_some()
+        && state
+            .budget(id)
+            .workloads()
+            .all(|id| has_scale(&state.workload(id).key.kind));
     let looser = if countable {
         json!({"minAvailable": null, "maxUnavailable": down.saturating_add(1)})
     } else {
@@ -134,55 +165,104 @@ fn make_room(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> String {
 /// What to do instead of changing a budget that is not the user's to change, or that protects more than a count.
 fn hands_off(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Option<String> {
     let budget = &state.budget(id).budget;
-    let is_database = pod.pod.template.is_owned_by(&OwnerKind::StatefulSet) && is_singleton(state, pod.class);
+    let is_database =
+        pod.pod.template.is_owned_by(&OwnerKind::StatefulSet) && is_singleton(state, pod.class);
     let advice = if guards_a_primary(state, id) {
-        Some("switch the primary over to a replica on another node first, and add one if it has none")
+        Some(
+            "switch the primary over to a replica on another node first, and add one if it has none",
+        )
     } else {
-        is_database.then_some("this is the only copy of its data, so replicate it or plan for its downtime first")
+        is_database.then_some(
+            "this is the only copy of its data, so replicate it or plan for its downtime first",
+        )
     };
-    match budget.owner.clone().or_else(|| operator_of(state, pod.class)) {
-        Some(owner) => Some(to_owner(&budget.namespace, &owner, advice.unwrap_or("allow a disruption there"))),
+    match budget
+        .owner
+        .clone()
+        .or_else(|| operator_of(state, pod.class))
+    {
+        Some(owner) => Some(to_owner(
+            &budget.namespace,
+            &owner,
+            advice.unwrap_or("allow a disruption there"),
+        )),
         None => advice.map(|advice| describe(budget, advice)),
     }
 }
 
 fn has_scale(kind: &OwnerKind) -> bool {
-    !matches!(kind, OwnerKind::DaemonSet | OwnerKind::Job | OwnerKind::Other { .. })
+    !matches!(
+        kind,
+        OwnerKind::DaemonSet | OwnerKind::Job | OwnerKind::Other { .. }
+    )
 }
 
 fn overlap(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let mut ids = state.class(pod.class).budgets.to_vec();
     ids.sort_by_key(|id| &state.budget(*id).budget.name);
-    let names = ids.iter().map(|id| state.budget(*id).budget.full_name()).collect::<Vec<_>>().join(" and ");
+    let names = ids
+        .iter()
+        .map(|id| state.budget(*id).budget.full_name())
+        .collect::<Vec<_>>()
+        .join(" and ");
     let message = format!(
         "{} is selected by PodDisruptionBudgets {names}, and the API server evicts no pod that has more than one.",
         pod.pod.full_name()
     );
-    let classes = |id: BudgetId| state.budget(id).classes.iter().map(|class| state.class(*class));
-    let is_users = |id: &BudgetId| state.budget(*id).budget.owner.is_none() && !guards_a_primary(state, *id);
+    let classes = |id: BudgetId| {
+        state
+            .budget(id)
+            .classes
+            .iter()
+            .map(|class| state.class(*class))
+    };
+    let is_users =
+        |id: &BudgetId| state.budget(*id).budget.owner.is_none() && !guards_a_primary(state, *id);
     // A budget can go if each of its pods has another, and the narrowest leaves the most protected.
-    let is_spare =
-        |id: &BudgetId| is_users(id) && classes(*id).all(|class| class.pods.is_empty() || class.budgets.len() > 1);
-    let spare =
-        ids.iter().copied().filter(is_spare).min_by_key(|id| classes(*id).map(|class| class.pods.len()).sum::<usize>());
+    let is_spare = |id: &BudgetId| {
+        is_users(id) && classes(*id).all(|class| class.pods.is_empty() || class.budgets.len() > 1)
+    };
+    let spare = ids
+        .iter()
+        .copied()
+        .filter(is_spare)
+        .min_by_key(|id| classes(*id).map(|class| class.pods.len()).sum::<usize>());
     let advice = "change the selectors so that each pod has one PDB";
-    let id = spare.or(ids.iter().copied().find(is_users)).or(ids.first().copied())?;
+    let id = spare
+        .or(ids.iter().copied().find(is_users))
+        .or(ids.first().copied())?;
     let budget = &state.budget(id).budget;
     let fix = match &budget.owner {
         Some(owner) => to_owner(&budget.namespace, owner, &format!("{advice} there")),
         None if spare.is_some() && hands_off(state, pod, id).is_none() => {
-            kubectl(&budget.namespace, "delete", "pdb", &budget.name) + &comment(&format!("or {advice}"))
+            kubectl(&budget.namespace, "delete", "pdb", &budget.name)
+                + &comment(&format!("or {advice}"))
         }
         None => describe(budget, advice),
     };
-    Some(blocker(BlockReason::BudgetOverlap, &pod.pod, format!("PodDisruptionBudgets {names}"), message, fix))
+    Some(blocker(
+        BlockReason::BudgetOverlap,
+        &pod.pod,
+        format!("PodDisruptionBudgets {names}"),
+        message,
+        fix,
+    ))
 }
 
 fn broken(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
     let entry = state.budget(id);
     let budget = &entry.budget;
-    let unscaled = entry.workloads().map(|id| &state.workload(id).key).find(|key| !has_scale(&key.kind));
-    let why = match (budget.status.as_ref().and_then(|status| status.sync_failure.as_ref()), unscaled) {
+    let unscaled = entry
+        .workloads()
+        .map(|id| &state.workload(id).key)
+        .find(|key| !has_scale(&key.kind));
+    let why = match (
+        budget
+            .status
+            .as_ref()
+            .and_then(|status| status.sync_failure.as_ref()),
+        unscaled,
+    ) {
         (Some(failure), _) => format!("the disruption controller reports \"{failure}\""),
         (None, Some(key)) => format!("it selects pods of {key}, which has no replica count"),
         (None, None) => "it selects pods whose controller has no replica count".to_owned(),
@@ -201,5 +281,11 @@ fn broken(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
         json!({"maxUnavailable": null, "minAvailable": least}),
         "a whole-number minAvailable needs no replica count",
     );
-    blocker(BlockReason::BudgetBroken, &pod.pod, title(budget), message, fix)
+    blocker(
+        BlockReason::BudgetBroken,
+        &pod.pod,
+        title(budget),
+        message,
+        fix,
+    )
 }

@@ -49,9 +49,18 @@ pub(crate) fn judge(need: &RoleNeeds, facts: &Facts) -> Vec<Finding> {
         }
     };
     let others = facts.users.iter().flat_map(|users| &users.linux);
-    let linux: Vec<_> = need.linux_pools.iter().chain(others).filter(|_| need.is_windows).collect();
+    let linux: Vec<_> = need
+        .linux_pools
+        .iter()
+        .chain(others)
+        .filter(|_| need.is_windows)
+        .collect();
     if let [first, rest @ ..] = &linux[..] {
-        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let more = if rest.is_empty() {
+            String::new()
+        } else {
+            format!(" and {} more", rest.len())
+        };
         let message = format!(
             "Linux nodes use it too ({}{more}). A role has one access entry, for Linux or for Windows, and EKS \
              takes {WINDOWS_PROXY} off a mapping that Linux groups share. Give the Windows pool its own nodeRole, \
@@ -59,15 +68,23 @@ pub(crate) fn judge(need: &RoleNeeds, facts: &Facts) -> Vec<Finding> {
             one_line(first)
         );
         // An entry is the Linux nodes' too. A group more in aws-auth takes nothing from them.
-        let is_harmless = |finding: &Finding| !need.launches && matches!(finding.fixes[..], [Fix::Map { .. }]);
+        let is_harmless =
+            |finding: &Finding| !need.launches && matches!(finding.fixes[..], [Fix::Map { .. }]);
         let about = need.about("Windows role");
         let works = verdict.is_none() && facts.admission.is_ok();
-        findings.push(if works { about.warns(message) } else { about.blocks(message) });
+        findings.push(if works {
+            about.warns(message)
+        } else {
+            about.blocks(message)
+        });
         findings.extend(verdict.filter(is_harmless));
         return findings;
     }
     if let Err(fault) = &facts.users {
-        findings.push(need.about("Windows role").unverified("whether Linux nodes use it too", fault));
+        findings.push(
+            need.about("Windows role")
+                .unverified("whether Linux nodes use it too", fault),
+        );
     }
     findings.extend(verdict);
     findings
@@ -78,11 +95,22 @@ fn admit(need: &RoleNeeds, facts: &Facts, admission: &NodeAccess) -> Option<Find
     let about = need.about("node access of role");
     let wanted = entry_type(need.is_windows);
     let is_windows = need.is_windows;
-    let entry = format!("{} --principal-arn {}", facts.cluster_flags, quote(&facts.arn));
+    let entry = format!(
+        "{} --principal-arn {}",
+        facts.cluster_flags,
+        quote(&facts.arn)
+    );
     let create = format!("aws eks create-access-entry {entry} --type {wanted}");
     let recreate = format!("aws eks delete-access-entry {entry} && {create}");
-    let new_entry = |replaces| Fix::CreateEntry { arn: facts.arn.clone(), is_windows, replaces };
-    let map = [Fix::Map { arn: facts.arn.clone(), is_windows }];
+    let new_entry = |replaces| Fix::CreateEntry {
+        arn: facts.arn.clone(),
+        is_windows,
+        replaces,
+    };
+    let map = [Fix::Map {
+        arn: facts.arn.clone(),
+        is_windows,
+    }];
     Some(match admission {
         NodeAccess::Entry { .. } if facts.is_new => about.fixable(
             format!("Its access entry is that of a deleted role of this name. `apply` makes a new {wanted} one."),
@@ -141,7 +169,8 @@ fn restore(need: &RoleNeeds, facts: &Facts) -> Option<Finding> {
     let about = need.about("node access of role");
     let arn = facts.arn.clone();
     if facts.is_new && matches!(facts.admission, Ok(NodeAccess::Entry { .. })) {
-        let message = "Its access entry is that of a deleted role of this name. `apply` deletes it.";
+        let message =
+            "Its access entry is that of a deleted role of this name. `apply` deletes it.";
         return Some(about.fixable(message.to_owned(), [Fix::DeleteStaleEntry { arn }]));
     }
     let users = match (&facts.admission, &facts.users) {
@@ -155,10 +184,17 @@ fn restore(need: &RoleNeeds, facts: &Facts) -> Option<Finding> {
     let user = users.windows.iter().chain(&users.linux).next()?;
     let is_windows = !users.windows.is_empty();
     let fix = match facts.uses_entries {
-        true => Fix::CreateEntry { arn, is_windows, replaces: false },
+        true => Fix::CreateEntry {
+            arn,
+            is_windows,
+            replaces: false,
+        },
         false => Fix::Map { arn, is_windows },
     };
-    Some(about.fixable(format!("The cluster does not admit it, though {user} uses it. `apply` restores that."), [fix]))
+    Some(about.fixable(
+        format!("The cluster does not admit it, though {user} uses it. `apply` restores that."),
+        [fix],
+    ))
 }
 
 #[cfg(test)]
@@ -170,26 +206,54 @@ mod tests {
     use crate::needs::GenerationUse;
 
     fn need(is_windows: bool) -> RoleNeeds {
-        RoleNeeds { is_windows, needs_access: true, launches: true, ..RoleNeeds::default() }
+        RoleNeeds {
+            is_windows,
+            needs_access: true,
+            launches: true,
+            ..RoleNeeds::default()
+        }
     }
 
     fn facts(uses_entries: bool, admission: NodeAccess) -> Facts {
         let cluster_flags = String::new();
         let arn = "r".to_owned();
         let users = Ok(Users::default());
-        Facts { cluster_flags, uses_entries, arn, is_new: false, created: None, admission: Ok(admission), users }
+        Facts {
+            cluster_flags,
+            uses_entries,
+            arn,
+            is_new: false,
+            created: None,
+            admission: Ok(admission),
+            users,
+        }
     }
 
     #[test]
     fn a_role_that_goes_with_a_managed_pool_is_warned_of_while_another_pool_uses_it() {
         let pool = |backend: &str, is_target| {
-            let spec = remuda_model::fleet::MachineSpec { backend: backend.into(), ..Default::default() };
-            GenerationUse { pool: backend.into(), spec, is_target, has_machines: true, ..GenerationUse::default() }
+            let spec = remuda_model::fleet::MachineSpec {
+                backend: backend.into(),
+                ..Default::default()
+            };
+            GenerationUse {
+                pool: backend.into(),
+                spec,
+                is_target,
+                has_machines: true,
+                ..GenerationUse::default()
+            }
         };
         let beside_asg = |other: GenerationUse, admission| {
-            verdict(&RoleNeeds::of("r", &[&pool("asg", true), &other]), &facts(false, admission))
+            verdict(
+                &RoleNeeds::of("r", &[&pool("asg", true), &other]),
+                &facts(false, admission),
+            )
         };
-        assert_eq!(beside_asg(pool("eks", false), mapping(&[NODES])), (vec![Warns], vec![]));
+        assert_eq!(
+            beside_asg(pool("eks", false), mapping(&[NODES])),
+            (vec![Warns], vec![])
+        );
         assert_eq!(beside_asg(pool("eks", false), NodeAccess::None).0, [Fixes]);
         for (other, admission) in [
             (pool("eks", true), mapping(&[NODES])),
@@ -201,69 +265,133 @@ mod tests {
     }
 
     fn entry(kind: &str) -> NodeAccess {
-        NodeAccess::Entry { kind: kind.into(), created: Some(Time(0)) }
+        NodeAccess::Entry {
+            kind: kind.into(),
+            created: Some(Time(0)),
+        }
     }
 
     fn mapping(groups: &[&str]) -> NodeAccess {
-        NodeAccess::Mapping { groups: groups.iter().map(|group| (*group).to_owned()).collect() }
+        NodeAccess::Mapping {
+            groups: groups.iter().map(|group| (*group).to_owned()).collect(),
+        }
     }
 
     fn verdict(need: &RoleNeeds, facts: &Facts) -> (Vec<Remedy>, Vec<Fix>) {
         let findings = judge(need, facts);
         (
-            findings.iter().map(|finding| finding.prerequisite.remedy).collect(),
-            findings.into_iter().flat_map(|finding| finding.fixes).collect(),
+            findings
+                .iter()
+                .map(|finding| finding.prerequisite.remedy)
+                .collect(),
+            findings
+                .into_iter()
+                .flat_map(|finding| finding.fixes)
+                .collect(),
         )
     }
 
     fn create(is_windows: bool, replaces: bool) -> Vec<Fix> {
-        vec![Fix::CreateEntry { arn: "r".into(), is_windows, replaces }]
+        vec![Fix::CreateEntry {
+            arn: "r".into(),
+            is_windows,
+            replaces,
+        }]
     }
 
     fn map(is_windows: bool) -> Vec<Fix> {
-        vec![Fix::Map { arn: "r".into(), is_windows }]
+        vec![Fix::Map {
+            arn: "r".into(),
+            is_windows,
+        }]
     }
 
     fn used_by_linux(facts: Facts) -> Facts {
-        Facts { users: Ok(Users { linux: vec!["i-1".into()], windows: vec![] }), ..facts }
+        Facts {
+            users: Ok(Users {
+                linux: vec!["i-1".into()],
+                windows: vec![],
+            }),
+            ..facts
+        }
     }
 
     #[test]
     fn a_role_is_admitted_in_the_way_that_the_cluster_uses() {
         for (is_windows, uses_entries, admission, remedies, fixes) in [
-            (false, true, NodeAccess::None, vec![Fixes], create(false, false)),
+            (
+                false,
+                true,
+                NodeAccess::None,
+                vec![Fixes],
+                create(false, false),
+            ),
             (true, false, NodeAccess::None, vec![Fixes], map(true)),
             (false, true, mapping(&[NODES]), vec![], vec![]),
             (true, true, mapping(&[NODES]), vec![Fixes], map(true)),
             (true, true, mapping(&[NODES, WINDOWS_PROXY]), vec![], vec![]),
-            (false, false, mapping(&["system:masters"]), vec![Blocks], vec![]),
+            (
+                false,
+                false,
+                mapping(&["system:masters"]),
+                vec![Blocks],
+                vec![],
+            ),
             (false, true, entry("EC2_LINUX"), vec![], vec![]),
             (false, true, entry("EC2_WINDOWS"), vec![Warns], vec![]),
-            (true, true, entry("EC2_LINUX"), vec![Fixes], create(true, true)),
+            (
+                true,
+                true,
+                entry("EC2_LINUX"),
+                vec![Fixes],
+                create(true, true),
+            ),
             (true, true, entry("STANDARD"), vec![Blocks], vec![]),
         ] {
             let case = format!("{is_windows} {uses_entries} {admission:?}");
-            assert_eq!(verdict(&need(is_windows), &facts(uses_entries, admission)), (remedies, fixes), "{case}");
+            assert_eq!(
+                verdict(&need(is_windows), &facts(uses_entries, admission)),
+                (remedies, fixes),
+                "{case}"
+            );
         }
     }
 
     #[test]
     fn a_managed_windows_group_gets_its_entry_before_eks_can_make_a_linux_one() {
-        let need = RoleNeeds { gets_managed_windows: true, ..need(true) };
-        assert_eq!(verdict(&need, &facts(true, mapping(&[NODES, WINDOWS_PROXY]))).1, create(true, false));
+        let need = RoleNeeds {
+            gets_managed_windows: true,
+            ..need(true)
+        };
+        assert_eq!(
+            verdict(&need, &facts(true, mapping(&[NODES, WINDOWS_PROXY]))).1,
+            create(true, false)
+        );
     }
 
     #[test]
     fn an_entry_that_linux_nodes_may_need_is_never_replaced() {
         let linux_entry = facts(true, entry("EC2_LINUX"));
-        assert_eq!(verdict(&need(true), &used_by_linux(linux_entry.clone())), (vec![Blocks], vec![]));
-        let unknown = Facts { users: Err(Fault::Fatal("denied".into())), ..linux_entry };
-        assert_eq!(verdict(&need(true), &unknown), (vec![Warns, Blocks], vec![]));
+        assert_eq!(
+            verdict(&need(true), &used_by_linux(linux_entry.clone())),
+            (vec![Blocks], vec![])
+        );
+        let unknown = Facts {
+            users: Err(Fault::Fatal("denied".into())),
+            ..linux_entry
+        };
+        assert_eq!(
+            verdict(&need(true), &unknown),
+            (vec![Warns, Blocks], vec![])
+        );
     }
 
     #[test]
     fn a_shared_role_that_is_in_service_still_gets_its_group_back() {
-        let idle = RoleNeeds { launches: false, ..need(true) };
+        let idle = RoleNeeds {
+            launches: false,
+            ..need(true)
+        };
         let stripped = used_by_linux(facts(false, mapping(&[NODES])));
         assert_eq!(verdict(&idle, &stripped), (vec![Warns, Fixes], map(true)));
         assert_eq!(verdict(&need(true), &stripped), (vec![Blocks], vec![]));
@@ -271,17 +399,40 @@ mod tests {
 
     #[test]
     fn a_managed_groups_role_is_restored_only_for_nodes_that_use_it() {
-        let need = RoleNeeds { needs_access: false, ..need(false) };
+        let need = RoleNeeds {
+            needs_access: false,
+            ..need(false)
+        };
         let unmapped = facts(false, NodeAccess::None);
         assert_eq!(verdict(&need, &unmapped), (vec![], vec![]));
-        assert_eq!(verdict(&need, &used_by_linux(unmapped)), (vec![Fixes], map(false)));
+        assert_eq!(
+            verdict(&need, &used_by_linux(unmapped)),
+            (vec![Fixes], map(false))
+        );
     }
 
     #[test]
     fn an_entry_from_before_its_role_is_noticed() {
-        let stale = Facts { created: Some(Time(0) + CLOCK_SLACK * 2), ..facts(true, entry("EC2_LINUX")) };
+        let stale = Facts {
+            created: Some(Time(0) + CLOCK_SLACK * 2),
+            ..facts(true, entry("EC2_LINUX"))
+        };
         assert_eq!(verdict(&need(false), &stale), (vec![Warns], vec![]));
-        let fixes = verdict(&need(false), &Facts { is_new: true, ..stale }).1;
-        assert_eq!(fixes, [vec![Fix::DeleteStaleEntry { arn: "r".into() }], create(false, false)].concat());
+        let fixes = verdict(
+            &need(false),
+            &Facts {
+                is_new: true,
+                ..stale
+            },
+        )
+        .1;
+        assert_eq!(
+            fixes,
+            [
+                vec![Fix::DeleteStaleEntry { arn: "r".into() }],
+                create(false, false)
+            ]
+            .concat()
+        );
     }
 }

@@ -40,13 +40,25 @@ impl Asg {
             let owned = Some(setup::owned(group));
             let launch_error = self.launch_error(group).await;
             let keeps_template = group.origin() == scaling_group::GroupCreator::Adopted;
-            groups.push(cloud::Group { owned, launch_error, keeps_template, ..outline(group) });
+            groups.push(cloud::Group {
+                owned,
+                launch_error,
+                keeps_template,
+                ..outline(group)
+            });
         }
         for group in &others {
             let settings = self.foreign.get(&group.name).cloned().unwrap_or_default();
-            groups.push(cloud::Group { settings, ..outline(group) });
+            groups.push(cloud::Group {
+                settings,
+                ..outline(group)
+            });
         }
-        Ok(Inventory { groups, machines, servers: None })
+        Ok(Inventory {
+            groups,
+            machines,
+            servers: None,
+        })
     }
 
     async fn read_instances(
@@ -58,29 +70,53 @@ impl Asg {
         let keyed = |instance: Instance| (instance.id.clone(), instance);
         let mut found: Instances = owned.iter().cloned().map(keyed).collect();
         // A member may have lost its tags, or have been attached by hand.
-        let members = own.iter().flat_map(|group| &group.members).map(|member| member.id.as_str());
+        let members = own
+            .iter()
+            .flat_map(|group| &group.members)
+            .map(|member| member.id.as_str());
         let foreign = foreign.iter().map(MachineId::as_str);
-        let rest: BTreeSet<_> = members.chain(foreign).filter(|id| !found.contains_key(*id)).collect();
+        let rest: BTreeSet<_> = members
+            .chain(foreign)
+            .filter(|id| !found.contains_key(*id))
+            .collect();
         let rest: Vec<&str> = rest.into_iter().collect();
-        found.extend(instances::by_id(&self.session.aws, &rest).await?.into_iter().map(keyed));
+        found.extend(
+            instances::by_id(&self.session.aws, &rest)
+                .await?
+                .into_iter()
+                .map(keyed),
+        );
         Ok(found)
     }
 
-    async fn read_foreign(&mut self, own: &[ScalingGroup], instances: &Instances) -> Result<Vec<ScalingGroup>, Fault> {
-        let present = || instances.values().filter(|instance| instance.life != Life::Gone);
-        let names = present().filter_map(Instance::group).filter(|name| own.iter().all(|group| group.name != *name));
+    async fn read_foreign(
+        &mut self,
+        own: &[ScalingGroup],
+        instances: &Instances,
+    ) -> Result<Vec<ScalingGroup>, Fault> {
+        let present = || {
+            instances
+                .values()
+                .filter(|instance| instance.life != Life::Gone)
+        };
+        let names = present()
+            .filter_map(Instance::group)
+            .filter(|name| own.iter().all(|group| group.name != *name));
         let names = Vec::from_iter(BTreeSet::from_iter(names));
         let mut groups = Vec::new();
         for reported in scaling_group::by_name(&self.session.aws, &names).await? {
             let name = reported.name.clone();
             if self.owns(&reported) {
-                return Err(Fault::Transient(format!("AWS does not list group {name} by its tags yet")));
+                return Err(Fault::Transient(format!(
+                    "AWS does not list group {name} by its tags yet"
+                )));
             }
             if !self.foreign.contains_key(&name) {
                 let root = present()
                     .find(|instance| instance.group() == Some(&name))
                     .and_then(|instance| instance.root_device.as_deref());
-                let settings = Box::pin(foreign::settings(&self.session.aws, &reported, root)).await?;
+                let settings =
+                    Box::pin(foreign::settings(&self.session.aws, &reported, root)).await?;
                 self.foreign.insert(name.clone(), settings);
             }
             groups.extend(self.recent.correct(&name, Some(reported), Instant::now()));
@@ -93,7 +129,12 @@ impl Asg {
         if group.live() >= group.size.desired {
             return None;
         }
-        let call = self.session.aws.scaling_once.describe_scaling_activities().auto_scaling_group_name(&group.name);
+        let call = self
+            .session
+            .aws
+            .scaling_once
+            .describe_scaling_activities()
+            .auto_scaling_group_name(&group.name);
         let reply = call.max_records(20).send().await.ok()?;
         latest_failure(reply.activities(), self.recent.grown_at(&group.name))
     }
@@ -101,12 +142,21 @@ impl Asg {
 
 /// Why the latest launch failed, unless that was before the group was last grown. Activities come newest first.
 fn latest_failure(activities: &[Activity], grown: Option<SystemTime>) -> Option<String> {
-    let latest =
-        activities.iter().find(|activity| activity.description().is_some_and(|text| text.starts_with("Launching")))?;
-    let started = latest.start_time().and_then(|time| SystemTime::try_from(*time).ok());
-    let is_old = started.zip(grown).is_some_and(|(started, grown)| started + CLOCK_SLACK < grown);
-    let failed =
-        matches!(latest.status_code()?, ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled);
+    let latest = activities.iter().find(|activity| {
+        activity
+            .description()
+            .is_some_and(|text| text.starts_with("Launching"))
+    })?;
+    let started = latest
+        .start_time()
+        .and_then(|time| SystemTime::try_from(*time).ok());
+    let is_old = started
+        .zip(grown)
+        .is_some_and(|(started, grown)| started + CLOCK_SLACK < grown);
+    let failed = matches!(
+        latest.status_code()?,
+        ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled
+    );
     (failed && !is_old).then(|| one_line(latest.status_message().unwrap_or("AWS gives no reason")))
 }
 
@@ -118,12 +168,29 @@ mod tests {
     fn only_the_latest_launch_since_growing_can_be_the_error() {
         let at = SystemTime::UNIX_EPOCH + Duration::from_secs(1000);
         let activity = |description: &str, status: &str| {
-            let activity = Activity::builder().description(description).status_code(status.into());
-            activity.status_message("no capacity").start_time(at.into()).build()
+            let activity = Activity::builder()
+                .description(description)
+                .status_code(status.into());
+            activity
+                .status_message("no capacity")
+                .start_time(at.into())
+                .build()
         };
-        let failed = [activity("Terminating EC2 instance", "Successful"), activity("Launching a new", "Failed")];
-        assert_eq!(latest_failure(&failed, None).as_deref(), Some("no capacity"));
+        let failed = [
+            activity("Terminating EC2 instance", "Successful"),
+            activity("Launching a new", "Failed"),
+        ];
+        assert_eq!(
+            latest_failure(&failed, None).as_deref(),
+            Some("no capacity")
+        );
         assert_eq!(latest_failure(&failed, Some(at + CLOCK_SLACK * 2)), None);
-        assert_eq!(latest_failure(&[activity("Launching a new", "InProgress"), failed[1].clone()], None), None);
+        assert_eq!(
+            latest_failure(
+                &[activity("Launching a new", "InProgress"), failed[1].clone()],
+                None
+            ),
+            None
+        );
     }
 }

@@ -60,23 +60,40 @@ impl Asg {
     /// Takes one step.
     pub(crate) async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         match step {
-            CloudStep::Grow { launch, zone, from, to } => Box::pin(self.grow(launch, zone, *from, *to)).await,
+            CloudStep::Grow {
+                launch,
+                zone,
+                from,
+                to,
+            } => Box::pin(self.grow(launch, zone, *from, *to)).await,
             CloudStep::Configure { launch, group } => Box::pin(self.configure(launch, group)).await,
             CloudStep::Bound { group, min, max } => Box::pin(self.bound(group, *min, *max)).await,
-            CloudStep::CancelLaunches { group, from, to } => Box::pin(self.cancel_launches(group, *from, *to)).await,
-            CloudStep::Remove { machine, group } => Box::pin(self.remove(machine, group.as_deref())).await,
+            CloudStep::CancelLaunches { group, from, to } => {
+                Box::pin(self.cancel_launches(group, *from, *to)).await
+            }
+            CloudStep::Remove { machine, group } => {
+                Box::pin(self.remove(machine, group.as_deref())).await
+            }
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
             CloudStep::Targets(step) => Box::pin(self.targets.perform(step)).await,
             // Templates are shared between the backends, so the dispatcher garbage-collects them.
             CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers => Ok(()),
-            CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,
-            CloudStep::Delegate { group, .. } => Err(Fault::Fatal(format!("group {group} has no update of its own"))),
+            CloudStep::Adopt {
+                launch,
+                group,
+                zone,
+            } => Box::pin(self.adopt(launch, group, zone)).await,
+            CloudStep::Delegate { group, .. } => Err(Fault::Fatal(format!(
+                "group {group} has no update of its own"
+            ))),
         }
     }
 
     /// One group as it is now, with this process's own writes.
     pub(crate) async fn read(&mut self, name: &str) -> Result<Option<ScalingGroup>, Fault> {
-        let reported = scaling_group::by_name(&self.session.aws, &[name]).await?.pop();
+        let reported = scaling_group::by_name(&self.session.aws, &[name])
+            .await?
+            .pop();
         Ok(self.recent.correct(name, reported, Instant::now()))
     }
 
@@ -94,7 +111,9 @@ impl Asg {
     pub(crate) async fn read_own(&mut self) -> Result<Vec<ScalingGroup>, Fault> {
         let reported = scaling_group::with_tags_of(&self.session).await?;
         for group in &reported {
-            self.session.owner.check_context(&group.name, &group.setup.tags)?;
+            self.session
+                .owner
+                .check_context(&group.name, &group.setup.tags)?;
         }
         let mut groups = self.recent.correct_all(reported, Instant::now());
         groups.retain(|group| self.owns(group));
@@ -106,6 +125,10 @@ impl Asg {
     }
 
     fn check_owned(&self, group: &ScalingGroup) -> Result<(), Fault> {
-        if self.owns(group) { Ok(()) } else { Err(not_ours(&group.name)) }
+        if self.owns(group) {
+            Ok(())
+        } else {
+            Err(not_ours(&group.name))
+        }
     }
 }

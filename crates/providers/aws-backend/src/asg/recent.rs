@@ -69,7 +69,13 @@ impl RecentAsgWrites {
     }
 
     fn note(&mut self, group: &ScalingGroup, at: Instant) -> &mut Written {
-        let blank = || Written { at, expected: None, is_new: false, has_new_setup: false, stale_sizes: Vec::new() };
+        let blank = || Written {
+            at,
+            expected: None,
+            is_new: false,
+            has_new_setup: false,
+            stale_sizes: Vec::new(),
+        };
         let written = self.groups.entry(group.name.clone()).or_insert_with(blank);
         written.at = at;
         written.expected = Some(group.clone());
@@ -77,24 +83,46 @@ impl RecentAsgWrites {
     }
 
     /// Corrects a whole listing, which may lack a new group.
-    pub(crate) fn correct_all(&mut self, reported: Vec<ScalingGroup>, now: Instant) -> Vec<ScalingGroup> {
+    pub(crate) fn correct_all(
+        &mut self,
+        reported: Vec<ScalingGroup>,
+        now: Instant,
+    ) -> Vec<ScalingGroup> {
         for group in &reported {
-            self.groups.entry(group.name.clone()).and_modify(|written| written.is_new = false);
+            self.groups
+                .entry(group.name.clone())
+                .and_modify(|written| written.is_new = false);
         }
         let new = self.groups.iter().filter(|(_, written)| written.is_new);
         let mut all: BTreeMap<_, _> = new.map(|(name, _)| (name.clone(), None)).collect();
-        all.extend(reported.into_iter().map(|group| (group.name.clone(), Some(group))));
-        all.into_iter().filter_map(|(name, group)| self.correct(&name, group, now)).collect()
+        all.extend(
+            reported
+                .into_iter()
+                .map(|group| (group.name.clone(), Some(group))),
+        );
+        all.into_iter()
+            .filter_map(|(name, group)| self.correct(&name, group, now))
+            .collect()
     }
 
     /// Corrects what AWS reported under a name, and forgets the writes that it shows.
-    pub(crate) fn correct(&mut self, name: &str, reported: Option<ScalingGroup>, now: Instant) -> Option<ScalingGroup> {
-        self.groups.retain(|_, written| now.saturating_duration_since(written.at) < LONGEST_LAG);
+    pub(crate) fn correct(
+        &mut self,
+        name: &str,
+        reported: Option<ScalingGroup>,
+        now: Instant,
+    ) -> Option<ScalingGroup> {
+        self.groups
+            .retain(|_, written| now.saturating_duration_since(written.at) < LONGEST_LAG);
         let mut group = match self.groups.get_mut(name) {
             Some(written) => written.correct(reported)?,
             None => reported?,
         };
-        for member in group.members.iter_mut().filter(|member| self.terminated.contains(&member.id)) {
+        for member in group
+            .members
+            .iter_mut()
+            .filter(|member| self.terminated.contains(&member.id))
+        {
             member.stage = LifecycleState::Terminating;
         }
         Some(group)
@@ -104,21 +132,30 @@ impl RecentAsgWrites {
 impl Written {
     fn correct(&mut self, reported: Option<ScalingGroup>) -> Option<ScalingGroup> {
         let Some(expected) = &self.expected else {
-            return reported.map(|group| ScalingGroup { is_deleting: true, ..group });
+            return reported.map(|group| ScalingGroup {
+                is_deleting: true,
+                ..group
+            });
         };
         // A search by tags can lag behind a read by name, so only a listing ends `is_new`.
-        let Some(mut group) = reported else { return self.is_new.then(|| expected.clone()) };
+        let Some(mut group) = reported else {
+            return self.is_new.then(|| expected.clone());
+        };
         if self.stale_sizes.contains(&group.size) {
             group.size = expected.size;
         } else {
             self.stale_sizes.clear();
         }
         // The stamp is written last, so a reply that has it has the rest.
-        let stamp = |setup: &Setup| [tags::STAMP, tags::GENERATION].map(|key| setup.tags.get(key).cloned());
+        let stamp =
+            |setup: &Setup| [tags::STAMP, tags::GENERATION].map(|key| setup.tags.get(key).cloned());
         self.has_new_setup &= stamp(&group.setup) != stamp(&expected.setup);
         if self.has_new_setup {
             group.setup = expected.setup.clone();
-            group.members.iter_mut().for_each(|member| member.is_protected = true);
+            group
+                .members
+                .iter_mut()
+                .for_each(|member| member.is_protected = true);
         }
         self.expected = Some(group.clone());
         Some(group)
@@ -131,11 +168,23 @@ mod tests {
     use crate::scaling_group::GroupMember;
 
     fn sized(desired: u32) -> ScalingGroup {
-        ScalingGroup { name: "g".into(), size: GroupSize { min: 0, desired, max: 9 }, ..ScalingGroup::default() }
+        ScalingGroup {
+            name: "g".into(),
+            size: GroupSize {
+                min: 0,
+                desired,
+                max: 9,
+            },
+            ..ScalingGroup::default()
+        }
     }
 
     fn desired(recent: &mut RecentAsgWrites, reported: u32, now: Instant) -> u32 {
-        recent.correct("g", Some(sized(reported)), now).unwrap().size.desired
+        recent
+            .correct("g", Some(sized(reported)), now)
+            .unwrap()
+            .size
+            .desired
     }
 
     #[test]
@@ -144,7 +193,10 @@ mod tests {
         let now = Instant::now();
         recent.resized(&sized(4), sized(5).size, now);
         recent.resized(&sized(3), sized(4).size, now);
-        assert_eq!([5, 4, 3, 5].map(|reported| desired(&mut recent, reported, now)), [3, 3, 3, 5]);
+        assert_eq!(
+            [5, 4, 3, 5].map(|reported| desired(&mut recent, reported, now)),
+            [3, 3, 3, 5]
+        );
     }
 
     #[test]
@@ -176,9 +228,15 @@ mod tests {
         let mut stamped = sized(1);
         stamped.setup.tags.insert(tags::STAMP.into(), "new".into());
         recent.configured(&stamped, now);
-        assert_eq!(recent.correct("g", Some(sized(1)), now), Some(stamped.clone()));
+        assert_eq!(
+            recent.correct("g", Some(sized(1)), now),
+            Some(stamped.clone())
+        );
         stamped.setup.rebalances = true;
-        assert_eq!(recent.correct("g", Some(stamped.clone()), now), Some(stamped));
+        assert_eq!(
+            recent.correct("g", Some(stamped.clone()), now),
+            Some(stamped)
+        );
     }
 
     #[test]
@@ -188,10 +246,23 @@ mod tests {
         let id = "i-1".to_owned();
         let zone = String::new();
         let stage = LifecycleState::InService;
-        let member = GroupMember { id, zone, stage, is_protected: true, weight: 1, template_id: None };
+        let member = GroupMember {
+            id,
+            zone,
+            stage,
+            is_protected: true,
+            weight: 1,
+            template_id: None,
+        };
         recent.terminated("i-1");
-        let group =
-            recent.correct("g", Some(ScalingGroup { members: vec![member], ..sized(1) }), now + LONGEST_LAG * 9);
+        let group = recent.correct(
+            "g",
+            Some(ScalingGroup {
+                members: vec![member],
+                ..sized(1)
+            }),
+            now + LONGEST_LAG * 9,
+        );
         assert_eq!(group.unwrap().live(), 0);
     }
 }

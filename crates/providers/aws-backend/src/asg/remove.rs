@@ -19,7 +19,10 @@ impl Asg {
             return Ok(());
         }
         let instance = instances::by_id(&self.session.aws, &[id]).await?.pop();
-        if instance.as_ref().is_some_and(|instance| instance.life != Life::Live) {
+        if instance
+            .as_ref()
+            .is_some_and(|instance| instance.life != Life::Live)
+        {
             return Ok(());
         }
         let tagged_in = instance.as_ref().and_then(|instance| instance.group());
@@ -27,11 +30,17 @@ impl Asg {
             Some(name) => self.read(name).await?,
             None => None,
         };
-        let member = group.iter().flat_map(|group| &group.members).find(|member| member.id == id).cloned();
+        let member = group
+            .iter()
+            .flat_map(|group| &group.members)
+            .find(|member| member.id == id)
+            .cloned();
         if instance.is_none() && member.is_none() {
             return Ok(());
         }
-        let is_ours = instance.as_ref().is_some_and(|instance| self.session.owner.owns(&instance.tags))
+        let is_ours = instance
+            .as_ref()
+            .is_some_and(|instance| self.session.owner.owns(&instance.tags))
             || (member.is_some() && group.as_ref().is_some_and(|group| self.owns(group)));
         if !is_ours && !self.named.contains(id) {
             return Err(Fault::Fatal(format!(
@@ -41,10 +50,15 @@ impl Asg {
 
         match (group, member) {
             (_, Some(member)) if member.stage == LifecycleState::Terminating => {}
-            (Some(mut group), Some(member)) => Box::pin(self.terminate_member(&mut group, &member)).await?,
+            (Some(mut group), Some(member)) => {
+                Box::pin(self.terminate_member(&mut group, &member)).await?
+            }
             // Through EC2, a group that has it after all would launch another.
             (Some(group), None) if tagged_in.is_some() => {
-                return Err(Fault::Transient(format!("group {} does not list {id} yet", group.name)));
+                return Err(Fault::Transient(format!(
+                    "group {} does not list {id} yet",
+                    group.name
+                )));
             }
             _ if listed_in.is_some() && tagged_in.is_none() => {
                 return Err(Fault::Conflict(format!("{id} has left its group")));
@@ -55,15 +69,34 @@ impl Asg {
         Ok(())
     }
 
-    async fn terminate_member(&mut self, group: &mut ScalingGroup, member: &GroupMember) -> Result<(), Fault> {
+    async fn terminate_member(
+        &mut self,
+        group: &mut ScalingGroup,
+        member: &GroupMember,
+    ) -> Result<(), Fault> {
         // Removing a chosen machine unbalances the zones, which AWS would fix by removing another.
         suspend_rebalancing(&self.session.aws, group).await?;
         let lowered = size_without(group, member);
         if let Some(size) = lowered {
-            self.resize(group, GroupSize { min: size.min, ..group.size }).await?;
+            self.resize(
+                group,
+                GroupSize {
+                    min: size.min,
+                    ..group.size
+                },
+            )
+            .await?;
         }
-        let call = self.session.aws.scaling_once.terminate_instance_in_auto_scaling_group().instance_id(&member.id);
-        let reply = call.should_decrement_desired_capacity(lowered.is_some()).send().await;
+        let call = self
+            .session
+            .aws
+            .scaling_once
+            .terminate_instance_in_auto_scaling_group()
+            .instance_id(&member.id);
+        let reply = call
+            .should_decrement_desired_capacity(lowered.is_some())
+            .send()
+            .await;
         if let Err(failure) = reply.called("autoscaling:TerminateInstanceInAutoScalingGroup") {
             if matches!(failure.cause, CallCause::Broken | CallCause::Unreachable) {
                 // It may have worked. Give reads time to show that, or a repeat could decrement twice.
@@ -78,30 +111,55 @@ impl Asg {
     }
 
     pub(super) async fn delete_group(&mut self, name: &str) -> Result<(), Fault> {
-        let Some(group) = self.read(name).await?.filter(|group| !group.is_deleting) else { return Ok(()) };
+        let Some(group) = self.read(name).await?.filter(|group| !group.is_deleting) else {
+            return Ok(());
+        };
         self.check_owned(&group)?;
         let aws = &self.session.aws;
         check_empty(aws, &group).await?;
         if group.origin() == GroupCreator::Adopted {
-            Box::pin(inherit::preserve(&self.session, name, &setup::owned(&group))).await?;
+            Box::pin(inherit::preserve(
+                &self.session,
+                name,
+                &setup::owned(&group),
+            ))
+            .await?;
         }
         // Without force, AWS too refuses a group that has machines.
-        let call = aws.scaling_once.delete_auto_scaling_group().auto_scaling_group_name(name);
-        call.send().await.called("autoscaling:DeleteAutoScalingGroup")?;
+        let call = aws
+            .scaling_once
+            .delete_auto_scaling_group()
+            .auto_scaling_group_name(name);
+        call.send()
+            .await
+            .called("autoscaling:DeleteAutoScalingGroup")?;
         self.recent.deleted(&group, Instant::now());
         Ok(())
     }
 
     /// The ids of the templates that the Fleet's groups and their members use.
     /// `None` if one of the pool's groups launches from something unknown, so that nothing is known to be unused.
-    pub(crate) async fn templates(&mut self, pool: &str) -> Result<Option<BTreeSet<String>>, Fault> {
+    pub(crate) async fn templates(
+        &mut self,
+        pool: &str,
+    ) -> Result<Option<BTreeSet<String>>, Fault> {
         let mut used = BTreeSet::new();
-        for group in self.read_own().await?.into_iter().filter(|group| !group.is_deleting) {
+        for group in self
+            .read_own()
+            .await?
+            .into_iter()
+            .filter(|group| !group.is_deleting)
+        {
             if group.setup.template.is_none() && group.tag(tags::POOL) == pool {
                 return Ok(None);
             }
             used.extend(group.setup.template.map(|template| template.id));
-            used.extend(group.members.into_iter().filter_map(|member| member.template_id));
+            used.extend(
+                group
+                    .members
+                    .into_iter()
+                    .filter_map(|member| member.template_id),
+            );
         }
         Ok(Some(used))
     }
@@ -109,9 +167,18 @@ impl Asg {
 
 /// Is a conflict if a group has a machine, or is to launch one.
 pub(crate) async fn check_empty(aws: &Account, group: &ScalingGroup) -> Result<(), Fault> {
-    let has_members = group.members.iter().any(|member| member.stage != LifecycleState::Terminating);
-    if group.size.desired > 0 || has_members || !instances::of_group(aws, &group.name).await?.is_empty() {
-        return Err(Fault::Conflict(format!("group {} is not empty", group.id())));
+    let has_members = group
+        .members
+        .iter()
+        .any(|member| member.stage != LifecycleState::Terminating);
+    if group.size.desired > 0
+        || has_members
+        || !instances::of_group(aws, &group.name).await?.is_empty()
+    {
+        return Err(Fault::Conflict(format!(
+            "group {} is not empty",
+            group.id()
+        )));
     }
     Ok(())
 }
@@ -120,7 +187,11 @@ pub(crate) async fn check_empty(aws: &Account, group: &ScalingGroup) -> Result<(
 fn size_without(group: &ScalingGroup, member: &GroupMember) -> Option<GroupSize> {
     let surplus = group.live().saturating_sub(group.size.desired);
     let desired = group.size.desired.saturating_sub(member.weight);
-    let size = GroupSize { min: group.size.min.min(desired), desired, max: group.size.max };
+    let size = GroupSize {
+        min: group.size.min.min(desired),
+        desired,
+        max: group.size.max,
+    };
     (member.is_live() && surplus < member.weight).then_some(size)
 }
 
@@ -132,10 +203,30 @@ mod tests {
     fn after(min: u32, desired: u32, weight: u32, stages: &[LifecycleState]) -> Option<(u32, u32)> {
         let id = String::new();
         let zone = String::new();
-        let member =
-            GroupMember { id, zone, stage: LifecycleState::InService, is_protected: true, weight, template_id: None };
-        let members = stages.iter().map(|&stage| GroupMember { stage, ..member.clone() }).collect();
-        let group = ScalingGroup { size: GroupSize { min, desired, max: 99 }, members, ..ScalingGroup::default() };
+        let member = GroupMember {
+            id,
+            zone,
+            stage: LifecycleState::InService,
+            is_protected: true,
+            weight,
+            template_id: None,
+        };
+        let members = stages
+            .iter()
+            .map(|&stage| GroupMember {
+                stage,
+                ..member.clone()
+            })
+            .collect();
+        let group = ScalingGroup {
+            size: GroupSize {
+                min,
+                desired,
+                max: 99,
+            },
+            members,
+            ..ScalingGroup::default()
+        };
         size_without(&group, &group.members[0]).map(|size| (size.min, size.desired))
     }
 

@@ -5,7 +5,12 @@ use remuda_aws::spec::Os;
 
 /// The `amiType` and the Kubernetes version of an image that EKS publishes under this name.
 pub(crate) fn published_as(name: &str) -> Option<(&'static AmiType, &str)> {
-    let upper = |words: &[&str]| words.iter().map(|word| format!("_{}", word.to_uppercase())).collect::<String>();
+    let upper = |words: &[&str]| {
+        words
+            .iter()
+            .map(|word| format!("_{}", word.to_uppercase()))
+            .collect::<String>()
+    };
     let arch = |arch| if arch == "x86_64" { "x86_64" } else { "ARM_64" };
     let words: Vec<&str> = name.split('-').collect();
     let (kind, version) = match words[..] {
@@ -15,22 +20,50 @@ pub(crate) fn published_as(name: &str) -> Option<(&'static AmiType, &str)> {
         ["amazon", "eks", "node", version, _] => ("AL2_x86_64".to_owned(), version),
         ["amazon", "eks", "gpu", "node", version, _] => ("AL2_x86_64_GPU".to_owned(), version),
         ["amazon", "eks", "arm64", "node", version, _] => ("AL2_ARM_64".to_owned(), version),
-        ["bottlerocket", "aws", "k8s", version, ref variant @ .., on, _, _] => {
-            (format!("BOTTLEROCKET_{}{}", arch(on), upper(variant)), version)
-        }
-        ["Windows_Server", year, "English", edition, "EKS_Optimized", version, _] => {
-            (format!("WINDOWS{}_{year}_x86_64", upper(&[edition])), version)
-        }
+        [
+            "bottlerocket",
+            "aws",
+            "k8s",
+            version,
+            ref variant @ ..,
+            on,
+            _,
+            _,
+        ] => (
+            format!("BOTTLEROCKET_{}{}", arch(on), upper(variant)),
+            version,
+        ),
+        [
+            "Windows_Server",
+            year,
+            "English",
+            edition,
+            "EKS_Optimized",
+            version,
+            _,
+        ] => (
+            format!("WINDOWS{}_{year}_x86_64", upper(&[edition])),
+            version,
+        ),
         _ => return None,
     };
-    let is_version = version.strip_prefix("1.").is_some_and(|minor| minor.parse::<u32>().is_ok());
+    let is_version = version
+        .strip_prefix("1.")
+        .is_some_and(|minor| minor.parse::<u32>().is_ok());
     Some((ami_type(&kind)?, version)).filter(|_| is_version)
 }
 
 /// The OS that any other name gives away.
 pub(crate) fn os_in(name: &str) -> Option<Os> {
-    let words = [("bottlerocket", Os::Bottlerocket), ("al2023", Os::Al2023), ("al2", Os::Al2)];
-    words.into_iter().find(|(word, _)| name.split('-').any(|part| part == *word)).map(|(_, os)| os)
+    let words = [
+        ("bottlerocket", Os::Bottlerocket),
+        ("al2023", Os::Al2023),
+        ("al2", Os::Al2),
+    ];
+    words
+        .into_iter()
+        .find(|(word, _)| name.split('-').any(|part| part == *word))
+        .map(|(_, os)| os)
 }
 
 #[cfg(test)]
@@ -40,12 +73,24 @@ mod tests {
     #[test]
     fn only_eks_own_names_are_recognised() {
         for (name, kind) in [
-            ("amazon-eks-node-al2023-arm64-nvidia-1.32-v20251101", Some("AL2023_ARM_64_NVIDIA")),
+            (
+                "amazon-eks-node-al2023-arm64-nvidia-1.32-v20251101",
+                Some("AL2023_ARM_64_NVIDIA"),
+            ),
             ("amazon-eks-node-1.32-v20251101", Some("AL2_x86_64")),
             ("amazon-eks-gpu-node-1.32-v20251101", Some("AL2_x86_64_GPU")),
-            ("bottlerocket-aws-k8s-1.32-x86_64-v1.50.0-0123abcd", Some("BOTTLEROCKET_x86_64")),
-            ("bottlerocket-aws-k8s-1.32-nvidia-fips-aarch64-v1.50.0-0123abcd", Some("BOTTLEROCKET_ARM_64_NVIDIA_FIPS")),
-            ("Windows_Server-2022-English-Core-EKS_Optimized-1.32-2025.11.11", Some("WINDOWS_CORE_2022_x86_64")),
+            (
+                "bottlerocket-aws-k8s-1.32-x86_64-v1.50.0-0123abcd",
+                Some("BOTTLEROCKET_x86_64"),
+            ),
+            (
+                "bottlerocket-aws-k8s-1.32-nvidia-fips-aarch64-v1.50.0-0123abcd",
+                Some("BOTTLEROCKET_ARM_64_NVIDIA_FIPS"),
+            ),
+            (
+                "Windows_Server-2022-English-Core-EKS_Optimized-1.32-2025.11.11",
+                Some("WINDOWS_CORE_2022_x86_64"),
+            ),
             ("amazon-eks-node-hardened-v3", None),
             ("ubuntu-eks/k8s_1.32/images/hvm-ssd", None),
         ] {

@@ -26,23 +26,36 @@ pub(crate) fn id_of(instance: &Instance) -> Option<String> {
 }
 
 pub(crate) fn alive(members: &[Instance]) -> u32 {
-    members.iter().filter(|instance| instance.life == Life::Live).count() as u32
+    members
+        .iter()
+        .filter(|instance| instance.life == Life::Live)
+        .count() as u32
 }
 
 /// The tags that a launch's settings decide, with the marks of their keys.
 pub(crate) fn settings_tags(session: &Session, launch: &Launch) -> Labels {
     let mut all = machine_tags(session, launch);
-    let marks: BTreeSet<_> =
-        all.keys().filter(|key| !key.starts_with("remuda.dev/")).map(|key| facts::mark(key)).collect();
+    let marks: BTreeSet<_> = all
+        .keys()
+        .filter(|key| !key.starts_with("remuda.dev/"))
+        .map(|key| facts::mark(key))
+        .collect();
     tags::set_list(&mut all, tags::MANAGED, marks);
     all
 }
 
 /// A new instance's tags, with its slot left empty. It is an error if AWS would not take so many.
-pub(crate) fn instance_tags(session: &Session, launch: &Launch, place: &LaunchPlace) -> Result<Labels, Fault> {
+pub(crate) fn instance_tags(
+    session: &Session,
+    launch: &Launch,
+    place: &LaunchPlace,
+) -> Result<Labels, Fault> {
     let mut all = settings_tags(session, launch);
     all.extend(facts::claim(&session.owner, launch, place));
-    all.extend([(tags::STAMP.to_owned(), launch.stamp()), (tags::SLOT.to_owned(), String::new())]);
+    all.extend([
+        (tags::STAMP.to_owned(), launch.stamp()),
+        (tags::SLOT.to_owned(), String::new()),
+    ]);
     facts::check_count(&all, launch, "tags")?;
     Ok(all)
 }
@@ -50,7 +63,11 @@ pub(crate) fn instance_tags(session: &Session, launch: &Launch, place: &LaunchPl
 /// An instance's stamp, or nothing if it has lost a tag since.
 pub(crate) fn stamp(instance: &Instance) -> &str {
     let present: BTreeSet<_> = instance.tags.keys().map(|key| facts::mark(key)).collect();
-    if facts::marks(&instance.tags).is_subset(&present) { tags::value(&instance.tags, tags::STAMP) } else { "" }
+    if facts::marks(&instance.tags).is_subset(&present) {
+        tags::value(&instance.tags, tags::STAMP)
+    } else {
+        ""
+    }
 }
 
 /// The groups that have a machine or an order, and their machines.
@@ -63,10 +80,22 @@ pub(crate) fn listing(
     for id in BTreeSet::from_iter(members.keys().chain(orders.keys())) {
         let members = members.get(id).map_or(&[][..], Vec::as_slice);
         let order = orders.get(id);
-        let present = || members.iter().filter(|instance| instance.life != Life::Gone);
-        let by_tags = present().next().map(|instance| facts::owned(&instance.tags, stamp(instance)));
-        let Some(mut owned) = by_tags.or(order.map(owned_by_order)) else { continue };
-        let stamps = BTreeSet::from_iter(present().filter(|instance| instance.life == Life::Live).map(stamp));
+        let present = || {
+            members
+                .iter()
+                .filter(|instance| instance.life != Life::Gone)
+        };
+        let by_tags = present()
+            .next()
+            .map(|instance| facts::owned(&instance.tags, stamp(instance)));
+        let Some(mut owned) = by_tags.or(order.map(owned_by_order)) else {
+            continue;
+        };
+        let stamps = BTreeSet::from_iter(
+            present()
+                .filter(|instance| instance.life == Life::Live)
+                .map(stamp),
+        );
         owned.stamp = match Vec::from_iter(stamps)[..] {
             [] => recent.stamp_of_group(id).map_or(owned.stamp, str::to_owned),
             [only] => only.to_owned(),
@@ -74,8 +103,17 @@ pub(crate) fn listing(
         };
         let desired = alive(members).max(order.map_or(0, |order| order.size));
         let launch_error = order.and_then(|order| order.error.clone());
-        let group = Group { id: id.clone().into(), owned: Some(owned), launch_error, ..Group::default() };
-        inventory.groups.push(Group { desired, max: desired, ..group });
+        let group = Group {
+            id: id.clone().into(),
+            owned: Some(owned),
+            launch_error,
+            ..Group::default()
+        };
+        inventory.groups.push(Group {
+            desired,
+            max: desired,
+            ..group
+        });
         inventory.machines.extend(present().map(|instance| Machine {
             id: instance.id.clone().into(),
             provider_id: provider_id(&instance.zone, &instance.id),
@@ -95,5 +133,12 @@ fn owned_by_order(Order { launch, zone, .. }: &Order) -> Owned {
     pins.subnets.retain(|each, _| zone == each);
     let pool = launch.pool.clone();
     let generation = launch.generation.name.clone();
-    Owned { pool, backend: NAME.to_owned(), generation, zone: zone.clone().into(), pins, stamp: launch.stamp() }
+    Owned {
+        pool,
+        backend: NAME.to_owned(),
+        generation,
+        zone: zone.clone().into(),
+        pins,
+        stamp: launch.stamp(),
+    }
 }

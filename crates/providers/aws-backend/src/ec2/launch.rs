@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use aws_sdk_ec2::types::{
-    InstanceInterruptionBehavior, InstanceMarketOptionsRequest, LaunchTemplateSpecification, MarketType, ResourceType,
-    SpotInstanceType, SpotMarketOptions, TagSpecification,
+    InstanceInterruptionBehavior, InstanceMarketOptionsRequest, LaunchTemplateSpecification,
+    MarketType, ResourceType, SpotInstanceType, SpotMarketOptions, TagSpecification,
 };
 use remuda_aws::spec::OnAws;
 use remuda_model::api::Labels;
@@ -65,7 +65,11 @@ enum Answer {
 
 impl Ec2 {
     /// Launches until the group has the order's size, and returns whether it has. If not, the order says why.
-    pub(super) async fn fill(&mut self, order: &mut Order, mut members: Vec<Instance>) -> Result<bool, Fault> {
+    pub(super) async fn fill(
+        &mut self,
+        order: &mut Order,
+        mut members: Vec<Instance>,
+    ) -> Result<bool, Fault> {
         let session = self.session.clone();
         let launch = order.launch.clone();
         let began = Instant::now();
@@ -77,8 +81,15 @@ impl Ec2 {
         Box::pin(inherit::ensure(&session, &launch)).await?;
         let template = Box::pin(template::ensure(&session, &launch)).await?;
         let adapters = &adapters::of(&session.aws, spec).await?;
-        let is_listing_whole = self.first_launch.get_or_insert(began).elapsed() >= self.longest_lag();
-        let group = digest(session.owner.group_name(&launch.pool, &launch.generation.name, &order.zone).as_bytes(), 32);
+        let is_listing_whole =
+            self.first_launch.get_or_insert(began).elapsed() >= self.longest_lag();
+        let group = digest(
+            session
+                .owner
+                .group_name(&launch.pool, &launch.generation.name, &order.zone)
+                .as_bytes(),
+            32,
+        );
 
         if let Some(why) = self.recent.failures(&members) {
             order.error = Some(why);
@@ -98,18 +109,33 @@ impl Ec2 {
             }
             let mut tags = tags.clone();
             tags.insert(tags::SLOT.to_owned(), slot.to_string());
-            let request =
-                RunRequest { order, template: &template, tags, is_spot: choice::is_spot(spec, &members), adapters };
-            match Box::pin(self.launch_one(&request, &token, &choice::candidates(spec, subnets, slot))).await? {
+            let request = RunRequest {
+                order,
+                template: &template,
+                tags,
+                is_spot: choice::is_spot(spec, &members),
+                adapters,
+            };
+            match Box::pin(self.launch_one(
+                &request,
+                &token,
+                &choice::candidates(spec, subnets, slot),
+            ))
+            .await?
+            {
                 // One that is listed under this token has merely lost its slot tag.
-                Answer::Instance(instance) if members.iter().all(|other| other.id != instance.id) => {
+                Answer::Instance(instance)
+                    if members.iter().all(|other| other.id != instance.id) =>
+                {
                     self.recent.launched((*instance).clone(), Instant::now());
                     members.push(*instance);
                 }
                 Answer::Instance(_) | Answer::Spent => {}
                 Answer::Taken if is_listing_whole => {}
                 Answer::Taken => {
-                    error = Some("an earlier run may have launched one that EC2 does not list yet".into());
+                    error = Some(
+                        "an earlier run may have launched one that EC2 does not list yet".into(),
+                    );
                     pause = poll;
                     break;
                 }
@@ -150,10 +176,15 @@ impl Ec2 {
                 answer => return Ok(answer),
             }
         }
-        let Some(refusal) = refusal else { return Ok(Answer::Taken) };
+        let Some(refusal) = refusal else {
+            return Ok(Answer::Taken);
+        };
         // EC2 can bind a token to a request that it refused. Then it has no instance, and the others need their own.
         for (index, candidate) in untried {
-            match self.run(request, &format!("{token}-{index}"), candidate).await? {
+            match self
+                .run(request, &format!("{token}-{index}"), candidate)
+                .await?
+            {
                 Answer::NoRoom(_) => {}
                 answer => return Ok(answer),
             }
@@ -161,31 +192,61 @@ impl Ec2 {
         Ok(Answer::NoRoom(refusal))
     }
 
-    async fn run(&self, request: &RunRequest<'_>, token: &str, (kind, subnet): (&str, &str)) -> Result<Answer, Fault> {
-        let RunRequest { order: Order { launch, zone, .. }, template, tags, is_spot, adapters } = request;
-        let template =
-            LaunchTemplateSpecification::builder().launch_template_id(&template.id).version(&template.version);
+    async fn run(
+        &self,
+        request: &RunRequest<'_>,
+        token: &str,
+        (kind, subnet): (&str, &str),
+    ) -> Result<Answer, Fault> {
+        let RunRequest {
+            order: Order { launch, zone, .. },
+            template,
+            tags,
+            is_spot,
+            adapters,
+        } = request;
+        let template = LaunchTemplateSpecification::builder()
+            .launch_template_id(&template.id)
+            .version(&template.version);
         let tagged = |resource, tags| {
-            TagSpecification::builder().resource_type(resource).set_tags(Some(tags::to_ec2(tags))).build()
+            TagSpecification::builder()
+                .resource_type(resource)
+                .set_tags(Some(tags::to_ec2(tags)))
+                .build()
         };
         let volume_tags = settings_tags(&self.session, launch);
-        let spot = launch.generation.spec.aws().spot.as_ref().filter(|_| *is_spot).map(|spot| {
-            let options = SpotMarketOptions::builder()
-                .spot_instance_type(SpotInstanceType::OneTime)
-                .instance_interruption_behavior(InstanceInterruptionBehavior::Terminate)
-                .set_max_price(spot.max_price.clone());
-            InstanceMarketOptionsRequest::builder().market_type(MarketType::Spot).spot_options(options.build()).build()
-        });
+        let spot = launch
+            .generation
+            .spec
+            .aws()
+            .spot
+            .as_ref()
+            .filter(|_| *is_spot)
+            .map(|spot| {
+                let options = SpotMarketOptions::builder()
+                    .spot_instance_type(SpotInstanceType::OneTime)
+                    .instance_interruption_behavior(InstanceInterruptionBehavior::Terminate)
+                    .set_max_price(spot.max_price.clone());
+                InstanceMarketOptionsRequest::builder()
+                    .market_type(MarketType::Spot)
+                    .spot_options(options.build())
+                    .build()
+            });
         // Never repeated unseen: the listing is read first, in case the token is not honoured.
-        let call = adapters::place(self.session.aws.ec2_once.run_instances(), adapters, launch, subnet)
-            .client_token(token)
-            .launch_template(template.build())
-            .instance_type(kind.into())
-            .set_instance_market_options(spot)
-            .min_count(1)
-            .max_count(1)
-            .tag_specifications(tagged(ResourceType::Instance, tags))
-            .tag_specifications(tagged(ResourceType::Volume, &volume_tags));
+        let call = adapters::place(
+            self.session.aws.ec2_once.run_instances(),
+            adapters,
+            launch,
+            subnet,
+        )
+        .client_token(token)
+        .launch_template(template.build())
+        .instance_type(kind.into())
+        .set_instance_market_options(spot)
+        .min_count(1)
+        .max_count(1)
+        .tag_specifications(tagged(ResourceType::Instance, tags))
+        .tag_specifications(tagged(ResourceType::Volume, &volume_tags));
         let reply = match call.send().await.called("ec2:RunInstances") {
             Ok(reply) => reply,
             Err(failure) => {
@@ -200,10 +261,14 @@ impl Ec2 {
         };
         match reply.instances().first().and_then(Instance::read) {
             Some(instance) if instance.life != Life::Live => Ok(Answer::Spent),
-            Some(instance) => {
-                Ok(Answer::Instance(Box::new(Instance { tags: tags.clone(), zone: zone.to_string(), ..instance })))
-            }
-            None => Err(Fault::Transient("EC2 did not say which instance it launched".to_owned())),
+            Some(instance) => Ok(Answer::Instance(Box::new(Instance {
+                tags: tags.clone(),
+                zone: zone.to_string(),
+                ..instance
+            }))),
+            None => Err(Fault::Transient(
+                "EC2 did not say which instance it launched".to_owned(),
+            )),
         }
     }
 }

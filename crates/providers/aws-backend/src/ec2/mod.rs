@@ -47,15 +47,23 @@ struct Order {
 
 impl Ec2 {
     pub(crate) fn new(session: Arc<Session>) -> Ec2 {
-        Ec2 { session, recent: RecentEc2Writes::default(), orders: BTreeMap::new(), first_launch: None }
+        Ec2 {
+            session,
+            recent: RecentEc2Writes::default(),
+            orders: BTreeMap::new(),
+            first_launch: None,
+        }
     }
 
     /// Adds this backend's groups to a listing, and puts its machines in them. `owned` is what EC2 reported.
     pub(crate) fn amend(&mut self, inventory: &mut Inventory, owned: &[Instance]) {
         let members = self.members(owned);
-        self.orders.retain(|id, order| members.get(id).map_or(0, |items| alive(items)) < order.size);
+        self.orders
+            .retain(|id, order| members.get(id).map_or(0, |items| alive(items)) < order.size);
         let listed = groups::listing(&members, &self.orders, &self.recent);
-        inventory.machines.retain(|machine| listed.machines.iter().all(|other| other.id != machine.id));
+        inventory
+            .machines
+            .retain(|machine| listed.machines.iter().all(|other| other.id != machine.id));
         inventory.machines.extend(listed.machines);
         inventory.groups.extend(listed.groups);
     }
@@ -63,9 +71,16 @@ impl Ec2 {
     /// Takes one step.
     pub(crate) async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         match step {
-            CloudStep::Grow { launch, zone, from, to } => Box::pin(self.grow(launch, zone, *from, *to)).await,
+            CloudStep::Grow {
+                launch,
+                zone,
+                from,
+                to,
+            } => Box::pin(self.grow(launch, zone, *from, *to)).await,
             CloudStep::Configure { launch, group } => Box::pin(self.configure(launch, group)).await,
-            CloudStep::CancelLaunches { group, from, to } => self.cancel_launches(group, *from, *to).await,
+            CloudStep::CancelLaunches { group, from, to } => {
+                self.cancel_launches(group, *from, *to).await
+            }
             CloudStep::Remove { machine, .. } => self.remove(machine).await,
             // Its groups keep no range, have no targets, and go with their last machine.
             CloudStep::Bound { .. }
@@ -76,18 +91,28 @@ impl Ec2 {
                 let members = self.read(group).await?;
                 self.check_size(group, &members, 0)
             }
-            CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
-                Err(Fault::Fatal(format!("backend ec2 cannot do that to group {group}")))
-            }
+            CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => Err(
+                Fault::Fatal(format!("backend ec2 cannot do that to group {group}")),
+            ),
         }
     }
 
     /// Tries again the orders that are due.
     pub(crate) async fn relaunch(&mut self) -> Result<(), Fault> {
-        let due = self.orders.iter().filter(|(_, order)| order.next_try <= Instant::now());
-        let Some(id) = due.min_by_key(|(_, order)| order.next_try).map(|(id, _)| id.clone()) else { return Ok(()) };
+        let due = self
+            .orders
+            .iter()
+            .filter(|(_, order)| order.next_try <= Instant::now());
+        let Some(id) = due
+            .min_by_key(|(_, order)| order.next_try)
+            .map(|(id, _)| id.clone())
+        else {
+            return Ok(());
+        };
         let members = self.read(&id).await?;
-        let Some(mut order) = self.orders.remove(&id) else { return Ok(()) };
+        let Some(mut order) = self.orders.remove(&id) else {
+            return Ok(());
+        };
         let filled = Box::pin(self.fill(&mut order, members)).await;
         if filled != Ok(true) {
             self.orders.insert(id, order);
@@ -95,7 +120,13 @@ impl Ec2 {
         filled.map(drop)
     }
 
-    async fn grow(&mut self, launch: &Arc<Launch>, zone: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
+    async fn grow(
+        &mut self,
+        launch: &Arc<Launch>,
+        zone: &ZoneSet,
+        from: u32,
+        to: u32,
+    ) -> Result<(), Fault> {
         check_settings(launch)?;
         let id = group_id(&launch.pool, &launch.generation.name, zone);
         let members = self.read(&id).await?;
@@ -105,7 +136,13 @@ impl Ec2 {
         }
         let launch = launch.clone();
         let zone = zone.to_owned();
-        let mut order = Order { launch, zone, size: to, error: None, next_try: Instant::now() };
+        let mut order = Order {
+            launch,
+            zone,
+            size: to,
+            error: None,
+            next_try: Instant::now(),
+        };
         match Box::pin(self.fill(&mut order, members)).await? {
             true => self.orders.remove(&id),
             false => self.orders.insert(id, order),
@@ -117,24 +154,41 @@ impl Ec2 {
         let members = self.read(id).await?;
         self.check_size(id, &members, from)?;
         if alive(&members) > to {
-            return Err(Fault::Conflict(format!("{id} has {} machines now, more than {to}", alive(&members))));
+            return Err(Fault::Conflict(format!(
+                "{id} has {} machines now, more than {to}",
+                alive(&members)
+            )));
         }
-        self.orders.entry(id.to_owned()).and_modify(|order| order.size = order.size.min(to));
-        self.orders.retain(|each, _| each != id || to > alive(&members));
+        self.orders
+            .entry(id.to_owned())
+            .and_modify(|order| order.size = order.size.min(to));
+        self.orders
+            .retain(|each, _| each != id || to > alive(&members));
         Ok(())
     }
 
     async fn remove(&mut self, id: &str) -> Result<(), Fault> {
         let reported = instances::by_id(&self.session.aws, &[id]).await?;
-        let found = self.recent.correct(reported, Instant::now()).into_iter().find(|instance| instance.id == id);
-        let Some(instance) = found.filter(|instance| instance.life == Life::Live) else { return Ok(()) };
-        let Some(group) = id_of(&instance).filter(|_| self.session.owner.owns(&instance.tags)) else {
-            return Err(Fault::Fatal(format!("{id} is not one of this Fleet's single instances, so it is left alone")));
+        let found = self
+            .recent
+            .correct(reported, Instant::now())
+            .into_iter()
+            .find(|instance| instance.id == id);
+        let Some(instance) = found.filter(|instance| instance.life == Life::Live) else {
+            return Ok(());
+        };
+        let Some(group) = id_of(&instance).filter(|_| self.session.owner.owns(&instance.tags))
+        else {
+            return Err(Fault::Fatal(format!(
+                "{id} is not one of this Fleet's single instances, so it is left alone"
+            )));
         };
         instances::terminate(&self.session.aws, id).await?;
         self.recent.terminated(id);
         // Nothing may launch in its place.
-        self.orders.entry(group).and_modify(|order| order.size = order.size.saturating_sub(1));
+        self.orders
+            .entry(group)
+            .and_modify(|order| order.size = order.size.saturating_sub(1));
         Ok(())
     }
 
@@ -158,7 +212,9 @@ impl Ec2 {
     fn check_size(&self, id: &str, members: &[Instance], expected: u32) -> Result<(), Fault> {
         match alive(members).max(self.orders.get(id).map_or(0, |order| order.size)) {
             size if size == expected => Ok(()),
-            size => Err(Fault::Conflict(format!("the size of {id} is {size} now, not {expected}"))),
+            size => Err(Fault::Conflict(format!(
+                "the size of {id} is {size} now, not {expected}"
+            ))),
         }
     }
 

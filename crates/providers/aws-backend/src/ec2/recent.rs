@@ -38,8 +38,17 @@ impl RecentEc2Writes {
     /// Why a group launches no more, if this process's last launches in it have all failed. That lasts while EC2
     /// lists them, which is about an hour.
     pub(crate) fn failures(&self, members: &[Instance]) -> Option<String> {
-        let newest = self.sequence.iter().rev().filter_map(|id| members.iter().find(|instance| instance.id == *id));
-        let failed = newest.map_while(|instance| instance.failure.as_ref().filter(|_| instance.life != Life::Live));
+        let newest = self
+            .sequence
+            .iter()
+            .rev()
+            .filter_map(|id| members.iter().find(|instance| instance.id == *id));
+        let failed = newest.map_while(|instance| {
+            instance
+                .failure
+                .as_ref()
+                .filter(|_| instance.life != Life::Live)
+        });
         let failed = Vec::from_iter(failed.take(MOST_FAILURES));
         let latest = failed.first().filter(|_| failed.len() == MOST_FAILURES)?;
         Some(format!(
@@ -48,7 +57,9 @@ impl RecentEc2Writes {
     }
 
     pub(crate) fn retagged(&mut self, id: &str, tags: Labels, now: Instant) {
-        self.launched.entry(id.to_owned()).and_modify(|(_, instance)| instance.tags.extend(tags.clone()));
+        self.launched
+            .entry(id.to_owned())
+            .and_modify(|(_, instance)| instance.tags.extend(tags.clone()));
         self.retagged.insert(id.to_owned(), (now, tags));
     }
 
@@ -66,8 +77,10 @@ impl RecentEc2Writes {
 
     /// Corrects what EC2 reported. One reply can show a new instance and the next lack it, so those stay a while.
     pub(crate) fn correct(&mut self, mut reported: Vec<Instance>, now: Instant) -> Vec<Instance> {
-        self.launched.retain(|_, (at, _)| now.saturating_duration_since(*at) < LONGEST_LAG);
-        self.retagged.retain(|_, (at, _)| now.saturating_duration_since(*at) < LONGEST_LAG);
+        self.launched
+            .retain(|_, (at, _)| now.saturating_duration_since(*at) < LONGEST_LAG);
+        self.retagged
+            .retain(|_, (at, _)| now.saturating_duration_since(*at) < LONGEST_LAG);
         for (id, (_, last_seen)) in &mut self.launched {
             match reported.iter().find(|instance| instance.id == *id) {
                 Some(instance) => last_seen.life = instance.life,
@@ -79,7 +92,9 @@ impl RecentEc2Writes {
                 instance.life = Life::Terminating;
             }
             if let Some((at, tags)) = self.retagged.remove(&instance.id)
-                && tags.iter().any(|(key, value)| instance.tags.get(key) != Some(value))
+                && tags
+                    .iter()
+                    .any(|(key, value)| instance.tags.get(key) != Some(value))
             {
                 instance.tags.extend(tags.clone());
                 self.retagged.insert(instance.id.clone(), (at, tags));
@@ -94,7 +109,11 @@ mod tests {
     use super::*;
 
     fn instance(life: Life) -> Instance {
-        Instance { id: "i-1".into(), life, ..Instance::default() }
+        Instance {
+            id: "i-1".into(),
+            life,
+            ..Instance::default()
+        }
     }
 
     #[test]
@@ -103,8 +122,12 @@ mod tests {
         let now = Instant::now();
         recent.launched(instance(Life::Live), now);
         let replies = [None, Some(Life::Live), None, Some(Life::Gone), None];
-        let lives = replies.map(|life| recent.correct(Vec::from_iter(life.map(instance)), now)[0].life);
-        assert_eq!(lives, [Life::Live, Life::Live, Life::Live, Life::Gone, Life::Gone]);
+        let lives =
+            replies.map(|life| recent.correct(Vec::from_iter(life.map(instance)), now)[0].life);
+        assert_eq!(
+            lives,
+            [Life::Live, Life::Live, Life::Live, Life::Gone, Life::Gone]
+        );
         assert!(recent.correct(Vec::new(), now + LONGEST_LAG).is_empty());
     }
 
@@ -115,8 +138,17 @@ mod tests {
         let tags = Labels::from([("team".into(), "web".into())]);
         recent.retagged("i-1", tags.clone(), now);
         let replies = [Labels::new(), tags, Labels::new()];
-        let counts =
-            replies.map(|tags| recent.correct(vec![Instance { tags, ..instance(Life::Live) }], now)[0].tags.len());
+        let counts = replies.map(|tags| {
+            recent.correct(
+                vec![Instance {
+                    tags,
+                    ..instance(Life::Live)
+                }],
+                now,
+            )[0]
+            .tags
+            .len()
+        });
         assert_eq!(counts, [1, 1, 0]);
     }
 }

@@ -30,7 +30,11 @@ pub(crate) fn group_tags(
 ) -> Result<Labels, Fault> {
     asg::group_tags(session, launch, place)?;
     let mut all = launch.settings.tags.clone();
-    let mut set: BTreeSet<_> = all.keys().map(|key| mark(key)).chain(metadata.marks()).collect();
+    let mut set: BTreeSet<_> = all
+        .keys()
+        .map(|key| mark(key))
+        .chain(metadata.marks())
+        .collect();
     set.extend(launch.settings.aws().node_repair.as_ref().map(repair::mark));
     all.extend(facts::claim(&session.owner, launch, place));
     all.insert(tags::STAMP.to_owned(), launch.stamp());
@@ -41,18 +45,34 @@ pub(crate) fn group_tags(
 
 /// Records the taints that go into a group's user data, where no change in place can reach them.
 pub(crate) fn note_boot_taints(all: &mut Labels, launch: &Launch, form: UserDataForm) {
-    let taints = launch.settings.taints.iter().filter(|_| form == UserDataForm::Whole);
+    let taints = launch
+        .settings
+        .taints
+        .iter()
+        .filter(|_| form == UserDataForm::Whole);
     tags::set_list(all, tags::BOOT_TAINTS, taints.map(ToString::to_string));
 }
 
 /// A group's stamp, or nothing if it or the group under it has lost something since.
-pub(crate) fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&scaling_group::ScalingGroup>) -> &'a str {
+pub(crate) fn stamp<'a>(
+    group: &'a Nodegroup,
+    scaling: Option<&scaling_group::ScalingGroup>,
+) -> &'a str {
     let stamp = tags::value(&group.tags, tags::STAMP);
-    let mut present: BTreeSet<_> =
-        group.tags.keys().map(|key| mark(key)).chain(NodeMetadata::on(group).marks()).collect();
+    let mut present: BTreeSet<_> = group
+        .tags
+        .keys()
+        .map(|key| mark(key))
+        .chain(NodeMetadata::on(group).marks())
+        .collect();
     present.insert(repair::mark(&group.repair));
-    let is_whole = marks(&group.tags).is_subset(&present) && scaling.is_none_or(|group| asg::stamp(group) == stamp);
-    if is_whole && group.backend_update.is_none() { stamp } else { "" }
+    let is_whole = marks(&group.tags).is_subset(&present)
+        && scaling.is_none_or(|group| asg::stamp(group) == stamp);
+    if is_whole && group.backend_update.is_none() {
+        stamp
+    } else {
+        ""
+    }
 }
 
 impl Eks<'_> {
@@ -66,7 +86,11 @@ impl Eks<'_> {
     }
 
     /// Returns whether it is done. If EKS has to change labels, taints or repair first, a later call does the rest.
-    pub(super) async fn converge(&mut self, managed: &mut ManagedGroup, launch: &Launch) -> Result<bool, Fault> {
+    pub(super) async fn converge(
+        &mut self,
+        managed: &mut ManagedGroup,
+        launch: &Launch,
+    ) -> Result<bool, Fault> {
         let mut metadata = NodeMetadata::of(launch)?;
         if !managed.is_empty() {
             metadata.keep_start_up_taints(&managed.group, &launch.lifted);
@@ -84,24 +108,32 @@ impl Eks<'_> {
         tags::set_list(&mut all, tags::MANAGED, set_before.union(&marks(&wanted)));
         self.write_tags(group, all.clone()).await?;
         if !added.is_empty() || !removed.is_empty() {
-            return self.update(group, ConfigChange::NodeMetadata { added, removed }).await.map(|()| false);
+            return self
+                .update(group, ConfigChange::NodeMetadata { added, removed })
+                .await
+                .map(|()| false);
         }
         if let Some(wanted) = group.repair_due(launch) {
-            return self.update(group, ConfigChange::Repair(wanted)).await.map(|()| false);
+            return self
+                .update(group, ConfigChange::Repair(wanted))
+                .await
+                .map(|()| false);
         }
         if let Some(scaling) = scaling {
             Box::pin(self.asg.apply_settings(scaling, launch, &place)).await?;
         }
 
-        if group
-            .backend_update
-            .take()
-            .is_some_and(|update| update.outcome == UpdateOutcome::Succeeded && update.renews_user_data)
-        {
+        if group.backend_update.take().is_some_and(|update| {
+            update.outcome == UpdateOutcome::Succeeded && update.renews_user_data
+        }) {
             note_boot_taints(
                 &mut all,
                 launch,
-                if group.ami_type.is_some() { UserDataForm::Additions } else { UserDataForm::Whole },
+                if group.ami_type.is_some() {
+                    UserDataForm::Additions
+                } else {
+                    UserDataForm::Whole
+                },
             );
         }
         all.retain(|key, _| key != tags::HANDOVER && !set_before.contains(&mark(key)));
@@ -110,34 +142,67 @@ impl Eks<'_> {
         self.write_tags(group, all).await.map(|()| true)
     }
 
-    pub(super) async fn adopt(&mut self, launch: &Launch, id: &str, span: &ZoneSet) -> Result<(), Fault> {
-        let mut group = self.read(nodegroup_name(id)).await?.ok_or_else(|| gone(id))?;
+    pub(super) async fn adopt(
+        &mut self,
+        launch: &Launch,
+        id: &str,
+        span: &ZoneSet,
+    ) -> Result<(), Fault> {
+        let mut group = self
+            .read(nodegroup_name(id))
+            .await?
+            .ok_or_else(|| gone(id))?;
         if self.owns(&group) {
             return facts::check_holds(id, &group.owned(), launch);
         }
         if group.tags.contains_key(tags::FLEET)
-            || !matches!(group.status, NodegroupState::Ready | NodegroupState::Updating)
+            || !matches!(
+                group.status,
+                NodegroupState::Ready | NodegroupState::Updating
+            )
         {
             return Err(candidate::not_free(id));
         }
         let mut all = group.tags.clone();
-        all.extend(facts::claim(&self.session.owner, launch, &LaunchPlace::of(launch, span)?));
+        all.extend(facts::claim(
+            &self.session.owner,
+            launch,
+            &LaunchPlace::of(launch, span)?,
+        ));
         facts::check_count(&all, launch, "tags")?;
         self.write_tags(&mut group, all).await
     }
 
     /// Makes a node group's tags these. Deletions come first, to leave room.
-    pub(super) async fn write_tags(&mut self, group: &mut Nodegroup, all: Labels) -> Result<(), Fault> {
+    pub(super) async fn write_tags(
+        &mut self,
+        group: &mut Nodegroup,
+        all: Labels,
+    ) -> Result<(), Fault> {
         let eks = &self.session.aws.eks;
-        let dropped: Vec<_> = group.tags.keys().filter(|key| !all.contains_key(*key)).cloned().collect();
+        let dropped: Vec<_> = group
+            .tags
+            .keys()
+            .filter(|key| !all.contains_key(*key))
+            .cloned()
+            .collect();
         if !dropped.is_empty() {
-            let call = eks.untag_resource().resource_arn(&group.arn).set_tag_keys(Some(dropped));
+            let call = eks
+                .untag_resource()
+                .resource_arn(&group.arn)
+                .set_tag_keys(Some(dropped));
             call.send().await.called("eks:UntagResource")?;
         }
-        let changed: Vec<_> =
-            all.clone().into_iter().filter(|(key, value)| group.tags.get(key) != Some(value)).collect();
+        let changed: Vec<_> = all
+            .clone()
+            .into_iter()
+            .filter(|(key, value)| group.tags.get(key) != Some(value))
+            .collect();
         if !changed.is_empty() {
-            let call = eks.tag_resource().resource_arn(&group.arn).set_tags(Some(changed.into_iter().collect()));
+            let call = eks
+                .tag_resource()
+                .resource_arn(&group.arn)
+                .set_tags(Some(changed.into_iter().collect()));
             call.send().await.called("eks:TagResource")?;
         }
         if group.tags != all {

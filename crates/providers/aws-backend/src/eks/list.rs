@@ -33,16 +33,23 @@ impl Eks<'_> {
         own: &[Nodegroup],
         scaling: &[scaling_group::ScalingGroup],
     ) -> Result<(), Fault> {
-        let is_managed = |group: &mut cloud::Group| group.owned.is_some() && group.id.starts_with(NODEGROUP_PREFIX);
+        let is_managed = |group: &mut cloud::Group| {
+            group.owned.is_some() && group.id.starts_with(NODEGROUP_PREFIX)
+        };
         let mut underneath: Vec<_> = inventory.groups.extract_if(.., is_managed).collect();
         for group in own {
             let scaling = scaling.iter().find(|scaling_group| {
-                Some(&scaling_group.name) == group.scaling_group.as_ref() && !scaling_group.is_deleting
+                Some(&scaling_group.name) == group.scaling_group.as_ref()
+                    && !scaling_group.is_deleting
             });
-            let activity =
-                underneath.extract_if(.., |other| other.id == group.id()).last().and_then(|group| group.launch_error);
+            let activity = underneath
+                .extract_if(.., |other| other.id == group.id())
+                .last()
+                .and_then(|group| group.launch_error);
             let mut listed = listed(group, scaling, activity);
-            listed.health.extend(self.recent.failures.get(&group.name).cloned());
+            listed
+                .health
+                .extend(self.recent.failures.get(&group.name).cloned());
             inventory.groups.push(listed);
         }
         match underneath.iter().find(|group| group.desired > 0) {
@@ -57,18 +64,30 @@ impl Eks<'_> {
 }
 
 /// `activity` is why Auto Scaling's latest launch failed.
-fn listed(group: &Nodegroup, scaling: Option<&scaling_group::ScalingGroup>, activity: Option<String>) -> cloud::Group {
+fn listed(
+    group: &Nodegroup,
+    scaling: Option<&scaling_group::ScalingGroup>,
+    activity: Option<String>,
+) -> cloud::Group {
     let GroupSize { min, desired, max } = group.size_given(scaling);
     let is_short = scaling.map_or(0, scaling_group::ScalingGroup::live) < desired;
     let launch_error = match group.status {
         NodegroupState::CreateFailed => Some(explain::all(&group.issues)),
-        _ => activity
-            .or_else(|| group.issues.iter().find(|issue| is_short && issue.stops_launches()).map(Issue::sentences)),
+        _ => activity.or_else(|| {
+            group
+                .issues
+                .iter()
+                .find(|issue| is_short && issue.stops_launches())
+                .map(Issue::sentences)
+        }),
     };
     cloud::Group {
         keeps_template: false,
         id: group.id(),
-        owned: Some(Owned { stamp: stamp(group, scaling).to_owned(), ..group.owned() }),
+        owned: Some(Owned {
+            stamp: stamp(group, scaling).to_owned(),
+            ..group.owned()
+        }),
         desired,
         min,
         max,
@@ -76,7 +95,10 @@ fn listed(group: &Nodegroup, scaling: Option<&scaling_group::ScalingGroup>, acti
         settings: Vec::new(),
         busy: group.busy().map(str::to_owned),
         health: health(group),
-        backend_update: group.backend_update.as_ref().and_then(|backend_update| backend_update.listed()),
+        backend_update: group
+            .backend_update
+            .as_ref()
+            .and_then(|backend_update| backend_update.listed()),
     }
 }
 
@@ -91,5 +113,9 @@ pub(super) fn health(group: &Nodegroup) -> Vec<String> {
     let dropped = dropped.into_iter().map(|taint| {
         format!("New machines still get the taint {taint} from their user data, until the pool's nodes are replaced.")
     });
-    failed.into_iter().chain(group.issues.iter().map(Issue::sentences)).chain(dropped).collect()
+    failed
+        .into_iter()
+        .chain(group.issues.iter().map(Issue::sentences))
+        .chain(dropped)
+        .collect()
 }

@@ -25,34 +25,56 @@ use crate::template::managed::{form, only_at_cluster_version, users_template};
 use crate::template::{TemplateVersion, store, user_data};
 
 /// Looks up a spec of backend `eks`.
-pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+pub(crate) async fn look_up(
+    session: &Session,
+    spec: &MachineSpec,
+    zones: &[String],
+) -> Result<LookUp, Fault> {
     check_fields(spec)?;
-    let theirs =
-        users_template(session, spec, spec.aws().launch_template.as_ref().and_then(|template| template.version))
-            .await?;
+    let theirs = users_template(
+        session,
+        spec,
+        spec.aws()
+            .launch_template
+            .as_ref()
+            .and_then(|template| template.version),
+    )
+    .await?;
     let mut effective = spec.clone();
     let mut notes = Vec::new();
     if let Some(theirs) = &theirs {
         check_template(spec, theirs)?;
         effective.aws_mut().image = theirs.image().map(str::to_owned);
-        effective.aws_mut().instance_types.extend(theirs.instance_type().map(str::to_owned));
+        effective
+            .aws_mut()
+            .instance_types
+            .extend(theirs.instance_type().map(str::to_owned));
         effective.aws_mut().security_groups = theirs.security_groups();
         stated::read_into(&mut effective, &theirs.data);
     }
     let (image, release) = match effective.aws().image.is_some() {
-        true => (Ami::describe(&session.aws, &image::resolve(session, &effective).await?).await?, None),
+        true => (
+            Ami::describe(&session.aws, &image::resolve(session, &effective).await?).await?,
+            None,
+        ),
         false => published(session, spec, &mut notes).await?,
     };
     if let Some(theirs) = &theirs {
         let device = image.disk_device(spec.aws().os);
-        let disk = theirs.data.block_device_mappings().iter().find(|mapping| mapping.device_name() == Some(device));
+        let disk = theirs
+            .data
+            .block_device_mappings()
+            .iter()
+            .find(|mapping| mapping.device_name() == Some(device));
         let size = disk.and_then(|disk| u32::try_from(disk.ebs()?.volume_size()?).ok());
         effective.aws_mut().disk.size_gib = size.or(image.snapshot_gib(device));
     }
     // A group that exists needs none of this, so only `obstacles` refuses it.
     match form(session, spec, theirs.as_ref()) {
         Err(why) => notes.push(format!("no new group can be made: {why}")),
-        Ok(form) if !spec.aws().bootstrap.is_legible() => _ = user_data::earlier(session, spec, form).await?,
+        Ok(form) if !spec.aws().bootstrap.is_legible() => {
+            _ = user_data::earlier(session, spec, form).await?
+        }
         Ok(UserDataForm::Whole) if spec.aws().ami_type.is_some() => notes.push(format!(
             "{}, so a new group launches the pool's pinned image through its template",
             only_at_cluster_version(session)
@@ -72,7 +94,10 @@ pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[Stri
 }
 
 /// Why a pool's groups cannot be created or configured as its plan needs, with the pins that it has.
-pub(crate) async fn obstacles(session: &Session, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {
+pub(crate) async fn obstacles(
+    session: &Session,
+    demand: &Demand,
+) -> Result<Vec<Prerequisite>, Fault> {
     let launch = &demand.launch;
     if launch.generation.spec.backend != super::NAME {
         return Ok(Vec::new());
@@ -83,7 +108,10 @@ pub(crate) async fn obstacles(session: &Session, demand: &Demand) -> Result<Vec<
             remedy: Remedy::Blocks,
             pool: Some(launch.pool.clone()),
             subject: "managed node group".to_owned(),
-            message: format!("EKS cannot run generation {}: {why}.", launch.generation.name),
+            message: format!(
+                "EKS cannot run generation {}: {why}.",
+                launch.generation.name
+            ),
             fix: None,
         }]),
         Err(other) => Err(other),
@@ -106,12 +134,20 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
     let theirs = users_template(session, spec, pins.template_version).await?;
     let form = form(session, spec, theirs.as_ref())?;
     if form == UserDataForm::Whole && pins.image.is_empty() {
-        return Err(Fault::Fatal(format!("{}, and the pool has no pinned image", only_at_cluster_version(session))));
+        return Err(Fault::Fatal(format!(
+            "{}, and the pool has no pinned image",
+            only_at_cluster_version(session)
+        )));
     }
     if form == UserDataForm::Whole {
         Ami::describe(&session.aws, &pins.image).await?;
     }
-    if theirs.is_none() && store::of_launch(session, launch).await?.original_user_data(form).is_none() {
+    if theirs.is_none()
+        && store::of_launch(session, launch)
+            .await?
+            .original_user_data(form)
+            .is_none()
+    {
         user_data::of(session, &create::at_boot(launch), form, &Default::default()).await?;
     }
     Ok(())
@@ -120,14 +156,20 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
 /// Refuses a degraded group that is yet to be given to EKS's own update.
 async fn check_health(session: &Session, launch: &Launch) -> Result<(), Fault> {
     let is_old = |name: &GenerationName| *name != launch.generation.name;
-    for old in
-        launch.succession.predecessors.iter().filter(|predecessor| predecessor.generation.as_ref().is_some_and(is_old))
+    for old in launch
+        .succession
+        .predecessors
+        .iter()
+        .filter(|predecessor| predecessor.generation.as_ref().is_some_and(is_old))
     {
         let found = nodegroup::describe(session, nodegroup_name(&old.group))
             .await?
             .filter(|nodegroup| nodegroup.busy().is_none());
         let issues = Vec::from_iter(
-            found.into_iter().flat_map(|nodegroup| nodegroup.issues).filter(|issue| issue.stops_updates()),
+            found
+                .into_iter()
+                .flat_map(|nodegroup| nodegroup.issues)
+                .filter(|issue| issue.stops_updates()),
         );
         if !issues.is_empty() {
             return Err(Fault::Fatal(format!(
@@ -143,13 +185,22 @@ async fn check_health(session: &Session, launch: &Launch) -> Result<(), Fault> {
 /// The ARN of a spec's role, which may have a path.
 pub(crate) async fn role_arn(session: &Session, spec: &MachineSpec) -> Result<String, Fault> {
     let Some(name) = role::name(session, spec) else {
-        return Err(Fault::Fatal("a managed node group needs an IAM role; set nodeRole or createRole".to_owned()));
+        return Err(Fault::Fatal(
+            "a managed node group needs an IAM role; set nodeRole or createRole".to_owned(),
+        ));
     };
     let reply = session.aws.iam.get_role().role_name(&name).send().await;
-    match reply.called_unless("iam:GetRole", &["NoSuchEntity"])?.and_then(|reply| reply.role) {
+    match reply
+        .called_unless("iam:GetRole", &["NoSuchEntity"])?
+        .and_then(|reply| reply.role)
+    {
         Some(role) => Ok(role.arn),
-        None if spec.aws().create_role => Err(Fault::Transient(format!("IAM does not show role {name} yet"))),
-        None => Err(Fault::Fatal(format!("IAM role {name} does not exist; check nodeRole"))),
+        None if spec.aws().create_role => Err(Fault::Transient(format!(
+            "IAM does not show role {name} yet"
+        ))),
+        None => Err(Fault::Fatal(format!(
+            "IAM role {name} does not exist; check nodeRole"
+        ))),
     }
 }
 
@@ -174,7 +225,9 @@ async fn published(
     }
     let image = match image::parameter(aws, &ami.ssm_parameter(version)).await? {
         Some(id) => Ami::describe(aws, &id).await?,
-        None if session.cluster.version.as_deref() == Some(version) && ami.os != Os::Al2 => Ami::published_for(ami.os),
+        None if session.cluster.version.as_deref() == Some(version) && ami.os != Os::Al2 => {
+            Ami::published_for(ami.os)
+        }
         None => Ami::describe(aws, &image::resolve(session, spec).await?).await?,
     };
     let release = release(session, ami, version, &image).await?;
@@ -187,25 +240,43 @@ async fn published(
     Ok((image, release))
 }
 
-async fn release(session: &Session, ami: &AmiType, version: &str, image: &Ami) -> Result<Option<String>, Fault> {
+async fn release(
+    session: &Session,
+    ami: &AmiType,
+    version: &str,
+    image: &Ami,
+) -> Result<Option<String>, Fault> {
     let leaf = match ami.os {
         Os::Al2023 | Os::Al2 => "release_version",
         Os::Bottlerocket => "image_version",
         // It has no such parameter. Its releases read `1.34-2025.11.11`, and so do the ends of its images' names.
         Os::Windows => {
-            let date =
-                image.public_name.as_deref().and_then(|name| name.split_once("EKS_Optimized-")?.1.split_once('-'));
+            let date = image
+                .public_name
+                .as_deref()
+                .and_then(|name| name.split_once("EKS_Optimized-")?.1.split_once('-'));
             return Ok(date.map(|(_, date)| format!("{version}-{date}")));
         }
     };
-    image::parameter(&session.aws, &ami.ssm_parameter(version).replace("image_id", leaf)).await
+    image::parameter(
+        &session.aws,
+        &ami.ssm_parameter(version).replace("image_id", leaf),
+    )
+    .await
 }
 
 fn check_fields(spec: &MachineSpec) -> Result<(), Fault> {
-    let problem = if spec.aws().instance_profile.is_some() && spec.aws().node_role.is_none() && !spec.aws().create_role
+    let problem = if spec.aws().instance_profile.is_some()
+        && spec.aws().node_role.is_none()
+        && !spec.aws().create_role
     {
         "a managed node group makes its own instance profile; set nodeRole, or use `backend: asg`"
-    } else if spec.aws().spot.as_ref().is_some_and(|spot| *spot != Spot::default()) {
+    } else if spec
+        .aws()
+        .spot
+        .as_ref()
+        .is_some_and(|spot| *spot != Spot::default())
+    {
         "a managed node group is all spot, at a price and by a strategy of EKS's; use `spot: true` or `backend: asg`"
     } else {
         return Ok(());
@@ -220,30 +291,58 @@ fn check_template(spec: &MachineSpec, theirs: &TemplateVersion) -> Result<(), Fa
     let has_type = theirs.instance_type().is_some();
     let rules = [
         (
-            data.network_interfaces().iter().any(|specification| specification.subnet_id().is_some()),
+            data.network_interfaces()
+                .iter()
+                .any(|specification| specification.subnet_id().is_some()),
             "names a subnet; use the pool's subnets",
         ),
-        (theirs.profile().is_some(), "names an instance profile; use the pool's nodeRole"),
+        (
+            theirs.profile().is_some(),
+            "names an instance profile; use the pool's nodeRole",
+        ),
         (
             stated::is_capacity_block(data) && (spec.aws().spot.is_some() || !has_type),
             "is for a Capacity Block; name the instance type there, and remove the pool's spot",
         ),
-        (theirs.asks_for_spot(), "asks for spot machines; use the pool's spot"),
         (
-            data.hibernation_options().is_some_and(|options| options.configured() == Some(true)),
+            theirs.asks_for_spot(),
+            "asks for spot machines; use the pool's spot",
+        ),
+        (
+            data.hibernation_options()
+                .is_some_and(|options| options.configured() == Some(true)),
             "turns hibernation on; remove that",
         ),
-        (data.instance_initiated_shutdown_behavior().is_some(), "sets a shutdown behaviour; remove that"),
-        (spec.aws().image.is_some(), "is where a managed node group's image goes; move the pool's image there"),
-        (has_image && spec.aws().ami_type.is_some(), "names an image; remove the pool's amiType"),
-        (!has_image && spec.aws().ami_type.is_none(), "names no image; add amiType to the pool"),
-        (has_type && !spec.aws().instance_types.is_empty(), "names an instance type; remove the pool's instanceTypes"),
-        (!has_type && spec.aws().instance_types.is_empty(), "names no instance type; add instanceTypes to the pool"),
+        (
+            data.instance_initiated_shutdown_behavior().is_some(),
+            "sets a shutdown behaviour; remove that",
+        ),
+        (
+            spec.aws().image.is_some(),
+            "is where a managed node group's image goes; move the pool's image there",
+        ),
+        (
+            has_image && spec.aws().ami_type.is_some(),
+            "names an image; remove the pool's amiType",
+        ),
+        (
+            !has_image && spec.aws().ami_type.is_none(),
+            "names no image; add amiType to the pool",
+        ),
+        (
+            has_type && !spec.aws().instance_types.is_empty(),
+            "names an instance type; remove the pool's instanceTypes",
+        ),
+        (
+            !has_type && spec.aws().instance_types.is_empty(),
+            "names no instance type; add instanceTypes to the pool",
+        ),
     ];
     match rules.iter().find(|(is_broken, _)| *is_broken) {
         None => Ok(()),
-        Some((_, rule)) => {
-            Err(Fault::Fatal(format!("version {} of launch template {} {rule}", theirs.number, theirs.name)))
-        }
+        Some((_, rule)) => Err(Fault::Fatal(format!(
+            "version {} of launch template {} {rule}",
+            theirs.number, theirs.name
+        ))),
     }
 }

@@ -50,7 +50,11 @@ impl ManagedGroup {
     }
 
     fn is_empty(&self) -> bool {
-        self.size().desired == 0 && self.scaling.as_ref().is_none_or(|scaling| scaling.live() == 0)
+        self.size().desired == 0
+            && self
+                .scaling
+                .as_ref()
+                .is_none_or(|scaling| scaling.live() == 0)
     }
 }
 
@@ -58,15 +62,38 @@ impl Eks<'_> {
     /// Takes one step.
     pub(crate) async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         match step {
-            CloudStep::Grow { launch, zone, from, to } => Box::pin(self.grow(launch, zone, *from, *to)).await,
+            CloudStep::Grow {
+                launch,
+                zone,
+                from,
+                to,
+            } => Box::pin(self.grow(launch, zone, *from, *to)).await,
             CloudStep::Configure { launch, group } => Box::pin(self.configure(launch, group)).await,
             CloudStep::Bound { group, min, max } => Box::pin(self.bound(group, *min, *max)).await,
-            CloudStep::CancelLaunches { group, from, to } => Box::pin(self.cancel_launches(group, *from, *to)).await,
-            CloudStep::Remove { machine, group } => Box::pin(self.remove(machine, group.as_deref())).await,
+            CloudStep::CancelLaunches { group, from, to } => {
+                Box::pin(self.cancel_launches(group, *from, *to)).await
+            }
+            CloudStep::Remove { machine, group } => {
+                Box::pin(self.remove(machine, group.as_deref())).await
+            }
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
-            CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,
-            CloudStep::Delegate { launch, group, max_unavailable, surges } => {
-                Box::pin(self.delegate(launch, group, nodegroup::Pace::new(*max_unavailable, *surges))).await
+            CloudStep::Adopt {
+                launch,
+                group,
+                zone,
+            } => Box::pin(self.adopt(launch, group, zone)).await,
+            CloudStep::Delegate {
+                launch,
+                group,
+                max_unavailable,
+                surges,
+            } => {
+                Box::pin(self.delegate(
+                    launch,
+                    group,
+                    nodegroup::Pace::new(*max_unavailable, *surges),
+                ))
+                .await
             }
             CloudStep::Targets(_) => self.asg.perform(step).await,
             // Templates are shared between the backends, so the dispatcher garbage-collects them.
@@ -76,7 +103,12 @@ impl Eks<'_> {
 
     /// The ids of the templates that the Fleet's groups were given. EKS needs each for as long as its group exists.
     pub(crate) async fn templates(&mut self) -> Result<BTreeSet<String>, Fault> {
-        Ok(self.read_own().await?.into_iter().filter_map(|group| Some(group.template?.id)).collect())
+        Ok(self
+            .read_own()
+            .await?
+            .into_iter()
+            .filter_map(|group| Some(group.template?.id))
+            .collect())
     }
 
     /// One node group as it is now, with this process's own writes.
@@ -84,13 +116,18 @@ impl Eks<'_> {
         // The update first, so that a group is never seen as idle and as it was before the update.
         let is_updating = self.follow_update(name).await?;
         let reported = nodegroup::describe(self.session, name).await?;
-        let Some(mut group) = self.recent.correct(name, reported, Instant::now()) else { return Ok(None) };
+        let Some(mut group) = self.recent.correct(name, reported, Instant::now()) else {
+            return Ok(None);
+        };
         if is_updating && group.status == NodegroupState::Ready {
             group.status = NodegroupState::Updating;
         }
         if self.owns(&group) {
             crate::nodegroup::backend_update::follow(self.session, &mut group).await?;
-            group.scaling_group.iter().for_each(|name| self.asg.treat_as_owned(name));
+            group
+                .scaling_group
+                .iter()
+                .for_each(|name| self.asg.treat_as_owned(name));
         }
         Ok(Some(group))
     }
@@ -102,7 +139,9 @@ impl Eks<'_> {
         names.extend(self.recent.newly_created());
         let mut own = Vec::new();
         for name in &names - &self.recent.foreign {
-            let Some(group) = self.read(&name).await? else { continue };
+            let Some(group) = self.read(&name).await? else {
+                continue;
+            };
             self.session.owner.check_context(&name, &group.tags)?;
             if self.owns(&group) {
                 own.push(group);
@@ -115,7 +154,10 @@ impl Eks<'_> {
 
     /// One of the Fleet's groups, at a time when it can be changed.
     async fn read_idle(&mut self, id: &str) -> Result<ManagedGroup, Fault> {
-        let group = self.read(nodegroup_name(id)).await?.ok_or_else(|| gone(id))?;
+        let group = self
+            .read(nodegroup_name(id))
+            .await?
+            .ok_or_else(|| gone(id))?;
         self.check_owned(&group)?;
         group.check_idle()?;
         self.with_scaling(group).await
@@ -123,7 +165,11 @@ impl Eks<'_> {
 
     async fn with_scaling(&mut self, group: Nodegroup) -> Result<ManagedGroup, Fault> {
         let scaling = match &group.scaling_group {
-            Some(name) => self.asg.read(name).await?.filter(|scaling| !scaling.is_deleting),
+            Some(name) => self
+                .asg
+                .read(name)
+                .await?
+                .filter(|scaling| !scaling.is_deleting),
             None => None,
         };
         Ok(ManagedGroup { group, scaling })
@@ -134,6 +180,10 @@ impl Eks<'_> {
     }
 
     fn check_owned(&self, group: &Nodegroup) -> Result<(), Fault> {
-        if self.owns(group) { Ok(()) } else { Err(not_ours(&group.id())) }
+        if self.owns(group) {
+            Ok(())
+        } else {
+            Err(not_ours(&group.id()))
+        }
     }
 }

@@ -36,7 +36,8 @@ impl RecentEksWrites {
 
     pub(super) fn tagged(&mut self, group: &Nodegroup, now: Instant) {
         self.foreign.remove(&group.name);
-        self.tagged.insert(group.arn.clone(), (group.tags.clone(), now));
+        self.tagged
+            .insert(group.arn.clone(), (group.tags.clone(), now));
     }
 
     pub(super) fn deleted(&mut self, group: &Nodegroup) {
@@ -58,7 +59,12 @@ impl RecentEksWrites {
     }
 
     /// Corrects what EKS reported under a name, and forgets the writes that it shows.
-    pub(super) fn correct(&mut self, name: &str, reported: Option<Nodegroup>, now: Instant) -> Option<Nodegroup> {
+    pub(super) fn correct(
+        &mut self,
+        name: &str,
+        reported: Option<Nodegroup>,
+        now: Instant,
+    ) -> Option<Nodegroup> {
         let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < LONGEST_LAG;
         self.created.retain(|_, (_, at)| is_fresh(at));
         self.tagged.retain(|_, (_, at)| is_fresh(at));
@@ -76,7 +82,9 @@ impl RecentEksWrites {
             Some((written, _)) if *written != group.tags => group.tags = written.clone(),
             _ => _ = self.tagged.remove(&group.arn),
         }
-        let is_unchanged = |modified: &i64| *modified == group.modified || group.status != NodegroupState::DeleteFailed;
+        let is_unchanged = |modified: &i64| {
+            *modified == group.modified || group.status != NodegroupState::DeleteFailed
+        };
         if self.deleted.get(&group.arn).is_some_and(is_unchanged) {
             group.status = NodegroupState::Deleting;
         }
@@ -89,7 +97,13 @@ mod tests {
     use super::*;
 
     fn group(status: NodegroupState, modified: i64) -> Nodegroup {
-        Nodegroup { name: "g".into(), arn: "arn".into(), status, modified, ..Nodegroup::default() }
+        Nodegroup {
+            name: "g".into(),
+            arn: "arn".into(),
+            status,
+            modified,
+            ..Nodegroup::default()
+        }
     }
 
     #[test]
@@ -97,7 +111,10 @@ mod tests {
         let mut recent = RecentEksWrites::default();
         let now = Instant::now();
         recent.created(group(NodegroupState::Creating, 1), now);
-        assert_eq!(recent.correct("g", None, now), Some(group(NodegroupState::Creating, 1)));
+        assert_eq!(
+            recent.correct("g", None, now),
+            Some(group(NodegroupState::Creating, 1))
+        );
         recent.correct("g", Some(group(NodegroupState::Ready, 2)), now);
         assert_eq!(recent.correct("g", None, now), None);
     }
@@ -107,9 +124,20 @@ mod tests {
         let mut recent = RecentEksWrites::default();
         let now = Instant::now();
         recent.deleted(&group(NodegroupState::DeleteFailed, 1));
-        let mut seen =
-            |modified| recent.correct("g", Some(group(NodegroupState::DeleteFailed, modified)), now).unwrap().status;
-        assert_eq!([seen(1), seen(2)], [NodegroupState::Deleting, NodegroupState::DeleteFailed]);
+        let mut seen = |modified| {
+            recent
+                .correct(
+                    "g",
+                    Some(group(NodegroupState::DeleteFailed, modified)),
+                    now,
+                )
+                .unwrap()
+                .status
+        };
+        assert_eq!(
+            [seen(1), seen(2)],
+            [NodegroupState::Deleting, NodegroupState::DeleteFailed]
+        );
     }
 
     #[test]
@@ -120,8 +148,13 @@ mod tests {
         let mut tagged = group(NodegroupState::Ready, 1);
         tagged.tags.insert("a".into(), "b".into());
         recent.tagged(&tagged, now);
-        let seen = [&bare, &tagged, &bare]
-            .map(|nodegroup| recent.correct("g", Some(nodegroup.clone()), now).unwrap().tags.len());
+        let seen = [&bare, &tagged, &bare].map(|nodegroup| {
+            recent
+                .correct("g", Some(nodegroup.clone()), now)
+                .unwrap()
+                .tags
+                .len()
+        });
         assert_eq!(seen, [1, 1, 0]);
     }
 }

@@ -18,11 +18,17 @@ use crate::nodegroup::{Nodegroup, NodegroupState};
 use crate::scaling_group::{self, GroupSize};
 
 impl Eks<'_> {
-    pub(super) async fn grow(&mut self, launch: &Launch, span: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
+    pub(super) async fn grow(
+        &mut self,
+        launch: &Launch,
+        span: &ZoneSet,
+        from: u32,
+        to: u32,
+    ) -> Result<(), Fault> {
         let own = self.read_own().await?;
-        let Some(group) =
-            own.iter().find(|nodegroup| nodegroup.owned().zone == span && facts::holds(&nodegroup.owned(), launch))
-        else {
+        let Some(group) = own.iter().find(|nodegroup| {
+            nodegroup.owned().zone == span && facts::holds(&nodegroup.owned(), launch)
+        }) else {
             if from > 0 {
                 return Err(gone(&format!("of pool {} in {span}", launch.pool)));
             }
@@ -65,10 +71,17 @@ impl Eks<'_> {
         let min = Some(min.min(desired)).filter(|min| *min != stored.min);
         // EKS refuses a maximum of zero.
         let max = Some(max.max(desired)).filter(|max| *max != stored.max && *max > 0);
-        self.update_bounds(&group, &scaling, min, max).await.map(drop)
+        self.update_bounds(&group, &scaling, min, max)
+            .await
+            .map(drop)
     }
 
-    pub(super) async fn cancel_launches(&mut self, id: &str, from: u32, to: u32) -> Result<(), Fault> {
+    pub(super) async fn cancel_launches(
+        &mut self,
+        id: &str,
+        from: u32,
+        to: u32,
+    ) -> Result<(), Fault> {
         let ManagedGroup { group, scaling } = self.read_idle(id).await?;
         let scaling = scaling.ok_or_else(|| no_scaling_group(&group))?;
         check_desired(id, scaling.size, from)?;
@@ -82,13 +95,20 @@ impl Eks<'_> {
             return self.asg.remove(machine, None).await;
         };
         let ManagedGroup { group, scaling } = self.with_scaling(group).await?;
-        let holder =
-            scaling.filter(|group| group.members.iter().any(|member| member.id == machine && member.is_live()));
+        let holder = scaling.filter(|group| {
+            group
+                .members
+                .iter()
+                .any(|member| member.id == machine && member.is_live())
+        });
         let is_allowed = self.owns(&group) || self.asg.was_asked_for(machine);
         if let Some(scaling) = holder.filter(|_| is_allowed) {
-            self.lower_minimum(&group, &scaling, scaling.size.desired.saturating_sub(1)).await?;
+            self.lower_minimum(&group, &scaling, scaling.size.desired.saturating_sub(1))
+                .await?;
         }
-        self.asg.remove(machine, group.scaling_group.as_deref()).await
+        self.asg
+            .remove(machine, group.scaling_group.as_deref())
+            .await
     }
 
     /// Lowers a minimum at EKS that would launch machines again. One update serves all the removals to come.
@@ -100,9 +120,10 @@ impl Eks<'_> {
         size: u32,
     ) -> Result<(), Fault> {
         let is_in_the_way = group.stored.min > size;
-        let is_updating =
-            self.recent.updates.contains_key(&group.name) || is_in_the_way && group.status == NodegroupState::Updating;
-        if is_updating || is_in_the_way && self.update_bounds(group, scaling, Some(0), None).await? {
+        let is_updating = self.recent.updates.contains_key(&group.name)
+            || is_in_the_way && group.status == NodegroupState::Updating;
+        if is_updating || is_in_the_way && self.update_bounds(group, scaling, Some(0), None).await?
+        {
             return Err(in_use(group));
         }
         Ok(())
@@ -117,13 +138,28 @@ impl Eks<'_> {
         min: Option<u32>,
         max: Option<u32>,
     ) -> Result<bool, Fault> {
-        let is_current = [scaling.size.desired, scaling.reported_desired] == [group.stored.desired; 2];
+        let is_current =
+            [scaling.size.desired, scaling.reported_desired] == [group.stored.desired; 2];
         // It may refuse to update a group that has health issues, which is no reason to keep a drained machine.
         let is_idle = group.status == NodegroupState::Ready && group.issues.is_empty();
-        if (min, max) == (None, None) || !is_current || !is_idle || self.recent.failures.contains_key(&group.name) {
+        if (min, max) == (None, None)
+            || !is_current
+            || !is_idle
+            || self.recent.failures.contains_key(&group.name)
+        {
             return Ok(false);
         }
-        match self.update(group, ConfigChange::Sizes { min, desired: None, max }).await {
+        match self
+            .update(
+                group,
+                ConfigChange::Sizes {
+                    min,
+                    desired: None,
+                    max,
+                },
+            )
+            .await
+        {
             Err(Fault::Conflict(_)) => Ok(false),
             other => other.map(|()| true),
         }
@@ -131,5 +167,8 @@ impl Eks<'_> {
 }
 
 fn no_scaling_group(group: &Nodegroup) -> Fault {
-    Fault::Transient(format!("AWS shows no Auto Scaling group under {}", group.id()))
+    Fault::Transient(format!(
+        "AWS shows no Auto Scaling group under {}",
+        group.id()
+    ))
 }

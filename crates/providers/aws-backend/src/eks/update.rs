@@ -2,7 +2,8 @@
 
 use aws_sdk_eks::operation::update_nodegroup_config::builders::UpdateNodegroupConfigFluentBuilder;
 use aws_sdk_eks::types::{
-    NodegroupScalingConfig, NodegroupUpdateConfig, NodegroupUpdateStrategies, UpdateLabelsPayload, UpdateTaintsPayload,
+    NodegroupScalingConfig, NodegroupUpdateConfig, NodegroupUpdateStrategies, UpdateLabelsPayload,
+    UpdateTaintsPayload,
 };
 use remuda_aws::spec::NodeRepair;
 use remuda_model::generation::digest;
@@ -45,7 +46,9 @@ pub(crate) fn tokens(request: Value) -> impl Iterator<Item = String> {
 
 /// A fault for when [`tokens`] run out.
 pub(crate) fn tokens_exhausted(group: &str) -> Fault {
-    Fault::Fatal(format!("EKS answers every request for group {group} as it did an earlier one; try again later"))
+    Fault::Fatal(format!(
+        "EKS answers every request for group {group} as it did an earlier one; try again later"
+    ))
 }
 
 /// A fault for an update that was refused because another is under way.
@@ -55,23 +58,43 @@ pub(crate) fn in_use(group: &Nodegroup) -> Fault {
 
 /// Whether EKS has refused a request for the sake of something that these words name.
 pub(crate) fn is_rejected_for(failure: &CallError, words: &str) -> bool {
-    failure.code().starts_with("InvalidParameter") && failure.detail().to_lowercase().contains(words)
+    failure.code().starts_with("InvalidParameter")
+        && failure.detail().to_lowercase().contains(words)
 }
 
 impl Eks<'_> {
     /// Starts a change. Is a conflict while another update is under way.
-    pub(super) async fn update(&mut self, group: &Nodegroup, change: ConfigChange) -> Result<(), Fault> {
+    pub(super) async fn update(
+        &mut self,
+        group: &Nodegroup,
+        change: ConfigChange,
+    ) -> Result<(), Fault> {
         if let Some(failure) = self.recent.failures.get(&group.name) {
-            return Err(Fault::Fatal(format!("EKS failed to update group {}. {failure}", group.id())));
+            return Err(Fault::Fatal(format!(
+                "EKS failed to update group {}. {failure}",
+                group.id()
+            )));
         }
-        let call = self.session.aws.eks.update_nodegroup_config().cluster_name(&self.session.cluster.name);
+        let call = self
+            .session
+            .aws
+            .eks
+            .update_nodegroup_config()
+            .cluster_name(&self.session.cluster.name);
         let call = change.add_to(call.nodegroup_name(&group.name));
         for token in tokens(json!([group.arn, group.modified, change])) {
             let reply = call.clone().client_request_token(token).send().await;
-            let reply = reply.called_unless("eks:UpdateNodegroupConfig", IN_USE)?.ok_or_else(|| in_use(group))?;
-            match reply.update.map(|update| (UpdateOutcome::of(&update), update.id)) {
+            let reply = reply
+                .called_unless("eks:UpdateNodegroupConfig", IN_USE)?
+                .ok_or_else(|| in_use(group))?;
+            match reply
+                .update
+                .map(|update| (UpdateOutcome::of(&update), update.id))
+            {
                 Some((UpdateOutcome::Failed(_), _)) => continue,
-                Some((UpdateOutcome::Running, Some(id))) => _ = self.recent.updates.insert(group.name.clone(), id),
+                Some((UpdateOutcome::Running, Some(id))) => {
+                    _ = self.recent.updates.insert(group.name.clone(), id)
+                }
                 _ => {}
             }
             return Ok(());
@@ -81,10 +104,14 @@ impl Eks<'_> {
 
     /// Whether a change that this process started is still under way.
     pub(super) async fn follow_update(&mut self, name: &str) -> Result<bool, Fault> {
-        let Some(id) = self.recent.updates.get(name) else { return Ok(false) };
+        let Some(id) = self.recent.updates.get(name) else {
+            return Ok(false);
+        };
         match UpdateOutcome::read(self.session, name, id).await? {
             Some(UpdateOutcome::Running) => return Ok(true),
-            Some(UpdateOutcome::Failed(why)) => _ = self.recent.failures.insert(name.to_owned(), why),
+            Some(UpdateOutcome::Failed(why)) => {
+                _ = self.recent.failures.insert(name.to_owned(), why)
+            }
             Some(UpdateOutcome::Succeeded) | None => {}
         }
         self.recent.updates.remove(name);
@@ -93,30 +120,50 @@ impl Eks<'_> {
 }
 
 impl ConfigChange {
-    fn add_to(&self, call: UpdateNodegroupConfigFluentBuilder) -> UpdateNodegroupConfigFluentBuilder {
+    fn add_to(
+        &self,
+        call: UpdateNodegroupConfigFluentBuilder,
+    ) -> UpdateNodegroupConfigFluentBuilder {
         match self {
             // EKS refuses a payload, or a part of one, that is empty.
             ConfigChange::NodeMetadata { added, removed } => {
-                let add = (!added.labels.is_empty()).then(|| added.labels.clone().into_iter().collect());
-                let remove = (!removed.labels.is_empty()).then(|| removed.labels.keys().cloned().collect());
-                let labels = (add.is_some() || remove.is_some())
-                    .then(|| UpdateLabelsPayload::builder().set_add_or_update_labels(add).set_remove_labels(remove));
+                let add =
+                    (!added.labels.is_empty()).then(|| added.labels.clone().into_iter().collect());
+                let remove =
+                    (!removed.labels.is_empty()).then(|| removed.labels.keys().cloned().collect());
+                let labels = (add.is_some() || remove.is_some()).then(|| {
+                    UpdateLabelsPayload::builder()
+                        .set_add_or_update_labels(add)
+                        .set_remove_labels(remove)
+                });
                 let add = added.sdk_taints();
                 let remove = removed.sdk_taints();
-                let taints = (add.is_some() || remove.is_some())
-                    .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(add).set_remove_taints(remove));
-                call.set_labels(labels.map(|builder| builder.build())).set_taints(taints.map(|builder| builder.build()))
+                let taints = (add.is_some() || remove.is_some()).then(|| {
+                    UpdateTaintsPayload::builder()
+                        .set_add_or_update_taints(add)
+                        .set_remove_taints(remove)
+                });
+                call.set_labels(labels.map(|builder| builder.build()))
+                    .set_taints(taints.map(|builder| builder.build()))
             }
             ConfigChange::Sizes { min, desired, max } => {
-                let sizes =
-                    NodegroupScalingConfig::builder().set_min_size(min.map(signed)).set_max_size(max.map(signed));
+                let sizes = NodegroupScalingConfig::builder()
+                    .set_min_size(min.map(signed))
+                    .set_max_size(max.map(signed));
                 call.scaling_config(sizes.set_desired_size(desired.map(signed)).build())
             }
             ConfigChange::Repair(wanted) => call.node_repair_config(repair::config(wanted)),
-            ConfigChange::Pace(Pace { max_unavailable, surges }) => {
-                let strategy =
-                    if *surges { NodegroupUpdateStrategies::Default } else { NodegroupUpdateStrategies::Minimal };
-                let config = NodegroupUpdateConfig::builder().max_unavailable(signed(*max_unavailable));
+            ConfigChange::Pace(Pace {
+                max_unavailable,
+                surges,
+            }) => {
+                let strategy = if *surges {
+                    NodegroupUpdateStrategies::Default
+                } else {
+                    NodegroupUpdateStrategies::Minimal
+                };
+                let config =
+                    NodegroupUpdateConfig::builder().max_unavailable(signed(*max_unavailable));
                 call.update_config(config.update_strategy(strategy).build())
             }
         }

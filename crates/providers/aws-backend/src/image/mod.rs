@@ -52,20 +52,33 @@ pub(crate) async fn resolve(session: &Session, spec: &MachineSpec) -> Result<Str
 }
 
 /// A spec's `amiType`, and its Kubernetes version or else the cluster's.
-pub(crate) fn family<'a>(session: &'a Session, spec: &'a MachineSpec) -> Result<(&'static AmiType, &'a str), Fault> {
+pub(crate) fn family<'a>(
+    session: &'a Session,
+    spec: &'a MachineSpec,
+) -> Result<(&'static AmiType, &'a str), Fault> {
     let name = spec.aws().ami_type.as_ref();
-    let name = name.ok_or_else(|| Fault::Fatal("the pool has no image; set amiType or image".to_owned()))?;
-    let ami = ami_type(name).ok_or_else(|| Fault::Fatal(format!("amiType {name} is not known; set image instead")))?;
-    match spec.kubernetes_version.as_ref().or(session.cluster.version.as_ref()) {
+    let name =
+        name.ok_or_else(|| Fault::Fatal("the pool has no image; set amiType or image".to_owned()))?;
+    let ami = ami_type(name)
+        .ok_or_else(|| Fault::Fatal(format!("amiType {name} is not known; set image instead")))?;
+    match spec
+        .kubernetes_version
+        .as_ref()
+        .or(session.cluster.version.as_ref())
+    {
         Some(version) => Ok((ami, version)),
-        None => Err(Fault::Fatal("EKS gives no version for the cluster; set kubernetesVersion".to_owned())),
+        None => Err(Fault::Fatal(
+            "EKS gives no version for the cluster; set kubernetesVersion".to_owned(),
+        )),
     }
 }
 
 /// The value of an SSM parameter, if there is one.
 pub(crate) async fn parameter(aws: &Account, name: &str) -> Result<Option<String>, Fault> {
     let reply = aws.ssm.get_parameter().name(name).send().await;
-    Ok(reply.called_unless("ssm:GetParameter", &["ParameterNotFound"])?.and_then(|reply| reply.parameter?.value))
+    Ok(reply
+        .called_unless("ssm:GetParameter", &["ParameterNotFound"])?
+        .and_then(|reply| reply.parameter?.value))
 }
 
 impl Ami {
@@ -73,7 +86,11 @@ impl Ami {
     pub(crate) fn published_for(os: Os) -> Ami {
         let is_windows = os == Os::Windows;
         let root_device = if is_windows { "/dev/sda1" } else { "/dev/xvda" }.to_owned();
-        Ami { root_device, is_windows, ..Ami::default() }
+        Ami {
+            root_device,
+            is_windows,
+            ..Ami::default()
+        }
     }
 
     /// Reads an image. It is an error if machines cannot launch from it.
@@ -84,8 +101,14 @@ impl Ami {
                 aws.region
             )));
         };
-        match image.state.as_ref().filter(|state| **state != ImageState::Available) {
-            Some(state) => Err(Fault::Fatal(format!("image {id} is {state}; machines need one that is available"))),
+        match image
+            .state
+            .as_ref()
+            .filter(|state| **state != ImageState::Available)
+        {
+            Some(state) => Err(Fault::Fatal(format!(
+                "image {id} is {state}; machines need one that is available"
+            ))),
             None => Ok(image),
         }
     }
@@ -93,21 +116,37 @@ impl Ami {
     /// Reads an image, if this account can see it.
     pub(crate) async fn find(aws: &Account, id: &str) -> Result<Option<Ami>, Fault> {
         let reply = aws.ec2.describe_images().image_ids(id).send().await;
-        let found = reply.called_unless("ec2:DescribeImages", &["InvalidAMIID"])?.and_then(|reply| reply.images);
-        let Some(image) = found.into_iter().flatten().find(|image| image.image_id() == Some(id)) else {
+        let found = reply
+            .called_unless("ec2:DescribeImages", &["InvalidAMIID"])?
+            .and_then(|reply| reply.images);
+        let Some(image) = found
+            .into_iter()
+            .flatten()
+            .find(|image| image.image_id() == Some(id))
+        else {
             return Ok(None);
         };
         let snapshots = image.block_device_mappings().iter().filter_map(|mapping| {
-            Some((mapping.device_name()?.to_owned(), u32::try_from(mapping.ebs()?.volume_size()?).ok()?))
+            Some((
+                mapping.device_name()?.to_owned(),
+                u32::try_from(mapping.ebs()?.volume_size()?).ok()?,
+            ))
         });
-        let created = image.creation_date().and_then(|date| DateTime::from_str(date, DateTimeFormat::DateTime).ok());
+        let created = image
+            .creation_date()
+            .and_then(|date| DateTime::from_str(date, DateTimeFormat::DateTime).ok());
         Ok(Some(Ami {
             state: image.state().cloned(),
             id: id.to_owned(),
             created: created.and_then(|time| time.to_millis().ok()).map(Time),
-            public_name: image.name().filter(|_| image.public() == Some(true)).map(str::to_owned),
+            public_name: image
+                .name()
+                .filter(|_| image.public() == Some(true))
+                .map(str::to_owned),
             root_device: image.root_device_name().unwrap_or("/dev/xvda").to_owned(),
-            is_windows: image.platform().is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),
+            is_windows: image
+                .platform()
+                .is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),
             architecture: image.architecture().map(|arch| arch.as_str().to_owned()),
             snapshots: snapshots.collect(),
         }))
@@ -115,30 +154,53 @@ impl Ami {
 
     /// The device that a pool's `disk` describes: the one that holds pods' files.
     pub(crate) fn disk_device(&self, os: Os) -> &str {
-        if os == Os::Bottlerocket { BOTTLEROCKET_DATA_DEVICE } else { &self.root_device }
+        if os == Os::Bottlerocket {
+            BOTTLEROCKET_DATA_DEVICE
+        } else {
+            &self.root_device
+        }
     }
 
     /// The least size of a device, in GiB.
     pub(crate) fn snapshot_gib(&self, device: &str) -> Option<u32> {
-        self.snapshots.iter().find(|(name, _)| name == device).map(|(_, size)| *size)
+        self.snapshots
+            .iter()
+            .find(|(name, _)| name == device)
+            .map(|(_, size)| *size)
     }
 
     /// Refuses instance types and disks that the image cannot boot on.
-    pub(crate) fn check_fits(&self, spec: &MachineSpec, types: &[InstanceType]) -> Result<(), Fault> {
+    pub(crate) fn check_fits(
+        &self,
+        spec: &MachineSpec,
+        types: &[InstanceType],
+    ) -> Result<(), Fault> {
         let id = &self.id;
         let device = self.disk_device(spec.aws().os);
         if let Some(arch) = &self.architecture
-            && let Some(other) = types.iter().find(|instance_type| instance_type.arch.ec2_name() != arch)
+            && let Some(other) = types
+                .iter()
+                .find(|instance_type| instance_type.arch.ec2_name() != arch)
         {
             return Err(Fault::Fatal(format!(
                 "image {id} is for {arch}, but {} is {}; change instanceTypes or the image",
                 other.name, other.arch
             )));
         }
-        if let Some(least) = self.snapshot_gib(device).filter(|least| *least > spec.aws().root_gib()) {
-            return Err(Fault::Fatal(format!("image {id} needs a disk of {least} GiB or more; raise disk.sizeGiB")));
+        if let Some(least) = self
+            .snapshot_gib(device)
+            .filter(|least| *least > spec.aws().root_gib())
+        {
+            return Err(Fault::Fatal(format!(
+                "image {id} needs a disk of {least} GiB or more; raise disk.sizeGiB"
+            )));
         }
-        match spec.aws().volumes.iter().find(|volume| volume.device == device || volume.device == self.root_device) {
+        match spec
+            .aws()
+            .volumes
+            .iter()
+            .find(|volume| volume.device == device || volume.device == self.root_device)
+        {
             Some(volume) => Err(Fault::Fatal(format!(
                 "image {id} uses {} itself; give the volume another device, or size this one with disk",
                 volume.device

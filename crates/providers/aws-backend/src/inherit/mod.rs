@@ -26,22 +26,38 @@ impl Inheritance {
     fn add(&mut self, session: &Session, launch: &Launch, earlier: &Inheritance) {
         let spec = &launch.generation.spec;
         let was_empty = self.is_empty();
-        let Some(backend) = BackendKind::named(&spec.backend) else { return };
-        for setting in
-            earlier.group.iter().filter(|setting| setting.suits(backend) && !stated::is_overruled(setting, launch))
+        let Some(backend) = BackendKind::named(&spec.backend) else {
+            return;
+        };
+        for setting in earlier
+            .group
+            .iter()
+            .filter(|setting| setting.suits(backend) && !stated::is_overruled(setting, launch))
         {
             self.group.extend(
-                self.group.iter().all(|group_setting| !group_setting.excludes(setting)).then(|| setting.clone()),
+                self.group
+                    .iter()
+                    .all(|group_setting| !group_setting.excludes(setting))
+                    .then(|| setting.clone()),
             );
         }
-        for setting in
-            earlier.machine.iter().filter(|setting| setting.suits(backend) && spec.aws().launch_template.is_none())
+        for setting in earlier
+            .machine
+            .iter()
+            .filter(|setting| setting.suits(backend) && spec.aws().launch_template.is_none())
         {
-            let is_new = self.machine.iter().all(|machine_setting| machine_setting.name() != setting.name());
-            self.machine.extend(stated::rest_of(setting, launch).filter(|_| is_new));
+            let is_new = self
+                .machine
+                .iter()
+                .all(|machine_setting| machine_setting.name() != setting.name());
+            self.machine
+                .extend(stated::rest_of(setting, launch).filter(|_| is_new));
         }
         let user_data = Inherited::read(&earlier.user_data);
-        if self.user_data.is_empty() && !user_data.is_empty() && objection(session, launch, &user_data).is_none() {
+        if self.user_data.is_empty()
+            && !user_data.is_empty()
+            && objection(session, launch, &user_data).is_none()
+        {
             self.user_data.clone_from(&earlier.user_data);
         }
         if was_empty {
@@ -56,11 +72,16 @@ fn objection(session: &Session, launch: &Launch, user_data: &Inherited) -> Optio
     if spec.aws().launch_template.is_some() {
         return Some("remuda never changes the pool's launchTemplate".to_owned());
     }
-    let is_merged =
-        spec.backend == BackendKind::Eks.name() && managed::form(session, spec, None) == Ok(UserDataForm::Additions);
+    let is_merged = spec.backend == BackendKind::Eks.name()
+        && managed::form(session, spec, None) == Ok(UserDataForm::Additions);
     let refusal = match is_merged {
         true => remuda_aws::bootstrap::additions_with(spec, user_data).err(),
-        false => remuda_aws::bootstrap::user_data_with(&bootstrap::facts_of(&session.cluster), launch, user_data).err(),
+        false => remuda_aws::bootstrap::user_data_with(
+            &bootstrap::facts_of(&session.cluster),
+            launch,
+            user_data,
+        )
+        .err(),
     };
     refusal.map(|refusal| refusal.message)
 }
@@ -79,7 +100,11 @@ impl Lineage {
         let generation = &launch.generation.name;
         let all = &launch.succession.predecessors;
         let own = store::load(session, pool, Some(generation)).await?;
-        let mut lineage = Lineage { own, has_groups: false, earlier: Vec::new() };
+        let mut lineage = Lineage {
+            own,
+            has_groups: false,
+            earlier: Vec::new(),
+        };
         for predecessor in all {
             let is_sibling = predecessor.generation.as_ref() == Some(generation);
             match Box::pin(SourceGroup::read(session, pool, predecessor)).await? {
@@ -105,7 +130,11 @@ impl Lineage {
             // A run that was killed may have left it without what is stored, which the next one adds.
             (Some(own), _) => {
                 let more = Vec::from_iter(
-                    sibling.inheritance.group.into_iter().filter(|setting| !own.group.contains(setting)),
+                    sibling
+                        .inheritance
+                        .group
+                        .into_iter()
+                        .filter(|setting| !own.group.contains(setting)),
                 );
                 own.group.extend(more);
             }
@@ -117,7 +146,9 @@ impl Lineage {
     fn inheritance(&self, session: &Session, launch: &Launch) -> Inheritance {
         self.own.clone().unwrap_or_else(|| {
             let mut inheritance = Inheritance::default();
-            self.earlier.iter().for_each(|source| inheritance.add(session, launch, &source.inheritance));
+            self.earlier
+                .iter()
+                .for_each(|source| inheritance.add(session, launch, &source.inheritance));
             inheritance
         })
     }
@@ -130,7 +161,9 @@ pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Inherit
     if let Some(stored) = store::load(session, pool, Some(generation)).await? {
         return Ok(stored);
     }
-    let inheritance = Box::pin(Lineage::read(session, launch)).await?.inheritance(session, launch);
+    let inheritance = Box::pin(Lineage::read(session, launch))
+        .await?
+        .inheritance(session, launch);
     if !inheritance.is_empty() {
         store::save(session, pool, generation, &inheritance).await?;
     }
@@ -139,13 +172,28 @@ pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Inherit
 
 /// Stores all that an adopted group has, before it is deleted.
 pub(crate) async fn preserve(session: &Session, group: &str, owned: &Owned) -> Result<(), Fault> {
-    let it = Predecessor { group: group.into(), generation: Some(owned.generation.clone()), settings: Vec::new() };
-    let Some(source) = Box::pin(SourceGroup::read(session, &owned.pool, &it)).await? else { return Ok(()) };
+    let it = Predecessor {
+        group: group.into(),
+        generation: Some(owned.generation.clone()),
+        settings: Vec::new(),
+    };
+    let Some(source) = Box::pin(SourceGroup::read(session, &owned.pool, &it)).await? else {
+        return Ok(());
+    };
     if source.inheritance.is_empty()
         && source.lost.is_empty()
-        && source.stated.iter().all(|setting| setting.field != "targetGroups")
+        && source
+            .stated
+            .iter()
+            .all(|setting| setting.field != "targetGroups")
     {
         return Ok(());
     }
-    store::save(session, &owned.pool, &owned.generation, &source.as_original()).await
+    store::save(
+        session,
+        &owned.pool,
+        &owned.generation,
+        &source.as_original(),
+    )
+    .await
 }

@@ -66,19 +66,40 @@ pub(crate) struct SourceGroup {
 
 impl SourceGroup {
     /// `None` if the group is gone.
-    pub(crate) async fn read(session: &Session, pool: &str, of: &Predecessor) -> Result<Option<SourceGroup>, Fault> {
-        let origin = if of.generation.is_some() { Ancestry::Own } else { Ancestry::Foreign };
-        let mut source = SourceGroup { names: vec![of.group.to_string()], origin, ..SourceGroup::default() };
+    pub(crate) async fn read(
+        session: &Session,
+        pool: &str,
+        of: &Predecessor,
+    ) -> Result<Option<SourceGroup>, Fault> {
+        let origin = if of.generation.is_some() {
+            Ancestry::Own
+        } else {
+            Ancestry::Foreign
+        };
+        let mut source = SourceGroup {
+            names: vec![of.group.to_string()],
+            origin,
+            ..SourceGroup::default()
+        };
         let exists = match BackendKind::of_group(&of.group) {
             BackendKind::Asg => Box::pin(source.add_self_managed(session, &of.group)).await?,
-            BackendKind::Eks => Box::pin(source.add_managed(session, kind::nodegroup_name(&of.group))).await?,
+            BackendKind::Eks => {
+                Box::pin(source.add_managed(session, kind::nodegroup_name(&of.group))).await?
+            }
             BackendKind::Ec2 => true,
         };
-        if let Some(generation) = of.generation.as_deref().filter(|_| source.origin == Ancestry::Own)
+        if let Some(generation) = of
+            .generation
+            .as_deref()
+            .filter(|_| source.origin == Ancestry::Own)
             && let Some(kept) = store::load(session, pool, Some(generation)).await?
         {
             // The group itself has the last word on what hangs on it.
-            source.inheritance = Inheritance { group: source.inheritance.group, original: None, ..kept };
+            source.inheritance = Inheritance {
+                group: source.inheritance.group,
+                original: None,
+                ..kept
+            };
         }
         source.names.dedup();
         if source.inheritance.from.is_empty() {
@@ -89,20 +110,35 @@ impl SourceGroup {
 
     /// Stands for a group that is gone, and whose inheritance is stored.
     pub(crate) fn of(inheritance: Inheritance) -> SourceGroup {
-        SourceGroup { names: vec![inheritance.from.clone()], inheritance, ..SourceGroup::default() }
+        SourceGroup {
+            names: vec![inheritance.from.clone()],
+            inheritance,
+            ..SourceGroup::default()
+        }
     }
 
     /// All that it takes to make the group again, and what even that would lack.
     pub(crate) fn as_original(&self) -> Inheritance {
-        let original = Original { is_merged: self.is_merged, lost: self.lost.clone(), stated: self.stated.clone() };
-        Inheritance { original: Some(original), ..self.inheritance.clone() }
+        let original = Original {
+            is_merged: self.is_merged,
+            lost: self.lost.clone(),
+            stated: self.stated.clone(),
+        };
+        Inheritance {
+            original: Some(original),
+            ..self.inheritance.clone()
+        }
     }
 
     async fn add_self_managed(&mut self, session: &Session, name: &str) -> Result<bool, Fault> {
-        let Some(group) = scaling_group::by_name(&session.aws, &[name]).await?.pop() else { return Ok(false) };
-        self.names.extend(group.setup.tags.get(tags::EKSCTL_NAME).cloned());
+        let Some(group) = scaling_group::by_name(&session.aws, &[name]).await?.pop() else {
+            return Ok(false);
+        };
+        self.names
+            .extend(group.setup.tags.get(tags::EKSCTL_NAME).cloned());
         // One that is about to be adopted has no tag of remuda's yet.
-        let is_adopted = group.setup.tags.contains_key(tags::ADOPTED) || !session.owner.owns(&group.setup.tags);
+        let is_adopted =
+            group.setup.tags.contains_key(tags::ADOPTED) || !session.owner.owns(&group.setup.tags);
         if self.origin == Ancestry::Own && is_adopted {
             self.origin = Ancestry::Adopted;
         }
@@ -114,15 +150,23 @@ impl SourceGroup {
     }
 
     async fn add_managed(&mut self, session: &Session, name: &str) -> Result<bool, Fault> {
-        let Some(full) = nodegroup::describe_in_full(session, name).await? else { return Ok(false) };
+        let Some(full) = nodegroup::describe_in_full(session, name).await? else {
+            return Ok(false);
+        };
         let group = nodegroup::Nodegroup::read(&full)?;
         self.names.insert(0, name.to_owned());
         self.is_merged = group.ami_type.is_some();
-        if self.origin == Ancestry::Own && (!nodegroup::is_own_name(name) || !session.owner.owns(&group.tags)) {
+        if self.origin == Ancestry::Own
+            && (!nodegroup::is_own_name(name) || !session.owner.owns(&group.tags))
+        {
             self.origin = Ancestry::Adopted;
         }
-        if let Some(scaling) =
-            scaling_group::by_name(&session.aws, &Vec::from_iter(group.scaling_group.as_deref())).await?.pop()
+        if let Some(scaling) = scaling_group::by_name(
+            &session.aws,
+            &Vec::from_iter(group.scaling_group.as_deref()),
+        )
+        .await?
+        .pop()
         {
             self.add_scaling(session, &scaling).await?;
         }
@@ -131,11 +175,23 @@ impl SourceGroup {
             return Ok(true);
         }
         let theirs = group.tags.iter().filter(|(key, _)| !tags::is_system(key));
-        self.add_stated(theirs.map(|(key, value)| setting(&format!("tags.{key}"), value)), &group.tags);
-        self.add_registration(Settings { labels: group.labels, taints: group.taints, ..Settings::default() });
+        self.add_stated(
+            theirs.map(|(key, value)| setting(&format!("tags.{key}"), value)),
+            &group.tags,
+        );
+        self.add_registration(Settings {
+            labels: group.labels,
+            taints: group.taints,
+            ..Settings::default()
+        });
         // A template that the pool names is in the file, and so is the choice to leave it.
-        if let Some(template) = group.template.filter(|_| !group.tags.contains_key(tags::TEMPLATE_VERSION)) {
-            self.add_template(TemplateVersion::get(&session.aws, &template.id, &template.version).await?);
+        if let Some(template) = group
+            .template
+            .filter(|_| !group.tags.contains_key(tags::TEMPLATE_VERSION))
+        {
+            self.add_template(
+                TemplateVersion::get(&session.aws, &template.id, &template.version).await?,
+            );
         }
         Ok(true)
     }
@@ -143,28 +199,52 @@ impl SourceGroup {
     fn add_nodegroup(&mut self, group: &nodegroup::Nodegroup, full: &Nodegroup) {
         if group.repair.enabled && !group.has_pools_repair() {
             self.inheritance.group.push(GroupSetting::NodeRepair);
-            let has_limits = group.repair != NodeRepair { enabled: true, ..NodeRepair::default() };
-            self.lost.extend(has_limits.then(|| setting(REPAIR_LIMITS, "set")));
+            let has_limits = group.repair
+                != NodeRepair {
+                    enabled: true,
+                    ..NodeRepair::default()
+                };
+            self.lost
+                .extend(has_limits.then(|| setting(REPAIR_LIMITS, "set")));
             self.node_repair = Some(group.repair.clone());
         }
-        let has_warm_pool = full.warm_pool_config().is_some_and(|config| config.enabled() == Some(true));
-        if has_warm_pool && self.lost.iter().all(|setting| setting.field != group::WARM_POOL) {
+        let has_warm_pool = full
+            .warm_pool_config()
+            .is_some_and(|config| config.enabled() == Some(true));
+        if has_warm_pool
+            && self
+                .lost
+                .iter()
+                .all(|setting| setting.field != group::WARM_POOL)
+        {
             self.lost.push(setting(group::WARM_POOL, "on"));
         }
         self.lost.extend(fields::unknown(full, KNOWN_OF_NODEGROUP));
     }
 
-    async fn add_scaling(&mut self, session: &Session, scaling: &scaling_group::ScalingGroup) -> Result<(), Fault> {
+    async fn add_scaling(
+        &mut self,
+        session: &Session,
+        scaling: &scaling_group::ScalingGroup,
+    ) -> Result<(), Fault> {
         let reading = Box::pin(group::read(&session.aws, &scaling.name)).await?;
         self.inheritance.group = reading.carried;
         self.lost = reading.lost;
         self.denied = reading.denied;
         self.hooks = reading.hooks;
         if session.suspensions.is_ours(&scaling.name) {
-            self.inheritance.group.retain(|setting| *setting != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
+            self.inheritance
+                .group
+                .retain(|setting| *setting != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
         }
         let stated = match self.origin {
-            Ancestry::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
+            Ancestry::Own => Vec::from_iter(
+                scaling
+                    .setup
+                    .target_groups
+                    .iter()
+                    .map(|arn| setting("targetGroups", arn)),
+            ),
             _ => Box::pin(foreign::stated(&session.aws, scaling, None)).await?,
         };
         self.add_stated(stated, &scaling.setup.tags);
@@ -174,13 +254,27 @@ impl SourceGroup {
     /// What the pool has set, as these tags tell, it may also drop.
     fn add_stated(&mut self, stated: impl IntoIterator<Item = ForeignSetting>, all: &Labels) {
         let set_by_pool = marks(all);
-        let name = |setting: &ForeignSetting| mark(setting.field.strip_prefix("tags.").unwrap_or(&setting.value));
-        self.stated.extend(stated.into_iter().filter(|setting| !set_by_pool.contains(&name(setting))));
+        let name = |setting: &ForeignSetting| {
+            mark(
+                setting
+                    .field
+                    .strip_prefix("tags.")
+                    .unwrap_or(&setting.value),
+            )
+        };
+        self.stated.extend(
+            stated
+                .into_iter()
+                .filter(|setting| !set_by_pool.contains(&name(setting))),
+        );
     }
 
     fn add_template(&mut self, version: Option<TemplateVersion>) {
         let Some(version) = version else {
-            return self.lost.push(setting("launch template", "deleted, so what it held is not known"));
+            return self.lost.push(setting(
+                "launch template",
+                "deleted, so what it held is not known",
+            ));
         };
         let (carried, lost) = machine::read(&version.data);
         self.inheritance.machine = carried;
@@ -188,23 +282,46 @@ impl SourceGroup {
         self.lost.extend(lost.iter().cloned());
         self.lost_with_template = lost;
         self.template = Some(version.template.id.clone());
-        for disk in
-            version.data.block_device_mappings().iter().filter(|mapping| machine::is_main_disk(mapping.device_name()))
+        for disk in version
+            .data
+            .block_device_mappings()
+            .iter()
+            .filter(|mapping| machine::is_main_disk(mapping.device_name()))
         {
-            self.stated.extend(disk.ebs().and_then(|device| Some(setting("disk.sizeGiB", device.volume_size()?))));
-            self.stated.extend(disk.ebs().and_then(|device| Some(setting("disk.iops", device.iops()?))));
-            self.stated.extend(disk.ebs().and_then(|device| Some(setting("disk.throughput", device.throughput()?))));
-            self.stated
-                .extend(disk.ebs().and_then(|device| Some(setting("disk.kmsKey", non_empty(device.kms_key_id())?))));
+            self.stated.extend(
+                disk.ebs()
+                    .and_then(|device| Some(setting("disk.sizeGiB", device.volume_size()?))),
+            );
+            self.stated.extend(
+                disk.ebs()
+                    .and_then(|device| Some(setting("disk.iops", device.iops()?))),
+            );
+            self.stated.extend(
+                disk.ebs()
+                    .and_then(|device| Some(setting("disk.throughput", device.throughput()?))),
+            );
+            self.stated.extend(
+                disk.ebs().and_then(|device| {
+                    Some(setting("disk.kmsKey", non_empty(device.kms_key_id())?))
+                }),
+            );
         }
         let mut registered = Settings::default();
-        registration::add_from_user_data(&mut registered, &Inherited::read(&self.inheritance.user_data));
+        registration::add_from_user_data(
+            &mut registered,
+            &Inherited::read(&self.inheritance.user_data),
+        );
         self.add_registration(registered);
     }
 
     fn add_registration(&mut self, Settings { labels, taints, .. }: Settings) {
+        self.stated.extend(
+            labels
+                .keys()
+                .filter(|key| !registration::is_system_label(key))
+                .map(|key| setting("labels", key)),
+        );
         self.stated
-            .extend(labels.keys().filter(|key| !registration::is_system_label(key)).map(|key| setting("labels", key)));
-        self.stated.extend(taints.iter().map(|taint| setting("taints", &taint.key)));
+            .extend(taints.iter().map(|taint| setting("taints", &taint.key)));
     }
 }

@@ -19,9 +19,15 @@ use crate::session::Session;
 use crate::template::user_data;
 
 /// Looks up a spec whose machines remuda launches itself.
-pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+pub(crate) async fn look_up(
+    session: &Session,
+    spec: &MachineSpec,
+    zones: &[String],
+) -> Result<LookUp, Fault> {
     if spec.aws().launch_template.is_some() {
-        return Err(Fault::Fatal("only backend eks takes a launchTemplate; set `backend: eks`".to_owned()));
+        return Err(Fault::Fatal(
+            "only backend eks takes a launchTemplate; set `backend: eks`".to_owned(),
+        ));
     }
     if !spec.aws().bootstrap.is_legible() {
         user_data::earlier(session, spec, UserDataForm::Whole).await?;
@@ -31,7 +37,9 @@ pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[Stri
     if let Profile::Made { role } = Profile::choose(session, spec).await?
         && !spec.aws().create_role
     {
-        found.notes.push(format!("role {role} has no instance profile that the pool can rely on, so remuda keeps one"));
+        found.notes.push(format!(
+            "role {role} has no instance profile that the pool can rely on, so remuda keeps one"
+        ));
     }
     Ok(found)
 }
@@ -50,7 +58,10 @@ pub(crate) async fn with_image(
     image.check_fits(spec, &types)?;
     if image.is_windows != (spec.aws().os == Os::Windows) {
         let is = if image.is_windows { "is" } else { "is not" };
-        notes.push(format!("image {} {is} a Windows image, so its machines may not join; check os", image.id));
+        notes.push(format!(
+            "image {} {is} a Windows image, so its machines may not join; check os",
+            image.id
+        ));
     }
 
     let mut subnets = choose::subnets(session, spec, zones).await?;
@@ -64,24 +75,53 @@ pub(crate) async fn with_image(
     }
     let security_groups = choose::security_groups(session, spec).await?;
     if security_groups.is_empty() {
-        notes.push(format!("cluster {} has no security group, so machines get the VPC's default", cluster.name));
+        notes.push(format!(
+            "cluster {} has no security group, so machines get the VPC's default",
+            cluster.name
+        ));
     }
     if let Some(name) = &spec.aws().key_pair {
         check_key_pair(aws, name).await?;
     }
     if cluster.endpoint.is_none() || cluster.certificate.is_none() {
-        notes.push(format!("EKS gives no endpoint or certificate for {}, so machines may not join", cluster.name));
+        notes.push(format!(
+            "EKS gives no endpoint or certificate for {}, so machines may not join",
+            cluster.name
+        ));
     }
 
     let shape = remuda_aws::catalog::shape(spec, &types, &aws.region);
-    let pins = Pins { image: image.id, subnets, security_groups, ..Pins::default() };
-    Ok(LookUp { pins, shape, abilities: remuda_aws::catalog::abilities(spec), notes })
+    let pins = Pins {
+        image: image.id,
+        subnets,
+        security_groups,
+        ..Pins::default()
+    };
+    Ok(LookUp {
+        pins,
+        shape,
+        abilities: remuda_aws::catalog::abilities(spec),
+        notes,
+    })
 }
 
 async fn check_key_pair(aws: &Account, name: &str) -> Result<(), Fault> {
-    let reply = aws.ec2.describe_key_pairs().filters(filter("key-name", [name])).send().await;
-    if reply.called("ec2:DescribeKeyPairs")?.key_pairs().iter().any(|pair| pair.key_name() == Some(name)) {
+    let reply = aws
+        .ec2
+        .describe_key_pairs()
+        .filters(filter("key-name", [name]))
+        .send()
+        .await;
+    if reply
+        .called("ec2:DescribeKeyPairs")?
+        .key_pairs()
+        .iter()
+        .any(|pair| pair.key_name() == Some(name))
+    {
         return Ok(());
     }
-    Err(Fault::Fatal(format!("key pair {name} does not exist in {}; check keyPair", aws.region)))
+    Err(Fault::Fatal(format!(
+        "key pair {name} does not exist in {}; check keyPair",
+        aws.region
+    )))
 }

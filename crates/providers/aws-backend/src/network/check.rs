@@ -24,12 +24,17 @@ pub(crate) async fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
     let groups = about("security groups");
     let network = match PoolNetwork::read(session, launch).await {
         Ok(network) => network,
-        Err(fault) => return vec![subnets.unverified("whether its nodes will have a network", &fault)],
+        Err(fault) => {
+            return vec![subnets.unverified("whether its nodes will have a network", &fault)];
+        }
     };
     let routes = Box::pin(network.check_routes(&subnets)).await;
     let paths = Box::pin(network.check_paths(&groups)).await;
-    let mut found = routes.unwrap_or_else(|fault| vec![subnets.unverified("whether they have a route out", &fault)]);
-    found.extend(paths.unwrap_or_else(|fault| vec![groups.unverified("whether they admit the other nodes", &fault)]));
+    let mut found = routes
+        .unwrap_or_else(|fault| vec![subnets.unverified("whether they have a route out", &fault)]);
+    found.extend(paths.unwrap_or_else(|fault| {
+        vec![groups.unverified("whether they admit the other nodes", &fault)]
+    }));
     found
 }
 
@@ -47,32 +52,70 @@ impl<'a> PoolNetwork<'a> {
     async fn read(session: &'a Session, launch: &'a Launch) -> Result<PoolNetwork<'a>, Fault> {
         let working = working::read(session).await?.to_vec();
         let pinned = &launch.generation.pins.subnets;
-        let own = Vec::from_iter(launch.settings.zones.iter().filter_map(|zone| pinned.get(zone)).flatten());
-        let ids = Vec::from_iter(own.iter().copied().chain(working.iter().map(|network| &network.subnet)));
-        Ok(PoolNetwork { subnets: describe_subnets(&session.aws, ids).await?, session, launch, own, working })
+        let own = Vec::from_iter(
+            launch
+                .settings
+                .zones
+                .iter()
+                .filter_map(|zone| pinned.get(zone))
+                .flatten(),
+        );
+        let ids = Vec::from_iter(
+            own.iter()
+                .copied()
+                .chain(working.iter().map(|network| &network.subnet)),
+        );
+        Ok(PoolNetwork {
+            subnets: describe_subnets(&session.aws, ids).await?,
+            session,
+            launch,
+            own,
+            working,
+        })
     }
 
     fn own_subnets(&self) -> impl Iterator<Item = &Subnet> {
-        self.subnets.iter().filter(|subnet| self.own.iter().any(|own| *own == id(subnet)))
+        self.subnets
+            .iter()
+            .filter(|subnet| self.own.iter().any(|own| *own == id(subnet)))
     }
 
     async fn check_routes(&self, about: &About) -> Result<Vec<Finding>, Fault> {
         let tables = route_tables(&self.session.aws, &self.subnets).await?;
         let spec = &self.launch.generation.spec;
         let has_several_interfaces = adapters::are_several(&self.session.aws, spec).await?;
-        let routing =
-            Routing { tables: &tables, subnets: &self.subnets, working: &self.working, has_several_interfaces };
+        let routing = Routing {
+            tables: &tables,
+            subnets: &self.subnets,
+            working: &self.working,
+            has_several_interfaces,
+        };
         let mut ways: BTreeMap<WayOut, Vec<&str>> = BTreeMap::new();
-        self.own_subnets().for_each(|subnet| ways.entry(routing.way_out(subnet)).or_default().push(id(subnet)));
-        let is_closed = ways.keys().any(|way| matches!(way, WayOut::Partial | WayOut::None));
+        self.own_subnets().for_each(|subnet| {
+            ways.entry(routing.way_out(subnet))
+                .or_default()
+                .push(id(subnet))
+        });
+        let is_closed = ways
+            .keys()
+            .any(|way| matches!(way, WayOut::Partial | WayOut::None));
         let has_endpoints = is_closed && self.has_endpoints().await?;
         // A template can ask for an address itself, and so can one that the pool inherits from.
         let may_ask = spec.aws().launch_template.is_some()
-            || self.working.iter().any(|network| network.has_public_address)
+            || self
+                .working
+                .iter()
+                .any(|network| network.has_public_address)
                 && !self.launch.succession.predecessors.is_empty();
 
-        let gone = Vec::from_iter(self.own.iter().filter(|own| self.subnets.iter().all(|subnet| id(subnet) != **own)));
-        let gone = gone.first().map(|id| about.blocks(format!("Subnet {id} no longer exists.")));
+        let gone = Vec::from_iter(
+            self.own
+                .iter()
+                .filter(|own| self.subnets.iter().all(|subnet| id(subnet) != **own)),
+        );
+        let gone = gone
+            .first()
+            .map(|id| about.blocks(format!("Subnet {id} no longer exists.")));
         let judged = ways.into_iter().filter_map(|(way, ids)| {
             let ids = ids.join(", ");
             let (is_sure, message) = match way {
@@ -98,17 +141,37 @@ impl<'a> PoolNetwork<'a> {
         let usual = BTreeSet::from_iter(self.working.iter().map(|network| network.subnet.as_str()));
         let fix = match Vec::from_iter(usual).join(", ") {
             usual if usual.is_empty() => "# set subnets to ones with a NAT gateway".to_owned(),
-            usual => format!("# set subnets, and zones to match; the cluster's nodes use [{usual}]"),
+            usual => {
+                format!("# set subnets, and zones to match; the cluster's nodes use [{usual}]")
+            }
         };
-        Ok(gone.into_iter().chain(judged).map(|finding| finding.with_command(fix.clone())).collect())
+        Ok(gone
+            .into_iter()
+            .chain(judged)
+            .map(|finding| finding.with_command(fix.clone()))
+            .collect())
     }
 
     /// A node asks EC2 for its own name before it joins, so a VPC with no way out must have an endpoint for that.
     async fn has_endpoints(&self) -> Result<bool, Fault> {
         let vpcs = BTreeSet::from_iter(self.own_subnets().filter_map(Subnet::vpc_id));
-        let pages = self.session.aws.ec2.describe_vpc_endpoints().filters(filter("vpc-id", vpcs)).into_paginator();
-        let found = pages.items().send().try_collect().await.called("ec2:DescribeVpcEndpoints")?;
-        Ok(found.iter().filter_map(|endpoint| endpoint.service_name()).any(|name| name.ends_with(".ec2")))
+        let pages = self
+            .session
+            .aws
+            .ec2
+            .describe_vpc_endpoints()
+            .filters(filter("vpc-id", vpcs))
+            .into_paginator();
+        let found = pages
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .called("ec2:DescribeVpcEndpoints")?;
+        Ok(found
+            .iter()
+            .filter_map(|endpoint| endpoint.service_name())
+            .any(|name| name.ends_with(".ec2")))
     }
 
     async fn check_paths(&self, about: &About) -> Result<Vec<Finding>, Fault> {
@@ -122,25 +185,52 @@ impl<'a> PoolNetwork<'a> {
         if own.is_empty() || is_in_use && others.is_empty() {
             return Ok(Vec::new());
         }
-        let all = describe_groups(&self.session.aws, others.keys().copied().flatten().chain(&own)).await?;
-        let usual = working::usual_groups(&self.working).map(|set| format!("# set securityGroups: [{}]", list(set)));
-        let with_fix = |finding: Finding| usual.iter().cloned().fold(finding, Finding::with_command);
-        if let Some(id) = own.iter().find(|id| all.iter().all(|group| group.group_id() != Some(id))) {
-            return Ok(vec![with_fix(about.blocks(format!("Security group {id} no longer exists.")))]);
+        let all = describe_groups(
+            &self.session.aws,
+            others.keys().copied().flatten().chain(&own),
+        )
+        .await?;
+        let usual = working::usual_groups(&self.working)
+            .map(|set| format!("# set securityGroups: [{}]", list(set)));
+        let with_fix =
+            |finding: Finding| usual.iter().cloned().fold(finding, Finding::with_command);
+        if let Some(id) = own
+            .iter()
+            .find(|id| all.iter().all(|group| group.group_id() != Some(id)))
+        {
+            return Ok(vec![with_fix(
+                about.blocks(format!("Security group {id} no longer exists.")),
+            )]);
         }
 
         let range = |subnet: &Subnet| subnet.cidr_block().map(str::to_owned);
         let own_ranges = Vec::from_iter(self.own_subnets().filter_map(range));
         let lacks = |(groups, nodes): &(&&GroupSet, &Vec<&NodeNetwork>), traffic| {
-            let used = self.subnets.iter().filter(|subnet| nodes.iter().any(|node| node.subnet == id(subnet)));
+            let used = self
+                .subnets
+                .iter()
+                .filter(|subnet| nodes.iter().any(|node| node.subnet == id(subnet)));
             let ranges = Vec::from_iter(used.filter_map(range));
-            is_cut_off(&all, Side { groups: &own, ranges: &own_ranges }, Side { groups, ranges: &ranges }, traffic)
+            is_cut_off(
+                &all,
+                Side {
+                    groups: &own,
+                    ranges: &own_ranges,
+                },
+                Side {
+                    groups,
+                    ranges: &ranges,
+                },
+                traffic,
+            )
         };
-        let no_dns =
-            others.iter().find(|pair| pair.1.iter().any(|node| node.serves_dns) && lacks(pair, PodTraffic::Dns));
+        let no_dns = others
+            .iter()
+            .find(|pair| pair.1.iter().any(|node| node.serves_dns) && lacks(pair, PodTraffic::Dns));
         let no_pods = Vec::from_iter(others.iter().filter(|pair| lacks(pair, PodTraffic::Pods)));
-        let cut =
-            no_dns.map(|pair| (pair.0, "the cluster's DNS on")).or(no_pods.first().map(|pair| (pair.0, "pods on")));
+        let cut = no_dns
+            .map(|pair| (pair.0, "the cluster's DNS on"))
+            .or(no_pods.first().map(|pair| (pair.0, "pods on")));
         let path = cut.map(|(theirs, what)| {
             let message = format!(
                 "Nodes with {} turn Ready, but their pods cannot reach {what} the nodes with {}.",
@@ -149,7 +239,11 @@ impl<'a> PoolNetwork<'a> {
             );
             // One set of nodes may be walled off on purpose, and what runs already is the user's to judge.
             let is_sure = no_dns.is_some() || no_pods.len() == others.len();
-            with_fix(if is_sure && !is_in_use { about.blocks(message) } else { about.warns(message) })
+            with_fix(if is_sure && !is_in_use {
+                about.blocks(message)
+            } else {
+                about.warns(message)
+            })
         });
         let tagging = self.check_tags(&own, &all, about).filter(|_| !is_in_use);
         Ok(path.into_iter().chain(tagging).collect())
@@ -159,7 +253,11 @@ impl<'a> PoolNetwork<'a> {
     fn check_tags(&self, own: &GroupSet, all: &[SecurityGroup], about: &About) -> Option<Finding> {
         let key = tags::of_cluster(&self.session.cluster.name);
         let is_own = |group: &&SecurityGroup| group.group_id().is_some_and(|id| own.contains(id));
-        let count = all.iter().filter(is_own).filter(|group| tags::from_ec2(group.tags()).contains_key(&key)).count();
+        let count = all
+            .iter()
+            .filter(is_own)
+            .filter(|group| tags::from_ec2(group.tags()).contains_key(&key))
+            .count();
         (own.len() > 1 && count != 1).then(|| {
             let message = format!(
                 "Of {}, {count} have the tag {key}. Load balancer controllers need exactly one to reach these nodes.",

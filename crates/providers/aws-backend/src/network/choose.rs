@@ -17,17 +17,35 @@ use crate::{adapters, tags};
 pub(crate) type Subnets = BTreeMap<String, Vec<String>>;
 
 /// The named subnets, or else those that suit a node best. Each of `zones` must have one.
-pub(crate) async fn subnets(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<Subnets, Fault> {
+pub(crate) async fn subnets(
+    session: &Session,
+    spec: &MachineSpec,
+    zones: &[String],
+) -> Result<Subnets, Fault> {
     let Session { aws, cluster, .. } = session;
     let named = &spec.aws().subnets;
     let (chosen, source) = if named.is_empty() {
         let working = working::read(session).await?;
-        let subnets =
-            describe_subnets(aws, working.iter().map(|network| &network.subnet).chain(&cluster.subnets)).await?;
+        let subnets = describe_subnets(
+            aws,
+            working
+                .iter()
+                .map(|network| &network.subnet)
+                .chain(&cluster.subnets),
+        )
+        .await?;
         let tables = route_tables(aws, &subnets).await?;
         let has_several_interfaces = adapters::are_several(aws, spec).await?;
-        let routing = Routing { tables: &tables, subnets: &subnets, working: &working, has_several_interfaces };
-        (by_zone(best(&routing, &cluster.subnets, zones)), format!("cluster {}", cluster.name))
+        let routing = Routing {
+            tables: &tables,
+            subnets: &subnets,
+            working: &working,
+            has_several_interfaces,
+        };
+        (
+            by_zone(best(&routing, &cluster.subnets, zones)),
+            format!("cluster {}", cluster.name),
+        )
     } else {
         let found = describe_subnets(aws, named).await?;
         check_found(
@@ -35,7 +53,9 @@ pub(crate) async fn subnets(session: &Session, spec: &MachineSpec, zones: &[Stri
             "subnet",
             "subnets",
             named,
-            found.iter().map(|subnet| (subnet.subnet_id(), subnet.vpc_id())),
+            found
+                .iter()
+                .map(|subnet| (subnet.subnet_id(), subnet.vpc_id())),
         )?;
         (by_zone(&found), "the pool's list of subnets".to_owned())
     };
@@ -57,7 +77,10 @@ pub(crate) async fn zones_of(aws: &Account, ids: &[String]) -> Result<Subnets, F
 }
 
 /// The groups that a spec lists. With none, those of the working nodes, or else the cluster's.
-pub(crate) async fn security_groups(session: &Session, spec: &MachineSpec) -> Result<Vec<String>, Fault> {
+pub(crate) async fn security_groups(
+    session: &Session,
+    spec: &MachineSpec,
+) -> Result<Vec<String>, Fault> {
     let listed = &spec.aws().security_groups;
     // EKS gives its own to the machines of a template that has none.
     if listed.is_empty()
@@ -66,7 +89,8 @@ pub(crate) async fn security_groups(session: &Session, spec: &MachineSpec) -> Re
     {
         return Ok(usual.iter().cloned().collect());
     }
-    let named: &[String] = &Vec::from_iter(listed.iter().filter(|id| *id != CLUSTER_GROUPS).cloned());
+    let named: &[String] =
+        &Vec::from_iter(listed.iter().filter(|id| *id != CLUSTER_GROUPS).cloned());
     let found = describe_groups(&session.aws, named).await?;
     check_found(
         session,
@@ -75,8 +99,15 @@ pub(crate) async fn security_groups(session: &Session, spec: &MachineSpec) -> Re
         named,
         found.iter().map(|group| (group.group_id(), group.vpc_id())),
     )?;
-    let defaults = session.cluster.security_groups.iter().filter(|_| listed.is_empty() || named.len() < listed.len());
-    Ok(BTreeSet::from_iter(named.iter().chain(defaults)).into_iter().cloned().collect())
+    let defaults = session
+        .cluster
+        .security_groups
+        .iter()
+        .filter(|_| listed.is_empty() || named.len() < listed.len());
+    Ok(BTreeSet::from_iter(named.iter().chain(defaults))
+        .into_iter()
+        .cloned()
+        .collect())
 }
 
 /// In each zone, the most private of the subnets that nodes work in, or else of the cluster's.
@@ -85,15 +116,28 @@ fn best<'a>(routing: &Routing<'a>, of_cluster: &[String], asked: &[String]) -> V
     let is_usable = |subnet: &Subnet| routing.way_out(subnet) <= WayOut::Public;
     let rank = |subnet: &Subnet| {
         let is_for_balancers = tags::from_ec2(subnet.tags()).contains_key("kubernetes.io/role/elb");
-        (!is_usable(subnet), !is_used(subnet), routing.way_out(subnet), is_for_balancers)
+        (
+            !is_usable(subnet),
+            !is_used(subnet),
+            routing.way_out(subnet),
+            is_for_balancers,
+        )
     };
     let all = routing.subnets;
-    let is_best = |subnet: &&Subnet| all.iter().all(|other| zone(other) != zone(subnet) || rank(subnet) <= rank(other));
+    let is_best = |subnet: &&Subnet| {
+        all.iter()
+            .all(|other| zone(other) != zone(subnet) || rank(subnet) <= rank(other))
+    };
     // Where nodes have subnets of their own, the cluster's are for its control plane alone.
-    let mut used = all.iter().filter(|subnet| is_used(subnet) && is_usable(subnet)).peekable();
-    let are_apart = used.peek().is_some() && used.all(|subnet| of_cluster.iter().all(|other| other != id(subnet)));
+    let mut used = all
+        .iter()
+        .filter(|subnet| is_used(subnet) && is_usable(subnet))
+        .peekable();
+    let are_apart = used.peek().is_some()
+        && used.all(|subnet| of_cluster.iter().all(|other| other != id(subnet)));
     let has_usable = all.iter().any(is_usable);
-    let is_fit = |subnet: &Subnet| (is_used(subnet) || !are_apart) && (is_usable(subnet) || !has_usable);
+    let is_fit =
+        |subnet: &Subnet| (is_used(subnet) || !are_apart) && (is_usable(subnet) || !has_usable);
     all.iter()
         .filter(is_best)
         .filter(|subnet| is_fit(subnet) || asked.iter().any(|name| name == zone(subnet)))
@@ -110,12 +154,19 @@ fn check_found<'a>(
 ) -> Result<(), Fault> {
     let found: BTreeMap<_, _> = found.collect();
     for id in named {
-        let problem = match (found.get(&Some(id.as_str())), session.cluster.vpc.as_deref()) {
+        let problem = match (
+            found.get(&Some(id.as_str())),
+            session.cluster.vpc.as_deref(),
+        ) {
             (None, _) => format!("does not exist in {}", session.aws.region),
-            (Some(Some(vpc)), Some(ours)) if *vpc != ours => format!("is in {vpc}, and the cluster in {ours}"),
+            (Some(Some(vpc)), Some(ours)) if *vpc != ours => {
+                format!("is in {vpc}, and the cluster in {ours}")
+            }
             _ => continue,
         };
-        return Err(Fault::Fatal(format!("{kind} {id} {problem}; check {field}")));
+        return Err(Fault::Fatal(format!(
+            "{kind} {id} {problem}; check {field}"
+        )));
     }
     Ok(())
 }
@@ -123,7 +174,10 @@ fn check_found<'a>(
 fn by_zone<'a>(subnets: impl IntoIterator<Item = &'a Subnet>) -> Subnets {
     let mut zones = Subnets::new();
     for subnet in subnets {
-        zones.entry(zone(subnet).to_owned()).or_default().extend(subnet.subnet_id().map(str::to_owned));
+        zones
+            .entry(zone(subnet).to_owned())
+            .or_default()
+            .extend(subnet.subnet_id().map(str::to_owned));
     }
     zones.values_mut().for_each(|ids| ids.sort());
     zones

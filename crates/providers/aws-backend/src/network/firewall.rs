@@ -34,42 +34,62 @@ impl PodTraffic {
 }
 
 /// Whether new nodes lack a path that the `old` ones have among themselves.
-pub(crate) fn is_cut_off(all: &[SecurityGroup], new: Side<'_>, old: Side<'_>, traffic: PodTraffic) -> bool {
+pub(crate) fn is_cut_off(
+    all: &[SecurityGroup],
+    new: Side<'_>,
+    old: Side<'_>,
+    traffic: PodTraffic,
+) -> bool {
     if !passes(all, old, old, traffic) {
         // Their pods use other ports or a tunnel, so only having no group in common tells anything.
         return new.groups.is_disjoint(old.groups) && !is_named(all, new, old);
     }
-    !passes(all, new, old, traffic) || traffic == PodTraffic::Pods && !passes(all, old, new, traffic)
+    !passes(all, new, old, traffic)
+        || traffic == PodTraffic::Pods && !passes(all, old, new, traffic)
 }
 
 fn passes(all: &[SecurityGroup], from: Side<'_>, to: Side<'_>, traffic: PodTraffic) -> bool {
     let allows = |rules: fn(&SecurityGroup) -> &[IpPermission], own: Side<'_>, peer: Side<'_>| {
-        of(all, own).flat_map(rules).any(|rule| carries(rule, traffic) && names(rule, peer))
+        of(all, own)
+            .flat_map(rules)
+            .any(|rule| carries(rule, traffic) && names(rule, peer))
     };
-    allows(SecurityGroup::ip_permissions_egress, from, to) && allows(SecurityGroup::ip_permissions, to, from)
+    allows(SecurityGroup::ip_permissions_egress, from, to)
+        && allows(SecurityGroup::ip_permissions, to, from)
 }
 
 /// Whether any rule of the `old` nodes admits the `new` ones.
 fn is_named(all: &[SecurityGroup], new: Side<'_>, old: Side<'_>) -> bool {
-    of(all, old).flat_map(SecurityGroup::ip_permissions).any(|rule| names(rule, new))
+    of(all, old)
+        .flat_map(SecurityGroup::ip_permissions)
+        .any(|rule| names(rule, new))
 }
 
 fn of<'a>(all: &'a [SecurityGroup], side: Side<'a>) -> impl Iterator<Item = &'a SecurityGroup> {
-    all.iter().filter(move |group| group.group_id().is_some_and(|id| side.groups.contains(id)))
+    all.iter()
+        .filter(move |group| group.group_id().is_some_and(|id| side.groups.contains(id)))
 }
 
 fn carries(rule: &IpPermission, traffic: PodTraffic) -> bool {
-    let ((protocols, ports), protocol) = (traffic.packets(), rule.ip_protocol().unwrap_or_default());
-    let is_open = rule.from_port().unwrap_or(0) <= *ports.start() && rule.to_port().unwrap_or(i32::MAX) >= *ports.end();
+    let ((protocols, ports), protocol) =
+        (traffic.packets(), rule.ip_protocol().unwrap_or_default());
+    let is_open = rule.from_port().unwrap_or(0) <= *ports.start()
+        && rule.to_port().unwrap_or(i32::MAX) >= *ports.end();
     protocol == "-1" || protocols.contains(&protocol) && is_open
 }
 
 /// A prefix list or an IPv6 range is assumed to hold the peer.
 fn names(rule: &IpPermission, peer: Side<'_>) -> bool {
-    let mut groups = rule.user_id_group_pairs().iter().filter_map(|pair| pair.group_id());
+    let mut groups = rule
+        .user_id_group_pairs()
+        .iter()
+        .filter_map(|pair| pair.group_id());
     let ranges = || rule.ip_ranges().iter().filter_map(|range| range.cidr_ip());
     groups.any(|id| peer.groups.contains(id))
-        || peer.ranges.iter().any(|own| ranges().any(|range| contains(range, own) == Some(true)))
+        || peer
+            .ranges
+            .iter()
+            .any(|own| ranges().any(|range| contains(range, own) == Some(true)))
         || !rule.prefix_list_ids().is_empty()
         || !rule.ipv6_ranges().is_empty()
 }
@@ -77,7 +97,10 @@ fn names(rule: &IpPermission, peer: Side<'_>) -> bool {
 fn contains(outer: &str, inner: &str) -> Option<bool> {
     let read = |range: &str| {
         let (address, length) = range.split_once('/')?;
-        Some((u64::from(address.parse::<Ipv4Addr>().ok()?.to_bits()), 32_u32.checked_sub(length.parse().ok()?)?))
+        Some((
+            u64::from(address.parse::<Ipv4Addr>().ok()?.to_bits()),
+            32_u32.checked_sub(length.parse().ok()?)?,
+        ))
     };
     let ((outer, free_bits), (inner, inner_free_bits)) = (read(outer)?, read(inner)?);
     Some(free_bits >= inner_free_bits && outer >> free_bits == inner >> free_bits)
@@ -92,14 +115,25 @@ mod tests {
     /// Each rule is a protocol, its ports, and a group or a range.
     fn group(id: &str, inbound: &[(&str, i32, i32, &str)]) -> SecurityGroup {
         let rule = |(protocol, from, to, peer): &(&str, i32, i32, &str)| {
-            let rule = IpPermission::builder().ip_protocol(*protocol).from_port(*from).to_port(*to);
+            let rule = IpPermission::builder()
+                .ip_protocol(*protocol)
+                .from_port(*from)
+                .to_port(*to);
             match peer.contains('/') {
-                true => rule.ip_ranges(IpRange::builder().cidr_ip(*peer).build()).build(),
-                false => rule.user_id_group_pairs(UserIdGroupPair::builder().group_id(*peer).build()).build(),
+                true => rule
+                    .ip_ranges(IpRange::builder().cidr_ip(*peer).build())
+                    .build(),
+                false => rule
+                    .user_id_group_pairs(UserIdGroupPair::builder().group_id(*peer).build())
+                    .build(),
             }
         };
-        let group = SecurityGroup::builder().group_id(id).ip_permissions_egress(rule(&("-1", -1, -1, "0.0.0.0/0")));
-        group.set_ip_permissions(Some(inbound.iter().map(rule).collect())).build()
+        let group = SecurityGroup::builder()
+            .group_id(id)
+            .ip_permissions_egress(rule(&("-1", -1, -1, "0.0.0.0/0")));
+        group
+            .set_ip_permissions(Some(inbound.iter().map(rule).collect()))
+            .build()
     }
 
     #[test]
@@ -107,7 +141,12 @@ mod tests {
         let all = [
             group(
                 "n",
-                &[("udp", 53, 53, "n"), ("tcp", 1025, 65535, "n"), ("tcp", 443, 443, "c"), ("tcp", 10250, 10250, "c")],
+                &[
+                    ("udp", 53, 53, "n"),
+                    ("tcp", 1025, 65535, "n"),
+                    ("tcp", 443, 443, "c"),
+                    ("tcp", 10250, 10250, "c"),
+                ],
             ),
             group("c", &[("-1", -1, -1, "c")]),
             group("v", &[("-1", -1, -1, "10.0.0.0/16")]),
@@ -117,9 +156,14 @@ mod tests {
         ];
         let ranges = ["10.0.32.0/19".to_owned()];
         let cut = |new: &str, old: &str| {
-            let [new, old] = [new, old].map(|ids| GroupSet::from_iter(ids.chars().map(String::from)));
-            let side = |groups| Side { groups, ranges: &ranges };
-            [PodTraffic::Dns, PodTraffic::Pods].map(|traffic| is_cut_off(&all, side(&new), side(&old), traffic))
+            let [new, old] =
+                [new, old].map(|ids| GroupSet::from_iter(ids.chars().map(String::from)));
+            let side = |groups| Side {
+                groups,
+                ranges: &ranges,
+            };
+            [PodTraffic::Dns, PodTraffic::Pods]
+                .map(|traffic| is_cut_off(&all, side(&new), side(&old), traffic))
         };
         assert_eq!(cut("c", "n"), [true, true]);
         assert_eq!(cut("cn", "n"), [false, false]);
@@ -127,6 +171,9 @@ mod tests {
         assert_eq!(cut("c", "v"), [false, true]);
         assert_eq!(cut("v", "x"), [true, true]);
         assert_eq!(cut("cs", "ns"), [true, true]);
-        assert_eq!((cut("cs", "s"), cut("c", "s")), ([false, false], [true, true]));
+        assert_eq!(
+            (cut("cs", "s"), cut("c", "s")),
+            ([false, false], [true, true])
+        );
     }
 }

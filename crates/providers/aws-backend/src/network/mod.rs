@@ -27,14 +27,29 @@ pub(crate) async fn describe_subnets(
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let pages = aws.ec2.describe_subnets().filters(filter("subnet-id", ids)).into_paginator();
-    Ok(pages.items().send().try_collect().await.called("ec2:DescribeSubnets")?)
+    let pages = aws
+        .ec2
+        .describe_subnets()
+        .filters(filter("subnet-id", ids))
+        .into_paginator();
+    Ok(pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called("ec2:DescribeSubnets")?)
 }
 
-async fn describe_groups(aws: &Account, ids: impl IntoIterator<Item = &String>) -> Result<Vec<SecurityGroup>, Fault> {
+async fn describe_groups(
+    aws: &Account,
+    ids: impl IntoIterator<Item = &String>,
+) -> Result<Vec<SecurityGroup>, Fault> {
     let mut found = Vec::new();
     for batch in Vec::from_iter(BTreeSet::from_iter(ids)).chunks(instances::BATCH) {
-        let call = aws.ec2.describe_security_groups().filters(filter("group-id", batch.iter().copied()));
+        let call = aws
+            .ec2
+            .describe_security_groups()
+            .filters(filter("group-id", batch.iter().copied()));
         let pages = call.into_paginator().items().send().try_collect().await;
         found.extend(pages.called("ec2:DescribeSecurityGroups")?);
     }
@@ -47,8 +62,17 @@ async fn route_tables(aws: &Account, subnets: &[Subnet]) -> Result<Vec<RouteTabl
     if vpcs.is_empty() {
         return Ok(Vec::new());
     }
-    let pages = aws.ec2.describe_route_tables().filters(filter("vpc-id", vpcs)).into_paginator();
-    Ok(pages.items().send().try_collect().await.called("ec2:DescribeRouteTables")?)
+    let pages = aws
+        .ec2
+        .describe_route_tables()
+        .filters(filter("vpc-id", vpcs))
+        .into_paginator();
+    Ok(pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called("ec2:DescribeRouteTables")?)
 }
 
 fn id(subnet: &Subnet) -> &str {

@@ -31,13 +31,24 @@ pub(crate) struct Routing<'a> {
 impl Routing<'_> {
     pub(crate) fn way_out(&self, subnet: &Subnet) -> WayOut {
         let routes = || self.table(subnet).into_iter().flat_map(active);
-        let is_internet = |route: &Route| route.gateway_id().is_some_and(|gateway_id| gateway_id.starts_with("igw-"));
+        let is_internet = |route: &Route| {
+            route
+                .gateway_id()
+                .is_some_and(|gateway_id| gateway_id.starts_with("igw-"))
+        };
         let leaves = |route: &Route| {
-            route.gateway_id().is_none_or(|gateway_id| gateway_id != "local" && !gateway_id.starts_with("vpce-"))
+            route
+                .gateway_id()
+                .is_none_or(|gateway_id| gateway_id != "local" && !gateway_id.starts_with("vpce-"))
         };
         match routes().find(|route| is_default(route)) {
             Some(route) if !is_internet(route) => WayOut::Private,
-            Some(_) if subnet.map_public_ip_on_launch() == Some(true) && !self.has_several_interfaces => WayOut::Public,
+            Some(_)
+                if subnet.map_public_ip_on_launch() == Some(true)
+                    && !self.has_several_interfaces =>
+            {
+                WayOut::Public
+            }
             _ if self.has_private_node_like(subnet) => WayOut::Private,
             Some(_) => WayOut::NoAddress,
             None if routes().any(leaves) => WayOut::Partial,
@@ -54,30 +65,52 @@ impl Routing<'_> {
     fn has_private_node_like(&self, subnet: &Subnet) -> bool {
         let table = |subnet: &Subnet| self.table(subnet).map(RouteTable::route_table_id);
         // A mapped address is what makes a node of a subnet with a gateway work.
-        let is_proof = |node: &NodeNetwork| !node.has_public_address || !self.has_default_route(&node.subnet);
-        let mut alike = self.subnets.iter().filter(|other| table(other) == table(subnet));
-        alike.any(|subnet| self.working.iter().any(|node| node.subnet == id(subnet) && is_proof(node)))
+        let is_proof =
+            |node: &NodeNetwork| !node.has_public_address || !self.has_default_route(&node.subnet);
+        let mut alike = self
+            .subnets
+            .iter()
+            .filter(|other| table(other) == table(subnet));
+        alike.any(|subnet| {
+            self.working
+                .iter()
+                .any(|node| node.subnet == id(subnet) && is_proof(node))
+        })
     }
 
     fn has_default_route(&self, subnet: &str) -> bool {
-        let tables = self.subnets.iter().filter(|other| id(other) == subnet).filter_map(|subnet| self.table(subnet));
+        let tables = self
+            .subnets
+            .iter()
+            .filter(|other| id(other) == subnet)
+            .filter_map(|subnet| self.table(subnet));
         tables.flat_map(active).any(is_default)
     }
 
     /// Its own table, or else the VPC's main one.
     fn table(&self, subnet: &Subnet) -> Option<&RouteTable> {
         let mut all = self.tables.iter();
-        let own = all
-            .clone()
-            .find(|table| table.associations().iter().any(|association| association.subnet_id() == subnet.subnet_id()));
-        let is_main =
-            |table: &RouteTable| table.associations().iter().any(|association| association.main() == Some(true));
+        let own = all.clone().find(|table| {
+            table
+                .associations()
+                .iter()
+                .any(|association| association.subnet_id() == subnet.subnet_id())
+        });
+        let is_main = |table: &RouteTable| {
+            table
+                .associations()
+                .iter()
+                .any(|association| association.main() == Some(true))
+        };
         own.or_else(|| all.find(|table| table.vpc_id() == subnet.vpc_id() && is_main(table)))
     }
 }
 
 fn active(table: &RouteTable) -> impl Iterator<Item = &Route> {
-    table.routes().iter().filter(|route| route.state() != Some(&RouteState::Blackhole))
+    table
+        .routes()
+        .iter()
+        .filter(|route| route.state() != Some(&RouteState::Blackhole))
 }
 
 fn is_default(route: &Route) -> bool {
@@ -92,28 +125,64 @@ mod tests {
 
     fn way_out(routes: &[(&str, &str, &str)], maps: bool, working: &[NodeNetwork]) -> WayOut {
         let route = |(to, through, state): &(&str, &str, &str)| {
-            Route::builder().destination_cidr_block(*to).gateway_id(*through).state((*state).into()).build()
+            Route::builder()
+                .destination_cidr_block(*to)
+                .gateway_id(*through)
+                .state((*state).into())
+                .build()
         };
-        let routes = [("10.0.0.0/16", "local", "active")].iter().chain(routes).map(route).collect();
+        let routes = [("10.0.0.0/16", "local", "active")]
+            .iter()
+            .chain(routes)
+            .map(route)
+            .collect();
         let main = RouteTableAssociation::builder().main(true).build();
-        let tables = [RouteTable::builder().associations(main).set_routes(Some(routes)).build()];
-        let subnets = ["a", "b"].map(|id| Subnet::builder().subnet_id(id).map_public_ip_on_launch(maps).build());
-        Routing { tables: &tables, subnets: &subnets, working, has_several_interfaces: false }.way_out(&subnets[0])
+        let tables = [RouteTable::builder()
+            .associations(main)
+            .set_routes(Some(routes))
+            .build()];
+        let subnets = ["a", "b"].map(|id| {
+            Subnet::builder()
+                .subnet_id(id)
+                .map_public_ip_on_launch(maps)
+                .build()
+        });
+        Routing {
+            tables: &tables,
+            subnets: &subnets,
+            working,
+            has_several_interfaces: false,
+        }
+        .way_out(&subnets[0])
     }
 
     #[test]
     fn a_way_out_is_a_live_default_route_that_a_new_machine_can_use() {
         let nat = ("0.0.0.0/0", "nat-1", "active");
         let gateway = ("0.0.0.0/0", "igw-1", "active");
-        let node =
-            |has_public_address| [NodeNetwork { subnet: "b".into(), has_public_address, ..NodeNetwork::default() }];
+        let node = |has_public_address| {
+            [NodeNetwork {
+                subnet: "b".into(),
+                has_public_address,
+                ..NodeNetwork::default()
+            }]
+        };
         assert_eq!(way_out(&[nat], false, &[]), WayOut::Private);
         assert_eq!(way_out(&[gateway], true, &[]), WayOut::Public);
         assert_eq!(way_out(&[gateway], false, &[]), WayOut::NoAddress);
         assert_eq!(way_out(&[gateway], false, &node(true)), WayOut::NoAddress);
-        assert_eq!(way_out(&[("0.0.0.0/0", "nat-1", "blackhole")], false, &[]), WayOut::None);
-        assert_eq!(way_out(&[("10.0.0.0/8", "tgw-1", "active")], false, &[]), WayOut::Partial);
-        assert_eq!(way_out(&[("52.0.0.0/8", "vpce-1", "active")], false, &[]), WayOut::None);
+        assert_eq!(
+            way_out(&[("0.0.0.0/0", "nat-1", "blackhole")], false, &[]),
+            WayOut::None
+        );
+        assert_eq!(
+            way_out(&[("10.0.0.0/8", "tgw-1", "active")], false, &[]),
+            WayOut::Partial
+        );
+        assert_eq!(
+            way_out(&[("52.0.0.0/8", "vpce-1", "active")], false, &[]),
+            WayOut::None
+        );
         assert_eq!(way_out(&[], false, &node(false)), WayOut::Private);
     }
 }

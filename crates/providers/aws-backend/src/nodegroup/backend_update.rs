@@ -37,26 +37,44 @@ pub(crate) struct RequestedUpdate {
 impl RequestedUpdate {
     fn read(all: &Labels) -> Option<RequestedUpdate> {
         let words = tags::list(all, tags::HANDOVER);
-        let fields: Value = words.iter().filter_map(|word| word.split_once('=')).collect();
+        let fields: Value = words
+            .iter()
+            .filter_map(|word| word.split_once('='))
+            .collect();
         serde_json::from_value(fields)
             .ok()
             .filter(|backend_update: &RequestedUpdate| !backend_update.generation.is_empty())
     }
 
     pub(crate) fn write(&self, all: &mut Labels) {
-        let Ok(Value::Object(fields)) = serde_json::to_value(self) else { return };
-        let words =
-            fields.iter().filter_map(|(name, value)| Some((name, value.as_str().filter(|value| !value.is_empty())?)));
-        tags::set_list(all, tags::HANDOVER, words.map(|(name, value)| format!("{name}={value}")));
+        let Ok(Value::Object(fields)) = serde_json::to_value(self) else {
+            return;
+        };
+        let words = fields.iter().filter_map(|(name, value)| {
+            Some((name, value.as_str().filter(|value| !value.is_empty())?))
+        });
+        tags::set_list(
+            all,
+            tags::HANDOVER,
+            words.map(|(name, value)| format!("{name}={value}")),
+        );
     }
 
     /// Whether a group now launches what this asked for.
     fn has_reached(&self, group: &Nodegroup) -> bool {
         let template = group.template.as_ref().map(|template| &template.version);
-        let release = group.release.as_ref().filter(|_| group.ami_type.is_some()).unwrap_or(&self.release);
-        [(&self.version, group.version.as_ref()), (&self.release, Some(release)), (&self.template, template)]
-            .iter()
-            .all(|(wanted, actual)| wanted.is_empty() || Some(*wanted) == *actual)
+        let release = group
+            .release
+            .as_ref()
+            .filter(|_| group.ami_type.is_some())
+            .unwrap_or(&self.release);
+        [
+            (&self.version, group.version.as_ref()),
+            (&self.release, Some(release)),
+            (&self.template, template),
+        ]
+        .iter()
+        .all(|(wanted, actual)| wanted.is_empty() || Some(*wanted) == *actual)
     }
 
     /// Gives a group the generation and pins that a finished update has brought it to.
@@ -65,7 +83,10 @@ impl RequestedUpdate {
             owned.generation = self.generation.clone();
             owned.pins.image = self.image.clone();
             owned.pins.release = Some(self.release.clone()).filter(|release| !release.is_empty());
-            owned.pins.template_version = owned.pins.template_version.map(|old| self.template.parse().unwrap_or(old));
+            owned.pins.template_version = owned
+                .pins
+                .template_version
+                .map(|old| self.template.parse().unwrap_or(old));
         }
     }
 
@@ -77,13 +98,19 @@ impl RequestedUpdate {
             UpdateOutcome::Failed(why) => Some(why.clone()),
         };
         let started = Time(self.started.parse().unwrap_or_default());
-        Some(cloud::BackendUpdate { generation: self.generation.clone(), started, failure })
+        Some(cloud::BackendUpdate {
+            generation: self.generation.clone(),
+            started,
+            failure,
+        })
     }
 }
 
 /// Sets a group's `handover`, if its tags tell of one that has started.
 pub(crate) async fn follow(session: &Session, group: &mut Nodegroup) -> Result<(), Fault> {
-    let Some(mut backend_update) = RequestedUpdate::read(&group.tags) else { return Ok(()) };
+    let Some(mut backend_update) = RequestedUpdate::read(&group.tags) else {
+        return Ok(());
+    };
     let known = match backend_update.update.as_str() {
         "" => None,
         id => UpdateOutcome::read(session, &group.name, id).await?,

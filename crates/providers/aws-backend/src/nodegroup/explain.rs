@@ -16,25 +16,43 @@ pub(crate) struct Issue {
 
 impl Issue {
     pub(crate) fn of_health(issue: &sdk::Issue) -> Issue {
-        Issue::new(issue.code().map(|code| code.as_str()), issue.message(), issue.resource_ids())
+        Issue::new(
+            issue.code().map(|code| code.as_str()),
+            issue.message(),
+            issue.resource_ids(),
+        )
     }
 
     pub(crate) fn of_update(error: &sdk::ErrorDetail) -> Issue {
-        Issue::new(error.error_code().map(|code| code.as_str()), error.error_message(), error.resource_ids())
+        Issue::new(
+            error.error_code().map(|code| code.as_str()),
+            error.error_message(),
+            error.resource_ids(),
+        )
     }
 
     fn new(code: Option<&str>, message: Option<&str>, resources: &[String]) -> Issue {
         Issue {
             code: one_line(code.unwrap_or("Unknown")),
-            message: one_line(message.unwrap_or("EKS gives no reason")).trim_end_matches('.').to_owned(),
-            resources: resources.iter().take(MOST_RESOURCES).map(|id| one_line(id)).collect(),
+            message: one_line(message.unwrap_or("EKS gives no reason"))
+                .trim_end_matches('.')
+                .to_owned(),
+            resources: resources
+                .iter()
+                .take(MOST_RESOURCES)
+                .map(|id| one_line(id))
+                .collect(),
         }
     }
 
     /// Whether it keeps machines from launching.
     pub(crate) fn stops_launches(&self) -> bool {
-        let codes =
-            ["AsgInstanceLaunchFailures", "InstanceLimitExceeded", "InsufficientFreeAddresses", "AmiIdNotFound"];
+        let codes = [
+            "AsgInstanceLaunchFailures",
+            "InstanceLimitExceeded",
+            "InsufficientFreeAddresses",
+            "AmiIdNotFound",
+        ];
         codes.contains(&self.code.as_str())
     }
 
@@ -52,7 +70,11 @@ impl Issue {
 
     /// EKS's words, and then the fix.
     pub(crate) fn sentences(&self) -> String {
-        let on = if self.resources.is_empty() { String::new() } else { format!(" ({})", self.resources.join(", ")) };
+        let on = if self.resources.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", self.resources.join(", "))
+        };
         format!("{}: {}{on}. {}", self.code, self.message, fix(&self.code))
     }
 }
@@ -80,8 +102,12 @@ fn fix(code: &str) -> &'static str {
         "InsufficientFreeAddresses" | "IpNotAvailable" => {
             "A subnet has too few free addresses. Free some, or give the pool other subnets."
         }
-        "EniLimitReached" => "The account is at its limit of network interfaces. Delete some, or raise the quota.",
-        "InstanceLimitExceeded" | "LimitExceeded" => "The account is at a quota. Raise it in Service Quotas.",
+        "EniLimitReached" => {
+            "The account is at its limit of network interfaces. Delete some, or raise the quota."
+        }
+        "InstanceLimitExceeded" | "LimitExceeded" => {
+            "The account is at a quota. Raise it in Service Quotas."
+        }
         "AsgInstanceLaunchFailures" => {
             "EC2 cannot launch the machines. If it lacks capacity, add instanceTypes or zones; with disk.kmsKey, \
              let the key admit Auto Scaling."
@@ -90,9 +116,15 @@ fn fix(code: &str) -> &'static str {
             "EKS or the nodes may not act in the cluster. Restore the `eks:node-manager` role and its binding, \
              the node role's access, and EKS's service-linked role."
         }
-        "ClusterUnreachable" => "EKS cannot reach the API server. Check its health and any admission webhook on nodes.",
-        "AdmissionRequestDenied" => "An admission webhook refused EKS. Let it admit the user `eks:node-manager`.",
-        "InsufficientNumberOfReplicas" => "Too few pods are running. Make room for them, or fix why they fail.",
+        "ClusterUnreachable" => {
+            "EKS cannot reach the API server. Check its health and any admission webhook on nodes."
+        }
+        "AdmissionRequestDenied" => {
+            "An admission webhook refused EKS. Let it admit the user `eks:node-manager`."
+        }
+        "InsufficientNumberOfReplicas" => {
+            "Too few pods are running. Make room for them, or fix why they fail."
+        }
         "ConfigurationConflict" | "UnsupportedAddonModification" | "K8sResourceNotFound" => {
             "An object that EKS keeps in the cluster was changed or deleted. Restore it."
         }
@@ -118,18 +150,26 @@ fn fix(code: &str) -> &'static str {
             "Part of the group was deleted. Change the pool, so that it gets a new group."
         }
         "IamNodeRoleNotFound" => "Give the pool a nodeRole that exists; that makes a new group.",
-        "AmiIdNotFound" => "The image is gone. Apply with --update-images, or change the pool's image.",
+        "AmiIdNotFound" => {
+            "The image is gone. Apply with --update-images, or change the pool's image."
+        }
         "Ec2InstanceTypeDoesNotExist" => "Give the pool instanceTypes that its zones have.",
-        "Ec2LaunchTemplateInvalidConfiguration" => "Correct the launch template, or the pool's fields that go into it.",
+        "Ec2LaunchTemplateInvalidConfiguration" => {
+            "Correct the launch template, or the pool's fields that go into it."
+        }
         "KubernetesLabelInvalid" => "Correct the pool's labels.",
         "Ec2LaunchTemplateMaxLimitExceeded" | "Ec2LaunchTemplateVersionMaxLimitExceeded" => {
             "Delete launch templates or versions that nothing uses."
         }
         "IamLimitExceeded" => "Delete instance profiles that nothing uses, or raise IAM's quota.",
         "AutoScalingGroupOptInRequired" => "Enable Auto Scaling for the account in this region.",
-        "AutoScalingGroupInstanceRefreshActive" => "Cancel the instance refresh on the Auto Scaling group.",
+        "AutoScalingGroupInstanceRefreshActive" => {
+            "Cancel the instance refresh on the Auto Scaling group."
+        }
         "NodeTerminationFailure" => "Turn off termination and scale-in protection on the machine.",
-        "AutoScalingGroupRateLimitExceeded" | "IamThrottling" => "AWS throttled EKS. Try again later.",
+        "AutoScalingGroupRateLimitExceeded" | "IamThrottling" => {
+            "AWS throttled EKS. Try again later."
+        }
         _ => ASK_AWS,
     }
 }
@@ -140,7 +180,9 @@ mod tests {
 
     #[test]
     fn every_code_in_the_sdk_has_a_fix_of_its_own() {
-        let codes = sdk::ErrorCode::values().iter().chain(sdk::NodegroupIssueCode::values());
+        let codes = sdk::ErrorCode::values()
+            .iter()
+            .chain(sdk::NodegroupIssueCode::values());
         let unexplained: Vec<_> = codes.copied().filter(|code| fix(code) == ASK_AWS).collect();
         assert_eq!(unexplained, ["Unknown", "InternalFailure", "Unknown"]);
     }

@@ -79,7 +79,10 @@ pub(crate) struct Pace {
 impl Pace {
     /// Within what EKS takes.
     pub(crate) fn new(max_unavailable: u32, surges: bool) -> Pace {
-        Pace { max_unavailable: max_unavailable.clamp(1, MOST_UNAVAILABLE), surges }
+        Pace {
+            max_unavailable: max_unavailable.clamp(1, MOST_UNAVAILABLE),
+            surges,
+        }
     }
 }
 
@@ -104,18 +107,24 @@ impl Nodegroup {
             NodegroupState::Creating => Some("being created"),
             NodegroupState::Updating => Some("being updated"),
             NodegroupState::Deleting => Some("being deleted"),
-            NodegroupState::Ready | NodegroupState::CreateFailed | NodegroupState::DeleteFailed => None,
+            NodegroupState::Ready | NodegroupState::CreateFailed | NodegroupState::DeleteFailed => {
+                None
+            }
         }
     }
 
     pub(crate) fn check_idle(&self) -> Result<(), Fault> {
-        self.busy().map_or(Ok(()), |doing| Err(Fault::Conflict(format!("group {} is {doing}", self.id()))))
+        self.busy().map_or(Ok(()), |doing| {
+            Err(Fault::Conflict(format!("group {} is {doing}", self.id())))
+        })
     }
 
     /// What its tags say, with no stamp, and with the generation that a finished update has brought it to.
     pub(crate) fn owned(&self) -> Owned {
         let mut owned = facts::owned(&self.tags, "");
-        self.backend_update.iter().for_each(|backend_update| backend_update.amend(&mut owned));
+        self.backend_update
+            .iter()
+            .for_each(|backend_update| backend_update.amend(&mut owned));
         owned
     }
 
@@ -126,12 +135,19 @@ impl Nodegroup {
             let min = sizes.min_size();
             let desired = sizes.desired_size();
             let max = sizes.max_size();
-            Some(GroupSize { min: unsigned(min)?, desired: unsigned(desired)?, max: unsigned(max)? })
+            Some(GroupSize {
+                min: unsigned(min)?,
+                desired: unsigned(desired)?,
+                max: unsigned(max)?,
+            })
         };
         Ok(Nodegroup {
             name: owned(group.nodegroup_name()).ok_or_else(partial)?,
             arn: owned(group.nodegroup_arn()).ok_or_else(partial)?,
-            modified: group.modified_at().and_then(|time| time.to_millis().ok()).unwrap_or_default(),
+            modified: group
+                .modified_at()
+                .and_then(|time| time.to_millis().ok())
+                .unwrap_or_default(),
             status: match group.status().ok_or_else(partial)? {
                 NodegroupStatus::Active | NodegroupStatus::Degraded => NodegroupState::Ready,
                 NodegroupStatus::Creating => NodegroupState::Creating,
@@ -143,11 +159,27 @@ impl Nodegroup {
             },
             stored: group.scaling_config().and_then(size).ok_or_else(partial)?,
             scaling_group: owned(
-                group.resources().and_then(|resources| resources.auto_scaling_groups().first()?.name()),
+                group
+                    .resources()
+                    .and_then(|resources| resources.auto_scaling_groups().first()?.name()),
             ),
-            tags: group.tags().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect(),
-            labels: group.labels().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect(),
-            taints: group.taints().iter().filter_map(metadata::from_sdk).collect(),
+            tags: group
+                .tags()
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+            labels: group
+                .labels()
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+            taints: group
+                .taints()
+                .iter()
+                .filter_map(metadata::from_sdk)
+                .collect(),
             issues: group
                 .health()
                 .map(|health| health.issues())
@@ -155,7 +187,12 @@ impl Nodegroup {
                 .iter()
                 .map(Issue::of_health)
                 .collect(),
-            ami_type: owned(group.ami_type().map(|name| name.as_str()).filter(|name| *name != CUSTOM)),
+            ami_type: owned(
+                group
+                    .ami_type()
+                    .map(|name| name.as_str())
+                    .filter(|name| *name != CUSTOM),
+            ),
             version: owned(group.version()),
             release: owned(group.release_version()),
             template: group.launch_template().and_then(|specification| {
@@ -166,7 +203,10 @@ impl Nodegroup {
             }),
             pace: group.update_config().and_then(|config| {
                 let surges = config.update_strategy() != Some(&NodegroupUpdateStrategies::Minimal);
-                Some(Pace { max_unavailable: unsigned(config.max_unavailable())?, surges })
+                Some(Pace {
+                    max_unavailable: unsigned(config.max_unavailable())?,
+                    surges,
+                })
             }),
             repair: repair::read(group.node_repair_config()),
             backend_update: None,
@@ -176,18 +216,43 @@ impl Nodegroup {
 
 /// The names of the cluster's node groups.
 pub(crate) async fn names(session: &Session) -> Result<BTreeSet<String>, Fault> {
-    let pages = session.aws.eks.list_nodegroups().cluster_name(&session.cluster.name).max_results(100).into_paginator();
-    Ok(pages.items().send().try_collect().await.called("eks:ListNodegroups")?.into_iter().collect())
+    let pages = session
+        .aws
+        .eks
+        .list_nodegroups()
+        .cluster_name(&session.cluster.name)
+        .max_results(100)
+        .into_paginator();
+    Ok(pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called("eks:ListNodegroups")?
+        .into_iter()
+        .collect())
 }
 
 /// A node group, if it exists.
 pub(crate) async fn describe(session: &Session, name: &str) -> Result<Option<Nodegroup>, Fault> {
-    describe_in_full(session, name).await?.as_ref().map(Nodegroup::read).transpose()
+    describe_in_full(session, name)
+        .await?
+        .as_ref()
+        .map(Nodegroup::read)
+        .transpose()
 }
 
 /// A node group as EKS describes it, if it exists.
-pub(crate) async fn describe_in_full(session: &Session, name: &str) -> Result<Option<sdk::Nodegroup>, Fault> {
-    let call = session.aws.eks.describe_nodegroup().cluster_name(&session.cluster.name).nodegroup_name(name);
+pub(crate) async fn describe_in_full(
+    session: &Session,
+    name: &str,
+) -> Result<Option<sdk::Nodegroup>, Fault> {
+    let call = session
+        .aws
+        .eks
+        .describe_nodegroup()
+        .cluster_name(&session.cluster.name)
+        .nodegroup_name(name);
     Ok(call
         .send()
         .await
@@ -198,5 +263,7 @@ pub(crate) async fn describe_in_full(session: &Session, name: &str) -> Result<Op
 /// Whether a group's name is of the form that remuda gives, so that it was not adopted.
 pub(crate) fn is_own_name(name: &str) -> bool {
     let digest = name.rsplit('-').next().unwrap_or_default();
-    name.starts_with("remuda-") && digest.len() == 8 && digest.chars().all(|c| c.is_ascii_hexdigit())
+    name.starts_with("remuda-")
+        && digest.len() == 8
+        && digest.chars().all(|c| c.is_ascii_hexdigit())
 }

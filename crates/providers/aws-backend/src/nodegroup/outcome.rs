@@ -21,18 +21,36 @@ impl UpdateOutcome {
     pub(crate) fn of(update: &Update) -> UpdateOutcome {
         match update.status() {
             Some(UpdateStatus::Successful) => UpdateOutcome::Succeeded,
-            Some(UpdateStatus::Cancelled) => UpdateOutcome::Failed("The update was cancelled.".to_owned()),
-            Some(UpdateStatus::Failed) => {
-                UpdateOutcome::Failed(explain::all(&Vec::from_iter(update.errors().iter().map(Issue::of_update))))
+            Some(UpdateStatus::Cancelled) => {
+                UpdateOutcome::Failed("The update was cancelled.".to_owned())
             }
+            Some(UpdateStatus::Failed) => UpdateOutcome::Failed(explain::all(&Vec::from_iter(
+                update.errors().iter().map(Issue::of_update),
+            ))),
             _ => UpdateOutcome::Running,
         }
     }
 
     /// `None` if EKS no longer knows the update.
-    pub(crate) async fn read(session: &Session, group: &str, id: &str) -> Result<Option<UpdateOutcome>, Fault> {
-        let call = session.aws.eks.describe_update().name(&session.cluster.name).nodegroup_name(group).update_id(id);
-        let reply = call.send().await.called_unless("eks:DescribeUpdate", &["ResourceNotFound"])?;
-        Ok(reply.and_then(|reply| reply.update).as_ref().map(UpdateOutcome::of))
+    pub(crate) async fn read(
+        session: &Session,
+        group: &str,
+        id: &str,
+    ) -> Result<Option<UpdateOutcome>, Fault> {
+        let call = session
+            .aws
+            .eks
+            .describe_update()
+            .name(&session.cluster.name)
+            .nodegroup_name(group)
+            .update_id(id);
+        let reply = call
+            .send()
+            .await
+            .called_unless("eks:DescribeUpdate", &["ResourceNotFound"])?;
+        Ok(reply
+            .and_then(|reply| reply.update)
+            .as_ref()
+            .map(UpdateOutcome::of))
     }
 }

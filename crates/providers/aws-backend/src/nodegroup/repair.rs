@@ -22,16 +22,26 @@ impl Nodegroup {
 
     /// The repair to give it, if it has another. One that the pool no longer states is turned off.
     pub(crate) fn repair_due(&self, launch: &Launch) -> Option<NodeRepair> {
-        let wanted =
-            launch.settings.aws().node_repair.clone().or_else(|| self.has_pools_repair().then(NodeRepair::default));
+        let wanted = launch
+            .settings
+            .aws()
+            .node_repair
+            .clone()
+            .or_else(|| self.has_pools_repair().then(NodeRepair::default));
         wanted.filter(|wanted| *wanted != self.repair)
     }
 }
 
 /// As a pool would state it. Limits mean nothing while it is off.
 pub(crate) fn read(config: Option<&NodeRepairConfig>) -> NodeRepair {
-    let Some(config) = config.filter(|config| config.enabled() == Some(true)) else { return NodeRepair::default() };
-    let amount = |count, percent| unsigned(count).map(Amount::Count).or(unsigned(percent).map(Amount::Percent));
+    let Some(config) = config.filter(|config| config.enabled() == Some(true)) else {
+        return NodeRepair::default();
+    };
+    let amount = |count, percent| {
+        unsigned(count)
+            .map(Amount::Count)
+            .or(unsigned(percent).map(Amount::Percent))
+    };
     let exception = |overrides: &NodeRepairConfigOverrides| {
         Some(RepairOverride {
             condition: overrides.node_monitoring_condition()?.to_owned(),
@@ -40,7 +50,12 @@ pub(crate) fn read(config: Option<&NodeRepairConfig>) -> NodeRepair {
             action: serde_json::from_value(overrides.repair_action()?.as_str().into()).ok()?,
         })
     };
-    let mut overrides = Vec::from_iter(config.node_repair_config_overrides().iter().filter_map(exception));
+    let mut overrides = Vec::from_iter(
+        config
+            .node_repair_config_overrides()
+            .iter()
+            .filter_map(exception),
+    );
     overrides.sort();
     NodeRepair {
         enabled: true,
@@ -58,8 +73,20 @@ pub(crate) fn read(config: Option<&NodeRepairConfig>) -> NodeRepair {
 
 /// As EKS takes it.
 pub(crate) fn config(repair: &NodeRepair) -> NodeRepairConfig {
-    let count = |amount| if let Some(Amount::Count(count)) = amount { Some(signed(count)) } else { None };
-    let percent = |amount| if let Some(Amount::Percent(percent)) = amount { Some(signed(percent)) } else { None };
+    let count = |amount| {
+        if let Some(Amount::Count(count)) = amount {
+            Some(signed(count))
+        } else {
+            None
+        }
+    };
+    let percent = |amount| {
+        if let Some(Amount::Percent(percent)) = amount {
+            Some(signed(percent))
+        } else {
+            None
+        }
+    };
     let config = (NodeRepairConfig::builder().enabled(repair.enabled))
         .set_max_unhealthy_node_threshold_count(count(repair.max_unhealthy))
         .set_max_unhealthy_node_threshold_percentage(percent(repair.max_unhealthy))
@@ -77,5 +104,9 @@ pub(crate) fn config(repair: &NodeRepair) -> NodeRepairConfig {
             .repair_action(action)
             .build()
     });
-    exceptions.fold(config, |config, overrides| config.node_repair_config_overrides(overrides)).build()
+    exceptions
+        .fold(config, |config, overrides| {
+            config.node_repair_config_overrides(overrides)
+        })
+        .build()
 }

@@ -22,9 +22,16 @@ use crate::{access, profile};
 impl Preflight {
     /// All that `ensure` can see to, and what stands in its way.
     pub(super) async fn check_identities(&self) -> Vec<Finding> {
-        let (mut findings, mut roles) = (Vec::new(), BTreeMap::<String, (Option<String>, Vec<&GenerationUse>)>::new());
+        let (mut findings, mut roles) = (
+            Vec::new(),
+            BTreeMap::<String, (Option<String>, Vec<&GenerationUse>)>::new(),
+        );
         let may_be_unmapped = self.session.cluster.authentication != Authentication::Entries;
-        for each in self.generations.uses().filter(|each| each.is_active() || each.is_managed() && may_be_unmapped) {
+        for each in self
+            .generations
+            .uses()
+            .filter(|each| each.is_active() || each.is_managed() && may_be_unmapped)
+        {
             match self.role_of(each).await {
                 Ok(Some((name, arn))) => {
                     let known = roles.entry(name).or_default();
@@ -32,7 +39,8 @@ impl Preflight {
                     known.1.push(each);
                 }
                 Ok(None) => {}
-                Err(fault) => findings.push(About::pool(&each.pool, "node access").unverified("its role", &fault)),
+                Err(fault) => findings
+                    .push(About::pool(&each.pool, "node access").unverified("its role", &fault)),
             }
         }
         for (name, (arn, uses)) in roles {
@@ -44,11 +52,19 @@ impl Preflight {
 
     /// The name of a generation's role, and its ARN if that came with it.
     async fn role_of(&self, each: &GenerationUse) -> Known<Option<(String, Option<String>)>> {
-        let Some(name) = each.spec.aws().instance_profile.as_deref().filter(|_| !each.is_managed()) else {
+        let Some(name) = each
+            .spec
+            .aws()
+            .instance_profile
+            .as_deref()
+            .filter(|_| !each.is_managed())
+        else {
             return Ok(role::name(&self.session, &each.spec).map(|name| (name, None)));
         };
         let profile = profile::get(&self.session.aws, name_in(name)).await?;
-        Ok(profile.and_then(|mut profile| profile.roles.pop()).map(|role| (role.role_name, Some(role.arn))))
+        Ok(profile
+            .and_then(|mut profile| profile.roles.pop())
+            .map(|role| (role.role_name, Some(role.arn))))
     }
 
     async fn check_role(&self, need: &RoleNeeds, arn: Option<String>) -> Vec<Finding> {
@@ -57,7 +73,11 @@ impl Preflight {
         let role = role::get(session, &need.role).await;
         if let Some(more) = &need.creation {
             let wanted = nodes::policies(session.partition(), need.is_windows, more);
-            findings.extend(role::judge::judge(need, &wanted, &self.read_policies(need, &role, &wanted).await));
+            findings.extend(role::judge::judge(
+                need,
+                &wanted,
+                &self.read_policies(need, &role, &wanted).await,
+            ));
             if session.cluster.is_ipv6() && role == Ok(None) {
                 let message = "AWS's CNI policy covers only IPv4. Unless the CNI has a role of its own, \
                                add an IPv6 policy to createRole.policies.";
@@ -69,8 +89,11 @@ impl Preflight {
             return findings;
         }
         let role = role.ok().flatten();
-        let arn =
-            role.as_ref().map(|role| role.arn.clone()).or(arn).unwrap_or_else(|| role::plain_arn(session, &need.role));
+        let arn = role
+            .as_ref()
+            .map(|role| role.arn.clone())
+            .or(arn)
+            .unwrap_or_else(|| role::plain_arn(session, &need.role));
         let admission = access::admission(session, &self.maps, &arn).await;
         let users = match access::judge::turns_on_users(need, &admission) {
             true => self.read_users(need).await,
@@ -106,9 +129,19 @@ impl Preflight {
             policies.attached = role::policies(aws, &need.role).await?.unwrap_or_default();
         }
         let arn = |name: &String| policy_arn(self.session.partition(), name);
-        policies.boundaries = need.boundaries.iter().map(|name| name.as_ref().map(arn)).collect();
-        let is_new = |arn: &&String| role.as_ref().is_none_or(|role| role.boundary.as_ref() != Some(arn));
-        for arn in wanted.difference(&policies.attached).chain(policies.boundaries.iter().flatten().filter(is_new)) {
+        policies.boundaries = need
+            .boundaries
+            .iter()
+            .map(|name| name.as_ref().map(arn))
+            .collect();
+        let is_new = |arn: &&String| {
+            role.as_ref()
+                .is_none_or(|role| role.boundary.as_ref() != Some(arn))
+        };
+        for arn in wanted
+            .difference(&policies.attached)
+            .chain(policies.boundaries.iter().flatten().filter(is_new))
+        {
             if role::lacks_policy(aws, arn).await {
                 policies.unknown.insert(arn.clone());
             }
@@ -119,19 +152,33 @@ impl Preflight {
     async fn read_users(&self, need: &RoleNeeds) -> Known<Users> {
         let mut found = users::instances(&self.session, &need.role).await?;
         if need.is_windows {
-            found.linux.splice(..0, users::linux_groups(&self.session, &need.role).await?);
+            found
+                .linux
+                .splice(..0, users::linux_groups(&self.session, &need.role).await?);
         }
         Ok(found)
     }
 
     async fn check_windows(&self) -> Vec<Finding> {
-        let pools: Vec<_> = self.generations.uses().filter(|each| each.is_target && each.is_windows()).collect();
-        let Some(first) = pools.first() else { return Vec::new() };
+        let pools: Vec<_> = self
+            .generations
+            .uses()
+            .filter(|each| each.is_target && each.is_windows())
+            .collect();
+        let Some(first) = pools.first() else {
+            return Vec::new();
+        };
         let is_ipv6 = self.session.cluster.is_ipv6();
-        let mut findings: Vec<_> = pools.iter().flat_map(|each| windows::pool(each, is_ipv6)).collect();
+        let mut findings: Vec<_> = pools
+            .iter()
+            .flat_map(|each| windows::pool(each, is_ipv6))
+            .collect();
         if !is_ipv6 {
             findings.extend(windows::ipam(&first.pool, &self.maps.get(windows::CNI_MAP)));
-            findings.extend(windows::cluster_role(&first.pool, &self.read_cluster_role().await));
+            findings.extend(windows::cluster_role(
+                &first.pool,
+                &self.read_cluster_role().await,
+            ));
         }
         findings
     }
@@ -139,11 +186,17 @@ impl Preflight {
     async fn read_cluster_role(&self) -> Known<ClusterRole> {
         let aws = &self.session.aws;
         let arn = self.session.cluster.role.as_deref();
-        let name = name_in(arn.ok_or_else(|| Fault::Fatal("EKS names no role for the cluster".to_owned()))?);
+        let name = name_in(
+            arn.ok_or_else(|| Fault::Fatal("EKS names no role for the cluster".to_owned()))?,
+        );
         let attached = role::policies(aws, name).await?;
         let attached = attached.ok_or_else(|| Fault::Fatal(format!("IAM has no role {name}")))?;
         let policy = policy_arn(self.session.partition(), nodes::RESOURCE_CONTROLLER);
         let exists = attached.contains(&policy) || !role::lacks_policy(aws, &policy).await;
-        Ok(ClusterRole { name: name.to_owned(), attached, controller: exists.then_some(policy) })
+        Ok(ClusterRole {
+            name: name.to_owned(),
+            attached,
+            controller: exists.then_some(policy),
+        })
     }
 }

@@ -18,12 +18,18 @@ pub(crate) fn mark(arn: &str) -> String {
 impl Role {
     /// Its boundary, if remuda set that.
     pub(super) fn own_boundary(&self) -> Option<&String> {
-        self.boundary.as_ref().filter(|arn| self.marks.contains(&mark(arn)))
+        self.boundary
+            .as_ref()
+            .filter(|arn| self.marks.contains(&mark(arn)))
     }
 }
 
 /// The boundary that a role is to have, and what stands in the way of its pools' request. The role then keeps its own.
-pub(super) fn choose(about: &About, role: Option<&Role>, policies: &Policies) -> (Option<String>, Option<Finding>) {
+pub(super) fn choose(
+    about: &About,
+    role: Option<&Role>,
+    policies: &Policies,
+) -> (Option<String>, Option<Finding>) {
     let asked = policies.boundaries.iter().flatten().next().cloned();
     let obstacle = match &asked {
         Some(_) if policies.boundaries.len() > 1 => {
@@ -35,22 +41,37 @@ pub(super) fn choose(about: &About, role: Option<&Role>, policies: &Policies) ->
             format!("IAM has no policy {arn}. Check createRole.permissionsBoundary.")
         }
         Some(arn) if role.is_some_and(|role| !role.is_ours && role.boundary != asked) => {
-            let message = format!("remuda did not create it, so it is not bounded by {}.", name_in(arn));
+            let message = format!(
+                "remuda did not create it, so it is not bounded by {}.",
+                name_in(arn)
+            );
             return (None, Some(about.warns(message)));
         }
         _ => return (asked, None),
     };
-    (role.map_or(asked, |role| role.own_boundary().cloned()), Some(about.blocks(obstacle)))
+    (
+        role.map_or(asked, |role| role.own_boundary().cloned()),
+        Some(about.blocks(obstacle)),
+    )
 }
 
 pub(crate) async fn put(aws: &Account, role: &str, arn: &str) -> Result<(), Fault> {
-    let call = aws.iam.put_role_permissions_boundary().role_name(role).permissions_boundary(arn);
+    let call = aws
+        .iam
+        .put_role_permissions_boundary()
+        .role_name(role)
+        .permissions_boundary(arn);
     call.send().await.called("iam:PutRolePermissionsBoundary")?;
     Ok(())
 }
 
 pub(crate) async fn remove(aws: &Account, role: &str) -> Result<(), Fault> {
-    let reply = aws.iam.delete_role_permissions_boundary().role_name(role).send().await;
+    let reply = aws
+        .iam
+        .delete_role_permissions_boundary()
+        .role_name(role)
+        .send()
+        .await;
     reply.called_unless("iam:DeleteRolePermissionsBoundary", MISSING)?;
     Ok(())
 }

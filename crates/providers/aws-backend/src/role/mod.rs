@@ -39,31 +39,71 @@ pub(crate) struct Role {
 pub(crate) fn name(session: &Session, spec: &MachineSpec) -> Option<String> {
     match &spec.aws().node_role {
         Some(role) => Some(name_in(role).to_owned()),
-        None => spec.aws().create_role.then(|| session.owner.role_name(spec.aws().os == Os::Windows)),
+        None => spec
+            .aws()
+            .create_role
+            .then(|| session.owner.role_name(spec.aws().os == Os::Windows)),
     }
 }
 
 /// The ARN of a role with no path.
 pub(crate) fn plain_arn(session: &Session, name: &str) -> String {
-    format!("arn:{}:iam::{}:role/{name}", session.partition(), session.account_id)
+    format!(
+        "arn:{}:iam::{}:role/{name}",
+        session.partition(),
+        session.account_id
+    )
 }
 
 /// Reads a role, if there is one of this name.
 pub(crate) async fn get(session: &Session, name: &str) -> Result<Option<Role>, Fault> {
-    let reply = session.aws.iam.get_role().role_name(name).send().await.called_unless("iam:GetRole", MISSING)?;
+    let reply = session
+        .aws
+        .iam
+        .get_role()
+        .role_name(name)
+        .send()
+        .await
+        .called_unless("iam:GetRole", MISSING)?;
     Ok(reply.and_then(|reply| reply.role).map(|role| {
-        let all = tags::collect(role.tags().iter().map(|tag| (Some(tag.key()), Some(tag.value()))));
+        let all = tags::collect(
+            role.tags()
+                .iter()
+                .map(|tag| (Some(tag.key()), Some(tag.value()))),
+        );
         let created = Time(role.create_date().to_millis().unwrap_or_default());
-        let boundary = role.permissions_boundary.and_then(|boundary| boundary.permissions_boundary_arn);
-        Role { boundary, created, is_ours: session.owner.owns(&all), marks: facts::marks(&all), arn: role.arn }
+        let boundary = role
+            .permissions_boundary
+            .and_then(|boundary| boundary.permissions_boundary_arn);
+        Role {
+            boundary,
+            created,
+            is_ours: session.owner.owns(&all),
+            marks: facts::marks(&all),
+            arn: role.arn,
+        }
     }))
 }
 
 /// The ARNs of a role's managed policies, or `None` if there is no such role.
 pub(crate) async fn policies(aws: &Account, name: &str) -> Result<Option<BTreeSet<String>>, Fault> {
-    let pages = aws.iam.list_attached_role_policies().role_name(name).into_paginator();
-    let found = pages.items().send().try_collect().await.called_unless("iam:ListAttachedRolePolicies", MISSING)?;
-    Ok(found.map(|found| found.into_iter().filter_map(|policy| policy.policy_arn).collect()))
+    let pages = aws
+        .iam
+        .list_attached_role_policies()
+        .role_name(name)
+        .into_paginator();
+    let found = pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called_unless("iam:ListAttachedRolePolicies", MISSING)?;
+    Ok(found.map(|found| {
+        found
+            .into_iter()
+            .filter_map(|policy| policy.policy_arn)
+            .collect()
+    }))
 }
 
 /// Whether IAM says that there is no such policy. One that cannot be read may well exist.
@@ -73,33 +113,64 @@ pub(crate) async fn lacks_policy(aws: &Account, arn: &str) -> bool {
 }
 
 /// Creates a role for nodes, with no policy yet. Pools can share it, so no tag names one.
-pub(crate) async fn create(session: &Session, name: &str, boundary: Option<&str>) -> Result<(), Fault> {
+pub(crate) async fn create(
+    session: &Session,
+    name: &str,
+    boundary: Option<&str>,
+) -> Result<(), Fault> {
     let all = session.owner.fleet_tags();
     let call = (session.aws.iam.create_role().role_name(name))
         .assume_role_policy_document(nodes::trust(session.partition()))
-        .description(format!("Nodes of EKS cluster {}, kept by remuda", session.cluster.name))
+        .description(format!(
+            "Nodes of EKS cluster {}, kept by remuda",
+            session.cluster.name
+        ))
         .set_permissions_boundary(boundary.map(str::to_owned))
         .set_tags(Some(to_iam(all)));
-    call.send().await.called_unless("iam:CreateRole", &["EntityAlreadyExists"])?;
+    call.send()
+        .await
+        .called_unless("iam:CreateRole", &["EntityAlreadyExists"])?;
     Ok(())
 }
 
 /// Notes on a role which policies remuda answers for. IAM's 25 at most fit in one tag.
-pub(crate) async fn write_marks(aws: &Account, name: &str, marks: &BTreeSet<String>) -> Result<(), Fault> {
+pub(crate) async fn write_marks(
+    aws: &Account,
+    name: &str,
+    marks: &BTreeSet<String>,
+) -> Result<(), Fault> {
     let mut all = Labels::new();
     tags::set_list(&mut all, tags::MANAGED, marks);
-    aws.iam.tag_role().role_name(name).set_tags(Some(to_iam(all))).send().await.called("iam:TagRole")?;
+    aws.iam
+        .tag_role()
+        .role_name(name)
+        .set_tags(Some(to_iam(all)))
+        .send()
+        .await
+        .called("iam:TagRole")?;
     Ok(())
 }
 
 pub(crate) async fn attach(aws: &Account, name: &str, policy: &str) -> Result<(), Fault> {
-    aws.iam.attach_role_policy().role_name(name).policy_arn(policy).send().await.called("iam:AttachRolePolicy")?;
+    aws.iam
+        .attach_role_policy()
+        .role_name(name)
+        .policy_arn(policy)
+        .send()
+        .await
+        .called("iam:AttachRolePolicy")?;
     Ok(())
 }
 
 pub(crate) async fn detach(aws: &Account, name: &str, policy: &str) -> Result<(), Fault> {
-    let call = aws.iam.detach_role_policy().role_name(name).policy_arn(policy);
-    call.send().await.called_unless("iam:DetachRolePolicy", MISSING)?;
+    let call = aws
+        .iam
+        .detach_role_policy()
+        .role_name(name)
+        .policy_arn(policy);
+    call.send()
+        .await
+        .called_unless("iam:DetachRolePolicy", MISSING)?;
     Ok(())
 }
 
@@ -114,12 +185,22 @@ pub(crate) async fn delete(aws: &Account, name: &str) -> Result<(), Fault> {
 }
 
 pub(crate) fn to_iam(tags: Labels) -> Vec<Tag> {
-    tags.into_iter().filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok()).collect()
+    tags.into_iter()
+        .filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok())
+        .collect()
 }
 
 /// A role's tags, if there is one of this name.
 pub(crate) async fn read_tags(session: &Session, name: &str) -> Result<Option<Labels>, Fault> {
     let reply = session.aws.iam.get_role().role_name(name).send().await;
-    let role = reply.called_unless("iam:GetRole", MISSING)?.and_then(|output| output.role);
-    Ok(role.map(|role| tags::collect(role.tags().iter().map(|tag| (Some(tag.key()), Some(tag.value()))))))
+    let role = reply
+        .called_unless("iam:GetRole", MISSING)?
+        .and_then(|output| output.role);
+    Ok(role.map(|role| {
+        tags::collect(
+            role.tags()
+                .iter()
+                .map(|tag| (Some(tag.key()), Some(tag.value()))),
+        )
+    }))
 }

@@ -48,7 +48,9 @@ pub(crate) enum GroupCreator {
 
 impl GroupCreator {
     pub(crate) fn of(all: &Labels) -> GroupCreator {
-        if all.contains_key(tags::NODEGROUP) || tags::value(all, tags::BACKEND) == BackendKind::Eks.name() {
+        if all.contains_key(tags::NODEGROUP)
+            || tags::value(all, tags::BACKEND) == BackendKind::Eks.name()
+        {
             GroupCreator::Managed
         } else if all.contains_key(tags::ADOPTED) {
             GroupCreator::Adopted
@@ -112,7 +114,10 @@ pub(crate) enum LifecycleState {
 impl GroupMember {
     /// Whether it fills part of the desired size.
     pub(crate) fn is_live(&self) -> bool {
-        matches!(self.stage, LifecycleState::Pending | LifecycleState::InService)
+        matches!(
+            self.stage,
+            LifecycleState::Pending | LifecycleState::InService
+        )
     }
 
     /// Whether it could be protected from scale-in, and is not.
@@ -121,18 +126,28 @@ impl GroupMember {
     }
 
     fn read(instance: &sdk::Instance) -> Option<GroupMember> {
-        let state = instance.lifecycle_state().map_or("", |state| state.as_str());
+        let state = instance
+            .lifecycle_state()
+            .map_or("", |state| state.as_str());
         Some(GroupMember {
             id: instance.instance_id()?.to_owned(),
             zone: instance.availability_zone().unwrap_or_default().to_owned(),
             stage: match state {
                 "InService" => LifecycleState::InService,
                 _ if state.contains("Terminat") => LifecycleState::Terminating,
-                _ if ["Standby", "Detach", "Warmed"].iter().any(|word| state.contains(word)) => LifecycleState::Aside,
+                _ if ["Standby", "Detach", "Warmed"]
+                    .iter()
+                    .any(|word| state.contains(word)) =>
+                {
+                    LifecycleState::Aside
+                }
                 _ => LifecycleState::Pending,
             },
             is_protected: instance.protected_from_scale_in() == Some(true),
-            weight: instance.weighted_capacity().and_then(|weight| weight.parse().ok()).unwrap_or(1),
+            weight: instance
+                .weighted_capacity()
+                .and_then(|weight| weight.parse().ok())
+                .unwrap_or(1),
             template_id: instance
                 .launch_template()
                 .and_then(|specification| specification.launch_template_id())
@@ -144,17 +159,27 @@ impl GroupMember {
 impl ScalingGroup {
     /// How much of the desired size is filled.
     pub(crate) fn live(&self) -> u32 {
-        self.members.iter().filter(|member| member.is_live()).map(|member| member.weight).sum()
+        self.members
+            .iter()
+            .filter(|member| member.is_live())
+            .map(|member| member.weight)
+            .sum()
     }
 
     /// The members that could be protected from scale-in, and are not.
     pub(crate) fn exposed(&self) -> Vec<String> {
-        self.members.iter().filter(|member| member.lacks_protection()).map(|member| member.id.clone()).collect()
+        self.members
+            .iter()
+            .filter(|member| member.lacks_protection())
+            .map(|member| member.id.clone())
+            .collect()
     }
 
     /// Its id in a listing: its name, or that of the managed node group that it is under.
     pub(crate) fn id(&self) -> GroupId {
-        tags::nodegroup_id(&self.setup.tags).unwrap_or_else(|| self.name.clone()).into()
+        tags::nodegroup_id(&self.setup.tags)
+            .unwrap_or_else(|| self.name.clone())
+            .into()
     }
 
     /// Who made it.
@@ -177,20 +202,31 @@ impl ScalingGroup {
     }
 
     fn read(group: &AutoScalingGroup) -> Result<ScalingGroup, Fault> {
-        let partial = || Fault::Transient("AWS described an Auto Scaling group only in part".to_owned());
-        let count = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok()).ok_or_else(partial);
+        let partial =
+            || Fault::Transient("AWS described an Auto Scaling group only in part".to_owned());
+        let count = |number: Option<i32>| {
+            number
+                .and_then(|number| u32::try_from(number).ok())
+                .ok_or_else(partial)
+        };
         let mix = group.mixed_instances_policy();
         let in_mix = mix.and_then(|mix| mix.launch_template()?.launch_template_specification());
-        let template = in_mix.or(group.launch_template()).and_then(|specification| {
-            Some(Template {
-                id: non_empty(specification.launch_template_id())?,
-                version: specification.version().unwrap_or("$Default").into(),
-            })
-        });
+        let template = in_mix
+            .or(group.launch_template())
+            .and_then(|specification| {
+                Some(Template {
+                    id: non_empty(specification.launch_template_id())?,
+                    version: specification.version().unwrap_or("$Default").into(),
+                })
+            });
         let desired = count(group.desired_capacity())?;
         Ok(ScalingGroup {
             name: non_empty(group.auto_scaling_group_name()).ok_or_else(partial)?,
-            size: GroupSize { min: count(group.min_size())?, desired, max: count(group.max_size())? },
+            size: GroupSize {
+                min: count(group.min_size())?,
+                desired,
+                max: count(group.max_size())?,
+            },
             reported_desired: desired,
             setup: Setup {
                 tags: tags::collect(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
@@ -198,15 +234,29 @@ impl ScalingGroup {
                 template,
                 mix: mix.cloned(),
                 protects_new_members: group.new_instances_protected_from_scale_in() == Some(true),
-                rebalances: group.suspended_processes().iter().all(|process| process.process_name() != Some(REBALANCE)),
+                rebalances: group
+                    .suspended_processes()
+                    .iter()
+                    .all(|process| process.process_name() != Some(REBALANCE)),
             },
-            members: group.instances().iter().filter_map(GroupMember::read).collect(),
-            is_deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
+            members: group
+                .instances()
+                .iter()
+                .filter_map(GroupMember::read)
+                .collect(),
+            is_deleting: group
+                .status()
+                .is_some_and(|status| status.to_lowercase().contains("delet")),
             extras: Extras {
-                subnets: (group.vpc_zone_identifier().unwrap_or_default().split_terminator(','))
-                    .map(|id| id.trim().to_owned())
-                    .collect(),
-                checks_targets: group.health_check_type().is_some_and(|kinds| kinds.contains("ELB")),
+                subnets: (group
+                    .vpc_zone_identifier()
+                    .unwrap_or_default()
+                    .split_terminator(','))
+                .map(|id| id.trim().to_owned())
+                .collect(),
+                checks_targets: group
+                    .health_check_type()
+                    .is_some_and(|kinds| kinds.contains("ELB")),
                 launch_configuration: non_empty(group.launch_configuration_name()),
                 suspended: group
                     .suspended_processes()
@@ -220,14 +270,34 @@ impl ScalingGroup {
 
 /// The groups that have this Fleet's name and its cluster's, whatever their UID.
 pub(crate) async fn with_tags_of(session: &Session) -> Result<Vec<ScalingGroup>, Fault> {
-    let filters = session.owner.filters().map(|(name, value)| Filter::builder().name(name).values(value).build());
-    describe(session.aws.scaling.describe_auto_scaling_groups().set_filters(Some(filters.into()))).await
+    let filters = session
+        .owner
+        .filters()
+        .map(|(name, value)| Filter::builder().name(name).values(value).build());
+    describe(
+        session
+            .aws
+            .scaling
+            .describe_auto_scaling_groups()
+            .set_filters(Some(filters.into())),
+    )
+    .await
 }
 
 /// The groups that are tagged as the cluster's.
 pub(crate) async fn of_cluster(session: &Session) -> Result<Vec<ScalingGroup>, Fault> {
-    let filter = Filter::builder().name("tag-key").values(tags::of_cluster(&session.cluster.name)).build();
-    describe(session.aws.scaling.describe_auto_scaling_groups().filters(filter)).await
+    let filter = Filter::builder()
+        .name("tag-key")
+        .values(tags::of_cluster(&session.cluster.name))
+        .build();
+    describe(
+        session
+            .aws
+            .scaling
+            .describe_auto_scaling_groups()
+            .filters(filter),
+    )
+    .await
 }
 
 /// Those of these groups that exist.
@@ -235,20 +305,39 @@ pub(crate) async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<Scaling
     let mut groups = Vec::new();
     for batch in names.chunks(NAMES_PER_CALL) {
         let names = batch.iter().map(|name| (*name).to_owned()).collect();
-        let call = aws.scaling.describe_auto_scaling_groups().set_auto_scaling_group_names(Some(names));
+        let call = aws
+            .scaling
+            .describe_auto_scaling_groups()
+            .set_auto_scaling_group_names(Some(names));
         groups.extend(describe(call).await?);
     }
     Ok(groups)
 }
 
-async fn describe(call: DescribeAutoScalingGroupsFluentBuilder) -> Result<Vec<ScalingGroup>, Fault> {
-    let groups = call.max_records(100).into_paginator().items().send().try_collect().await;
-    groups.called("autoscaling:DescribeAutoScalingGroups")?.iter().map(ScalingGroup::read).collect()
+async fn describe(
+    call: DescribeAutoScalingGroupsFluentBuilder,
+) -> Result<Vec<ScalingGroup>, Fault> {
+    let groups = call
+        .max_records(100)
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await;
+    groups
+        .called("autoscaling:DescribeAutoScalingGroups")?
+        .iter()
+        .map(ScalingGroup::read)
+        .collect()
 }
 
 impl Setup {
     /// The instance types of its mix.
     pub(crate) fn overrides(&self) -> &[LaunchTemplateOverrides] {
-        self.mix.as_ref().and_then(|mix| mix.launch_template()).map(|template| template.overrides()).unwrap_or_default()
+        self.mix
+            .as_ref()
+            .and_then(|mix| mix.launch_template())
+            .map(|template| template.overrides())
+            .unwrap_or_default()
     }
 }

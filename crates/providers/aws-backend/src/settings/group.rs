@@ -114,7 +114,10 @@ pub(crate) struct SortedSettings {
 }
 
 pub(crate) fn setting(field: &str, value: impl ToString) -> ForeignSetting {
-    ForeignSetting { field: field.to_owned(), value: value.to_string() }
+    ForeignSetting {
+        field: field.to_owned(),
+        value: value.to_string(),
+    }
 }
 
 impl GroupSetting {
@@ -141,7 +144,9 @@ impl GroupSetting {
     /// Whether a group cannot have both.
     pub(crate) fn excludes(&self, other: &GroupSetting) -> bool {
         match self {
-            _ if self.is_attached() && !matches!(self, Self::Metrics(_)) => self.outline() == other.outline(),
+            _ if self.is_attached() && !matches!(self, Self::Metrics(_)) => {
+                self.outline() == other.outline()
+            }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
     }
@@ -163,21 +168,36 @@ impl GroupSetting {
     /// Whether it is added to a group that exists.
     fn is_attached(&self) -> bool {
         use GroupSetting::*;
-        matches!(self, Hook(_) | Notification { .. } | LoadBalancer(_) | Metrics(_) | Suspended(_) | Tag(..))
+        matches!(
+            self,
+            Hook(_) | Notification { .. } | LoadBalancer(_) | Metrics(_) | Suspended(_) | Tag(..)
+        )
     }
 
     /// Adds it to the request for a new group, if it is one of the group's own fields.
-    pub(crate) fn add_to(&self, call: CreateAutoScalingGroupFluentBuilder) -> CreateAutoScalingGroupFluentBuilder {
+    pub(crate) fn add_to(
+        &self,
+        call: CreateAutoScalingGroupFluentBuilder,
+    ) -> CreateAutoScalingGroupFluentBuilder {
         match self.clone() {
-            Self::HealthCheck { kind, grace_seconds } => {
-                call.health_check_type(kind).set_health_check_grace_period(grace_seconds)
-            }
+            Self::HealthCheck {
+                kind,
+                grace_seconds,
+            } => call
+                .health_check_type(kind)
+                .set_health_check_grace_period(grace_seconds),
             Self::Cooldown(seconds) => call.default_cooldown(seconds),
             Self::Warmup(seconds) => call.default_instance_warmup(seconds),
             Self::TerminationPolicies(names) => call.set_termination_policies(Some(names)),
-            Self::Maintenance { min_percent, max_percent } => {
-                let policy = InstanceMaintenancePolicy::builder().set_min_healthy_percentage(min_percent);
-                call.instance_maintenance_policy(policy.set_max_healthy_percentage(max_percent).build())
+            Self::Maintenance {
+                min_percent,
+                max_percent,
+            } => {
+                let policy =
+                    InstanceMaintenancePolicy::builder().set_min_healthy_percentage(min_percent);
+                call.instance_maintenance_policy(
+                    policy.set_max_healthy_percentage(max_percent).build(),
+                )
             }
             Self::PlacementGroup(name) => call.placement_group(name),
             Self::CapacityRebalance => call.capacity_rebalance(true),
@@ -187,34 +207,57 @@ impl GroupSetting {
 
     /// Its key and value, if it is a tag.
     pub(crate) fn tag(&self) -> Option<(&String, &String)> {
-        if let Self::Tag(key, value) = self { Some((key, value)) } else { None }
+        if let Self::Tag(key, value) = self {
+            Some((key, value))
+        } else {
+            None
+        }
     }
 
     async fn attach_to(&self, aws: &Account, group: &str) -> Result<(), Fault> {
         let scaling = &aws.scaling;
         match self.clone() {
             Self::Hook(hook) => {
-                let call = (scaling.put_lifecycle_hook().auto_scaling_group_name(group).lifecycle_hook_name(hook.name))
-                    .set_lifecycle_transition(hook.transition)
-                    .set_notification_target_arn(hook.target)
-                    .set_role_arn(hook.role)
-                    .set_notification_metadata(hook.metadata)
-                    .set_heartbeat_timeout(hook.timeout_seconds)
-                    .set_default_result(hook.default_result);
+                let call = (scaling
+                    .put_lifecycle_hook()
+                    .auto_scaling_group_name(group)
+                    .lifecycle_hook_name(hook.name))
+                .set_lifecycle_transition(hook.transition)
+                .set_notification_target_arn(hook.target)
+                .set_role_arn(hook.role)
+                .set_notification_metadata(hook.metadata)
+                .set_heartbeat_timeout(hook.timeout_seconds)
+                .set_default_result(hook.default_result);
                 call.send().await.called("autoscaling:PutLifecycleHook")?;
             }
             Self::Notification { topic, events } => {
-                let call = scaling.put_notification_configuration().auto_scaling_group_name(group).topic_arn(topic);
+                let call = scaling
+                    .put_notification_configuration()
+                    .auto_scaling_group_name(group)
+                    .topic_arn(topic);
                 let call = call.set_notification_types(Some(events));
-                call.send().await.called("autoscaling:PutNotificationConfiguration")?;
+                call.send()
+                    .await
+                    .called("autoscaling:PutNotificationConfiguration")?;
             }
             Self::LoadBalancer(name) => {
-                let call = scaling.attach_load_balancers().auto_scaling_group_name(group).load_balancer_names(name);
-                call.send().await.called("autoscaling:AttachLoadBalancers")?;
+                let call = scaling
+                    .attach_load_balancers()
+                    .auto_scaling_group_name(group)
+                    .load_balancer_names(name);
+                call.send()
+                    .await
+                    .called("autoscaling:AttachLoadBalancers")?;
             }
             Self::Metrics(names) => {
-                let call = scaling.enable_metrics_collection().auto_scaling_group_name(group).granularity("1Minute");
-                call.set_metrics(Some(names)).send().await.called("autoscaling:EnableMetricsCollection")?;
+                let call = scaling
+                    .enable_metrics_collection()
+                    .auto_scaling_group_name(group)
+                    .granularity("1Minute");
+                call.set_metrics(Some(names))
+                    .send()
+                    .await
+                    .called("autoscaling:EnableMetricsCollection")?;
             }
             _ => {}
         }
@@ -223,7 +266,11 @@ impl GroupSetting {
 }
 
 /// Puts on a group those settings that take a call of their own. It is safe to repeat.
-pub(crate) async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]) -> Result<(), Fault> {
+pub(crate) async fn attach(
+    aws: &Account,
+    group: &str,
+    settings: &[GroupSetting],
+) -> Result<(), Fault> {
     let mut processes = Vec::new();
     for setting in settings {
         match setting {
@@ -232,8 +279,11 @@ pub(crate) async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]
         }
     }
     if !processes.is_empty() {
-        let call =
-            aws.scaling.suspend_processes().auto_scaling_group_name(group).set_scaling_processes(Some(processes));
+        let call = aws
+            .scaling
+            .suspend_processes()
+            .auto_scaling_group_name(group)
+            .set_scaling_processes(Some(processes));
         call.send().await.called("autoscaling:SuspendProcesses")?;
     }
     Ok(())
@@ -243,37 +293,82 @@ pub(crate) async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]
 pub(crate) async fn read(aws: &Account, name: &str) -> Result<SortedSettings, Fault> {
     let scaling = &aws.scaling;
     let mut reading = SortedSettings::default();
-    let reply = scaling.describe_auto_scaling_groups().auto_scaling_group_names(name).send().await;
+    let reply = scaling
+        .describe_auto_scaling_groups()
+        .auto_scaling_group_names(name)
+        .send()
+        .await;
     let reply = reply.called("autoscaling:DescribeAutoScalingGroups")?;
-    let Some(group) = reply.auto_scaling_groups().first() else { return Ok(reading) };
-    let is_managed = group.tags().iter().any(|tag| tag.key() == Some(tags::NODEGROUP));
+    let Some(group) = reply.auto_scaling_groups().first() else {
+        return Ok(reading);
+    };
+    let is_managed = group
+        .tags()
+        .iter()
+        .any(|tag| tag.key() == Some(tags::NODEGROUP));
     reading.add_attached(group);
     // Under a managed node group these are EKS's, which gives them to each of its groups.
     if !is_managed {
         reading.add_fields(group);
     }
 
-    let hooks = scaling.describe_lifecycle_hooks().auto_scaling_group_name(name).send().await;
+    let hooks = scaling
+        .describe_lifecycle_hooks()
+        .auto_scaling_group_name(name)
+        .send()
+        .await;
     let hooks = reading.unless_denied(hooks.called("autoscaling:DescribeLifecycleHooks"))?;
     let all = tags::collect(group.tags().iter().map(|tag| (tag.key(), tag.value())));
-    let is_users = |name: &str| !(is_managed && EKS_HOOKS.contains(&name) || hooks::is_claimed(&all, name));
+    let is_users =
+        |name: &str| !(is_managed && EKS_HOOKS.contains(&name) || hooks::is_claimed(&all, name));
     let hooks = hooks.iter().flat_map(|reply| reply.lifecycle_hooks());
-    let hooks = Vec::from_iter(hooks.filter(|hook| hook.lifecycle_hook_name().is_some_and(is_users)));
-    reading.carried.extend(hooks.iter().copied().filter_map(hook).map(GroupSetting::Hook));
-    reading.hooks.extend(hooks.into_iter().filter_map(hooks::read));
+    let hooks =
+        Vec::from_iter(hooks.filter(|hook| hook.lifecycle_hook_name().is_some_and(is_users)));
+    reading.carried.extend(
+        hooks
+            .iter()
+            .copied()
+            .filter_map(hook)
+            .map(GroupSetting::Hook),
+    );
+    reading
+        .hooks
+        .extend(hooks.into_iter().filter_map(hooks::read));
 
     // Both of these set one group's size, which remuda divides between zones and must choose the victims of.
-    let pages = scaling.describe_policies().auto_scaling_group_name(name).into_paginator();
-    let policies = pages.items().send().try_collect().await.called("autoscaling:DescribePolicies");
+    let pages = scaling
+        .describe_policies()
+        .auto_scaling_group_name(name)
+        .into_paginator();
+    let policies = pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called("autoscaling:DescribePolicies");
     let policies = reading.unless_denied(policies)?.unwrap_or_default();
-    reading.lost.extend(policies.iter().filter_map(|policy| Some(setting("scaling policy", policy.policy_name()?))));
-    let pages = scaling.describe_scheduled_actions().auto_scaling_group_name(name).into_paginator();
-    let actions = pages.items().send().try_collect().await.called("autoscaling:DescribeScheduledActions");
+    reading.lost.extend(
+        policies
+            .iter()
+            .filter_map(|policy| Some(setting("scaling policy", policy.policy_name()?))),
+    );
+    let pages = scaling
+        .describe_scheduled_actions()
+        .auto_scaling_group_name(name)
+        .into_paginator();
+    let actions = pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called("autoscaling:DescribeScheduledActions");
     let mut actions = reading.unless_denied(actions)?.unwrap_or_default();
     actions.retain(|action| !is_managed || action.scheduled_action_name() != Some(EKS_SCALE_DOWN));
-    reading
-        .lost
-        .extend(actions.iter().filter_map(|action| Some(setting("scheduled action", action.scheduled_action_name()?))));
+    reading.lost.extend(
+        actions.iter().filter_map(|action| {
+            Some(setting("scheduled action", action.scheduled_action_name()?))
+        }),
+    );
 
     Box::pin(reading.add_notifications(aws, name)).await?;
     Ok(reading)
@@ -304,86 +399,163 @@ impl SortedSettings {
 
     async fn add_notifications(&mut self, aws: &Account, name: &str) -> Result<(), Fault> {
         let is_aws = !aws.is_on_loopback();
-        let call = if is_aws { &aws.scaling } else { &aws.scaling_once }.describe_notification_configurations();
+        let call = if is_aws {
+            &aws.scaling
+        } else {
+            &aws.scaling_once
+        }
+        .describe_notification_configurations();
         let pages = call.auto_scaling_group_names(name).into_paginator();
-        let all =
-            match pages.items().send().try_collect().await.called("autoscaling:DescribeNotificationConfigurations") {
-                // An emulator that lacks this call answers with a page that is none of AWS's errors.
-                Err(failure) if !is_aws && failure.detail() == "HTTP status 500" => Vec::new(),
-                reply => self.unless_denied(reply)?.unwrap_or_default(),
-            };
-        for topic in BTreeSet::from_iter(all.iter().filter_map(|configuration| configuration.topic_arn())) {
-            let events = all.iter().filter(|configuration| configuration.topic_arn() == Some(topic));
-            let events =
-                BTreeSet::from_iter(events.filter_map(|configuration| non_empty(configuration.notification_type())));
-            self.carried.push(GroupSetting::Notification { topic: topic.to_owned(), events: Vec::from_iter(events) });
+        let all = match pages
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .called("autoscaling:DescribeNotificationConfigurations")
+        {
+            // An emulator that lacks this call answers with a page that is none of AWS's errors.
+            Err(failure) if !is_aws && failure.detail() == "HTTP status 500" => Vec::new(),
+            reply => self.unless_denied(reply)?.unwrap_or_default(),
+        };
+        for topic in BTreeSet::from_iter(
+            all.iter()
+                .filter_map(|configuration| configuration.topic_arn()),
+        ) {
+            let events = all
+                .iter()
+                .filter(|configuration| configuration.topic_arn() == Some(topic));
+            let events = BTreeSet::from_iter(
+                events.filter_map(|configuration| non_empty(configuration.notification_type())),
+            );
+            self.carried.push(GroupSetting::Notification {
+                topic: topic.to_owned(),
+                events: Vec::from_iter(events),
+            });
         }
         Ok(())
     }
 
     fn add_attached(&mut self, group: &AutoScalingGroup) {
-        self.carried.extend(group.load_balancer_names().iter().cloned().map(GroupSetting::LoadBalancer));
-        let sources =
-            group.traffic_sources().iter().filter(|identifier| !matches!(identifier.r#type(), Some("elb" | "elbv2")));
-        self.lost.extend(
-            sources.filter_map(|identifier| Some(setting("VPC Lattice target group", identifier.identifier()?))),
+        self.carried.extend(
+            group
+                .load_balancer_names()
+                .iter()
+                .cloned()
+                .map(GroupSetting::LoadBalancer),
         );
-        let warm = group.warm_pool_configuration().map(|pool| pool.min_size().unwrap_or(0));
-        self.lost.extend(warm.map(|min| setting(WARM_POOL, format!("at least {min}"))));
+        let sources = group
+            .traffic_sources()
+            .iter()
+            .filter(|identifier| !matches!(identifier.r#type(), Some("elb" | "elbv2")));
+        self.lost.extend(sources.filter_map(|identifier| {
+            Some(setting(
+                "VPC Lattice target group",
+                identifier.identifier()?,
+            ))
+        }));
+        let warm = group
+            .warm_pool_configuration()
+            .map(|pool| pool.min_size().unwrap_or(0));
+        self.lost
+            .extend(warm.map(|min| setting(WARM_POOL, format!("at least {min}"))));
         // It passes over machines that are protected from scale-in. `upkeep.maxNodeAge` drains them instead.
         let lifetime = group.max_instance_lifetime().filter(|seconds| *seconds > 0);
-        self.lost.extend(lifetime.map(|seconds| setting("max instance lifetime", format!("{seconds}s"))));
+        self.lost.extend(
+            lifetime.map(|seconds| setting("max instance lifetime", format!("{seconds}s"))),
+        );
 
-        for process in group.suspended_processes().iter().filter_map(|process| process.process_name()) {
+        for process in group
+            .suspended_processes()
+            .iter()
+            .filter_map(|process| process.process_name())
+        {
             match process {
                 REBALANCE => {}
-                _ if VITAL_PROCESSES.contains(&process) => self.lost.push(setting("suspended process", process)),
-                _ => self.carried.push(GroupSetting::Suspended(process.to_owned())),
+                _ if VITAL_PROCESSES.contains(&process) => {
+                    self.lost.push(setting("suspended process", process))
+                }
+                _ => self
+                    .carried
+                    .push(GroupSetting::Suspended(process.to_owned())),
             }
         }
         let mut all = tags::collect(group.tags().iter().map(|tag| (tag.key(), tag.value())));
         let set_by_pool = marks(&all);
         all.retain(|key, _| is_for_controllers(key) && !set_by_pool.contains(&mark(key)));
-        self.carried.extend(all.into_iter().map(|(key, value)| GroupSetting::Tag(key, value)));
+        self.carried.extend(
+            all.into_iter()
+                .map(|(key, value)| GroupSetting::Tag(key, value)),
+        );
     }
 
     fn add_fields(&mut self, group: &AutoScalingGroup) {
         use GroupSetting::*;
         let kind = non_empty(group.health_check_type()).unwrap_or_else(|| "EC2".to_owned());
-        let grace_seconds = group.health_check_grace_period().filter(|seconds| *seconds > 0);
-        let metrics =
-            BTreeSet::from_iter(group.enabled_metrics().iter().filter_map(|metric| non_empty(metric.metric())));
+        let grace_seconds = group
+            .health_check_grace_period()
+            .filter(|seconds| *seconds > 0);
+        let metrics = BTreeSet::from_iter(
+            group
+                .enabled_metrics()
+                .iter()
+                .filter_map(|metric| non_empty(metric.metric())),
+        );
         let policies = group.termination_policies();
         let maintenance = group.instance_maintenance_policy();
-        let min_percent =
-            maintenance.and_then(|policy| policy.min_healthy_percentage()).filter(|percent| *percent >= 0);
-        let max_percent =
-            maintenance.and_then(|policy| policy.max_healthy_percentage()).filter(|percent| *percent >= 0);
+        let min_percent = maintenance
+            .and_then(|policy| policy.min_healthy_percentage())
+            .filter(|percent| *percent >= 0);
+        let max_percent = maintenance
+            .and_then(|policy| policy.max_healthy_percentage())
+            .filter(|percent| *percent >= 0);
         let set = [
-            (kind != "EC2" || grace_seconds.is_some_and(|number| number != USUAL_GRACE))
-                .then_some(HealthCheck { kind, grace_seconds }),
+            (kind != "EC2" || grace_seconds.is_some_and(|number| number != USUAL_GRACE)).then_some(
+                HealthCheck {
+                    kind,
+                    grace_seconds,
+                },
+            ),
             (!metrics.is_empty()).then(|| Metrics(Vec::from_iter(metrics))),
-            group.default_cooldown().filter(|seconds| *seconds != DEFAULT_COOLDOWN).map(Cooldown),
-            group.default_instance_warmup().filter(|seconds| *seconds >= 0).map(Warmup),
-            policies.iter().any(|name| name != "Default").then(|| TerminationPolicies(policies.to_vec())),
-            min_percent.or(max_percent).map(|_| Maintenance { min_percent, max_percent }),
+            group
+                .default_cooldown()
+                .filter(|seconds| *seconds != DEFAULT_COOLDOWN)
+                .map(Cooldown),
+            group
+                .default_instance_warmup()
+                .filter(|seconds| *seconds >= 0)
+                .map(Warmup),
+            policies
+                .iter()
+                .any(|name| name != "Default")
+                .then(|| TerminationPolicies(policies.to_vec())),
+            min_percent.or(max_percent).map(|_| Maintenance {
+                min_percent,
+                max_percent,
+            }),
             non_empty(group.placement_group()).map(PlacementGroup),
             (group.capacity_rebalance() == Some(true)).then_some(CapacityRebalance),
         ];
         self.carried.extend(set.into_iter().flatten());
-        let role =
-            non_empty(group.service_linked_role_arn()).filter(|arn| !arn.ends_with("/AWSServiceRoleForAutoScaling"));
-        self.lost.extend(role.map(|arn| setting("service-linked role", arn)));
+        let role = non_empty(group.service_linked_role_arn())
+            .filter(|arn| !arn.ends_with("/AWSServiceRoleForAutoScaling"));
+        self.lost
+            .extend(role.map(|arn| setting("service-linked role", arn)));
         self.lost.extend(fields::unknown(group, KNOWN));
     }
 }
 
 /// Whether a tag is in Kubernetes' domains, and is neither the cluster's nor one that follows from a pool's fields.
 fn is_for_controllers(key: &str) -> bool {
-    match key.strip_prefix(AUTOSCALER).and_then(|rest| rest.strip_prefix('/')) {
-        Some(rest) => {
-            ["node-template/resources/", "node-template/autoscaling-options/"].iter().any(|text| rest.starts_with(text))
-        }
+    match key
+        .strip_prefix(AUTOSCALER)
+        .and_then(|rest| rest.strip_prefix('/'))
+    {
+        Some(rest) => [
+            "node-template/resources/",
+            "node-template/autoscaling-options/",
+        ]
+        .iter()
+        .any(|text| rest.starts_with(text)),
         None => {
             key.starts_with("k8s.io/")
                 || key.starts_with("kubernetes.io/") && !key.starts_with("kubernetes.io/cluster/")

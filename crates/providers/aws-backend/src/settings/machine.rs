@@ -101,18 +101,32 @@ fn name_of(value: Option<&impl AsRef<str>>) -> Option<String> {
 }
 
 /// What a template sets: what a new one can be given, and what not.
-pub(crate) fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<ForeignSetting>) {
+pub(crate) fn read(
+    data: &ResponseLaunchTemplateData,
+) -> (Vec<MachineSetting>, Vec<ForeignSetting>) {
     use MachineSetting::*;
     let is_on = |flag: Option<bool>| flag == Some(true);
     let reservation = data.capacity_reservation_specification().map(|response| {
         let target = response.capacity_reservation_target();
-        let preference = name_of(response.capacity_reservation_preference()).filter(|name| name != "open");
+        let preference =
+            name_of(response.capacity_reservation_preference()).filter(|name| name != "open");
         let id = non_empty(target.and_then(|response| response.capacity_reservation_id()));
-        (preference, id, non_empty(target.and_then(|response| response.capacity_reservation_resource_group_arn())))
+        (
+            preference,
+            id,
+            non_empty(
+                target.and_then(|response| response.capacity_reservation_resource_group_arn()),
+            ),
+        )
     });
-    let cpu = data.cpu_options().map(|options| (options.core_count(), options.threads_per_core()));
+    let cpu = data
+        .cpu_options()
+        .map(|options| (options.core_count(), options.threads_per_core()));
     let dns = data.private_dns_name_options().map(|options| {
-        let records = [options.enable_resource_name_dns_a_record(), options.enable_resource_name_dns_aaaa_record()];
+        let records = [
+            options.enable_resource_name_dns_a_record(),
+            options.enable_resource_name_dns_aaaa_record(),
+        ];
         (name_of(options.hostname_type()), records)
     });
     let licences = data
@@ -121,50 +135,95 @@ pub(crate) fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, V
         .filter_map(|configuration| non_empty(configuration.license_configuration_arn()));
     let licences = Vec::from_iter(licences);
     let interfaces = Vec::from_iter(data.network_interfaces().iter().map(interface));
-    let over_ipv6 = name_of(data.metadata_options().and_then(|options| options.http_protocol_ipv6()));
+    let over_ipv6 = name_of(
+        data.metadata_options()
+            .and_then(|options| options.http_protocol_ipv6()),
+    );
     let other_tags = other_tags(data);
     let set = [
-        name_of(data.maintenance_options().and_then(|options| options.auto_recovery()))
-            .filter(|text| text != "default")
-            .map(AutoRecovery),
-        (reservation.filter(|reservation| *reservation != (None, None, None)))
-            .map(|(preference, id, resource_group)| CapacityReservation { preference, id, resource_group }),
-        cpu.filter(|cpu| *cpu != (None, None)).map(|(cores, threads)| Cpu { cores, threads }),
-        non_empty(data.credit_specification().and_then(|specification| specification.cpu_credits())).map(CpuCredits),
+        name_of(
+            data.maintenance_options()
+                .and_then(|options| options.auto_recovery()),
+        )
+        .filter(|text| text != "default")
+        .map(AutoRecovery),
+        (reservation.filter(|reservation| *reservation != (None, None, None))).map(
+            |(preference, id, resource_group)| CapacityReservation {
+                preference,
+                id,
+                resource_group,
+            },
+        ),
+        cpu.filter(|cpu| *cpu != (None, None))
+            .map(|(cores, threads)| Cpu { cores, threads }),
+        non_empty(
+            data.credit_specification()
+                .and_then(|specification| specification.cpu_credits()),
+        )
+        .map(CpuCredits),
         is_on(data.ebs_optimized()).then_some(EbsOptimized),
         is_on(data.enclave_options().and_then(|options| options.enabled())).then_some(Enclave),
-        interfaces.iter().any(|interface| *interface != Interface::default()).then_some(Interfaces(interfaces)),
+        interfaces
+            .iter()
+            .any(|interface| *interface != Interface::default())
+            .then_some(Interfaces(interfaces)),
         (!licences.is_empty()).then_some(Licences(licences)),
         (over_ipv6.as_deref() == Some("enabled")).then_some(MetadataOverIpv6),
-        is_on(data.monitoring().and_then(|monitoring| monitoring.enabled())).then_some(Monitoring),
+        is_on(
+            data.monitoring()
+                .and_then(|monitoring| monitoring.enabled()),
+        )
+        .then_some(Monitoring),
         data.placement()
             .map(placement)
             .filter(|placement| *placement != self::TemplatePlacement::default())
             .map(Placement),
-        (dns.filter(|pair| *pair != (None, [None, None]))).map(|(hostname, [a_record, aaaa_record])| PrivateDns {
-            hostname,
-            a_record,
-            aaaa_record,
-        }),
+        (dns.filter(|pair| *pair != (None, [None, None]))).map(
+            |(hostname, [a_record, aaaa_record])| PrivateDns {
+                hostname,
+                a_record,
+                aaaa_record,
+            },
+        ),
         (data.instance_initiated_shutdown_behavior() == Some(&sdk::ShutdownBehavior::Terminate))
             .then_some(TerminatesOnShutdown),
         (!other_tags.is_empty()).then_some(Tags(other_tags)),
     ];
     let mut lost = fields::unknown(data, KNOWN);
     // A root disk's snapshot is that of the image, and a new image brings its own.
-    let others = data.block_device_mappings().iter().filter(|mapping| !is_root_device(mapping.device_name()));
-    lost.extend(others.filter_map(|mapping| Some(setting(SNAPSHOT, non_empty(mapping.ebs()?.snapshot_id())?))));
+    let others = data
+        .block_device_mappings()
+        .iter()
+        .filter(|mapping| !is_root_device(mapping.device_name()));
+    lost.extend(
+        others.filter_map(|mapping| {
+            Some(setting(SNAPSHOT, non_empty(mapping.ebs()?.snapshot_id())?))
+        }),
+    );
     lost.extend(is_capacity_block(data).then(|| setting(CAPACITY_TYPE, "capacity block")));
     // This one is set by being present and empty.
-    let suppressed =
-        data.block_device_mappings().iter().filter(|mapping| mapping.no_device().is_some() && mapping.ebs().is_none());
-    lost.extend(suppressed.filter_map(|mapping| Some(setting("suppressed device", mapping.device_name()?))));
+    let suppressed = data
+        .block_device_mappings()
+        .iter()
+        .filter(|mapping| mapping.no_device().is_some() && mapping.ebs().is_none());
+    lost.extend(
+        suppressed.filter_map(|mapping| Some(setting("suppressed device", mapping.device_name()?))),
+    );
     // A pool has one list of security groups, and a group's subnets take the place of the first interface's.
     let mut all = data.network_interfaces().iter();
-    let first = all.next().map(|specification| specification.groups()).unwrap_or_default();
-    let differs =
-        all.any(|specification| specification.groups() != first || non_empty(specification.subnet_id()).is_some());
-    lost.extend(differs.then(|| setting("network interfaces", "with their own subnets or security groups")));
+    let first = all
+        .next()
+        .map(|specification| specification.groups())
+        .unwrap_or_default();
+    let differs = all.any(|specification| {
+        specification.groups() != first || non_empty(specification.subnet_id()).is_some()
+    });
+    lost.extend(differs.then(|| {
+        setting(
+            "network interfaces",
+            "with their own subnets or security groups",
+        )
+    }));
     (set.into_iter().flatten().collect(), lost)
 }
 
@@ -195,12 +254,17 @@ fn interface(it: &sdk::LaunchTemplateInstanceNetworkInterfaceSpecification) -> I
 }
 
 fn other_tags(data: &ResponseLaunchTemplateData) -> Vec<(String, Labels)> {
-    let by_kind = data.tag_specifications().iter().filter_map(|specification| {
-        let mut all = tags::from_ec2(specification.tags());
-        all.retain(|key, _| !tags::is_system(key));
-        Some((name_of(specification.resource_type())?, all))
-    });
-    by_kind.filter(|(kind, all)| !["instance", "volume"].contains(&kind.as_str()) && !all.is_empty()).collect()
+    let by_kind = data
+        .tag_specifications()
+        .iter()
+        .filter_map(|specification| {
+            let mut all = tags::from_ec2(specification.tags());
+            all.retain(|key, _| !tags::is_system(key));
+            Some((name_of(specification.resource_type())?, all))
+        });
+    by_kind
+        .filter(|(kind, all)| !["instance", "volume"].contains(&kind.as_str()) && !all.is_empty())
+        .collect()
 }
 
 impl MachineSetting {
@@ -229,20 +293,33 @@ impl MachineSetting {
         // EKS refuses the one. A launch that names its subnet cannot have the other.
         !matches!(
             (self, backend),
-            (Self::TerminatesOnShutdown, BackendKind::Eks) | (Self::Interfaces(_), BackendKind::Ec2)
+            (Self::TerminatesOnShutdown, BackendKind::Eks)
+                | (Self::Interfaces(_), BackendKind::Ec2)
         )
     }
 
     /// Adds it to a template that has all of the pool's own fields.
-    pub(crate) fn add_to(&self, data: RequestLaunchTemplateDataBuilder) -> RequestLaunchTemplateDataBuilder {
+    pub(crate) fn add_to(
+        &self,
+        data: RequestLaunchTemplateDataBuilder,
+    ) -> RequestLaunchTemplateDataBuilder {
         match self.clone() {
             Self::AutoRecovery(state) => data.maintenance_options(
-                sdk::LaunchTemplateInstanceMaintenanceOptionsRequest::builder().auto_recovery((&*state).into()).build(),
+                sdk::LaunchTemplateInstanceMaintenanceOptionsRequest::builder()
+                    .auto_recovery((&*state).into())
+                    .build(),
             ),
-            Self::CapacityReservation { preference, id, resource_group } => {
+            Self::CapacityReservation {
+                preference,
+                id,
+                resource_group,
+            } => {
                 let has_target = id.is_some() || resource_group.is_some();
-                let target = sdk::CapacityReservationTarget::builder().set_capacity_reservation_id(id);
-                let target = target.set_capacity_reservation_resource_group_arn(resource_group).build();
+                let target =
+                    sdk::CapacityReservationTarget::builder().set_capacity_reservation_id(id);
+                let target = target
+                    .set_capacity_reservation_resource_group_arn(resource_group)
+                    .build();
                 let request = sdk::LaunchTemplateCapacityReservationSpecificationRequest::builder()
                     .set_capacity_reservation_preference(preference.as_deref().map(Into::into))
                     .set_capacity_reservation_target(has_target.then_some(target));
@@ -254,40 +331,61 @@ impl MachineSetting {
                     .set_threads_per_core(threads)
                     .build(),
             ),
-            Self::CpuCredits(mode) => {
-                data.credit_specification(sdk::CreditSpecificationRequest::builder().cpu_credits(mode).build())
-            }
+            Self::CpuCredits(mode) => data.credit_specification(
+                sdk::CreditSpecificationRequest::builder()
+                    .cpu_credits(mode)
+                    .build(),
+            ),
             Self::EbsOptimized => data.ebs_optimized(true),
-            Self::Enclave => {
-                data.enclave_options(sdk::LaunchTemplateEnclaveOptionsRequest::builder().enabled(true).build())
-            }
+            Self::Enclave => data.enclave_options(
+                sdk::LaunchTemplateEnclaveOptionsRequest::builder()
+                    .enabled(true)
+                    .build(),
+            ),
             Self::Interfaces(all) => {
                 // EC2 takes security groups on the interfaces or beside them, not both.
                 let groups = data.get_security_group_ids().clone();
-                let requests = all.into_iter().map(|interface| interface.request(groups.clone()));
-                data.set_security_group_ids(None).set_network_interfaces(Some(requests.collect()))
+                let requests = all
+                    .into_iter()
+                    .map(|interface| interface.request(groups.clone()));
+                data.set_security_group_ids(None)
+                    .set_network_interfaces(Some(requests.collect()))
             }
             Self::Licences(arns) => arns.into_iter().fold(data, |data, arn| {
-                let request = sdk::LaunchTemplateLicenseConfigurationRequest::builder().license_configuration_arn(arn);
+                let request = sdk::LaunchTemplateLicenseConfigurationRequest::builder()
+                    .license_configuration_arn(arn);
                 data.license_specifications(request.build())
             }),
             Self::MetadataOverIpv6 => {
                 let mut options = data.get_metadata_options().clone();
-                options.iter_mut().for_each(|request| request.http_protocol_ipv6 = Some("enabled".into()));
+                options
+                    .iter_mut()
+                    .for_each(|request| request.http_protocol_ipv6 = Some("enabled".into()));
                 data.set_metadata_options(options)
             }
-            Self::Monitoring => data.monitoring(sdk::LaunchTemplatesMonitoringRequest::builder().enabled(true).build()),
+            Self::Monitoring => data.monitoring(
+                sdk::LaunchTemplatesMonitoringRequest::builder()
+                    .enabled(true)
+                    .build(),
+            ),
             Self::Placement(placement) => data.placement(placement.request()),
-            Self::PrivateDns { hostname, a_record, aaaa_record } => {
+            Self::PrivateDns {
+                hostname,
+                a_record,
+                aaaa_record,
+            } => {
                 let request = sdk::LaunchTemplatePrivateDnsNameOptionsRequest::builder()
                     .set_hostname_type(hostname.as_deref().map(Into::into))
                     .set_enable_resource_name_dns_a_record(a_record)
                     .set_enable_resource_name_dns_aaaa_record(aaaa_record);
                 data.private_dns_name_options(request.build())
             }
-            Self::TerminatesOnShutdown => data.instance_initiated_shutdown_behavior(sdk::ShutdownBehavior::Terminate),
+            Self::TerminatesOnShutdown => {
+                data.instance_initiated_shutdown_behavior(sdk::ShutdownBehavior::Terminate)
+            }
             Self::Tags(all) => all.iter().fold(data, |data, (kind, all)| {
-                let request = sdk::LaunchTemplateTagSpecificationRequest::builder().resource_type(kind.as_str().into());
+                let request = sdk::LaunchTemplateTagSpecificationRequest::builder()
+                    .resource_type(kind.as_str().into());
                 data.tag_specifications(request.set_tags(Some(tags::to_ec2(all))).build())
             }),
         }
@@ -298,16 +396,21 @@ impl TemplatePlacement {
     fn request(self) -> sdk::LaunchTemplatePlacementRequest {
         // A request names the group only once.
         let id = self.group_id.filter(|_| self.group_name.is_none());
-        (sdk::LaunchTemplatePlacementRequest::builder().set_group_id(id).set_group_name(self.group_name))
-            .set_host_resource_group_arn(self.host_resource_group)
-            .set_partition_number(self.partition)
-            .set_tenancy(self.tenancy.as_deref().map(Into::into))
-            .build()
+        (sdk::LaunchTemplatePlacementRequest::builder()
+            .set_group_id(id)
+            .set_group_name(self.group_name))
+        .set_host_resource_group_arn(self.host_resource_group)
+        .set_partition_number(self.partition)
+        .set_tenancy(self.tenancy.as_deref().map(Into::into))
+        .build()
     }
 }
 
 impl Interface {
-    fn request(self, groups: Option<Vec<String>>) -> sdk::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
+    fn request(
+        self,
+        groups: Option<Vec<String>>,
+    ) -> sdk::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
         sdk::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
             .set_groups(groups)
             .set_network_card_index(self.card)

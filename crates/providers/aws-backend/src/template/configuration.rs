@@ -10,24 +10,45 @@ use crate::fault::Called;
 
 impl TemplateVersion {
     /// `None` if there is no such launch configuration.
-    pub(crate) async fn of_configuration(aws: &Account, name: &str) -> Result<Option<TemplateVersion>, Fault> {
-        let reply = aws.scaling.describe_launch_configurations().launch_configuration_names(name).send().await;
-        let found = reply.called("autoscaling:DescribeLaunchConfigurations")?.launch_configurations;
-        Ok(found.and_then(|mut all| all.pop()).map(|configuration| TemplateVersion {
-            template: Template { id: name.to_owned(), version: String::new() },
-            name: name.to_owned(),
-            number: 0,
-            description: String::new(),
-            data: as_template(configuration),
-        }))
+    pub(crate) async fn of_configuration(
+        aws: &Account,
+        name: &str,
+    ) -> Result<Option<TemplateVersion>, Fault> {
+        let reply = aws
+            .scaling
+            .describe_launch_configurations()
+            .launch_configuration_names(name)
+            .send()
+            .await;
+        let found = reply
+            .called("autoscaling:DescribeLaunchConfigurations")?
+            .launch_configurations;
+        Ok(found
+            .and_then(|mut all| all.pop())
+            .map(|configuration| TemplateVersion {
+                template: Template {
+                    id: name.to_owned(),
+                    version: String::new(),
+                },
+                name: name.to_owned(),
+                number: 0,
+                description: String::new(),
+                data: as_template(configuration),
+            }))
     }
 }
 
 /// AWS adds no field to launch configurations any more, and ClassicLink has ended.
 fn as_template(it: LaunchConfiguration) -> sdk::ResponseLaunchTemplateData {
-    let profile = |name| sdk::LaunchTemplateIamInstanceProfileSpecification::builder().name(name).build();
+    let profile = |name| {
+        sdk::LaunchTemplateIamInstanceProfileSpecification::builder()
+            .name(name)
+            .build()
+    };
     let market = |price| {
-        let options = sdk::LaunchTemplateSpotMarketOptions::builder().max_price(price).build();
+        let options = sdk::LaunchTemplateSpotMarketOptions::builder()
+            .max_price(price)
+            .build();
         sdk::LaunchTemplateInstanceMarketOptions::builder()
             .market_type(sdk::MarketType::Spot)
             .spot_options(options)
@@ -44,10 +65,12 @@ fn as_template(it: LaunchConfiguration) -> sdk::ResponseLaunchTemplateData {
             .set_http_put_response_hop_limit(options.http_put_response_hop_limit)
             .build()
     });
-    let monitoring = sdk::LaunchTemplatesMonitoring::builder()
-        .set_enabled(it.instance_monitoring.and_then(|monitoring| monitoring.enabled));
-    let placement =
-        sdk::LaunchTemplatePlacement::builder().set_tenancy(it.placement_tenancy.as_deref().map(Into::into));
+    let monitoring = sdk::LaunchTemplatesMonitoring::builder().set_enabled(
+        it.instance_monitoring
+            .and_then(|monitoring| monitoring.enabled),
+    );
+    let placement = sdk::LaunchTemplatePlacement::builder()
+        .set_tenancy(it.placement_tenancy.as_deref().map(Into::into));
     sdk::ResponseLaunchTemplateData::builder()
         .set_image_id(it.image_id)
         .set_instance_type(it.instance_type.as_deref().map(Into::into))
@@ -60,7 +83,10 @@ fn as_template(it: LaunchConfiguration) -> sdk::ResponseLaunchTemplateData {
         .set_iam_instance_profile(it.iam_instance_profile.map(profile))
         .set_instance_market_options(it.spot_price.filter(|price| !price.is_empty()).map(market))
         .set_network_interfaces(it.associate_public_ip_address.map(interface))
-        .set_block_device_mappings(it.block_device_mappings.map(|all| all.into_iter().map(mapping).collect()))
+        .set_block_device_mappings(
+            it.block_device_mappings
+                .map(|all| all.into_iter().map(mapping).collect()),
+        )
         .set_metadata_options(metadata)
         .monitoring(monitoring.build())
         .placement(placement.build())

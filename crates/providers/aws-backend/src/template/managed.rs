@@ -14,13 +14,25 @@ pub(crate) async fn users_template(
     spec: &MachineSpec,
     version: Option<u32>,
 ) -> Result<Option<TemplateVersion>, Fault> {
-    let Some(name) = spec.aws().launch_template.as_ref().map(|template| &template.name) else { return Ok(None) };
+    let Some(name) = spec
+        .aws()
+        .launch_template
+        .as_ref()
+        .map(|template| &template.name)
+    else {
+        return Ok(None);
+    };
     let version = version.map_or("$Default".to_owned(), |version| version.to_string());
     let missing = || {
         let region = &session.aws.region;
-        Fault::Fatal(format!("{region} has no launch template {name} with version {version}; check launchTemplate"))
+        Fault::Fatal(format!(
+            "{region} has no launch template {name} with version {version}; check launchTemplate"
+        ))
     };
-    TemplateVersion::get(&session.aws, name, &version).await?.map(Some).ok_or_else(missing)
+    TemplateVersion::get(&session.aws, name, &version)
+        .await?
+        .map(Some)
+        .ok_or_else(missing)
 }
 
 /// Whether a new group gets its image from EKS or from its template.
@@ -29,7 +41,10 @@ pub(crate) fn form(
     spec: &MachineSpec,
     theirs: Option<&TemplateVersion>,
 ) -> Result<UserDataForm, Fault> {
-    let versions = spec.kubernetes_version.as_ref().zip(session.cluster.version.as_ref());
+    let versions = spec
+        .kubernetes_version
+        .as_ref()
+        .zip(session.cluster.version.as_ref());
     let is_behind = versions.is_some_and(|(pool, cluster)| pool != cluster);
     match theirs {
         _ if spec.aws().ami_type.is_none() => Ok(UserDataForm::Whole),
@@ -44,5 +59,8 @@ pub(crate) fn form(
 }
 
 pub(crate) fn only_at_cluster_version(session: &Session) -> String {
-    format!("EKS creates groups only at the cluster's version, {}", session.cluster.version.as_deref().unwrap_or("?"))
+    format!(
+        "EKS creates groups only at the cluster's version, {}",
+        session.cluster.version.as_deref().unwrap_or("?")
+    )
 }

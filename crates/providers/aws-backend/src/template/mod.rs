@@ -12,7 +12,9 @@ mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{Filter, LaunchTemplate, RequestLaunchTemplateData, ResourceType, TagSpecification};
+use aws_sdk_ec2::types::{
+    Filter, LaunchTemplate, RequestLaunchTemplateData, ResourceType, TagSpecification,
+};
 use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
 use remuda_model::ids::GenerationName;
@@ -49,7 +51,9 @@ pub(crate) struct Own {
 pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Fault> {
     let profile = Profile::choose(session, &launch.generation.spec).await?;
     let name = profile.name(session, &launch.pool);
-    let content = TemplateContent::new(session, launch, UserDataForm::Whole).await?.self_managed(launch, name.clone());
+    let content = TemplateContent::new(session, launch, UserDataForm::Whole)
+        .await?
+        .self_managed(launch, name.clone());
     let made = matches!(profile, Profile::Made { .. }).then_some(name);
     let template = find_or_create(session, launch, &content, made).await?;
     // After the template, whose tag is how `delete_unused` finds the profile.
@@ -58,8 +62,18 @@ pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Templat
 }
 
 /// Finds or makes the template for a managed node group, which has the instance types and the role itself.
-pub(crate) async fn ensure_managed(session: &Session, launch: &Launch, form: UserDataForm) -> Result<Template, Fault> {
-    find_or_create(session, launch, &TemplateContent::new(session, launch, form).await?, None).await
+pub(crate) async fn ensure_managed(
+    session: &Session,
+    launch: &Launch,
+    form: UserDataForm,
+) -> Result<Template, Fault> {
+    find_or_create(
+        session,
+        launch,
+        &TemplateContent::new(session, launch, form).await?,
+        None,
+    )
+    .await
 }
 
 async fn find_or_create(
@@ -69,12 +83,24 @@ async fn find_or_create(
     made_profile: Option<String>,
 ) -> Result<Template, Fault> {
     let generation = &launch.generation;
-    let name = format!("{}-{}-{}", session.owner.prefix(&launch.pool), generation.name, content.digest());
+    let name = format!(
+        "{}-{}-{}",
+        session.owner.prefix(&launch.pool),
+        generation.name,
+        content.digest()
+    );
     let mut tags = content.tags.clone();
     tags.extend(made_profile.map(|name| (tags::INSTANCE_PROFILE.to_owned(), name)));
     let additions = user_data::tag(&generation.spec, content.form());
     tags.extend(additions.map(|form| (tags::ADDITIONS.to_owned(), form.to_owned())));
-    find_or_create_named(session, &name, &tags, &content.digest(), content.to_request()).await
+    find_or_create_named(
+        session,
+        &name,
+        &tags,
+        &content.digest(),
+        content.to_request(),
+    )
+    .await
 }
 
 /// The template of this name, which must follow from its content.
@@ -85,20 +111,36 @@ pub(crate) async fn find_or_create_named(
     description: &str,
     data: RequestLaunchTemplateData,
 ) -> Result<Template, Fault> {
-    let template = match describe(aws, vec![filter("launch-template-name", [name])]).await?.pop() {
+    let template = match describe(aws, vec![filter("launch-template-name", [name])])
+        .await?
+        .pop()
+    {
         Some(found) => Some(found),
         None => {
             let tags = TagSpecification::builder()
                 .resource_type(ResourceType::LaunchTemplate)
                 .set_tags(Some(tags::to_ec2(tags)));
-            let call = aws.ec2.create_launch_template().launch_template_name(name).tag_specifications(tags.build());
-            let call = call.version_description(description).launch_template_data(data);
-            call.send().await.called("ec2:CreateLaunchTemplate")?.launch_template
+            let call = aws
+                .ec2
+                .create_launch_template()
+                .launch_template_name(name)
+                .tag_specifications(tags.build());
+            let call = call
+                .version_description(description)
+                .launch_template_data(data);
+            call.send()
+                .await
+                .called("ec2:CreateLaunchTemplate")?
+                .launch_template
         }
     };
     let id = template.and_then(|template| template.launch_template_id);
-    let id = id.ok_or_else(|| Fault::Transient(format!("EC2 does not show launch template {name} yet")))?;
-    Ok(Template { id, version: VERSION.to_owned() })
+    let id = id
+        .ok_or_else(|| Fault::Transient(format!("EC2 does not show launch template {name} yet")))?;
+    Ok(Template {
+        id,
+        version: VERSION.to_owned(),
+    })
 }
 
 /// Finds or adds the version of a managed node group's template that holds a launch.
@@ -111,11 +153,21 @@ pub(crate) async fn ensure_version(
     let aws = &session.aws;
     let content = TemplateContent::new(session, launch, form).await?;
     let digest = content.digest();
-    let version = match TemplateVersion::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
+    let version = match TemplateVersion::all(aws, id)
+        .await?
+        .into_iter()
+        .find(|version| version.description == digest)
+    {
         Some(found) => Some(found),
         None => {
-            let call = aws.ec2.create_launch_template_version().launch_template_id(id).version_description(&digest);
-            let call = call.client_token(format!("{id}-{digest}")).launch_template_data(content.to_request());
+            let call = aws
+                .ec2
+                .create_launch_template_version()
+                .launch_template_id(id)
+                .version_description(&digest);
+            let call = call
+                .client_token(format!("{id}-{digest}"))
+                .launch_template_data(content.to_request());
             call.send()
                 .await
                 .called("ec2:CreateLaunchTemplateVersion")?
@@ -123,7 +175,11 @@ pub(crate) async fn ensure_version(
                 .and_then(TemplateVersion::read)
         }
     };
-    let unseen = || Fault::Transient(format!("EC2 does not show the new version of launch template {id} yet"));
+    let unseen = || {
+        Fault::Transient(format!(
+            "EC2 does not show the new version of launch template {id} yet"
+        ))
+    };
     Ok(version.ok_or_else(unseen)?.template)
 }
 
@@ -138,12 +194,23 @@ pub(crate) async fn delete_unused(
 ) -> Result<(), Fault> {
     let mut all = own(session).await?;
     all.retain(|template| tags::value(&template.tags, tags::POOL) == pool);
-    let with_additions = all.iter().filter(|template| template.tags.contains_key(tags::ADDITIONS));
-    let newest: BTreeMap<_, _> =
-        with_additions.map(|own| (tags::value(&own.tags, tags::GENERATION), &own.id)).collect();
-    let is_spared = |id: &String| spare.iter().any(|generation| newest.get(generation.as_str()) == Some(&id));
+    let with_additions = all
+        .iter()
+        .filter(|template| template.tags.contains_key(tags::ADDITIONS));
+    let newest: BTreeMap<_, _> = with_additions
+        .map(|own| (tags::value(&own.tags, tags::GENERATION), &own.id))
+        .collect();
+    let is_spared = |id: &String| {
+        spare
+            .iter()
+            .any(|generation| newest.get(generation.as_str()) == Some(&id))
+    };
     let inheritor = |own: &Own| {
-        own.tags.get(tags::INHERITED).and(own.tags.get(tags::GENERATION)).cloned().map(GenerationName::from)
+        own.tags
+            .get(tags::INHERITED)
+            .and(own.tags.get(tags::GENERATION))
+            .cloned()
+            .map(GenerationName::from)
     };
     let mut inheritors = spare.to_vec();
     // A pool with no group has nothing else to inherit from, however many generations it goes through.
@@ -151,7 +218,9 @@ pub(crate) async fn delete_unused(
         inheritors.extend(all.iter().rev().find_map(inheritor));
     }
     let is_needed = |own: &&Own| {
-        used.contains(&own.id) || is_spared(&own.id) || inheritor(own).is_some_and(|name| inheritors.contains(&name))
+        used.contains(&own.id)
+            || is_spared(&own.id)
+            || inheritor(own).is_some_and(|name| inheritors.contains(&name))
     };
     let (kept, mut unused): (Vec<_>, Vec<_>) = all.iter().partition(is_needed);
     // Inherited settings name their user data, which is older, and must not outlive it.
@@ -159,11 +228,19 @@ pub(crate) async fn delete_unused(
     session.inherited.lock().clear();
     for Own { id, tags } in unused {
         if let Some(name) = tags.get(tags::INSTANCE_PROFILE)
-            && kept.iter().all(|template| template.tags.get(tags::INSTANCE_PROFILE) != Some(name))
+            && kept
+                .iter()
+                .all(|template| template.tags.get(tags::INSTANCE_PROFILE) != Some(name))
         {
             profile::delete(session, pool, name).await?;
         }
-        let reply = session.aws.ec2.delete_launch_template().launch_template_id(id).send().await;
+        let reply = session
+            .aws
+            .ec2
+            .delete_launch_template()
+            .launch_template_id(id)
+            .send()
+            .await;
         reply.called_unless("ec2:DeleteLaunchTemplate", &["InvalidLaunchTemplate"])?;
     }
     Ok(())
@@ -171,16 +248,34 @@ pub(crate) async fn delete_unused(
 
 /// The Fleet's templates, oldest first.
 pub(crate) async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
-    let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
+    let filters = session
+        .owner
+        .filters()
+        .map(|(name, value)| filter(name, [value]));
     let mut all = describe(&session.aws, filters.into()).await?;
     all.sort_by_key(|template| template.create_time);
-    let all = all
-        .into_iter()
-        .filter_map(|template| Some(Own { tags: tags::from_ec2(template.tags()), id: template.launch_template_id? }));
-    Ok(all.filter(|template| session.owner.owns(&template.tags)).collect())
+    let all = all.into_iter().filter_map(|template| {
+        Some(Own {
+            tags: tags::from_ec2(template.tags()),
+            id: template.launch_template_id?,
+        })
+    });
+    Ok(all
+        .filter(|template| session.owner.owns(&template.tags))
+        .collect())
 }
 
 async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<LaunchTemplate>, Fault> {
-    let pages = aws.ec2.describe_launch_templates().set_filters(Some(filters)).max_results(200).into_paginator();
-    Ok(pages.items().send().try_collect().await.called("ec2:DescribeLaunchTemplates")?)
+    let pages = aws
+        .ec2
+        .describe_launch_templates()
+        .set_filters(Some(filters))
+        .max_results(200)
+        .into_paginator();
+    Ok(pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .called("ec2:DescribeLaunchTemplates")?)
 }

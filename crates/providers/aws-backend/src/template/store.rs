@@ -35,7 +35,10 @@ pub(crate) async fn load(
     generation: Option<&str>,
 ) -> Result<Option<Inheritance>, Fault> {
     let key = generation.map(|generation| (pool.to_owned(), generation.to_owned()));
-    if let Some(known) = key.as_ref().and_then(|key| session.inherited.lock().get(key).cloned()) {
+    if let Some(known) = key
+        .as_ref()
+        .and_then(|key| session.inherited.lock().get(key).cloned())
+    {
         return Ok(Some(known));
     }
     let mut all = template::own(session).await?;
@@ -44,13 +47,21 @@ pub(crate) async fn load(
         (value(tags::INHERITED), value(tags::POOL)) == (SETTINGS, pool)
             && generation.is_none_or(|generation| value(tags::GENERATION) == generation)
     });
-    let Some(newest) = all.last() else { return Ok(None) };
+    let Some(newest) = all.last() else {
+        return Ok(None);
+    };
     let stored = serde_json::from_slice(&content(session, &newest.id).await?);
-    let Stored { mut inheritance, user_data } = stored.map_err(|_| unusable(&newest.id))?;
+    let Stored {
+        mut inheritance,
+        user_data,
+    } = stored.map_err(|_| unusable(&newest.id))?;
     if let Some(id) = user_data {
         inheritance.user_data = content(session, &id).await?;
     }
-    session.inherited.lock().extend(key.map(|key| (key, inheritance.clone())));
+    session
+        .inherited
+        .lock()
+        .extend(key.map(|key| (key, inheritance.clone())));
     Ok(Some(inheritance))
 }
 
@@ -62,27 +73,47 @@ pub(crate) async fn save(
     inheritance: &Inheritance,
 ) -> Result<(), Fault> {
     let put = async |kind: &str, bytes: &[u8]| {
-        let name = format!("{}-{generation}-kept-{}", session.owner.prefix(pool), digest(bytes, 12));
+        let name = format!(
+            "{}-{generation}-kept-{}",
+            session.owner.prefix(pool),
+            digest(bytes, 12)
+        );
         let mut all = session.owner.tags(pool);
         all.extend(
-            [(tags::GENERATION, generation), (tags::INHERITED, kind)].map(|(key, text)| (key.into(), text.into())),
+            [(tags::GENERATION, generation), (tags::INHERITED, kind)]
+                .map(|(key, text)| (key.into(), text.into())),
         );
-        let data = RequestLaunchTemplateData::builder().user_data(BASE64_STANDARD.encode(bytes)).build();
-        template::find_or_create_named(session, &name, &all, &format!("inherited {kind}"), data).await
+        let data = RequestLaunchTemplateData::builder()
+            .user_data(BASE64_STANDARD.encode(bytes))
+            .build();
+        template::find_or_create_named(session, &name, &all, &format!("inherited {kind}"), data)
+            .await
     };
     let user_data = match inheritance.user_data.is_empty() {
         true => None,
         false => Some(put(USER_DATA, &inheritance.user_data).await?.id),
     };
-    put(SETTINGS, &serde_json::to_vec(&Stored { inheritance: inheritance.clone(), user_data }).unwrap_or_default())
-        .await?;
-    session.inherited.lock().insert((pool.to_owned(), generation.to_owned()), inheritance.clone());
+    put(
+        SETTINGS,
+        &serde_json::to_vec(&Stored {
+            inheritance: inheritance.clone(),
+            user_data,
+        })
+        .unwrap_or_default(),
+    )
+    .await?;
+    session.inherited.lock().insert(
+        (pool.to_owned(), generation.to_owned()),
+        inheritance.clone(),
+    );
     Ok(())
 }
 
 async fn content(session: &Session, id: &str) -> Result<Vec<u8>, Fault> {
     let version = TemplateVersion::get(&session.aws, id, template::VERSION).await?;
-    version.map(|version| version.user_data_bytes()).ok_or_else(|| unusable(id))
+    version
+        .map(|version| version.user_data_bytes())
+        .ok_or_else(|| unusable(id))
 }
 
 fn unusable(id: &str) -> Fault {
@@ -95,7 +126,9 @@ fn unusable(id: &str) -> Fault {
 
 /// What a launch's generation has inherited.
 pub(crate) async fn of_launch(session: &Session, launch: &Launch) -> Result<Inheritance, Fault> {
-    Ok(load(session, &launch.pool, Some(&launch.generation.name)).await?.unwrap_or_default())
+    Ok(load(session, &launch.pool, Some(&launch.generation.name))
+        .await?
+        .unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -23,7 +23,9 @@ pub(crate) async fn of(
 ) -> Result<Option<String>, Fault> {
     match form {
         _ if !launch.generation.spec.aws().bootstrap.is_legible() => {
-            earlier(session, &launch.generation.spec, form).await.map(Some)
+            earlier(session, &launch.generation.spec, form)
+                .await
+                .map(Some)
         }
         UserDataForm::Whole => bootstrap::user_data(&session.cluster, launch, inherited).map(Some),
         UserDataForm::Additions => bootstrap::additions(launch, inherited),
@@ -40,7 +42,11 @@ pub(crate) fn tag(spec: &MachineSpec, form: UserDataForm) -> Option<&'static str
 }
 
 /// The user data of the newest template that was made for this spec.
-pub(crate) async fn earlier(session: &Session, spec: &MachineSpec, form: UserDataForm) -> Result<String, Fault> {
+pub(crate) async fn earlier(
+    session: &Session,
+    spec: &MachineSpec,
+    form: UserDataForm,
+) -> Result<String, Fault> {
     let hash = Aws::OFFLINE.hash(spec);
     let mut all = own(session).await?;
     all.retain(|own| hash_in(tags::value(&own.tags, tags::GENERATION)) == hash);

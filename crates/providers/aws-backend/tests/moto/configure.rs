@@ -11,7 +11,10 @@ use serde_json::json;
 use crate::world::*;
 
 fn configure(world: &World, launch: &Arc<Launch>) -> CloudStep {
-    CloudStep::Configure { launch: launch.clone(), group: world.group().name.into() }
+    CloudStep::Configure {
+        launch: launch.clone(),
+        group: world.group().name.into(),
+    }
 }
 
 fn stamp(world: &mut World) -> String {
@@ -19,7 +22,13 @@ fn stamp(world: &mut World) -> String {
 }
 
 fn tagged(world: &mut World, tags: &[(&str, &str)]) -> Arc<Launch> {
-    world.launch(world.spec(), Settings { tags: labels(tags), ..Settings::default() })
+    world.launch(
+        world.spec(),
+        Settings {
+            tags: labels(tags),
+            ..Settings::default()
+        },
+    )
 }
 
 #[test]
@@ -28,28 +37,69 @@ fn only_what_the_pool_set_and_dropped_is_removed() {
     let [old, new, theirs] = ["old", "new", "theirs"].map(|name| world.target_group(name));
     let size = Size::Range { min: 0, max: 5 };
     let tags = labels(&[("kept", "1"), ("dropped", "1")]);
-    let before = world.launch(world.spec(), Settings { size, tags, target_groups: vec![old], ..Settings::default() });
+    let before = world.launch(
+        world.spec(),
+        Settings {
+            size,
+            tags,
+            target_groups: vec![old],
+            ..Settings::default()
+        },
+    );
     world.perform(grow(&before, 0, 1));
     let group = world.group().name;
     let instance = world.aws.instances().remove(0).id;
-    world.scaling("AttachLoadBalancerTargetGroups", &group, &[("TargetGroupARNs.member.1", &theirs)]);
-    let tag = [("Tags.member.1.ResourceId", &*group), ("Tags.member.1.Key", "theirs"), ("Tags.member.1.Value", "1")];
+    world.scaling(
+        "AttachLoadBalancerTargetGroups",
+        &group,
+        &[("TargetGroupARNs.member.1", &theirs)],
+    );
+    let tag = [
+        ("Tags.member.1.ResourceId", &*group),
+        ("Tags.member.1.Key", "theirs"),
+        ("Tags.member.1.Value", "1"),
+    ];
     world.aws.query("autoscaling", "CreateOrUpdateTags", &tag);
-    world.aws.query("ec2", "CreateTags", &[("ResourceId.1", &instance), ("Tag.1.Key", "theirs"), ("Tag.1.Value", "1")]);
+    world.aws.query(
+        "ec2",
+        "CreateTags",
+        &[
+            ("ResourceId.1", &instance),
+            ("Tag.1.Key", "theirs"),
+            ("Tag.1.Value", "1"),
+        ],
+    );
 
     let tags = labels(&[("kept", "2")]);
     let labels = labels(&[("tier", "new")]);
-    let settings = Settings { tags, labels, target_groups: vec![new.clone()], ..Settings::default() };
+    let settings = Settings {
+        tags,
+        labels,
+        target_groups: vec![new.clone()],
+        ..Settings::default()
+    };
     let after = world.launch(world.spec(), settings);
     world.restart();
     world.front.clear_calls();
     world.perform(configure(&world, &after));
 
-    assert!(world.front.writes().iter().all(|call| call.param("DesiredCapacity").is_none()));
+    assert!(
+        world
+            .front
+            .writes()
+            .iter()
+            .all(|call| call.param("DesiredCapacity").is_none())
+    );
     assert_eq!(stamp(&mut world), after.stamp());
-    assert_eq!(world.described_group()["TargetGroupARNs"], json!([theirs, new]));
+    assert_eq!(
+        world.described_group()["TargetGroupARNs"],
+        json!([theirs, new])
+    );
     for tags in [world.group().tags, world.aws.instances().remove(0).tags] {
-        assert_eq!((&*tags["kept"], &*tags["theirs"], tags.get("dropped")), ("2", "1", None));
+        assert_eq!(
+            (&*tags["kept"], &*tags["theirs"], tags.get("dropped")),
+            ("2", "1", None)
+        );
         assert!(!tags.keys().any(|key| key.contains("autoscaler")));
     }
     let filter = [("Filter.1.Name", "tag:kept"), ("Filter.1.Value.1", "2")];
@@ -57,7 +107,10 @@ fn only_what_the_pool_set_and_dropped_is_removed() {
 
     world.perform(grow(&after, 1, 2));
     let launched = world.aws.instances().remove(1);
-    assert!(world.aws.user_data(&launched.id).contains("tier=new") && !launched.tags.contains_key("dropped"));
+    assert!(
+        world.aws.user_data(&launched.id).contains("tier=new")
+            && !launched.tags.contains_key("dropped")
+    );
 }
 
 #[test]
@@ -85,15 +138,37 @@ fn drift_empties_the_stamp_and_is_fixed() {
     world.perform(grow(&launch, 0, 1));
     let group = world.group();
     for (action, params) in [
-        ("ResumeProcesses", &[("ScalingProcesses.member.1", "AZRebalance")][..]),
-        ("UpdateAutoScalingGroup", &[("NewInstancesProtectedFromScaleIn", "false")]),
-        ("SetInstanceProtection", &[("InstanceIds.member.1", &group.instances[0]), ("ProtectedFromScaleIn", "false")]),
-        ("DeleteTags", &[("Tags.member.1.ResourceId", &group.name), ("Tags.member.1.Key", "team")]),
+        (
+            "ResumeProcesses",
+            &[("ScalingProcesses.member.1", "AZRebalance")][..],
+        ),
+        (
+            "UpdateAutoScalingGroup",
+            &[("NewInstancesProtectedFromScaleIn", "false")],
+        ),
+        (
+            "SetInstanceProtection",
+            &[
+                ("InstanceIds.member.1", &group.instances[0]),
+                ("ProtectedFromScaleIn", "false"),
+            ],
+        ),
+        (
+            "DeleteTags",
+            &[
+                ("Tags.member.1.ResourceId", &group.name),
+                ("Tags.member.1.Key", "team"),
+            ],
+        ),
     ] {
         world.scaling(action, &group.name, params);
         assert_eq!(stamp(&mut world), "", "{action}");
         world.perform(configure(&world, &launch));
-        assert_eq!((stamp(&mut world), &world.group()), (launch.stamp(), &group), "{action}");
+        assert_eq!(
+            (stamp(&mut world), &world.group()),
+            (launch.stamp(), &group),
+            "{action}"
+        );
     }
 }
 
@@ -103,8 +178,17 @@ fn too_many_tags_and_another_generation_change_nothing() {
     let launch = world.plain_launch();
     world.perform(grow(&launch, 0, 1));
     let tags = (0..45).map(|n| (n.to_string(), String::new())).collect();
-    let crowded = world.launch(world.spec(), Settings { tags, ..Settings::default() });
-    let other = world.launch(world.spec().with_aws(|aws| aws.max_pods = Some(9)), Settings::default());
+    let crowded = world.launch(
+        world.spec(),
+        Settings {
+            tags,
+            ..Settings::default()
+        },
+    );
+    let other = world.launch(
+        world.spec().with_aws(|aws| aws.max_pods = Some(9)),
+        Settings::default(),
+    );
     world.front.clear_calls();
     assert!(fatal(world.backend.perform(&configure(&world, &crowded))).contains("AWS allows 50"));
     assert!(fatal(world.backend.perform(&configure(&world, &other))).contains("left alone"));

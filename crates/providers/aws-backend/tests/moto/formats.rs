@@ -29,9 +29,18 @@ fn tagged(tags: &[(&str, &str)]) -> World {
     world.perform(grow(&launch, 0, 1));
     let group = world.group().name;
     for (key, value) in tags {
-        let fields = [("ResourceId", &*group), ("ResourceType", "auto-scaling-group"), ("Key", key), ("Value", value)];
+        let fields = [
+            ("ResourceId", &*group),
+            ("ResourceType", "auto-scaling-group"),
+            ("Key", key),
+            ("Value", value),
+        ];
         let fields = fields.map(|(field, value)| (format!("Tags.member.1.{field}"), value));
-        world.aws.query("autoscaling", "CreateOrUpdateTags", &fields.each_ref().map(|(field, text)| (&**field, *text)));
+        world.aws.query(
+            "autoscaling",
+            "CreateOrUpdateTags",
+            &fields.each_ref().map(|(field, text)| (&**field, *text)),
+        );
     }
     world.restart();
     world
@@ -40,8 +49,18 @@ fn tagged(tags: &[(&str, &str)]) -> World {
 #[test]
 fn stored_tags_give_a_groups_owner_and_pins() {
     let words = |text: &str| Vec::from_iter(text.split(' ').map(str::to_owned));
-    let Owned { pool, backend, generation, zone, pins, .. } = tagged(&V1).list().groups[0].owned.clone().unwrap();
-    assert_eq!([pool.as_str(), &backend, &generation, &zone], ["stored", "asg", "0123456789-abcdef", ZONE]);
+    let Owned {
+        pool,
+        backend,
+        generation,
+        zone,
+        pins,
+        ..
+    } = tagged(&V1).list().groups[0].owned.clone().unwrap();
+    assert_eq!(
+        [pool.as_str(), &backend, &generation, &zone],
+        ["stored", "asg", "0123456789-abcdef", ZONE]
+    );
     let expected = Pins {
         image: "ami-1".into(),
         release: Some("1.34.1-20261101".into()),
@@ -54,16 +73,24 @@ fn stored_tags_give_a_groups_owner_and_pins() {
 
 #[test]
 fn unchanged_settings_keep_their_stamp() {
-    let settings =
-        Settings { labels: labels(&[("team", "web")]), tags: labels(&[("cost", "a")]), ..Settings::default() };
+    let settings = Settings {
+        labels: labels(&[("team", "web")]),
+        tags: labels(&[("cost", "a")]),
+        ..Settings::default()
+    };
     let mut world = World::new();
     let launch = world.launch(world.spec(), settings);
     world.perform(grow(&launch, 0, 1));
     let tags = world.group().tags;
-    assert_eq!([&tags["remuda.dev/stamp"], &tags["remuda.dev/managed"]], ["d7886b84c2", "9f82f7b3 bb506d9a dcd1d522"]);
+    assert_eq!(
+        [&tags["remuda.dev/stamp"], &tags["remuda.dev/managed"]],
+        ["d7886b84c2", "9f82f7b3 bb506d9a dcd1d522"]
+    );
 }
 
 #[test]
 fn a_group_in_a_newer_format_stops_the_run() {
-    assert!(fatal(tagged(&[("remuda.dev/format", "2")]).backend.list(&[])).contains("upgrade remuda"));
+    assert!(
+        fatal(tagged(&[("remuda.dev/format", "2")]).backend.list(&[])).contains("upgrade remuda")
+    );
 }

@@ -10,7 +10,11 @@ use serde_json::{Value, json};
 use crate::world::*;
 
 fn template_data(world: &World, id: &str) -> Value {
-    let mut reply = world.aws.query("ec2", "DescribeLaunchTemplateVersions", &[("LaunchTemplateId", id)]);
+    let mut reply = world.aws.query(
+        "ec2",
+        "DescribeLaunchTemplateVersions",
+        &[("LaunchTemplateId", id)],
+    );
     reply["launchTemplateVersionSet"][0]["launchTemplateData"].take()
 }
 
@@ -20,7 +24,12 @@ fn a_group_is_guarded_before_it_launches_and_is_listed_with_its_pins() {
     let launch = world.plain_launch();
     world.perform(grow(&launch, 0, 2));
 
-    let writes: Vec<_> = world.front.writes().into_iter().map(|call| call.action).collect();
+    let writes: Vec<_> = world
+        .front
+        .writes()
+        .into_iter()
+        .map(|call| call.action)
+        .collect();
     let expected = [
         "CreateLaunchTemplate",
         "CreateAutoScalingGroup",
@@ -30,7 +39,10 @@ fn a_group_is_guarded_before_it_launches_and_is_listed_with_its_pins() {
     ];
     assert_eq!(writes, expected);
     let group = world.group();
-    assert_eq!((group.protected.len(), &*group.launch_template_version), (2, "1"));
+    assert_eq!(
+        (group.protected.len(), &*group.launch_template_version),
+        (2, "1")
+    );
     assert_eq!(group.suspended_processes, ["AZRebalance"]);
     assert!(!group.tags.keys().any(|key| key.contains("autoscaler")));
 
@@ -42,42 +54,87 @@ fn a_group_is_guarded_before_it_launches_and_is_listed_with_its_pins() {
         backend: "asg".into(),
         generation: launch.generation.name.clone(),
         zone: ZONE.into(),
-        pins: Pins { subnets, ..launch.generation.pins.clone() },
+        pins: Pins {
+            subnets,
+            ..launch.generation.pins.clone()
+        },
         stamp: launch.stamp(),
     };
-    assert_eq!((&listed.groups[0].owned, listed.groups[0].desired, listed.machines.len()), (&Some(owned), 2, 2));
+    assert_eq!(
+        (
+            &listed.groups[0].owned,
+            listed.groups[0].desired,
+            listed.machines.len()
+        ),
+        (&Some(owned), 2, 2)
+    );
     for machine in &listed.machines {
         assert_eq!(
-            (machine.group.as_deref(), &*machine.zone, machine.terminating),
+            (
+                machine.group.as_deref(),
+                &*machine.zone,
+                machine.terminating
+            ),
             (Some(group.name.as_str()), ZONE, false)
         );
         assert!(machine.launched.0 > 0);
     }
 
-    world.perform(CloudStep::Grow { launch, zone: "eu-west-1b".into(), from: 0, to: 1 });
+    world.perform(CloudStep::Grow {
+        launch,
+        zone: "eu-west-1b".into(),
+        from: 0,
+        to: 1,
+    });
     assert_eq!((world.aws.groups().len(), world.templates().len()), (2, 1));
 }
 
 #[test]
 fn every_field_reaches_the_machine() {
     let mut world = World::new();
-    world.aws.query("ec2", "CreateKeyPair", &[("KeyName", "ops")]);
-    let disk = Disk { size_gib: Some(80), iops: Some(4000), throughput: Some(250), ..Disk::default() };
-    let extra = Disk { size_gib: Some(500), kind: DiskKind::St1, kms_key: Some("alias/k".into()), ..Disk::default() };
+    world
+        .aws
+        .query("ec2", "CreateKeyPair", &[("KeyName", "ops")]);
+    let disk = Disk {
+        size_gib: Some(80),
+        iops: Some(4000),
+        throughput: Some(250),
+        ..Disk::default()
+    };
+    let extra = Disk {
+        size_gib: Some(500),
+        kind: DiskKind::St1,
+        kms_key: Some("alias/k".into()),
+        ..Disk::default()
+    };
     let spec = world.spec().with_aws(|aws| {
         aws.instance_types = vec!["m6i.xlarge".into(), "m5.xlarge".into()];
-        aws.spot = Some(Spot { on_demand_base: 1, max_price: Some("0.2".into()), ..Spot::default() });
+        aws.spot = Some(Spot {
+            on_demand_base: 1,
+            max_price: Some("0.2".into()),
+            ..Spot::default()
+        });
         aws.disk = disk;
-        aws.volumes = vec![ExtraVolume { device: "/dev/xvdc".into(), disk: extra }];
+        aws.volumes = vec![ExtraVolume {
+            device: "/dev/xvdc".into(),
+            disk: extra,
+        }];
         aws.key_pair = Some("ops".into());
         aws.instance_profile = Some("arn:aws:iam::123456789012:instance-profile/shop-nodes".into());
-        aws.instance_metadata = InstanceMetadata { require_tokens: true, hop_limit: 1 };
+        aws.instance_metadata = InstanceMetadata {
+            require_tokens: true,
+            hop_limit: 1,
+        };
         aws.max_pods = Some(30);
     });
     let settings = Settings {
         size: Size::Range { min: 1, max: 9 },
         labels: labels(&[("tier", "web")]),
-        taints: vec![Taint { key: "team".into(), value: "ml".into(), effect: Effect::NoSchedule }],
+        taints: vec![Taint {
+            key: "team".into(),
+            value: "ml".into(),
+            effect: Effect::NoSchedule,
+        }],
         tags: labels(&[("cost centre", "a&b <c>")]),
         target_groups: vec![world.target_group("front")],
         ..Settings::default()
@@ -98,7 +155,10 @@ fn every_field_reaches_the_machine() {
         "OnDemandPercentageAboveBaseCapacity": "0", "SpotAllocationStrategy": "price-capacity-optimized",
     });
     assert_eq!(mix["InstancesDistribution"], distribution);
-    assert_eq!(described["TargetGroupARNs"], json!(launch.settings.target_groups));
+    assert_eq!(
+        described["TargetGroupARNs"],
+        json!(launch.settings.target_groups)
+    );
     for (key, value) in [
         ("enabled", "true"),
         ("shop", "owned"),
@@ -106,7 +166,10 @@ fn every_field_reaches_the_machine() {
         ("node-template/taint/team", "ml:NoSchedule"),
         ("node-template/resources/pods", "30"),
     ] {
-        assert_eq!(group.tags[&format!("k8s.io/cluster-autoscaler/{key}")], value);
+        assert_eq!(
+            group.tags[&format!("k8s.io/cluster-autoscaler/{key}")],
+            value
+        );
     }
 
     let data = template_data(&world, &group.launch_template_id);
@@ -119,19 +182,48 @@ fn every_field_reaches_the_machine() {
     assert_eq!(data["blockDeviceMappingSet"], volumes);
     let metadata = json!({"httpEndpoint": "enabled", "httpTokens": "required", "httpPutResponseHopLimit": "1", "instanceMetadataTags": "disabled"});
     assert_eq!(data["metadataOptions"], metadata);
-    assert_eq!((text(&data["keyName"]), text(&data["iamInstanceProfile"]["name"])), ("ops", "shop-nodes"));
-    assert_eq!(data["securityGroupIdSet"], json!([world.seeded.network.security_group]));
+    assert_eq!(
+        (
+            text(&data["keyName"]),
+            text(&data["iamInstanceProfile"]["name"])
+        ),
+        ("ops", "shop-nodes")
+    );
+    assert_eq!(
+        data["securityGroupIdSet"],
+        json!([world.seeded.network.security_group])
+    );
     let tagged = &data["tagSpecificationSet"];
-    assert_eq!((text(&tagged[1]["resourceType"]), &tagged[1]["tagSet"]), ("volume", &tagged[0]["tagSet"]));
+    assert_eq!(
+        (text(&tagged[1]["resourceType"]), &tagged[1]["tagSet"]),
+        ("volume", &tagged[0]["tagSet"])
+    );
 
     let instance = world.aws.instances().remove(1);
-    assert_eq!((&instance.image, &instance.subnet), (&world.seeded.image, &world.seeded.network.private_subnets[0].id));
+    assert_eq!(
+        (&instance.image, &instance.subnet),
+        (
+            &world.seeded.image,
+            &world.seeded.network.private_subnets[0].id
+        )
+    );
     for tags in [&instance.tags, &group.tags] {
-        let values = ["cost centre", "kubernetes.io/cluster/shop", "remuda.dev/cluster-uid"].map(|key| &*tags[key]);
+        let values = [
+            "cost centre",
+            "kubernetes.io/cluster/shop",
+            "remuda.dev/cluster-uid",
+        ]
+        .map(|key| &*tags[key]);
         assert_eq!(values, ["a&b <c>", "owned", "uid-1"]);
     }
     let user_data = world.aws.user_data(&instance.id);
-    for part in ["kind: NodeConfig", "172.20.0.0/16", "maxPods: 30", "tier=web", "team=ml:NoSchedule"] {
+    for part in [
+        "kind: NodeConfig",
+        "172.20.0.0/16",
+        "maxPods: 30",
+        "tier=web",
+        "team=ml:NoSchedule",
+    ] {
         assert!(user_data.contains(part), "{part} in {user_data}");
     }
 }
@@ -140,10 +232,17 @@ fn every_field_reaches_the_machine() {
 fn the_disk_goes_where_each_os_keeps_pods() {
     let mut world = World::new();
     for (ami_type, os, devices) in [
-        ("BOTTLEROCKET_x86_64", Os::Bottlerocket, &["/dev/xvda", "/dev/xvdb"][..]),
+        (
+            "BOTTLEROCKET_x86_64",
+            Os::Bottlerocket,
+            &["/dev/xvda", "/dev/xvdb"][..],
+        ),
         ("WINDOWS_CORE_2022_x86_64", Os::Windows, &["/dev/sda1"]),
     ] {
-        let disk = Disk { size_gib: Some(99), ..Disk::default() };
+        let disk = Disk {
+            size_gib: Some(99),
+            ..Disk::default()
+        };
         let spec = world.spec().with_aws(|aws| {
             aws.image = None;
             aws.ami_type = Some(ami_type.into());
@@ -154,7 +253,13 @@ fn the_disk_goes_where_each_os_keeps_pods() {
         world.perform(grow(&launch, 0, 1));
         let data = template_data(&world, &world.templates().pop().unwrap());
         let mappings = items(&data["blockDeviceMappingSet"]);
-        assert_eq!(mappings.iter().map(|mapping| text(&mapping["deviceName"])).collect::<Vec<_>>(), devices);
+        assert_eq!(
+            mappings
+                .iter()
+                .map(|mapping| text(&mapping["deviceName"]))
+                .collect::<Vec<_>>(),
+            devices
+        );
         assert_eq!(mappings.last().unwrap()["ebs"]["volumeSize"], "99");
     }
 }
@@ -163,40 +268,85 @@ fn the_disk_goes_where_each_os_keeps_pods() {
 fn no_step_undoes_an_autoscalers_write() {
     let mut world = World::new();
     let launch = world.plain_launch();
-    let is_conflict = |world: &mut World, step| matches!(world.backend.perform(&step), Err(Fault::Conflict(_)));
+    let is_conflict =
+        |world: &mut World, step| matches!(world.backend.perform(&step), Err(Fault::Conflict(_)));
     assert!(is_conflict(&mut world, grow(&launch, 1, 2)));
     assert_eq!(world.front.writes(), []);
 
     world.perform(grow(&launch, 0, 1));
     let group = world.group().name;
-    world.perform(CloudStep::Bound { group: group.clone().into(), min: 1, max: 9 });
+    world.perform(CloudStep::Bound {
+        group: group.clone().into(),
+        min: 1,
+        max: 9,
+    });
     world.scaling("SetDesiredCapacity", &group, &[("DesiredCapacity", "4")]);
     world.front.clear_calls();
     assert!(is_conflict(&mut world, grow(&launch, 1, 2)));
-    assert!(is_conflict(&mut world, CloudStep::CancelLaunches { group: group.clone().into(), from: 1, to: 0 }));
-    assert!(is_conflict(&mut world, CloudStep::CancelLaunches { group: group.clone().into(), from: 4, to: 3 }));
+    assert!(is_conflict(
+        &mut world,
+        CloudStep::CancelLaunches {
+            group: group.clone().into(),
+            from: 1,
+            to: 0
+        }
+    ));
+    assert!(is_conflict(
+        &mut world,
+        CloudStep::CancelLaunches {
+            group: group.clone().into(),
+            from: 4,
+            to: 3
+        }
+    ));
     world.perform(grow(&launch, 4, 2));
     assert_eq!(world.front.writes(), []);
 
-    world.perform(CloudStep::Bound { group: group.into(), min: 2, max: 3 });
+    world.perform(CloudStep::Bound {
+        group: group.into(),
+        min: 2,
+        max: 3,
+    });
     let group = world.group();
     assert_eq!((group.min, group.desired, group.max), (2, 4, 4));
-    assert!(world.front.writes().iter().all(|call| call.param("DesiredCapacity").is_none()));
+    assert!(
+        world
+            .front
+            .writes()
+            .iter()
+            .all(|call| call.param("DesiredCapacity").is_none())
+    );
 }
 
 #[test]
 fn a_short_group_says_why_and_can_give_up() {
     let mut world = World::new();
     // moto rounds both halves of this mix down, so a group of one stays empty.
-    let spec = world.spec().with_aws(|aws| aws.spot = Some(Spot { on_demand_percent: 50, ..Spot::default() }));
+    let spec = world.spec().with_aws(|aws| {
+        aws.spot = Some(Spot {
+            on_demand_percent: 50,
+            ..Spot::default()
+        })
+    });
     let launch = world.launch(spec, Settings::default());
     world.perform(grow(&launch, 0, 1));
     let group = world.group().name;
-    world.front.report_failed_launch(&group, "no m6i.xlarge\ncapacity");
-    assert_eq!(world.list().groups[0].launch_error.as_deref(), Some("no m6i.xlarge capacity"));
-    world.front.inject("DescribeScalingActivities", remuda_testbed::Fault::Deny);
+    world
+        .front
+        .report_failed_launch(&group, "no m6i.xlarge\ncapacity");
+    assert_eq!(
+        world.list().groups[0].launch_error.as_deref(),
+        Some("no m6i.xlarge capacity")
+    );
+    world
+        .front
+        .inject("DescribeScalingActivities", remuda_testbed::Fault::Deny);
     assert_eq!(world.list().groups[0].launch_error, None);
 
-    world.perform(CloudStep::CancelLaunches { group: group.into(), from: 1, to: 0 });
+    world.perform(CloudStep::CancelLaunches {
+        group: group.into(),
+        from: 1,
+        to: 0,
+    });
     assert_eq!(world.group().desired, 0);
 }

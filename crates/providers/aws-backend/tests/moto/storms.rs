@@ -20,8 +20,15 @@ struct Account {
 
 /// A call, without the tokens that the SDK draws at random.
 fn request(call: &Call) -> String {
-    let params = call.params.iter().filter(|(key, _)| !key.ends_with("Token") && *key != "Version");
-    format!("{} {}", call.action, Vec::from_iter(params.map(|(_, value)| value.as_str())).join(" "))
+    let params = call
+        .params
+        .iter()
+        .filter(|(key, _)| !key.ends_with("Token") && *key != "Version");
+    format!(
+        "{} {}",
+        call.action,
+        Vec::from_iter(params.map(|(_, value)| value.as_str())).join(" ")
+    )
 }
 
 impl Account {
@@ -47,16 +54,27 @@ impl Account {
 
 impl Site for Account {
     fn start(&mut self) -> Result<Box<dyn Backend>, Fault> {
-        let backend =
-            AwsBackend::with_config(&mock_config(self.world.front.url()), &cluster("shop"), identity(), None)?;
+        let backend = AwsBackend::with_config(
+            &mock_config(self.world.front.url()),
+            &cluster("shop"),
+            identity(),
+            None,
+        )?;
         Ok(Box::new(backend.using([self.backend])))
     }
 
     fn specs(&self) -> [MachineSpec; 2] {
         [40, 80].map(|size| {
-            MachineSpec { backend: self.backend.into(), ..self.world.spec() }.with_aws(|aws| {
+            MachineSpec {
+                backend: self.backend.into(),
+                ..self.world.spec()
+            }
+            .with_aws(|aws| {
                 aws.node_role = Some(ROLE.into());
-                aws.disk = Disk { size_gib: Some(size), ..Disk::default() };
+                aws.disk = Disk {
+                    size_gib: Some(size),
+                    ..Disk::default()
+                };
             })
         })
     }
@@ -73,15 +91,26 @@ impl Site for Account {
         let all = self.world.aws.instances();
         Truth {
             launched: all.len(),
-            running: all.into_iter().filter(|instance| instance.is_live()).map(|instance| instance.id.into()).collect(),
+            running: all
+                .into_iter()
+                .filter(|instance| instance.is_live())
+                .map(|instance| instance.id.into())
+                .collect(),
         }
     }
 
     fn leftovers(&self) -> Vec<String> {
         let World { aws, front, .. } = &self.world;
         let groups = aws.groups().into_iter().map(|group| group.name);
-        let nodegroups = front.nodegroups().into_iter().map(|nodegroup| nodegroup["nodegroupName"].to_string());
-        let profiles = self.world.profiles().into_iter().map(|profile| profile["InstanceProfileName"].to_string());
+        let nodegroups = front
+            .nodegroups()
+            .into_iter()
+            .map(|nodegroup| nodegroup["nodegroupName"].to_string());
+        let profiles = self
+            .world
+            .profiles()
+            .into_iter()
+            .map(|profile| profile["InstanceProfileName"].to_string());
         let own_profiles = profiles.filter(|name| name.contains("remuda"));
         groups
             .chain(nodegroups)
@@ -93,7 +122,9 @@ impl Site for Account {
 }
 
 fn weather_all(backend: &'static str) {
-    for_seeds(0..1, |seed| Account::new(backend).live_in(Weather::random(seed)));
+    for_seeds(0..1, |seed| {
+        Account::new(backend).live_in(Weather::random(seed))
+    });
 }
 
 #[test]

@@ -32,11 +32,18 @@ pub(crate) struct World {
 }
 
 pub(crate) fn identity() -> Identity {
-    Identity { fleet: "shop".into(), cluster_name: "shop".into(), cluster_uid: "uid-1".into() }
+    Identity {
+        fleet: "shop".into(),
+        cluster_name: "shop".into(),
+        cluster_uid: "uid-1".into(),
+    }
 }
 
 pub(crate) fn cluster(name: &str) -> AwsCluster {
-    AwsCluster { region: REGION.into(), eks_cluster: name.into() }
+    AwsCluster {
+        region: REGION.into(),
+        eks_cluster: name.into(),
+    }
 }
 
 /// Built by hand, so that no AWS setting is read and no provider of the default chain exists.
@@ -48,28 +55,52 @@ pub(crate) fn mock_config(url: &str) -> SdkConfig {
         .endpoint_url(url)
         .credentials_provider(SharedCredentialsProvider::new(keys))
         .retry_config(RetryConfig::standard().with_initial_backoff(Duration::from_millis(10)))
-        .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(30)).build())
+        .timeout_config(
+            TimeoutConfig::builder()
+                .operation_attempt_timeout(Duration::from_secs(30))
+                .build(),
+        )
         .build()
 }
 
 pub(crate) fn connect(url: &str, identity: Identity) -> AwsBackend {
-    AwsBackend::with_config(&mock_config(url), &cluster(&identity.cluster_name), identity, None).unwrap()
+    AwsBackend::with_config(
+        &mock_config(url),
+        &cluster(&identity.cluster_name),
+        identity,
+        None,
+    )
+    .unwrap()
 }
 
 pub(crate) fn labels(pairs: &[(&str, &str)]) -> Labels {
-    pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+    pairs
+        .iter()
+        .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()))
+        .collect()
 }
 
 pub(crate) fn grow(launch: &Arc<Launch>, from: u32, to: u32) -> CloudStep {
-    CloudStep::Grow { launch: launch.clone(), zone: ZONE.into(), from, to }
+    CloudStep::Grow {
+        launch: launch.clone(),
+        zone: ZONE.into(),
+        from,
+        to,
+    }
 }
 
 pub(crate) fn remove(machine: &str, group: &str) -> CloudStep {
-    CloudStep::Remove { machine: machine.into(), group: Some(group.into()) }
+    CloudStep::Remove {
+        machine: machine.into(),
+        group: Some(group.into()),
+    }
 }
 
 pub(crate) fn garbage_collect() -> CloudStep {
-    CloudStep::GarbageCollect { pool: "web".into(), spare: Vec::new() }
+    CloudStep::GarbageCollect {
+        pool: "web".into(),
+        spare: Vec::new(),
+    }
 }
 
 /// The text of a fault that must be fatal.
@@ -87,7 +118,12 @@ impl World {
         let aws = Aws::start();
         let seeded = aws.seed("shop", "1.34");
         let front = aws.front();
-        World { backend: connect(front.url(), identity()), front, aws, seeded }
+        World {
+            backend: connect(front.url(), identity()),
+            front,
+            aws,
+            seeded,
+        }
     }
 
     /// Forgets all that the backend remembers, as a crash does.
@@ -96,7 +132,11 @@ impl World {
     }
 
     pub(crate) fn spec(&self) -> MachineSpec {
-        MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| {
+        MachineSpec {
+            backend: "asg".into(),
+            ..MachineSpec::default()
+        }
+        .with_aws(|aws| {
             aws.instance_types = vec!["m6i.xlarge".into()];
             aws.image = Some(self.seeded.image.clone());
             aws.node_role = Some(self.seeded.node_role.clone());
@@ -106,7 +146,13 @@ impl World {
     pub(crate) fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
         let found = self.backend.look_up(&spec, &settings.zones).unwrap();
         let generation = remuda_aws::Aws::OFFLINE.generation(spec, found.pins.clone());
-        Arc::new(remuda_aws::Aws::OFFLINE.launch("shop", &"web".into(), generation, settings, &found))
+        Arc::new(remuda_aws::Aws::OFFLINE.launch(
+            "shop",
+            &"web".into(),
+            generation,
+            settings,
+            &found,
+        ))
     }
 
     pub(crate) fn plain_launch(&mut self) -> Arc<Launch> {
@@ -124,12 +170,27 @@ impl World {
     }
 
     /// What a plan that launches one machine says of these subjects.
-    pub(crate) fn said_of(&mut self, launch: &Arc<Launch>, subjects: &[&str]) -> Vec<(Remedy, String)> {
-        let demand = Demand { launch: launch.clone(), new_groups: 1, launches: 1, peak_extra: 1, lasting_extra: 1 };
+    pub(crate) fn said_of(
+        &mut self,
+        launch: &Arc<Launch>,
+        subjects: &[&str],
+    ) -> Vec<(Remedy, String)> {
+        let demand = Demand {
+            launch: launch.clone(),
+            new_groups: 1,
+            launches: 1,
+            peak_extra: 1,
+            lasting_extra: 1,
+        };
         let found = self.backend.preflight(&[demand]).unwrap().into_iter();
-        let found =
-            found.filter(|prerequisite| subjects.iter().any(|subject| prerequisite.subject.starts_with(subject)));
-        found.map(|prerequisite| (prerequisite.remedy, prerequisite.message)).collect()
+        let found = found.filter(|prerequisite| {
+            subjects
+                .iter()
+                .any(|subject| prerequisite.subject.starts_with(subject))
+        });
+        found
+            .map(|prerequisite| (prerequisite.remedy, prerequisite.message))
+            .collect()
     }
 
     /// The account's only group.
@@ -143,17 +204,26 @@ impl World {
     /// Acts on a group from outside.
     #[track_caller]
     pub(crate) fn scaling(&self, action: &str, group: &str, params: &[(&str, &str)]) -> Value {
-        self.aws.query("autoscaling", action, &[params, &[("AutoScalingGroupName", group)]].concat())
+        self.aws.query(
+            "autoscaling",
+            action,
+            &[params, &[("AutoScalingGroupName", group)]].concat(),
+        )
     }
 
     /// The account's first group, in full.
     pub(crate) fn described_group(&self) -> Value {
-        self.aws.query("autoscaling", "DescribeAutoScalingGroups", &[])["AutoScalingGroups"][0].take()
+        self.aws
+            .query("autoscaling", "DescribeAutoScalingGroups", &[])["AutoScalingGroups"][0]
+            .take()
     }
 
     pub(crate) fn templates(&self) -> Vec<String> {
         let reply = self.aws.query("ec2", "DescribeLaunchTemplates", &[]);
-        items(&reply["launchTemplates"]).iter().map(|template| text(&template["launchTemplateId"]).to_owned()).collect()
+        items(&reply["launchTemplates"])
+            .iter()
+            .map(|template| text(&template["launchTemplateId"]).to_owned())
+            .collect()
     }
 
     pub(crate) fn profiles(&self) -> Vec<Value> {
@@ -161,7 +231,11 @@ impl World {
     }
 
     pub(crate) fn bare_role(&self, name: &str) {
-        self.aws.query("iam", "CreateRole", &[("RoleName", name), ("AssumeRolePolicyDocument", "{}")]);
+        self.aws.query(
+            "iam",
+            "CreateRole",
+            &[("RoleName", name), ("AssumeRolePolicyDocument", "{}")],
+        );
     }
 
     pub(crate) fn target_group(&self, name: &str) -> String {

@@ -32,11 +32,19 @@ const ADD_FLAGS: &str = r#"sed -i 's|KUBELET_EXTRA_ARGS=$2$|KUBELET_EXTRA_ARGS="
 pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
     let mut script = String::new();
     if !spec.aws().kubelet.config.is_empty() {
-        script += &write(&json!(spec.aws().kubelet.config).to_string(), "/etc/eks/remuda-kubelet.json");
+        script += &write(
+            &json!(spec.aws().kubelet.config).to_string(),
+            "/etc/eks/remuda-kubelet.json",
+        );
         script += MERGE_CONFIG;
     }
     // The call of bootstrap.sh stays where it was among the inherited parts.
-    let (early, late) = inherited.split_at(inherited.iter().position(Piece::joins).unwrap_or(inherited.len()));
+    let (early, late) = inherited.split_at(
+        inherited
+            .iter()
+            .position(Piece::joins)
+            .unwrap_or(inherited.len()),
+    );
     match (join, kubelet_arguments(spec, join)) {
         _ if !late.is_empty() => {}
         (Some(join), flags) => script += &call(spec, join, &flags),
@@ -44,7 +52,11 @@ pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece
         (None, flags) => script += &(write(&flags, "/etc/eks/remuda-kubelet.flags") + ADD_FLAGS),
     }
     let own = (!script.is_empty()).then(|| format!("{START}{script}"));
-    match (text(&spec.aws().bootstrap.before), own, text(&spec.aws().bootstrap.after)) {
+    match (
+        text(&spec.aws().bootstrap.before),
+        own,
+        text(&spec.aws().bootstrap.after),
+    ) {
         (None, Some(own), None) if join.is_some() && inherited.is_empty() => own,
         (before, own, after) => multipart(
             (early.iter().map(Piece::section))
@@ -56,16 +68,24 @@ pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece
 }
 
 pub(crate) fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
-    let after = (spec.aws().bootstrap.after.is_some() && form == Form::Merged).then(BootstrapError::after_eks);
+    let after = (spec.aws().bootstrap.after.is_some() && form == Form::Merged)
+        .then(BootstrapError::after_eks);
     let settings = spec.aws().bootstrap.settings.as_ref().map(|_| {
-        BootstrapError::new(Part::Settings, "Amazon Linux 2 has no `settings`", "use `bootstrap.before` or `kubelet`")
+        BootstrapError::new(
+            Part::Settings,
+            "Amazon Linux 2 has no `settings`",
+            "use `bootstrap.before` or `kubelet`",
+        )
     });
     after.into_iter().chain(settings).collect()
 }
 
 fn call(spec: &MachineSpec, Join { cluster, .. }: &Join, flags: &String) -> String {
     let dns = cluster.dns_address();
-    let ipv6_range = cluster.service_cidr.as_ref().filter(|cidr| cidr.contains(':'));
+    let ipv6_range = cluster
+        .service_cidr
+        .as_ref()
+        .filter(|cidr| cidr.contains(':'));
     let mut words = vec![format!("/etc/eks/bootstrap.sh {}", quoted(&cluster.name))];
     let options = stated([
         ("--apiserver-endpoint", cluster.endpoint.as_ref()),
@@ -76,7 +96,11 @@ fn call(spec: &MachineSpec, Join { cluster, .. }: &Join, flags: &String) -> Stri
     ]);
     words.extend(options.map(|(option, value)| format!("{option} {}", quoted(value))));
     words.extend(ipv6_range.map(|_| "--ip-family ipv6".to_owned()));
-    words.extend(spec.aws().max_pods.map(|_| "--use-max-pods false".to_owned()));
+    words.extend(
+        spec.aws()
+            .max_pods
+            .map(|_| "--use-max-pods false".to_owned()),
+    );
     words.join(" \\\n  ") + "\n"
 }
 

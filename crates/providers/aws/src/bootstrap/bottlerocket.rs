@@ -18,7 +18,10 @@ const KUBELET_SETTINGS: &[(&str, &str)] = &[
     ("containerLogMaxFiles", "container-log-max-files"),
     ("containerLogMaxSize", "container-log-max-size"),
     ("containerLogMaxWorkers", "container-log-max-workers"),
-    ("containerLogMonitorInterval", "container-log-monitor-interval"),
+    (
+        "containerLogMonitorInterval",
+        "container-log-monitor-interval",
+    ),
     ("cpuCFSQuota", "cpu-cfs-quota-enforced"),
     ("cpuManagerPolicy", "cpu-manager-policy"),
     ("cpuManagerReconcilePeriod", "cpu-manager-reconcile-period"),
@@ -28,8 +31,14 @@ const KUBELET_SETTINGS: &[(&str, &str)] = &[
     ("evictionMaxPodGracePeriod", "eviction-max-pod-grace-period"),
     ("evictionSoft", "eviction-soft"),
     ("evictionSoftGracePeriod", "eviction-soft-grace-period"),
-    ("imageGCHighThresholdPercent", "image-gc-high-threshold-percent"),
-    ("imageGCLowThresholdPercent", "image-gc-low-threshold-percent"),
+    (
+        "imageGCHighThresholdPercent",
+        "image-gc-high-threshold-percent",
+    ),
+    (
+        "imageGCLowThresholdPercent",
+        "image-gc-low-threshold-percent",
+    ),
     ("imageMaximumGCAge", "image-maximum-gc-age"),
     ("imageMinimumGCAge", "image-minimum-gc-age"),
     ("kubeAPIBurst", "kube-api-burst"),
@@ -44,7 +53,10 @@ const KUBELET_SETTINGS: &[(&str, &str)] = &[
     ("seccompDefault", "seccomp-default"),
     ("serverTLSBootstrap", "server-tls-bootstrap"),
     ("shutdownGracePeriod", "shutdown-grace-period"),
-    ("shutdownGracePeriodCriticalPods", "shutdown-grace-period-for-critical-pods"),
+    (
+        "shutdownGracePeriodCriticalPods",
+        "shutdown-grace-period-for-critical-pods",
+    ),
     ("singleProcessOOMKill", "single-process-oom-kill"),
     ("systemReserved", "system-reserved"),
     ("topologyManagerPolicy", "topology-manager-policy"),
@@ -56,9 +68,17 @@ pub fn settings_as_toml(settings: &serde_json::Value) -> Option<String> {
     Some(table("settings", Value::try_from(settings).ok()?).to_string())
 }
 
-pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> Result<String, BootstrapError> {
+pub(super) fn render(
+    spec: &MachineSpec,
+    join: Option<&Join>,
+    inherited: &[Piece],
+) -> Result<String, BootstrapError> {
     let mut kubernetes = join.map(membership).unwrap_or_default();
-    kubernetes.extend(spec.aws().max_pods.map(|count| ("max-pods".to_owned(), count.into())));
+    kubernetes.extend(
+        spec.aws()
+            .max_pods
+            .map(|count| ("max-pods".to_owned(), count.into())),
+    );
     for (key, value) in &spec.aws().kubelet.config {
         kubernetes.extend([kubelet_setting(key, value)?]);
     }
@@ -69,7 +89,10 @@ pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece
         }
     }
     // The address is only worked out, and someone may have chosen another.
-    if all.get("settings").and_then(|setting| setting.get("kubernetes")?.get(DNS)).is_some()
+    if all
+        .get("settings")
+        .and_then(|setting| setting.get("kubernetes")?.get(DNS))
+        .is_some()
         && !spec.aws().kubelet.config.contains_key("clusterDNS")
     {
         kubernetes.remove(DNS);
@@ -80,18 +103,30 @@ pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece
     if let Some(text) = text(&spec.aws().bootstrap.settings) {
         merge(&mut all, read_settings(text)?);
     }
-    Ok(if join.is_none() && has_quoted_header(&all) { for_eks(&all, "") } else { all.to_string() })
+    Ok(if join.is_none() && has_quoted_header(&all) {
+        for_eks(&all, "")
+    } else {
+        all.to_string()
+    })
 }
 
 fn is_bare(key: &str) -> bool {
-    !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    !key.is_empty()
+        && key
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
 /// Whether its usual text has a header such as `[a."b.c"]`, which EKS cannot merge.
 fn has_quoted_header(all: &Table) -> bool {
     all.iter().any(|(key, value)| {
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        items.iter().filter_map(Value::as_table).any(|inner| !is_bare(key) || has_quoted_header(inner))
+        let items = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice);
+        items
+            .iter()
+            .filter_map(Value::as_table)
+            .any(|inner| !is_bare(key) || has_quoted_header(inner))
     })
 }
 
@@ -102,7 +137,10 @@ fn for_eks(all: &Table, path: &str) -> String {
     for (key, value) in all {
         match value {
             Value::Table(inner) if is_bare(key) => {
-                tables += &format!("[{path}{key}]\n{}", for_eks(inner, &format!("{path}{key}.")));
+                tables += &format!(
+                    "[{path}{key}]\n{}",
+                    for_eks(inner, &format!("{path}{key}."))
+                );
             }
             _ if is_bare(key) => values += &format!("{key} = {value}\n"),
             _ => values += &format!("{} = {value}\n", serde_json::Value::from(key.as_str())),
@@ -112,10 +150,20 @@ fn for_eks(all: &Table, path: &str) -> String {
 }
 
 pub(crate) fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
-    let scripts = [(Part::Before, &spec.aws().bootstrap.before), (Part::After, &spec.aws().bootstrap.after)];
-    let scripts = scripts.into_iter().filter(|(_, script)| script.is_some()).map(|(part, _)| {
-        BootstrapError::new(part, "Bottlerocket has no shell", "define a bootstrap container in `bootstrap.settings`")
-    });
+    let scripts = [
+        (Part::Before, &spec.aws().bootstrap.before),
+        (Part::After, &spec.aws().bootstrap.after),
+    ];
+    let scripts = scripts
+        .into_iter()
+        .filter(|(_, script)| script.is_some())
+        .map(|(part, _)| {
+            BootstrapError::new(
+                part,
+                "Bottlerocket has no shell",
+                "define a bootstrap container in `bootstrap.settings`",
+            )
+        });
     let flags = (!spec.aws().kubelet.flags.is_empty()).then(|| {
         BootstrapError::new(
             Part::Flags,
@@ -123,12 +171,23 @@ pub(crate) fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
             "use `kubelet.config` or `bootstrap.settings`",
         )
     });
-    let config = spec.aws().kubelet.config.iter().filter_map(|(key, value)| kubelet_setting(key, value).err());
+    let config = spec
+        .aws()
+        .kubelet
+        .config
+        .iter()
+        .filter_map(|(key, value)| kubelet_setting(key, value).err());
     let settings = text(&spec.aws().bootstrap.settings).and_then(|text| read_settings(text).err());
     scripts.chain(flags).chain(config).chain(settings).collect()
 }
 
-fn membership(Join { cluster, labels, taints }: &Join) -> Table {
+fn membership(
+    Join {
+        cluster,
+        labels,
+        taints,
+    }: &Join,
+) -> Table {
     let dns = cluster.dns_address();
     let facts = stated([
         ("cluster-name", Some(&cluster.name)),
@@ -136,44 +195,85 @@ fn membership(Join { cluster, labels, taints }: &Join) -> Table {
         ("cluster-certificate", cluster.certificate.as_ref()),
         ("cluster-dns-ip", dns.as_ref()),
     ]);
-    let mut settings: Table = facts.map(|(key, value)| (key.to_owned(), value.into())).collect();
+    let mut settings: Table = facts
+        .map(|(key, value)| (key.to_owned(), value.into()))
+        .collect();
     settings.insert("node-labels".to_owned(), labels.clone().into());
     let by_key = taints.chunk_by(|a, b| a.key == b.key).map(|same| {
-        let values: Vec<_> = same.iter().map(|taint| format!("{}:{:?}", taint.value, taint.effect)).collect();
+        let values: Vec<_> = same
+            .iter()
+            .map(|taint| format!("{}:{:?}", taint.value, taint.effect))
+            .collect();
         (same[0].key.clone(), values.into())
     });
-    settings.extend((!taints.is_empty()).then(|| ("node-taints".to_owned(), Table::from_iter(by_key).into())));
+    settings.extend(
+        (!taints.is_empty()).then(|| ("node-taints".to_owned(), Table::from_iter(by_key).into())),
+    );
     settings
 }
 
-fn kubelet_setting(key: &str, value: &serde_json::Value) -> Result<(String, Value), BootstrapError> {
-    let refusal = |message: String, fix: &str| BootstrapError::new(Part::Config(key.to_owned()), message, fix);
+fn kubelet_setting(
+    key: &str,
+    value: &serde_json::Value,
+) -> Result<(String, Value), BootstrapError> {
+    let refusal = |message: String, fix: &str| {
+        BootstrapError::new(Part::Config(key.to_owned()), message, fix)
+    };
     let Some((_, name)) = KUBELET_SETTINGS.iter().find(|(field, _)| *field == key) else {
         let fix = "remove it; or, if Bottlerocket has a setting for it, write that in `bootstrap.settings`";
-        return Err(refusal(format!("remuda knows no Bottlerocket setting for `{key}`"), fix));
+        return Err(refusal(
+            format!("remuda knows no Bottlerocket setting for `{key}`"),
+            fix,
+        ));
     };
-    let value = Value::try_from(value).map_err(|_| refusal(format!("TOML cannot hold `{key}`"), "check its value"))?;
+    let value = Value::try_from(value)
+        .map_err(|_| refusal(format!("TOML cannot hold `{key}`"), "check its value"))?;
     Ok(((*name).to_owned(), value))
 }
 
 fn read_settings(text: &str) -> Result<Table, BootstrapError> {
-    const FIX: &str = "on Bottlerocket, write tables under `settings`, such as `[settings.kernel.sysctl]`";
+    const FIX: &str =
+        "on Bottlerocket, write tables under `settings`, such as `[settings.kernel.sysctl]`";
     let all: Table = text.parse().map_err(|error: toml::de::Error| {
-        let line = error.span().and_then(|span| text.get(..span.start)).map(|above| above.split('\n').count());
+        let line = error
+            .span()
+            .and_then(|span| text.get(..span.start))
+            .map(|above| above.split('\n').count());
         BootstrapError::unreadable("TOML", line, FIX)
     })?;
-    if all.iter().any(|(key, value)| key != "settings" || !value.is_table()) {
-        return Err(BootstrapError::new(Part::Settings, "`bootstrap.settings` has a key outside `settings`", FIX));
+    if all
+        .iter()
+        .any(|(key, value)| key != "settings" || !value.is_table())
+    {
+        return Err(BootstrapError::new(
+            Part::Settings,
+            "`bootstrap.settings` has a key outside `settings`",
+            FIX,
+        ));
     }
-    let kubernetes = all.get("settings").and_then(|settings| settings.get("kubernetes"));
+    let kubernetes = all
+        .get("settings")
+        .and_then(|settings| settings.get("kubernetes"));
     if kubernetes.is_some_and(|object| !object.is_table()) {
-        return Err(BootstrapError::new(Part::Settings, "`settings.kubernetes` is not a table", FIX));
+        return Err(BootstrapError::new(
+            Part::Settings,
+            "`settings.kubernetes` is not a table",
+            FIX,
+        ));
     }
     // A rehearsal must know these.
-    for (key, field) in [("node-labels", "labels"), ("node-taints", "taints"), ("max-pods", "maxPods")] {
+    for (key, field) in [
+        ("node-labels", "labels"),
+        ("node-taints", "taints"),
+        ("max-pods", "maxPods"),
+    ] {
         if kubernetes.is_some_and(|object| object.get(key).is_some()) {
             let message = format!("remuda sets `settings.kubernetes.{key}` itself");
-            return Err(BootstrapError::new(Part::Settings, message, format!("use the pool's `{field}` instead")));
+            return Err(BootstrapError::new(
+                Part::Settings,
+                message,
+                format!("use the pool's `{field}` instead"),
+            ));
         }
     }
     Ok(all)

@@ -32,7 +32,14 @@ impl ClusterFacts {
 
     /// EKS puts cluster DNS at the tenth address of the Service range.
     pub(crate) fn dns_address(&self) -> Option<String> {
-        let address = match self.service_cidr.as_deref()?.split('/').next()?.parse().ok()? {
+        let address = match self
+            .service_cidr
+            .as_deref()?
+            .split('/')
+            .next()?
+            .parse()
+            .ok()?
+        {
             IpAddr::V4(base) => IpAddr::V4(base.to_bits().checked_add(10)?.into()),
             IpAddr::V6(base) => IpAddr::V6(base.to_bits().checked_add(10)?.into()),
         };
@@ -42,7 +49,9 @@ impl ClusterFacts {
 
 /// remuda's own labels, at their longest.
 pub(crate) fn longest_own_labels() -> Labels {
-    [names::FLEET, names::POOL, names::GENERATION].map(|key| (key.to_owned(), "x".repeat(63))).into()
+    [names::FLEET, names::POOL, names::GENERATION]
+        .map(|key| (key.to_owned(), "x".repeat(63)))
+        .into()
 }
 
 /// A cluster, and what a kubelet registers with.
@@ -64,34 +73,64 @@ impl<'a> Join<'a> {
         let mut taints = taints.to_vec();
         taints.sort();
         // The kubelet's flags have no way to quote a comma or a space. Kubernetes allows neither here.
-        let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        let pairs = labels.iter().chain(taints.iter().map(|taint| (&taint.key, &taint.value)));
-        if let Some(word) = pairs.flat_map(|(key, value)| [key, value]).find(|word| !is_plain(word)) {
+        let is_plain = |word: &str| {
+            word.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+        };
+        let pairs = labels
+            .iter()
+            .chain(taints.iter().map(|taint| (&taint.key, &taint.value)));
+        if let Some(word) = pairs
+            .flat_map(|(key, value)| [key, value])
+            .find(|word| !is_plain(word))
+        {
             let message = format!("{word:?} cannot be part of a label or taint");
-            return Err(BootstrapError::new(Part::Registration, message, "use letters, digits, '-', '_' and '.'"));
+            return Err(BootstrapError::new(
+                Part::Registration,
+                message,
+                "use letters, digits, '-', '_' and '.'",
+            ));
         }
-        Ok(Join { cluster, labels, taints })
+        Ok(Join {
+            cluster,
+            labels,
+            taints,
+        })
     }
 
     fn flags(&self) -> impl Iterator<Item = String> {
-        let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let labels: Vec<_> = self
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
         let taints: Vec<_> = self.taints.iter().map(ToString::to_string).collect();
-        [("--node-labels", labels), ("--register-with-taints", taints)]
-            .into_iter()
-            .filter(|(_, items)| !items.is_empty())
-            .map(|(flag, items)| format!("{flag}={}", items.join(",")))
+        [
+            ("--node-labels", labels),
+            ("--register-with-taints", taints),
+        ]
+        .into_iter()
+        .filter(|(_, items)| !items.is_empty())
+        .map(|(flag, items)| format!("{flag}={}", items.join(",")))
     }
 }
 
 /// The kubelet's flags: remuda's, then the user's.
 pub(super) fn flags(spec: &MachineSpec, join: Option<&Join>) -> Vec<String> {
-    join.into_iter().flat_map(Join::flags).chain(spec.aws().kubelet.flags.iter().cloned()).collect()
+    join.into_iter()
+        .flat_map(Join::flags)
+        .chain(spec.aws().kubelet.flags.iter().cloned())
+        .collect()
 }
 
 /// For the bootstrap scripts, which take all flags as one argument, the pod limit among them.
 pub(super) fn kubelet_arguments(spec: &MachineSpec, join: Option<&Join>) -> String {
     let mut flags = flags(spec, join);
-    flags.extend(spec.aws().max_pods.map(|count| format!("--max-pods={count}")));
+    flags.extend(
+        spec.aws()
+            .max_pods
+            .map(|count| format!("--max-pods={count}")),
+    );
     flags.join(" ")
 }
 
@@ -99,5 +138,7 @@ pub(super) fn kubelet_arguments(spec: &MachineSpec, join: Option<&Join>) -> Stri
 pub(super) fn stated<'a, const N: usize>(
     pairs: [(&'a str, Option<&'a String>); N],
 ) -> impl Iterator<Item = (&'a str, &'a str)> {
-    pairs.into_iter().filter_map(|(key, value)| Some((key, value?.as_str())))
+    pairs
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?.as_str())))
 }

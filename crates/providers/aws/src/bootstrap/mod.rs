@@ -42,7 +42,11 @@ pub enum Form {
 impl Form {
     /// The form that a spec's machines get.
     pub fn of(spec: &MachineSpec) -> Form {
-        if crate::catalog::is_managed(spec) && spec.aws().image.is_none() { Form::Merged } else { Form::Whole }
+        if crate::catalog::is_managed(spec) && spec.aws().image.is_none() {
+            Form::Merged
+        } else {
+            Form::Whole
+        }
     }
 }
 
@@ -61,10 +65,16 @@ pub fn user_data_with(
     first_objection(spec, Form::Whole)?;
     let labels = launch.node_labels();
     let needed = |key: &String| !launch.settings.labels.contains_key(key);
-    let own = labels.iter().filter(|(key, _)| needed(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
+    let own = labels
+        .iter()
+        .filter(|(key, _)| needed(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
     // Labels can follow through the API. Taints cannot: pods would get there first.
     match whole(spec, cluster, labels, &launch.settings.taints, inherited) {
-        Err(BootstrapError { part: Part::Size, .. }) => whole(spec, cluster, own, &launch.settings.taints, inherited),
+        Err(BootstrapError {
+            part: Part::Size, ..
+        }) => whole(spec, cluster, own, &launch.settings.taints, inherited),
         result => result,
     }
 }
@@ -75,7 +85,10 @@ pub fn additions(spec: &MachineSpec) -> Result<Option<String>, BootstrapError> {
 }
 
 /// The same, with the parts of an earlier group's user data.
-pub fn additions_with(spec: &MachineSpec, inherited: &Inherited) -> Result<Option<String>, BootstrapError> {
+pub fn additions_with(
+    spec: &MachineSpec,
+    inherited: &Inherited,
+) -> Result<Option<String>, BootstrapError> {
     first_objection(spec, Form::Merged)?;
     let text = render(spec, None, inherited)?;
     Ok(Some(within(text, MOST_BYTES - ROOM_FOR_EKS)?).filter(|text| !text.is_empty()))
@@ -108,11 +121,18 @@ fn whole(
     taints: &[Taint],
     inherited: &Inherited,
 ) -> Result<String, BootstrapError> {
-    within(render(spec, Some(&Join::new(cluster, labels, taints)?), inherited)?, MOST_BYTES)
+    within(
+        render(spec, Some(&Join::new(cluster, labels, taints)?), inherited)?,
+        MOST_BYTES,
+    )
 }
 
 /// With no `join`, the merged form, which is empty if there is nothing to add.
-fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &Inherited) -> Result<String, BootstrapError> {
+fn render(
+    spec: &MachineSpec,
+    join: Option<&Join>,
+    inherited: &Inherited,
+) -> Result<String, BootstrapError> {
     let inherited = &inherited.fit(spec, join)?;
     match spec.aws().os {
         Os::Al2023 => Ok(al2023::render(spec, join, inherited)),
@@ -125,7 +145,11 @@ fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &Inherited) -> Res
 fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
     if !spec.aws().bootstrap.is_legible() {
         let message = "only a digest of this generation's `bootstrap` is on record";
-        return vec![BootstrapError::new(Part::Before, message, "put its text back in the file")];
+        return vec![BootstrapError::new(
+            Part::Before,
+            message,
+            "put its text back in the file",
+        )];
     }
     match spec.aws().os {
         Os::Al2023 => al2023::objections(spec),
@@ -136,15 +160,25 @@ fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
 }
 
 fn first_objection(spec: &MachineSpec, form: Form) -> Result<(), BootstrapError> {
-    objections(spec, form).into_iter().next().map_or(Ok(()), Err)
+    objections(spec, form)
+        .into_iter()
+        .next()
+        .map_or(Ok(()), Err)
 }
 
 fn within(text: String, limit: usize) -> Result<String, BootstrapError> {
     if text.len() <= limit {
         return Ok(text);
     }
-    let message = format!("the user data needs {} bytes, and there is room for {limit}", text.len());
-    Err(BootstrapError::new(Part::Size, message, "have `bootstrap` download long scripts, or use fewer taints"))
+    let message = format!(
+        "the user data needs {} bytes, and there is room for {limit}",
+        text.len()
+    );
+    Err(BootstrapError::new(
+        Part::Size,
+        message,
+        "have `bootstrap` download long scripts, or use fewer taints",
+    ))
 }
 
 fn text(addition: &Option<Confidential>) -> Option<&str> {

@@ -27,20 +27,38 @@ pub struct BootstrapError {
 }
 
 impl BootstrapError {
-    pub(crate) fn new(part: Part, message: impl Into<String>, fix: impl Into<String>) -> BootstrapError {
-        BootstrapError { part, message: message.into(), fix: fix.into() }
+    pub(crate) fn new(
+        part: Part,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> BootstrapError {
+        BootstrapError {
+            part,
+            message: message.into(),
+            fix: fix.into(),
+        }
     }
 
     /// Settings that do not parse. The parser's own message would quote them.
     pub(crate) fn unreadable(format: &str, line: Option<usize>, fix: &str) -> BootstrapError {
-        let at = line.map(|line| format!(", at its line {line}")).unwrap_or_default();
-        BootstrapError::new(Part::Settings, format!("`bootstrap.settings` is not valid {format}{at}"), fix)
+        let at = line
+            .map(|line| format!(", at its line {line}"))
+            .unwrap_or_default();
+        BootstrapError::new(
+            Part::Settings,
+            format!("`bootstrap.settings` is not valid {format}{at}"),
+            fix,
+        )
     }
 
     /// `after`, where EKS calls the bootstrap script.
     pub(crate) fn after_eks() -> BootstrapError {
         let message = "EKS runs its own bootstrap last, so nothing can come `after` it";
-        BootstrapError::new(Part::After, message, "use `before`, or name an `image`, or use `backend: asg`")
+        BootstrapError::new(
+            Part::After,
+            message,
+            "use `before`, or name an `image`, or use `backend: asg`",
+        )
     }
 }
 

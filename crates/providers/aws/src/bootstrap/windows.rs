@@ -16,7 +16,12 @@ pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece
         true => (None, theirs.map(str::to_owned)),
         false => (theirs, join.map(|join| call(spec, join))),
     };
-    let parts = [early, text(&spec.aws().bootstrap.before), call.as_deref(), text(&spec.aws().bootstrap.after)];
+    let parts = [
+        early,
+        text(&spec.aws().bootstrap.before),
+        call.as_deref(),
+        text(&spec.aws().bootstrap.after),
+    ];
     match Vec::from_iter(parts.into_iter().flatten()).join("\n\n") {
         script if script.is_empty() => script,
         script => format!("<powershell>\n{script}\n</powershell>\n"),
@@ -25,7 +30,10 @@ pub(super) fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece
 
 pub(crate) fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
     let mut found = Vec::new();
-    for (part, script) in [(Part::Before, &spec.aws().bootstrap.before), (Part::After, &spec.aws().bootstrap.after)] {
+    for (part, script) in [
+        (Part::Before, &spec.aws().bootstrap.before),
+        (Part::After, &spec.aws().bootstrap.after),
+    ] {
         // EC2Launch finds the script by its tags, which cannot be escaped.
         let script = text(script).unwrap_or_default().to_ascii_lowercase();
         if script.contains("<powershell>") || script.contains("</powershell>") {
@@ -51,9 +59,17 @@ pub(crate) fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> 
         )
     }));
     if form == Form::Merged {
-        found.extend(spec.aws().bootstrap.after.as_ref().map(|_| BootstrapError::after_eks()));
-        let asked =
-            [(Part::Flags, !spec.aws().kubelet.flags.is_empty()), (Part::MaxPods, spec.aws().max_pods.is_some())];
+        found.extend(
+            spec.aws()
+                .bootstrap
+                .after
+                .as_ref()
+                .map(|_| BootstrapError::after_eks()),
+        );
+        let asked = [
+            (Part::Flags, !spec.aws().kubelet.flags.is_empty()),
+            (Part::MaxPods, spec.aws().max_pods.is_some()),
+        ];
         found.extend(asked.into_iter().filter(|(_, is_set)| *is_set).map(|(part, _)| {
             let message = "EKS starts the kubelet on its own Windows images, and passes it no settings";
             BootstrapError::new(part, message, "name an `image` with `os: windows`, or use `backend: asg`")
@@ -74,11 +90,17 @@ fn call(spec: &MachineSpec, join: &Join) -> String {
         ("-DNSClusterIP", dns.as_ref()),
         ("-KubeletExtraArgs", Some(&kubelet)),
     ]);
-    let options: String = options.map(|(option, value)| format!(" {option} {}", quoted(value))).collect();
-    format!(r#"& "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1"{options} 3>&1 4>&1 5>&1 6>&1"#)
+    let options: String = options
+        .map(|(option, value)| format!(" {option} {}", quoted(value)))
+        .collect();
+    format!(
+        r#"& "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1"{options} 3>&1 4>&1 5>&1 6>&1"#
+    )
 }
 
 fn quoted(text: &str) -> String {
-    let doubled = text.chars().flat_map(|c| std::iter::repeat_n(c, if QUOTES.contains(&c) { 2 } else { 1 }));
+    let doubled = text
+        .chars()
+        .flat_map(|c| std::iter::repeat_n(c, if QUOTES.contains(&c) { 2 } else { 1 }));
     format!("'{}'", String::from_iter(doubled))
 }

@@ -12,7 +12,11 @@ pub fn is_managed(spec: &MachineSpec) -> bool {
 /// The abilities of a spec's backend where Cluster API runs it. Every group is then an object with a size.
 pub fn abilities_through_cluster_api(spec: &MachineSpec) -> Abilities {
     let is_managed = is_managed(spec);
-    Abilities { groups_are_scarce: is_managed, taints_nodes: is_managed, ..Abilities::default() }
+    Abilities {
+        groups_are_scarce: is_managed,
+        taints_nodes: is_managed,
+        ..Abilities::default()
+    }
 }
 
 /// The abilities of the backend that a spec names.
@@ -25,7 +29,10 @@ pub fn abilities(spec: &MachineSpec) -> Abilities {
             delegated_surge_per_zone: 2,
             ..Abilities::default()
         },
-        "ec2" => Abilities { groupless: true, ..Abilities::default() },
+        "ec2" => Abilities {
+            groupless: true,
+            ..Abilities::default()
+        },
         _ => Abilities::default(),
     }
 }
@@ -38,7 +45,20 @@ fn eks_updates(spec: &MachineSpec) -> Vec<String> {
     }
     let in_template: &[&str] = match spec.aws().launch_template {
         Some(_) => &["launchTemplate.version"],
-        None => &["image", "disk", "volumes", "keyPair", "instanceMetadata", "maxPods", "kubelet", "bootstrap"],
+        None => &[
+            "image",
+            "disk",
+            "volumes",
+            "keyPair",
+            "instanceMetadata",
+            "maxPods",
+            "kubelet",
+            "bootstrap",
+        ],
     };
-    ["kubernetesVersion", "releaseVersion"].iter().chain(in_template).map(|field| (*field).to_owned()).collect()
+    ["kubernetesVersion", "releaseVersion"]
+        .iter()
+        .chain(in_template)
+        .map(|field| (*field).to_owned())
+        .collect()
 }

@@ -27,7 +27,12 @@ pub enum Published {
 }
 
 const fn ami(name: &'static str, os: Os, arch: Arch, variant: &'static str) -> AmiType {
-    AmiType { name, os, arch, variant }
+    AmiType {
+        name,
+        os,
+        arch,
+        variant,
+    }
 }
 
 /// Every `amiType` that names an image.
@@ -39,18 +44,68 @@ pub const AMI_TYPES: &[AmiType] = &[
     ami("AL2023_ARM_64_NVIDIA", Os::Al2023, Arm64, "nvidia"),
     ami("BOTTLEROCKET_x86_64", Os::Bottlerocket, Amd64, ""),
     ami("BOTTLEROCKET_x86_64_FIPS", Os::Bottlerocket, Amd64, "-fips"),
-    ami("BOTTLEROCKET_x86_64_NVIDIA", Os::Bottlerocket, Amd64, "-nvidia"),
-    ami("BOTTLEROCKET_x86_64_NVIDIA_FIPS", Os::Bottlerocket, Amd64, "-nvidia-fips"),
+    ami(
+        "BOTTLEROCKET_x86_64_NVIDIA",
+        Os::Bottlerocket,
+        Amd64,
+        "-nvidia",
+    ),
+    ami(
+        "BOTTLEROCKET_x86_64_NVIDIA_FIPS",
+        Os::Bottlerocket,
+        Amd64,
+        "-nvidia-fips",
+    ),
     ami("BOTTLEROCKET_ARM_64", Os::Bottlerocket, Arm64, ""),
     ami("BOTTLEROCKET_ARM_64_FIPS", Os::Bottlerocket, Arm64, "-fips"),
-    ami("BOTTLEROCKET_ARM_64_NVIDIA", Os::Bottlerocket, Arm64, "-nvidia"),
-    ami("BOTTLEROCKET_ARM_64_NVIDIA_FIPS", Os::Bottlerocket, Arm64, "-nvidia-fips"),
-    ami("WINDOWS_CORE_2019_x86_64", Os::Windows, Amd64, "2019-English-Core"),
-    ami("WINDOWS_FULL_2019_x86_64", Os::Windows, Amd64, "2019-English-Full"),
-    ami("WINDOWS_CORE_2022_x86_64", Os::Windows, Amd64, "2022-English-Core"),
-    ami("WINDOWS_FULL_2022_x86_64", Os::Windows, Amd64, "2022-English-Full"),
-    ami("WINDOWS_CORE_2025_x86_64", Os::Windows, Amd64, "2025-English-Core"),
-    ami("WINDOWS_FULL_2025_x86_64", Os::Windows, Amd64, "2025-English-Full"),
+    ami(
+        "BOTTLEROCKET_ARM_64_NVIDIA",
+        Os::Bottlerocket,
+        Arm64,
+        "-nvidia",
+    ),
+    ami(
+        "BOTTLEROCKET_ARM_64_NVIDIA_FIPS",
+        Os::Bottlerocket,
+        Arm64,
+        "-nvidia-fips",
+    ),
+    ami(
+        "WINDOWS_CORE_2019_x86_64",
+        Os::Windows,
+        Amd64,
+        "2019-English-Core",
+    ),
+    ami(
+        "WINDOWS_FULL_2019_x86_64",
+        Os::Windows,
+        Amd64,
+        "2019-English-Full",
+    ),
+    ami(
+        "WINDOWS_CORE_2022_x86_64",
+        Os::Windows,
+        Amd64,
+        "2022-English-Core",
+    ),
+    ami(
+        "WINDOWS_FULL_2022_x86_64",
+        Os::Windows,
+        Amd64,
+        "2022-English-Full",
+    ),
+    ami(
+        "WINDOWS_CORE_2025_x86_64",
+        Os::Windows,
+        Amd64,
+        "2025-English-Core",
+    ),
+    ami(
+        "WINDOWS_FULL_2025_x86_64",
+        Os::Windows,
+        Amd64,
+        "2025-English-Full",
+    ),
     ami("AL2_x86_64", Os::Al2, Amd64, ""),
     ami("AL2_x86_64_GPU", Os::Al2, Amd64, "-gpu"),
     ami("AL2_ARM_64", Os::Al2, Arm64, "-arm64"),
@@ -63,22 +118,42 @@ pub fn ami_type(name: &str) -> Option<&'static AmiType> {
 
 /// The build of the Windows release that an image's name or description mentions, if it mentions just one.
 pub fn windows_build_in(text: &str) -> Option<&'static str> {
-    const BUILDS: [(&str, &str); 3] = [("2019", "10.0.17763"), ("2022", "10.0.20348"), ("2025", "10.0.26100")];
+    const BUILDS: [(&str, &str); 3] = [
+        ("2019", "10.0.17763"),
+        ("2022", "10.0.20348"),
+        ("2025", "10.0.26100"),
+    ];
     // A year that starts a date, as in 2025.03.12, is when the image was made.
     let is_release = |at: usize| {
         let ends_a_number = text[..at].ends_with(|c: char| c.is_ascii_digit());
-        let rest = text[at + 4..].trim_start_matches(['.', '-', '_', '/']).as_bytes();
+        let rest = text[at + 4..]
+            .trim_start_matches(['.', '-', '_', '/'])
+            .as_bytes();
         let starts_a_date = matches!(rest, [b'0' | b'1', b'0'..=b'9', ..]);
-        !ends_a_number && !starts_a_date && !text[at + 4..].starts_with(|c: char| c.is_ascii_digit())
+        !ends_a_number
+            && !starts_a_date
+            && !text[at + 4..].starts_with(|c: char| c.is_ascii_digit())
     };
-    let mut named = BUILDS.iter().filter(|(year, _)| text.match_indices(year).any(|(at, _)| is_release(at)));
-    named.next().filter(|_| named.next().is_none()).map(|(_, build)| *build)
+    let mut named = BUILDS
+        .iter()
+        .filter(|(year, _)| text.match_indices(year).any(|(at, _)| is_release(at)));
+    named
+        .next()
+        .filter(|_| named.next().is_none())
+        .map(|(_, build)| *build)
 }
 
 impl AmiType {
     /// The SSM parameter that holds the newest image's id for a Kubernetes version such as `1.34`.
     pub fn ssm_parameter(&self, version: &str) -> String {
-        self.parameter_in(version, if self.os == Os::Bottlerocket { "latest" } else { "recommended" })
+        self.parameter_in(
+            version,
+            if self.os == Os::Bottlerocket {
+                "latest"
+            } else {
+                "recommended"
+            },
+        )
     }
 
     /// Where the image of one release is published.
@@ -90,7 +165,11 @@ impl AmiType {
             Os::Al2023 => format!("amazon-eks-node-al2023-{arch}-{variant}-{version}-v{build}"),
             Os::Al2 => format!("amazon-eks{variant}-node-{version}-v{build}"),
             Os::Bottlerocket => release.to_owned(),
-            Os::Windows => return Published::Named(format!("Windows_Server-{variant}-EKS_Optimized-{release}")),
+            Os::Windows => {
+                return Published::Named(format!(
+                    "Windows_Server-{variant}-EKS_Optimized-{release}"
+                ));
+            }
         };
         Published::Parameter(self.parameter_in(version, &folder))
     }
@@ -110,7 +189,9 @@ impl AmiType {
             let (version, build) = text.split_once('-')?;
             let is_numbers = version.split('.').all(|part| part.parse::<u32>().is_ok());
             let is_hash = |c: char| self.os == Os::Bottlerocket && c.is_ascii_hexdigit();
-            let is_build = build.chars().all(|c| c.is_ascii_digit() || c == '.' || is_hash(c));
+            let is_build = build
+                .chars()
+                .all(|c| c.is_ascii_digit() || c == '.' || is_hash(c));
             (is_numbers && is_build).then(|| (version.split('.').count(), build.len()))
         };
         parts(text) == parts(self.release_example())
@@ -126,10 +207,14 @@ impl AmiType {
         let arch = self.arch;
         let variant = self.variant;
         let path = match self.os {
-            Os::Al2023 => format!("eks/optimized-ami/{version}/amazon-linux-2023/{arch}/{variant}/{folder}"),
+            Os::Al2023 => {
+                format!("eks/optimized-ami/{version}/amazon-linux-2023/{arch}/{variant}/{folder}")
+            }
             Os::Al2 => format!("eks/optimized-ami/{version}/amazon-linux-2{variant}/{folder}"),
             Os::Bottlerocket => format!("bottlerocket/aws-k8s-{version}{variant}/{arch}/{folder}"),
-            Os::Windows => format!("ami-windows-latest/Windows_Server-{variant}-EKS_Optimized-{version}"),
+            Os::Windows => {
+                format!("ami-windows-latest/Windows_Server-{variant}-EKS_Optimized-{version}")
+            }
         };
         format!("/aws/service/{path}/image_id")
     }
@@ -146,7 +231,8 @@ impl AmiType {
 
     /// Whether it has the Neuron driver.
     pub fn drives_neuron(&self) -> bool {
-        matches!(self.variant, "neuron" | "-gpu") || (self.os == Os::Bottlerocket && !self.drives_nvidia())
+        matches!(self.variant, "neuron" | "-gpu")
+            || (self.os == Os::Bottlerocket && !self.drives_nvidia())
     }
 }
 
@@ -159,7 +245,10 @@ mod tests {
     #[test]
     fn an_images_name_tells_its_windows_build() {
         for (name, build) in [
-            ("Windows_Server-2022-English-Core-EKS_Optimized-1.34-2025.11.15", Some("10.0.20348")),
+            (
+                "Windows_Server-2022-English-Core-EKS_Optimized-1.34-2025.11.15",
+                Some("10.0.20348"),
+            ),
             ("golden-win2019-20250301", Some("10.0.17763")),
             ("windows-2025-1.34", Some("10.0.26100")),
             ("golden-2025-03-01", None),
@@ -177,7 +266,11 @@ mod tests {
                 "1.29.3-20240605",
                 "eks/optimized-ami/1.29/amazon-linux-2023/x86_64/standard/amazon-eks-node-al2023-x86_64-standard-1.29-v20240605",
             ),
-            ("AL2_x86_64", "1.29.0-20240117", "eks/optimized-ami/1.29/amazon-linux-2/amazon-eks-node-1.29-v20240117"),
+            (
+                "AL2_x86_64",
+                "1.29.0-20240117",
+                "eks/optimized-ami/1.29/amazon-linux-2/amazon-eks-node-1.29-v20240117",
+            ),
             (
                 "BOTTLEROCKET_x86_64_NVIDIA",
                 "1.20.1-7c3e9198",
@@ -185,7 +278,11 @@ mod tests {
             ),
         ] {
             let ami = ami_type(name).unwrap();
-            assert!(ami.is_release(release) && !ami.is_release("1.29-2024.06.17") && !ami.is_release("latest"));
+            assert!(
+                ami.is_release(release)
+                    && !ami.is_release("1.29-2024.06.17")
+                    && !ami.is_release("latest")
+            );
             assert_eq!(
                 ami.release_at("1.29", release),
                 Published::Parameter(format!("/aws/service/{folder}/image_id"))
@@ -193,20 +290,41 @@ mod tests {
         }
         let name = "Windows_Server-2022-English-Core-EKS_Optimized-1.29-2024.06.17".to_owned();
         let windows = ami_type("WINDOWS_CORE_2022_x86_64").unwrap();
-        assert_eq!(windows.release_at("1.29", "1.29-2024.06.17"), Published::Named(name));
+        assert_eq!(
+            windows.release_at("1.29", "1.29-2024.06.17"),
+            Published::Named(name)
+        );
     }
 
     #[test]
     fn each_family_has_its_own_parameter() {
         for (name, path) in [
-            ("AL2023_ARM_64_NVIDIA", "eks/optimized-ami/1.32/amazon-linux-2023/arm64/nvidia/recommended"),
-            ("AL2_x86_64_GPU", "eks/optimized-ami/1.32/amazon-linux-2-gpu/recommended"),
-            ("BOTTLEROCKET_x86_64_FIPS", "bottlerocket/aws-k8s-1.32-fips/x86_64/latest"),
-            ("WINDOWS_CORE_2022_x86_64", "ami-windows-latest/Windows_Server-2022-English-Core-EKS_Optimized-1.32"),
+            (
+                "AL2023_ARM_64_NVIDIA",
+                "eks/optimized-ami/1.32/amazon-linux-2023/arm64/nvidia/recommended",
+            ),
+            (
+                "AL2_x86_64_GPU",
+                "eks/optimized-ami/1.32/amazon-linux-2-gpu/recommended",
+            ),
+            (
+                "BOTTLEROCKET_x86_64_FIPS",
+                "bottlerocket/aws-k8s-1.32-fips/x86_64/latest",
+            ),
+            (
+                "WINDOWS_CORE_2022_x86_64",
+                "ami-windows-latest/Windows_Server-2022-English-Core-EKS_Optimized-1.32",
+            ),
         ] {
-            assert_eq!(ami_type(name).unwrap().ssm_parameter("1.32"), format!("/aws/service/{path}/image_id"));
+            assert_eq!(
+                ami_type(name).unwrap().ssm_parameter("1.32"),
+                format!("/aws/service/{path}/image_id")
+            );
         }
-        let distinct: BTreeSet<_> = AMI_TYPES.iter().map(|each| each.ssm_parameter("1.32")).collect();
+        let distinct: BTreeSet<_> = AMI_TYPES
+            .iter()
+            .map(|each| each.ssm_parameter("1.32"))
+            .collect();
         assert_eq!(distinct.len(), AMI_TYPES.len());
         assert_eq!(ami_type("CUSTOM"), None);
     }

@@ -31,7 +31,9 @@ impl Arch {
 
     /// Reads Kubernetes' name or EC2's.
     pub fn named(name: &str) -> Option<Arch> {
-        [Arch::Amd64, Arch::Arm64].into_iter().find(|arch| arch.label() == name || arch.ec2_name() == name)
+        [Arch::Amd64, Arch::Arm64]
+            .into_iter()
+            .find(|arch| arch.label() == name || arch.ec2_name() == name)
     }
 }
 
@@ -64,14 +66,19 @@ pub struct InstanceType {
 
 /// Every built-in instance type, sorted by name. AWS may have newer ones.
 pub fn instance_types() -> &'static [InstanceType] {
-    static TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| rows().filter_map(parse).collect());
+    static TYPES: LazyLock<Vec<InstanceType>> =
+        LazyLock::new(|| rows().filter_map(parse).collect());
     &TYPES
 }
 
 /// The built-in instance type of this name.
 pub fn instance_type(name: &str) -> Option<&'static InstanceType> {
     let types = instance_types();
-    types.get(types.binary_search_by(|each| each.name.as_str().cmp(name)).ok()?)
+    types.get(
+        types
+            .binary_search_by(|each| each.name.as_str().cmp(name))
+            .ok()?,
+    )
 }
 
 fn rows() -> impl Iterator<Item = &'static str> {
@@ -101,7 +108,14 @@ fn parse(row: &str) -> Option<InstanceType> {
 /// The architecture of a type that the table lacks. Graviton families have a `g` after their generation.
 pub fn likely_arch(instance_type: &str) -> Arch {
     let options = instance_type.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-    if options.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('g') { Arch::Arm64 } else { Arch::Amd64 }
+    if options
+        .trim_start_matches(|c: char| c.is_ascii_digit())
+        .starts_with('g')
+    {
+        Arch::Arm64
+    } else {
+        Arch::Amd64
+    }
 }
 
 #[cfg(test)]
@@ -113,7 +127,10 @@ mod tests {
         assert_eq!(instance_types().len(), rows().count());
         for each in instance_types() {
             assert_eq!(instance_type(&each.name), Some(each));
-            assert!(each.vcpus > 0 && each.memory_mib > 0 && each.interfaces > 0, "{each:?}");
+            assert!(
+                each.vcpus > 0 && each.memory_mib > 0 && each.interfaces > 0,
+                "{each:?}"
+            );
         }
     }
 
@@ -121,7 +138,12 @@ mod tests {
     fn known_types_have_their_published_sizes() {
         let facts = |name| {
             instance_type(name).map(|instance_type| {
-                (instance_type.arch, instance_type.vcpus, instance_type.memory_mib, instance_type.nvidia_gpus)
+                (
+                    instance_type.arch,
+                    instance_type.vcpus,
+                    instance_type.memory_mib,
+                    instance_type.nvidia_gpus,
+                )
             })
         };
         assert_eq!(facts("m6i.xlarge"), Some((Arch::Amd64, 4, 16 << 10, 0)));

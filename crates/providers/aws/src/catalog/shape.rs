@@ -33,11 +33,19 @@ const LARGE_VCPUS: u32 = 30;
 const MANAGED_MAX_PODS: (u32, u32) = (110, 250);
 /// Label: how the machines of a managed node group are bought.
 pub const CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
-const GROUP_KEYS: [&str; 2] = ["eks.amazonaws.com/nodegroup", "eks.amazonaws.com/nodegroup-image"];
+const GROUP_KEYS: [&str; 2] = [
+    "eks.amazonaws.com/nodegroup",
+    "eks.amazonaws.com/nodegroup-image",
+];
 
 /// Those of a spec's instance types that the table has.
 pub fn known_types(spec: &MachineSpec) -> Vec<InstanceType> {
-    spec.aws().instance_types.iter().filter_map(|name| super::instance_type(name)).cloned().collect()
+    spec.aws()
+        .instance_types
+        .iter()
+        .filter_map(|name| super::instance_type(name))
+        .cloned()
+        .collect()
 }
 
 /// What a new node of this spec looks like. `types` are the spec's instance types, in its order.
@@ -46,19 +54,51 @@ pub fn known_types(spec: &MachineSpec) -> Vec<InstanceType> {
 /// is the first's. With no types, nothing is allocatable.
 pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> NodeShape {
     let ami = spec.aws().ami_type.as_deref().and_then(ami_type);
-    let allocatable = types.iter().map(|each| allocatable(spec, ami, each)).reduce(least).unwrap_or_default();
+    let allocatable = types
+        .iter()
+        .map(|each| allocatable(spec, ami, each))
+        .reduce(least)
+        .unwrap_or_default();
     let first = types.first();
     let labels = [
-        (names::OS, Some(if spec.aws().os == Os::Windows { "windows" } else { "linux" })),
-        (names::ARCH, first.map(|each| each.arch).or(ami.map(|ami| ami.arch)).map(|arch| arch.label())),
-        (names::INSTANCE_TYPE, first.map(|each| &each.name).or(spec.aws().instance_types.first()).map(String::as_str)),
-        (names::REGION, Some(region).filter(|region| !region.is_empty())),
+        (
+            names::OS,
+            Some(if spec.aws().os == Os::Windows {
+                "windows"
+            } else {
+                "linux"
+            }),
+        ),
+        (
+            names::ARCH,
+            first
+                .map(|each| each.arch)
+                .or(ami.map(|ami| ami.arch))
+                .map(|arch| arch.label()),
+        ),
+        (
+            names::INSTANCE_TYPE,
+            first
+                .map(|each| &each.name)
+                .or(spec.aws().instance_types.first())
+                .map(String::as_str),
+        ),
+        (
+            names::REGION,
+            Some(region).filter(|region| !region.is_empty()),
+        ),
         (WINDOWS_BUILD, ami.and_then(AmiType::windows_build)),
         (CAPACITY_TYPE, is_managed(spec).then(|| capacity_type(spec))),
     ];
-    let labels: Labels =
-        labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect();
-    NodeShape { allocatable, labels, group_keys: is_managed(spec).then_some(GROUP_KEYS) }
+    let labels: Labels = labels
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))
+        .collect();
+    NodeShape {
+        allocatable,
+        labels,
+        group_keys: is_managed(spec).then_some(GROUP_KEYS),
+    }
 }
 
 /// How a managed node group's machines are bought, as EKS spells it.
@@ -76,7 +116,10 @@ pub fn max_pods(os: Os, instance: &InstanceType) -> u32 {
     match os {
         Os::Windows => per_interface,
         // The two are the CNI and kube-proxy, which use the host's network.
-        _ => instance.interfaces.saturating_mul(per_interface).saturating_add(2),
+        _ => instance
+            .interfaces
+            .saturating_mul(per_interface)
+            .saturating_add(2),
     }
 }
 
@@ -88,7 +131,10 @@ pub fn reserved_memory_mib(max_pods: u32) -> i64 {
 /// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
 fn reserved_millicores(vcpus: u32) -> i64 {
     let cores_within = |from: u32, to: u32| i64::from(vcpus.clamp(from, to) - from);
-    cores_within(0, 1) * 60 + cores_within(1, 2) * 10 + cores_within(2, 4) * 5 + cores_within(4, u32::MAX) * 5 / 2
+    cores_within(0, 1) * 60
+        + cores_within(1, 2) * 10
+        + cores_within(2, 4) * 5
+        + cores_within(4, u32::MAX) * 5 / 2
 }
 
 fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceType) -> Resources {
@@ -114,12 +160,23 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
         // Only prefix delegation makes sense of a pod limit above the interface's addresses.
         (
             POD_ADDRESS,
-            pods.clamp(by_addresses, by_addresses.saturating_mul(ADDRESSES_IN_A_PREFIX)),
+            pods.clamp(
+                by_addresses,
+                by_addresses.saturating_mul(ADDRESSES_IN_A_PREFIX),
+            ),
             spec.aws().os == Os::Windows,
         ),
-        ("nvidia.com/gpu", instance.nvidia_gpus, ami.is_none_or(AmiType::drives_nvidia)),
+        (
+            "nvidia.com/gpu",
+            instance.nvidia_gpus,
+            ami.is_none_or(AmiType::drives_nvidia),
+        ),
         ("amd.com/gpu", instance.amd_gpus, ami.is_none()),
-        ("aws.amazon.com/neuron", instance.neuron_devices, ami.is_none_or(AmiType::drives_neuron)),
+        (
+            "aws.amazon.com/neuron",
+            instance.neuron_devices,
+            ami.is_none_or(AmiType::drives_neuron),
+        ),
         (EFA, instance.efa_interfaces, spec.aws().efa),
     ];
     let has_efa_driver = ami.is_some_and(|ami_type| {
@@ -128,17 +185,38 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
     let huge_pages = (spec.aws().efa && has_efa_driver).then_some(EFA_HUGE_PAGES_MIB * MIB);
     let left = |resource: &str, seen: i64, reserved: i64, eviction: i64| {
         let stated = |setting: Setting| stated_share(spec, setting, resource, seen);
-        let kept =
-            [stated(KUBE_RESERVED).or(Some(reserved)), stated(SYSTEM_RESERVED), stated(EVICTION).or(Some(eviction))];
-        kept.into_iter().flatten().fold(seen, i64::saturating_sub).max(0)
+        let kept = [
+            stated(KUBE_RESERVED).or(Some(reserved)),
+            stated(SYSTEM_RESERVED),
+            stated(EVICTION).or(Some(eviction)),
+        ];
+        kept.into_iter()
+            .flatten()
+            .fold(seen, i64::saturating_sub)
+            .max(0)
     };
     let disk_eviction = (seen_disk - seen_disk * (100 - EVICTION_DISK_PERCENT) / 100) * MIB;
     Resources {
-        cpu: left("cpu", i64::from(instance.vcpus) * 1000, reserved_millicores(instance.vcpus), 0),
-        memory: left("memory", seen_mib * MIB, reserved_mib * MIB, EVICTION_MEMORY_MIB * MIB)
-            .saturating_sub(huge_pages.unwrap_or(0))
-            .max(0),
-        ephemeral_storage: left("ephemeral-storage", seen_disk * MIB, RESERVED_DISK, disk_eviction),
+        cpu: left(
+            "cpu",
+            i64::from(instance.vcpus) * 1000,
+            reserved_millicores(instance.vcpus),
+            0,
+        ),
+        memory: left(
+            "memory",
+            seen_mib * MIB,
+            reserved_mib * MIB,
+            EVICTION_MEMORY_MIB * MIB,
+        )
+        .saturating_sub(huge_pages.unwrap_or(0))
+        .max(0),
+        ephemeral_storage: left(
+            "ephemeral-storage",
+            seen_disk * MIB,
+            RESERVED_DISK,
+            disk_eviction,
+        ),
         pods: pods.into(),
         other: devices
             .into_iter()
@@ -162,10 +240,18 @@ fn stated_share(spec: &MachineSpec, setting: Setting, resource: &str, total: i64
         (EVICTION, "ephemeral-storage") => "nodefs.available",
         _ => resource,
     };
-    let flags = spec.aws().kubelet.flags.iter().filter_map(|flag| flag.strip_prefix(setting.1));
-    let mut by_flag =
-        flags.flat_map(|pairs| pairs.split(',')).filter_map(|pair| pair.strip_prefix(key)?.strip_prefix(['=', '<']));
-    let text = by_flag.next_back().or_else(|| spec.aws().kubelet.config.get(setting.0)?.get(key)?.as_str())?;
+    let flags = spec
+        .aws()
+        .kubelet
+        .flags
+        .iter()
+        .filter_map(|flag| flag.strip_prefix(setting.1));
+    let mut by_flag = flags
+        .flat_map(|pairs| pairs.split(','))
+        .filter_map(|pair| pair.strip_prefix(key)?.strip_prefix(['=', '<']));
+    let text = by_flag
+        .next_back()
+        .or_else(|| spec.aws().kubelet.config.get(setting.0)?.get(key)?.as_str())?;
     if let Some(percent) = text.strip_suffix('%') {
         return Some((total as f64 * percent.parse::<f64>().ok()? / 100.0) as i64);
     }
@@ -174,7 +260,12 @@ fn stated_share(spec: &MachineSpec, setting: Setting, resource: &str, total: i64
 }
 
 fn least(a: Resources, b: Resources) -> Resources {
-    let in_both = |(name, amount): (String, i64)| b.other.get(&name).map(|other| amount.min(*other)).map(|n| (name, n));
+    let in_both = |(name, amount): (String, i64)| {
+        b.other
+            .get(&name)
+            .map(|other| amount.min(*other))
+            .map(|n| (name, n))
+    };
     Resources {
         cpu: a.cpu.min(b.cpu),
         memory: a.memory.min(b.memory),
@@ -190,12 +281,19 @@ mod tests {
     use crate::catalog::instance_type;
 
     fn shape_of(spec: &MachineSpec, names: &[&str]) -> NodeShape {
-        let types: Vec<_> = names.iter().map(|name| instance_type(name).unwrap().clone()).collect();
+        let types: Vec<_> = names
+            .iter()
+            .map(|name| instance_type(name).unwrap().clone())
+            .collect();
         shape(spec, &types, "eu-west-1")
     }
 
     fn with_ami(name: &str) -> MachineSpec {
-        MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| {
+        MachineSpec {
+            backend: "asg".into(),
+            ..MachineSpec::default()
+        }
+        .with_aws(|aws| {
             aws.ami_type = Some(name.to_owned());
             aws.os = ami_type(name).unwrap().os;
         })
@@ -217,29 +315,68 @@ mod tests {
 
     #[test]
     fn a_managed_group_caps_its_pods_unless_the_pool_has_its_own_limit_or_image() {
-        let managed = |ami| MachineSpec { backend: "eks".into(), ..with_ami(ami) };
+        let managed = |ami| MachineSpec {
+            backend: "eks".into(),
+            ..with_ami(ami)
+        };
         let offered = |spec: &MachineSpec, name| shape_of(spec, &[name]).allocatable;
         let al2023 = managed("AL2023_x86_64_STANDARD");
         let bottlerocket = managed("BOTTLEROCKET_x86_64");
-        let pods = ["m5.xlarge", "m5.4xlarge", "m5.8xlarge", "p4d.24xlarge"].map(|name| offered(&al2023, name).pods);
+        let pods = ["m5.xlarge", "m5.4xlarge", "m5.8xlarge", "p4d.24xlarge"]
+            .map(|name| offered(&al2023, name).pods);
         assert_eq!(pods, [58, 110, 234, 250]);
-        assert_eq!(offered(&al2023.clone().with_aws(|aws| aws.max_pods = Some(200)), "m5.4xlarge").pods, 200);
-        assert_eq!(offered(&al2023.clone().with_aws(|aws| aws.ami_type = None), "m5.4xlarge").pods, 234);
+        assert_eq!(
+            offered(
+                &al2023.clone().with_aws(|aws| aws.max_pods = Some(200)),
+                "m5.4xlarge"
+            )
+            .pods,
+            200
+        );
+        assert_eq!(
+            offered(
+                &al2023.clone().with_aws(|aws| aws.ami_type = None),
+                "m5.4xlarge"
+            )
+            .pods,
+            234
+        );
 
         let uncapped = offered(&MachineSpec::default(), "m5.4xlarge").memory;
         assert_eq!(offered(&al2023, "m5.4xlarge").memory, uncapped);
-        assert_eq!(offered(&bottlerocket, "m5.4xlarge").memory - uncapped, 11 * (234 - 110) * MIB);
+        assert_eq!(
+            offered(&bottlerocket, "m5.4xlarge").memory - uncapped,
+            11 * (234 - 110) * MIB
+        );
     }
 
     #[test]
     fn a_managed_node_says_how_it_was_bought() {
-        let label = |spec: &MachineSpec| shape_of(spec, &["m5.xlarge"]).labels.remove(CAPACITY_TYPE);
-        let mut spec = MachineSpec { backend: "eks".into(), ..MachineSpec::default() };
+        let label =
+            |spec: &MachineSpec| shape_of(spec, &["m5.xlarge"]).labels.remove(CAPACITY_TYPE);
+        let mut spec = MachineSpec {
+            backend: "eks".into(),
+            ..MachineSpec::default()
+        };
         assert_eq!(label(&spec).unwrap(), "ON_DEMAND");
-        assert_eq!(label(&spec.clone().with_aws(|aws| aws.spot = Some(Default::default()))).unwrap(), "SPOT");
+        assert_eq!(
+            label(
+                &spec
+                    .clone()
+                    .with_aws(|aws| aws.spot = Some(Default::default()))
+            )
+            .unwrap(),
+            "SPOT"
+        );
         spec.aws_mut().capacity_reservation.block = true;
         assert_eq!(label(&spec).unwrap(), "CAPACITY_BLOCK");
-        assert_eq!(label(&MachineSpec { backend: "asg".into(), ..spec }), None);
+        assert_eq!(
+            label(&MachineSpec {
+                backend: "asg".into(),
+                ..spec
+            }),
+            None
+        );
     }
 
     #[test]
@@ -249,7 +386,10 @@ mod tests {
         let without = offered(&plain, &["p5.48xlarge"]);
         let spec = plain.with_aws(|aws| aws.efa = true);
         let with = offered(&spec, &["p5.48xlarge"]);
-        assert_eq!((without.get(EFA), with.get(EFA), with.get(HUGE_PAGES)), (0, 32, 10_256 * MIB));
+        assert_eq!(
+            (without.get(EFA), with.get(EFA), with.get(HUGE_PAGES)),
+            (0, 32, 10_256 * MIB)
+        );
         assert_eq!(without.memory - with.memory, with.get(HUGE_PAGES));
         assert_eq!(offered(&spec, &["p5.48xlarge", "p4d.24xlarge"]).get(EFA), 4);
     }
@@ -259,70 +399,132 @@ mod tests {
         let offered = shape_of(&MachineSpec::default(), &["m5.xlarge"]).allocatable;
         assert_eq!(offered.memory / MIB, 15_155 - 893 - 100);
         assert!((16 * GIB..17 * GIB).contains(&offered.ephemeral_storage));
-        assert_eq!(shape_of(&MachineSpec::default(), &["t3.nano"]).allocatable.memory / MIB, 74);
+        assert_eq!(
+            shape_of(&MachineSpec::default(), &["t3.nano"])
+                .allocatable
+                .memory
+                / MIB,
+            74
+        );
     }
 
     #[test]
     fn max_pods_sets_the_limit_and_the_reserved_memory() {
         let usual = shape_of(&MachineSpec::default(), &["m5.xlarge"]).allocatable;
         let dense = shape_of(
-            &MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| aws.max_pods = Some(110)),
+            &MachineSpec {
+                backend: "asg".into(),
+                ..MachineSpec::default()
+            }
+            .with_aws(|aws| aws.max_pods = Some(110)),
             &["m5.xlarge"],
         )
         .allocatable;
-        assert_eq!((dense.pods, usual.memory - dense.memory), (110, 11 * (110 - 58) * MIB));
+        assert_eq!(
+            (dense.pods, usual.memory - dense.memory),
+            (110, 11 * (110 - 58) * MIB)
+        );
     }
 
     #[test]
     fn several_types_offer_the_least_of_each_resource() {
         let offered = |names| shape_of(&MachineSpec::default(), names).allocatable;
         let mixed = offered(&["g5.2xlarge", "r5.xlarge", "c5.2xlarge"]);
-        assert_eq!((mixed.cpu, mixed.memory), (offered(&["r5.xlarge"]).cpu, offered(&["c5.2xlarge"]).memory));
+        assert_eq!(
+            (mixed.cpu, mixed.memory),
+            (offered(&["r5.xlarge"]).cpu, offered(&["c5.2xlarge"]).memory)
+        );
         assert!(mixed.other.is_empty());
-        assert_eq!(offered(&["g5.12xlarge", "g5.xlarge"]).get("nvidia.com/gpu"), 1);
+        assert_eq!(
+            offered(&["g5.12xlarge", "g5.xlarge"]).get("nvidia.com/gpu"),
+            1
+        );
         assert_eq!(offered(&[]), Resources::default());
     }
 
     #[test]
     fn devices_count_only_where_the_image_drives_them() {
-        let count = |ami, name, resource| shape_of(&with_ami(ami), &[name]).allocatable.get(resource);
-        assert_eq!(count("AL2023_x86_64_NVIDIA", "g5.12xlarge", "nvidia.com/gpu"), 4);
-        assert_eq!(count("AL2023_x86_64_STANDARD", "g5.12xlarge", "nvidia.com/gpu"), 0);
-        assert_eq!(count("AL2023_x86_64_NEURON", "inf2.24xlarge", "aws.amazon.com/neuron"), 6);
+        let count =
+            |ami, name, resource| shape_of(&with_ami(ami), &[name]).allocatable.get(resource);
+        assert_eq!(
+            count("AL2023_x86_64_NVIDIA", "g5.12xlarge", "nvidia.com/gpu"),
+            4
+        );
+        assert_eq!(
+            count("AL2023_x86_64_STANDARD", "g5.12xlarge", "nvidia.com/gpu"),
+            0
+        );
+        assert_eq!(
+            count(
+                "AL2023_x86_64_NEURON",
+                "inf2.24xlarge",
+                "aws.amazon.com/neuron"
+            ),
+            6
+        );
     }
 
     #[test]
     fn labels_follow_the_os_and_the_type() {
         let arm = shape_of(&MachineSpec::default(), &["m7g.large", "m6g.large"]).labels;
-        let values = [names::OS, names::ARCH, names::INSTANCE_TYPE, names::REGION].map(|key| arm[key].as_str());
-        assert_eq!((values, arm.len()), (["linux", "arm64", "m7g.large", "eu-west-1"], 4));
+        let values = [names::OS, names::ARCH, names::INSTANCE_TYPE, names::REGION]
+            .map(|key| arm[key].as_str());
+        assert_eq!(
+            (values, arm.len()),
+            (["linux", "arm64", "m7g.large", "eu-west-1"], 4)
+        );
 
         let windows = shape_of(&with_ami("WINDOWS_CORE_2022_x86_64"), &["m5.xlarge"]);
-        assert_eq!((&*windows.labels[names::OS], &*windows.labels[WINDOWS_BUILD]), ("windows", "10.0.20348"));
-        assert_eq!((windows.allocatable.pods, windows.allocatable.get(POD_ADDRESS)), (14, 14));
+        assert_eq!(
+            (&*windows.labels[names::OS], &*windows.labels[WINDOWS_BUILD]),
+            ("windows", "10.0.20348")
+        );
+        assert_eq!(
+            (
+                windows.allocatable.pods,
+                windows.allocatable.get(POD_ADDRESS)
+            ),
+            (14, 14)
+        );
 
         let own = shape_of(
-            &MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| {
+            &MachineSpec {
+                backend: "asg".into(),
+                ..MachineSpec::default()
+            }
+            .with_aws(|aws| {
                 aws.os = Os::Windows;
                 aws.max_pods = Some(110);
             }),
             &["m5.xlarge"],
         );
-        assert_eq!((&*own.labels[names::OS], own.allocatable.get(POD_ADDRESS)), ("windows", 110));
+        assert_eq!(
+            (&*own.labels[names::OS], own.allocatable.get(POD_ADDRESS)),
+            ("windows", 110)
+        );
     }
 
     #[test]
     fn the_kubelets_own_reservations_count() {
-        let mut spec = MachineSpec { backend: "asg".into(), ..MachineSpec::default() };
-        spec.aws_mut()
-            .kubelet
-            .config
-            .insert("kubeReserved".into(), [("cpu", "1"), ("memory", "9Gi")].into_iter().collect());
-        spec.aws_mut().kubelet.flags =
-            ["--kube-reserved=memory=1Gi", "--system-reserved=cpu=100m", "--eviction-hard=memory.available<20%"]
-                .map(Into::into)
-                .into();
+        let mut spec = MachineSpec {
+            backend: "asg".into(),
+            ..MachineSpec::default()
+        };
+        spec.aws_mut().kubelet.config.insert(
+            "kubeReserved".into(),
+            [("cpu", "1"), ("memory", "9Gi")].into_iter().collect(),
+        );
+        spec.aws_mut().kubelet.flags = [
+            "--kube-reserved=memory=1Gi",
+            "--system-reserved=cpu=100m",
+            "--eviction-hard=memory.available<20%",
+        ]
+        .map(Into::into)
+        .into();
         let offered = shape_of(&spec, &["m5.xlarge"]).allocatable;
-        assert_eq!((offered.cpu, offered.memory / MIB), (2900, 15_155 - 1024 - 3031));
+        assert_eq!(
+            (offered.cpu, offered.memory / MIB),
+            (2900, 15_155 - 1024 - 3031)
+        );
     }
 }

@@ -25,7 +25,12 @@ pub(crate) fn complete(stated: &AwsPool, pool: &mut Pool) -> Option<()> {
 fn machine(pool: &AwsPool) -> Option<AwsMachine> {
     let fields = pool.fields;
     let metadata = InstanceMetadata::default();
-    let volume = |item: &Item| Some(ExtraVolume { device: item.string("device")?, disk: disk(item) });
+    let volume = |item: &Item| {
+        Some(ExtraVolume {
+            device: item.string("device")?,
+            disk: disk(item),
+        })
+    };
     Some(AwsMachine {
         instance_types: fields.strings("instanceTypes"),
         ami_type: pool.ami_type().map(|ami| ami.name.to_owned()),
@@ -34,14 +39,22 @@ fn machine(pool: &AwsPool) -> Option<AwsMachine> {
         node_role: fields.string("nodeRole"),
         instance_profile: fields.string("instanceProfile"),
         disk: fields.get("disk").map(disk).unwrap_or_default(),
-        volumes: fields.list("volumes").iter().map(volume).collect::<Option<_>>()?,
+        volumes: fields
+            .list("volumes")
+            .iter()
+            .map(volume)
+            .collect::<Option<_>>()?,
         spot: pool.switched_on("spot").map(spot),
         subnets: fields.strings("subnets"),
         security_groups: fields.strings("securityGroups"),
         key_pair: fields.string("keyPair"),
         instance_metadata: InstanceMetadata {
-            require_tokens: fields.flag("instanceMetadata.requireTokens").unwrap_or(metadata.require_tokens),
-            hop_limit: fields.count("instanceMetadata.hopLimit").unwrap_or(metadata.hop_limit),
+            require_tokens: fields
+                .flag("instanceMetadata.requireTokens")
+                .unwrap_or(metadata.require_tokens),
+            hop_limit: fields
+                .count("instanceMetadata.hopLimit")
+                .unwrap_or(metadata.hop_limit),
         },
         max_pods: fields.count("maxPods"),
         create_role: pool.switched_on("createRole").is_some(),
@@ -57,12 +70,17 @@ fn machine(pool: &AwsPool) -> Option<AwsMachine> {
 
 fn launch_template(item: &Item) -> Option<LaunchTemplate> {
     let name = item.as_text().or(item.text("name")).or(item.text("id"))?;
-    Some(LaunchTemplate { name: name.to_owned(), version: item.text("version").and_then(|text| text.parse().ok()) })
+    Some(LaunchTemplate {
+        name: name.to_owned(),
+        version: item.text("version").and_then(|text| text.parse().ok()),
+    })
 }
 
 fn role_policies(fields: &Item) -> Vec<String> {
     let mut policies = fields.strings("createRole.policies");
-    policies.extend((fields.flag("createRole.ebsCsi") == Some(true)).then(|| EBS_CSI_POLICY.to_owned()));
+    policies.extend(
+        (fields.flag("createRole.ebsCsi") == Some(true)).then(|| EBS_CSI_POLICY.to_owned()),
+    );
     policies.sort();
     policies.dedup();
     policies
@@ -85,8 +103,14 @@ fn spot(fields: &Item) -> Spot {
     Spot {
         on_demand_base: fields.count("onDemandBase").unwrap_or_default(),
         on_demand_percent: fields.count("onDemandPercent").unwrap_or_default(),
-        allocation_strategy: fields.text("allocationStrategy").and_then(word).unwrap_or_default(),
+        allocation_strategy: fields
+            .text("allocationStrategy")
+            .and_then(word)
+            .unwrap_or_default(),
         // One spelling for each price, or `0.10` and `0.1` would be two generations.
-        max_price: fields.text("maxPrice").and_then(|price| price.parse::<f64>().ok()).map(|price| price.to_string()),
+        max_price: fields
+            .text("maxPrice")
+            .and_then(|price| price.parse::<f64>().ok())
+            .map(|price| price.to_string()),
     }
 }

@@ -14,25 +14,35 @@ use remuda_provider::node::confidential;
 const TRANSITION: TextFormat = TextFormat::one_of("transition", &["terminating", "launching"]);
 const RESULT: TextFormat = TextFormat::one_of("result", &["continue", "abandon"]);
 const ACTION: TextFormat = TextFormat::one_of("repair action", &["Replace", "Reboot", "NoAction"]);
-const HOOK_NAME: TextFormat = TextFormat::new("drain", lifecycle::hook_name).pattern("^[A-Za-z0-9_/-]{1,255}$");
-const HOOK_TIMEOUT: TextFormat = TextFormat::new("5m", lifecycle::hook_timeout).pattern(DURATION_PATTERN);
+const HOOK_NAME: TextFormat =
+    TextFormat::new("drain", lifecycle::hook_name).pattern("^[A-Za-z0-9_/-]{1,255}$");
+const HOOK_TIMEOUT: TextFormat =
+    TextFormat::new("5m", lifecycle::hook_timeout).pattern(DURATION_PATTERN);
 const TARGET: TextFormat =
     TextFormat::new(lifecycle::TARGET_EXAMPLE, lifecycle::notification_target).pattern("^arn:aws");
-const HOOK_ROLE: TextFormat = TextFormat::new(lifecycle::ROLE_EXAMPLE, lifecycle::hook_role).pattern("^arn:aws");
+const HOOK_ROLE: TextFormat =
+    TextFormat::new(lifecycle::ROLE_EXAMPLE, lifecycle::hook_role).pattern("^arn:aws");
 const METADATA: TextFormat = TextFormat::new("shop", lifecycle::hook_metadata);
-const LIMIT: TextFormat =
-    TextFormat::new("20%", lifecycle::repair_limit).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
-const CONDITION: TextFormat = TextFormat::new("AcceleratedHardwareReady", lifecycle::condition_word);
+const LIMIT: TextFormat = TextFormat::new("20%", lifecycle::repair_limit)
+    .types(STRING_OR_INTEGER)
+    .pattern(AMOUNT_PATTERN);
+const CONDITION: TextFormat =
+    TextFormat::new("AcceleratedHardwareReady", lifecycle::condition_word);
 const REASON: TextFormat = TextFormat::new("NvidiaXID13Error", lifecycle::condition_word);
-const REPAIR_WAIT: TextFormat = TextFormat::new("10m", lifecycle::repair_wait).pattern(DURATION_PATTERN);
+const REPAIR_WAIT: TextFormat =
+    TextFormat::new("10m", lifecycle::repair_wait).pattern(DURATION_PATTERN);
 
 pub(super) const HOOK: &[Field] = &[
     Field::new("name", Text(&HOOK_NAME), "The hook's name.").required(),
     Field::new("transition", Text(&TRANSITION), "When it holds a machine.")
         .required()
         .known_as(&["lifecycleTransition"]),
-    Field::new("timeout", Text(&HOOK_TIMEOUT), "How long it waits for an answer, from 30s to 2h. Default: 1h.")
-        .known_as(&["heartbeatTimeout"]),
+    Field::new(
+        "timeout",
+        Text(&HOOK_TIMEOUT),
+        "How long it waits for an answer, from 30s to 2h. Default: 1h.",
+    )
+    .known_as(&["heartbeatTimeout"]),
     Field::new(
         "defaultResult",
         Text(&RESULT),
@@ -44,10 +54,18 @@ pub(super) const HOOK: &[Field] = &[
         "The ARN of an SQS queue or an SNS topic. Needs `role`. Default: only EventBridge is told.",
     )
     .known_as(&["notificationTargetARN"]),
-    Field::new("role", Text(&HOOK_ROLE), "The ARN of the role as which Auto Scaling notifies it.")
-        .known_as(&["roleARN"]),
-    Field::new("metadata", Text(&METADATA), "Text for each notification. Plans show only its digest.")
-        .known_as(&["notificationMetadata"]),
+    Field::new(
+        "role",
+        Text(&HOOK_ROLE),
+        "The ARN of the role as which Auto Scaling notifies it.",
+    )
+    .known_as(&["roleARN"]),
+    Field::new(
+        "metadata",
+        Text(&METADATA),
+        "Text for each notification. Plans show only its digest.",
+    )
+    .known_as(&["notificationMetadata"]),
 ];
 
 pub(crate) const NODE_REPAIR: &[Field] = &[
@@ -68,9 +86,19 @@ pub(crate) const NODE_REPAIR: &[Field] = &[
 ];
 
 const OVERRIDE: &[Field] = &[
-    Field::new("condition", Text(&CONDITION), "A condition that the node monitoring agent reports.").required(),
+    Field::new(
+        "condition",
+        Text(&CONDITION),
+        "A condition that the node monitoring agent reports.",
+    )
+    .required(),
     Field::new("reason", Text(&REASON), "One of its reasons.").required(),
-    Field::new("after", Text(&REPAIR_WAIT), "How long it must last, in whole minutes.").required(),
+    Field::new(
+        "after",
+        Text(&REPAIR_WAIT),
+        "How long it must last, in whole minutes.",
+    )
+    .required(),
     Field::new("action", Text(&ACTION), "What EKS does then.").required(),
 ];
 
@@ -85,7 +113,10 @@ pub(super) fn hooks(pool: &Item) -> Vec<LifecycleHook> {
             name: item.string("name")?,
             transition: word(item.text("transition")?)?,
             timeout_seconds: seconds(item, "timeout").unwrap_or(default.timeout_seconds),
-            default_result: item.text("defaultResult").and_then(word).unwrap_or(default.default_result),
+            default_result: item
+                .text("defaultResult")
+                .and_then(word)
+                .unwrap_or(default.default_result),
             notification_target: item.string("notificationTarget"),
             role: item.string("role"),
             metadata: confidential(item, "metadata"),

@@ -17,7 +17,11 @@ use siting::{CAPACITY_RESERVATION, PLACEMENT};
 pub(crate) use write::write;
 
 pub(crate) const TABLES: Tables = Tables {
-    section: Some(Field::new("aws", Record(&[AWS]), "Where the machines live. Any pool on AWS needs it.")),
+    section: Some(Field::new(
+        "aws",
+        Record(&[AWS]),
+        "Where the machines live. Any pool on AWS needs it.",
+    )),
     machine: MACHINE,
     settings: SETTINGS,
 };
@@ -119,28 +123,42 @@ const SETTINGS: &[Field] = &[
 
 const AWS: &[Field] = &[
     Field::new("region", Text(&REGION), "The cluster's region.").required(),
-    Field::new("eksCluster", Text(&CLUSTER), "The EKS cluster's name.").required().known_as(&[
-        "cluster",
-        "clusterName",
-        "name",
-    ]),
+    Field::new("eksCluster", Text(&CLUSTER), "The EKS cluster's name.")
+        .required()
+        .known_as(&["cluster", "clusterName", "name"]),
 ];
 
 const NEW_ROLE: &[Field] = &[
-    Field::new("ebsCsi", Flag, "Whether the role gets the EBS CSI driver's policy. Default: false."),
+    Field::new(
+        "ebsCsi",
+        Flag,
+        "Whether the role gets the EBS CSI driver's policy. Default: false.",
+    ),
     Field::new(
         "policies",
         List(&Text(&POLICY)),
         "More policies: ARNs, or the names of AWS's own, such as `AmazonSSMManagedInstanceCore`.",
     )
     .known_as(&["attachPolicyARNs"]),
-    Field::new("permissionsBoundary", Text(&POLICY), "A policy that bounds the role, named like those in `policies`.")
-        .known_as(&["instanceRolePermissionsBoundary", "rolePermissionsBoundary"]),
+    Field::new(
+        "permissionsBoundary",
+        Text(&POLICY),
+        "A policy that bounds the role, named like those in `policies`.",
+    )
+    .known_as(&["instanceRolePermissionsBoundary", "rolePermissionsBoundary"]),
 ];
 
 const LAUNCH_TEMPLATE: &[Field] = &[
-    Field::new("name", Text(&TEMPLATE_NAME), "The template's name. It or `id` is needed."),
-    Field::new("id", Text(&TEMPLATE_ID), "The template's id. Excludes `name`."),
+    Field::new(
+        "name",
+        Text(&TEMPLATE_NAME),
+        "The template's name. It or `id` is needed.",
+    ),
+    Field::new(
+        "id",
+        Text(&TEMPLATE_ID),
+        "The template's id. Excludes `name`.",
+    ),
     Field::new(
         "version",
         Text(&TEMPLATE_VERSION),
@@ -148,10 +166,13 @@ const LAUNCH_TEMPLATE: &[Field] = &[
     ),
 ];
 
-const DEVICE_NAME: &[Field] =
-    &[Field::new("device", Text(&DEVICE), "Where the disk is attached, such as `/dev/xvdf`.")
-        .required()
-        .known_as(&["deviceName"])];
+const DEVICE_NAME: &[Field] = &[Field::new(
+    "device",
+    Text(&DEVICE),
+    "Where the disk is attached, such as `/dev/xvdf`.",
+)
+.required()
+.known_as(&["deviceName"])];
 
 const DISK: &[Field] = &[
     Field::new("sizeGiB", DISK_NUMBER, "The size in GiB. Default: 20 for the root disk, or 50 on Windows.")
@@ -175,21 +196,38 @@ const DISK: &[Field] = &[
 ];
 
 const SPOT: &[Field] = &[
-    Field::new("onDemandBase", NODES, "Machines in each zone that are always on demand. Default: 0.")
-        .known_as(&["onDemandBaseCapacity"]),
-    Field::new("onDemandPercent", Count(0, 100), "The share of the rest that is on demand. Default: 0.")
-        .known_as(&["onDemandPercentageAboveBaseCapacity"]),
+    Field::new(
+        "onDemandBase",
+        NODES,
+        "Machines in each zone that are always on demand. Default: 0.",
+    )
+    .known_as(&["onDemandBaseCapacity"]),
+    Field::new(
+        "onDemandPercent",
+        Count(0, 100),
+        "The share of the rest that is on demand. Default: 0.",
+    )
+    .known_as(&["onDemandPercentageAboveBaseCapacity"]),
     Field::new(
         "allocationStrategy",
         Text(&SPOT_STRATEGY),
         "How AWS chooses among spot offers. Default: price-capacity-optimized.",
     )
     .known_as(&["spotAllocationStrategy"]),
-    Field::new("maxPrice", Text(&PRICE), "US dollars an hour. Default: the on-demand price."),
+    Field::new(
+        "maxPrice",
+        Text(&PRICE),
+        "US dollars an hour. Default: the on-demand price.",
+    ),
 ];
 
 const INSTANCE_METADATA: &[Field] = &[
-    Field::new("requireTokens", Flag, "Whether IMDSv2 is required. Default: true.").known_as(&["httpTokens"]),
+    Field::new(
+        "requireTokens",
+        Flag,
+        "Whether IMDSv2 is required. Default: true.",
+    )
+    .known_as(&["httpTokens"]),
     Field::new(
         "hopLimit",
         Count(1, 64),

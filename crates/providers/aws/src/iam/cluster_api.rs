@@ -52,27 +52,117 @@ enum On {
 type Grant = (When, On, &'static str, &'static str);
 
 const PROVIDER: &[Grant] = &[
-    (Always, Anything, "ec2", "DescribeImages DescribeInstances DescribeInstanceTypes DescribeKeyPairs"),
-    (Always, Anything, "ec2", "DescribeSecurityGroups DescribeSubnets DescribeVolumes"),
-    (Always, Anything, "ec2", "RunInstances CreateTags DeleteTags"),
+    (
+        Always,
+        Anything,
+        "ec2",
+        "DescribeImages DescribeInstances DescribeInstanceTypes DescribeKeyPairs",
+    ),
+    (
+        Always,
+        Anything,
+        "ec2",
+        "DescribeSecurityGroups DescribeSubnets DescribeVolumes",
+    ),
+    (
+        Always,
+        Anything,
+        "ec2",
+        "RunInstances CreateTags DeleteTags",
+    ),
     (Always, Images, "ssm", "GetParameter"),
     (Always, NodeRoles, "iam", "GetRole PassRole"),
-    (Always, ServiceRoles, "iam", "GetRole CreateServiceLinkedRole"),
-    (Machines, Anything, "ec2", "TerminateInstances ModifyInstanceMetadataOptions DescribeNetworkInterfaces"),
-    (Machines, Anything, "ec2", "DescribeNetworkInterfaceAttribute ModifyNetworkInterfaceAttribute"),
-    (MachinePools, Anything, "ec2", "CreateLaunchTemplate DescribeLaunchTemplates DeleteLaunchTemplate"),
-    (MachinePools, Anything, "ec2", "CreateLaunchTemplateVersion DescribeLaunchTemplateVersions"),
-    (MachinePools, Anything, "ec2", "DeleteLaunchTemplateVersions"),
-    (MachinePools, Anything, "autoscaling", "DescribeAutoScalingGroups DescribeInstanceRefreshes"),
-    (MachinePools, Anything, "autoscaling", "DescribeLifecycleHooks"),
-    (MachinePools, Groups, "autoscaling", "CreateAutoScalingGroup UpdateAutoScalingGroup DeleteAutoScalingGroup"),
-    (MachinePools, Groups, "autoscaling", "CreateOrUpdateTags DeleteTags"),
-    (MachinePools, Groups, "autoscaling", "StartInstanceRefresh SuspendProcesses ResumeProcesses"),
-    (Managed, Cluster, "eks", "CreateNodegroup DescribeNodegroup DeleteNodegroup TagResource UntagResource"),
-    (Managed, Cluster, "eks", "UpdateNodegroupConfig UpdateNodegroupVersion"),
-    (Managed, NodeRoles, "iam", "ListAttachedRolePolicies TagRole UntagRole"),
+    (
+        Always,
+        ServiceRoles,
+        "iam",
+        "GetRole CreateServiceLinkedRole",
+    ),
+    (
+        Machines,
+        Anything,
+        "ec2",
+        "TerminateInstances ModifyInstanceMetadataOptions DescribeNetworkInterfaces",
+    ),
+    (
+        Machines,
+        Anything,
+        "ec2",
+        "DescribeNetworkInterfaceAttribute ModifyNetworkInterfaceAttribute",
+    ),
+    (
+        MachinePools,
+        Anything,
+        "ec2",
+        "CreateLaunchTemplate DescribeLaunchTemplates DeleteLaunchTemplate",
+    ),
+    (
+        MachinePools,
+        Anything,
+        "ec2",
+        "CreateLaunchTemplateVersion DescribeLaunchTemplateVersions",
+    ),
+    (
+        MachinePools,
+        Anything,
+        "ec2",
+        "DeleteLaunchTemplateVersions",
+    ),
+    (
+        MachinePools,
+        Anything,
+        "autoscaling",
+        "DescribeAutoScalingGroups DescribeInstanceRefreshes",
+    ),
+    (
+        MachinePools,
+        Anything,
+        "autoscaling",
+        "DescribeLifecycleHooks",
+    ),
+    (
+        MachinePools,
+        Groups,
+        "autoscaling",
+        "CreateAutoScalingGroup UpdateAutoScalingGroup DeleteAutoScalingGroup",
+    ),
+    (
+        MachinePools,
+        Groups,
+        "autoscaling",
+        "CreateOrUpdateTags DeleteTags",
+    ),
+    (
+        MachinePools,
+        Groups,
+        "autoscaling",
+        "StartInstanceRefresh SuspendProcesses ResumeProcesses",
+    ),
+    (
+        Managed,
+        Cluster,
+        "eks",
+        "CreateNodegroup DescribeNodegroup DeleteNodegroup TagResource UntagResource",
+    ),
+    (
+        Managed,
+        Cluster,
+        "eks",
+        "UpdateNodegroupConfig UpdateNodegroupVersion",
+    ),
+    (
+        Managed,
+        NodeRoles,
+        "iam",
+        "ListAttachedRolePolicies TagRole UntagRole",
+    ),
     (Managed, Anything, "iam", "GetPolicy"),
-    (CreatesRole, NodeRoles, "iam", "CreateRole DeleteRole AttachRolePolicy DetachRolePolicy UpdateAssumeRolePolicy"),
+    (
+        CreatesRole,
+        NodeRoles,
+        "iam",
+        "CreateRole DeleteRole AttachRolePolicy DetachRolePolicy UpdateAssumeRolePolicy",
+    ),
 ];
 
 const REMUDA: &[Grant] = &[
@@ -80,17 +170,52 @@ const REMUDA: &[Grant] = &[
     (Always, Anything, "ec2", "DescribeInstances"),
     (Always, Cluster, "eks", "DescribeCluster DescribeNodegroup"),
     (NamesRole, NodeRoles, "iam", "GetRole"),
-    (Writes, ClusterGroups, "autoscaling", "SetDesiredCapacity SetInstanceProtection SuspendProcesses"),
-    (Writes, ClusterGroups, "autoscaling", "TerminateInstanceInAutoScalingGroup UpdateAutoScalingGroup"),
+    (
+        Writes,
+        ClusterGroups,
+        "autoscaling",
+        "SetDesiredCapacity SetInstanceProtection SuspendProcesses",
+    ),
+    (
+        Writes,
+        ClusterGroups,
+        "autoscaling",
+        "TerminateInstanceInAutoScalingGroup UpdateAutoScalingGroup",
+    ),
 ];
 
 const AUTOSCALER: &[Grant] = &[
-    (Always, Anything, "autoscaling", "DescribeAutoScalingGroups DescribeAutoScalingInstances DescribeTags"),
-    (Always, Anything, "autoscaling", "DescribeLaunchConfigurations DescribeScalingActivities"),
-    (Always, Anything, "ec2", "DescribeImages DescribeInstanceTypes DescribeLaunchTemplateVersions"),
-    (Always, Anything, "ec2", "GetInstanceTypesFromInstanceRequirements"),
+    (
+        Always,
+        Anything,
+        "autoscaling",
+        "DescribeAutoScalingGroups DescribeAutoScalingInstances DescribeTags",
+    ),
+    (
+        Always,
+        Anything,
+        "autoscaling",
+        "DescribeLaunchConfigurations DescribeScalingActivities",
+    ),
+    (
+        Always,
+        Anything,
+        "ec2",
+        "DescribeImages DescribeInstanceTypes DescribeLaunchTemplateVersions",
+    ),
+    (
+        Always,
+        Anything,
+        "ec2",
+        "GetInstanceTypesFromInstanceRequirements",
+    ),
     (Always, Cluster, "eks", "DescribeNodegroup"),
-    (Always, ClusterGroups, "autoscaling", "SetDesiredCapacity TerminateInstanceInAutoScalingGroup"),
+    (
+        Always,
+        ClusterGroups,
+        "autoscaling",
+        "SetDesiredCapacity TerminateInstanceInAutoScalingGroup",
+    ),
 ];
 
 /// A party's policy document.
@@ -102,9 +227,9 @@ pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
         MachinePools => has("eks") || has("asg"),
         Managed => has("eks"),
         CreatesRole => pools.iter().any(|pool| pool.machine.aws().create_role),
-        NamesRole => pools
-            .iter()
-            .any(|pool| pool.machine.aws().node_role.is_some() || pool.machine.aws().instance_profile.is_some()),
+        NamesRole => pools.iter().any(|pool| {
+            pool.machine.aws().node_role.is_some() || pool.machine.aws().instance_profile.is_some()
+        }),
         Writes => party != Party::Remuda(Access::Read),
     };
     let grants = match party {
@@ -114,12 +239,16 @@ pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
     };
     let mut actions: BTreeMap<On, BTreeSet<String>> = BTreeMap::new();
     for (_, on, service, names) in grants.iter().filter(|grant| applies(grant.0)) {
-        actions.entry(*on).or_default().extend(names.split(' ').map(|name| format!("{service}:{name}")));
+        actions
+            .entry(*on)
+            .or_default()
+            .extend(names.split(' ').map(|name| format!("{service}:{name}")));
     }
     let statements = actions.into_iter().map(|(on, actions)| {
         let id = format!("{on:?}");
         let resources = resources(on, aws, pools);
-        let mut statement = json!({"Sid": id, "Effect": "Allow", "Action": actions, "Resource": resources});
+        let mut statement =
+            json!({"Sid": id, "Effect": "Allow", "Action": actions, "Resource": resources});
         if on == ClusterGroups {
             let tag = format!("aws:ResourceTag/kubernetes.io/cluster/{}", aws.eks_cluster);
             statement["Condition"] = json!({"Null": {tag: "false"}});
@@ -129,23 +258,48 @@ pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
     json!({"Version": "2012-10-17", "Statement": Value::from_iter(statements)})
 }
 
-fn resources(on: On, AwsCluster { region, eks_cluster }: &AwsCluster, pools: &[Pool]) -> BTreeSet<String> {
+fn resources(
+    on: On,
+    AwsCluster {
+        region,
+        eks_cluster,
+    }: &AwsCluster,
+    pools: &[Pool],
+) -> BTreeSet<String> {
     let arn = |rest: String| format!("arn:{}:{rest}", partition(region));
     let role = |path: &str| arn(format!("iam::*:role/{path}"));
     // The provider's own names may be hashed, and only IAM knows the role in a profile.
-    let roles = pools.iter().map(|pool| pool.machine.aws().node_role.as_deref());
-    let profiles = pools.iter().map(|pool| pool.machine.aws().instance_profile.as_deref()).filter(Option::is_some);
-    let named: Option<Vec<&str>> = roles.chain(profiles).map(|role| role.map(name_in)).collect();
+    let roles = pools
+        .iter()
+        .map(|pool| pool.machine.aws().node_role.as_deref());
+    let profiles = pools
+        .iter()
+        .map(|pool| pool.machine.aws().instance_profile.as_deref())
+        .filter(Option::is_some);
+    let named: Option<Vec<&str>> = roles
+        .chain(profiles)
+        .map(|role| role.map(name_in))
+        .collect();
     match (on, named.filter(|items| !items.is_empty())) {
         (Anything, _) => ["*".to_owned()].into(),
-        (Images, _) => [arn(format!("ssm:{region}::parameter/aws/service/eks/optimized-ami/*"))].into(),
-        (Groups | ClusterGroups, _) => {
-            [arn(format!("autoscaling:{region}:*:autoScalingGroup:*:autoScalingGroupName/*"))].into()
-        }
-        (Cluster, _) => [format!("cluster/{eks_cluster}"), format!("nodegroup/{eks_cluster}/*")]
-            .map(|text| arn(format!("eks:{region}:*:{text}")))
-            .into(),
-        (NodeRoles, Some(names)) => names.iter().flat_map(|name| [role(name), role(&format!("*/{name}"))]).collect(),
+        (Images, _) => [arn(format!(
+            "ssm:{region}::parameter/aws/service/eks/optimized-ami/*"
+        ))]
+        .into(),
+        (Groups | ClusterGroups, _) => [arn(format!(
+            "autoscaling:{region}:*:autoScalingGroup:*:autoScalingGroupName/*"
+        ))]
+        .into(),
+        (Cluster, _) => [
+            format!("cluster/{eks_cluster}"),
+            format!("nodegroup/{eks_cluster}/*"),
+        ]
+        .map(|text| arn(format!("eks:{region}:*:{text}")))
+        .into(),
+        (NodeRoles, Some(names)) => names
+            .iter()
+            .flat_map(|name| [role(name), role(&format!("*/{name}"))])
+            .collect(),
         (NodeRoles, None) => [role("*")].into(),
         (ServiceRoles, _) => [role("aws-service-role/*")].into(),
     }

@@ -64,13 +64,18 @@ const fn grant(
     service: &'static str,
     names: &'static str,
 ) -> Grant {
-    Grant { access, when, scope, service, names }
+    Grant {
+        access,
+        when,
+        scope,
+        service,
+        names,
+    }
 }
 
 const RESIZE: &str = "SetDesiredCapacity SuspendProcesses TerminateInstanceInAutoScalingGroup UpdateAutoScalingGroup";
 const CONFIGURE: &str = "CreateOrUpdateTags DeleteTags SetInstanceProtection";
-const INHERIT: &str =
-    "AttachLoadBalancers DeleteLifecycleHook EnableMetricsCollection PutLifecycleHook PutNotificationConfiguration";
+const INHERIT: &str = "AttachLoadBalancers DeleteLifecycleHook EnableMetricsCollection PutLifecycleHook PutNotificationConfiguration";
 const TARGET_GROUPS: &str = "AttachLoadBalancerTargetGroups DetachLoadBalancerTargetGroups";
 
 /// All grants.
@@ -183,7 +188,12 @@ impl When {
             PlacementGroup => spec.aws().placement.group.is_some(),
             Reservation => spec.aws().capacity_reservation.id.is_some(),
             Snapshot => spec.aws().disks().any(|disk| disk.snapshot.is_some()),
-            HookRole => pool.settings.aws().lifecycle_hooks.iter().any(|hook| hook.role.is_some()),
+            HookRole => pool
+                .settings
+                .aws()
+                .lifecycle_hooks
+                .iter()
+                .any(|hook| hook.role.is_some()),
             Replaces => pool.replaces.is_some(),
             Adopts => pool.adopts.is_some(),
         }

@@ -16,18 +16,27 @@ pub const RESOURCE_CONTROLLER: &str = "AmazonEKSVPCResourceController";
 
 /// The ARNs of a role's policies. Windows nodes run no CNI daemon, so they do without its rights.
 pub fn policies(partition: &str, is_windows: bool, more: &[String]) -> BTreeSet<String> {
-    let own = [WORKER, REGISTRY].into_iter().chain((!is_windows).then_some(CNI));
-    own.chain(more.iter().map(String::as_str)).map(|policy| policy_arn(partition, policy)).collect()
+    let own = [WORKER, REGISTRY]
+        .into_iter()
+        .chain((!is_windows).then_some(CNI));
+    own.chain(more.iter().map(String::as_str))
+        .map(|policy| policy_arn(partition, policy))
+        .collect()
 }
 
 /// Whether remuda chose a policy's name, so that its absence is not the user's slip.
 pub fn is_built_in(arn: &str) -> bool {
-    arn.contains(":iam::aws:policy/") && [WORKER, REGISTRY, CNI, EBS_CSI, RESOURCE_CONTROLLER].contains(&name_in(arn))
+    arn.contains(":iam::aws:policy/")
+        && [WORKER, REGISTRY, CNI, EBS_CSI, RESOURCE_CONTROLLER].contains(&name_in(arn))
 }
 
 /// EC2's service principal.
 fn ec2_principal(partition: &str) -> &'static str {
-    if partition == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" }
+    if partition == "aws-cn" {
+        "ec2.amazonaws.com.cn"
+    } else {
+        "ec2.amazonaws.com"
+    }
 }
 
 /// The trust policy that lets instances assume a role.

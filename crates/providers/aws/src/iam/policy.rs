@@ -43,15 +43,31 @@ struct Statement {
 
 /// The least policy under which a Fleet's pools can be planned, or with [`Access::Write`] also applied.
 pub fn policy(fleet: &str, aws: &AwsCluster, pools: &[Pool], access: Access) -> Policy {
-    let draft = |longest_name, has_ids| draft(&Subject { fleet, aws, pools, longest_name }, access, has_ids);
+    let draft = |longest_name, has_ids| {
+        draft(
+            &Subject {
+                fleet,
+                aws,
+                pools,
+                longest_name,
+            },
+            access,
+            has_ids,
+        )
+    };
     let fits = |policy: &Policy| policy.size() <= LONGEST_POLICY;
-    let whole = [true, false].into_iter().map(|has_ids| draft(usize::MAX, has_ids)).find(fits);
+    let whole = [true, false]
+        .into_iter()
+        .map(|has_ids| draft(usize::MAX, has_ids))
+        .find(fits);
     let cut = || {
         let (length, mut policy) = NAME_LENGTHS
             .into_iter()
             .map(|name_length| (name_length, draft(name_length, false)))
             .find(|pair| fits(&pair.1))?;
-        policy.notes.push(format!("to fit IAM's size limit, names are matched by their first {length} characters"));
+        policy.notes.push(format!(
+            "to fit IAM's size limit, names are matched by their first {length} characters"
+        ));
         Some(policy)
     };
     let mut policy = whole.or_else(cut).unwrap_or_else(|| {
@@ -63,9 +79,9 @@ pub fn policy(fleet: &str, aws: &AwsCluster, pools: &[Pool], access: Access) -> 
         ));
         policy
     });
-    let hidden = pools
-        .iter()
-        .filter(|pool| pool.machine.aws().instance_profile.is_some() && pool.machine.aws().node_role.is_none());
+    let hidden = pools.iter().filter(|pool| {
+        pool.machine.aws().instance_profile.is_some() && pool.machine.aws().node_role.is_none()
+    });
     policy.notes.extend(hidden.filter(|_| access == Access::Write).map(|pool| {
         format!("pool {} names only a profile, so any role may be passed; add its nodeRole to narrow that", pool.name)
     }));
@@ -76,10 +92,17 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
     let mut actions: BTreeMap<Scope, BTreeSet<String>> = BTreeMap::new();
     // A Fleet with no pools still has to find that it has no machines.
     let applies = |when: &When| subject.any(*when) || *when == When::Always;
-    for grant in GRANTS.iter().filter(|grant| grant.access <= access && grant.when.iter().any(applies)) {
+    for grant in GRANTS
+        .iter()
+        .filter(|grant| grant.access <= access && grant.when.iter().any(applies))
+    {
         // With no boundary the two are the same roles, and one statement takes less room.
         let is_every_role = grant.scope == Scope::UnboundedRoles && !subject.any(When::Boundary);
-        let scope = if is_every_role { Scope::MadeRoles } else { grant.scope };
+        let scope = if is_every_role {
+            Scope::MadeRoles
+        } else {
+            grant.scope
+        };
         actions.entry(scope).or_default().extend(grant.actions());
     }
     if !has_ids {
@@ -91,11 +114,29 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
             let resource = if has_ids {
                 resource
             } else {
-                resource.into_iter().map(|resource| abridge(scope, resource)).collect()
+                resource
+                    .into_iter()
+                    .map(|resource| abridge(scope, resource))
+                    .collect()
             };
-            let sid = has_ids.then(|| if at == 0 { format!("{scope:?}") } else { format!("{scope:?}{}", at + 1) });
-            let new = Statement { sid, effect: "Allow", action: action.clone(), resource, condition };
-            match statements.iter_mut().find(|earlier| !has_ids && earlier.can_hold(&new)) {
+            let sid = has_ids.then(|| {
+                if at == 0 {
+                    format!("{scope:?}")
+                } else {
+                    format!("{scope:?}{}", at + 1)
+                }
+            });
+            let new = Statement {
+                sid,
+                effect: "Allow",
+                action: action.clone(),
+                resource,
+                condition,
+            };
+            match statements
+                .iter_mut()
+                .find(|earlier| !has_ids && earlier.can_hold(&new))
+            {
                 _ if new.resource.is_empty() => {}
                 Some(earlier) => {
                     earlier.action.extend(new.action);
@@ -105,19 +146,29 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
             }
         }
     }
-    Policy { version: "2012-10-17", statement: statements, notes: Vec::new() }
+    Policy {
+        version: "2012-10-17",
+        statement: statements,
+        notes: Vec::new(),
+    }
 }
 
 /// Takes an action out of a scope that lies within another which has it too.
 fn drop_covered(actions: &mut BTreeMap<Scope, BTreeSet<String>>) {
     use Scope::*;
-    let within =
-        [(OwnGroups, ClusterTagged), (UnderNodeGroups, ClusterTagged), (OwnInEc2, ClusterTagged), (NodeRoles, AnyRole)];
+    let within = [
+        (OwnGroups, ClusterTagged),
+        (UnderNodeGroups, ClusterTagged),
+        (OwnInEc2, ClusterTagged),
+        (NodeRoles, AnyRole),
+    ];
     for (narrow, wide) in within {
         let covered = actions.get(&wide).cloned().unwrap_or_default();
         // Putting the cluster's tag back must not depend on that tag.
         let is_needed = |action: &String| !covered.contains(action) || action.ends_with("Tags");
-        actions.entry(narrow).and_modify(|own| own.retain(is_needed));
+        actions
+            .entry(narrow)
+            .and_modify(|own| own.retain(is_needed));
     }
 }
 
@@ -135,7 +186,9 @@ impl Statement {
         };
         self.condition == other.condition
             && services(self).is_disjoint(&services(other))
-            && [self, other].iter().all(|statement| !statement.resource.contains("*"))
+            && [self, other]
+                .iter()
+                .all(|statement| !statement.resource.contains("*"))
     }
 }
 
@@ -149,6 +202,9 @@ fn one_or_many<S: Serializer>(values: &BTreeSet<String>, out: S) -> Result<S::Ok
 impl Policy {
     /// Its size as IAM counts it.
     pub fn size(&self) -> usize {
-        serde_json::to_string(self).unwrap_or_default().chars().count()
+        serde_json::to_string(self)
+            .unwrap_or_default()
+            .chars()
+            .count()
     }
 }

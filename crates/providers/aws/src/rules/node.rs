@@ -10,7 +10,10 @@ pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
     created_role(pool, problems);
     launch_template(pool, problems);
     adoption(pool, problems);
-    let strategy = pool.fields.get("rollout.strategy").filter(|item| item.as_text() == Some("eksUpdate"));
+    let strategy = pool
+        .fields
+        .get("rollout.strategy")
+        .filter(|item| item.as_text() == Some("eksUpdate"));
     only_on_eks(pool, strategy, "`strategy: eksUpdate`", problems);
 }
 
@@ -25,24 +28,56 @@ fn only_on_eks(pool: &AwsPool, item: Option<&Item>, what: &str, problems: &mut P
 }
 
 fn created_role(pool: &AwsPool, problems: &mut Problems) {
-    let Some(create) = pool.switched_on("createRole").filter(|item| item.is_valid()) else { return };
-    if let Some(profile) = pool.fields.get("instanceProfile").filter(|item| item.is_valid()) {
-        let message = "`createRole` and `instanceProfile` exclude each other: a profile has its role already";
-        problems.error(blame(profile, [create]), Diagnostic::new(message, "remove one of them"));
-    }
-    if let Some(role) = pool.fields.get("nodeRole").filter(|role| role.as_text().is_some_and(|text| text.contains(':')))
+    let Some(create) = pool
+        .switched_on("createRole")
+        .filter(|item| item.is_valid())
+    else {
+        return;
+    };
+    if let Some(profile) = pool
+        .fields
+        .get("instanceProfile")
+        .filter(|item| item.is_valid())
     {
-        let fix = "write the name that the new role should have, or `createRole: false` to use this one";
-        problems.error(blame(role, [create]), Diagnostic::new("with `createRole`, `nodeRole` cannot be an ARN", fix));
+        let message =
+            "`createRole` and `instanceProfile` exclude each other: a profile has its role already";
+        problems.error(
+            blame(profile, [create]),
+            Diagnostic::new(message, "remove one of them"),
+        );
+    }
+    if let Some(role) = pool
+        .fields
+        .get("nodeRole")
+        .filter(|role| role.as_text().is_some_and(|text| text.contains(':')))
+    {
+        let fix =
+            "write the name that the new role should have, or `createRole: false` to use this one";
+        problems.error(
+            blame(role, [create]),
+            Diagnostic::new("with `createRole`, `nodeRole` cannot be an ARN", fix),
+        );
     }
 }
 
 fn launch_template(pool: &AwsPool, problems: &mut Problems) {
-    let Some(template) = pool.fields.get("launchTemplate").filter(|item| item.is_valid()) else { return };
+    let Some(template) = pool
+        .fields
+        .get("launchTemplate")
+        .filter(|item| item.is_valid())
+    else {
+        return;
+    };
     only_on_eks(pool, Some(template), "`launchTemplate`", problems);
-    if template.as_text().is_none() && template.get("name").is_some() == template.get("id").is_some() {
-        let fix = "write it like `{name: nodes, version: 3}` or `{id: lt-0123456789abcdef0, version: 3}`";
-        problems.error(&template.key_place(), Diagnostic::new("a launch template needs one of `name` and `id`", fix));
+    if template.as_text().is_none()
+        && template.get("name").is_some() == template.get("id").is_some()
+    {
+        let fix =
+            "write it like `{name: nodes, version: 3}` or `{id: lt-0123456789abcdef0, version: 3}`";
+        problems.error(
+            &template.key_place(),
+            Diagnostic::new("a launch template needs one of `name` and `id`", fix),
+        );
     }
     if pool.backend != Some("eks") {
         return;
@@ -63,9 +98,19 @@ fn launch_template(pool: &AwsPool, problems: &mut Problems) {
 }
 
 fn adoption(pool: &AwsPool, problems: &mut Problems) {
-    let Some(adopts) = pool.fields.get("adopts").filter(|item| item.as_text().is_some()) else { return };
+    let Some(adopts) = pool
+        .fields
+        .get("adopts")
+        .filter(|item| item.as_text().is_some())
+    else {
+        return;
+    };
     if pool.backend == Some("ec2") {
-        let fix = "use `backend: asg` or `eks`; or remove `adopts`, and `replaces` takes the nodes over";
-        problems.error(&adopts.key_place(), Diagnostic::new("the `ec2` backend has no groups, so it adopts none", fix));
+        let fix =
+            "use `backend: asg` or `eks`; or remove `adopts`, and `replaces` takes the nodes over";
+        problems.error(
+            &adopts.key_place(),
+            Diagnostic::new("the `ec2` backend has no groups, so it adopts none", fix),
+        );
     }
 }

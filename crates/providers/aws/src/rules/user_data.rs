@@ -12,17 +12,22 @@ pub(crate) fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
     if pool.machine.aws().launch_template.is_some() {
         return;
     }
-    for BootstrapError { part, message, fix } in crate::bootstrap::check(&pool.machine, &pool.settings) {
+    for BootstrapError { part, message, fix } in
+        crate::bootstrap::check(&pool.machine, &pool.settings)
+    {
         let culprit = match &part {
             Part::Before => fields.get("bootstrap.before"),
             Part::After => fields.get("bootstrap.after"),
             Part::Settings => fields.get("bootstrap.settings"),
-            Part::Config(key) => fields.entries("kubelet.config").find(|(name, _)| name == key).map(|(_, item)| item),
+            Part::Config(key) => fields
+                .entries("kubelet.config")
+                .find(|(name, _)| name == key)
+                .map(|(_, item)| item),
             Part::Flags => fields.get("kubelet.flags"),
             Part::MaxPods => fields.get("maxPods"),
-            Part::Size | Part::Registration => {
-                ["bootstrap", "kubelet", "taints"].iter().find_map(|text| fields.get(text))
-            }
+            Part::Size | Part::Registration => ["bootstrap", "kubelet", "taints"]
+                .iter()
+                .find_map(|text| fields.get(text)),
         };
         let place = culprit.unwrap_or(fields).key_place();
         if !problems.has_error_at(place.span) {

@@ -24,7 +24,10 @@ pub(crate) fn estimate(spec: &MachineSpec, zones: &[String], evidence: &Evidence
     let region = AwsCluster::of(&evidence.fleet).map_or("", |aws| &aws.region);
     let pins = Pins {
         image: image(spec, &evidence.generations),
-        subnets: zones_of(zones, region, evidence).into_iter().map(|zone| (zone, Vec::new())).collect(),
+        subnets: zones_of(zones, region, evidence)
+            .into_iter()
+            .map(|zone| (zone, Vec::new()))
+            .collect(),
         security_groups: machine.security_groups.clone(),
         ..Pins::default()
     };
@@ -33,14 +36,32 @@ pub(crate) fn estimate(spec: &MachineSpec, zones: &[String], evidence: &Evidence
         Some(_) => catalog::abilities_through_cluster_api(spec),
         None => catalog::abilities(spec),
     };
-    let mut found = LookUp { pins, shape: catalog::shape(spec, &types, region), abilities, notes: Vec::new() };
+    let mut found = LookUp {
+        pins,
+        shape: catalog::shape(spec, &types, region),
+        abilities,
+        notes: Vec::new(),
+    };
     let is_own_windows_image = machine.os == Os::Windows && machine.ami_type.is_none();
-    if let Some(build) = evidence.windows_builds.last().filter(|_| is_own_windows_image) {
-        found.shape.labels.insert(WINDOWS_BUILD.to_owned(), build.clone());
-        found.notes.push(format!("its image is assumed to be Windows build {build}, the newest in the cluster"));
+    if let Some(build) = evidence
+        .windows_builds
+        .last()
+        .filter(|_| is_own_windows_image)
+    {
+        found
+            .shape
+            .labels
+            .insert(WINDOWS_BUILD.to_owned(), build.clone());
+        found.notes.push(format!(
+            "its image is assumed to be Windows build {build}, the newest in the cluster"
+        ));
     }
     if types.is_empty() {
-        let seen = machine.instance_types.iter().find_map(|name| evidence.allocatable.get(name)).cloned();
+        let seen = machine
+            .instance_types
+            .iter()
+            .find_map(|name| evidence.allocatable.get(name))
+            .cloned();
         found.shape.allocatable = seen.unwrap_or_else(|| Resources {
             pods: machine.max_pods.unwrap_or(DEFAULT_MAX_PODS).into(),
             ephemeral_storage: i64::from(machine.root_gib()) * (1 << 30) * 9 / 10,
@@ -61,14 +82,27 @@ fn image(spec: &MachineSpec, recorded: &[Generation]) -> String {
             && other.spec.kubernetes_version == spec.kubernetes_version
     };
     let own_hash = hash(spec);
-    let nearest = recorded.iter().filter(is_of_same_family).min_by_key(|other| hash(&other.spec) != own_hash);
-    nearest.map_or(STAND_IN_IMAGE, |generation| &generation.pins.image).to_owned()
+    let nearest = recorded
+        .iter()
+        .filter(is_of_same_family)
+        .min_by_key(|other| hash(&other.spec) != own_hash);
+    nearest
+        .map_or(STAND_IN_IMAGE, |generation| &generation.pins.image)
+        .to_owned()
 }
 
 fn zones_of(stated: &[String], region: &str, evidence: &Evidence) -> Vec<String> {
-    let with_nodes = Vec::from_iter(evidence.zones.iter().filter(|zone| zone.starts_with(region)).cloned());
+    let with_nodes = Vec::from_iter(
+        evidence
+            .zones
+            .iter()
+            .filter(|zone| zone.starts_with(region))
+            .cloned(),
+    );
     match (stated, &with_nodes[..]) {
-        ([], []) => ["a", "b", "c"].map(|letter| format!("{region}{letter}")).into(),
+        ([], []) => ["a", "b", "c"]
+            .map(|letter| format!("{region}{letter}"))
+            .into(),
         ([], _) => with_nodes,
         _ => stated.to_vec(),
     }

@@ -192,7 +192,10 @@ pub struct InstanceMetadata {
 
 impl Default for InstanceMetadata {
     fn default() -> InstanceMetadata {
-        InstanceMetadata { require_tokens: true, hop_limit: 2 }
+        InstanceMetadata {
+            require_tokens: true,
+            hop_limit: 2,
+        }
     }
 }
 
@@ -208,7 +211,9 @@ impl AwsMachine {
 
     /// The root disk's size: as written, or 50 GiB on Windows and 20 elsewhere.
     pub fn root_gib(&self) -> u32 {
-        self.disk.size_gib.unwrap_or(if self.os == Os::Windows { 50 } else { 20 })
+        self.disk
+            .size_gib
+            .unwrap_or(if self.os == Os::Windows { 50 } else { 20 })
     }
 
     /// The root disk, and then the others.
@@ -255,7 +260,10 @@ impl OnAws for MachineSpec {
 
     fn aws(&self) -> &AwsMachine {
         static UNSTATED: LazyLock<AwsMachine> = LazyLock::new(AwsMachine::default);
-        is_on_aws(self).then(|| self.config.get()).flatten().unwrap_or(&UNSTATED)
+        is_on_aws(self)
+            .then(|| self.config.get())
+            .flatten()
+            .unwrap_or(&UNSTATED)
     }
 
     fn aws_mut(&mut self) -> Edit<'_, AwsMachine> {

@@ -54,8 +54,13 @@ pub enum ReservationPreference {
 impl Placement {
     /// Whether `group` is an id, as a group that another account shares must be named.
     pub fn names_group_by_id(&self) -> bool {
-        let digits = self.group.as_deref().and_then(|group| group.strip_prefix("pg-"));
-        digits.is_some_and(|digit| digit.len() == 17 && digit.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        let digits = self
+            .group
+            .as_deref()
+            .and_then(|group| group.strip_prefix("pg-"));
+        digits.is_some_and(|digit| {
+            digit.len() == 17 && digit.bytes().all(|byte| byte.is_ascii_hexdigit())
+        })
     }
 }
 

@@ -28,13 +28,27 @@ fn awkward_keys_and_values_stay_text() {
 #[test]
 fn the_users_settings_merge_over_remudas_in_both_forms() {
     let mut spec = spec(Os::Bottlerocket).with_aws(|aws| aws.max_pods = Some(110));
-    spec.aws_mut().kubelet.config =
-        [("evictionHard".into(), json!({"memory.available": "5%"})), ("registryPullQPS".into(), json!(9))].into();
-    spec.aws_mut().bootstrap.settings = secret("[settings]\nmotd = 'hi'\n[settings.kubernetes]\nregistry-qps = 20");
-    let kubernetes = json!({"max-pods": 110, "eviction-hard": {"memory.available": "5%"}, "registry-qps": 20});
-    assert_eq!(settings(&merged(&spec)), json!({"motd": "hi", "kubernetes": kubernetes}));
+    spec.aws_mut().kubelet.config = [
+        ("evictionHard".into(), json!({"memory.available": "5%"})),
+        ("registryPullQPS".into(), json!(9)),
+    ]
+    .into();
+    spec.aws_mut().bootstrap.settings =
+        secret("[settings]\nmotd = 'hi'\n[settings.kubernetes]\nregistry-qps = 20");
+    let kubernetes =
+        json!({"max-pods": 110, "eviction-hard": {"memory.available": "5%"}, "registry-qps": 20});
+    assert_eq!(
+        settings(&merged(&spec)),
+        json!({"motd": "hi", "kubernetes": kubernetes})
+    );
     let all = settings(&whole("shop", &spec));
-    assert_eq!(json!([all["kubernetes"]["cluster-name"], all["kubernetes"]["registry-qps"]]), json!(["shop", 20]));
+    assert_eq!(
+        json!([
+            all["kubernetes"]["cluster-name"],
+            all["kubernetes"]["registry-qps"]
+        ]),
+        json!(["shop", 20])
+    );
 }
 
 #[test]
@@ -45,6 +59,10 @@ fn what_eks_merges_has_no_header_with_a_quoted_key() {
     let mut spec = spec(Os::Bottlerocket);
     spec.aws_mut().bootstrap.settings = secret(written);
     let text = merged(&spec);
-    assert!(text.lines().all(|line| !line.starts_with('[') || !line.contains(['"', '\''])), "{text}");
+    assert!(
+        text.lines()
+            .all(|line| !line.starts_with('[') || !line.contains(['"', '\''])),
+        "{text}"
+    );
     assert_eq!(settings(&text), settings(written));
 }

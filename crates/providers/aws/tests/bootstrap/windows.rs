@@ -13,18 +13,32 @@ fn powershell(user_data: &[String]) -> String {
     let home = tempfile::tempdir().unwrap();
     let programs = home.path().join("Program Files");
     fs::create_dir_all(programs.join("Amazon/EKS")).unwrap();
-    fs::write(programs.join("Amazon/EKS/Start-EKSBootstrap.ps1"), BOOTSTRAP).unwrap();
-    let inner = user_data
-        .iter()
-        .map(|user_data| user_data.strip_prefix("<powershell>").unwrap().strip_suffix("</powershell>\n").unwrap());
+    fs::write(
+        programs.join("Amazon/EKS/Start-EKSBootstrap.ps1"),
+        BOOTSTRAP,
+    )
+    .unwrap();
+    let inner = user_data.iter().map(|user_data| {
+        user_data
+            .strip_prefix("<powershell>")
+            .unwrap()
+            .strip_suffix("</powershell>\n")
+            .unwrap()
+    });
     fs::write(home.path().join("user-data.ps1"), String::from_iter(inner)).unwrap();
     run(Command::new(shells().join("pwsh"))
         .args(["-NoProfile", "-NonInteractive", "-File", "user-data.ps1"])
         .current_dir(&home)
         .envs([("ProgramFiles", programs.as_path()), ("HOME", home.path())])
-        .envs([("POWERSHELL_TELEMETRY_OPTOUT", "1"), ("POWERSHELL_UPDATECHECK", "Off")])
+        .envs([
+            ("POWERSHELL_TELEMETRY_OPTOUT", "1"),
+            ("POWERSHELL_UPDATECHECK", "Off"),
+        ])
         // .NET would otherwise reserve more address space than a limited test may have.
-        .envs([("DOTNET_GCHeapHardLimit", "10000000"), ("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")]))
+        .envs([
+            ("DOTNET_GCHeapHardLimit", "10000000"),
+            ("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1"),
+        ]))
 }
 
 #[test]
@@ -32,7 +46,10 @@ fn powershell_reads_the_arguments_back() {
     let mut spec = spec(Os::Windows).with_aws(|aws| aws.max_pods = Some(110));
     spec.aws_mut().kubelet.flags = vec![r"--log-dir=C:\logs;a<b".into()];
     let output = powershell(&AWKWARD.map(|name| whole(name, &spec)));
-    let calls: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let calls: Vec<Value> = output
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let expected = AWKWARD.map(|name| {
         json!({
             "EKSClusterName": name,

@@ -46,13 +46,19 @@ pub struct DesiredGroup {
 impl DesiredGroup {
     /// Its selectors as the controller counts servers: each term's `matchLabels`, and none of its expressions.
     pub(super) fn selectors(&self) -> impl Iterator<Item = &Labels> {
-        self.affinity.required.iter().map(|term| &term.label_selector.match_labels).filter(|labels| !labels.is_empty())
+        self.affinity
+            .required
+            .iter()
+            .map(|term| &term.label_selector.match_labels)
+            .filter(|labels| !labels.is_empty())
     }
 }
 
 /// Whether these labels have all of a selector's.
 pub(super) fn selects(selector: &Labels, labels: &Labels) -> bool {
-    selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+    selector
+        .iter()
+        .all(|(key, value)| labels.get(key) == Some(value))
 }
 
 /// A selector as kubectl takes it.
@@ -69,25 +75,37 @@ pub(crate) fn named_workers(cluster: &Value) -> Vec<Value> {
         }
         group
     };
-    items(&cluster["spec"][WORKERS]).iter().enumerate().map(named).collect()
+    items(&cluster["spec"][WORKERS])
+        .iter()
+        .enumerate()
+        .map(named)
+        .collect()
 }
 
 /// What is asked of the control plane, and then of the workers.
 pub(crate) fn desired_groups(objects: &[Value]) -> Vec<DesiredGroup> {
-    let Some(cluster) = objects.iter().find(|object| is_cluster(object)) else { return Vec::new() };
+    let Some(cluster) = objects.iter().find(|object| is_cluster(object)) else {
+        return Vec::new();
+    };
     let spec_of = |kind: &str, reference: &Value| {
-        let found = objects.iter().find(|object| object["kind"] == kind && reference["name"] == name(object));
+        let found = objects
+            .iter()
+            .find(|object| object["kind"] == kind && reference["name"] == name(object));
         found.map_or(&Value::Null, |object| &object["spec"])
     };
     let datacenter = spec_of(DATACENTER, &cluster["spec"]["datacenterRef"]);
     let desired = |fields: &Value, group: Option<String>| {
         let machine = spec_of(MACHINE, &fields["machineGroupRef"]);
-        let template =
-            Some(&spec_of(TEMPLATE, &machine["templateRef"])["template"]).filter(|template| template.is_object());
-        let stated =
-            [machine, datacenter].into_iter().map(|holder| text(&holder["osImageURL"])).find(|url| !url.is_empty());
+        let template = Some(&spec_of(TEMPLATE, &machine["templateRef"])["template"])
+            .filter(|template| template.is_object());
+        let stated = [machine, datacenter]
+            .into_iter()
+            .map(|holder| text(&holder["osImageURL"]))
+            .find(|url| !url.is_empty());
         let image = template
-            .map_or(stated.map(str::to_owned), |template| image_in(&template.to_string()))
+            .map_or(stated.map(str::to_owned), |template| {
+                image_in(&template.to_string())
+            })
             .filter(|url| !url.is_empty());
         let affinity = match &machine["hardwareSelector"] {
             Value::Object(labels) if !labels.is_empty() => {
@@ -95,26 +113,53 @@ pub(crate) fn desired_groups(objects: &[Value]) -> Vec<DesiredGroup> {
             }
             _ => machine["hardwareAffinity"].clone(),
         };
-        let version = [fields, &cluster["spec"]].into_iter().find_map(|holder| holder["kubernetesVersion"].as_str());
+        let version = [fields, &cluster["spec"]]
+            .into_iter()
+            .find_map(|holder| holder["kubernetesVersion"].as_str());
         let strategy = &fields["upgradeRolloutStrategy"];
         let range = &fields["autoscalingConfiguration"];
-        let limits = ["maxSurge", "maxUnavailable"].map(|key| count(&strategy["rollingUpdate"][key]));
+        let limits =
+            ["maxSurge", "maxUnavailable"].map(|key| count(&strategy["rollingUpdate"][key]));
         let surge = limits[0].unwrap_or(u32::from(limits[1].unwrap_or(0) == 0));
         let least = count(&range["minCount"]).unwrap_or(0);
-        let count = count(&fields["count"]).or(Some(1)).filter(|_| range.is_null());
-        let actions = template.map(|template| without(template, image.as_deref().unwrap_or_default()));
+        let count = count(&fields["count"])
+            .or(Some(1))
+            .filter(|_| range.is_null());
+        let actions =
+            template.map(|template| without(template, image.as_deref().unwrap_or_default()));
         // With no workers, EKS Anywhere leaves the control plane untainted. The first group thus rolls it.
-        let is_alone = items(&cluster["spec"][WORKERS]).is_empty() && plain(&fields["taints"]).is_null();
+        let is_alone =
+            items(&cluster["spec"][WORKERS]).is_empty() && plain(&fields["taints"]).is_null();
         let compared = vec![
             ("kubernetesVersion", json!(version), true),
             ("install.template", json!(actions), true),
             ("hardwareAffinity", affinity.clone(), true),
             ("labels", plain(&fields["labels"]), true),
-            ("taints", if is_alone { json!([]) } else { plain(&fields["taints"]) }, true),
-            ("size", count.map_or_else(|| plain(range), Value::from), false),
-            ("rollout.type", json!(strategy["type"].as_str().unwrap_or("RollingUpdate")), false),
+            (
+                "taints",
+                if is_alone {
+                    json!([])
+                } else {
+                    plain(&fields["taints"])
+                },
+                true,
+            ),
+            (
+                "size",
+                count.map_or_else(|| plain(range), Value::from),
+                false,
+            ),
+            (
+                "rollout.type",
+                json!(strategy["type"].as_str().unwrap_or("RollingUpdate")),
+                false,
+            ),
             ("rollout.maxSurge", json!(surge), false),
-            ("rollout.maxUnavailable", json!(limits[1].unwrap_or(0)), false),
+            (
+                "rollout.maxUnavailable",
+                json!(limits[1].unwrap_or(0)),
+                false,
+            ),
         ];
         DesiredGroup {
             group,
@@ -131,13 +176,23 @@ pub(crate) fn desired_groups(objects: &[Value]) -> Vec<DesiredGroup> {
         }
     };
     let workers = named_workers(cluster);
-    let workers = workers.iter().map(|group| desired(group, Some(text(&group["name"]).to_owned())));
-    std::iter::once(desired(&cluster["spec"]["controlPlaneConfiguration"], None)).chain(workers).collect()
+    let workers = workers
+        .iter()
+        .map(|group| desired(group, Some(text(&group["name"]).to_owned())));
+    std::iter::once(desired(&cluster["spec"]["controlPlaneConfiguration"], None))
+        .chain(workers)
+        .collect()
 }
 
 /// A digest of a template apart from its image. Templates may hold credentials.
 fn without(template: &Value, image: &str) -> String {
-    format!("sha256:{}", digest(plain(template).to_string().replace(image, "").as_bytes(), 16))
+    format!(
+        "sha256:{}",
+        digest(
+            plain(template).to_string().replace(image, "").as_bytes(),
+            16
+        )
+    )
 }
 
 /// Without what is empty, as a trip through a controller may add or drop that.
@@ -151,5 +206,9 @@ pub(super) fn plain(value: &Value) -> Value {
         Value::Array(items) => items.iter().map(plain).collect(),
         other => other.clone(),
     };
-    if [json!({}), json!([]), json!("")].contains(&kept) { Value::Null } else { kept }
+    if [json!({}), json!([]), json!("")].contains(&kept) {
+        Value::Null
+    } else {
+        kept
+    }
 }

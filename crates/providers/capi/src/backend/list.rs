@@ -10,13 +10,18 @@ use serde_json::Value;
 
 use super::{CapiBackend, deployments, id_of, is_pool};
 use crate::cluster::{is_machine_of, members};
-use crate::json::{annotation, created, follow, is_deleting, items, label, machine_id, replicas, text, time};
+use crate::json::{
+    annotation, created, follow, is_deleting, items, label, machine_id, replicas, text, time,
+};
 use crate::kinds::{MACHINE, MACHINE_DEPLOYMENT, MACHINE_POOL, RefRole};
 use crate::{failure, keys};
 
 /// The zone in a providerID like `aws:///eu-west-1a/i-0123`.
 fn zone_in(provider_id: &Value) -> &str {
-    text(provider_id).strip_prefix("aws:///").and_then(|rest| rest.split_once('/')).map_or(NO_ZONE, |(zone, _)| zone)
+    text(provider_id)
+        .strip_prefix("aws:///")
+        .and_then(|rest| rest.split_once('/'))
+        .map_or(NO_ZONE, |(zone, _)| zone)
 }
 
 impl CapiBackend {
@@ -30,9 +35,15 @@ impl CapiBackend {
         let mut inventory = Inventory::default();
         let mut listed = Vec::new();
         for owner in owners {
-            let own = Vec::from_iter(all_machines.iter().filter(|object| is_machine_of(&owner, object)));
-            let ids =
-                own.iter().map(|object| &object["spec"]["providerID"]).chain(items(&owner["spec"]["providerIDList"]));
+            let own = Vec::from_iter(
+                all_machines
+                    .iter()
+                    .filter(|object| is_machine_of(&owner, object)),
+            );
+            let ids = own
+                .iter()
+                .map(|object| &object["spec"]["providerID"])
+                .chain(items(&owner["spec"]["providerIDList"]));
             let is_ours = self.owns(&owner)?;
             if !is_ours && !ids.filter_map(machine_id).any(|id| self.named.contains(id)) {
                 continue;
@@ -75,25 +86,39 @@ impl CapiBackend {
             span if span.is_empty() => ZoneSet::of(self.zones.keys()),
             span => span.into(),
         };
-        let subnets = zone.zones().map(|zone| (zone.to_owned(), Vec::new())).collect();
+        let subnets = zone
+            .zones()
+            .map(|zone| (zone.to_owned(), Vec::new()))
+            .collect();
         Owned {
             pool: labelled(names::POOL).into(),
             backend: noted(keys::BACKEND),
             generation: labelled(names::GENERATION).into(),
-            pins: Pins { image: noted(keys::IMAGE), subnets, ..Pins::default() },
+            pins: Pins {
+                image: noted(keys::IMAGE),
+                subnets,
+                ..Pins::default()
+            },
             zone,
             stamp: noted(keys::STAMP),
         }
     }
 
     fn read_pool(&mut self, owner: &Value, group: &mut Group) -> Result<Vec<Machine>, Fault> {
-        let infrastructure =
-            follow(self.objects.as_ref(), owner, RefRole::Infrastructure.of(owner))?.unwrap_or_default();
-        group.health.extend(failure::of(&infrastructure).or_else(|| failure::of(owner)));
+        let infrastructure = follow(
+            self.objects.as_ref(),
+            owner,
+            RefRole::Infrastructure.of(owner),
+        )?
+        .unwrap_or_default();
+        group
+            .health
+            .extend(failure::of(&infrastructure).or_else(|| failure::of(owner)));
         group.launch_error = group.health.first().cloned();
         let ids = items(&owner["spec"]["providerIDList"]);
         let seems_unmade = infrastructure["status"]["ready"] != true && ids.is_empty();
-        let real = self.followed_group(owner, &infrastructure, !seems_unmade && !is_deleting(owner))?;
+        let real =
+            self.followed_group(owner, &infrastructure, !seems_unmade && !is_deleting(owner))?;
         if seems_unmade && real.is_none() {
             group.busy = group.health.is_empty().then(|| "being created".to_owned());
             return Ok(Vec::new());
@@ -102,14 +127,26 @@ impl CapiBackend {
             group.desired = real.desired;
             return Ok(real.machines);
         }
-        let since = annotation(owner, keys::GROWN).and_then(time).unwrap_or(created(owner));
-        let since = if self.is_running && group.owned.is_some() { self.objects.now() } else { since };
+        let since = annotation(owner, keys::GROWN)
+            .and_then(time)
+            .unwrap_or(created(owner));
+        let since = if self.is_running && group.owned.is_some() {
+            self.objects.now()
+        } else {
+            since
+        };
         let mut machine = |provider_id: &Value| {
             let id = machine_id(provider_id)?.to_owned();
             let launched = *self.first_seen.entry(id.clone()).or_insert(since);
             let zone = zone_in(provider_id).to_owned();
             let provider_id = provider_id.as_str().map(str::to_owned);
-            Some(Machine { id: id.into(), provider_id, zone, launched, ..Machine::default() })
+            Some(Machine {
+                id: id.into(),
+                provider_id,
+                zone,
+                launched,
+                ..Machine::default()
+            })
         };
         Ok(ids.iter().filter_map(&mut machine).collect())
     }

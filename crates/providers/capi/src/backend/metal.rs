@@ -16,16 +16,31 @@ use crate::kinds::MACHINE;
 impl CapiBackend {
     /// A Machine gets its providerID only once its server is installed, and until then its launch is still owed. So
     /// that server counts as its pool's next one, and not as another's.
-    pub(super) fn credit_installs(&self, inventory: &mut Inventory, owners: &[Value]) -> Result<(), Fault> {
-        let Some(servers) = &mut inventory.servers else { return Ok(()) };
+    pub(super) fn credit_installs(
+        &self,
+        inventory: &mut Inventory,
+        owners: &[Value],
+    ) -> Result<(), Fault> {
+        let Some(servers) = &mut inventory.servers else {
+            return Ok(());
+        };
         let machines = members(self.objects.as_ref(), &self.api, MACHINE)?;
         for machine in machines.iter().filter(|machine| !is_deleting(machine)) {
-            let owner = owners.iter().find(|owner| is_machine_of(owner, machine)).map(id_of);
-            let group = inventory.groups.iter_mut().find(|group| Some(&group.id) == owner.as_ref());
+            let owner = owners
+                .iter()
+                .find(|owner| is_machine_of(owner, machine))
+                .map(id_of);
+            let group = inventory
+                .groups
+                .iter_mut()
+                .find(|group| Some(&group.id) == owner.as_ref());
             let is_its = |server: &&mut Server| {
-                is_claimed_for(&server.labels, machine) && inventory.machines.iter().all(|own| own.id != server.id)
+                is_claimed_for(&server.labels, machine)
+                    && inventory.machines.iter().all(|own| own.id != server.id)
             };
-            let Some((server, group)) = servers.iter_mut().find(is_its).zip(group) else { continue };
+            let Some((server, group)) = servers.iter_mut().find(is_its).zip(group) else {
+                continue;
+            };
             let Some(owned) = &group.owned else { continue };
             server.held_by = None;
             server.pool = Some(owned.pool.clone());

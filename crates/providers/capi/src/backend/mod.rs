@@ -32,7 +32,9 @@ use remuda_model::time::Time;
 use remuda_tinkerbell::BARE_METAL;
 use serde_json::Value;
 
-use crate::json::{annotation, is_deleting, items, kind_of, label, machine_id, name, replicas, title};
+use crate::json::{
+    annotation, is_deleting, items, kind_of, label, machine_id, name, replicas, title,
+};
 use crate::kinds::{CORE, CoreVersion, MACHINE, MACHINE_POOL};
 use crate::{cluster, keys, render};
 
@@ -87,12 +89,19 @@ fn now() -> jiff::Timestamp {
 }
 
 fn check_size(owner: &Value, size: u32, expected: u32) -> Result<(), Fault> {
-    let moved = || Fault::Conflict(format!("the size of {} is {size} now, not {expected}", title(owner)));
+    let moved = || {
+        Fault::Conflict(format!(
+            "the size of {} is {size} now, not {expected}",
+            title(owner)
+        ))
+    };
     (size == expected).then_some(()).ok_or_else(moved)
 }
 
 fn check_unpaused(object: &Value) -> Result<(), Fault> {
-    cluster::pause_of(object).map_or(Ok(()), |_| Err(Fault::Transient(format!("{} is paused", title(object)))))
+    cluster::pause_of(object).map_or(Ok(()), |_| {
+        Err(Fault::Transient(format!("{} is paused", title(object))))
+    })
 }
 
 impl CapiBackend {
@@ -109,7 +118,11 @@ impl CapiBackend {
         check_is_workload_of(objects.as_ref(), api, workload)?;
         let mut zones = cluster::zones(objects.as_ref(), &cluster)?;
         if zones.is_empty() {
-            zones.extend(workload.nodes().filter_map(|(_, node)| Some((node.zone()?.to_owned(), Vec::new()))));
+            zones.extend(
+                workload
+                    .nodes()
+                    .filter_map(|(_, node)| Some((node.zone()?.to_owned(), Vec::new()))),
+            );
         }
         Ok(CapiBackend {
             objects,
@@ -117,7 +130,9 @@ impl CapiBackend {
             version,
             full_version: fleet.full_version.clone(),
             fleet: fleet.name.clone(),
-            region: AwsCluster::of(fleet).map(|aws| aws.region.clone()).unwrap_or_default(),
+            region: AwsCluster::of(fleet)
+                .map(|aws| aws.region.clone())
+                .unwrap_or_default(),
             cluster_uid: remuda_provider::cluster_uid(workload)?,
             zones,
             dns: None,
@@ -153,8 +168,11 @@ impl CapiBackend {
 
     /// Whether a group is the Fleet's. One that was made for another workload cluster is an error.
     fn owns(&self, owner: &Value) -> Result<bool, Fault> {
-        let is_ours = label(owner, names::FLEET) == Some(&self.fleet) && label(owner, names::GENERATION).is_some();
-        if is_ours && annotation(owner, keys::CLUSTER_UID).is_some_and(|uid| uid != self.cluster_uid) {
+        let is_ours = label(owner, names::FLEET) == Some(&self.fleet)
+            && label(owner, names::GENERATION).is_some();
+        if is_ours
+            && annotation(owner, keys::CLUSTER_UID).is_some_and(|uid| uid != self.cluster_uid)
+        {
             return Err(Fault::Fatal(format!(
                 "{} was made for another cluster than this one; check the context",
                 title(owner)
@@ -167,13 +185,25 @@ impl CapiBackend {
 
     fn find(&self, id: &str) -> Result<Option<Value>, Fault> {
         let (kind, name) = id.split_once('/').unwrap_or_default();
-        let owner = self.objects.get(ObjectKind { group: CORE, name: kind }, &self.api.namespace, name)?;
-        Ok(owner.filter(|owner| !is_deleting(owner) && cluster::name_in(owner) == self.api.cluster))
+        let owner = self.objects.get(
+            ObjectKind {
+                group: CORE,
+                name: kind,
+            },
+            &self.api.namespace,
+            name,
+        )?;
+        Ok(
+            owner
+                .filter(|owner| !is_deleting(owner) && cluster::name_in(owner) == self.api.cluster),
+        )
     }
 
     /// A group as it is now, if it may be written to.
     fn writable(&self, id: &str) -> Result<Value, Fault> {
-        let owner = self.find(id)?.ok_or_else(|| Fault::Conflict(format!("{id} is gone")))?;
+        let owner = self
+            .find(id)?
+            .ok_or_else(|| Fault::Conflict(format!("{id} is gone")))?;
         check_unpaused(&owner)?;
         Ok(owner)
     }
@@ -183,20 +213,36 @@ impl CapiBackend {
         if self.owns(&owner)? {
             Ok(owner)
         } else {
-            Err(Fault::Fatal(format!("{id} is not this Fleet's, so it is left alone")))
+            Err(Fault::Fatal(format!(
+                "{id} is not this Fleet's, so it is left alone"
+            )))
         }
     }
 
     fn grow(&mut self, launch: &Launch, span: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
         let is_it = |owned: &remuda_model::cloud::Owned| {
-            owned.pool == launch.pool && owned.generation == launch.generation.name && owned.zone == span
+            owned.pool == launch.pool
+                && owned.generation == launch.generation.name
+                && owned.zone == span
         };
-        let known = self.seen.0.groups.iter().find(|group| group.owned.as_ref().is_some_and(is_it));
-        let Some(owner) = known.map(|group| self.own_writable(&group.id)).transpose()? else {
+        let known = self
+            .seen
+            .0
+            .groups
+            .iter()
+            .find(|group| group.owned.as_ref().is_some_and(is_it));
+        let Some(owner) = known
+            .map(|group| self.own_writable(&group.id))
+            .transpose()?
+        else {
             return self.create(launch, span, to);
         };
         self.fix_templates_of(launch)?;
-        if is_pool(&owner) { self.grow_pool(&owner, from, to) } else { self.grow_deployment(&owner, from, to) }
+        if is_pool(&owner) {
+            self.grow_pool(&owner, from, to)
+        } else {
+            self.grow_deployment(&owner, from, to)
+        }
     }
 
     fn remove(&mut self, machine: &str, group: &str) -> Result<(), Fault> {
@@ -220,7 +266,10 @@ impl CapiBackend {
         let owner = self.own_writable(id)?;
         let is_empty = match is_pool(&owner) {
             true => self.is_pool_empty(&owner)?,
-            false => replicas(&owner) == 0 && cluster::machines_of(self.objects.as_ref(), &owner)?.is_empty(),
+            false => {
+                replicas(&owner) == 0
+                    && cluster::machines_of(self.objects.as_ref(), &owner)?.is_empty()
+            }
         };
         if !is_empty {
             return Err(Fault::Conflict(format!("{} is not empty", title(&owner))));
@@ -242,9 +291,13 @@ pub(crate) fn check_is_workload_of(
         .iter()
         .filter(|machine| machine["status"]["nodeRef"].is_object() && !is_deleting(machine))
         .map(|machine| &machine["spec"]["providerID"]);
-    let pools = pools.iter().filter(|pool| !items(&pool["status"]["nodeRefs"]).is_empty());
+    let pools = pools
+        .iter()
+        .filter(|pool| !items(&pool["status"]["nodeRefs"]).is_empty());
     let ids = Vec::from_iter(
-        joined.chain(pools.flat_map(|pool| items(&pool["spec"]["providerIDList"]))).filter_map(machine_id),
+        joined
+            .chain(pools.flat_map(|pool| items(&pool["spec"]["providerIDList"])))
+            .filter_map(machine_id),
     );
     if ids.is_empty() || ids.iter().any(|id| workload.node_of_machine(id).is_some()) {
         return Ok(());
@@ -262,40 +315,65 @@ impl Backend for CapiBackend {
             found.pins.subnets.insert(NO_ZONE.to_owned(), Vec::new());
             return Ok(found);
         }
-        if let Some(zone) = zones
-            .iter()
-            .find(|zone| self.zones.values().any(|zones| !zones.is_empty()) && !self.zones.contains_key(*zone))
-        {
+        if let Some(zone) = zones.iter().find(|zone| {
+            self.zones.values().any(|zones| !zones.is_empty()) && !self.zones.contains_key(*zone)
+        }) {
             return Err(Fault::Fatal(format!(
                 "Cluster {} has no private subnet in {zone}; remove the zone",
                 self.api.cluster
             )));
         }
         let own = |subnets: &Vec<String>| {
-            Vec::from_iter(subnets.iter().filter(|id| spec.aws().subnets.contains(id)).cloned())
+            Vec::from_iter(
+                subnets
+                    .iter()
+                    .filter(|id| spec.aws().subnets.contains(id))
+                    .cloned(),
+            )
         };
-        found.pins.subnets = self.zones.iter().map(|(zone, subnets)| (zone.clone(), own(subnets))).collect();
-        found.pins.subnets.retain(|_, subnets| spec.aws().subnets.is_empty() || !subnets.is_empty());
-        zones.iter().for_each(|zone| _ = found.pins.subnets.entry(zone.clone()).or_default());
+        found.pins.subnets = self
+            .zones
+            .iter()
+            .map(|(zone, subnets)| (zone.clone(), own(subnets)))
+            .collect();
+        found
+            .pins
+            .subnets
+            .retain(|_, subnets| spec.aws().subnets.is_empty() || !subnets.is_empty());
+        zones
+            .iter()
+            .for_each(|zone| _ = found.pins.subnets.entry(zone.clone()).or_default());
         Ok(found)
     }
 
     fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         // With no listing, a run moves no pod.
-        if self.is_running && cluster::pause_of(&cluster::read(self.objects.as_ref(), &self.api)?).is_some() {
-            return Err(Fault::Transient(format!("Cluster {}/{} is paused", self.api.namespace, self.api.cluster)));
+        if self.is_running
+            && cluster::pause_of(&cluster::read(self.objects.as_ref(), &self.api)?).is_some()
+        {
+            return Err(Fault::Transient(format!(
+                "Cluster {}/{} is paused",
+                self.api.namespace, self.api.cluster
+            )));
         }
         self.named.extend(foreign.iter().cloned());
         let (mut inventory, owners) = self.read()?;
-        inventory.servers = self.servers.as_ref().map(|read| read(self.objects.as_ref())).transpose()?;
+        inventory.servers = self
+            .servers
+            .as_ref()
+            .map(|read| read(self.objects.as_ref()))
+            .transpose()?;
         self.credit_installs(&mut inventory, &owners)?;
         // One that was paused from the start is in no pool that changes, or the plan was blocked.
         let was_running = |owner: &Value| {
-            self.seen.1.iter().any(|object| id_of(object) == id_of(owner) && cluster::pause_of(object).is_none())
+            self.seen
+                .1
+                .iter()
+                .any(|object| id_of(object) == id_of(owner) && cluster::pause_of(object).is_none())
         };
-        if let Some(owner) =
-            owners.iter().find(|owner| self.is_running && cluster::pause_of(owner).is_some() && was_running(owner))
-        {
+        if let Some(owner) = owners.iter().find(|owner| {
+            self.is_running && cluster::pause_of(owner).is_some() && was_running(owner)
+        }) {
             return Err(Fault::Transient(format!("{} is paused", title(owner))));
         }
         self.seen = (Arc::new(inventory), owners);
@@ -305,19 +383,34 @@ impl Backend for CapiBackend {
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         check_unpaused(&cluster::read(self.objects.as_ref(), &self.api)?)?;
         match step {
-            CloudStep::Grow { launch, zone, from, to } => self.grow(launch, zone, *from, *to),
-            CloudStep::Configure { launch, group } => self.configure(launch, self.own_writable(group)?),
-            CloudStep::Bound { group, min, max } => self.bound(&self.own_writable(group)?, *min, *max),
+            CloudStep::Grow {
+                launch,
+                zone,
+                from,
+                to,
+            } => self.grow(launch, zone, *from, *to),
+            CloudStep::Configure { launch, group } => {
+                self.configure(launch, self.own_writable(group)?)
+            }
+            CloudStep::Bound { group, min, max } => {
+                self.bound(&self.own_writable(group)?, *min, *max)
+            }
             CloudStep::CancelLaunches { group, from, to } => match self.own_writable(group)? {
                 owner if is_pool(&owner) => self.cancel_in_pool(&owner, *from, *to),
                 owner => self.cancel_in_deployment(&owner, *from, *to),
             },
-            CloudStep::Remove { machine, group } => self.remove(machine, group.as_deref().unwrap_or_default()),
+            CloudStep::Remove { machine, group } => {
+                self.remove(machine, group.as_deref().unwrap_or_default())
+            }
             CloudStep::DeleteGroup { group } => self.delete_group(group),
             CloudStep::ReconcileServers | CloudStep::Targets(_) => Ok(()),
-            CloudStep::GarbageCollect { pool, .. } => self.settle_pools(pool).and_then(|()| self.delete_unused(pool)),
+            CloudStep::GarbageCollect { pool, .. } => self
+                .settle_pools(pool)
+                .and_then(|()| self.delete_unused(pool)),
             CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
-                Err(Fault::Fatal(format!("under Cluster API, {group} can be neither adopted nor updated by EKS")))
+                Err(Fault::Fatal(format!(
+                    "under Cluster API, {group} can be neither adopted nor updated by EKS"
+                )))
             }
         }
     }
@@ -333,7 +426,11 @@ impl Backend for CapiBackend {
     }
 
     fn poll_interval(&self) -> Option<Duration> {
-        Some(Duration::from_secs(if self.cloud.is_some() { 2 } else { 1 }))
+        Some(Duration::from_secs(if self.cloud.is_some() {
+            2
+        } else {
+            1
+        }))
     }
 
     fn preflight(&mut self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {

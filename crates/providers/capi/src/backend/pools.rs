@@ -20,7 +20,8 @@ use super::{CapiBackend, check_size, check_unpaused, id_of, is_pool, now};
 use crate::cluster::{self, members};
 use crate::failure;
 use crate::json::{
-    annotation, count, follow, is_deleting, items, kind_of, label, machine_id, name, replicas, text, title,
+    annotation, count, follow, is_deleting, items, kind_of, label, machine_id, name, replicas,
+    text, title,
 };
 use crate::keys::{GROWN, MANAGED_BY, MAX_SIZE, MIN_SIZE};
 use crate::kinds::{MACHINE_POOL, MANAGED_POOL, RefRole, SCALING_POOL};
@@ -32,17 +33,29 @@ const RANGE_PATIENCE: Duration = Duration::from_secs(90);
 
 fn group_name(infrastructure: &Value) -> Result<GroupName, Fault> {
     match kind_of(infrastructure) {
-        MANAGED_POOL => Ok(GroupName::Managed(text(&infrastructure["spec"]["eksNodegroupName"]).to_owned())),
+        MANAGED_POOL => Ok(GroupName::Managed(
+            text(&infrastructure["spec"]["eksNodegroupName"]).to_owned(),
+        )),
         SCALING_POOL => Ok(GroupName::Own(name(infrastructure).to_owned())),
-        _ => Err(Fault::Fatal(format!("remuda cannot remove a chosen machine from {}", title(infrastructure)))),
+        _ => Err(Fault::Fatal(format!(
+            "remuda cannot remove a chosen machine from {}",
+            title(infrastructure)
+        ))),
     }
 }
 
 /// The least and the most that an infrastructure pool allows.
 pub(super) fn range(infrastructure: &Value) -> (u32, u32) {
     let spec = &infrastructure["spec"];
-    let sizes = if kind_of(infrastructure) == MANAGED_POOL { &spec["scaling"] } else { spec };
-    (count(&sizes["minSize"]).unwrap_or(0), count(&sizes["maxSize"]).unwrap_or(0))
+    let sizes = if kind_of(infrastructure) == MANAGED_POOL {
+        &spec["scaling"]
+    } else {
+        spec
+    };
+    (
+        count(&sizes["minSize"]).unwrap_or(0),
+        count(&sizes["maxSize"]).unwrap_or(0),
+    )
 }
 
 impl CapiBackend {
@@ -58,16 +71,25 @@ impl CapiBackend {
 
     pub(super) fn infrastructure(&self, owner: &Value) -> Result<Value, Fault> {
         let missing = || Fault::Conflict(format!("the infrastructure of {} is gone", title(owner)));
-        let infrastructure =
-            follow(self.objects.as_ref(), owner, RefRole::Infrastructure.of(owner))?.ok_or_else(missing)?;
+        let infrastructure = follow(
+            self.objects.as_ref(),
+            owner,
+            RefRole::Infrastructure.of(owner),
+        )?
+        .ok_or_else(missing)?;
         check_unpaused(&infrastructure).map(|()| infrastructure)
     }
 
     fn read_cloud(&mut self, infrastructure: &Value) -> Result<CloudGroup, Fault> {
         let unknown = || {
-            Fault::Fatal(format!("AWS has no group for {}; check the account and `spec.aws`", title(infrastructure)))
+            Fault::Fatal(format!(
+                "AWS has no group for {}; check the account and `spec.aws`",
+                title(infrastructure)
+            ))
         };
-        self.cloud()?.read(&group_name(infrastructure)?)?.ok_or_else(unknown)
+        self.cloud()?
+            .read(&group_name(infrastructure)?)?
+            .ok_or_else(unknown)
     }
 
     /// The cloud's group, if the pool's size is the cloud's. Unless `must_exist`, it may be yet to be made.
@@ -92,7 +114,10 @@ impl CapiBackend {
         self.ahead.insert(name(owner).to_owned());
         match is_followed(owner) {
             true => Ok(owner.clone()),
-            false => self.objects.patch(owner, json!({"metadata": {"annotations": {MANAGED_BY: self.holder()}}})),
+            false => self.objects.patch(
+                owner,
+                json!({"metadata": {"annotations": {MANAGED_BY: self.holder()}}}),
+            ),
         }
     }
 
@@ -110,7 +135,12 @@ impl CapiBackend {
                 && items(&object["spec"]["providerIDList"]).len() < replicas(object) as usize
         };
         let due = Vec::from_iter(
-            self.seen.1.iter().filter(|_| self.nudged.elapsed() >= NUDGE_PAUSE).filter(is_unfilled).cloned(),
+            self.seen
+                .1
+                .iter()
+                .filter(|_| self.nudged.elapsed() >= NUDGE_PAUSE)
+                .filter(is_unfilled)
+                .cloned(),
         );
         let last = self.nudged;
         for owner in due {
@@ -132,16 +162,28 @@ impl CapiBackend {
         }
         if is_managed && is_followed(owner) {
             let real = self.read_cloud(&infrastructure)?;
-            if real.desired_on_file.is_some_and(|file| file != real.desired) {
-                return Err(Fault::Conflict(format!("EKS has yet to copy the size of the group of {}", title(owner))));
+            if real
+                .desired_on_file
+                .is_some_and(|file| file != real.desired)
+            {
+                return Err(Fault::Conflict(format!(
+                    "EKS has yet to copy the size of the group of {}",
+                    title(owner)
+                )));
             }
             if real.desired != replicas(owner) && !real.is_impaired {
                 self.nudge(&infrastructure);
-                return Err(Fault::Conflict(format!("{} does not show its group's size yet", title(owner))));
+                return Err(Fault::Conflict(format!(
+                    "{} does not show its group's size yet",
+                    title(owner)
+                )));
             }
         }
         self.objects
-            .patch(&infrastructure, json!({"spec": if is_managed { json!({"scaling": sizes}) } else { sizes }}))
+            .patch(
+                &infrastructure,
+                json!({"spec": if is_managed { json!({"scaling": sizes}) } else { sizes }}),
+            )
             .map(drop)
     }
 
@@ -149,23 +191,37 @@ impl CapiBackend {
     fn make_room(&mut self, owner: &Value, size: u32) -> Result<GroupName, Fault> {
         let infrastructure = self.infrastructure(owner)?;
         let (real, (min, max)) = (self.read_cloud(&infrastructure)?, range(&infrastructure));
-        let fits = (real.min..=real.max).contains(&size) && min <= size && (size <= max || max == 0);
+        let fits =
+            (real.min..=real.max).contains(&size) && min <= size && (size <= max || max == 0);
         // A range that the provider has yet to send would bring along a size from before our change.
         let is_sent = max == 0 || real.range_on_file.is_none_or(|pair| pair == (min, max));
         if fits && is_sent {
             self.awaited.remove(name(owner));
             return group_name(&infrastructure);
         }
-        let wider = (if size < min.max(real.min) { 0 } else { min }, max.max(size).max(real.desired));
+        let wider = (
+            if size < min.max(real.min) { 0 } else { min },
+            max.max(size).max(real.desired),
+        );
         let now = self.objects.now();
-        let is_overdue = now >= *self.awaited.entry(name(owner).to_owned()).or_insert(now) + RANGE_PATIENCE;
-        match if fits { Ok(()) } else { self.write_range(owner, wider) } {
+        let is_overdue =
+            now >= *self.awaited.entry(name(owner).to_owned()).or_insert(now) + RANGE_PATIENCE;
+        match if fits {
+            Ok(())
+        } else {
+            self.write_range(owner, wider)
+        } {
             Ok(()) | Err(Fault::Conflict(_)) if real.is_impaired => group_name(&infrastructure),
             // At worst, a provider that comes back launches the machine again.
             Ok(()) if is_overdue && size < real.desired => group_name(&infrastructure),
             Ok(()) => {
-                let why = failure::of(&infrastructure).map(|text| format!(" (it says: {text})")).unwrap_or_default();
-                Err(Fault::Conflict(format!("the provider has yet to set the range of {}{why}", title(owner))))
+                let why = failure::of(&infrastructure)
+                    .map(|text| format!(" (it says: {text})"))
+                    .unwrap_or_default();
+                Err(Fault::Conflict(format!(
+                    "the provider has yet to set the range of {}{why}",
+                    title(owner)
+                )))
             }
             Err(fault) => Err(fault),
         }
@@ -179,8 +235,7 @@ impl CapiBackend {
         check_size(owner, replicas(owner), from)?;
         let (min, max) = range(&self.infrastructure(owner)?);
         self.write_range(owner, (min, max.max(to)))?;
-        let patch =
-            json!({"metadata": {"annotations": {GROWN: now().to_string()}}, "spec": {"replicas": to.max(from)}});
+        let patch = json!({"metadata": {"annotations": {GROWN: now().to_string()}}, "spec": {"replicas": to.max(from)}});
         self.ahead.remove(name(owner));
         self.objects.patch(owner, patch).map(drop)
     }
@@ -188,20 +243,32 @@ impl CapiBackend {
     pub(super) fn remove_from_pool(&mut self, owner: &Value, machine: &str) -> Result<(), Fault> {
         let owner = self.hold(owner)?;
         let real = self.read_cloud(&self.infrastructure(&owner)?)?;
-        if real.machines.iter().all(|other| other.id != machine || other.terminating) {
+        if real
+            .machines
+            .iter()
+            .all(|other| other.id != machine || other.terminating)
+        {
             return Ok(());
         }
         let name = self.make_room(&owner, real.desired.saturating_sub(1))?;
         self.cloud()?.terminate(&name, machine)
     }
 
-    pub(super) fn cancel_in_pool(&mut self, owner: &Value, from: u32, to: u32) -> Result<(), Fault> {
+    pub(super) fn cancel_in_pool(
+        &mut self,
+        owner: &Value,
+        from: u32,
+        to: u32,
+    ) -> Result<(), Fault> {
         let infrastructure = self.infrastructure(owner)?;
         if self.cloud()?.read(&group_name(&infrastructure)?)?.is_none()
             && items(&owner["spec"]["providerIDList"]).is_empty()
         {
             check_size(owner, replicas(owner), from)?;
-            return self.objects.patch(owner, json!({"spec": {"replicas": to}})).map(drop);
+            return self
+                .objects
+                .patch(owner, json!({"spec": {"replicas": to}}))
+                .map(drop);
         }
         let owner = self.hold(owner)?;
         let name = self.make_room(&owner, to)?;
@@ -209,8 +276,12 @@ impl CapiBackend {
     }
 
     pub(super) fn is_pool_empty(&mut self, owner: &Value) -> Result<bool, Fault> {
-        let infrastructure =
-            follow(self.objects.as_ref(), owner, RefRole::Infrastructure.of(owner))?.unwrap_or_default();
+        let infrastructure = follow(
+            self.objects.as_ref(),
+            owner,
+            RefRole::Infrastructure.of(owner),
+        )?
+        .unwrap_or_default();
         let is_ready = infrastructure["status"]["ready"] == true;
         if let Some(real) = self.followed_group(owner, &infrastructure, is_ready)? {
             return Ok(real.desired == 0 && real.machines.is_empty());
@@ -245,10 +316,23 @@ impl CapiBackend {
         if real.is_impaired {
             return Ok(None);
         }
-        let shown = BTreeSet::from_iter(items(&owner["spec"]["providerIDList"]).iter().filter_map(machine_id));
-        if shown != real.machines.iter().map(|machine| machine.id.as_str()).collect() {
+        let shown = BTreeSet::from_iter(
+            items(&owner["spec"]["providerIDList"])
+                .iter()
+                .filter_map(machine_id),
+        );
+        if shown
+            != real
+                .machines
+                .iter()
+                .map(|machine| machine.id.as_str())
+                .collect()
+        {
             self.nudge(&infrastructure);
-            return Err(Fault::Conflict(format!("{} does not show its group's machines yet", title(owner))));
+            return Err(Fault::Conflict(format!(
+                "{} does not show its group's machines yet",
+                title(owner)
+            )));
         }
         Ok(Some(real.desired))
     }
@@ -256,8 +340,9 @@ impl CapiBackend {
     /// Hands back the sizes that the Fleet holds, and closes the range of this pool's groups of fixed size: EKS tags
     /// every group for any autoscaler to find.
     pub(super) fn settle_pools(&mut self, pool: &str) -> Result<(), Fault> {
-        for mut owner in
-            members(self.objects.as_ref(), &self.api, MACHINE_POOL)?.into_iter().filter(|pool| !is_deleting(pool))
+        for mut owner in members(self.objects.as_ref(), &self.api, MACHINE_POOL)?
+            .into_iter()
+            .filter(|pool| !is_deleting(pool))
         {
             let is_ours = self.owns(&owner)?;
             if is_ours && label(&owner, names::POOL) != Some(pool) {

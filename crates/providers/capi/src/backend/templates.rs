@@ -22,7 +22,10 @@ const BOOT_OPTIONS: &str = "bootOptions";
 /// Each such field, and what its absence does.
 const FIELDS: [(&str, &str); 2] = [
     (BOOT_OPTIONS, "No server would be switched on with it."),
-    ("sshKeyName", "Its machines would get a key pair that the Fleet does not name."),
+    (
+        "sshKeyName",
+        "Its machines would get a key pair that the Fleet does not name.",
+    ),
 ];
 
 /// Such a field that `wanted` has and `stored` lacks.
@@ -31,7 +34,9 @@ pub(super) fn lack(stored: &Value, wanted: &Value) -> Option<(&'static str, &'st
         let value = &template["spec"]["template"]["spec"][field];
         value.is_string() || value["bootMode"].is_string()
     };
-    FIELDS.into_iter().find(|(field, _)| has(wanted, field) && !has(stored, field))
+    FIELDS
+        .into_iter()
+        .find(|(field, _)| has(wanted, field) && !has(stored, field))
 }
 
 impl CapiBackend {
@@ -40,7 +45,9 @@ impl CapiBackend {
         if kind_of(&object) == METAL_TEMPLATE
             && matches!(self.objects.admission(&object, None)?, Admission::Refused(why) if why.contains(BOOT_OPTIONS))
         {
-            object["spec"]["template"]["spec"].as_object_mut().map(|fields| fields.remove(BOOT_OPTIONS));
+            object["spec"]["template"]["spec"]
+                .as_object_mut()
+                .map(|fields| fields.remove(BOOT_OPTIONS));
         }
         Ok(object)
     }
@@ -48,10 +55,23 @@ impl CapiBackend {
     /// The templates that a launch's groups should have, each with what is wrong with the present one.
     fn templates_due(&self, launch: &Launch) -> Result<Vec<(Value, &'static str)>, Fault> {
         let mut due: Vec<(Value, &str)> = Vec::new();
-        for owner in self.current_groups(launch).filter(|current_group| !is_pool(current_group)) {
+        for owner in self
+            .current_groups(launch)
+            .filter(|current_group| !is_pool(current_group))
+        {
             let reference = RefRole::Infrastructure.of(owner);
             let span = &ZoneSet::from(annotation(owner, keys::ZONE).unwrap_or_default());
-            let mut wanted = self.parts(launch, span, Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
+            let mut wanted = self
+                .parts(
+                    launch,
+                    span,
+                    Sizes {
+                        replicas: None,
+                        min: 0,
+                        max: 1,
+                    },
+                )
+                .infrastructure;
             wanted["metadata"]["name"] = reference["name"].clone();
             if due.iter().any(|(object, _)| name(object) == name(&wanted)) {
                 continue;
@@ -60,10 +80,14 @@ impl CapiBackend {
                 due.push((self.fit_for_provider(wanted)?, "It is missing."));
                 continue;
             };
-            let Some((field, harm)) = lack(&stored, &wanted) else { continue };
+            let Some((field, harm)) = lack(&stored, &wanted) else {
+                continue;
+            };
             let value = wanted["spec"]["template"]["spec"][field].take();
             wanted["spec"] = stored["spec"].clone();
-            let machine = wanted.pointer_mut("/spec/template/spec").and_then(Value::as_object_mut);
+            let machine = wanted
+                .pointer_mut("/spec/template/spec")
+                .and_then(Value::as_object_mut);
             machine.map(|machine| machine.insert(field.to_owned(), value));
             let wanted = self.fit_for_provider(wanted)?;
             due.extend(lack(&stored, &wanted).map(|_| (wanted, harm)));
@@ -74,7 +98,13 @@ impl CapiBackend {
     pub(super) fn check_templates(&self, launch: &Launch) -> Result<Vec<Prerequisite>, Fault> {
         let offer = |(template, harm): &(Value, &str)| {
             let message = format!("{harm} It is made again, and no machine is replaced.");
-            Prerequisite { remedy: Remedy::Fixes, pool: None, subject: title(template), message, fix: None }
+            Prerequisite {
+                remedy: Remedy::Fixes,
+                pool: None,
+                subject: title(template),
+                message,
+                fix: None,
+            }
         };
         Ok(self.templates_due(launch)?.iter().map(offer).collect())
     }

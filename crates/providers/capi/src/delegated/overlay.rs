@@ -16,7 +16,10 @@ pub(super) struct EditedObjects<'a> {
 
 impl EditedObjects<'_> {
     pub(super) fn on(base: &dyn Objects) -> EditedObjects<'_> {
-        EditedObjects { base, written: RefCell::default() }
+        EditedObjects {
+            base,
+            written: RefCell::default(),
+        }
     }
 }
 
@@ -29,9 +32,17 @@ impl Objects for EditedObjects<'_> {
         Err(Fault::Fatal("a rehearsal lists nothing".to_owned()))
     }
 
-    fn get(&self, kind: ObjectKind<'_>, within: &str, wanted: &str) -> Result<Option<Value>, Fault> {
+    fn get(
+        &self,
+        kind: ObjectKind<'_>,
+        within: &str,
+        wanted: &str,
+    ) -> Result<Option<Value>, Fault> {
         let written = self.written.borrow().get(kind, within, wanted)?;
-        written.map_or_else(|| self.base.get(kind, within, wanted), |object| Ok(Some(object)))
+        written.map_or_else(
+            || self.base.get(kind, within, wanted),
+            |object| Ok(Some(object)),
+        )
     }
 
     fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {

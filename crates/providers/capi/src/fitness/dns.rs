@@ -20,7 +20,13 @@ const DEFAULT_RANGE: &str = "172.20.0.0/16";
 /// Where a workload cluster's DNS is, if that can be read.
 pub fn address(workload: &dyn Objects) -> Option<IpAddr> {
     let services = workload.list(SERVICE, "kube-system").ok()?;
-    text(&services.iter().find(|service| name(service) == "kube-dns")?["spec"]["clusterIP"]).parse().ok()
+    text(
+        &services
+            .iter()
+            .find(|service| name(service) == "kube-dns")?["spec"]["clusterIP"],
+    )
+    .parse()
+    .ok()
 }
 
 /// The tenth address, which nodeadm takes for DNS.
@@ -32,10 +38,24 @@ fn tenth_of(range: &str) -> Option<IpAddr> {
 }
 
 /// Says so if a pool's pods would resolve no name.
-pub(crate) fn check(cluster: &Value, pool: &str, spec: &MachineSpec, dns: Option<IpAddr>) -> Option<Prerequisite> {
+pub(crate) fn check(
+    cluster: &Value,
+    pool: &str,
+    spec: &MachineSpec,
+    dns: Option<IpAddr>,
+) -> Option<Prerequisite> {
     let is_stated = spec.aws().kubelet.config.contains_key("clusterDNS")
-        || spec.aws().kubelet.flags.iter().any(|flag| flag.starts_with("--cluster-dns"));
-    if !has_own_bootstrap(spec) || !remuda_aws::spec::is_on_aws(spec) || spec.aws().os != Os::Al2023 || is_stated {
+        || spec
+            .aws()
+            .kubelet
+            .flags
+            .iter()
+            .any(|flag| flag.starts_with("--cluster-dns"));
+    if !has_own_bootstrap(spec)
+        || !remuda_aws::spec::is_on_aws(spec)
+        || spec.aws().os != Os::Al2023
+        || is_stated
+    {
         return None;
     }
     let stated = cluster["spec"]["clusterNetwork"]["services"]["cidrBlocks"][0].as_str();
@@ -68,7 +88,11 @@ mod tests {
 
     #[test]
     fn the_address_that_nodeadm_would_take_must_be_the_services() {
-        let spec = MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| aws.os = Os::Al2023);
+        let spec = MachineSpec {
+            backend: "asg".into(),
+            ..MachineSpec::default()
+        }
+        .with_aws(|aws| aws.os = Os::Al2023);
         for (range, dns, blocks) in [
             (None, "172.20.0.10", false),
             (None, "10.100.0.10", true),
@@ -84,12 +108,33 @@ mod tests {
 
     #[test]
     fn a_pool_whose_address_comes_from_elsewhere_passes() {
-        let spec = MachineSpec { backend: "ec2".into(), ..MachineSpec::default() }.with_aws(|aws| aws.os = Os::Al2023);
+        let spec = MachineSpec {
+            backend: "ec2".into(),
+            ..MachineSpec::default()
+        }
+        .with_aws(|aws| aws.os = Os::Al2023);
         let mut stated = spec.clone();
-        stated.aws_mut().kubelet.config.insert("clusterDNS".into(), json!(["10.100.0.10"]));
-        let managed = MachineSpec { backend: "eks".into(), ..spec.clone() };
-        let with_image = managed.clone().with_aws(|aws| aws.image = Some("ami-0aaa".into()));
-        let specs = [stated, managed, spec.with_aws(|aws| aws.os = Os::Al2), with_image];
-        assert_eq!(specs.map(|spec| is_blocked(None, &spec, "10.100.0.10")), [false, false, false, true]);
+        stated
+            .aws_mut()
+            .kubelet
+            .config
+            .insert("clusterDNS".into(), json!(["10.100.0.10"]));
+        let managed = MachineSpec {
+            backend: "eks".into(),
+            ..spec.clone()
+        };
+        let with_image = managed
+            .clone()
+            .with_aws(|aws| aws.image = Some("ami-0aaa".into()));
+        let specs = [
+            stated,
+            managed,
+            spec.with_aws(|aws| aws.os = Os::Al2),
+            with_image,
+        ];
+        assert_eq!(
+            specs.map(|spec| is_blocked(None, &spec, "10.100.0.10")),
+            [false, false, false, true]
+        );
     }
 }

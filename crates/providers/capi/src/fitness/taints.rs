@@ -10,9 +10,14 @@ use crate::json::items;
 
 /// Says so if a group would gain a taint with no value. `stored` is its AWSManagedMachinePool, or null.
 pub(crate) fn check(pool: &str, taints: &[Taint], stored: &Value) -> Option<Prerequisite> {
-    let has =
-        |key: &str| items(&stored["spec"]["taints"]).iter().any(|taint| taint["key"] == key && taint["value"] == "");
-    let taint = taints.iter().find(|taint| taint.value.is_empty() && !has(&taint.key))?;
+    let has = |key: &str| {
+        items(&stored["spec"]["taints"])
+            .iter()
+            .any(|taint| taint["key"] == key && taint["value"] == "")
+    };
+    let taint = taints
+        .iter()
+        .find(|taint| taint.value.is_empty() && !has(&taint.key))?;
     let message = format!(
         "Taint {} has no value. That can crash the provider's reconcile of a managed group, which it then never resizes.",
         taint.key

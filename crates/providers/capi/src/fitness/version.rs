@@ -18,7 +18,8 @@ pub(crate) fn check(pool: &str, deployment: &Value, control_plane: &Value) -> Op
     let own = text(&deployment["spec"]["template"]["spec"]["version"]);
     let theirs = control_plane["spec"]["version"].as_str()?;
     let subject = format!("version of pool {pool}");
-    let joins_by_kubeadm = RefRole::Bootstrap.of(deployment)["kind"] == KUBEADM_CONFIG_TEMPLATE.name;
+    let joins_by_kubeadm =
+        RefRole::Bootstrap.of(deployment)["kind"] == KUBEADM_CONFIG_TEMPLATE.name;
     let newest = minor_of(theirs)?;
     let allowed = newest.saturating_sub(if joins_by_kubeadm { 0 } else { MOST_BEHIND })..=newest;
     if minor_of(own).is_some_and(|number| !allowed.contains(&number)) {
@@ -53,8 +54,12 @@ mod tests {
         let plane = json!({"spec": {"version": "v1.34.2"}, "status": {"version": "v1.34.2"}});
         let verdict = |kind: &str, version: &str, plane: &Value| {
             let machine = json!({"version": version, "bootstrap": {"configRef": {"kind": kind}}});
-            check("web", &json!({"spec": {"template": {"spec": machine}}}), plane)
-                .map(|prerequisite| prerequisite.remedy)
+            check(
+                "web",
+                &json!({"spec": {"template": {"spec": machine}}}),
+                plane,
+            )
+            .map(|prerequisite| prerequisite.remedy)
         };
         let versions = ["v1.35.0", "v1.34.0", "v1.33.0", "v1.31.0", "v1.30.0", ""];
         let no = Some(Remedy::Blocks);
@@ -66,7 +71,17 @@ mod tests {
             versions.map(|version| verdict("NodeadmConfigTemplate", version, &plane)),
             [no, None, None, None, no, None]
         );
-        assert_eq!(verdict("NodeadmConfigTemplate", "v1.34.0", &json!({"spec": plane["spec"]})), Some(Remedy::Warns));
-        assert_eq!(verdict("NodeadmConfigTemplate", "v1.20.0", &Value::Null), None);
+        assert_eq!(
+            verdict(
+                "NodeadmConfigTemplate",
+                "v1.34.0",
+                &json!({"spec": plane["spec"]})
+            ),
+            Some(Remedy::Warns)
+        );
+        assert_eq!(
+            verdict("NodeadmConfigTemplate", "v1.20.0", &Value::Null),
+            None
+        );
     }
 }

@@ -19,7 +19,10 @@ pub fn by_hand(
     migration_state.check_names(request, &state)?;
     let MigrationState { api, to, .. } = migration_state;
     if !migration_state.has_target() {
-        return Err(PlanError::fatal(format!("Cluster {}/{} has no MachinePool {to}", api.namespace, api.cluster)));
+        return Err(PlanError::fatal(format!(
+            "Cluster {}/{} has no MachinePool {to}",
+            api.namespace, api.cluster
+        )));
     }
     let nodes = nodes_of(&state, &migration_state.source_machines);
     let names = Vec::from_iter(nodes.iter().map(|(_, node)| quote(&node.name).into_owned()));
@@ -33,14 +36,20 @@ pub fn by_hand(
     });
     let losses = fit::losses(request, migration_state, &state);
     let mut fit = Fit::of(request, &migration_state.source_machines, state, now);
-    fit.rehearsal.blockers.splice(..0, unready.into_iter().chain(losses));
+    fit.rehearsal
+        .blockers
+        .splice(..0, unready.into_iter().chain(losses));
     fit.rehearsal.completes = fit.rehearsal.blockers.is_empty();
     // All are cordoned first, or a pod could move twice.
     let cordon = (!names.is_empty()).then(|| format!("kubectl cordon {}", names.join(" ")));
     let force = if request.force { " --force" } else { "" };
-    let drains =
-        names.iter().map(|name| format!("kubectl drain {name} --ignore-daemonsets --delete-emptydir-data{force}"));
-    let commands = cordon.into_iter().chain(drains).chain(migration_state.removal_commands());
+    let drains = names.iter().map(|name| {
+        format!("kubectl drain {name} --ignore-daemonsets --delete-emptydir-data{force}")
+    });
+    let commands = cordon
+        .into_iter()
+        .chain(drains)
+        .chain(migration_state.removal_commands());
     let commands = commands.filter(|_| fit.rehearsal.completes).collect();
     Ok((fit, commands))
 }

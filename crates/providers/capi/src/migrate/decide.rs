@@ -13,11 +13,13 @@ use remuda_planner::explain::must_leave;
 
 use super::fit::{self, Fit, nodes_of};
 use super::{
-    GateChange, Journal, MigrationRequest, MigrationStage, MigrationState, OperatorChange, Preview, TargetPool,
+    GateChange, Journal, MigrationRequest, MigrationStage, MigrationState, OperatorChange, Preview,
+    TargetPool,
 };
 use crate::Pending;
 
-const LOOK: &str = "kubectl get machinepools.cluster.x-k8s.io,machines.cluster.x-k8s.io -A  # then run this again";
+const LOOK: &str =
+    "kubectl get machinepools.cluster.x-k8s.io,machines.cluster.x-k8s.io -A  # then run this again";
 
 /// Each is safe to repeat. The journal notes a stage before the first write of that stage.
 #[derive(Clone)]
@@ -63,7 +65,12 @@ pub(super) fn phases<'a>(
     if request.rollback {
         phases.push(RestoreGates);
         phases.extend((stage < MigrationStage::Draining).then_some(NoteCordons));
-        phases.extend([Enter(MigrationStage::RollingBack), UncordonSource, AwaitUncordon, UnprotectTarget]);
+        phases.extend([
+            Enter(MigrationStage::RollingBack),
+            UncordonSource,
+            AwaitUncordon,
+            UnprotectTarget,
+        ]);
         if journal.creates() {
             phases.extend([Drain, RemoveTarget, AwaitTargetRemoval]);
         }
@@ -74,17 +81,27 @@ pub(super) fn phases<'a>(
         let unproven = journal.unproven.as_ref();
         let due = gates.into_iter().filter(|change| Some(change) != unproven);
         for change in unproven.cloned().into_iter().chain(due) {
-            phases.extend([NoteGates(change.clone()), TurnOnGates(change.clone()), AwaitController(change)]);
+            phases.extend([
+                NoteGates(change.clone()),
+                TurnOnGates(change.clone()),
+                AwaitController(change),
+            ]);
         }
         if let Some(change) = &preview.operator {
-            phases.extend([Enter(MigrationStage::Preparing), UpgradeOperator(change), AwaitOperator(change)]);
+            phases.extend([
+                Enter(MigrationStage::Preparing),
+                UpgradeOperator(change),
+                AwaitOperator(change),
+            ]);
         }
         let target = preview.target.as_ref().zip(preview.fit.as_ref());
         phases.extend(target.map(|(target, fit)| DescribeTarget(target, &fit.groups)));
         phases.push(Enter(MigrationStage::Creating));
     }
     match stage {
-        MigrationStage::Preparing | MigrationStage::Creating => phases.extend([CreateTarget, AwaitTarget, NoteCordons]),
+        MigrationStage::Preparing | MigrationStage::Creating => {
+            phases.extend([CreateTarget, AwaitTarget, NoteCordons])
+        }
         MigrationStage::Draining => phases.push(AwaitTarget),
         _ => {}
     }
@@ -96,7 +113,12 @@ pub(super) fn phases<'a>(
         }
         phases.push(Enter(MigrationStage::Removing));
     }
-    phases.extend([RemoveSource, AwaitSourceRemoval, UnprotectTarget, Enter(MigrationStage::Done)]);
+    phases.extend([
+        RemoveSource,
+        AwaitSourceRemoval,
+        UnprotectTarget,
+        Enter(MigrationStage::Done),
+    ]);
     phases
 }
 
@@ -124,38 +146,70 @@ pub(super) fn decide(
     request: &MigrationRequest,
     observed: &BothClusters<'_>,
 ) -> PhaseVerdict {
-    let BothClusters { migration_state, journal, state, is_rolled_out, .. } = *observed;
-    let pauses = Vec::from_iter(migration_state.pauses().iter().filter_map(Prerequisite::blocker));
-    let wait_within =
-        |reason, timeout: Duration, fix| PhaseVerdict::Wait(Waiting { reason, complaint: None, timeout, fix });
+    let BothClusters {
+        migration_state,
+        journal,
+        state,
+        is_rolled_out,
+        ..
+    } = *observed;
+    let pauses = Vec::from_iter(
+        migration_state
+            .pauses()
+            .iter()
+            .filter_map(Prerequisite::blocker),
+    );
+    let wait_within = |reason, timeout: Duration, fix| {
+        PhaseVerdict::Wait(Waiting {
+            reason,
+            complaint: None,
+            timeout,
+            fix,
+        })
+    };
     let wait = |reason| wait_within(reason, request.timeout, LOOK.to_owned());
     match phase {
-        MigrationPhase::Enter(_) | MigrationPhase::NoteGates(_) | MigrationPhase::Drain if !pauses.is_empty() => {
+        MigrationPhase::Enter(_) | MigrationPhase::NoteGates(_) | MigrationPhase::Drain
+            if !pauses.is_empty() =>
+        {
             PhaseVerdict::Blocked(pauses)
         }
         MigrationPhase::Drain => decide_drain(request, observed),
         MigrationPhase::AwaitController(change) if !is_rolled_out => wait_within(
-            Pending::ControllerRestart { controller: change.controller() },
+            Pending::ControllerRestart {
+                controller: change.controller(),
+            },
             request.controller_timeout,
-            format!("kubectl -n {} get events  # its arguments have been restored", change.namespace),
+            format!(
+                "kubectl -n {} get events  # its arguments have been restored",
+                change.namespace
+            ),
         ),
         MigrationPhase::AwaitOperator(change) if !is_rolled_out => wait_within(
-            Pending::OperatorUpgrade { version: change.to.clone() },
+            Pending::OperatorUpgrade {
+                version: change.to.clone(),
+            },
             request.controller_timeout,
             "kubectl -n kube-system describe helmrelease cluster-operator".to_owned(),
         ),
         MigrationPhase::AwaitTarget => {
             fit::unready(migration_state, Some(journal), state).map_or(PhaseVerdict::Act, wait)
         }
-        MigrationPhase::AwaitSourceRemoval if !migration_state.sources.is_empty() => wait(Pending::SourceRemoval {
-            source: migration_state.from.clone(),
-            machines: migration_state.source_machines.len(),
-        }),
-        MigrationPhase::AwaitUncordon if !cordoned_by_migration(migration_state, journal, state).is_empty() => {
+        MigrationPhase::AwaitSourceRemoval if !migration_state.sources.is_empty() => {
+            wait(Pending::SourceRemoval {
+                source: migration_state.from.clone(),
+                machines: migration_state.source_machines.len(),
+            })
+        }
+        MigrationPhase::AwaitUncordon
+            if !cordoned_by_migration(migration_state, journal, state).is_empty() =>
+        {
             wait(Pending::Uncordon)
         }
         MigrationPhase::AwaitTargetRemoval if !migration_state.targets.is_empty() => {
-            wait(Pending::PoolRemoval { pool: migration_state.to.clone().into() })
+            wait(Pending::PoolRemoval {
+                pool: migration_state.to.clone().into(),
+            })
         }
         _ => PhaseVerdict::Act,
     }
@@ -175,7 +229,12 @@ pub(super) fn cordoned_by_migration(
 /// A drain is rehearsed first. None is needed once the group has no pod to move.
 fn decide_drain(
     request: &MigrationRequest,
-    &BothClusters { migration_state, state, now, .. }: &BothClusters<'_>,
+    &BothClusters {
+        migration_state,
+        state,
+        now,
+        ..
+    }: &BothClusters<'_>,
 ) -> PhaseVerdict {
     // Also where the nodes are empty, as this is the last look before their machines go.
     let losses = fit::losses(request, migration_state, state);
@@ -185,12 +244,20 @@ fn decide_drain(
     let machines = migration_state.leaving_machines(request);
     let nodes = nodes_of(state, &machines);
     let drain = request.drain(nodes.iter().map(|(_, node)| node.name.clone()).collect());
-    let has_pods =
-        |id| state.pods_on(id).any(|entry| !entry.pod.is_finished() && must_leave(state, entry, &drain.policy));
-    if nodes.iter().all(|(id, node)| node.unschedulable && node.marks.is_none() && !has_pods(*id)) {
+    let has_pods = |id| {
+        state
+            .pods_on(id)
+            .any(|entry| !entry.pod.is_finished() && must_leave(state, entry, &drain.policy))
+    };
+    if nodes
+        .iter()
+        .all(|(id, node)| node.unschedulable && node.marks.is_none() && !has_pods(*id))
+    {
         return PhaseVerdict::Act;
     }
-    let blockers = Fit::of(request, &machines, state.clone(), now).rehearsal.blockers;
+    let blockers = Fit::of(request, &machines, state.clone(), now)
+        .rehearsal
+        .blockers;
     if request.allow_blocked || blockers.iter().all(Blocker::is_waited_for) {
         PhaseVerdict::Drain(drain)
     } else {

@@ -29,7 +29,10 @@ pub struct Fit {
 }
 
 /// The nodes of these machines, by name.
-pub(super) fn nodes_of<'a>(state: &'a ClusterState, machines: &[String]) -> Vec<(NodeId, &'a Node)> {
+pub(super) fn nodes_of<'a>(
+    state: &'a ClusterState,
+    machines: &[String],
+) -> Vec<(NodeId, &'a Node)> {
     let mut nodes = Vec::from_iter(machines.iter().filter_map(|id| state.node_of_machine(id)));
     nodes.sort_by_key(|(_, node)| &node.name);
     nodes
@@ -47,12 +50,16 @@ pub(super) fn losses(
     let mut lost = explain::losses(state, &ids, None, accept);
     let successors = nodes_of(state, &migration_state.target_machines());
     // Only the pool's real nodes show all the labels that its provider gives them.
-    if request.rollback || successors.is_empty() || unready(migration_state, None, state).is_some() {
+    if request.rollback || successors.is_empty() || unready(migration_state, None, state).is_some()
+    {
         return lost;
     }
     for (_, set) in state.daemon_sets() {
-        let Some(template) = daemon_template(state, set) else { continue };
-        let covers = |nodes: &[(NodeId, &Node)]| nodes.iter().any(|(_, node)| runs_on(template, node));
+        let Some(template) = daemon_template(state, set) else {
+            continue;
+        };
+        let covers =
+            |nodes: &[(NodeId, &Node)]| nodes.iter().any(|(_, node)| runs_on(template, node));
         let reason = BlockReason::DaemonsetLost;
         let name = format!("{}/{}", set.key.namespace, set.key.name);
         if covers(&removed) && !covers(&successors) && !accept.cover(reason, || [&name]) {
@@ -61,7 +68,14 @@ pub(super) fn losses(
                 set.key, migration_state.from, migration_state.to
             );
             let fix = accept::fix(reason, &name, "or give the pool the labels that it selects");
-            lost.push(Blocker { reason, pod: None, node: None, cause: set.key.to_string(), message, fix });
+            lost.push(Blocker {
+                reason,
+                pod: None,
+                node: None,
+                cause: set.key.to_string(),
+                message,
+                fix,
+            });
         }
     }
     lost
@@ -74,25 +88,45 @@ pub(super) fn unready(
     state: &ClusterState,
 ) -> Option<Pending> {
     let nodes = nodes_of(state, &migration_state.target_machines());
-    let ready = nodes.iter().filter(|(id, node)| node.is_ready() && missing_daemon(state, *id, node).is_none()).count();
+    let ready = nodes
+        .iter()
+        .filter(|(id, node)| node.is_ready() && missing_daemon(state, *id, node).is_none())
+        .count();
     // Keos makes a worker's pools one by one. Once draining has begun, an autoscaler may have resized them.
-    let asked = journal.filter(|journal| journal.stage == MigrationStage::Creating).map_or(0, |journal| journal.size);
-    let wanted = migration_state.target_size().max(asked).max(migration_state.source_size().min(1)) as usize;
+    let asked = journal
+        .filter(|journal| journal.stage == MigrationStage::Creating)
+        .map_or(0, |journal| journal.size);
+    let wanted = migration_state
+        .target_size()
+        .max(asked)
+        .max(migration_state.source_size().min(1)) as usize;
     match wanted.saturating_sub(ready) {
-        _ if migration_state.targets.is_empty() => {
-            Some(Pending::PoolCreation { pool: migration_state.to.clone().into() })
-        }
+        _ if migration_state.targets.is_empty() => Some(Pending::PoolCreation {
+            pool: migration_state.to.clone().into(),
+        }),
         0 => None,
-        nodes => Some(Pending::PoolNodes { pool: migration_state.to.clone().into(), nodes }),
+        nodes => Some(Pending::PoolNodes {
+            pool: migration_state.to.clone().into(),
+            nodes,
+        }),
     }
 }
 
 impl Fit {
     /// On the cluster as it is.
-    pub(super) fn of(request: &MigrationRequest, machines: &[String], mut state: ClusterState, now: Time) -> Fit {
+    pub(super) fn of(
+        request: &MigrationRequest,
+        machines: &[String],
+        mut state: ClusterState,
+        now: Time,
+    ) -> Fit {
         let ids = Vec::from_iter(nodes_of(&state, machines).into_iter().map(|(id, _)| id));
         assume_replacements_start(&mut state, &ids, now);
-        Fit::in_simulation(request, machines, &Simulation::new(request.providers, state, Cloud::default(), now, None))
+        Fit::in_simulation(
+            request,
+            machines,
+            &Simulation::new(request.providers, state, Cloud::default(), now, None),
+        )
     }
 
     /// On the cluster as it will be once the target has been created.
@@ -112,10 +146,18 @@ impl Fit {
         state.records.remove(&fleet.name);
         let cloud = Cloud::copy_of(&fleet.name, &Default::default());
         let mut simulation = Simulation::new(request.providers, state, cloud, now, Some(&fleet));
-        let Simulation { cluster, backend, .. } = &mut simulation;
-        let prepared =
-            prepare(request.providers, &fleet, Options::default(), (cluster.state(), None), backend, cluster.now())
-                .map_err(PlanError::invalid)?;
+        let Simulation {
+            cluster, backend, ..
+        } = &mut simulation;
+        let prepared = prepare(
+            request.providers,
+            &fleet,
+            Options::default(),
+            (cluster.state(), None),
+            backend,
+            cluster.now(),
+        )
+        .map_err(PlanError::invalid)?;
         let creation = remuda_sim::plan(&mut simulation, &prepared).rehearsal;
         let mut fit = Fit::in_simulation(request, &migration_state.source_machines, &simulation);
         fit.rehearsal = in_turn(creation, fit.rehearsal);
@@ -124,22 +166,39 @@ impl Fit {
             inventory
                 .groups
                 .iter()
-                .filter(|group| group.owned.as_ref().is_some_and(|owned| owned.zone == *span))
+                .filter(|group| {
+                    group
+                        .owned
+                        .as_ref()
+                        .is_some_and(|owned| owned.zone == *span)
+                })
                 .map(|group| group.desired)
                 .sum()
         };
-        let spans =
-            prepared.intent.goals.iter().filter_map(|goal| goal.launches.first()).flat_map(|launch| &launch.spans);
+        let spans = prepared
+            .intent
+            .goals
+            .iter()
+            .filter_map(|goal| goal.launches.first())
+            .flat_map(|launch| &launch.spans);
         fit.groups = spans.map(|span| (span.clone(), size_in(span))).collect();
         Ok(fit)
     }
 
-    fn in_simulation(request: &MigrationRequest, machines: &[String], simulation: &Simulation) -> Fit {
+    fn in_simulation(
+        request: &MigrationRequest,
+        machines: &[String],
+        simulation: &Simulation,
+    ) -> Fit {
         let (ids, names): (Vec<_>, _) = nodes_of(simulation.cluster.state(), machines)
             .into_iter()
             .map(|(id, node)| (id, node.name.clone()))
             .unzip();
         let (rehearsal, warnings) = rehearse_drain(simulation, &ids, &request.drain(names));
-        Fit { rehearsal, warnings, groups: Vec::new() }
+        Fit {
+            rehearsal,
+            warnings,
+            groups: Vec::new(),
+        }
     }
 }

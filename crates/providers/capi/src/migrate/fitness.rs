@@ -26,20 +26,38 @@ impl TargetPool {
             .keos
             .as_ref()
             .and_then(|object| object["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
-        let eks_name = AwsCluster::of(&self.fleet).map_or(&migration_state.api.cluster, |cluster| &cluster.eks_cluster);
+        let eks_name = AwsCluster::of(&self.fleet)
+            .map_or(&migration_state.api.cluster, |cluster| &cluster.eks_cluster);
         let mut found = Vec::new();
         for pool in &self.fleet.pools {
             let spec = &pool.machine;
-            found.extend(dns::check(&migration_state.cluster, &pool.name, spec, dns::address(workload)));
+            found.extend(dns::check(
+                &migration_state.cluster,
+                &pool.name,
+                spec,
+                dns::address(workload),
+            ));
             if spec.backend == "eks" {
-                found.extend(taints::check(&pool.name, &pool.settings.taints, &Value::Null));
+                found.extend(taints::check(
+                    &pool.name,
+                    &pool.settings.taints,
+                    &Value::Null,
+                ));
             }
             if let Some(profile) = roles::doubtful_profile(spec) {
                 found.extend(roles::check_profile(profile, spec, &read_role(profile)));
             }
-            if let Some(role) = roles::shared_by(spec).or(of_keos).filter(|text| !text.is_empty()) {
+            if let Some(role) = roles::shared_by(spec)
+                .or(of_keos)
+                .filter(|text| !text.is_empty())
+            {
                 let is_to_be_created = spec.aws().create_role && spec.aws().node_role.is_some();
-                found.extend(roles::check_shared(role, eks_name, &read_role(role), is_to_be_created));
+                found.extend(roles::check_shared(
+                    role,
+                    eks_name,
+                    &read_role(role),
+                    is_to_be_created,
+                ));
             }
         }
         found

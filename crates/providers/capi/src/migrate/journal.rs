@@ -49,13 +49,21 @@ pub struct Journal {
 }
 
 fn name_of(api: &ClusterApi, from: &str) -> String {
-    naming::hashed(&format!("remuda-migration-{from}"), &json!([api.cluster, from]))
+    naming::hashed(
+        &format!("remuda-migration-{from}"),
+        &json!([api.cluster, from]),
+    )
 }
 
 impl Journal {
     /// The journal of a migration that has yet to begin.
     pub fn new(from: &str, to: &str) -> Journal {
-        Journal { version: VERSION, from: from.to_owned(), to: to.to_owned(), ..Journal::default() }
+        Journal {
+            version: VERSION,
+            from: from.to_owned(),
+            to: to.to_owned(),
+            ..Journal::default()
+        }
     }
 
     /// Whether the new pool is the migration's own.
@@ -63,12 +71,27 @@ impl Journal {
         self.worker.is_some() || !self.objects.is_empty()
     }
 
-    pub(super) fn read(objects: &dyn Objects, api: &ClusterApi, from: &str) -> Result<Option<Journal>, Fault> {
-        let Some(map) = objects.get(CONFIG_MAP, &api.namespace, &name_of(api, from))? else { return Ok(None) };
-        let journal = map["data"][KEY].as_str().and_then(|text| serde_json::from_str::<Journal>(text).ok());
-        let unreadable =
-            || Fault::Fatal(format!("{} is damaged, or from a newer release; upgrade remuda", title(&map)));
-        journal.filter(|journal| journal.version == VERSION).map(Some).ok_or_else(unreadable)
+    pub(super) fn read(
+        objects: &dyn Objects,
+        api: &ClusterApi,
+        from: &str,
+    ) -> Result<Option<Journal>, Fault> {
+        let Some(map) = objects.get(CONFIG_MAP, &api.namespace, &name_of(api, from))? else {
+            return Ok(None);
+        };
+        let journal = map["data"][KEY]
+            .as_str()
+            .and_then(|text| serde_json::from_str::<Journal>(text).ok());
+        let unreadable = || {
+            Fault::Fatal(format!(
+                "{} is damaged, or from a newer release; upgrade remuda",
+                title(&map)
+            ))
+        };
+        journal
+            .filter(|journal| journal.version == VERSION)
+            .map(Some)
+            .ok_or_else(unreadable)
     }
 
     /// Stores it.

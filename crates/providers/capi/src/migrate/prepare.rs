@@ -30,10 +30,13 @@ impl GateChange {
     /// The changes that are due.
     pub fn due(objects: &dyn Objects) -> Result<Vec<GateChange>, Fault> {
         let mut due = Vec::new();
-        for (controller, gates) in
-            [(controllers::CORE, &[MACHINE_POOL][..]), (controllers::AWS, &[MACHINE_POOL, ENABLE_IAM, ADD_ROLES])]
-        {
-            let Some(deployment) = controller.find(objects)? else { continue };
+        for (controller, gates) in [
+            (controllers::CORE, &[MACHINE_POOL][..]),
+            (controllers::AWS, &[MACHINE_POOL, ENABLE_IAM, ADD_ROLES]),
+        ] {
+            let Some(deployment) = controller.find(objects)? else {
+                continue;
+            };
             let before = controllers::arguments(&deployment);
             let off = gates
                 .iter()
@@ -61,7 +64,9 @@ impl GateChange {
 
     fn deployment(&self, objects: &dyn Objects) -> Result<Value, Fault> {
         let gone = || Fault::Fatal(format!("Deployment {} is gone", self.controller()));
-        objects.get(DEPLOYMENT, &self.namespace, &self.name)?.ok_or_else(gone)
+        objects
+            .get(DEPLOYMENT, &self.namespace, &self.name)?
+            .ok_or_else(gone)
     }
 
     /// Leaves arguments alone that someone else has changed meanwhile.
@@ -88,7 +93,8 @@ impl GateChange {
     /// Whether the controller runs with the gates on.
     pub(crate) fn has_taken(&self, objects: &dyn Objects) -> Result<bool, Fault> {
         self.deployment(objects).map(|deployment| {
-            controllers::arguments(&deployment) == self.after && controllers::is_rolled_out(&deployment)
+            controllers::arguments(&deployment) == self.after
+                && controllers::is_rolled_out(&deployment)
         })
     }
 }
@@ -104,7 +110,11 @@ pub struct OperatorChange {
 
 /// The values with another tag in place of the operator's.
 fn with_tag(values: &str, from: &str, to: &str) -> String {
-    let retag = |line: &str| match line.trim().strip_prefix("tag:").map(|tag| tag.trim().trim_matches(['"', '\''])) {
+    let retag = |line: &str| match line
+        .trim()
+        .strip_prefix("tag:")
+        .map(|tag| tag.trim().trim_matches(['"', '\'']))
+    {
         Some(tag) if tag == from => line.replacen(from, to, 1),
         _ => line.to_owned(),
     };
@@ -118,21 +128,30 @@ impl OperatorChange {
         migration_state: &MigrationState,
         version: &str,
     ) -> Result<Option<OperatorChange>, Fault> {
-        let missing =
-            |what: &str| Fault::Fatal(format!("cannot change the cluster operator's version: there is no {what}"));
+        let missing = |what: &str| {
+            Fault::Fatal(format!(
+                "cannot change the cluster operator's version: there is no {what}"
+            ))
+        };
         if !has_machine_pools(version) {
             return Err(Fault::Fatal(format!(
                 "a migration needs cluster operator {POOL_OPERATOR} or later, not {version}"
             )));
         }
-        migration_state.keos.as_ref().ok_or_else(|| missing("KeosCluster with this worker"))?;
-        let deployment = controllers::KEOS.find(objects)?.ok_or_else(|| missing("operator"))?;
+        migration_state
+            .keos
+            .as_ref()
+            .ok_or_else(|| missing("KeosCluster with this worker"))?;
+        let deployment = controllers::KEOS
+            .find(objects)?
+            .ok_or_else(|| missing("operator"))?;
         if controllers::tag(&deployment) == version && controllers::is_rolled_out(&deployment) {
             return Ok(None);
         }
         let within = namespace(&deployment);
-        let values =
-            objects.get(CONFIG_MAP, within, VALUES)?.ok_or_else(|| missing(&format!("ConfigMap {within}/{VALUES}")))?;
+        let values = objects
+            .get(CONFIG_MAP, within, VALUES)?
+            .ok_or_else(|| missing(&format!("ConfigMap {within}/{VALUES}")))?;
         let release = objects
             .get(HELM_RELEASE, within, RELEASE)?
             .ok_or_else(|| missing(&format!("HelmRelease {within}/{RELEASE}")))?;
@@ -147,20 +166,32 @@ impl OperatorChange {
     /// Writes the image's tag and the chart's version, and asks Flux to look.
     pub fn make(&self, objects: &dyn Objects, now: Time) -> Result<(), Fault> {
         edit(objects, &self.values, |values| {
-            Some(json!({"data": {VALUES_KEY: with_tag(text(&values["data"][VALUES_KEY]), &self.from, &self.to)}}))
+            Some(
+                json!({"data": {VALUES_KEY: with_tag(text(&values["data"][VALUES_KEY]), &self.from, &self.to)}}),
+            )
         })?;
         let annotations = json!({"reconcile.fluxcd.io/requestedAt": timestamp(now)});
         edit(objects, &self.release, |_| {
-            Some(json!({"metadata": {"annotations": annotations}, "spec": {"chart": {"spec": {"version": self.to}}}}))
+            Some(
+                json!({"metadata": {"annotations": annotations}, "spec": {"chart": {"spec": {"version": self.to}}}}),
+            )
         })
     }
 
     /// Whether the new version runs, and finds the cluster ready.
-    pub(crate) fn has_taken(&self, objects: &dyn Objects, migration_state: &MigrationState) -> Result<bool, Fault> {
+    pub(crate) fn has_taken(
+        &self,
+        objects: &dyn Objects,
+        migration_state: &MigrationState,
+    ) -> Result<bool, Fault> {
         let runs = controllers::KEOS.find(objects)?.is_some_and(|deployment| {
             controllers::tag(&deployment) == self.to && controllers::is_rolled_out(&deployment)
         });
-        let keos = objects.get(KEOS_CLUSTER, &migration_state.api.namespace, &migration_state.api.cluster)?;
+        let keos = objects.get(
+            KEOS_CLUSTER,
+            &migration_state.api.namespace,
+            &migration_state.api.cluster,
+        )?;
         Ok(runs && keos.is_some_and(|keos| keos["status"]["ready"] == true))
     }
 }

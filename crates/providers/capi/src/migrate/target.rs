@@ -36,7 +36,9 @@ impl TargetPool {
     /// A pool that the user has described. If it is autoscaled, it starts as large as the source.
     pub fn stated(mut fleet: Fleet, migration_state: &MigrationState) -> Result<TargetPool, Fault> {
         let refusal = |why: String| Err(Fault::Fatal(why));
-        fleet.pools.retain(|pool| pool.name == migration_state.to && render::is_machine_pool(&pool.machine));
+        fleet.pools.retain(|pool| {
+            pool.name == migration_state.to && render::is_machine_pool(&pool.machine)
+        });
         let size = match fleet.pools.first().map(|pool| pool.settings.size) {
             _ if migration_state.keos.is_some() => return refusal(
                 "a KeosCluster makes this cluster's pools; add the worker there, or leave out -f to copy the source"
@@ -49,7 +51,11 @@ impl TargetPool {
             Some(Size::Fixed(size)) => size,
             Some(Size::Range { min, max }) => migration_state.source_size().min(max).max(min),
         };
-        Ok(TargetPool { fleet, size, notes: Vec::new() })
+        Ok(TargetPool {
+            fleet,
+            size,
+            notes: Vec::new(),
+        })
     }
 
     /// A managed group that is like the source, whose `nodes` show its labels, taints and zones.
@@ -60,13 +66,19 @@ impl TargetPool {
         role: Option<&str>,
     ) -> Result<TargetPool, Fault> {
         let source = migration_state.sources.first().unwrap_or(&Value::Null);
-        let template = follow(objects, source, RefRole::Infrastructure.of(source))?.unwrap_or_default();
+        let template =
+            follow(objects, source, RefRole::Infrastructure.of(source))?.unwrap_or_default();
         let old = &template["spec"]["template"]["spec"];
-        let unknown =
-            || Fault::Fatal(format!("{} has no AWSMachineTemplate to copy; describe the pool with -f", title(source)));
+        let unknown = || {
+            Fault::Fatal(format!(
+                "{} has no AWSMachineTemplate to copy; describe the pool with -f",
+                title(source)
+            ))
+        };
         let kind = old["instanceType"].as_str().ok_or_else(unknown)?;
-        let (arch, gpus) = instance_type(kind)
-            .map_or((Arch::Amd64, 0), |instance_type| (instance_type.arch, instance_type.nvidia_gpus));
+        let (arch, gpus) = instance_type(kind).map_or((Arch::Amd64, 0), |instance_type| {
+            (instance_type.arch, instance_type.nvidia_gpus)
+        });
         let refusal = match &migration_state.keos {
             Some(_) if arch == Arch::Arm64 => {
                 Some(format!("Keos's pools run only BOTTLEROCKET_x86_64, and {kind} is Arm"))
@@ -82,46 +94,86 @@ impl TargetPool {
         refusal.map_or(Ok(()), |why| Err(Fault::Fatal(why)))?;
         // Keos has no image with a GPU's driver.
         let has_driver = gpus > 0 && migration_state.keos.is_none();
-        let machine = MachineSpec { backend: "eks".to_owned(), ..MachineSpec::default() }.with_aws(|aws| {
+        let machine = MachineSpec {
+            backend: "eks".to_owned(),
+            ..MachineSpec::default()
+        }
+        .with_aws(|aws| {
             aws.instance_types = vec![kind.to_owned()];
             aws.ami_type = Some(format!(
                 "BOTTLEROCKET_{}{}",
-                if arch == Arch::Arm64 { "ARM_64" } else { "x86_64" },
+                if arch == Arch::Arm64 {
+                    "ARM_64"
+                } else {
+                    "x86_64"
+                },
                 if has_driver { "_NVIDIA" } else { "" }
             ));
             aws.os = Os::Bottlerocket;
             aws.node_role = role.map(str::to_owned);
             aws.create_role = role.is_none();
-            aws.disk = Disk { size_gib: count(&old["rootVolume"]["size"]), ..Disk::default() };
+            aws.disk = Disk {
+                size_gib: count(&old["rootVolume"]["size"]),
+                ..Disk::default()
+            };
             aws.spot = old["spotMarketOptions"].is_object().then(Spot::default);
-            aws.key_pair =
-                old["sshKeyName"].as_str().filter(|ssh_key_name| !ssh_key_name.is_empty()).map(str::to_owned);
+            aws.key_pair = old["sshKeyName"]
+                .as_str()
+                .filter(|ssh_key_name| !ssh_key_name.is_empty())
+                .map(str::to_owned);
         });
         let mut settings = settings_like(migration_state, nodes);
         settings.tags = serde_json::from_value(old["additionalTags"].clone()).unwrap_or_default();
-        settings.aws_mut().role_policies.extend(role.is_none().then(|| EBS_CSI_POLICY.to_owned()));
-        let plane = follow(objects, &migration_state.cluster, &migration_state.cluster["spec"]["controlPlaneRef"])?
+        settings
+            .aws_mut()
+            .role_policies
+            .extend(role.is_none().then(|| EBS_CSI_POLICY.to_owned()));
+        let plane = follow(
+            objects,
+            &migration_state.cluster,
+            &migration_state.cluster["spec"]["controlPlaneRef"],
+        )?
+        .unwrap_or_default();
+        let region = plane["spec"]["region"]
+            .as_str()
+            .or_else(|| nodes.first()?.label(names::REGION))
             .unwrap_or_default();
-        let region =
-            plane["spec"]["region"].as_str().or_else(|| nodes.first()?.label(names::REGION)).unwrap_or_default();
         let aws = AwsCluster {
             region: region.to_owned(),
-            eks_cluster: plane["spec"]["eksClusterName"].as_str().unwrap_or(&migration_state.api.cluster).to_owned(),
+            eks_cluster: plane["spec"]["eksClusterName"]
+                .as_str()
+                .unwrap_or(&migration_state.api.cluster)
+                .to_owned(),
         };
         let is_autoscaled = matches!(settings.size, Size::Range { .. });
-        let pool = Pool { name: migration_state.to.clone().into(), machine, settings, ..Pool::default() };
-        let lost = ["nonRootVolumes", "additionalSecurityGroups", "subnet", "instanceMetadataOptions"]
-            .into_iter()
-            .filter(|text| !old[text].is_null());
-        let lost =
-            Vec::from_iter(lost.chain((old["rootVolume"]["encrypted"] == true).then_some("rootVolume.encrypted")));
+        let pool = Pool {
+            name: migration_state.to.clone().into(),
+            machine,
+            settings,
+            ..Pool::default()
+        };
+        let lost = [
+            "nonRootVolumes",
+            "additionalSecurityGroups",
+            "subnet",
+            "instanceMetadataOptions",
+        ]
+        .into_iter()
+        .filter(|text| !old[text].is_null());
+        let lost = Vec::from_iter(
+            lost.chain((old["rootVolume"]["encrypted"] == true).then_some("rootVolume.encrypted")),
+        );
         let mut notes = vec![
             "The new nodes run Bottlerocket. The source's image and bootstrap commands are not carried over."
                 .to_owned(),
         ];
         notes.extend(
-            (!lost.is_empty() && migration_state.keos.is_none())
-                .then(|| format!("Nor are {}; to keep those, describe the pool with -f.", lost.join(", "))),
+            (!lost.is_empty() && migration_state.keos.is_none()).then(|| {
+                format!(
+                    "Nor are {}; to keep those, describe the pool with -f.",
+                    lost.join(", ")
+                )
+            }),
         );
         notes.extend(old["iamInstanceProfile"].as_str().filter(|_| role.is_none()).map(|profile| {
             let fix = if migration_state.keos.is_some() { "set mp_role_name" } else { "pass --node-role" };
@@ -135,10 +187,17 @@ impl TargetPool {
             sections: aws.into_sections(),
             cluster_api: Some(migration_state.api.clone()),
             max_parallel_pools: 1,
-            pools: vec![Pool { traits: render::PARTS.traits(&pool.machine), ..pool }],
+            pools: vec![Pool {
+                traits: render::PARTS.traits(&pool.machine),
+                ..pool
+            }],
             ..Fleet::default()
         };
-        Ok(TargetPool { fleet, size: migration_state.source_size(), notes })
+        Ok(TargetPool {
+            fleet,
+            size: migration_state.source_size(),
+            notes,
+        })
     }
 
     /// Notes in the journal what is to be created: a worker, or else a group of each size in each span of zones.
@@ -167,11 +226,21 @@ impl TargetPool {
                     .for_each(|(shares, total)| remuda_planner::pool::level(shares, total, |_| 0));
             }
             for (index, (span, size)) in groups.iter().enumerate() {
-                let sizes = Sizes { replicas: Some(*size), min: ranges[0][index], max: ranges[1][index] };
+                let sizes = Sizes {
+                    replicas: Some(*size),
+                    min: ranges[0][index],
+                    max: ranges[1][index],
+                };
                 let full_version = self.fleet.full_version.as_deref();
-                let mut parts =
-                    GroupToRender { api: &migration_state.api, version, full_version, launch: &launch, span, sizes }
-                        .parts();
+                let mut parts = GroupToRender {
+                    api: &migration_state.api,
+                    version,
+                    full_version,
+                    launch: &launch,
+                    span,
+                    sizes,
+                }
+                .parts();
                 secret = parts.secret.take();
                 journal.objects.extend(parts.without_secret());
             }
@@ -182,17 +251,28 @@ impl TargetPool {
 
 fn settings_like(migration_state: &MigrationState, nodes: &[&Node]) -> Settings {
     let total = |key| {
-        migration_state.sources.iter().map(|source| annotation(source, key)?.parse::<u32>().ok()).sum::<Option<u32>>()
+        migration_state
+            .sources
+            .iter()
+            .map(|source| annotation(source, key)?.parse::<u32>().ok())
+            .sum::<Option<u32>>()
     };
     let size = migration_state.source_size();
     let range = total(keys::MIN_SIZE)
         .zip(total(keys::MAX_SIZE))
-        .map(|(min, max)| Size::Range { min: min.min(size), max: max.max(size) });
+        .map(|(min, max)| Size::Range {
+            min: min.min(size),
+            max: max.max(size),
+        });
     let stated = migration_state
         .sources
         .iter()
         .filter_map(|source| source["spec"]["template"]["spec"]["failureDomain"].as_str());
-    let zones = BTreeSet::from_iter(stated.chain(nodes.iter().filter_map(|node| node.zone())).map(str::to_owned));
+    let zones = BTreeSet::from_iter(
+        stated
+            .chain(nodes.iter().filter_map(|node| node.zone()))
+            .map(str::to_owned),
+    );
     let mut settings = Settings {
         size: range.unwrap_or(Size::Fixed(size)),
         zones: zones.into_iter().collect(),
@@ -200,13 +280,20 @@ fn settings_like(migration_state: &MigrationState, nodes: &[&Node]) -> Settings 
     };
     if let Some(first) = nodes.first() {
         let labels = first.labels.iter().filter(|(key, value)| {
-            !is_system_key(key) && nodes.iter().all(|node| node.labels.get(*key) == Some(value))
+            !is_system_key(key)
+                && nodes
+                    .iter()
+                    .all(|node| node.labels.get(*key) == Some(value))
         });
-        settings.labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
+        settings.labels = labels
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
         let is_passing = |key: &str| is_system_key(key) || key.ends_with("ClusterAutoscaler");
         settings.taints = lasting(&first.taints)
             .into_iter()
-            .filter(|taint| !is_passing(&taint.key) && nodes.iter().all(|node| node.taints.contains(taint)))
+            .filter(|taint| {
+                !is_passing(&taint.key) && nodes.iter().all(|node| node.taints.contains(taint))
+            })
             .collect();
     }
     settings
@@ -220,6 +307,9 @@ fn worker_like(source: &Value, name: &str, size: u32) -> Value {
     if is_balanced && !size.is_multiple_of(KEOS_ZONES) {
         worker.insert("zone_distribution".to_owned(), json!("unbalanced"));
     }
-    worker.extend([("name".to_owned(), json!(name)), ("quantity".to_owned(), json!(size))]);
+    worker.extend([
+        ("name".to_owned(), json!(name)),
+        ("quantity".to_owned(), json!(size)),
+    ]);
     worker.into()
 }

@@ -6,8 +6,16 @@ use remuda_model::report::{CapacityPoint, Rehearsal};
 pub(super) fn in_turn(creation: Rehearsal, mut drain: Rehearsal) -> Rehearsal {
     let boot = creation.seconds;
     for node in &mut drain.timeline {
-        let moments = [&mut node.cordoned, &mut node.draining, &mut node.drained, &mut node.gone];
-        moments.into_iter().flatten().for_each(|second| *second += boot);
+        let moments = [
+            &mut node.cordoned,
+            &mut node.draining,
+            &mut node.drained,
+            &mut node.gone,
+        ];
+        moments
+            .into_iter()
+            .flatten()
+            .for_each(|second| *second += boot);
     }
     let seconds = boot + drain.seconds;
     let launches = Vec::from_iter(creation.timeline.iter().filter_map(|node| node.launched));
@@ -20,8 +28,14 @@ pub(super) fn in_turn(creation: Rehearsal, mut drain: Rehearsal) -> Rehearsal {
         machines: point.machines + other.map_or(0, |other| other.machines),
         ready: point.ready + other.map_or(0, |other| other.ready),
     };
-    let booting = creation.capacity.iter().filter(|point| point.second < boot).map(|point| beside(point, 0, source));
-    let capacity = booting.chain(drain.capacity.iter().map(|point| beside(point, boot, pool))).collect();
+    let booting = creation
+        .capacity
+        .iter()
+        .filter(|point| point.second < boot)
+        .map(|point| beside(point, 0, source));
+    let capacity = booting
+        .chain(drain.capacity.iter().map(|point| beside(point, boot, pool)))
+        .collect();
 
     let blockers = [creation.blockers, drain.blockers].concat();
     Rehearsal {

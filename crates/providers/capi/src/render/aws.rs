@@ -15,7 +15,11 @@ pub(super) const VERSION: &str = "v1beta2";
 const USUAL_PROFILE: &str = "nodes.cluster-api-provider-aws.sigs.k8s.io";
 
 fn unless_empty(map: Labels) -> Value {
-    if map.is_empty() { Value::Null } else { json!(map) }
+    if map.is_empty() {
+        Value::Null
+    } else {
+        json!(map)
+    }
 }
 
 fn volume(disk: &Disk, size: Option<u32>, device: Option<&str>) -> Value {
@@ -46,7 +50,12 @@ impl GroupToRender<'_> {
             if spec.aws().os == Os::Al2 { "" } else { "2023" },
             if has_gpu { "GPU" } else { "" }
         );
-        let mut groups = Vec::from_iter(spec.aws().security_groups.iter().filter(|id| *id != CLUSTER_GROUPS));
+        let mut groups = Vec::from_iter(
+            spec.aws()
+                .security_groups
+                .iter()
+                .filter(|id| *id != CLUSTER_GROUPS),
+        );
         let mut volumes = Vec::from_iter(&spec.aws().volumes);
         groups.sort();
         volumes.sort_by_key(|volume| &volume.device);
@@ -86,7 +95,8 @@ impl GroupToRender<'_> {
         let in_zones = Some(self.zones())
             .filter(|zones| !zones.is_empty())
             .map(|zones| json!({"name": "availability-zone", "values": zones}));
-        let filters = std::iter::once(json!({"name": "subnet-id", "values": subnets})).chain(in_zones);
+        let filters =
+            std::iter::once(json!({"name": "subnet-id", "values": subnets})).chain(in_zones);
         (!subnets.is_empty()).then(|| json!({"filters": Value::from_iter(filters)}))
     }
 
@@ -99,10 +109,21 @@ impl GroupToRender<'_> {
         let mut machine = self.machine_with_profile();
         machine["additionalTags"] = unless_empty(self.launch.settings.tags.clone());
         // Left out, it is the control plane's key, or else one named `default`.
-        machine["sshKeyName"] = self.spec().aws().key_pair.as_deref().unwrap_or_default().into();
+        machine["sshKeyName"] = self
+            .spec()
+            .aws()
+            .key_pair
+            .as_deref()
+            .unwrap_or_default()
+            .into();
         machine["subnet"] = json!(self.subnet_filter());
-        machine["spotMarketOptions"] =
-            json!(self.spec().aws().spot.as_ref().map(|spot| json!({"maxPrice": spot.max_price})));
+        machine["spotMarketOptions"] = json!(
+            self.spec()
+                .aws()
+                .spot
+                .as_ref()
+                .map(|spot| json!({"maxPrice": spot.max_price}))
+        );
         // nodeadm reads its configuration from the user data itself, not from Secrets Manager.
         machine["cloudInit"] = json!({"insecureSkipSecretsManager": true});
         siting::place(&mut machine, self.spec());
@@ -113,7 +134,11 @@ impl GroupToRender<'_> {
         let spec = self.spec();
         let mut template = self.machine_with_profile();
         let is_mixed = spec.aws().instance_types.len() > 1
-            || spec.aws().spot.as_ref().is_some_and(|spot| spot.max_price.is_none());
+            || spec
+                .aws()
+                .spot
+                .as_ref()
+                .is_some_and(|spot| spot.max_price.is_none());
         let mix = json!({
             "overrides": Value::from_iter(spec.aws().instance_types.iter().map(|instance_type| json!({"instanceType": instance_type}))),
             "instancesDistribution": {
@@ -159,9 +184,17 @@ impl GroupToRender<'_> {
             };
             json!({"key": taint.key, "value": taint.value, "effect": effect})
         });
-        let region = self.launch.shape.labels.get(remuda_model::names::REGION).map_or("", String::as_str);
-        let policies =
-            settings.aws().role_policies.iter().map(|role_policy| policy_arn(partition(region), role_policy));
+        let region = self
+            .launch
+            .shape
+            .labels
+            .get(remuda_model::names::REGION)
+            .map_or("", String::as_str);
+        let policies = settings
+            .aws()
+            .role_policies
+            .iter()
+            .map(|role_policy| policy_arn(partition(region), role_policy));
         let mut pool = json!({
             "eksNodegroupName": self.name(),
             "amiType": spec.aws().ami_type.as_deref().unwrap_or("CUSTOM"),
@@ -181,7 +214,12 @@ impl GroupToRender<'_> {
         } else {
             pool["instanceType"] = json!(spec.aws().instance_types.first());
             pool["diskSize"] = spec.aws().root_gib().into();
-            pool["remoteAccess"] = json!(spec.aws().key_pair.as_ref().map(|key| json!({"sshKeyName": key})));
+            pool["remoteAccess"] = json!(
+                spec.aws()
+                    .key_pair
+                    .as_ref()
+                    .map(|key| json!({"sshKeyName": key}))
+            );
         }
         siting::manage(&mut pool, settings, partition(region));
         self.object(MANAGED_POOL, VERSION, &self.name(), pool)
@@ -189,7 +227,10 @@ impl GroupToRender<'_> {
 
     /// Those in the group's zones, where a look-up has found out which they are.
     fn subnet_ids(&self) -> Vec<String> {
-        let pinned = self.zones().into_iter().filter_map(|zone| self.launch.generation.pins.subnets.get(zone));
+        let pinned = self
+            .zones()
+            .into_iter()
+            .filter_map(|zone| self.launch.generation.pins.subnets.get(zone));
         let mut ids = Some(Vec::from_iter(pinned.flatten().cloned()))
             .filter(|items| !items.is_empty())
             .unwrap_or(self.spec().aws().subnets.clone());

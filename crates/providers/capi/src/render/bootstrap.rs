@@ -34,7 +34,11 @@ impl GroupToRender<'_> {
 
     /// The labels that a node may register with. `apply` puts on the rest.
     pub(crate) fn registered_labels(&self) -> Labels {
-        self.launch.node_labels().into_iter().filter(|(key, _)| kubelet_may_set(key)).collect()
+        self.launch
+            .node_labels()
+            .into_iter()
+            .filter(|(key, _)| kubelet_may_set(key))
+            .collect()
     }
 
     /// As kubectl writes them, sorted.
@@ -54,14 +58,25 @@ impl GroupToRender<'_> {
             taints.clear();
         }
         let labels = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value}")));
-        let own = [("node-labels", labels.join(",")), ("register-with-taints", taints.join(","))];
+        let own = [
+            ("node-labels", labels.join(",")),
+            ("register-with-taints", taints.join(",")),
+        ];
         let (max_pods, kubelet, _) = self.node_fields();
-        let own = own.into_iter().chain(max_pods.map(|count| ("max-pods", count.to_string())));
+        let own = own
+            .into_iter()
+            .chain(max_pods.map(|count| ("max-pods", count.to_string())));
         let stated = kubelet.flags.iter().map(|flag| {
             let flag = flag.trim_start_matches('-');
-            flag.split_once('=').map_or((flag, "true".to_owned()), |(name, value)| (name, value.to_owned()))
+            flag.split_once('=')
+                .map_or((flag, "true".to_owned()), |(name, value)| {
+                    (name, value.to_owned())
+                })
         });
-        own.filter(|(_, value)| !value.is_empty()).chain(stated).map(|(name, value)| (name.to_owned(), value)).collect()
+        own.filter(|(_, value)| !value.is_empty())
+            .chain(stated)
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
     }
 
     fn commands(&self) -> impl Iterator<Item = (&'static str, &Confidential)> {
@@ -73,18 +88,37 @@ impl GroupToRender<'_> {
 
     fn secret_name(&self) -> String {
         let (.., bootstrap) = self.node_fields();
-        naming::hashed(&format!("{}-commands", self.stem()), &json!([self.launch.fleet, self.launch.pool, bootstrap]))
+        naming::hashed(
+            &format!("{}-commands", self.stem()),
+            &json!([self.launch.fleet, self.launch.pool, bootstrap]),
+        )
     }
 
     /// The user's commands may hold credentials, so they travel in a Secret. An earlier generation's is there already.
     pub(crate) fn scripts(&self) -> Option<Value> {
-        let script =
-            |text: &str| format!("{}{text}\n", if text.starts_with("#!") { "" } else { "#!/bin/bash\nset -eu\n" });
+        let script = |text: &str| {
+            format!(
+                "{}{text}\n",
+                if text.starts_with("#!") {
+                    ""
+                } else {
+                    "#!/bin/bash\nset -eu\n"
+                }
+            )
+        };
         let data: BTreeMap<_, _> = self
             .commands()
             .map(|(key, confidential)| Some((key, script(confidential.text()?))))
             .collect::<Option<_>>()?;
-        let mut secret = self.object(ObjectKind { group: "", name: "Secret" }, "v1", &self.secret_name(), Value::Null);
+        let mut secret = self.object(
+            ObjectKind {
+                group: "",
+                name: "Secret",
+            },
+            "v1",
+            &self.secret_name(),
+            Value::Null,
+        );
         secret["stringData"] = json!(data);
         (!data.is_empty()).then_some(secret)
     }
@@ -96,7 +130,10 @@ impl GroupToRender<'_> {
     }
 
     fn run(&self, key: &str) -> Value {
-        self.commands().filter(|(own, _)| *own == key).map(|_| format!("{SCRIPTS}/{key}")).collect()
+        self.commands()
+            .filter(|(own, _)| *own == key)
+            .map(|_| format!("{SCRIPTS}/{key}"))
+            .collect()
     }
 
     /// A MachinePool refers to a config, and a MachineDeployment to a template of one.
@@ -110,7 +147,11 @@ impl GroupToRender<'_> {
             });
             ((EKS_CONFIG, EKS_CONFIG_TEMPLATE), config)
         } else {
-            let flags = Value::from_iter(arguments.iter().map(|(name, value)| format!("--{name}={value}")));
+            let flags = Value::from_iter(
+                arguments
+                    .iter()
+                    .map(|(name, value)| format!("--{name}={value}")),
+            );
             let kubelet = json!({"flags": flags, "config": Some(&spec.aws().kubelet.config).filter(|entries| !entries.is_empty())});
             let config = json!({"kubelet": kubelet, "files": self.files(), "preNodeadmCommands": self.run("before")});
             ((NODEADM_CONFIG, NODEADM_CONFIG_TEMPLATE), config)
@@ -127,9 +168,10 @@ impl GroupToRender<'_> {
         arguments.insert("provider-id".to_owned(), "PROVIDER_ID".to_owned());
         let arguments = match self.version {
             CoreVersion::V1Beta1 => json!(arguments),
-            CoreVersion::V1Beta2 => {
-                arguments.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
-            }
+            CoreVersion::V1Beta2 => arguments
+                .iter()
+                .map(|(name, value)| json!({"name": name, "value": value}))
+                .collect(),
         };
         let join = json!({"nodeRegistration": {"kubeletExtraArgs": arguments}});
         let user = |user: &User| json!({"name": user.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "sshAuthorizedKeys": user.ssh_authorized_keys});

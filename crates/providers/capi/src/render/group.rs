@@ -48,7 +48,9 @@ pub(crate) struct Parts {
 impl Parts {
     /// The objects that may be shown, each after those that it refers to.
     pub(crate) fn without_secret(self) -> impl Iterator<Item = Value> {
-        self.bootstrap.into_iter().chain([self.infrastructure, self.owner])
+        self.bootstrap
+            .into_iter()
+            .chain([self.infrastructure, self.owner])
     }
 }
 
@@ -68,8 +70,17 @@ impl GroupToRender<'_> {
 
     /// An AWSMachinePool's is also its Auto Scaling group's, so it is unique within the account.
     pub(crate) fn name(&self) -> String {
-        let Launch { fleet, pool, generation, .. } = self.launch;
-        let zone = if let [only] = self.zones()[..] { only.rsplit('-').next().unwrap_or(only) } else { "" };
+        let Launch {
+            fleet,
+            pool,
+            generation,
+            ..
+        } = self.launch;
+        let zone = if let [only] = self.zones()[..] {
+            only.rsplit('-').next().unwrap_or(only)
+        } else {
+            ""
+        };
         naming::hashed(
             &format!("{}-{zone}", self.stem()),
             &json!([self.api, fleet, pool, generation.name, self.zones()]),
@@ -77,7 +88,13 @@ impl GroupToRender<'_> {
     }
 
     /// An object of the pool's.
-    pub(crate) fn object(&self, kind: ObjectKind<'_>, version: &str, name: &str, spec: Value) -> Value {
+    pub(crate) fn object(
+        &self,
+        kind: ObjectKind<'_>,
+        version: &str,
+        name: &str,
+        spec: Value,
+    ) -> Value {
         let labels = json!({keys::CLUSTER_NAME: self.api.cluster, names::FLEET: self.launch.fleet, names::POOL: self.launch.pool});
         compact(json!({
             "apiVersion": format!("{}/{version}", kind.group).trim_start_matches('/'),
@@ -97,12 +114,20 @@ impl GroupToRender<'_> {
     pub(crate) fn parts(&self) -> Parts {
         let (infrastructure, bootstrap) = match self.spec().backend.as_str() {
             BARE_METAL => (self.metal_template(), Some(self.kubeadm_template())),
-            "eks" => (self.managed_pool(), has_own_bootstrap(self.spec()).then(|| self.amazon_linux())),
+            "eks" => (
+                self.managed_pool(),
+                has_own_bootstrap(self.spec()).then(|| self.amazon_linux()),
+            ),
             "asg" => (self.scaling_pool(), Some(self.amazon_linux())),
             _ => (self.machine_template(), Some(self.amazon_linux())),
         };
         let owner = self.owner(&infrastructure, bootstrap.as_ref());
-        Parts { secret: bootstrap.as_ref().and_then(|_| self.scripts()), bootstrap, infrastructure, owner }
+        Parts {
+            secret: bootstrap.as_ref().and_then(|_| self.scripts()),
+            bootstrap,
+            infrastructure,
+            owner,
+        }
     }
 
     fn kubernetes_version(&self) -> Option<String> {
@@ -128,14 +153,19 @@ impl GroupToRender<'_> {
             },
         });
         let mut spec = json!({"clusterName": cluster, "replicas": self.sizes.replicas, "template": {"spec": machine}});
-        let kind = if is_machine_pool(self.spec()) { MACHINE_POOL } else { MACHINE_DEPLOYMENT };
+        let kind = if is_machine_pool(self.spec()) {
+            MACHINE_POOL
+        } else {
+            MACHINE_DEPLOYMENT
+        };
         if kind == MACHINE_POOL {
             spec["failureDomains"] = json!(self.zones());
         } else {
             let labels = json!({keys::CLUSTER_NAME: cluster, keys::DEPLOYMENT_NAME: name});
             spec["selector"] = json!({"matchLabels": labels});
             spec["template"]["metadata"] = json!({"labels": labels});
-            spec["template"]["spec"]["failureDomain"] = json!(self.zones().first().filter(|_| self.zones().len() == 1));
+            spec["template"]["spec"]["failureDomain"] =
+                json!(self.zones().first().filter(|_| self.zones().len() == 1));
         }
         let mut owner = self.object(kind, self.version.name(), &name, spec);
         let metadata = &mut owner["metadata"];

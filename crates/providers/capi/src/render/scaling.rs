@@ -26,20 +26,40 @@ impl GroupToRender<'_> {
         }
         let room = &self.launch.shape.allocatable;
         let amount = |resource: &str| {
-            Some(room.get(resource)).filter(|number| *number > 0).map(|number| format_quantity(resource, number))
+            Some(room.get(resource))
+                .filter(|number| *number > 0)
+                .map(|number| format_quantity(resource, number))
         };
         let joined = |parts: Vec<String>| Some(parts.join(",")).filter(|text| !text.is_empty());
         let capacity = [
             ("cpu", amount("cpu")),
             ("memory", amount("memory")),
             ("ephemeral-disk", amount("ephemeral-storage")),
-            ("maxPods", Some(room.pods).filter(|number| *number > 0).map(|number| number.to_string())),
+            (
+                "maxPods",
+                Some(room.pods)
+                    .filter(|number| *number > 0)
+                    .map(|number| number.to_string()),
+            ),
             ("gpu-count", amount(GPU)),
             ("gpu-type", amount(GPU).map(|_| GPU.to_owned())),
-            ("labels", joined(self.expected_labels().iter().map(|(key, value)| format!("{key}={value}")).collect())),
-            ("taints", joined(self.taints(&lasting(&self.launch.settings.taints)))),
+            (
+                "labels",
+                joined(
+                    self.expected_labels()
+                        .iter()
+                        .map(|(key, value)| format!("{key}={value}"))
+                        .collect(),
+                ),
+            ),
+            (
+                "taints",
+                joined(self.taints(&lasting(&self.launch.settings.taints))),
+            ),
         ];
-        let stated = capacity.into_iter().filter_map(|(key, value)| Some((format!("{}{key}", keys::CAPACITY), value?)));
+        let stated = capacity
+            .into_iter()
+            .filter_map(|(key, value)| Some((format!("{}{key}", keys::CAPACITY), value?)));
         let mut all = Labels::from_iter(stated);
         all.insert(keys::MIN_SIZE.to_owned(), self.sizes.min.to_string());
         all.insert(keys::MAX_SIZE.to_owned(), self.sizes.max.to_string());
@@ -56,11 +76,23 @@ impl GroupToRender<'_> {
             tags.insert(keys::AUTOSCALED.to_owned(), self.launch.fleet.clone());
         }
         if self.launch.is_autoscaled() && self.spec().backend == "asg" {
-            let labels = self.launch.node_labels().into_iter().map(|(key, value)| (format!("label/{key}"), value));
+            let labels = self
+                .launch
+                .node_labels()
+                .into_iter()
+                .map(|(key, value)| (format!("label/{key}"), value));
             let taints = lasting(&self.launch.settings.taints).into_iter();
-            let taints =
-                taints.map(|taint| (format!("taint/{}", taint.key), format!("{}:{:?}", taint.value, taint.effect)));
-            tags.extend(labels.chain(taints).map(|(key, value)| (format!("{NODE_TEMPLATE}{key}"), value)));
+            let taints = taints.map(|taint| {
+                (
+                    format!("taint/{}", taint.key),
+                    format!("{}:{:?}", taint.value, taint.effect),
+                )
+            });
+            tags.extend(
+                labels
+                    .chain(taints)
+                    .map(|(key, value)| (format!("{NODE_TEMPLATE}{key}"), value)),
+            );
         }
         tags
     }

@@ -10,7 +10,10 @@ use remuda_model::fleet::{MachineSpec, Settings};
 use serde_json::{Value, json};
 
 fn set<const N: usize>(object: &mut Value, fields: [(&str, Value); N]) {
-    fields.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(name, value)| object[name] = value);
+    fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .for_each(|(name, value)| object[name] = value);
 }
 
 /// Adds to a machine's spec or a launch template.
@@ -24,7 +27,10 @@ pub(super) fn reserve(machine: &mut Value, spec: &MachineSpec) {
     let fields = [
         ("capacityReservationId", json!(reserved.id)),
         ("capacityReservationPreference", json!(preference)),
-        ("marketType", json!(reserved.block.then_some("CapacityBlock"))),
+        (
+            "marketType",
+            json!(reserved.block.then_some("CapacityBlock")),
+        ),
     ];
     set(machine, fields);
 }
@@ -35,7 +41,10 @@ pub(super) fn place(machine: &mut Value, spec: &MachineSpec) {
     let fields = [
         ("placementGroupName", json!(placement.group)),
         ("placementGroupPartition", json!(placement.partition)),
-        ("tenancy", json!(Some(placement.tenancy).filter(|tenancy| *tenancy != Tenancy::Default))),
+        (
+            "tenancy",
+            json!(Some(placement.tenancy).filter(|tenancy| *tenancy != Tenancy::Default)),
+        ),
         ("networkInterfaceType", json!(efa.then_some("efa"))),
     ];
     set(machine, fields);
@@ -55,7 +64,10 @@ pub(super) fn hook(pool: &mut Value, settings: &Settings) {
             "roleARN": hook.role,
         })
     };
-    let hooks = Some(Vec::from_iter(settings.aws().lifecycle_hooks.iter().map(hook))).filter(|all| !all.is_empty());
+    let hooks = Some(Vec::from_iter(
+        settings.aws().lifecycle_hooks.iter().map(hook),
+    ))
+    .filter(|all| !all.is_empty());
     set(pool, [("lifecycleHooks", json!(hooks))]);
 }
 
@@ -64,11 +76,23 @@ pub(crate) fn manage(pool: &mut Value, settings: &Settings, partition: &str) {
     let fields = [
         (
             "nodeRepairConfig",
-            json!(settings.aws().node_repair.as_ref().map(|repair| json!({"enabled": repair.enabled}))),
+            json!(
+                settings
+                    .aws()
+                    .node_repair
+                    .as_ref()
+                    .map(|repair| json!({"enabled": repair.enabled}))
+            ),
         ),
         (
             "rolePermissionsBoundary",
-            json!(settings.aws().role_boundary.as_ref().map(|role_boundary| policy_arn(partition, role_boundary))),
+            json!(
+                settings
+                    .aws()
+                    .role_boundary
+                    .as_ref()
+                    .map(|role_boundary| policy_arn(partition, role_boundary))
+            ),
         ),
     ];
     set(pool, fields);

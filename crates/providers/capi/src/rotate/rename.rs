@@ -9,8 +9,14 @@ use crate::kinds::{BOOTSTRAP, RefRole};
 use crate::naming;
 
 /// What the API server gives an object, and a copy under another name cannot have.
-const OF_THE_SERVER: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+const OF_THE_SERVER: [&str; 6] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+    "selfLink",
+];
 
 /// Manifests with their templates renamed.
 #[derive(Debug)]
@@ -34,19 +40,25 @@ fn names(holder: &Value, reference: &Value, object: &Value) -> bool {
     let is_near = within == namespace(object) || within.is_empty() || namespace(object).is_empty();
     is_near
         && reference["kind"] == object["kind"]
-        && reference.get("name").is_some_and(|named| text(named) == name(object))
+        && reference
+            .get("name")
+            .is_some_and(|named| text(named) == name(object))
 }
 
 /// Whether anything in an object's spec refers to another object.
 pub(super) fn refers_to(holder: &Value, object: &Value) -> bool {
     fn search(value: &Value, is_it: &dyn Fn(&Value) -> bool) -> bool {
         match value {
-            Value::Object(fields) => is_it(value) || fields.values().any(|inner| search(inner, is_it)),
+            Value::Object(fields) => {
+                is_it(value) || fields.values().any(|inner| search(inner, is_it))
+            }
             Value::Array(items) => items.iter().any(|inner| search(inner, is_it)),
             _ => false,
         }
     }
-    search(&holder["spec"], &|reference| names(holder, reference, object))
+    search(&holder["spec"], &|reference| {
+        names(holder, reference, object)
+    })
 }
 
 /// Objects by a name, in their order. It spares comparing each object with each other.
@@ -60,10 +72,16 @@ impl<'a> ByName<'a> {
 
     /// Files `holder` under each name in a part of it.
     fn add_mentions(&mut self, holder: &'a Value, part: &'a Value) {
-        part.get("name").into_iter().for_each(|name| self.add(text(name), holder));
+        part.get("name")
+            .into_iter()
+            .for_each(|name| self.add(text(name), holder));
         match part {
-            Value::Object(fields) => fields.values().for_each(|inner| self.add_mentions(holder, inner)),
-            Value::Array(items) => items.iter().for_each(|inner| self.add_mentions(holder, inner)),
+            Value::Object(fields) => fields
+                .values()
+                .for_each(|inner| self.add_mentions(holder, inner)),
+            Value::Array(items) => items
+                .iter()
+                .for_each(|inner| self.add_mentions(holder, inner)),
             _ => {}
         }
     }
@@ -80,7 +98,11 @@ fn is_template(object: &Value, holders: &[&Value]) -> bool {
         holders
             .iter()
             .filter(|holder| is_owner(holder))
-            .any(|owner| RefRole::ALL.iter().any(|role| names(owner, role.of(owner), object)))
+            .any(|owner| {
+                RefRole::ALL
+                    .iter()
+                    .any(|role| names(owner, role.of(owner), object))
+            })
     };
     kind.name.ends_with("Template") && (is_known || is_used())
 }
@@ -93,29 +115,47 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
         namesakes.add(name(object), object);
         holders.add_mentions(object, &object["spec"]);
     }
-    let templates =
-        Vec::from_iter((0..objects.len()).filter(|at| is_template(&objects[*at], holders.like(&objects[*at]))));
+    let templates = Vec::from_iter(
+        (0..objects.len()).filter(|at| is_template(&objects[*at], holders.like(&objects[*at]))),
+    );
     let mut renamed = Renamed {
         objects: objects.to_vec(),
-        templates: templates.iter().map(|at| (*at, name(&objects[*at]).to_owned())).collect(),
+        templates: templates
+            .iter()
+            .map(|at| (*at, name(&objects[*at]).to_owned()))
+            .collect(),
         warnings: Vec::new(),
     };
     let mut names_after = NewNames::new();
     for &at in &templates {
         let template = &objects[at];
-        let is_rival = |other: &&Value| title(other) == title(template) && other["spec"] != template["spec"];
+        let is_rival =
+            |other: &&Value| title(other) == title(template) && other["spec"] != template["spec"];
         if namesakes.like(template).iter().any(is_rival) {
             return Err(format!(
                 "{} is defined twice, with different content; give each a name of its own",
                 title(template)
             ));
         }
-        let owner = holders.like(template).iter().copied().find(|holder| refers_to(holder, template));
+        let owner = holders
+            .like(template)
+            .iter()
+            .copied()
+            .find(|holder| refers_to(holder, template));
         let stems = [
-            Some(name(template)).filter(|stem| naming::is_valid(stem)).map(|_| naming::stem_of(template)),
+            Some(name(template))
+                .filter(|stem| naming::is_valid(stem))
+                .map(|_| naming::stem_of(template)),
             owner.map(name).filter(|stem| naming::is_valid(stem)),
         ];
-        let new = naming::of_template(stems.into_iter().flatten().next().unwrap_or(text(&template["kind"])), template);
+        let new = naming::of_template(
+            stems
+                .into_iter()
+                .flatten()
+                .next()
+                .unwrap_or(text(&template["kind"])),
+            template,
+        );
         if new == name(template) {
             continue;
         }
@@ -141,9 +181,16 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
                 title(owner)
             ),
         });
-        names_after.entry(name(template)).or_default().push((template, new));
+        names_after
+            .entry(name(template))
+            .or_default()
+            .push((template, new));
     }
-    for (at, holder) in objects.iter().enumerate().filter(|(at, _)| templates.binary_search(at).is_err()) {
+    for (at, holder) in objects
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| templates.binary_search(at).is_err())
+    {
         if let Some(spec) = renamed.objects[at].get_mut("spec") {
             repoint(spec, holder, &names_after);
         }
@@ -165,8 +212,12 @@ fn repoint(value: &mut Value, holder: &Value, names_after: &NewNames<'_>) {
             reference.retain(|key, _| !OF_THE_SERVER.contains(&key.as_str()));
             reference.insert("name".to_owned(), new.as_str().into());
         }
-        (Value::Object(fields), None) => fields.values_mut().for_each(|inner| repoint(inner, holder, names_after)),
-        (Value::Array(items), _) => items.iter_mut().for_each(|inner| repoint(inner, holder, names_after)),
+        (Value::Object(fields), None) => fields
+            .values_mut()
+            .for_each(|inner| repoint(inner, holder, names_after)),
+        (Value::Array(items), _) => items
+            .iter_mut()
+            .for_each(|inner| repoint(inner, holder, names_after)),
         _ => {}
     }
 }

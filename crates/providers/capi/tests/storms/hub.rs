@@ -39,14 +39,24 @@ pub(crate) struct Hub {
 
 impl Hub {
     pub(crate) fn new(backend: &str, weather: &Weather, seed: u64) -> Hub {
-        let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", FILE.replace("BACKEND", backend).as_bytes());
+        let loaded = remuda_config::load(
+            &PROVIDERS,
+            "fleet.yaml",
+            FILE.replace("BACKEND", backend).as_bytes(),
+        );
         let store = Store::new(Providers::default(), "v1beta1", weather, seed);
         let cluster = json!({
             "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Cluster", "metadata": {"name": "shop", "namespace": "hub"},
             "status": {"failureDomains": {"eu-west-1a": {}}},
         });
         store.with(|shelf, _| shelf.put(&cluster));
-        Hub { store, fleet: loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false))) }
+        Hub {
+            store,
+            fleet: loaded
+                .fleet
+                .clone()
+                .unwrap_or_else(|| panic!("{}", loaded.render(false))),
+        }
     }
 
     /// The first stored object of a kind.
@@ -69,14 +79,32 @@ impl Site for Hub {
         // The backend makes sure that the Cluster's machines are nodes of this cluster.
         let mut cluster = workload();
         for name in (1..20).map(|number| format!("i-{number}")) {
-            cluster.put_node(Node { provider_id: Some(provider_id(&name)), name, ..Node::default() });
+            cluster.put_node(Node {
+                provider_id: Some(provider_id(&name)),
+                name,
+                ..Node::default()
+            });
         }
-        Ok(Box::new(CapiBackend::open(objects, &self.fleet, api.as_ref().unwrap(), &cluster, connect)?))
+        Ok(Box::new(CapiBackend::open(
+            objects,
+            &self.fleet,
+            api.as_ref().unwrap(),
+            &cluster,
+            connect,
+        )?))
     }
 
     fn specs(&self) -> [MachineSpec; 2] {
-        let disk = |size| Disk { size_gib: Some(size), ..Disk::default() };
-        [40, 80].map(|size| self.fleet.pools[0].machine.clone().with_aws(|aws| aws.disk = disk(size)))
+        let disk = |size| Disk {
+            size_gib: Some(size),
+            ..Disk::default()
+        };
+        [40, 80].map(|size| {
+            self.fleet.pools[0]
+                .machine
+                .clone()
+                .with_aws(|aws| aws.disk = disk(size))
+        })
     }
 
     fn span(&self) -> &str {
@@ -90,15 +118,22 @@ impl Site for Hub {
     /// What was ordered last still happens, so it first lets that.
     fn truth(&self) -> Truth {
         (0..8).for_each(|_| self.store.pass_time());
-        self.store
-            .with(|_, providers| Truth { launched: providers.truth.launched, running: providers.truth.running.clone() })
+        self.store.with(|_, providers| Truth {
+            launched: providers.truth.launched,
+            running: providers.truth.running.clone(),
+        })
     }
 
     /// The Secret with the pool's commands stays, as remuda has no right to list Secrets.
     fn leftovers(&self) -> Vec<String> {
         self.store.with(|shelf, providers| {
-            let objects = shelf.iter().filter(|shelf| !["Cluster", "Secret"].contains(&text(&shelf["kind"])));
-            objects.map(title).chain(providers.groups.keys().cloned()).collect()
+            let objects = shelf
+                .iter()
+                .filter(|shelf| !["Cluster", "Secret"].contains(&text(&shelf["kind"])));
+            objects
+                .map(title)
+                .chain(providers.groups.keys().cloned())
+                .collect()
         })
     }
 }

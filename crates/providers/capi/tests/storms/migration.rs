@@ -35,36 +35,67 @@ fn provider_id(name: &str) -> String {
 }
 
 fn node(name: &str) -> Node {
-    let mut node = Node { uid: name.to_owned(), provider_id: Some(provider_id(name)), ..fixture::node(name) };
-    node.labels.insert(names::ZONE.to_owned(), "eu-west-1a".to_owned());
+    let mut node = Node {
+        uid: name.to_owned(),
+        provider_id: Some(provider_id(name)),
+        ..fixture::node(name)
+    };
+    node.labels
+        .insert(names::ZONE.to_owned(), "eu-west-1a".to_owned());
     node
 }
 
 fn management_objects() -> Vec<Value> {
     let object = |group: &str, kind: &str, name: &str, spec: Value| {
-        let metadata = json!({"name": name, "namespace": "hub", "finalizers": ["example.com/controller"]});
+        let metadata =
+            json!({"name": name, "namespace": "hub", "finalizers": ["example.com/controller"]});
         json!({"apiVersion": format!("{group}/v1beta1"), "kind": kind, "metadata": metadata, "spec": spec})
     };
-    let reference =
-        |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": name(object)});
+    let reference = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": name(object)});
     let core = "cluster.x-k8s.io";
-    let plane =
-        object("controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", "shop", json!({"region": "eu-west-1"}));
-    let mut cluster = object(core, "Cluster", "shop", json!({"controlPlaneRef": reference(&plane)}));
+    let plane = object(
+        "controlplane.cluster.x-k8s.io",
+        "AWSManagedControlPlane",
+        "shop",
+        json!({"region": "eu-west-1"}),
+    );
+    let mut cluster = object(
+        core,
+        "Cluster",
+        "shop",
+        json!({"controlPlaneRef": reference(&plane)}),
+    );
     cluster["status"]["controlPlaneReady"] = true.into();
     let spec = json!({"template": {"spec": {"instanceType": "m6i.xlarge"}}});
-    let template = object("infrastructure.cluster.x-k8s.io", "AWSMachineTemplate", "workers", spec);
+    let template = object(
+        "infrastructure.cluster.x-k8s.io",
+        "AWSMachineTemplate",
+        "workers",
+        spec,
+    );
     let spec = json!({"clusterName": "shop", "replicas": 3, "template": {"spec": {"infrastructureRef": reference(&template)}}});
     let source = object(core, "MachineDeployment", "workers", spec);
     let container = json!({"name": "manager", "image": "capa:v2.9.2", "args": [GATES_OFF]});
-    let provider = object("apps", "Deployment", PROVIDER, json!({"template": {"spec": {"containers": [container]}}}));
+    let provider = object(
+        "apps",
+        "Deployment",
+        PROVIDER,
+        json!({"template": {"spec": {"containers": [container]}}}),
+    );
     let machines = SOURCES.map(|name| {
-        let mut machine =
-            object(core, "Machine", name, json!({"clusterName": "shop", "providerID": provider_id(name)}));
+        let mut machine = object(
+            core,
+            "Machine",
+            name,
+            json!({"clusterName": "shop", "providerID": provider_id(name)}),
+        );
         machine["metadata"]["labels"]["cluster.x-k8s.io/deployment-name"] = "workers".into();
         machine
     });
-    [plane, cluster, template, source, provider].into_iter().chain(machines).collect()
+    [plane, cluster, template, source, provider]
+        .into_iter()
+        .chain(machines)
+        .collect()
 }
 
 fn has_gates_off(shelf: &Shelf) -> bool {
@@ -81,12 +112,16 @@ struct Upstream {
 
 impl Controllers for Upstream {
     fn turn(&mut self, shelf: &mut Shelf, rng: &mut Rng) {
-        assert!(shelf.all("MachinePool").is_empty() || !has_gates_off(shelf), "a pool comes before its feature gate");
+        assert!(
+            shelf.all("MachinePool").is_empty() || !has_gates_off(shelf),
+            "a pool comes before its feature gate"
+        );
         if rng.u8(..4) > 0 {
             return;
         }
         if !has_gates_off(shelf) && !self.is_broken {
-            let status = json!({"status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}});
+            let status =
+                json!({"status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}});
             shelf.merge(&shelf.named("Deployment", PROVIDER).unwrap(), &status);
         }
         for pool in shelf.all("MachinePool") {
@@ -115,7 +150,11 @@ struct Nodes {
 }
 
 /// Makes a write to the workload cluster, in the weather.
-fn write(weather: &Weather, what: &str, effect: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
+fn write(
+    weather: &Weather,
+    what: &str,
+    effect: impl FnOnce() -> Result<(), Fault>,
+) -> Result<(), Fault> {
     match weather.meet(what, true) {
         None => return effect(),
         Some(Mishap::CrashAfter | Mishap::LostReply) => _ = effect(),
@@ -173,9 +212,18 @@ struct Clusters<'a> {
 impl Clusters<'_> {
     fn new(nodes: &Nodes, seed: u64) -> Clusters<'_> {
         let store = Store::new(Upstream::default(), "v1beta1", &nodes.weather, seed);
-        store.with(|shelf, _| management_objects().iter().for_each(|object| _ = shelf.put(object)));
+        store.with(|shelf, _| {
+            management_objects()
+                .iter()
+                .for_each(|object| _ = shelf.put(object))
+        });
         let mut state = fixture::cluster(&[]);
-        SOURCES.iter().for_each(|name| _ = state.put_node(Node { unschedulable: *name == CORDONED, ..node(name) }));
+        SOURCES.iter().for_each(|name| {
+            _ = state.put_node(Node {
+                unschedulable: *name == CORDONED,
+                ..node(name)
+            })
+        });
         state.deploy("web", &PODS, |_| {});
         state.protect("web", fixture::max_unavailable("1"), |_| {});
         let sim = Simulation::new(&PROVIDERS, state, Cloud::default(), store.now(), None).cluster;
@@ -185,26 +233,51 @@ impl Clusters<'_> {
     fn sync(&mut self) {
         let machines: BTreeSet<String> = self.store.with(|shelf, _| {
             let specs = shelf.iter().map(|object| &object["spec"]);
-            let ids = specs.flat_map(|spec| items(&spec["providerIDList"]).iter().chain([&spec["providerID"]]));
-            ids.filter_map(|id| Some(text(id).rsplit_once('/')?.1.to_owned())).collect()
+            let ids = specs.flat_map(|spec| {
+                items(&spec["providerIDList"])
+                    .iter()
+                    .chain([&spec["providerID"]])
+            });
+            ids.filter_map(|id| Some(text(id).rsplit_once('/')?.1.to_owned()))
+                .collect()
         });
         let story = || self.nodes.weather.story();
         let state = self.sim.state();
         let healthy = state.pods().filter(|entry| entry.pod.is_healthy()).count();
-        assert!(healthy + 1 >= PODS.len(), "only {healthy} pods are healthy\n{}", story());
-        let gone = Vec::from_iter(state.nodes().filter(|(_, node)| !machines.contains(&node.name)));
+        assert!(
+            healthy + 1 >= PODS.len(),
+            "only {healthy} pods are healthy\n{}",
+            story()
+        );
+        let gone = Vec::from_iter(
+            state
+                .nodes()
+                .filter(|(_, node)| !machines.contains(&node.name)),
+        );
         for (id, node) in &gone {
-            assert!(node.unschedulable && state.pods_on(*id).count() == 0, "{} goes undrained\n{}", node.name, story());
+            assert!(
+                node.unschedulable && state.pods_on(*id).count() == 0,
+                "{} goes undrained\n{}",
+                node.name,
+                story()
+            );
         }
         let gone = Vec::from_iter(gone.iter().map(|(_, node)| node.name.clone()));
-        let joined = Vec::from_iter(machines.iter().filter(|name| state.node_named(name).is_none()));
+        let joined = Vec::from_iter(
+            machines
+                .iter()
+                .filter(|name| state.node_named(name).is_none()),
+        );
         self.sim.mutate(|state, _| {
             gone.iter().for_each(|name| state.remove_node(name));
-            joined.into_iter().for_each(|name| _ = state.put_node(node(name)));
+            joined
+                .into_iter()
+                .for_each(|name| _ = state.put_node(node(name)));
             for name in self.nodes.uncordoned.take() {
                 state.edit_node(&name, |node| {
                     node.unschedulable = false;
-                    node.taints.retain(|taint| taint.key != names::UNSCHEDULABLE_TAINT);
+                    node.taints
+                        .retain(|taint| taint.key != names::UNSCHEDULABLE_TAINT);
                 });
             }
         });
@@ -229,17 +302,30 @@ impl Clusters<'_> {
             objects: &Listed::default(),
             cloud: &|_, _| None,
         };
-        let preview = Preview::of(request, &store, &migration_state, workload).map_err(|error| match error {
-            PlanError::Fault(fault) => fault,
-            PlanError::Invalid(message) => panic!("{message}"),
-        })?;
+        let preview = Preview::of(request, &store, &migration_state, workload).map_err(
+            |error| match error {
+                PlanError::Fault(fault) => fault,
+                PlanError::Invalid(message) => panic!("{message}"),
+            },
+        )?;
         assert_eq!(preview.blockers, []);
-        assert_eq!(preview.fit.as_ref().map_or(&[][..], |fit| &fit.rehearsal.blockers), []);
+        assert_eq!(
+            preview
+                .fit
+                .as_ref()
+                .map_or(&[][..], |fit| &fit.rehearsal.blockers),
+            []
+        );
         if preview.steps.is_empty() {
             return Ok(Outcome::Done);
         }
-        let mut migration = Migration::new(request, (&store, self.nodes), migration_state, &preview)?;
-        Ok(drive::<dyn Cluster>(&mut migration, self, &mut Events::default()))
+        let mut migration =
+            Migration::new(request, (&store, self.nodes), migration_state, &preview)?;
+        Ok(drive::<dyn Cluster>(
+            &mut migration,
+            self,
+            &mut Events::default(),
+        ))
     }
 
     /// These nodes are left, with every pod healthy and nothing of remuda's on them.
@@ -247,12 +333,26 @@ impl Clusters<'_> {
         self.pass(120);
         let story = self.nodes.weather.story();
         let nodes = Vec::from_iter(self.state().nodes().map(|(_, node)| node));
-        assert_eq!(BTreeSet::from_iter(nodes.iter().map(|node| node.name.as_str())), names.into(), "{story}");
+        assert_eq!(
+            BTreeSet::from_iter(nodes.iter().map(|node| node.name.as_str())),
+            names.into(),
+            "{story}"
+        );
         for node in nodes {
             let is_clean = node.marks.is_none() && !node.scale_down_disabled;
-            assert!(is_clean && node.unschedulable == (node.name == CORDONED), "{node:?}\n{story}");
+            assert!(
+                is_clean && node.unschedulable == (node.name == CORDONED),
+                "{node:?}\n{story}"
+            );
         }
-        assert_eq!(self.state().pods().filter(|entry| entry.pod.is_healthy()).count(), PODS.len(), "{story}");
+        assert_eq!(
+            self.state()
+                .pods()
+                .filter(|entry| entry.pod.is_healthy())
+                .count(),
+            PODS.len(),
+            "{story}"
+        );
     }
 }
 
@@ -274,10 +374,14 @@ impl Cluster for Clusters<'_> {
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
         let perform = |step: &ClusterStep| {
             let what = match step {
-                ClusterStep::EditNode { name, edits, .. } => format!("{} edits of {name}", edits.len()),
+                ClusterStep::EditNode { name, edits, .. } => {
+                    format!("{} edits of {name}", edits.len())
+                }
                 _ => "an eviction".to_owned(),
             };
-            write(&self.nodes.weather, &what, || self.sim.perform(std::slice::from_ref(step)).remove(0))
+            write(&self.nodes.weather, &what, || {
+                self.sim.perform(std::slice::from_ref(step)).remove(0)
+            })
         };
         steps.iter().map(perform).collect()
     }
@@ -289,7 +393,8 @@ impl Cluster for Clusters<'_> {
     fn wait(&mut self, until: Time) {
         self.store.pass_time();
         self.sync();
-        self.sim.wait(until.min(self.now() + Duration::from_secs(5)));
+        self.sim
+            .wait(until.min(self.now() + Duration::from_secs(5)));
     }
 }
 
@@ -310,7 +415,10 @@ fn request() -> MigrationRequest {
 }
 
 fn nodes(weather: &Weather) -> Nodes {
-    Nodes { weather: weather.clone(), uncordoned: RefCell::default() }
+    Nodes {
+        weather: weather.clone(),
+        uncordoned: RefCell::default(),
+    }
 }
 
 #[test]
@@ -320,7 +428,11 @@ fn a_migration_makes_one_pool_and_removes_only_drained_nodes() {
         let mut clusters = Clusters::new(&nodes, seed);
         run_until_done(weather, || clusters.migrate(&request()));
         clusters.assert_has(["new-1", "new-2", "new-3"]);
-        assert!(clusters.store.with(|shelf, _| shelf.all("MachineDeployment").is_empty()));
+        assert!(
+            clusters
+                .store
+                .with(|shelf, _| shelf.all("MachineDeployment").is_empty())
+        );
     });
 }
 
@@ -329,11 +441,28 @@ fn a_rollback_undoes_a_migration_wherever_that_stopped() {
     storm(|weather, seed| {
         let nodes = nodes(weather);
         let mut clusters = Clusters::new(&nodes, seed);
-        run_once(weather, || clusters.migrate(&MigrationRequest { keep_source: true, ..request() }));
-        run_until_done(weather, || clusters.migrate(&MigrationRequest { rollback: true, ..request() }));
+        run_once(weather, || {
+            clusters.migrate(&MigrationRequest {
+                keep_source: true,
+                ..request()
+            })
+        });
+        run_until_done(weather, || {
+            clusters.migrate(&MigrationRequest {
+                rollback: true,
+                ..request()
+            })
+        });
         clusters.assert_has(SOURCES);
         let is_left = |object: &&Value| text(&object["kind"]).ends_with("MachinePool");
-        assert_eq!(clusters.store.with(|shelf, _| shelf.iter().filter(is_left).count()), 0, "{}", weather.story());
+        assert_eq!(
+            clusters
+                .store
+                .with(|shelf, _| shelf.iter().filter(is_left).count()),
+            0,
+            "{}",
+            weather.story()
+        );
     });
 }
 
@@ -344,11 +473,17 @@ fn a_controller_that_does_not_come_back_has_its_arguments_restored() {
         let mut clusters = Clusters::new(&nodes, seed);
         clusters.store.with(|_, upstream| upstream.is_broken = true);
         run_until_done(weather, || match clusters.migrate(&request())? {
-            Outcome::Blocked(blockers) if blockers[0].reason == BlockReason::Timeout => Ok(Outcome::Done),
+            Outcome::Blocked(blockers) if blockers[0].reason == BlockReason::Timeout => {
+                Ok(Outcome::Done)
+            }
             Outcome::Done => panic!("it went on without the provider"),
             outcome => Ok(outcome),
         });
         clusters.assert_has(SOURCES);
-        assert!(clusters.store.with(|shelf, _| has_gates_off(shelf)), "{}", weather.story());
+        assert!(
+            clusters.store.with(|shelf, _| has_gates_off(shelf)),
+            "{}",
+            weather.story()
+        );
     });
 }

@@ -26,7 +26,10 @@ pub(crate) fn storm(play: impl Fn(&Weather, u64)) {
 
 /// Runs a command once, and returns whether it is done. An error is a failure before the run began.
 /// Only a crash may end a run that has begun.
-pub(crate) fn run_once(weather: &Weather, command: impl FnOnce() -> Result<Outcome, Fault>) -> bool {
+pub(crate) fn run_once(
+    weather: &Weather,
+    command: impl FnOnce() -> Result<Outcome, Fault>,
+) -> bool {
     weather.set(true);
     let ended = command();
     let has_crashed = weather.revive();
@@ -39,6 +42,13 @@ pub(crate) fn run_once(weather: &Weather, command: impl FnOnce() -> Result<Outco
 }
 
 /// Runs a command again and again, as a person would.
-pub(crate) fn run_until_done(weather: &Weather, mut command: impl FnMut() -> Result<Outcome, Fault>) {
-    assert!((0..MOST_RUNS).any(|_| run_once(weather, &mut command)), "it never ends\n{}", weather.story());
+pub(crate) fn run_until_done(
+    weather: &Weather,
+    mut command: impl FnMut() -> Result<Outcome, Fault>,
+) {
+    assert!(
+        (0..MOST_RUNS).any(|_| run_once(weather, &mut command)),
+        "it never ends\n{}",
+        weather.story()
+    );
 }

@@ -40,14 +40,19 @@ fn launch(truth: &mut Truth) -> String {
 
 fn infrastructure(shelf: &Shelf, owner: &Value) -> Value {
     let reference = &owner["spec"]["template"]["spec"]["infrastructureRef"];
-    shelf.named(text(&reference["kind"]), text(&reference["name"])).expect("a group's infrastructure exists")
+    shelf
+        .named(text(&reference["kind"]), text(&reference["name"]))
+        .expect("a group's infrastructure exists")
 }
 
 /// Which Machine a shrinking MachineSet deletes first. Early releases rank an unhealthy one with a marked one.
 fn rank(machine: &Value) -> u8 {
     let is_marked = annotation(machine, "cluster.x-k8s.io/delete-machine").is_some();
     let is_unhealthy = machine["status"]["conditions"][0]["status"] == "False";
-    [is_deleting(machine), is_unhealthy, is_marked, true].iter().position(|flag| *flag).unwrap() as u8
+    [is_deleting(machine), is_unhealthy, is_marked, true]
+        .iter()
+        .position(|flag| *flag)
+        .unwrap() as u8
 }
 
 impl Providers {
@@ -59,11 +64,17 @@ impl Providers {
         machines.reverse();
         machines.sort_by_key(rank);
         for machine in &machines[..machines.len().saturating_sub(replicas(owner) as usize)] {
-            shelf.merge(machine, &json!({"metadata": {"deletionTimestamp": "2027-01-15T08:00:00Z"}}));
+            shelf.merge(
+                machine,
+                &json!({"metadata": {"deletionTimestamp": "2027-01-15T08:00:00Z"}}),
+            );
         }
         if machines.len() < replicas(owner) as usize {
             self.machines_made += 1;
-            let (name, labels) = (format!("m-{}", self.machines_made), json!({DEPLOYMENT_NAME: name(owner)}));
+            let (name, labels) = (
+                format!("m-{}", self.machines_made),
+                json!({DEPLOYMENT_NAME: name(owner)}),
+            );
             shelf.put(&json!({
                 "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Machine", "spec": {"clusterName": "shop"},
                 "metadata": {"name": name, "namespace": "hub", "labels": labels, "finalizers": ["machine"]},
@@ -88,15 +99,29 @@ impl Providers {
     fn sync_pool(&mut self, shelf: &mut Shelf, owner: &Value) {
         let infrastructure = infrastructure(shelf, owner);
         let spec = &infrastructure["spec"];
-        let range = if spec["scaling"].is_object() { &spec["scaling"] } else { spec };
-        let new = || CloudGroup { desired: replicas(owner), ..CloudGroup::default() };
-        let group = self.groups.entry(name(&infrastructure).to_owned()).or_insert_with(new);
+        let range = if spec["scaling"].is_object() {
+            &spec["scaling"]
+        } else {
+            spec
+        };
+        let new = || CloudGroup {
+            desired: replicas(owner),
+            ..CloudGroup::default()
+        };
+        let group = self
+            .groups
+            .entry(name(&infrastructure).to_owned())
+            .or_insert_with(new);
         if group.is_impaired {
             return;
         }
         let is_managed = infrastructure["kind"] == "AWSManagedMachinePool";
         let follows = annotation(owner, "cluster.x-k8s.io/replicas-managed-by").is_some();
-        let size = if follows { group.desired_on_file.unwrap_or(group.desired) } else { replicas(owner) };
+        let size = if follows {
+            group.desired_on_file.unwrap_or(group.desired)
+        } else {
+            replicas(owner)
+        };
         shelf.merge(owner, &json!({"spec": {"replicas": size}}));
         let min = count(&range["minSize"]).unwrap();
         let max = count(&range["maxSize"]).unwrap();
@@ -105,21 +130,32 @@ impl Providers {
             group.min = min;
             group.desired = size.clamp(min, max);
             group.max = max;
-        } else if on_file != (group.desired_on_file, group.range_on_file) && (min..=max).contains(&size) {
+        } else if on_file != (group.desired_on_file, group.range_on_file)
+            && (min..=max).contains(&size)
+        {
             // Any change sends all three sizes to EKS.
             group.min = min;
             group.desired = size;
             group.max = max;
             (group.desired_on_file, group.range_on_file) = on_file;
         }
-        let ids = Value::from_iter(group.machines.iter().map(|machine| provider_id(&machine.id)));
+        let ids = Value::from_iter(
+            group
+                .machines
+                .iter()
+                .map(|machine| provider_id(&machine.id)),
+        );
         shelf.merge(owner, &json!({"spec": {"providerIDList": ids}}));
         shelf.merge(&infrastructure, &json!({"status": {"ready": true}}));
     }
 
     fn run_groups(&mut self, wanted: &BTreeSet<String>) {
         for (name, group) in &mut self.groups {
-            let size = if wanted.contains(name) { group.desired as usize } else { 0 };
+            let size = if wanted.contains(name) {
+                group.desired as usize
+            } else {
+                0
+            };
             let surplus = group
                 .machines
                 .iter()
@@ -127,11 +163,16 @@ impl Providers {
                 .skip(size)
                 .map(|machine| machine.id.clone());
             let surplus = Vec::from_iter(surplus);
-            for ended in group.machines.extract_if(.., |machine| machine.terminating || surplus.contains(&machine.id)) {
+            for ended in group.machines.extract_if(.., |machine| {
+                machine.terminating || surplus.contains(&machine.id)
+            }) {
                 self.truth.running.remove(&ended.id);
             }
             if group.machines.len() < size {
-                group.machines.push(Machine { id: launch(&mut self.truth).into(), ..Machine::default() });
+                group.machines.push(Machine {
+                    id: launch(&mut self.truth).into(),
+                    ..Machine::default()
+                });
             }
         }
         self.groups.retain(|name, _| wanted.contains(name));
@@ -151,14 +192,26 @@ impl Controllers for Providers {
         }
         let pools = shelf.all("MachinePool");
         if !self.is_absent {
-            pools.iter().filter(|_| rng.u8(..3) == 0).for_each(|owner| self.sync_pool(shelf, owner));
+            pools
+                .iter()
+                .filter(|_| rng.u8(..3) == 0)
+                .for_each(|owner| self.sync_pool(shelf, owner));
         }
         // EKS copies a scaling group's size only now and then.
-        for group in self.groups.values_mut().filter(|group| !group.is_impaired && rng.u8(..6) == 0) {
+        for group in self
+            .groups
+            .values_mut()
+            .filter(|group| !group.is_impaired && rng.u8(..6) == 0)
+        {
             group.desired_on_file = group.desired_on_file.and(Some(group.desired));
         }
         if rng.bool() {
-            self.run_groups(&pools.iter().map(|pool| name(&infrastructure(shelf, pool)).to_owned()).collect());
+            self.run_groups(
+                &pools
+                    .iter()
+                    .map(|pool| name(&infrastructure(shelf, pool)).to_owned())
+                    .collect(),
+            );
         }
     }
 }
@@ -174,7 +227,10 @@ impl Cloud {
         effect: impl FnOnce(Option<&mut CloudGroup>) -> Result<T, Fault> + 'static,
     ) -> Result<T, Fault> {
         let name = name.clone();
-        self.0.call((&format!("{verb} {name}"), is_write), move |_, cloud| effect(cloud.groups.get_mut(&name)))
+        self.0
+            .call((&format!("{verb} {name}"), is_write), move |_, cloud| {
+                effect(cloud.groups.get_mut(&name))
+            })
     }
 }
 
@@ -185,14 +241,20 @@ impl ScalingGroups for Cloud {
 
     fn role_tags(&mut self, role: &str) -> Result<Option<Labels>, Fault> {
         let role = role.to_owned();
-        self.0.call(("read a role", false), move |_, cloud| Ok(cloud.roles.get(&role).cloned()))
+        self.0.call(("read a role", false), move |_, cloud| {
+            Ok(cloud.roles.get(&role).cloned())
+        })
     }
 
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
         self.call(("resize", true), name, move |group| {
-            let group =
-                group.filter(|group| group.desired == from).ok_or(Fault::Conflict("the size has changed".into()))?;
-            assert!((group.min..=group.max).contains(&to), "{to} is outside the range of {group:?}");
+            let group = group
+                .filter(|group| group.desired == from)
+                .ok_or(Fault::Conflict("the size has changed".into()))?;
+            assert!(
+                (group.min..=group.max).contains(&to),
+                "{to} is outside the range of {group:?}"
+            );
             group.desired = to;
             Ok(())
         })
@@ -203,7 +265,11 @@ impl ScalingGroups for Cloud {
         let is_absent = self.0.with(|_, providers| providers.is_absent);
         self.call(("terminate in", true), name, move |group| {
             let group = group.ok_or(Fault::Conflict("the group is gone".into()))?;
-            if let Some(machine) = group.machines.iter_mut().find(|machine| machine.id == id && !machine.terminating) {
+            if let Some(machine) = group
+                .machines
+                .iter_mut()
+                .find(|machine| machine.id == id && !machine.terminating)
+            {
                 assert!(
                     group.desired > group.min || group.is_impaired || is_absent,
                     "the provider would restore the minimum"

@@ -34,7 +34,11 @@ impl MetalBackend {
         if let Some(launch) = launch {
             self.keep_texts(launch)?;
             let entry = metal.ledger.groups.entry(group.to_owned());
-            let entry = entry.or_insert(ServerGroup { desired: alive, max: alive, ..ServerGroup::new(launch) });
+            let entry = entry.or_insert(ServerGroup {
+                desired: alive,
+                max: alive,
+                ..ServerGroup::new(launch)
+            });
             entry.generation = launch.generation.clone();
         }
         let gone = || Fault::Conflict(format!("group {group} is gone"));
@@ -60,10 +64,14 @@ impl MetalBackend {
     }
 
     pub(super) fn configure(&self, launch: &Launch) -> Result<(), Fault> {
-        self.edit(&group_id(&launch.pool, &launch.generation.name), Some(launch), |entry, _| {
-            entry.settings = launch.settings.clone();
-            Ok(())
-        })
+        self.edit(
+            &group_id(&launch.pool, &launch.generation.name),
+            Some(launch),
+            |entry, _| {
+                entry.settings = launch.settings.clone();
+                Ok(())
+            },
+        )
     }
 
     pub(super) fn bound(&self, group: &str, min: u32, max: u32) -> Result<(), Fault> {
@@ -88,15 +96,25 @@ impl MetalBackend {
         if metal.alive_in(group) + metal.shortfall(group) > 0 {
             return Err(Fault::Conflict(format!("group {group} is not empty")));
         }
-        metal.ledger.groups.remove(group).map_or(Ok(()), |_| self.save(&mut metal.ledger))
+        metal
+            .ledger
+            .groups
+            .remove(group)
+            .map_or(Ok(()), |_| self.save(&mut metal.ledger))
     }
 
     /// Starts to release a server. The listings that follow switch it off, and then free it.
     pub(super) fn remove(&self, machine: &str) -> Result<(), Fault> {
         let mut metal = self.read()?;
         let nodes = NodeIndex::new(&metal.nodes);
-        let is_meant = |hardware| name(hardware) == machine || nodes.machine_id(hardware) == machine;
-        let Some((claim, hardware)) = metal.claims.iter().find(|(_, hardware)| is_meant(hardware)).cloned() else {
+        let is_meant =
+            |hardware| name(hardware) == machine || nodes.machine_id(hardware) == machine;
+        let Some((claim, hardware)) = metal
+            .claims
+            .iter()
+            .find(|(_, hardware)| is_meant(hardware))
+            .cloned()
+        else {
             return self.take_over(&metal, machine);
         };
         if claim.stage == ClaimStage::Releasing {
@@ -117,9 +135,20 @@ impl MetalBackend {
             && claim.since + timeout <= self.cluster.now()
             && bmc(&hardware).is_some();
         let cause = format!("it did not join within {}", spell(timeout));
-        let why = SetAside { cause, generation: Some(claim.generation.clone()), ..SetAside::default() };
+        let why = SetAside {
+            cause,
+            generation: Some(claim.generation.clone()),
+            ..SetAside::default()
+        };
         self.tinkerbell
-            .patch(&hardware, if is_overdue { claim.give_up(&why) } else { claim.at(ClaimStage::Releasing) })
+            .patch(
+                &hardware,
+                if is_overdue {
+                    claim.give_up(&why)
+                } else {
+                    claim.at(ClaimStage::Releasing)
+                },
+            )
             .map(drop)
     }
 
@@ -131,10 +160,15 @@ impl MetalBackend {
             .iter()
             .filter(|server| nodes.machine_id(server) == machine)
             .filter_map(|hardware| Some((hardware, nodes.of(hardware)?)));
-        let Some((hardware, node)) = running.next() else { return Ok(()) };
+        let Some((hardware, node)) = running.next() else {
+            return Ok(());
+        };
         let is_ambiguous = running.next().is_some();
         if let Some(owner) = owner(hardware) {
-            return Err(Fault::Fatal(format!("{} belongs to {owner}, so it is left alone", title(hardware))));
+            return Err(Fault::Fatal(format!(
+                "{} belongs to {owner}, so it is left alone",
+                title(hardware)
+            )));
         }
         let pool = taker_of(&self.pools, &super::preflight::labelled(node));
         let Some(pool) = pool.filter(|_| self.named.contains(machine) && !is_ambiguous) else {
@@ -142,7 +176,12 @@ impl MetalBackend {
                 "{machine} is not this Fleet's, nor named by `replaces`, so it is left alone"
             )));
         };
-        let claim = ServerClaim { stage: ClaimStage::Releasing, ..self.claim_on(hardware, &self.pools[pool].name) };
-        self.tinkerbell.patch(hardware, claim.take(hardware)).map(drop)
+        let claim = ServerClaim {
+            stage: ClaimStage::Releasing,
+            ..self.claim_on(hardware, &self.pools[pool].name)
+        };
+        self.tinkerbell
+            .patch(hardware, claim.take(hardware))
+            .map(drop)
     }
 }

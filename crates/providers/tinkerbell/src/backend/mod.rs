@@ -60,7 +60,10 @@ impl MetalBackend {
         for kind in [HARDWARE, TEMPLATE, WORKFLOW] {
             let cause = match tinkerbell.version(kind)?.as_deref() {
                 Some("v1alpha1") => continue,
-                Some(other) => format!("Tinkerbell serves {} as {other}, and this release knows v1alpha1", kind.name),
+                Some(other) => format!(
+                    "Tinkerbell serves {} as {other}, and this release knows v1alpha1",
+                    kind.name
+                ),
                 None => format!(
                     "the cluster lacks Tinkerbell's CRD for {}; if Tinkerbell runs in another, pass \
                      --management-context or --management-kubeconfig",
@@ -107,14 +110,22 @@ impl Backend for MetalBackend {
         }
         let inventory = self.inventory(&metal);
         let can_fill = |id: &&String| metal.shortfall(id) > 0 && metal.next_servers(id).is_ok();
-        self.fillable = metal.ledger.groups.keys().filter(can_fill).cloned().collect();
+        self.fillable = metal
+            .ledger
+            .groups
+            .keys()
+            .filter(can_fill)
+            .cloned()
+            .collect();
         Ok(Arc::new(inventory))
     }
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         self.is_writer = true;
         match step {
-            CloudStep::Grow { launch, from, to, .. } => self.grow(launch, *from, *to),
+            CloudStep::Grow {
+                launch, from, to, ..
+            } => self.grow(launch, *from, *to),
             CloudStep::Configure { launch, .. } => self.configure(launch),
             CloudStep::Bound { group, min, max } => self.bound(group, *min, *max),
             CloudStep::CancelLaunches { group, from, to } => self.cancel(group, *from, *to),
@@ -124,7 +135,9 @@ impl Backend for MetalBackend {
             CloudStep::ReconcileServers | CloudStep::Targets(_) => Ok(()),
             CloudStep::GarbageCollect { pool, spare } => self.garbage_collect(pool, spare),
             CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
-                Err(Fault::Fatal(format!("on bare metal, {group} can be neither adopted nor left to update itself")))
+                Err(Fault::Fatal(format!(
+                    "on bare metal, {group} can be neither adopted nor left to update itself"
+                )))
             }
         }
     }
@@ -139,7 +152,11 @@ impl Backend for MetalBackend {
         let groups = std::mem::take(&mut self.fillable);
         groups
             .iter()
-            .filter(|group| self.targets.as_ref().is_none_or(|targets| targets.contains(group)))
+            .filter(|group| {
+                self.targets
+                    .as_ref()
+                    .is_none_or(|targets| targets.contains(group))
+            })
             .try_for_each(|group| self.fill(group))
     }
 
@@ -153,7 +170,12 @@ impl Backend for MetalBackend {
 
     fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         self.is_writer = true;
-        self.targets = Some(launches.iter().map(|launch| group_id(&launch.pool, &launch.generation.name)).collect());
+        self.targets = Some(
+            launches
+                .iter()
+                .map(|launch| group_id(&launch.pool, &launch.generation.name))
+                .collect(),
+        );
         Ok(Vec::new())
     }
 

@@ -14,9 +14,17 @@ impl CsvServer {
             let metadata = json!({"name": name, "namespace": namespace});
             json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, key: content})
         };
-        let mut hardware = object("tinkerbell.org/v1alpha1", "Hardware", &self.hostname, "spec", self.spec());
+        let mut hardware = object(
+            "tinkerbell.org/v1alpha1",
+            "Hardware",
+            &self.hostname,
+            "spec",
+            self.spec(),
+        );
         hardware["metadata"]["labels"] = json!(self.labels);
-        let Some(bmc) = &self.bmc else { return vec![hardware] };
+        let Some(bmc) = &self.bmc else {
+            return vec![hardware];
+        };
 
         let name = format!("bmc-{}", self.hostname);
         let secret_name = format!("bmc-{}-auth", self.hostname);
@@ -24,10 +32,20 @@ impl CsvServer {
         let mut secret = object("v1", "Secret", &secret_name, "stringData", credentials);
         secret["type"] = "kubernetes.io/basic-auth".into();
         let reference = json!({"name": secret_name, "namespace": namespace});
-        let spec =
-            json!({"connection": {"host": bmc.address, "port": 623, "authSecretRef": reference, "insecureTLS": true}});
-        hardware["spec"]["bmcRef"] = json!({"apiGroup": "bmc.tinkerbell.org", "kind": "Machine", "name": name});
-        vec![secret, object("bmc.tinkerbell.org/v1alpha1", "Machine", &name, "spec", spec), hardware]
+        let spec = json!({"connection": {"host": bmc.address, "port": 623, "authSecretRef": reference, "insecureTLS": true}});
+        hardware["spec"]["bmcRef"] =
+            json!({"apiGroup": "bmc.tinkerbell.org", "kind": "Machine", "name": name});
+        vec![
+            secret,
+            object(
+                "bmc.tinkerbell.org/v1alpha1",
+                "Machine",
+                &name,
+                "spec",
+                spec,
+            ),
+            hardware,
+        ]
     }
 
     fn spec(&self) -> Value {
@@ -37,8 +55,11 @@ impl CsvServer {
             "arch": "x86_64", "uefi": true, "mac": self.mac, "hostname": self.hostname, "ip": ip,
             "name_servers": self.nameservers, "lease_time": LEASE_SECONDS,
         });
-        self.vlan.iter().for_each(|id| dhcp["vlan_id"] = id.to_string().into());
-        let mut instance = json!({"id": self.mac, "hostname": self.hostname, "ips": [ip], "operating_system": {}});
+        self.vlan
+            .iter()
+            .for_each(|id| dhcp["vlan_id"] = id.to_string().into());
+        let mut instance =
+            json!({"id": self.mac, "hostname": self.hostname, "ips": [ip], "operating_system": {}});
         instance["ips"][0]["public"] = true.into();
         json!({
             "disks": Value::from_iter(self.disk.iter().map(|disk| json!({"device": disk}))),

@@ -30,10 +30,17 @@ spec:
       bootstrap: {before: echo hello}
 ";
 
-static FLEET: LazyLock<Fleet> =
-    LazyLock::new(|| remuda_config::load(&PROVIDERS, "fleet.yaml", FILE.as_bytes()).fleet.unwrap());
-static AUTHORITY: LazyLock<String> =
-    LazyLock::new(|| rcgen::generate_simple_self_signed(["kubernetes".to_owned()]).unwrap().cert.pem());
+static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
+    remuda_config::load(&PROVIDERS, "fleet.yaml", FILE.as_bytes())
+        .fleet
+        .unwrap()
+});
+static AUTHORITY: LazyLock<String> = LazyLock::new(|| {
+    rcgen::generate_simple_self_signed(["kubernetes".to_owned()])
+        .unwrap()
+        .cert
+        .pem()
+});
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) enum Power {
@@ -60,14 +67,27 @@ fn allow_netboot(shelf: &mut Shelf, hardware: &Value, allowed: bool) {
 }
 
 fn set_ready(shelf: &mut Shelf, node: &Value, status: &str) {
-    shelf.merge(node, &json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}));
+    shelf.merge(
+        node,
+        &json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}),
+    );
 }
 
 fn has_token(shelf: &Shelf, hardware: &Value) -> bool {
-    let decoded = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
-    let secrets = shelf.all("Secret").into_iter().filter(|secret| secret["type"] == "bootstrap.kubernetes.io/token");
+    let decoded =
+        |value: &Value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+    let secrets = shelf
+        .all("Secret")
+        .into_iter()
+        .filter(|secret| secret["type"] == "bootstrap.kubernetes.io/token");
     secrets
-        .map(|secret| format!("{}.{}", decoded(&secret["data"]["token-id"]), decoded(&secret["data"]["token-secret"])))
+        .map(|secret| {
+            format!(
+                "{}.{}",
+                decoded(&secret["data"]["token-id"]),
+                decoded(&secret["data"]["token-secret"])
+            )
+        })
         .any(|token| text(&hardware["spec"]["userData"]).contains(&token))
 }
 
@@ -76,24 +96,47 @@ impl Rack {
     fn advance(&mut self, shelf: &mut Shelf, hardware: &Value, power: Power) -> Power {
         let server = name(hardware);
         let netboots = hardware["spec"]["interfaces"][0]["netboot"]["allowPXE"] == true;
-        let is_due = |object: &Value| object["spec"]["machineRef"]["name"] == server && object["status"].is_null();
+        let is_due = |object: &Value| {
+            object["spec"]["machineRef"]["name"] == server && object["status"].is_null()
+        };
         if let Some(job) = shelf.all("Job").into_iter().find(is_due) {
-            shelf.merge(&job, &json!({"status": {"conditions": [{"type": "Completed", "status": "True"}]}}));
+            shelf.merge(
+                &job,
+                &json!({"status": {"conditions": [{"type": "Completed", "status": "True"}]}}),
+            );
             let ends_on = items(&job["spec"]["tasks"]).last().unwrap()["powerAction"] == "on";
-            return if ends_on { Power::Rebooting } else { Power::Off };
+            return if ends_on {
+                Power::Rebooting
+            } else {
+                Power::Off
+            };
         }
         let workflows = Vec::from_iter(
-            shelf.all("Workflow").into_iter().filter(|workflow| workflow["spec"]["hardwareRef"] == server),
+            shelf
+                .all("Workflow")
+                .into_iter()
+                .filter(|workflow| workflow["spec"]["hardwareRef"] == server),
         );
         assert!(workflows.len() <= 1, "server {server} has two Workflows");
         let workflow = workflows.first().unwrap_or(&Value::Null);
         let enter = |shelf: &mut Shelf, state: &str, action: &str| {
             let tasks = json!([{"actions": [{"name": "write", "state": action}]}]);
-            shelf.merge(workflow, &json!({"status": {"state": state, "tasks": tasks}}));
+            shelf.merge(
+                workflow,
+                &json!({"status": {"state": state, "tasks": tasks}}),
+            );
         };
-        match (power, text(&workflow["status"]["state"]), shelf.named("Node", server)) {
+        match (
+            power,
+            text(&workflow["status"]["state"]),
+            shelf.named("Node", server),
+        ) {
             (_, "", _) if !workflow.is_null() => {
-                assert!(shelf.named("Template", text(&workflow["spec"]["templateRef"])).is_some());
+                assert!(
+                    shelf
+                        .named("Template", text(&workflow["spec"]["templateRef"]))
+                        .is_some()
+                );
                 allow_netboot(shelf, hardware, true);
                 enter(shelf, "PENDING", "PENDING");
             }
@@ -106,9 +149,17 @@ impl Rack {
                 allow_netboot(shelf, hardware, false);
                 return Power::Rebooting;
             }
-            (Power::Rebooting, ..) => return if netboots { Power::InInstaller } else { Power::Joining },
+            (Power::Rebooting, ..) => {
+                return if netboots {
+                    Power::InInstaller
+                } else {
+                    Power::Joining
+                };
+            }
             (Power::Joining, _, None) if has_token(shelf, hardware) => {
-                shelf.put(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": server}}));
+                shelf.put(
+                    &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": server}}),
+                );
             }
             (Power::Joining, _, Some(node)) => {
                 set_ready(shelf, &node, "True");
@@ -126,7 +177,11 @@ impl Controllers for Rack {
         for hardware in shelf.all("Hardware") {
             let power = self.power.get(name(&hardware)).copied().unwrap_or_default();
             let is_claimed = hardware["spec"]["userData"].is_string();
-            assert!(is_claimed || power == Power::Off, "server {} is free, and {power:?}", name(&hardware));
+            assert!(
+                is_claimed || power == Power::Off,
+                "server {} is free, and {power:?}",
+                name(&hardware)
+            );
             if rng.u8(..4) > 0 {
                 let power = self.advance(shelf, &hardware, power);
                 self.power.insert(name(&hardware).to_owned(), power);
@@ -179,7 +234,12 @@ impl Yard {
 
 impl Site for Yard {
     fn start(&mut self) -> Result<Box<dyn Backend>, Fault> {
-        Ok(Box::new(MetalBackend::open(Box::new(self.0.clone()), Box::new(self.0.clone()), &FLEET, &workload())?))
+        Ok(Box::new(MetalBackend::open(
+            Box::new(self.0.clone()),
+            Box::new(self.0.clone()),
+            &FLEET,
+            &workload(),
+        )?))
     }
 
     fn specs(&self) -> [MachineSpec; 2] {
@@ -212,11 +272,15 @@ impl Site for Yard {
     fn leftovers(&self) -> Vec<String> {
         let is_left = |object: &&Value| match text(&object["kind"]) {
             "Hardware" => {
-                object["metadata"]["labels"] != json!({"type": "worker"}) || object["spec"]["userData"].is_string()
+                object["metadata"]["labels"] != json!({"type": "worker"})
+                    || object["spec"]["userData"].is_string()
             }
-            "ConfigMap" => object["data"]["groups.json"].as_str().is_some_and(|groups| groups != "{}"),
+            "ConfigMap" => object["data"]["groups.json"]
+                .as_str()
+                .is_some_and(|groups| groups != "{}"),
             _ => true,
         };
-        self.0.with(|shelf, _| shelf.iter().filter(is_left).map(title).collect())
+        self.0
+            .with(|shelf, _| shelf.iter().filter(is_left).map(title).collect())
     }
 }

@@ -17,13 +17,21 @@ use sockets::Sockets;
 
 pub(super) fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
     let file = args.file.as_deref().map(|path| {
-        let read = |path: &_| files::read(path).map(|(_, bytes)| bytes).map_err(|failure| failure.message);
-        let watched = FleetFile::watch(path, read, |name, bytes| remuda_import::load(&PROVIDERS, name, bytes));
+        let read = |path: &_| {
+            files::read(path)
+                .map(|(_, bytes)| bytes)
+                .map_err(|failure| failure.message)
+        };
+        let watched = FleetFile::watch(path, read, |name, bytes| {
+            remuda_import::load(&PROVIDERS, name, bytes)
+        });
         files::fleet(path).map(|fleet| (watched, fleet))
     });
     let file = file.transpose()?;
     if file.is_none() && !cluster.snapshot.is_empty() {
-        return Err(CommandError::invalid("a snapshot holds no Fleet resources; pass -f FILE"));
+        return Err(CommandError::invalid(
+            "a snapshot holds no Fleet resources; pass -f FILE",
+        ));
     }
     let sockets = Sockets::bind(args)?;
     let shared = Arc::new(SharedState::new(&PROVIDERS));
@@ -47,7 +55,8 @@ pub(super) fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
                 None => {
                     let connector = Arc::clone(&cluster);
                     let connect: operator::ConnectSite = Arc::new(move || connector.site());
-                    let operate = || operator::operate(cluster.fleets().as_mut(), &connect, &shared);
+                    let operate =
+                        || operator::operate(cluster.fleets().as_mut(), &connect, &shared);
                     shared.run_beside(|| cluster.stand_for_leader(), operate)?;
                 }
             }
@@ -63,13 +72,30 @@ pub(super) fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
     Ok(Code::Done)
 }
 
-fn simulate(fleet: &Fleet, speed: u32, cluster: &ClusterArgs, shared: &Arc<SharedState>) -> Result<Simulated> {
+fn simulate(
+    fleet: &Fleet,
+    speed: u32,
+    cluster: &ClusterArgs,
+    shared: &Arc<SharedState>,
+) -> Result<Simulated> {
     let reading = source::read(cluster, None)?;
     let version = reading.newest_kubelet();
     let simulation = reading.simulate(Some(fleet), None)?;
-    note(format!("This cluster is simulated, and its clock runs {speed} times as fast as yours"));
+    note(format!(
+        "This cluster is simulated, and its clock runs {speed} times as fast as yours"
+    ));
     // Standard output takes one cluster, at the end.
-    let args = ClusterArgs { save: cluster.save.clone().filter(|path| path.as_os_str() != "-"), ..cluster.clone() };
-    let checkpoint = Box::new(move |simulation: &_| source::save(&args, simulation).map_err(Fault::from));
-    Ok(Simulated::new(simulation, (&fleet.name, version), speed.into(), Arc::clone(shared), checkpoint))
+    let args = ClusterArgs {
+        save: cluster.save.clone().filter(|path| path.as_os_str() != "-"),
+        ..cluster.clone()
+    };
+    let checkpoint =
+        Box::new(move |simulation: &_| source::save(&args, simulation).map_err(Fault::from));
+    Ok(Simulated::new(
+        simulation,
+        (&fleet.name, version),
+        speed.into(),
+        Arc::clone(shared),
+        checkpoint,
+    ))
 }

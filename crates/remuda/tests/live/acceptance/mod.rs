@@ -21,19 +21,33 @@ const CLUSTER: &str = "REMUDA_ACCEPTANCE_CLUSTER";
 #[ignore = "launches machines in the EKS cluster that $REMUDA_ACCEPTANCE_CLUSTER names"]
 fn on_a_real_account() {
     let named = |variable: &str| env::var(variable).ok().filter(|text| !text.is_empty());
-    let cluster = named(CLUSTER).unwrap_or_else(|| panic!("set {CLUSTER} to a cluster that you can afford to lose"));
+    let cluster = named(CLUSTER)
+        .unwrap_or_else(|| panic!("set {CLUSTER} to a cluster that you can afford to lose"));
     let region = named("AWS_REGION").expect("set AWS_REGION to the cluster's region");
-    let account = account(cluster, region, ["aws".into(), "kubectl".into()], Box::new(|_| {}));
+    let account = account(
+        cluster,
+        region,
+        ["aws".into(), "kubectl".into()],
+        Box::new(|_| {}),
+    );
     let verdicts = settle(account, named("REMUDA_ACCEPTANCE_COSTLY").is_some());
-    assert!(verdicts.iter().all(|(_, verdict)| !matches!(verdict, Verdict::Fails(_))));
+    assert!(
+        verdicts
+            .iter()
+            .all(|(_, verdict)| !matches!(verdict, Verdict::Fails(_)))
+    );
 }
 
 #[test]
 fn it_refuses_to_start_without_a_cluster() {
     let mut test = Command::new(env::current_exe().unwrap());
-    test.env_clear().args(["--exact", "acceptance::on_a_real_account", "--ignored"]);
+    test.env_clear()
+        .args(["--exact", "acceptance::on_a_real_account", "--ignored"]);
     let output = test.output().unwrap();
-    assert!(!output.status.success() && String::from_utf8_lossy(&output.stdout).contains(&format!("set {CLUSTER}")));
+    assert!(
+        !output.status.success()
+            && String::from_utf8_lossy(&output.stdout).contains(&format!("set {CLUSTER}"))
+    );
 }
 
 #[test]
@@ -45,32 +59,64 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
     let kubeconfig = site.plane.kubeconfig();
     let home = site.plane.dir().to_owned();
     let configure = move |command: &mut Command| {
-        front.configure(command.env_clear().env("HOME", &home).env("KUBECONFIG", &kubeconfig));
+        front.configure(
+            command
+                .env_clear()
+                .env("HOME", &home)
+                .env("KUBECONFIG", &kubeconfig),
+        );
     };
     let programs = ["aws/bin/aws", "k8s/bin/kubectl"].map(|program| servers_dir().join(program));
-    let mut account = account(FLEET.into(), site.aws.region().into(), programs, Box::new(configure));
+    let mut account = account(
+        FLEET.into(),
+        site.aws.region().into(),
+        programs,
+        Box::new(configure),
+    );
     account.patience = Duration::ZERO;
     let name = account.name.clone();
     let verdicts = settle(account, true);
 
     // The front is EKS at its worst, and has no Access Analyzer. No driver runs on its machines.
-    let open =
-        Vec::from_iter(verdicts.iter().filter(|(_, verdict)| *verdict != Verdict::Holds).map(|(claim, _)| *claim));
-    assert_eq!(open, [probes::POLICY, probes::HUGE_PAGES, probes::COPIES_SIZES, probes::KEEPS_SIZE]);
+    let open = Vec::from_iter(
+        verdicts
+            .iter()
+            .filter(|(_, verdict)| *verdict != Verdict::Holds)
+            .map(|(claim, _)| *claim),
+    );
+    assert_eq!(
+        open,
+        [
+            probes::POLICY,
+            probes::HUGE_PAGES,
+            probes::COPIES_SIZES,
+            probes::KEEPS_SIZE
+        ]
+    );
     let lists = [
         ("ec2", "DescribeLaunchTemplates"),
         ("ec2", "DescribeKeyPairs"),
         ("autoscaling", "DescribeAutoScalingGroups"),
         ("elasticloadbalancing", "DescribeTargetGroups"),
     ];
-    let mut left = Vec::from_iter(lists.map(|(service, action)| site.aws.query(service, action, &[])));
+    let mut left =
+        Vec::from_iter(lists.map(|(service, action)| site.aws.query(service, action, &[])));
     left.extend([Kind::CONFIG_MAP, Kind::LEASE].map(|kind| json!(site.api().list(kind))));
     // The probe of sizes has the front end this pool's machines, and no cloud controller is here to delete their Nodes.
     left.extend(
-        site.api().list(Kind::NODE).into_iter().filter(|node| label(node, "remuda.dev/pool") != Some("managed")),
+        site.api()
+            .list(Kind::NODE)
+            .into_iter()
+            .filter(|node| label(node, "remuda.dev/pool") != Some("managed")),
     );
     assert!(!json!(left).to_string().contains(&name), "{left:#?}");
-    assert_eq!((site.machines().len(), items(&site.aws.query("iam", "ListRoles", &[])["Roles"]).len()), (0, 1));
+    assert_eq!(
+        (
+            site.machines().len(),
+            items(&site.aws.query("iam", "ListRoles", &[])["Roles"]).len()
+        ),
+        (0, 1)
+    );
 }
 
 fn account(
@@ -99,21 +145,31 @@ fn pool(name: &str, fields: Value) -> Value {
         "name": name, "size": 1, "instanceTypes": ["t3.medium"], "amiType": "AL2023_x86_64_STANDARD",
         "createRole": true, "taints": ["acceptance=true:NoSchedule"], "rollout": {"loadBalancerWait": "1s"},
     });
-    pool.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    pool.as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     pool
 }
 
 /// Prints each verdict as it is reached, since a later call may fail.
 fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict)> {
     let name = account.name.clone();
-    let cluster = account.aws(&format!("eks describe-cluster --name {}", account.cluster))["cluster"].take();
+    let cluster =
+        account.aws(&format!("eks describe-cluster --name {}", account.cluster))["cluster"].take();
     let vpc = text(&cluster["resourcesVpcConfig"]["vpcId"]);
-    let made =
-        account.aws(&format!("elbv2 create-target-group --name {name} --protocol TCP --port 10256 --vpc-id {vpc}"));
+    let made = account.aws(&format!(
+        "elbv2 create-target-group --name {name} --protocol TCP --port 10256 --vpc-id {vpc}"
+    ));
     let target_group = text(&made["TargetGroups"][0]["TargetGroupArn"]).to_owned();
-    account.undo.push(format!("elbv2 delete-target-group --target-group-arn {target_group}"));
-    account.aws(&format!("ec2 create-key-pair --key-name {name} --query KeyName"));
-    account.undo.push(format!("ec2 delete-key-pair --key-name {name}"));
+    account.undo.push(format!(
+        "elbv2 delete-target-group --target-group-arn {target_group}"
+    ));
+    account.aws(&format!(
+        "ec2 create-key-pair --key-name {name} --query KeyName"
+    ));
+    account
+        .undo
+        .push(format!("ec2 delete-key-pair --key-name {name}"));
 
     let grouped = json!({
         "backend": "asg", "size": {"min": 1, "max": 1}, "instanceTypes": ["t3.medium", "t3a.medium"],
@@ -129,9 +185,12 @@ fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict
         ),
     ];
     let windows = json!({"backend": "eks", "amiType": "WINDOWS_CORE_2022_x86_64", "instanceTypes": ["m5.large"]});
-    let adapted =
-        json!({"backend": "ec2", "amiType": "AL2023_x86_64_NVIDIA", "instanceTypes": ["g4dn.8xlarge"], "efa": true});
-    pools.extend([pool("windows", windows), pool("adapted", adapted)].into_iter().filter(|_| with_costly));
+    let adapted = json!({"backend": "ec2", "amiType": "AL2023_x86_64_NVIDIA", "instanceTypes": ["g4dn.8xlarge"], "efa": true});
+    pools.extend(
+        [pool("windows", windows), pool("adapted", adapted)]
+            .into_iter()
+            .filter(|_| with_costly),
+    );
 
     let mut verdicts = Vec::new();
     let mut tell = |claim: &'static str, verdict: Verdict| {
@@ -139,7 +198,10 @@ fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict
         verdicts.push((claim, verdict));
     };
     let has_joined = account.apply(&pools);
-    tell(probes::JOINS, Verdict::of(has_joined, "see the output of apply above"));
+    tell(
+        probes::JOINS,
+        Verdict::of(has_joined, "see the output of apply above"),
+    );
     if has_joined {
         tell(probes::POLICY, probes::policy(&account));
         tell(probes::TOKENS, probes::client_tokens(&mut account));
@@ -148,12 +210,22 @@ fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict
         if with_costly {
             tell(probes::HUGE_PAGES, probes::huge_pages(&account));
         }
-        tell(probes::STAYS_OUT, probes::deregistration(&account, &target_group));
+        tell(
+            probes::STAYS_OUT,
+            probes::deregistration(&account, &target_group),
+        );
         account.aws(&format!("ec2 delete-key-pair --key-name {name}"));
         pools[0].as_object_mut().unwrap().remove("keyPair");
-        tell(probes::RESIZES, Verdict::of(account.apply(&pools), "see the output of apply above"));
-        probes::managed_settings(&account).into_iter().for_each(|(claim, verdict)| tell(claim, verdict));
-        probes::managed_sizes(&account).into_iter().for_each(|(claim, verdict)| tell(claim, verdict));
+        tell(
+            probes::RESIZES,
+            Verdict::of(account.apply(&pools), "see the output of apply above"),
+        );
+        probes::managed_settings(&account)
+            .into_iter()
+            .for_each(|(claim, verdict)| tell(claim, verdict));
+        probes::managed_sizes(&account)
+            .into_iter()
+            .for_each(|(claim, verdict)| tell(claim, verdict));
     }
     verdicts
 }

@@ -57,8 +57,11 @@ fn revisions(management: &Management) -> Vec<(String, u64)> {
         "KeosCluster",
         "MachinePool",
     ];
-    let journals =
-        management.api.list(Kind::CONFIG_MAP).into_iter().filter(|map| object::name(map).starts_with("remuda"));
+    let journals = management
+        .api
+        .list(Kind::CONFIG_MAP)
+        .into_iter()
+        .filter(|map| object::name(map).starts_with("remuda"));
     kinds
         .into_iter()
         .flat_map(|kind| management.list(kind))
@@ -70,13 +73,19 @@ fn revisions(management: &Management) -> Vec<(String, u64)> {
 /// Creates a MachineDeployment that is no Fleet's, whose nodes have the label `tier=web`.
 fn run_deployment(management: &Management, name: &str, replicas: u32) {
     let template = |kind: &str, spec: Value| {
-        management.create(&management.object(kind, name, json!({"spec": {"template": {"spec": spec}}})))
+        management.create(&management.object(
+            kind,
+            name,
+            json!({"spec": {"template": {"spec": spec}}}),
+        ))
     };
     template("AWSMachineTemplate", json!({"instanceType": "m6i.xlarge"}));
-    template("EKSConfigTemplate", json!({"kubeletExtraArgs": {"node-labels": "tier=web"}}));
+    template(
+        "EKSConfigTemplate",
+        json!({"kubeletExtraArgs": {"node-labels": "tier=web"}}),
+    );
     let bootstrap = json!({"configRef": management.reference("EKSConfigTemplate", name)});
-    let machine =
-        json!({"infrastructureRef": management.reference("AWSMachineTemplate", name), "bootstrap": bootstrap});
+    let machine = json!({"infrastructureRef": management.reference("AWSMachineTemplate", name), "bootstrap": bootstrap});
     management.create(&management.object(
         "MachineDeployment",
         name,
@@ -97,5 +106,10 @@ pub(crate) fn bind_local_volume(api: &Api, node: &str) {
         "claimRef": {"namespace": "default", "name": "data", "uid": object::uid(&claim)},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
     }}));
-    api.send("PATCH", "/api/v1/persistentvolumes/disk/status", &json!({"status": {"phase": "Bound"}})).unwrap();
+    api.send(
+        "PATCH",
+        "/api/v1/persistentvolumes/disk/status",
+        &json!({"status": {"phase": "Bound"}}),
+    )
+    .unwrap();
 }

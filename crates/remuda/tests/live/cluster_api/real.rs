@@ -22,7 +22,10 @@ fn with_controllers(body: impl FnOnce(&Site, &Seeded, &Management)) {
         run_controller(site.api(), PROVIDER, "capa:v2.11.1", &[Eks::GATES]);
         body(&site, &seeded, &eks.management);
         assert!(!eks.provider.log().contains("panic"));
-        assert_eq!((front(&site).forced_removals(), marked_nodes(site.api())), (vec![], vec![]));
+        assert_eq!(
+            (front(&site).forced_removals(), marked_nodes(site.api())),
+            (vec![], vec![])
+        );
     });
 }
 
@@ -43,7 +46,14 @@ fn replace_through_kills(site: &Site, pool: &Value) {
     site.run_through_kills(APPLY, &["launching", "evicted", "terminating"]);
     let report = observer.finish();
     report.assert_safe();
-    assert_eq!((report.launched.len(), report.peak_live_instances, site.machines().len()), (3, 4, 3));
+    assert_eq!(
+        (
+            report.launched.len(),
+            report.peak_live_instances,
+            site.machines().len()
+        ),
+        (3, 4, 3)
+    );
     assert!(site.machines().is_disjoint(&old));
     site.run(PLAN).exits(0);
 }
@@ -59,29 +69,59 @@ fn machine_deployments_are_changed_in_place_and_replaced_through_kills() {
         run_dns(api, "10.96.0.10");
         site.run(APPLY).exits(3).says("would ask 172.20.0.10");
         let services = json!({"services": {"cidrBlocks": ["10.96.0.0/16"]}});
-        management.patch("Cluster", CLUSTER, &json!({"spec": {"clusterNetwork": services}}));
+        management.patch(
+            "Cluster",
+            CLUSTER,
+            &json!({"spec": {"clusterNetwork": services}}),
+        );
         apply(site, &pool);
         let machines = site.machines();
-        assert!(machines.iter().all(|id| site.aws.user_data(id).contains("cidr: 10.96.0.0/16")));
-        assert!(front(site).calls_of("RunInstances").iter().all(|call| call.param("KeyName").is_none()));
-        wait_until("the role may join, long before the next resync", PATIENCE, || {
-            api.get(Kind::CONFIG_MAP, "kube-system/aws-auth")
-                .is_some_and(|api| api.to_string().contains(&seeded.node_role))
-        });
+        assert!(
+            machines
+                .iter()
+                .all(|id| site.aws.user_data(id).contains("cidr: 10.96.0.0/16"))
+        );
+        assert!(
+            front(site)
+                .calls_of("RunInstances")
+                .iter()
+                .all(|call| call.param("KeyName").is_none())
+        );
+        wait_until(
+            "the role may join, long before the next resync",
+            PATIENCE,
+            || {
+                api.get(Kind::CONFIG_MAP, "kube-system/aws-auth")
+                    .is_some_and(|api| api.to_string().contains(&seeded.node_role))
+            },
+        );
         deploy(api, "web", 3);
 
         pool["labels"] = json!({"new": "y"});
         pool["taints"] = json!(["soft:PreferNoSchedule"]);
         apply(site, &pool);
-        assert_eq!((api.select(Kind::NODE, "new=y").len(), management.list("MachineSet").len()), (3, 2));
+        assert_eq!(
+            (
+                api.select(Kind::NODE, "new=y").len(),
+                management.list("MachineSet").len()
+            ),
+            (3, 2)
+        );
         assert_eq!(site.machines(), machines);
 
         pool["instanceTypes"] = json!(["m7i.xlarge"]);
         replace_through_kills(site, &pool);
         let left = || {
-            ["MachineDeployment", "AWSMachineTemplate", "NodeadmConfigTemplate"].map(|text| management.list(text).len())
+            [
+                "MachineDeployment",
+                "AWSMachineTemplate",
+                "NodeadmConfigTemplate",
+            ]
+            .map(|text| management.list(text).len())
         };
-        wait_until("the old generation's objects are gone", PATIENCE, || left() == [2, 1, 1]);
+        wait_until("the old generation's objects are gone", PATIENCE, || {
+            left() == [2, 1, 1]
+        });
     });
 }
 
@@ -92,8 +132,14 @@ fn a_launch_that_fails_or_is_withheld_says_why() {
         let mut pool = pool(seeded, "ec2", 1);
         let file = site.plane.dir().join("fleet.json");
         let blocked = |flags: &str, why: &str| {
-            let said = site.run(&format!("{APPLY} {flags}")).exits(3).events("blocked");
-            assert!(json!(said).to_string().contains(why), "{why} is not in {said:?}");
+            let said = site
+                .run(&format!("{APPLY} {flags}"))
+                .exits(3)
+                .events("blocked");
+            assert!(
+                json!(said).to_string().contains(why),
+                "{why} is not in {said:?}"
+            );
         };
         front(site).sell_out(&["m6i.xlarge"]);
         pool["rollout"] = json!({"joinTimeout": "45s"});
@@ -103,7 +149,13 @@ fn a_launch_that_fails_or_is_withheld_says_why() {
         pool["instanceTypes"] = json!(["m7i.xlarge"]);
         pool["rollout"] = json!({"joinTimeout": "20s"});
         write_fleet(site.plane.dir(), &[&pool]);
-        fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"1.34\"", "\"1.30\"")).unwrap();
+        fs::write(
+            &file,
+            fs::read_to_string(&file)
+                .unwrap()
+                .replace("\"1.34\"", "\"1.30\""),
+        )
+        .unwrap();
         blocked("", "creates no Machine at v1.30.0");
         blocked("--allow-blocked", "KubernetesVersionSkew");
     });
@@ -121,14 +173,22 @@ fn a_machine_pool_moves_from_asg_to_eks_through_kills_and_is_resized() {
         let machines = site.machines();
         pool["labels"] = json!({"new": "y"});
         apply(site, &pool);
-        assert_eq!((site.machines(), front(site).calls_of("StartInstanceRefresh")), (machines, vec![]));
+        assert_eq!(
+            (
+                site.machines(),
+                front(site).calls_of("StartInstanceRefresh")
+            ),
+            (machines, vec![])
+        );
 
         pool["backend"] = "eks".into();
         replace_through_kills(site, &pool);
 
         let observer = site.observe();
-        for (size, labels, count) in [(json!(2), json!({"newer": "z"}), 2), (json!({"min": 3, "max": 5}), json!({}), 3)]
-        {
+        for (size, labels, count) in [
+            (json!(2), json!({"newer": "z"}), 2),
+            (json!({"min": 3, "max": 5}), json!({}), 3),
+        ] {
             pool["size"] = size;
             pool["labels"] = labels;
             apply(site, &pool);
@@ -136,10 +196,17 @@ fn a_machine_pool_moves_from_asg_to_eks_through_kills_and_is_resized() {
             assert_eq!(site.machines().len(), count);
         }
         wait_until("EKS has the range", PATIENCE, || {
-            front(site).nodegroups()[0]["scalingConfig"] == json!({"minSize": 3, "desiredSize": 3, "maxSize": 5})
+            front(site).nodegroups()[0]["scalingConfig"]
+                == json!({"minSize": 3, "desiredSize": 3, "maxSize": 5})
         });
         observer.finish().assert_safe();
-        assert_eq!((front(site).calls_of("UpdateNodegroupVersion"), management.list("MachinePool").len()), (vec![], 1));
+        assert_eq!(
+            (
+                front(site).calls_of("UpdateNodegroupVersion"),
+                management.list("MachinePool").len()
+            ),
+            (vec![], 1)
+        );
     });
 }
 
@@ -151,8 +218,13 @@ fn a_degraded_managed_group_is_replaced_and_its_role_is_spared() {
 
 /// A MachineDeployment of kubeadm's nodes, as someone else would write it.
 fn manifests(management: &Management, seeded: &Seeded, instance_type: &str) -> [Value; 3] {
-    let template =
-        |kind: &str, spec: Value| management.object(kind, "workers", json!({"spec": {"template": {"spec": spec}}}));
+    let template = |kind: &str, spec: Value| {
+        management.object(
+            kind,
+            "workers",
+            json!({"spec": {"template": {"spec": spec}}}),
+        )
+    };
     let machine = json!({
         "clusterName": CLUSTER, "version": "v1.34.0", "failureDomain": "eu-west-1a",
         "infrastructureRef": management.reference("AWSMachineTemplate", "workers"),
@@ -166,7 +238,10 @@ fn manifests(management: &Management, seeded: &Seeded, instance_type: &str) -> [
     [
         template("AWSMachineTemplate", instance),
         // The joiner reads a node's labels from any such flag in its user data.
-        template("KubeadmConfigTemplate", json!({"preKubeadmCommands": ["echo --node-labels=tier=web"]})),
+        template(
+            "KubeadmConfigTemplate",
+            json!({"preKubeadmCommands": ["echo --node-labels=tier=web"]}),
+        ),
         management.object("MachineDeployment", "workers", json!({"spec": deployment})),
     ]
 }
@@ -177,33 +252,55 @@ fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
     with_controllers(|site, seeded, management| {
         let api = site.api();
         let dir = site.plane.dir();
-        let _bootstrap = Program::new("REMUDA_KUBEADM_BOOTSTRAP", &site.plane).install().start_manager(&[], &[]);
+        let _bootstrap = Program::new("REMUDA_KUBEADM_BOOTSTRAP", &site.plane)
+            .install()
+            .start_manager(&[], &[]);
         // It reads the control plane's version, and has that right only for kubeadm's own.
         let account = "capi-kubeadm-bootstrap-system:capi-kubeadm-bootstrap-manager";
         for grant in [
-            "create clusterrole planes --verb=get,list,watch --resource=awsmanagedcontrolplanes".to_owned(),
-            format!("create clusterrolebinding planes --clusterrole=planes --serviceaccount={account}"),
+            "create clusterrole planes --verb=get,list,watch --resource=awsmanagedcontrolplanes"
+                .to_owned(),
+            format!(
+                "create clusterrolebinding planes --clusterrole=planes --serviceaccount={account}"
+            ),
         ] {
-            assert!(site.plane.kubectl().args(grant.split(' ')).status().unwrap().success());
+            assert!(
+                site.plane
+                    .kubectl()
+                    .args(grant.split(' '))
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         }
         let labels = json!({"cluster.x-k8s.io/cluster-name": CLUSTER});
-        let [certificate, key] =
-            ["crt", "key"].map(|text| fs::read_to_string(dir.join(format!("certs/apiserver.{text}"))).unwrap());
+        let [certificate, key] = ["crt", "key"]
+            .map(|text| fs::read_to_string(dir.join(format!("certs/apiserver.{text}"))).unwrap());
         api.create(&json!({
             "apiVersion": "v1", "kind": "Secret", "stringData": {"tls.crt": certificate, "tls.key": key},
             "metadata": {"name": format!("{CLUSTER}-ca"), "namespace": NAMESPACE, "labels": labels},
         }));
-        manifests(management, seeded, "m6i.xlarge").iter().for_each(|manifest| management.create(manifest));
+        manifests(management, seeded, "m6i.xlarge")
+            .iter()
+            .for_each(|manifest| management.create(manifest));
         api.wait_for_ready_nodes("tier=web", 2);
-        launch(api, &build::deployment("web", 3).node_selector("tier", "web").build(), 3);
+        launch(
+            api,
+            &build::deployment("web", 3)
+                .node_selector("tier", "web")
+                .build(),
+            3,
+        );
         wait_until("the Machines have their nodes", PATIENCE, || {
-            management.list("Machine").iter().all(|machine| machine["status"]["nodeRef"].is_object())
+            management
+                .list("Machine")
+                .iter()
+                .all(|machine| machine["status"]["nodeRef"].is_object())
         });
 
         const ROTATE: &str = "rotate -f manifests.json --yes";
         let write = |instance_type: &str| {
-            let list =
-                json!({"apiVersion": "v1", "kind": "List", "items": manifests(management, seeded, instance_type)});
+            let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests(management, seeded, instance_type)});
             fs::write(dir.join("manifests.json"), list.to_string()).unwrap();
         };
         write("m6i.xlarge");
@@ -215,7 +312,12 @@ fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
         let report = observer.finish();
         assert_eq!((report.breaches, report.undrained), (vec![], vec![]));
         assert_eq!(
-            Vec::from_iter(site.aws.live_instances().into_iter().map(|instance| instance.instance_type)),
+            Vec::from_iter(
+                site.aws
+                    .live_instances()
+                    .into_iter()
+                    .map(|instance| instance.instance_type)
+            ),
             ["m7i.xlarge"; 2]
         );
 
@@ -230,9 +332,23 @@ fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
         site.run(MIGRATE).exits(0);
         let report = observer.finish();
         report.assert_safe();
-        assert_eq!((report.launched.len(), report.peak_live_instances, management.names("Machine")), (2, 4, vec![]));
+        assert_eq!(
+            (
+                report.launched.len(),
+                report.peak_live_instances,
+                management.names("Machine")
+            ),
+            (2, 4, vec![])
+        );
         let nodes = api.wait_for_ready_nodes("tier=web", 2);
-        assert!(nodes.iter().all(|node| object::label(node, "eks.amazonaws.com/nodegroup").is_some()));
-        assert_eq!(text(&front(site).nodegroups()[0]["amiType"]), "BOTTLEROCKET_x86_64");
+        assert!(
+            nodes
+                .iter()
+                .all(|node| object::label(node, "eks.amazonaws.com/nodegroup").is_some())
+        );
+        assert_eq!(
+            text(&front(site).nodegroups()[0]["amiType"]),
+            "BOTTLEROCKET_x86_64"
+        );
     });
 }

@@ -1,7 +1,9 @@
 //! A changed image, on templates that admission keeps immutable.
 
 use remuda_testbed::capi::{self, CLUSTER, Management};
-use remuda_testbed::{Api, ControlPlane, Gateway, Kind, KubeletOptions, PATIENCE, build, object, wait_until};
+use remuda_testbed::{
+    Api, ControlPlane, Gateway, Kind, KubeletOptions, PATIENCE, build, object, wait_until,
+};
 use serde_json::{Value, json};
 
 use super::revisions;
@@ -22,7 +24,11 @@ fn manifests(management: &Management, image: &str) -> Vec<Value> {
         )
     };
     let machine = |name: &str| json!({"infrastructureRef": management.reference(TEMPLATE, name)});
-    let plane = if management.version == "v1beta1" { machine("cp-1") } else { json!({"spec": machine("cp-1")}) };
+    let plane = if management.version == "v1beta1" {
+        machine("cp-1")
+    } else {
+        json!({"spec": machine("cp-1")})
+    };
     vec![
         template("md-1"),
         template("cp-1"),
@@ -49,7 +55,9 @@ fn workers_and_control_plane_rotate_once() {
     let rotate = || run(&mut remuda(&plane, "rotate -f manifests.json --yes"));
     let old = manifests(&management, "http://images/1.gz");
     old.iter().for_each(|object| management.create(object));
-    wait_until("the machines exist", PATIENCE, || management.list("Machine").len() == 3);
+    wait_until("the machines exist", PATIENCE, || {
+        management.list("Machine").len() == 3
+    });
     let machines = management.names("Machine");
     let untouched = revisions(&management);
     write(&old);
@@ -64,10 +72,22 @@ fn workers_and_control_plane_rotate_once() {
         .arg("--dry-run=server")
         .output()
         .unwrap();
-    assert!(String::from_utf8_lossy(&plain.stderr).contains("TinkerbellMachineTemplate.Spec is immutable"));
+    assert!(
+        String::from_utf8_lossy(&plain.stderr)
+            .contains("TinkerbellMachineTemplate.Spec is immutable")
+    );
     let claimed = json!({"type": "metal", "v1alpha1.tinkerbell.org/ownerName": "x"});
-    management.create(&management.object("Hardware", "server", json!({"metadata": {"labels": claimed}})));
-    assert!(rotate().exits(3).stdout.contains("spare hardware for KubeadmControlPlane"));
+    management.create(&management.object(
+        "Hardware",
+        "server",
+        json!({"metadata": {"labels": claimed}}),
+    ));
+    assert!(
+        rotate()
+            .exits(3)
+            .stdout
+            .contains("spare hardware for KubeadmControlPlane")
+    );
     assert_eq!(revisions(&management), untouched);
     management.patch(
         "Hardware",
@@ -80,23 +100,43 @@ fn workers_and_control_plane_rotate_once() {
         &json!({"metadata": {"labels": {"topology.cluster.x-k8s.io/owned": ""}}}),
     );
     assert!(rotate().exits(3).stdout.contains("topology owns"));
-    management.patch("MachineDeployment", "md", &json!({"metadata": {"labels": null}}));
+    management.patch(
+        "MachineDeployment",
+        "md",
+        &json!({"metadata": {"labels": null}}),
+    );
     api.create(&build::deployment("db", 1).build());
     api.create(&build::budget("db").min_available(1).build());
     api.wait_for_ready_pods("app=db", 1);
     api.wait_for_budgets();
-    assert!(rotate().exits(3).stdout.contains("PodDisruptionBudget default/db"));
+    assert!(
+        rotate()
+            .exits(3)
+            .stdout
+            .contains("PodDisruptionBudget default/db")
+    );
     api.delete(Kind::BUDGET, "db");
 
     let holder = json!({"spec": {"template": {"spec": {"infrastructureRef": management.reference(TEMPLATE, "md-1")}}}});
     management.create(&management.object("MachineSet", "earlier", holder));
     let shown = Vec::from_iter(rotate().exits(0).stdout.split_whitespace()).join(" ");
-    assert!(shown.contains("templateOverride: IMG_URL: http://images/1.gz -> http://images/2.gz"), "{shown}");
+    assert!(
+        shown.contains("templateOverride: IMG_URL: http://images/1.gz -> http://images/2.gz"),
+        "{shown}"
+    );
     assert!(
         management.list("Machine").len() == 3
-            && management.names("Machine").iter().all(|name| !machines.contains(name))
+            && management
+                .names("Machine")
+                .iter()
+                .all(|name| !machines.contains(name))
     );
-    let printed = run(&mut remuda(&plane, "rotate -f manifests.json --print -o json")).exits(0).json();
+    let printed = run(&mut remuda(
+        &plane,
+        "rotate -f manifests.json --print -o json",
+    ))
+    .exits(0)
+    .json();
     let [workers, control] = [0, 1].map(|at| object::name(&printed["items"][at]).to_owned());
     assert_eq!(management.names(TEMPLATE), [&control, "md-1", &workers]);
 
@@ -126,14 +166,36 @@ fn a_rotation_writes_only_with_the_lease_and_only_what_was_agreed_to() {
     let lease = format!("remuda.cluster.cluster-shop.{CLUSTER}");
     let key = "manifests.json";
     let old = manifests(&management, "http://images/1.gz");
-    [&old[0], &old[1], &old[2]].into_iter().for_each(|object| management.create(object));
-    management.create(&management.object("Hardware", "spare", json!({"metadata": {"labels": {"type": "metal"}}})));
-    std::fs::write(plane.dir().join(key), manifests(&management, "http://images/2.gz")[0].to_string()).unwrap();
+    [&old[0], &old[1], &old[2]]
+        .into_iter()
+        .for_each(|object| management.create(object));
+    management.create(&management.object(
+        "Hardware",
+        "spare",
+        json!({"metadata": {"labels": {"type": "metal"}}}),
+    ));
+    std::fs::write(
+        plane.dir().join(key),
+        manifests(&management, "http://images/2.gz")[0].to_string(),
+    )
+    .unwrap();
     hold(api, &lease);
-    let patch_lease = |spec: Value| _ = api.patch(Kind::LEASE, &format!("kube-system/{lease}"), &json!({"spec": spec}));
+    let patch_lease = |spec: Value| {
+        _ = api.patch(
+            Kind::LEASE,
+            &format!("kube-system/{lease}"),
+            &json!({"spec": spec}),
+        )
+    };
     let gateway = Gateway::start(api, plane.dir());
     let start = || {
-        let asks = || gateway.visits().iter().filter(|visit| visit.path.ends_with(&lease)).count();
+        let asks = || {
+            gateway
+                .visits()
+                .iter()
+                .filter(|visit| visit.path.ends_with(&lease))
+                .count()
+        };
         let before = asks();
         let mut command = remuda(&plane, "rotate -f manifests.json --yes --no-wait");
         let run = Run::start(command.env("KUBECONFIG", gateway.kubeconfig()));
@@ -149,17 +211,31 @@ fn a_rotation_writes_only_with_the_lease_and_only_what_was_agreed_to() {
 
     // The holder pauses the owner before it lets go.
     let run = start();
-    management.patch("MachineDeployment", "md", &json!({"spec": {"paused": true}}));
+    management.patch(
+        "MachineDeployment",
+        "md",
+        &json!({"spec": {"paused": true}}),
+    );
     let paused = revisions(&management);
     patch_lease(json!({"holderIdentity": null}));
-    run.finish().exits(1).says("changed after the plan was made");
+    run.finish()
+        .exits(1)
+        .says("changed after the plan was made");
     assert_eq!(revisions(&management), paused);
 
-    management.patch("MachineDeployment", "md", &json!({"spec": {"paused": null}}));
+    management.patch(
+        "MachineDeployment",
+        "md",
+        &json!({"spec": {"paused": null}}),
+    );
     patch_lease(json!({"holderIdentity": "someone", "leaseDurationSeconds": 600}));
     let run = start();
     patch_lease(json!({"holderIdentity": null}));
     run.finish().exits(0);
     assert_eq!(management.names(TEMPLATE).len(), 3);
-    assert!(api.get(Kind::LEASE, &format!("kube-system/{lease}")).unwrap()["spec"]["holderIdentity"].is_null());
+    assert!(
+        api.get(Kind::LEASE, &format!("kube-system/{lease}"))
+            .unwrap()["spec"]["holderIdentity"]
+            .is_null()
+    );
 }

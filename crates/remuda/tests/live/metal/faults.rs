@@ -15,15 +15,25 @@ fn a_server_that_fails_is_set_aside_and_another_is_tried() {
     let mut workers = pool(1);
     workers["rollout"] = json!({"bootTimeout": "15s"});
     assert_eq!(erased(&yard.apply(&[&workers])), ["c"]);
-    assert_eq!(yard.status_of("a")["setAside"], "it did not boot within 15s");
-    assert_eq!(yard.status_of("b")["setAside"], r#"action 1 of 2, "stream the image", failed"#);
+    assert_eq!(
+        yard.status_of("a")["setAside"],
+        "it did not boot within 15s"
+    );
+    assert_eq!(
+        yard.status_of("b")["setAside"],
+        r#"action 1 of 2, "stream the image", failed"#
+    );
 
     workers["size"] = 2.into();
     yard.write(&[&workers]);
     yard.run(APPLY).exits(3).says("stream the image");
     yard.rack.set_quirks("a", &[]);
     let fix = yard.status_of("a");
-    kubectl(&yard.plane, yard.plane.dir(), text(&fix["fix"]).trim_start_matches("kubectl "));
+    kubectl(
+        &yard.plane,
+        yard.plane.dir(),
+        text(&fix["fix"]).trim_start_matches("kubectl "),
+    );
     assert_eq!(erased(&yard.apply(&[&workers])), ["a"]);
 }
 
@@ -37,10 +47,15 @@ fn a_bad_image_costs_the_spare_and_no_node() {
     workers["image"] = "http://images.example.com/broken.gz".into();
     yard.write(&[&workers]);
     let mut run = yard.spawn(APPLY);
-    reach_step(&mut run, r#"Server c: set aside: action 1 of 2, "stream the image", failed"#);
+    reach_step(
+        &mut run,
+        r#"Server c: set aside: action 1 of 2, "stream the image", failed"#,
+    );
     yard.kill(run);
     // The spare is gone now, but that is no reason to try the same image on a node.
-    yard.run(APPLY).exits(3).says("has failed, and no other server is spare");
+    yard.run(APPLY)
+        .exits(3)
+        .says("has failed, and no other server is spare");
     assert_eq!(yard.rack.running(), before);
 
     workers["image"] = NEW.into();
@@ -55,7 +70,13 @@ fn a_server_is_not_released_until_its_bmc_has_switched_it_off() {
     yard.rack.set_quirks("a", &[Quirk::DeadBmc]);
     yard.write(&[&pool(0)]);
     let mut run = yard.spawn(APPLY);
-    assert_eq!(reach_step(&mut run, "its BMC cannot switch it off (connection refused)")["step"], "needs-hand");
+    assert_eq!(
+        reach_step(
+            &mut run,
+            "its BMC cannot switch it off (connection refused)"
+        )["step"],
+        "needs-hand"
+    );
     yard.kill(run);
     assert!(label(&yard.rack.hardware("a"), OWNER).is_some());
     assert_eq!(yard.rack.running()["a"], OLD);
@@ -64,7 +85,11 @@ fn a_server_is_not_released_until_its_bmc_has_switched_it_off() {
     yard.apply(&[&pool(0)]);
     let hardware = yard.rack.hardware("a");
     assert_eq!(
-        (label(&hardware, OWNER), hardware["spec"].get("userData"), hardware["metadata"].get("finalizers")),
+        (
+            label(&hardware, OWNER),
+            hardware["spec"].get("userData"),
+            hardware["metadata"].get("finalizers")
+        ),
         (None, None, None)
     );
 }
@@ -78,10 +103,17 @@ fn with_no_bmc_it_says_which_server_to_reboot_and_waits() {
     for image in [OLD, NEW] {
         workers["image"] = image.into();
         yard.write(&[&workers]);
-        assert!(yard.plan(0)["pools"][0]["notes"].to_string().contains("There is no BMC for a"));
+        assert!(
+            yard.plan(0)["pools"][0]["notes"]
+                .to_string()
+                .contains("There is no BMC for a")
+        );
         yard.observe(|| {
             let mut run = yard.spawn(APPLY);
-            assert_eq!(reach_step(&mut run, "Server a: it has no BMC: reboot it")["step"], "needs-hand");
+            assert_eq!(
+                reach_step(&mut run, "Server a: it has no BMC: reboot it")["step"],
+                "needs-hand"
+            );
             assert_eq!(yard.status_of("a")["needsHand"], true);
             yard.rack.reboot("a");
             run.finish().exits(0);
@@ -107,11 +139,23 @@ fn a_server_that_would_get_no_user_data_is_passed_over_and_an_old_workflow_is_na
         "apiVersion": WORKFLOW.api_version, "kind": WORKFLOW.name, "metadata": {"name": "burn-in"},
         "spec": {"hardwareMap": {"device_1": mac}}, "status": {"state": "SUCCESS"},
     });
-    yard.api().send("POST", &WORKFLOW.collection(Some(NAMESPACE)), &old).unwrap();
+    yard.api()
+        .send("POST", &WORKFLOW.collection(Some(NAMESPACE)), &old)
+        .unwrap();
     yard.write(&[&pool(1)]);
     let plan = yard.plan(0);
-    let warning = items(&plan["warnings"]).iter().find(|warning| warning["cause"] == "Workflow tink/burn-in").unwrap();
-    kubectl(&yard.plane, yard.plane.dir(), text(&warning["fix"]).trim_start_matches("kubectl "));
+    let warning = items(&plan["warnings"])
+        .iter()
+        .find(|warning| warning["cause"] == "Workflow tink/burn-in")
+        .unwrap();
+    kubectl(
+        &yard.plane,
+        yard.plane.dir(),
+        text(&warning["fix"]).trim_start_matches("kubectl "),
+    );
     assert_eq!(erased(&yard.apply(&[&pool(1)])), ["b"]);
-    assert_eq!(yard.status_of("a")["setAside"], "its Hardware names no metadata.instance.id");
+    assert_eq!(
+        yard.status_of("a")["setAside"],
+        "its Hardware names no metadata.instance.id"
+    );
 }

@@ -41,7 +41,10 @@ pub(crate) fn pool(size: u32) -> Value {
 /// A Template that names its own image.
 fn template(image: &str) -> Value {
     let write = json!({"name": "write", "image": "image2disk", "timeout": 600, "environment": {"IMG_URL": image}});
-    let actions = [write, json!({"name": "kexec", "image": "kexec", "timeout": 90})];
+    let actions = [
+        write,
+        json!({"name": "kexec", "image": "kexec", "timeout": 90}),
+    ];
     json!({"version": "0.1", "name": "own", "global_timeout": 900, "tasks": [{"name": "os", "worker": "{{.device_1}}", "actions": actions}]})
 }
 
@@ -58,13 +61,21 @@ fn reach_step(run: &mut Run, words: &str) -> Value {
 
 /// Each server that got an image, in order.
 fn erased(report: &Report) -> Vec<&str> {
-    report.launched.iter().map(|instance| instance.id.as_str()).collect()
+    report
+        .launched
+        .iter()
+        .map(|instance| instance.id.as_str())
+        .collect()
 }
 
 #[track_caller]
 fn succeed(command: &mut Command, arguments: &str) -> String {
     let output = command.args(arguments.split(' ')).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -85,7 +96,11 @@ impl Yard {
 
     fn with(rack: Rack, plane: ControlPlane, servers: &[&str]) -> Yard {
         rack.add(servers, "worker");
-        Yard { rack, _kubelet: plane.kubelet(unhurried_pods()), plane }
+        Yard {
+            rack,
+            _kubelet: plane.kubelet(unhurried_pods()),
+            plane,
+        }
     }
 
     fn api(&self) -> &Api {
@@ -140,7 +155,10 @@ impl Yard {
         let mut report = observer.finish();
         self.rack.add_to(&mut report);
         assert_eq!(report.breaches, []);
-        assert_eq!([self.rack.leftovers(), marked_nodes(self.api())].concat(), [""; 0]);
+        assert_eq!(
+            [self.rack.leftovers(), marked_nodes(self.api())].concat(),
+            [""; 0]
+        );
         assert_eq!(self.api().list(Kind::NODE).len(), self.rack.running().len());
         self.run("plan -f fleet.json --exit-code").exits(0);
         report
@@ -150,7 +168,8 @@ impl Yard {
     fn leave_in_the_installer(&self, server: &str) {
         let mut interfaces = self.rack.hardware(server)["spec"]["interfaces"].take();
         interfaces[0]["netboot"]["allowPXE"] = true.into();
-        self.rack.patch(server, &json!({"spec": {"interfaces": interfaces}}));
+        self.rack
+            .patch(server, &json!({"spec": {"interfaces": interfaces}}));
         self.rack.reboot(server);
     }
 
@@ -158,6 +177,10 @@ impl Yard {
     #[track_caller]
     fn status_of(&self, server: &str) -> Value {
         let status = self.run("status -o json").exits(0).json();
-        items(&status["servers"]).iter().find(|object| object["name"] == server).cloned().unwrap_or_default()
+        items(&status["servers"])
+            .iter()
+            .find(|object| object["name"] == server)
+            .cloned()
+            .unwrap_or_default()
     }
 }

@@ -22,11 +22,17 @@ fn grant(yard: &Yard, manifests: &str) {
     kubectl(yard, "apply -f operator.yaml");
     // Its own pods would only be in the way.
     kubectl(yard, "-n kube-system delete deployment remuda");
-    kubectl(yard, "wait --for=condition=Established crd/fleets.remuda.dev");
+    kubectl(
+        yard,
+        "wait --for=condition=Established crd/fleets.remuda.dev",
+    );
 }
 
 fn serve(yard: &Yard) -> Run {
-    yard.spawn(&format!("serve -o json --kubeconfig {}", yard.plane.account_kubeconfig("remuda").display()))
+    yard.spawn(&format!(
+        "serve -o json --kubeconfig {}",
+        yard.plane.account_kubeconfig("remuda").display()
+    ))
 }
 
 fn create_and_reimage(yard: &Yard) {
@@ -37,9 +43,14 @@ fn create_and_reimage(yard: &Yard) {
             kubectl(yard, "apply -f fleet.json");
             run.expect("pool-finished");
             run.expect("finished");
-            wait_until("its token is gone", PATIENCE, || yard.rack.leftovers().is_empty());
+            wait_until("its token is gone", PATIENCE, || {
+                yard.rack.leftovers().is_empty()
+            });
         });
-        assert_eq!((erased(&report), &*yard.rack.running()[server]), (vec![server], image));
+        assert_eq!(
+            (erased(&report), &*yard.rack.running()[server]),
+            (vec![server], image)
+        );
     }
 }
 
@@ -47,7 +58,10 @@ fn create_and_reimage(yard: &Yard) {
 fn the_rendered_roles_are_enough() {
     let yard = Yard::start(&["a", "b"]);
     write(&yard, OLD);
-    grant(&yard, &yard.run("render operator -f fleet.json").exits(0).stdout);
+    grant(
+        &yard,
+        &yard.run("render operator -f fleet.json").exits(0).stdout,
+    );
     create_and_reimage(&yard);
 }
 
@@ -65,7 +79,10 @@ fn the_charts_roles_are_enough_only_with_the_switch() {
     kubectl(&yard, "apply -f fleet.json");
     let mut refused = serve(&yard);
     let phase = refused.expect("phase");
-    assert!(phase["phase"] == "Failing" && phase.to_string().contains("grant that with RBAC"), "{phase}");
+    assert!(
+        phase["phase"] == "Failing" && phase.to_string().contains("grant that with RBAC"),
+        "{phase}"
+    );
     refused.kill();
     crate::run::shorten_lease(&yard.plane, "remuda.operator");
 

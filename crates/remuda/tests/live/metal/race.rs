@@ -19,7 +19,8 @@ struct Rival<O>(O);
 impl<O: Objects> Objects for Rival<O> {
     fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault> {
         if name(object) == "a" {
-            self.0.patch(object, json!({"metadata": {"labels": {OWNER: "rival"}}}))?;
+            self.0
+                .patch(object, json!({"metadata": {"labels": {OWNER: "rival"}}}))?;
         }
         self.0.patch(object, patch)
     }
@@ -32,7 +33,12 @@ impl<O: Objects> Objects for Rival<O> {
         self.0.list(kind, namespace)
     }
 
-    fn get(&self, kind: ObjectKind<'_>, namespace: &str, name: &str) -> Result<Option<Value>, Fault> {
+    fn get(
+        &self,
+        kind: ObjectKind<'_>,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Fault> {
         self.0.get(kind, namespace, name)
     }
 
@@ -57,19 +63,46 @@ impl<O: Objects> Objects for Rival<O> {
 fn the_loser_leaves_the_server_as_it_is_and_takes_the_next() {
     let yard = Yard::start(&["a", "b"]);
     yard.write(&[&pool(1)]);
-    let fleet = remuda_config::load(&PROVIDERS, "-", &std::fs::read(yard.plane.dir().join("fleet.json")).unwrap())
-        .fleet
-        .unwrap();
+    let fleet = remuda_config::load(
+        &PROVIDERS,
+        "-",
+        &std::fs::read(yard.plane.dir().join("fleet.json")).unwrap(),
+    )
+    .fleet
+    .unwrap();
     let cluster = Connection::open(Some(yard.plane.kubeconfig().as_ref()), None).unwrap();
     let state = cluster.read().unwrap().state;
-    let mut backend =
-        MetalBackend::open(Box::new(Rival(cluster.objects())), Box::new(cluster.objects()), &fleet, &state).unwrap();
-    let prepared = prepare(&PROVIDERS, &fleet, Default::default(), (&state, None), &mut backend, Time(0)).unwrap();
+    let mut backend = MetalBackend::open(
+        Box::new(Rival(cluster.objects())),
+        Box::new(cluster.objects()),
+        &fleet,
+        &state,
+    )
+    .unwrap();
+    let prepared = prepare(
+        &PROVIDERS,
+        &fleet,
+        Default::default(),
+        (&state, None),
+        &mut backend,
+        Time(0),
+    )
+    .unwrap();
     assert_eq!(prepared.pools[0].erases, ["a"]);
 
     let launch = prepared.intent.goals[0].launches[0].clone();
-    backend.perform(&CloudStep::Grow { launch, zone: NO_ZONE.into(), from: 0, to: 1 }).unwrap();
+    backend
+        .perform(&CloudStep::Grow {
+            launch,
+            zone: NO_ZONE.into(),
+            from: 0,
+            to: 1,
+        })
+        .unwrap();
     let [a, b] = ["a", "b"].map(|text| yard.rack.hardware(text));
-    assert_eq!((label(&a, OWNER), a["spec"].get("userData")), (Some("rival"), None));
+    assert_eq!(
+        (label(&a, OWNER), a["spec"].get("userData")),
+        (Some("rival"), None)
+    );
     assert_eq!(label(&b, "remuda.dev/pool"), Some("workers"));
 }

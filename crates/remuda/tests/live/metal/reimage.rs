@@ -45,7 +45,9 @@ fn change_the_image(yard: &Yard, stages: &[(&str, &str)]) -> (Value, Report) {
         for (event, words) in stages {
             let mut run = yard.spawn(APPLY);
             // On a busy machine, an earlier kill may have come so late that this stage has passed.
-            if std::iter::from_fn(|| run.reach(event)).any(|object| text(&object["what"]).contains(words)) {
+            if std::iter::from_fn(|| run.reach(event))
+                .any(|object| text(&object["what"]).contains(words))
+            {
                 kills += 1;
                 yard.kill(run);
             }
@@ -65,24 +67,50 @@ fn with_one_spare_each_released_server_is_the_next_ones_spare() {
     yard.rack.set_quirks("d", &[Quirk::Kexec]);
     let (plan, report) = change_the_image(&yard, &STAGES);
     assert_eq!(
-        (&plan["pools"][0]["erases"], &plan["rehearsal"]["peakExtraNodes"]),
+        (
+            &plan["pools"][0]["erases"],
+            &plan["rehearsal"]["peakExtraNodes"]
+        ),
         (&json!(["a", "b", "c", "d"]), &json!(1))
     );
     report.assert_safe();
-    assert_eq!((erased(&report).len(), erased(&report)[0], report.lowest_ready_nodes), (3, "d", 3));
+    assert_eq!(
+        (
+            erased(&report).len(),
+            erased(&report)[0],
+            report.lowest_ready_nodes
+        ),
+        (3, "d", 3)
+    );
 }
 
 #[test]
 fn with_no_spare_they_are_reimaged_in_place() {
     let yard = Yard::start(&["a", "b", "c"]);
-    ["a", "b", "c"].iter().for_each(|text| yard.rack.set_quirks(text, &[Quirk::OldStates]));
-    let (plan, report) = change_the_image(&yard, &[&STAGES[3..7], &STAGES[..3], &STAGES[5..9]].concat());
-    assert!(plan["pools"][0]["notes"].to_string().contains("reimaged in place (maxSurge: 0)"), "{plan}");
+    ["a", "b", "c"]
+        .iter()
+        .for_each(|text| yard.rack.set_quirks(text, &[Quirk::OldStates]));
+    let (plan, report) = change_the_image(
+        &yard,
+        &[&STAGES[3..7], &STAGES[..3], &STAGES[5..9]].concat(),
+    );
+    assert!(
+        plan["pools"][0]["notes"]
+            .to_string()
+            .contains("reimaged in place (maxSurge: 0)"),
+        "{plan}"
+    );
     assert_eq!(
-        (&plan["pools"][0]["erases"], &plan["rehearsal"]["peakExtraNodes"]),
+        (
+            &plan["pools"][0]["erases"],
+            &plan["rehearsal"]["peakExtraNodes"]
+        ),
         (&json!(["a", "b", "c"]), &json!(0))
     );
     let mut erased = erased(&report);
     erased.sort_unstable();
-    assert_eq!((erased, report.lowest_ready_nodes), (vec!["a", "b", "c"], 2));
+    assert_eq!(
+        (erased, report.lowest_ready_nodes),
+        (vec!["a", "b", "c"], 2)
+    );
 }

@@ -21,18 +21,33 @@ fn upstream() -> Option<PathBuf> {
 fn roll_under(folder: &str, quirks: &[Quirk]) {
     let Some(upstream) = upstream() else { return };
     let plane = ControlPlane::start();
-    let own =
-        ["hardware", "templates", "workflows"].map(|text| format!("-f {folder}/tinkerbell.org_{text}.yaml")).join(" ");
+    let own = ["hardware", "templates", "workflows"]
+        .map(|text| format!("-f {folder}/tinkerbell.org_{text}.yaml"))
+        .join(" ");
     kubectl(
         &plane,
         &upstream,
-        &format!("create {own} -f bmc.tinkerbell.org_jobs.yaml -f bmc.tinkerbell.org_machines.yaml"),
+        &format!(
+            "create {own} -f bmc.tinkerbell.org_jobs.yaml -f bmc.tinkerbell.org_machines.yaml"
+        ),
     );
     let yard = Yard::on(plane, &[]);
-    ["a", "b"].iter().for_each(|text| yard.rack.set_quirks(text, quirks));
+    ["a", "b"]
+        .iter()
+        .for_each(|text| yard.rack.set_quirks(text, quirks));
     yard.write_file("hardware.csv", SERVERS);
-    yard.write_file("hardware.yaml", &yard.run("render hardware -f hardware.csv -n tink").exits(0).stdout);
-    kubectl(&yard.plane, yard.plane.dir(), "create --validate=strict -f hardware.yaml");
+    yard.write_file(
+        "hardware.yaml",
+        &yard
+            .run("render hardware -f hardware.csv -n tink")
+            .exits(0)
+            .stdout,
+    );
+    kubectl(
+        &yard.plane,
+        yard.plane.dir(),
+        "create --validate=strict -f hardware.yaml",
+    );
 
     let mut workers = pool(1);
     workers["install"] = json!({"metadataUrl": "http://192.0.2.3:7080"});
@@ -65,21 +80,43 @@ fn those_of_cluster_apis_provider() {
     ] {
         kubectl(&yard.plane, &upstream, &format!("create -f {crd}.yaml"));
     }
-    kubectl(&yard.plane, &upstream, "create -f ../capi/cluster.x-k8s.io_machinedeployments.yaml");
-    kubectl(&yard.plane, &upstream, "wait --for=condition=Established crd --all");
+    kubectl(
+        &yard.plane,
+        &upstream,
+        "create -f ../capi/cluster.x-k8s.io_machinedeployments.yaml",
+    );
+    kubectl(
+        &yard.plane,
+        &upstream,
+        "wait --for=condition=Established crd --all",
+    );
     let term = json!({"labelSelector": {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["a"]}]}});
     let mut workers = pool(1);
     workers.as_object_mut().unwrap().remove("hardwareSelector");
     workers["hardwareAffinity"] =
         json!({"required": [term], "preferred": [{"weight": 5, "hardwareAffinityTerm": term}]});
-    workers["install"] = json!({"users": [{"name": "ops", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"]}]});
-    let spec = json!({"kubernetesVersion": "1.34", "clusterApi": {"cluster": "shop"}, "pools": [workers]});
+    workers["install"] =
+        json!({"users": [{"name": "ops", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"]}]});
+    let spec =
+        json!({"kubernetesVersion": "1.34", "clusterApi": {"cluster": "shop"}, "pools": [workers]});
     yard.write_fleet("fleet.json", "shop", spec);
     for version in ["v1beta1", "v1beta2"] {
-        let printed = yard.run(&format!("render capi -f fleet.json --api-version {version}")).exits(0).stdout;
-        assert!(printed.contains("hardwareAffinityTerm") && printed.contains("ssh-ed25519"), "{printed}");
+        let printed = yard
+            .run(&format!(
+                "render capi -f fleet.json --api-version {version}"
+            ))
+            .exits(0)
+            .stdout;
+        assert!(
+            printed.contains("hardwareAffinityTerm") && printed.contains("ssh-ed25519"),
+            "{printed}"
+        );
         yard.write_file("objects.yaml", &printed);
-        kubectl(&yard.plane, yard.plane.dir(), "create --dry-run=server --validate=strict -f objects.yaml");
+        kubectl(
+            &yard.plane,
+            yard.plane.dir(),
+            "create --dry-run=server --validate=strict -f objects.yaml",
+        );
     }
 }
 
@@ -88,14 +125,21 @@ fn a_workflow_crd_with_no_boot_options() {
     let plane = ControlPlane::start();
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let fields = json!({"templateRef": {"type": "string"}, "hardwareRef": {"type": "string"}, "hardwareMap": open});
-    let schema =
-        json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}, "status": open}});
-    let versions =
-        [json!({"name": "v1alpha1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}})];
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}, "status": open}});
+    let versions = [
+        json!({"name": "v1alpha1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}),
+    ];
     let names = json!({"kind": WORKFLOW.name, "plural": WORKFLOW.plural});
     let spec = json!({"group": "tinkerbell.org", "scope": "Namespaced", "names": names, "versions": versions});
     let crd = json!({"metadata": {"name": "workflows.tinkerbell.org"}, "spec": spec});
-    plane.api().send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).unwrap();
+    plane
+        .api()
+        .send(
+            "POST",
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            &crd,
+        )
+        .unwrap();
     let yard = Yard::on(plane, &["a"]);
     yard.rack.set_quirks("a", &[Quirk::OldStates]);
     assert_eq!(erased(&yard.apply(&[&pool(1)])), ["a"]);

@@ -15,12 +15,16 @@ const FLEETS: &str = "/apis/remuda.dev/v1/fleets?dryRun=All&fieldValidation=Stri
 
 fn admit(api: &Api, spec: &Value) -> Result<Value, String> {
     let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": "shop"}, "spec": spec});
-    api.send("POST", FLEETS, &fleet).map(|mut stored| stored["spec"].take()).map_err(|error| error.message)
+    api.send("POST", FLEETS, &fleet)
+        .map(|mut stored| stored["spec"].take())
+        .map_err(|error| error.message)
 }
 
 /// The forms that the file's JSON Schema allows for a value.
 fn forms(schema: &Value) -> Vec<&Value> {
-    schema["anyOf"].as_array().map_or_else(|| vec![schema], |forms| forms.iter().collect())
+    schema["anyOf"]
+        .as_array()
+        .map_or_else(|| vec![schema], |forms| forms.iter().collect())
 }
 
 fn allows(form: &Value, kind: &str) -> bool {
@@ -30,7 +34,9 @@ fn allows(form: &Value, kind: &str) -> bool {
 /// A record with only its required fields.
 fn least(record: &Value) -> Value {
     let required = items(&record["required"]).iter().filter_map(Value::as_str);
-    required.map(|name| (name, good(forms(&record["properties"][name])[0]).remove(0))).collect()
+    required
+        .map(|name| (name, good(forms(&record["properties"][name])[0]).remove(0)))
+        .collect()
 }
 
 /// Every choice, example and bound of a form.
@@ -40,18 +46,33 @@ fn good(form: &Value) -> Vec<Value> {
         None if allows(form, "boolean") => vec![json!(true), json!(false)],
         None if allows(form, "integer") => vec![form["minimum"].clone(), form["maximum"].clone()],
         None if allows(form, "array") => vec![json!([])],
-        None if form.get("propertyNames").is_some() => vec![json!({"a": form["additionalProperties"]["examples"][0]})],
+        None if form.get("propertyNames").is_some() => {
+            vec![json!({"a": form["additionalProperties"]["examples"][0]})]
+        }
         None if form.get("properties").is_some() => vec![least(form)],
         None => vec![json!({"any": {"thing": [1]}})],
     }
 }
 
 fn bad(form: &Value) -> Vec<Value> {
-    let mut bad = vec![if allows(form, "array") { json!({}) } else { json!([]) }];
-    bad.extend(form["maximum"].as_i64().into_iter().flat_map(|max| [json!(max + 1), json!(1.5), json!("3")]));
+    let mut bad = vec![if allows(form, "array") {
+        json!({})
+    } else {
+        json!([])
+    }];
+    bad.extend(
+        form["maximum"]
+            .as_i64()
+            .into_iter()
+            .flat_map(|max| [json!(max + 1), json!(1.5), json!("3")]),
+    );
     bad.extend(form["minimum"].as_i64().map(|min| json!(min - 1)));
     bad.extend(form.get("enum").map(|_| json!("other")));
-    bad.extend([json!("yes"), json!(1)].into_iter().filter(|_| form["type"] == "boolean"));
+    bad.extend(
+        [json!("yes"), json!(1)]
+            .into_iter()
+            .filter(|_| form["type"] == "boolean"),
+    );
     if form["additionalProperties"] == false {
         let mut record = least(form);
         record["surplus"] = json!(1);
@@ -78,8 +99,11 @@ fn try_all(api: &Api, schema: &Value, wrap: &dyn Fn(Value) -> Value) -> usize {
             tried += 1;
         }
         // The defaults have a pool's fields.
-        for (name, inner) in
-            form["properties"].as_object().into_iter().flatten().filter(|property| property.0 != "defaults")
+        for (name, inner) in form["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|property| property.0 != "defaults")
         {
             tried += try_all(api, inner, &|value| {
                 let mut record = least(form);
@@ -87,7 +111,9 @@ fn try_all(api: &Api, schema: &Value, wrap: &dyn Fn(Value) -> Value) -> usize {
                 wrap(record)
             });
         }
-        tried += form.get("items").map_or(0, |item| try_all(api, item, &|value| wrap(json!([value]))));
+        tried += form
+            .get("items")
+            .map_or(0, |item| try_all(api, item, &|value| wrap(json!([value]))));
     }
     tried
 }
@@ -101,20 +127,38 @@ fn the_definition_refuses_what_its_schema_can_tell_and_keeps_all_of_a_valid_flee
     assert!(try_all(api, &schema["properties"]["spec"], &|spec| spec) > 400);
 
     for (fields, words) in [
-        (json!({"size": -1}), "size in body should be greater than or equal to 0"),
+        (
+            json!({"size": -1}),
+            "size in body should be greater than or equal to 0",
+        ),
         (json!({"backend": "gke"}), "Unsupported value: \"gke\""),
         (json!({"lables": {}}), "lables\""),
         (json!({"disk": {"sizeGib": 80}}), "disk.sizeGib\""),
         (json!({"spot": {"onDemandBse": 1}}), "spot"),
-        (json!({"subnets": ["sg-0a"]}), "subnets[0] in body should match"),
-        (json!({"labels": {"a": "b c"}}), "labels.a in body should match"),
+        (
+            json!({"subnets": ["sg-0a"]}),
+            "subnets[0] in body should match",
+        ),
+        (
+            json!({"labels": {"a": "b c"}}),
+            "labels.a in body should match",
+        ),
         (json!({"taints": ["a=b"]}), "taints[0] in body should match"),
-        (json!({"rollout": {"maxSurge": -1}}), "maxSurge in body should be greater"),
-        (json!({"rollout": {"soak": "5 minutes"}}), "soak in body should match"),
+        (
+            json!({"rollout": {"maxSurge": -1}}),
+            "maxSurge in body should be greater",
+        ),
+        (
+            json!({"rollout": {"soak": "5 minutes"}}),
+            "soak in body should match",
+        ),
     ] {
         let mut pool = fields.clone();
         pool["name"] = "a".into();
-        for spec in [json!({"pools": [pool]}), json!({"pools": [], "defaults": fields})] {
+        for spec in [
+            json!({"pools": [pool]}),
+            json!({"pools": [], "defaults": fields}),
+        ] {
             let refusal = admit(api, &spec).unwrap_err();
             assert!(refusal.contains(words), "{refusal}");
         }
@@ -127,12 +171,16 @@ fn the_definition_refuses_what_its_schema_can_tell_and_keeps_all_of_a_valid_flee
     assert_eq!(admit(api, &spellings), Ok(spellings));
 
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let examples = ["autoscaled", "racks", "storefront", "windows"].map(|text| format!("examples/{text}.yaml"));
-    let released =
-        ["fleet", "cluster-api", "adoption"].map(|text| format!("crates/remuda/tests/commands/stored/v1-{text}.yaml"));
+    let examples = ["autoscaled", "racks", "storefront", "windows"]
+        .map(|text| format!("examples/{text}.yaml"));
+    let released = ["fleet", "cluster-api", "adoption"]
+        .map(|text| format!("crates/remuda/tests/commands/stored/v1-{text}.yaml"));
     for file in examples.iter().chain(&released) {
         fs::copy(repository.join(file), plane.dir().join("fleet.yaml")).unwrap();
-        let stored = kubectl(&plane, "apply --server-side --dry-run=server --validate=strict -o yaml -f fleet.yaml");
+        let stored = kubectl(
+            &plane,
+            "apply --server-side --dry-run=server --validate=strict -o yaml -f fleet.yaml",
+        );
         fs::write(plane.dir().join("stored.yaml"), stored).unwrap();
         let [written, stored] = ["fleet", "stored"].map(|text| {
             let printed = succeed(&mut remuda(&plane, &format!("import -f {text}.yaml")));

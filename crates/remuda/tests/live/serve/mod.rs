@@ -33,13 +33,21 @@ impl Server {
         let mut run = Run::start(command);
         let [port, metrics_port] = [(); 2].map(|()| {
             loop {
-                if let Some((_, rest)) = object::text(&run.expect("note")["message"]).split_once("on 127.0.0.1:") {
+                if let Some((_, rest)) =
+                    object::text(&run.expect("note")["message"]).split_once("on 127.0.0.1:")
+                {
                     break rest.split(' ').next().unwrap().parse().unwrap();
                 }
             }
         });
-        let server = Server { run, port, metrics_port };
-        wait_until("the server is ready", PATIENCE, || server.get("/readyz").contains(" 200 OK"));
+        let server = Server {
+            run,
+            port,
+            metrics_port,
+        };
+        wait_until("the server is ready", PATIENCE, || {
+            server.get("/readyz").contains(" 200 OK")
+        });
         server
     }
 
@@ -79,7 +87,10 @@ fn shop() -> TempDir {
 fn simulated(folder: &Path, flags: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
     let arguments = format!("{SERVE} -f fleet.yaml --snapshot cluster.json {flags}");
-    command.env_clear().current_dir(folder).args(arguments.split_whitespace());
+    command
+        .env_clear()
+        .current_dir(folder)
+        .args(arguments.split_whitespace());
     command
 }
 
@@ -90,13 +101,25 @@ fn succeed(command: &mut Command) -> String {
 
 #[track_caller]
 fn kubectl(plane: &ControlPlane, arguments: &str) -> String {
-    succeed(plane.kubectl().current_dir(plane.dir()).args(arguments.split_whitespace()))
+    succeed(
+        plane
+            .kubectl()
+            .current_dir(plane.dir())
+            .args(arguments.split_whitespace()),
+    )
 }
 
 /// Applies what `render` prints.
 #[track_caller]
 fn install(plane: &ControlPlane, what: &str) {
-    std::fs::write(plane.dir().join("objects.yaml"), succeed(&mut remuda(plane, &format!("render {what}")))).unwrap();
-    kubectl(plane, "apply --validate=strict --warnings-as-errors -f objects.yaml");
+    std::fs::write(
+        plane.dir().join("objects.yaml"),
+        succeed(&mut remuda(plane, &format!("render {what}"))),
+    )
+    .unwrap();
+    kubectl(
+        plane,
+        "apply --validate=strict --warnings-as-errors -f objects.yaml",
+    );
     kubectl(plane, "wait --for=condition=Established crd --all");
 }

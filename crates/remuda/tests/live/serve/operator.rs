@@ -4,7 +4,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use remuda_testbed::object::{self, items, text};
-use remuda_testbed::{Api, ControlPlane, JoinerOptions, Kind, PATIENCE, build, capi, wait_for, wait_until};
+use remuda_testbed::{
+    Api, ControlPlane, JoinerOptions, Kind, PATIENCE, build, capi, wait_for, wait_until,
+};
 use serde_json::{Value, json};
 
 use super::{SERVE, Server, install, kubectl};
@@ -12,7 +14,12 @@ use crate::cluster_api::write_fleet;
 use crate::run::{remuda, run, shorten_lease};
 use crate::site::{APPLY, Site, deploy, footprints, marked_nodes, pool, unhurried_pods};
 
-const FLEETS: Kind = Kind { api_version: "remuda.dev/v1", name: "Fleet", plural: "fleets", namespaced: false };
+const FLEETS: Kind = Kind {
+    api_version: "remuda.dev/v1",
+    name: "Fleet",
+    plural: "fleets",
+    namespaced: false,
+};
 
 fn operator(plane: &ControlPlane, mut command: Command) -> Server {
     Server::start(command.env("KUBECONFIG", plane.account_kubeconfig("remuda")))
@@ -37,13 +44,20 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
     site.write(&[&general]);
     install(plane, "operator -f fleet.json");
     let mut leader = operator(plane, site.command(SERVE));
-    wait_until("the first leads", PATIENCE, || leader.has_metric("remuda_leader 1"));
+    wait_until("the first leads", PATIENCE, || {
+        leader.has_metric("remuda_leader 1")
+    });
     let mut standby = operator(plane, site.command(SERVE));
     kubectl(plane, "apply -f fleet.json");
     kubectl(plane, "wait --for=condition=Ready --timeout=2m fleet/shop");
     let table = kubectl(plane, "get fleets");
     let cells = Vec::from_iter(table.split_whitespace());
-    assert_eq!(cells[..11], ["NAME", "READY", "PHASE", "NODES", "OLD", "AGE", "shop", "True", "Settled", "3", "0"]);
+    assert_eq!(
+        cells[..11],
+        [
+            "NAME", "READY", "PHASE", "NODES", "OLD", "AGE", "shop", "True", "Settled", "3", "0"
+        ]
+    );
     deploy(api, "web", 5);
     api.wait_for_ready_pods("app.kubernetes.io/name=remuda", 2);
 
@@ -61,15 +75,28 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
     let report = observer.finish();
     report.assert_safe();
     assert_eq!(
-        (report.launched.len(), report.peak_live_instances, report.moves["kube-system/remuda"].total),
+        (
+            report.launched.len(),
+            report.peak_live_instances,
+            report.moves["kube-system/remuda"].total
+        ),
         (3, 4, 2)
     );
     site.assert_settled(3);
-    let conditions = items(&status["conditions"])
-        .iter()
-        .map(|condition| format!("{}={}", text(&condition["type"]), text(&condition["status"])));
-    assert_eq!(Vec::from_iter(conditions), ["Ready=True", "Progressing=False", "Degraded=False"]);
-    wait_until("describe shows the end", PATIENCE, || kubectl(plane, "describe fleet shop").contains("Finished pool"));
+    let conditions = items(&status["conditions"]).iter().map(|condition| {
+        format!(
+            "{}={}",
+            text(&condition["type"]),
+            text(&condition["status"])
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(conditions),
+        ["Ready=True", "Progressing=False", "Degraded=False"]
+    );
+    wait_until("describe shows the end", PATIENCE, || {
+        kubectl(plane, "describe fleet shop").contains("Finished pool")
+    });
 
     // Longer than two of its looks.
     std::thread::sleep(Duration::from_secs(2));
@@ -77,7 +104,11 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
     let written = || {
         let mut all = footprints(api);
         all.retain(|key, _| !key.ends_with("remuda.operator"));
-        let events = api.list(Kind::EVENT).iter().filter(|event| event["involvedObject"]["kind"] == "Fleet").count();
+        let events = api
+            .list(Kind::EVENT)
+            .iter()
+            .filter(|event| event["involvedObject"]["kind"] == "Fleet")
+            .count();
         (all, api.get(FLEETS, "shop"), events, front.writes().len())
     };
     let before = written();
@@ -89,7 +120,10 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
     standby.run.interrupt();
     standby.run.finish().exits(0);
     site.assert_settled(3);
-    assert!(api.get(Kind::LEASE, "kube-system/remuda.operator").unwrap()["spec"]["holderIdentity"].is_null());
+    assert!(
+        api.get(Kind::LEASE, "kube-system/remuda.operator").unwrap()["spec"]["holderIdentity"]
+            .is_null()
+    );
 }
 
 #[test]
@@ -97,7 +131,9 @@ fn a_bad_fleet_stops_no_other_and_only_one_that_says_so_takes_its_machines_along
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let plane = &site.plane;
     let api = site.api();
-    run(&mut site.command("serve")).exits(1).says("render operator");
+    run(&mut site.command("serve"))
+        .exits(1)
+        .says("render operator");
     install(plane, "operator");
     api.delete(Kind::DEPLOYMENT, "kube-system/remuda");
     let _operator = operator(plane, site.command(SERVE));
@@ -114,9 +150,15 @@ fn a_bad_fleet_stops_no_other_and_only_one_that_says_so_takes_its_machines_along
     create("invalid", "shop", invalid);
     create("astray", "absent", pool(&seeded, "asg", 1));
     create("shop", "shop", pool(&seeded, "ec2", 2));
-    for (name, phase, words) in [("invalid", "Invalid", "above max"), ("astray", "Failing", "absent")] {
+    for (name, phase, words) in [
+        ("invalid", "Invalid", "above max"),
+        ("astray", "Failing", "absent"),
+    ] {
         let degraded = await_status(api, name, phase)["conditions"][2].take();
-        assert!(degraded["status"] == "True" && text(&degraded["message"]).contains(words), "{degraded}");
+        assert!(
+            degraded["status"] == "True" && text(&degraded["message"]).contains(words),
+            "{degraded}"
+        );
     }
     await_status(api, "shop", "Settled");
     assert_eq!(site.machines().len(), 2);
@@ -158,12 +200,17 @@ fn the_operator_and_a_person_take_turns_and_the_persons_file_stands() {
     site.write(&[&general]);
     let machines = site.machines();
     kubectl(plane, "apply -f fleet.json");
-    assert!(await_status(api, "shop", "Blocked").to_string().contains("ownerless"));
+    assert!(
+        await_status(api, "shop", "Blocked")
+            .to_string()
+            .contains("ownerless")
+    );
     assert_eq!((site.machines(), marked_nodes(api)), (machines, vec![]));
 }
 
 #[test]
-fn a_blocked_pool_holds_back_anothers_labels_under_apply_unless_left_out_and_never_under_the_operator() {
+fn a_blocked_pool_holds_back_anothers_labels_under_apply_unless_left_out_and_never_under_the_operator()
+ {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let plane = &site.plane;
     let api = site.api();
@@ -191,8 +238,15 @@ fn a_blocked_pool_holds_back_anothers_labels_under_apply_unless_left_out_and_nev
     api.delete(Kind::DEPLOYMENT, "kube-system/remuda");
     let _operator = operator(plane, site.command(SERVE));
     kubectl(plane, "apply -f fleet.json");
-    assert!(await_status(api, "shop", "Blocked").to_string().contains("ownerless"));
-    assert_eq!((labelled("b"), site.machines(), marked_nodes(api)), (1, machines, vec![]));
+    assert!(
+        await_status(api, "shop", "Blocked")
+            .to_string()
+            .contains("ownerless")
+    );
+    assert_eq!(
+        (labelled("b"), site.machines(), marked_nodes(api)),
+        (1, machines, vec![])
+    );
 }
 
 #[test]
@@ -202,8 +256,7 @@ fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
     let _kubelet = plane.kubelet(unhurried_pods());
     let management = capi::install(plane.api(), "v1beta2");
     let _controllers = management.start(api, None);
-    let mut general =
-        json!({"name": "general", "size": {"min": 1, "max": 4}, "image": "ami-0aaa", "instanceTypes": ["m6i.xlarge"]});
+    let mut general = json!({"name": "general", "size": {"min": 1, "max": 4}, "image": "ami-0aaa", "instanceTypes": ["m6i.xlarge"]});
     write_fleet(plane.dir(), &[&general]);
     install(&plane, "operator -f fleet.json");
     let server = operator(&plane, remuda(&plane, SERVE));
@@ -213,11 +266,20 @@ fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
     let client = server.autoscaler();
     let group = "shop/general";
     client.increase(group, 2);
-    wait_until("three run", PATIENCE, || client.instances(group, "instanceRunning").len() == 3);
+    wait_until("three run", PATIENCE, || {
+        client.instances(group, "instanceRunning").len() == 3
+    });
     let chosen = client.instances(group, "instanceRunning").remove(1);
     client.delete(group, &chosen);
-    wait_until("two are left", PATIENCE, || management.list("Machine").len() == 2);
-    assert!(management.list("Machine").iter().all(|machine| machine["spec"]["providerID"] != chosen));
+    wait_until("two are left", PATIENCE, || {
+        management.list("Machine").len() == 2
+    });
+    assert!(
+        management
+            .list("Machine")
+            .iter()
+            .all(|machine| machine["spec"]["providerID"] != chosen)
+    );
 
     let old = management.names("Machine");
     general["image"] = "ami-0bbb".into();
@@ -225,5 +287,8 @@ fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
     kubectl(&plane, "apply -f fleet.json");
     await_status(api, "shop", "Settled");
     let new = management.names("Machine");
-    assert!(new.len() == 2 && new.iter().all(|text| !old.contains(text)) && client.target(group) == 2, "{new:?}");
+    assert!(
+        new.len() == 2 && new.iter().all(|text| !old.contains(text)) && client.target(group) == 2,
+        "{new:?}"
+    );
 }

@@ -25,13 +25,27 @@ fn autoscaler(site: &Site, port: u16) -> Running {
     api.delete(Kind::DEPLOYMENT, &key);
     mount(plane, SECRETS[1], &plane.dir().join("client"));
     let config = text(&api.get(Kind::CONFIG_MAP, &key).unwrap()["data"]["cloud-config"]).to_owned();
-    let config = config.replace("/etc/remuda/tls", &format!("{dir}/client")).replace(":8086", &format!(":{port}"));
+    let config = config
+        .replace("/etc/remuda/tls", &format!("{dir}/client"))
+        .replace(":8086", &format!(":{port}"));
     fs::write(plane.dir().join("cloud-config"), config).unwrap();
 
     let flags = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
-    let mut flags = Vec::from_iter(flags.iter().map(|flag| text(flag).replace("/etc/remuda/config", &dir.to_string())));
-    flags.push(format!("--kubeconfig={}", plane.account_kubeconfig(NAME).display()));
-    let flags = Vec::from_iter(flags.iter().map(String::as_str).chain(IN_A_HURRY.split_whitespace()));
+    let mut flags = Vec::from_iter(
+        flags
+            .iter()
+            .map(|flag| text(flag).replace("/etc/remuda/config", &dir.to_string())),
+    );
+    flags.push(format!(
+        "--kubeconfig={}",
+        plane.account_kubeconfig(NAME).display()
+    ));
+    let flags = Vec::from_iter(
+        flags
+            .iter()
+            .map(String::as_str)
+            .chain(IN_A_HURRY.split_whitespace()),
+    );
     Program::new("REMUDA_CLUSTER_AUTOSCALER", plane).start(&flags, &[])
 }
 
@@ -70,14 +84,33 @@ fn grow_roll_and_shrink() {
 
     // One pod fills a node.
     let observer = site.observe();
-    launch(api, &build::deployment("web", 3).request("cpu", "3").node_selector("workload", "web").build(), 3);
+    launch(
+        api,
+        &build::deployment("web", 3)
+            .request("cpu", "3")
+            .node_selector("workload", "web")
+            .build(),
+        3,
+    );
     assert!(text(&server.run.expect("order")["message"]).contains("shop/scarce"));
     assert_eq!(
-        Vec::from_iter(observer.finish().launched.iter().map(|instance| &*instance.instance_type)),
+        Vec::from_iter(
+            observer
+                .finish()
+                .launched
+                .iter()
+                .map(|instance| &*instance.instance_type)
+        ),
         ["m6i.xlarge"; 3]
     );
 
-    let resize = |replicas: u32| api.patch(Kind::DEPLOYMENT, "default/web", &json!({"spec": {"replicas": replicas}}));
+    let resize = |replicas: u32| {
+        api.patch(
+            Kind::DEPLOYMENT,
+            "default/web",
+            &json!({"spec": {"replicas": replicas}}),
+        )
+    };
     let observer = site.observe();
     general["instanceTypes"] = json!(["m7i.xlarge"]);
     site.write(&[&general, &scarce]);
@@ -85,27 +118,35 @@ fn grow_roll_and_shrink() {
     resize(5);
     server.run.expect("pool-finished");
     api.wait_for_ready_pods("app=web", 5);
-    wait_until("five are left", PATIENCE, || api.list(Kind::NODE).len() == 5);
+    wait_until("five are left", PATIENCE, || {
+        api.list(Kind::NODE).len() == 5
+    });
     let report = observer.finish();
     report.assert_safe();
-    assert_eq!(Vec::from_iter(report.launched.iter().map(|instance| &*instance.instance_type)), ["m7i.xlarge"; 5]);
+    assert_eq!(
+        Vec::from_iter(
+            report
+                .launched
+                .iter()
+                .map(|instance| &*instance.instance_type)
+        ),
+        ["m7i.xlarge"; 5]
+    );
 
     for replicas in [2, 0] {
         let observer = site.observe();
         resize(replicas);
         let count = replicas as usize;
-        wait_until("it has shrunk", PATIENCE, || (site.machines().len(), api.list(Kind::NODE).len()) == (count, count));
+        wait_until("it has shrunk", PATIENCE, || {
+            (site.machines().len(), api.list(Kind::NODE).len()) == (count, count)
+        });
         let report = observer.finish();
         report.assert_safe();
         assert!(report.launched.is_empty());
     }
-    let refusals = Vec::from_iter(
-        server
-            .get("/metrics")
-            .lines()
-            .map(str::to_owned)
-            .filter(|line| line.starts_with("remuda_autoscaler_calls_total") && !line.contains(r#"code="Ok""#)),
-    );
+    let refusals = Vec::from_iter(server.get("/metrics").lines().map(str::to_owned).filter(
+        |line| line.starts_with("remuda_autoscaler_calls_total") && !line.contains(r#"code="Ok""#),
+    ));
     server.run.kill();
     assert_eq!(refusals, [""; 0]);
 }

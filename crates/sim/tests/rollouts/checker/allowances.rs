@@ -73,7 +73,9 @@ impl Allowance {
         match self {
             StaleGroup => Rule::DrainedFirst,
             StalePause => Rule::OwnMachinesOnly,
-            StaleCount | SizeInDoubt | UnconfirmedEdit | CanaryHost | SwappedDrain => Rule::SurgeAndFloor,
+            StaleCount | SizeInDoubt | UnconfirmedEdit | CanaryHost | SwappedDrain => {
+                Rule::SurgeAndFloor
+            }
             NoCleanUp | UnlistedLoss => Rule::NothingLeftBehind,
             CountInDoubt => Rule::AutoscalersCount,
             FailingCalls => Rule::Deadlines,
@@ -81,7 +83,9 @@ impl Allowance {
             StaleReplacement | ClockRestarted | NoteLost => Rule::HarmStops,
             StaleRetries => Rule::NothingLost,
             StaleEndpoints => Rule::Requests,
-            SentBack | ToleratesCordon | LaggingCordon | OthersActed | CordonsLifted => Rule::MovesOnce,
+            SentBack | ToleratesCordon | LaggingCordon | OthersActed | CordonsLifted => {
+                Rule::MovesOnce
+            }
             LaunchesInDoubt => Rule::ExactLaunches,
             UnlistedLossInZone | CloudChoosesZone => Rule::ZoneBalance,
         }
@@ -118,7 +122,9 @@ impl Tally {
     }
 
     fn allowances_of(&self, rule: Rule) -> impl Iterator<Item = (&Allowance, &u64)> {
-        self.allowed.iter().filter(move |(allowance, _)| allowance.rule() == rule)
+        self.allowed
+            .iter()
+            .filter(move |(allowance, _)| allowance.rule() == rule)
     }
 }
 
@@ -126,7 +132,11 @@ impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for rule in Rule::ALL {
             let enforced = self.enforced.get(&rule).copied().unwrap_or(0);
-            writeln!(f, "{enforced:>10} {rule:?} enforced, {:.2}% of its checks", self.share(rule))?;
+            writeln!(
+                f,
+                "{enforced:>10} {rule:?} enforced, {:.2}% of its checks",
+                self.share(rule)
+            )?;
             for (allowance, times) in self.allowances_of(rule) {
                 writeln!(f, "{times:>10}     allowed: {allowance:?}")?;
             }
@@ -154,7 +164,10 @@ impl Checker {
             assert_eq!(allowance.rule(), rule, "{allowance:?} is for another rule");
             TALLY.with_borrow_mut(|tally| *tally.allowed.entry(allowance).or_default() += 1);
         } else {
-            self.violations.push((rule, format!("{} @{}", complaint(), second_of(self.last_activity))));
+            self.violations.push((
+                rule,
+                format!("{} @{}", complaint(), second_of(self.last_activity)),
+            ));
         }
     }
 

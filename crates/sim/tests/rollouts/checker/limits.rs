@@ -20,38 +20,68 @@ impl Checker {
         let most_in_doubt = facts.possible_sizes().map(ceiling).max().unwrap_or(0);
         let count_in = |seen: View<'_>| {
             // A listing from before the launch shows it as a size that its group has yet to fill.
-            let is_earlier = seen.inventory.machines.iter().all(|other| other.id != machine.id);
-            let asked =
-                groups_of(seen, &pool.name).map(|group| group.desired.saturating_sub(alive_in(seen.inventory, group)));
-            self.machines_of(seen, &pool.name).len() as u32 + if is_earlier { asked.sum() } else { 0 }
+            let is_earlier = seen
+                .inventory
+                .machines
+                .iter()
+                .all(|other| other.id != machine.id);
+            let asked = groups_of(seen, &pool.name).map(|group| {
+                group
+                    .desired
+                    .saturating_sub(alive_in(seen.inventory, group))
+            });
+            self.machines_of(seen, &pool.name).len() as u32
+                + if is_earlier { asked.sum() } else { 0 }
         };
         let count = count_in(view);
         let shown = self.as_shown(view).map_or(count, count_in);
-        let allowances =
-            [(Allowance::StaleCount, shown <= most), (Allowance::SizeInDoubt, count.min(shown) <= most_in_doubt)];
+        let allowances = [
+            (Allowance::StaleCount, shown <= most),
+            (Allowance::SizeInDoubt, count.min(shown) <= most_in_doubt),
+        ];
         self.require_unless(count <= most, Rule::SurgeAndFloor, allowances, || {
             format!("{} has {count} of {most} machines", pool.name)
         });
     }
 
     pub(super) fn keeps_floor_while_draining(&mut self, view: View<'_>, node: &Node) {
-        let Some(pool) = self.pool_of(node).and_then(|name| self.pool(&name)).cloned() else { return };
+        let Some(pool) = self
+            .pool_of(node)
+            .and_then(|name| self.pool(&name))
+            .cloned()
+        else {
+            return;
+        };
         let facts = &self.facts[&pool.name];
         let left = self.in_service(view, &pool.name);
-        let (fewest, fewest_in_doubt) = floors(&pool, facts, facts.start_count.min(facts.in_service_at_first));
+        let (fewest, fewest_in_doubt) = floors(
+            &pool,
+            facts,
+            facts.start_count.min(facts.in_service_at_first),
+        );
         let keeps = |view: View<'_>, fewest: u32| {
             let seen = as_in(view, node);
             let is_counted = seen.readiness == Readiness::Ready && !is_draining(seen);
-            self.in_service(view, &pool.name) >= fewest + u32::from(is_counted) || !serves(view, seen)
+            self.in_service(view, &pool.name) >= fewest + u32::from(is_counted)
+                || !serves(view, seen)
         };
-        let keeps_as_shown =
-            |fewest| keeps(view, fewest) || self.as_shown(view).is_some_and(|shown| keeps(shown, fewest));
-        let is_unconfirmed = facts.last_failed_edit.is_some_and(|at| view.now - at <= Duration::from_secs(LONGEST_LAG));
+        let keeps_as_shown = |fewest| {
+            keeps(view, fewest)
+                || self
+                    .as_shown(view)
+                    .is_some_and(|shown| keeps(shown, fewest))
+        };
+        let is_unconfirmed = facts
+            .last_failed_edit
+            .is_some_and(|at| view.now - at <= Duration::from_secs(LONGEST_LAG));
         let is_canary_host = self.is_only_canary_host(view, &pool, node);
         let allowances = [
             (Allowance::StaleCount, keeps_as_shown(fewest)),
             (Allowance::SizeInDoubt, keeps_as_shown(fewest_in_doubt)),
-            (Allowance::UnconfirmedEdit, is_unconfirmed && keeps_as_shown(fewest_in_doubt.saturating_sub(1))),
+            (
+                Allowance::UnconfirmedEdit,
+                is_unconfirmed && keeps_as_shown(fewest_in_doubt.saturating_sub(1)),
+            ),
             (Allowance::SwappedDrain, facts.last_return == Some(view.now)),
             (Allowance::CanaryHost, is_canary_host),
         ];
@@ -69,8 +99,11 @@ impl Checker {
 
     /// Whether a pod that the canary is to try is on this node, and no other that was excused for it is still draining.
     fn is_only_canary_host(&self, view: View<'_>, pool: &Pool, node: &Node) -> bool {
-        let mut rollouts =
-            view.state.records.values().filter_map(|record| record.pools.get(&pool.name)?.rollout.as_ref());
+        let mut rollouts = view
+            .state
+            .records
+            .values()
+            .filter_map(|record| record.pools.get(&pool.name)?.rollout.as_ref());
         let is_here = |uid: &str| {
             let mut pods = all_pods(view).chain(self.as_shown(view).into_iter().flat_map(all_pods));
             pods.any(|pod| pod.uid == uid && pod.node.as_ref() == Some(&node.name))
@@ -79,16 +112,30 @@ impl Checker {
             Canary::Probing { probes, .. } => probes.iter().any(|probe| is_here(&probe.uid)),
             _ => false,
         });
-        let earlier = self.facts[&pool.name].canary_host.as_ref().filter(|name| **name != node.name);
-        let alive = view.inventory.machines.iter().filter(|machine| !machine.terminating);
+        let earlier = self.facts[&pool.name]
+            .canary_host
+            .as_ref()
+            .filter(|name| **name != node.name);
+        let alive = view
+            .inventory
+            .machines
+            .iter()
+            .filter(|machine| !machine.terminating);
         hosts_one
             && !alive
                 .filter_map(|machine| node_of(view, machine))
                 .any(|node| Some(&node.name) == earlier && is_draining(node) && serves(view, node))
     }
 
-    pub(super) fn keeps_floor_without(&mut self, view: View<'_>, pool: &Pool, machine: &Machine, node: &Node) {
-        let (id, (fewest, fewest_in_doubt)) = (&machine.id, floors(pool, &self.facts[&pool.name], u32::MAX));
+    pub(super) fn keeps_floor_without(
+        &mut self,
+        view: View<'_>,
+        pool: &Pool,
+        machine: &Machine,
+        node: &Node,
+    ) {
+        let (id, (fewest, fewest_in_doubt)) =
+            (&machine.id, floors(pool, &self.facts[&pool.name], u32::MAX));
         let ready = |view: View<'_>| {
             let others = self
                 .machines_of(view, &pool.name)
@@ -100,8 +147,12 @@ impl Checker {
                 .count() as u32
         };
         let keeps = |view: View<'_>, fewest: u32| ready(view) >= fewest || !serves(view, node);
-        let keeps_as_shown =
-            |fewest| keeps(view, fewest) || self.as_shown(view).is_some_and(|shown| keeps(shown, fewest));
+        let keeps_as_shown = |fewest| {
+            keeps(view, fewest)
+                || self
+                    .as_shown(view)
+                    .is_some_and(|shown| keeps(shown, fewest))
+        };
         let allowances = [
             (Allowance::StaleCount, keeps_as_shown(fewest)),
             (Allowance::SizeInDoubt, keeps_as_shown(fewest_in_doubt)),
@@ -119,18 +170,26 @@ impl Checker {
             .into_iter()
             .filter(|machine| !machine.terminating)
             .filter_map(|machine| node_of(view, machine));
-        nodes.filter(|node| node.readiness == Readiness::Ready && !is_draining(node)).count() as u32
+        nodes
+            .filter(|node| node.readiness == Readiness::Ready && !is_draining(node))
+            .count() as u32
     }
 }
 
 /// The surge, and how many nodes may be missing.
 pub(super) fn limits(pool: &Pool, size: u32) -> (u32, u32) {
     let surge = share(pool.rollout.max_surge, size, f64::ceil);
-    (surge, share(pool.rollout.max_unavailable, size, f64::floor).max(u32::from(surge == 0)))
+    (
+        surge,
+        share(pool.rollout.max_unavailable, size, f64::floor).max(u32::from(surge == 0)),
+    )
 }
 
 /// The fewest nodes that a pool may be left with, if it had no more than `had`: at its size, and at any that it may have.
 fn floors(pool: &Pool, facts: &PoolFacts, had: u32) -> (u32, u32) {
     let floor = |size: u32| size.min(had).saturating_sub(limits(pool, size).1);
-    (floor(facts.size), facts.possible_sizes().map(floor).min().unwrap_or(0))
+    (
+        floor(facts.size),
+        facts.possible_sizes().map(floor).min().unwrap_or(0),
+    )
 }

@@ -161,8 +161,15 @@ impl Checker {
     /// Someone else acts in the middle of a run, until [`Checker::resume`].
     pub(crate) fn suspend(&mut self, view: View<'_>) -> SuspendedRun {
         self.forget_recovered(view);
-        let pools = self.facts.keys().map(|pool| (pool.clone(), self.snapshot_of(view, pool))).collect();
-        SuspendedRun { spec: self.spec.take(), pools }
+        let pools = self
+            .facts
+            .keys()
+            .map(|pool| (pool.clone(), self.snapshot_of(view, pool)))
+            .collect();
+        SuspendedRun {
+            spec: self.spec.take(),
+            pools,
+        }
     }
 
     /// After an outside change, more pods may move. A pool that it touched may need more machines than it did at first.
@@ -206,52 +213,94 @@ impl Checker {
             None => return,
             Some(_) if view.state.records.values().any(|record| record.paused) => minutes(60),
             // A backend's own update gets 35 minutes for each machine, and once more.
-            Some(_) if view.inventory.groups.iter().any(|group| group.backend_update.is_some()) => {
+            Some(_)
+                if view
+                    .inventory
+                    .groups
+                    .iter()
+                    .any(|group| group.backend_update.is_some()) =>
+            {
                 minutes(35 * (view.inventory.machines.len() as u64 + 1))
             }
-            Some(RunSpec::Drain(request)) => request.policy.stall_timeout + request.policy.load_balancer_wait,
+            Some(RunSpec::Drain(request)) => {
+                request.policy.stall_timeout + request.policy.load_balancer_wait
+            }
             Some(RunSpec::Apply { fleet, .. }) => {
                 let rollouts = fleet.pools.iter().map(|pool| &pool.rollout);
-                let own = rollouts.map(|rollout| rollout.join_timeout.max(rollout.drain.stall_timeout) + rollout.soak);
+                let own = rollouts.map(|rollout| {
+                    rollout.join_timeout.max(rollout.drain.stall_timeout) + rollout.soak
+                });
                 own.max().unwrap_or_default().max(minutes(15))
             }
         };
         // A pod's grace period comes on top, and the time for which a new one must be ready.
-        let objects = view.state.workloads().filter_map(|(_, workload)| workload.object.as_ref());
-        let warm_up = Duration::from_secs(objects.map(|workload| workload.min_ready_seconds).max().unwrap_or(0).into());
+        let objects = view
+            .state
+            .workloads()
+            .filter_map(|(_, workload)| workload.object.as_ref());
+        let warm_up = Duration::from_secs(
+            objects
+                .map(|workload| workload.min_ready_seconds)
+                .max()
+                .unwrap_or(0)
+                .into(),
+        );
         let longest = longest + minutes(2) + warm_up;
         let quiet = view.now - self.last_activity;
         let has_had_faults = self.last_failure.is_some_and(|at| at >= self.last_activity);
-        let failing_calls = (Allowance::FailingCalls, has_had_faults && quiet <= longest + minutes(5));
+        let failing_calls = (
+            Allowance::FailingCalls,
+            has_had_faults && quiet <= longest + minutes(5),
+        );
         self.require_unless(quiet <= longest, Rule::Deadlines, [failing_calls], || {
             format!("nothing has happened for {quiet:?}")
         });
-        let is_explained = quiet <= minutes(2) || self.last_activity - self.last_reason <= minutes(1);
-        self.require_unless(is_explained, Rule::Deadlines, [(Allowance::FailingCalls, self.is_blind())], || {
-            format!("no reason for a wait of {quiet:?}")
-        });
+        let is_explained =
+            quiet <= minutes(2) || self.last_activity - self.last_reason <= minutes(1);
+        self.require_unless(
+            is_explained,
+            Rule::Deadlines,
+            [(Allowance::FailingCalls, self.is_blind())],
+            || format!("no reason for a wait of {quiet:?}"),
+        );
     }
 
     fn goal(&self, view: View<'_>) -> Option<(RunSpec, Vec<Option<GenerationName>>)> {
-        Some((self.spec.clone()?, self.pools().iter().map(|pool| target_of(view, &pool.name)).collect()))
+        Some((
+            self.spec.clone()?,
+            self.pools()
+                .iter()
+                .map(|pool| target_of(view, &pool.name))
+                .collect(),
+        ))
     }
 
     fn snapshot_of(&self, view: View<'_>, pool: &str) -> PoolSnapshot {
-        let is_cordoned = |machine| machines::node_of(view, machine).is_some_and(|node| node.unschedulable);
-        let machines = self
-            .machines_of(view, pool)
-            .into_iter()
-            .map(|machine| (machine.id.clone(), machine.terminating, is_cordoned(machine)));
+        let is_cordoned =
+            |machine| machines::node_of(view, machine).is_some_and(|node| node.unschedulable);
+        let machines = self.machines_of(view, pool).into_iter().map(|machine| {
+            (
+                machine.id.clone(),
+                machine.terminating,
+                is_cordoned(machine),
+            )
+        });
         PoolSnapshot {
             target: target_of(view, pool),
             is_paused: view.state.records.values().any(|record| record.paused),
-            desired: machines::groups_of(view, pool).map(|group| group.desired).sum(),
+            desired: machines::groups_of(view, pool)
+                .map(|group| group.desired)
+                .sum(),
             machines: machines.collect(),
         }
     }
 
     fn pools(&self) -> &[Pool] {
-        if let Some(RunSpec::Apply { fleet, .. }) = &self.spec { &fleet.pools } else { &[] }
+        if let Some(RunSpec::Apply { fleet, .. }) = &self.spec {
+            &fleet.pools
+        } else {
+            &[]
+        }
     }
 
     fn pool(&self, name: &str) -> Option<&Pool> {
@@ -260,7 +309,9 @@ impl Checker {
 
     /// The pool that owns a node, or that may take it over.
     fn pool_of(&self, node: &Node) -> Option<PoolName> {
-        let Some(RunSpec::Apply { fleet, .. }) = &self.spec else { return None };
+        let Some(RunSpec::Apply { fleet, .. }) = &self.spec else {
+            return None;
+        };
         if node.labels.get("remuda.dev/fleet") == Some(&fleet.name) {
             return node.label("remuda.dev/pool").map(PoolName::from);
         }
@@ -270,19 +321,31 @@ impl Checker {
                 || key.ends_with("/master")
                 || value == "fargate"
         });
-        let names_it = |pool: &&Pool| pool.replaces.as_ref().is_some_and(|replaces| includes(&node.labels, replaces));
-        fleet.pools.iter().find(names_it).filter(|_| !is_never_taken_over).map(|pool| pool.name.clone())
+        let names_it = |pool: &&Pool| {
+            pool.replaces
+                .as_ref()
+                .is_some_and(|replaces| includes(&node.labels, replaces))
+        };
+        fleet
+            .pools
+            .iter()
+            .find(names_it)
+            .filter(|_| !is_never_taken_over)
+            .map(|pool| pool.name.clone())
     }
 
     fn may_change(&self, view: View<'_>, pool: &str) -> bool {
         let prunes = matches!(self.spec, Some(RunSpec::Apply { prune: true, .. }));
-        self.pool(pool).map_or(prunes, |pool| !pool.paused) && view.state.records.values().all(|record| !record.paused)
+        self.pool(pool).map_or(prunes, |pool| !pool.paused)
+            && view.state.records.values().all(|record| !record.paused)
     }
 
     fn may_touch(&self, view: View<'_>, node: &Node) -> bool {
         match &self.spec {
             Some(RunSpec::Drain(request)) => request.nodes.contains(&node.name),
-            _ => self.pool_of(node).is_some_and(|pool| self.may_change(view, &pool)),
+            _ => self
+                .pool_of(node)
+                .is_some_and(|pool| self.may_change(view, &pool)),
         }
     }
 
@@ -290,29 +353,51 @@ impl Checker {
     fn policies(&self) -> Vec<&DrainPolicy> {
         match &self.spec {
             Some(RunSpec::Drain(request)) => vec![&request.policy],
-            _ => self.pools().iter().map(|pool| &pool.rollout.drain).collect(),
+            _ => self
+                .pools()
+                .iter()
+                .map(|pool| &pool.rollout.drain)
+                .collect(),
         }
     }
 
     fn policy_for(&self, node: &Node) -> DrainPolicy {
         match &self.spec {
             Some(RunSpec::Drain(request)) => request.policy.clone(),
-            _ => self.pool_of(node).and_then(|name| Some(self.pool(&name)?.rollout.drain.clone())).unwrap_or_default(),
+            _ => self
+                .pool_of(node)
+                .and_then(|name| Some(self.pool(&name)?.rollout.drain.clone()))
+                .unwrap_or_default(),
         }
     }
 
     fn edited(&mut self, view: View<'_>, node: &Node) {
-        let before = self.nodes.insert(node.name.clone(), node.clone()).unwrap_or_default();
+        let before = self
+            .nodes
+            .insert(node.name.clone(), node.clone())
+            .unwrap_or_default();
         // Any run keeps the notes of moved pods up to date, wherever they are.
-        let only_notes = Node { moved: before.moved.clone(), ..node.clone() } == before;
-        let only_lifts = before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
+        let only_notes = Node {
+            moved: before.moved.clone(),
+            ..node.clone()
+        } == before;
+        let only_lifts =
+            before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
         self.require_permission(
             view,
             |checker, view| only_lifts || only_notes || checker.may_touch(view, node),
             &format!("{} was edited", node.name),
         );
-        if only_lifts && before.marks.as_ref().is_some_and(|marks| marks.stage != Stage::Clearing) {
-            self.unsettle(&self.pool_of(node).unwrap_or_default(), Allowance::CordonsLifted);
+        if only_lifts
+            && before
+                .marks
+                .as_ref()
+                .is_some_and(|marks| marks.stage != Stage::Clearing)
+        {
+            self.unsettle(
+                &self.pool_of(node).unwrap_or_default(),
+                Allowance::CordonsLifted,
+            );
         }
         match (traffic::is_excluded(&before), traffic::is_excluded(node)) {
             (false, true) => self.leaves_balancers(view, node),
@@ -325,8 +410,12 @@ impl Checker {
                 self.starts_draining(view, node);
             }
             (true, false) if node.marks.is_some() => {
-                let facts = self.pool_of(node).and_then(|pool| self.facts.get_mut(&pool));
-                facts.into_iter().for_each(|facts| facts.last_return = Some(view.now));
+                let facts = self
+                    .pool_of(node)
+                    .and_then(|pool| self.facts.get_mut(&pool));
+                facts
+                    .into_iter()
+                    .for_each(|facts| facts.last_return = Some(view.now));
             }
             _ => {}
         }
@@ -337,7 +426,9 @@ impl Auditor for Checker {
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
         // Of a backend's own update, a plan promises only that it keeps budgets. It goes on between runs.
         let is_of_update = matches!(sight, Sight::Launched(machine) | Sight::Terminating(machine) if machines::is_delegated(view, machine));
-        if let (true, Sight::Launched(machine) | Sight::Terminating(machine)) = (is_of_update, sight) {
+        if let (true, Sight::Launched(machine) | Sight::Terminating(machine)) =
+            (is_of_update, sight)
+        {
             self.updated(view, machine);
         }
         match sight {
@@ -349,7 +440,9 @@ impl Auditor for Checker {
         self.last_activity = view.now;
         match sight {
             _ if is_of_update => {}
-            Sight::Evicting(entry, _) if host_of(view, &entry.pod).is_some_and(|node| is_delegated(view, node)) => {
+            Sight::Evicting(entry, _)
+                if host_of(view, &entry.pod).is_some_and(|node| is_delegated(view, node)) =>
+            {
                 self.keeps_budgets(view, &entry.pod);
             }
             Sight::Launched(machine) => self.launched(view, machine),
@@ -366,7 +459,9 @@ impl Auditor for Checker {
 }
 
 fn includes(labels: &Labels, wanted: &Labels) -> bool {
-    wanted.iter().all(|pair| labels.iter().any(|each| each == pair))
+    wanted
+        .iter()
+        .all(|pair| labels.iter().any(|each| each == pair))
 }
 
 fn share(amount: Amount, total: u32, round: fn(f64) -> f64) -> u32 {
@@ -386,7 +481,9 @@ fn all_nodes<'a>(view: View<'a>) -> impl Iterator<Item = &'a Node> {
 
 /// A view's own copy of a node.
 fn as_in<'a>(view: View<'a>, node: &'a Node) -> &'a Node {
-    all_nodes(view).find(|other| other.name == node.name).unwrap_or(node)
+    all_nodes(view)
+        .find(|other| other.name == node.name)
+        .unwrap_or(node)
 }
 
 fn host_of<'a>(view: View<'a>, pod: &Pod) -> Option<&'a Node> {
@@ -403,13 +500,20 @@ fn is_delegated(view: View<'_>, node: &Node) -> bool {
 /// Whether the record says that the node's generation has failed.
 fn has_failed(view: View<'_>, node: &Node) -> bool {
     let pool = node.label("remuda.dev/pool");
-    let failures =
-        view.state.records.values().filter_map(|record| record.pools.get(pool?)).flat_map(|entry| &entry.failed);
+    let failures = view
+        .state
+        .records
+        .values()
+        .filter_map(|record| record.pools.get(pool?))
+        .flat_map(|entry| &entry.failed);
     failures
         .filter(|failure| failure.cause.is_some())
         .any(|failure| node.label("remuda.dev/generation") == Some(&failure.generation))
 }
 
 fn target_of(view: View<'_>, pool: &str) -> Option<GenerationName> {
-    view.state.records.values().find_map(|record| Some(record.pools.get(pool)?.current.as_ref()?.name.clone()))
+    view.state
+        .records
+        .values()
+        .find_map(|record| Some(record.pools.get(pool)?.current.as_ref()?.name.clone()))
 }

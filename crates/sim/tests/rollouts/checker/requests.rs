@@ -19,23 +19,38 @@ impl Checker {
         }
         let is_recent = |at: Time| view.now - at < PROXY_SYNC;
         self.evictions.retain(|(_, at)| is_recent(*at));
-        for service in
-            view.state.services.values().flat_map(|services| services.values()).filter(|service| selects(service, pod))
+        for service in view
+            .state
+            .services
+            .values()
+            .flat_map(|services| services.values())
+            .filter(|service| selects(service, pod))
         {
             // Evictions at one instant are one change.
-            let is_too_soon = self.evictions.iter().any(|(other, at)| selects(service, other) && *at < view.now);
-            self.require(!is_too_soon, Rule::Requests, || format!("{} followed another eviction too soon", pod.name));
+            let is_too_soon = self
+                .evictions
+                .iter()
+                .any(|(other, at)| selects(service, other) && *at < view.now);
+            self.require(!is_too_soon, Rule::Requests, || {
+                format!("{} followed another eviction too soon", pod.name)
+            });
 
             let has_settled = |checker: &Checker, view: View<'_>| {
-                let is_others = |pod: &&Pod| checker.evictions.iter().all(|(own, _)| own.uid != pod.uid);
-                let endpoints = all_pods(view).filter(|pod| pod.ready && selects(service, pod)).filter(is_others);
+                let is_others =
+                    |pod: &&Pod| checker.evictions.iter().all(|(own, _)| own.uid != pod.uid);
+                let endpoints = all_pods(view)
+                    .filter(|pod| pod.ready && selects(service, pod))
+                    .filter(is_others);
                 !endpoints
                     .flat_map(|pod| [pod.ready_at, deletion_began(pod)])
                     .flatten()
                     .any(|at| at <= view.now && is_recent(at))
             };
             self.require_as_shown(view, Allowance::StaleEndpoints, has_settled, || {
-                format!("{} left before the proxies knew of Service {}'s last change", pod.name, service.name)
+                format!(
+                    "{} left before the proxies knew of Service {}'s last change",
+                    pod.name, service.name
+                )
             });
         }
         self.evictions.push((pod.clone(), view.now));
@@ -44,9 +59,18 @@ impl Checker {
 
 /// Whether it has been ready for its controller's `minReadySeconds`.
 pub(super) fn is_available(view: View<'_>, pod: &Pod) -> bool {
-    let mut objects = view.state.workloads().filter_map(|(_, workload)| workload.object.as_ref());
-    let object = objects.find(|workload| pod.template.owner.as_ref().is_some_and(|owner| owner.uid == workload.uid));
-    let warm_up = Duration::from_secs(object.map_or(0, |workload| workload.min_ready_seconds.into()));
+    let mut objects = view
+        .state
+        .workloads()
+        .filter_map(|(_, workload)| workload.object.as_ref());
+    let object = objects.find(|workload| {
+        pod.template
+            .owner
+            .as_ref()
+            .is_some_and(|owner| owner.uid == workload.uid)
+    });
+    let warm_up =
+        Duration::from_secs(object.map_or(0, |workload| workload.min_ready_seconds.into()));
     is_up(pod) && pod.ready_at.is_none_or(|at| view.now - at >= warm_up)
 }
 
@@ -58,5 +82,7 @@ pub(super) fn selects(service: &Service, pod: &Pod) -> bool {
 }
 
 fn deletion_began(pod: &Pod) -> Option<Time> {
-    Some(Time(pod.deleted_by?.0 - i64::from(pod.template.grace_seconds.unwrap_or(30)) * 1000))
+    Some(Time(
+        pod.deleted_by?.0 - i64::from(pod.template.grace_seconds.unwrap_or(30)) * 1000,
+    ))
 }

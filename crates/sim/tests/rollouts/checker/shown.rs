@@ -29,19 +29,32 @@ impl Checker {
     pub(crate) fn listed(&mut self, listing: &Arc<Inventory>, is_current: bool, now: Time) {
         self.shown.inventory = Some(Arc::clone(listing));
         // The next listing may be older than this one.
-        let is_old_news =
-            |facts: &&mut PoolFacts| is_current && now - facts.last_growth > Duration::from_secs(LONGEST_LAG);
-        self.facts.values_mut().filter(is_old_news).for_each(|facts| facts.unseen = 0);
+        let is_old_news = |facts: &&mut PoolFacts| {
+            is_current && now - facts.last_growth > Duration::from_secs(LONGEST_LAG)
+        };
+        self.facts
+            .values_mut()
+            .filter(is_old_news)
+            .for_each(|facts| facts.unseen = 0);
     }
 
     /// The world as the run last read it, unless it sees the world as it is.
     pub(super) fn as_shown<'a>(&'a self, view: View<'a>) -> Option<View<'a>> {
         let inventory = self.shown.inventory.as_deref().unwrap_or(view.inventory);
-        Some(View { state: self.shown.state.as_ref()?, inventory, now: view.now })
+        Some(View {
+            state: self.shown.state.as_ref()?,
+            inventory,
+            now: view.now,
+        })
     }
 
     /// Requires that remuda only changes what it may, as far as it could know of a pause.
-    pub(super) fn require_permission(&mut self, view: View<'_>, may: impl Fn(&Self, View<'_>) -> bool, what: &str) {
+    pub(super) fn require_permission(
+        &mut self,
+        view: View<'_>,
+        may: impl Fn(&Self, View<'_>) -> bool,
+        what: &str,
+    ) {
         self.require_as_shown(view, Allowance::StalePause, may, || what.to_owned());
     }
 }

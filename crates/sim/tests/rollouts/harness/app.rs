@@ -39,26 +39,44 @@ impl App {
         let template = PodTemplate {
             namespace: NAMESPACE.to_owned(),
             labels: labels(&[("app", name)]),
-            containers: vec![Container { name: name.to_owned(), ..Container::default() }],
+            containers: vec![Container {
+                name: name.to_owned(),
+                ..Container::default()
+            }],
             ..PodTemplate::default()
         };
-        let app = App { name: name.to_owned(), replicas, template, ..App::default() };
+        let app = App {
+            name: name.to_owned(),
+            replicas,
+            template,
+            ..App::default()
+        };
         app.owned_by(OwnerKind::Deployment).cpu(100)
     }
 
     /// A DaemonSet that tolerates everything.
     pub(crate) fn daemon(name: &str) -> App {
-        App::new(name, 0).owned_by(OwnerKind::DaemonSet).tolerating("")
+        App::new(name, 0)
+            .owned_by(OwnerKind::DaemonSet)
+            .tolerating("")
     }
 
     /// A Job that runs this many pods at once, and fails for good at the first eviction beyond `retries`.
     pub(crate) fn job(name: &str, pods: u32, retries: u32) -> App {
-        App { retries: Some(retries), ..App::new(name, pods).owned_by(OwnerKind::Job).never_restarting() }
+        App {
+            retries: Some(retries),
+            ..App::new(name, pods)
+                .owned_by(OwnerKind::Job)
+                .never_restarting()
+        }
     }
 
     /// Pods of a custom controller, whose object remuda cannot read. It replaces one this long after it has gone.
     pub(crate) fn custom(name: &str, replicas: u32, seconds: u64) -> App {
-        let kind = OwnerKind::Other { api_version: "example.com/v1".to_owned(), kind: "Cluster".to_owned() };
+        let kind = OwnerKind::Other {
+            api_version: "example.com/v1".to_owned(),
+            kind: "Cluster".to_owned(),
+        };
         let mut app = App::new(name, replicas).owned_by(kind);
         app.behaviour.replaces_after = Some(Duration::from_secs(seconds));
         app
@@ -89,7 +107,10 @@ impl App {
     }
 
     pub(crate) fn min_ready(self, seconds: u32) -> App {
-        App { min_ready_seconds: seconds, ..self }
+        App {
+            min_ready_seconds: seconds,
+            ..self
+        }
     }
 
     pub(crate) fn writing_to_host(self, path: &str) -> App {
@@ -98,11 +119,20 @@ impl App {
 
     /// Each pod asks for one of an extended resource, which a pool offers under `capacity`.
     pub(crate) fn needing(self, resource: &str) -> App {
-        self.with(|template| _ = template.containers[0].requests.other.insert(resource.to_owned(), 1))
+        self.with(|template| {
+            _ = template.containers[0]
+                .requests
+                .other
+                .insert(resource.to_owned(), 1)
+        })
     }
 
     pub(crate) fn owned_by(mut self, kind: OwnerKind) -> App {
-        self.template.owner = Some(Owner { kind, name: self.name.clone(), uid: self.name.clone() });
+        self.template.owner = Some(Owner {
+            kind,
+            name: self.name.clone(),
+            uid: self.name.clone(),
+        });
         self
     }
 
@@ -121,8 +151,11 @@ impl App {
 
     /// Tolerates the taints with this key, or all if it is empty.
     pub(crate) fn tolerating(self, key: &str) -> App {
-        let toleration =
-            Toleration { key: key.to_owned(), operator: TolerationOperator::Exists, ..Toleration::default() };
+        let toleration = Toleration {
+            key: key.to_owned(),
+            operator: TolerationOperator::Exists,
+            ..Toleration::default()
+        };
         self.with(|template| template.tolerations.push(toleration))
     }
 
@@ -134,7 +167,11 @@ impl App {
         let selector = Some(self.selector());
         let topology_key = names::HOSTNAME.to_owned();
         self.with(|template| {
-            template.anti_affinity.push(AffinityTerm { selector, topology_key, ..AffinityTerm::default() })
+            template.anti_affinity.push(AffinityTerm {
+                selector,
+                topology_key,
+                ..AffinityTerm::default()
+            })
         })
     }
 
@@ -142,13 +179,22 @@ impl App {
         let selector = Some(self.selector());
         let topology_key = key.to_owned();
         self.with(|template| {
-            template.spread.push(Spread { max_skew: 1, topology_key, required: true, selector, ..Spread::default() })
+            template.spread.push(Spread {
+                max_skew: 1,
+                topology_key,
+                required: true,
+                selector,
+                ..Spread::default()
+            })
         })
     }
 
     /// Makes it a StatefulSet with volumes in these zones, such as `"abc"`.
     pub(crate) fn volumes_in(self, zones: &str) -> App {
-        App { volumes: zones.to_owned(), ..self.owned_by(OwnerKind::StatefulSet) }
+        App {
+            volumes: zones.to_owned(),
+            ..self.owned_by(OwnerKind::StatefulSet)
+        }
     }
 
     pub(crate) fn behind_load_balancer(self, local: bool) -> App {
@@ -162,16 +208,31 @@ impl App {
     fn behind(self, kind: ServiceKind, local: bool) -> App {
         let namespace = self.template.namespace.clone();
         let name = self.name.clone();
-        App { service: Some(Service { namespace, name, selector: self.selector().labels, kind, local }), ..self }
+        App {
+            service: Some(Service {
+                namespace,
+                name,
+                selector: self.selector().labels,
+                kind,
+                local,
+            }),
+            ..self
+        }
     }
 
     /// Makes it a StatefulSet with a local volume `data-NAME-0` and so on, each on the next of these nodes.
     pub(crate) fn local_volumes_on(self, nodes: &[impl AsRef<str>]) -> App {
-        App { has_local_volumes: true, ..self.on(nodes).owned_by(OwnerKind::StatefulSet) }
+        App {
+            has_local_volumes: true,
+            ..self.on(nodes).owned_by(OwnerKind::StatefulSet)
+        }
     }
 
     pub(crate) fn on(self, nodes: &[impl AsRef<str>]) -> App {
-        App { nodes: nodes.iter().map(|node| node.as_ref().to_owned()).collect(), ..self }
+        App {
+            nodes: nodes.iter().map(|node| node.as_ref().to_owned()).collect(),
+            ..self
+        }
     }
 
     pub(crate) fn max_unavailable(self, amount: &str) -> App {
@@ -185,30 +246,49 @@ impl App {
     fn limited(self, limit: BudgetLimit) -> App {
         let namespace = self.template.namespace.clone();
         let name = self.name.clone();
-        let budget =
-            Budget { namespace, name, selector: Some(self.selector()), limit: Some(limit), ..Budget::default() };
-        App { budget: Some(budget), ..self }
+        let budget = Budget {
+            namespace,
+            name,
+            selector: Some(self.selector()),
+            limit: Some(limit),
+            ..Budget::default()
+        };
+        App {
+            budget: Some(budget),
+            ..self
+        }
     }
 
     pub(crate) fn selector(&self) -> Selector {
-        Selector { labels: labels(&[("app", &self.name)]), expressions: Vec::new() }
+        Selector {
+            labels: labels(&[("app", &self.name)]),
+            expressions: Vec::new(),
+        }
     }
 
     pub(crate) fn key(&self) -> Option<WorkloadKey> {
         let kind = self.template.owner.as_ref()?.kind.clone();
-        Some(WorkloadKey { namespace: self.template.namespace.clone(), kind, name: self.name.clone() })
+        Some(WorkloadKey {
+            namespace: self.template.namespace.clone(),
+            kind,
+            name: self.name.clone(),
+        })
     }
 
     /// Creates its objects. Its pods are named `NAME-0` and so on.
     pub(super) fn install(&self, state: &mut ClusterState, now: Time) {
         let template = Arc::new(self.template.clone());
         let is_daemon = template.is_owned_by(&OwnerKind::DaemonSet);
-        if let Some(key) = self.key().filter(|_| self.behaviour.replaces_after.is_none()) {
+        if let Some(key) = self
+            .key()
+            .filter(|_| self.behaviour.replaces_after.is_none())
+        {
             state.put_workload(Workload {
                 key,
                 uid: self.name.clone(),
                 owner: None,
-                replicas: (!is_daemon && !template.is_owned_by(&OwnerKind::Job)).then_some(self.replicas),
+                replicas: (!is_daemon && !template.is_owned_by(&OwnerKind::Job))
+                    .then_some(self.replicas),
                 template: is_daemon.then(|| Arc::clone(&template)),
                 recreates: false,
                 parallel: true,
@@ -220,10 +300,15 @@ impl App {
                 replica_failure: None,
             });
         }
-        let selected = state.nodes().filter(|(_, node)| has_all(&node.labels, &template.node_selector));
+        let selected = state
+            .nodes()
+            .filter(|(_, node)| has_all(&node.labels, &template.node_selector));
         let everywhere: Vec<String> = selected.map(|(_, node)| node.name.clone()).collect();
-        let (nodes, count) =
-            if is_daemon { (&everywhere, everywhere.len()) } else { (&self.nodes, self.replicas as usize) };
+        let (nodes, count) = if is_daemon {
+            (&everywhere, everywhere.len())
+        } else {
+            (&self.nodes, self.replicas as usize)
+        };
         for index in 0..count {
             let name = format!("{}-{index}", self.name);
             let node = nodes.iter().cycle().nth(index).cloned();
@@ -241,7 +326,11 @@ impl App {
                 name,
                 template: Arc::clone(&template),
                 claims: claim.into_iter().collect(),
-                phase: if node.is_some() { Phase::Running } else { Phase::Pending },
+                phase: if node.is_some() {
+                    Phase::Running
+                } else {
+                    Phase::Pending
+                },
                 ready: node.is_some(),
                 made_for: node.clone().filter(|_| is_daemon),
                 created: Some(now),
@@ -249,19 +338,30 @@ impl App {
                 ..Pod::default()
             });
         }
-        self.budget.iter().for_each(|budget| state.put_budget(budget.clone()));
-        self.service.iter().for_each(|service| state.put(Object::Service(Box::new(service.clone()))));
+        self.budget
+            .iter()
+            .for_each(|budget| state.put_budget(budget.clone()));
+        self.service
+            .iter()
+            .for_each(|service| state.put(Object::Service(Box::new(service.clone()))));
     }
 }
 
 /// Binds a claim to a volume that only nodes with this label reach, and returns the name of both.
 pub(super) fn provision(state: &mut ClusterState, pod: &str, key: &str, value: &str) -> String {
     let name = format!("data-{pod}");
-    let place = Requirement { key: key.to_owned(), operator: Operator::In, values: vec![value.to_owned()] };
+    let place = Requirement {
+        key: key.to_owned(),
+        operator: Operator::In,
+        values: vec![value.to_owned()],
+    };
     let is_on_host = key == names::HOSTNAME;
     state.put(Object::Volume(Box::new(Volume {
         name: name.clone(),
-        node_affinity: Some(vec![NodeTerm { expressions: vec![place], fields: Vec::new() }]),
+        node_affinity: Some(vec![NodeTerm {
+            expressions: vec![place],
+            fields: Vec::new(),
+        }]),
         driver: (!is_on_host).then(|| "disk".to_owned()),
         is_on_host,
         claim: Some((NAMESPACE.to_owned(), name.clone())),

@@ -37,11 +37,18 @@ pub(super) struct Watches {
 
 impl Watches {
     pub(super) fn of(truth: &ClusterState) -> Watches {
-        Watches { state: Rc::new(truth.clone()), silent: Default::default() }
+        Watches {
+            state: Rc::new(truth.clone()),
+            silent: Default::default(),
+        }
     }
 
     pub(super) fn follow(&mut self, truth: &ClusterState, weather: &mut Weather, now: Time) {
-        for (copy, silent) in WATCHES.iter().zip(&mut self.silent).filter(|(_, silent)| **silent <= now) {
+        for (copy, silent) in WATCHES
+            .iter()
+            .zip(&mut self.silent)
+            .filter(|(_, silent)| **silent <= now)
+        {
             copy(Rc::make_mut(&mut self.state), truth);
             if let Some(until) = weather.lag(now) {
                 count("a watch that lagged and missed events");
@@ -52,7 +59,9 @@ impl Watches {
 
     /// Keeps all news back until then.
     pub(super) fn silence(&mut self, until: Time) {
-        self.silent.iter_mut().for_each(|silent| *silent = until.max(*silent));
+        self.silent
+            .iter_mut()
+            .for_each(|silent| *silent = until.max(*silent));
     }
 
     /// When the next silent watch speaks again.
@@ -77,9 +86,16 @@ impl Watches {
         let is_named = |name: &str| names.iter().any(|text| text == name);
         let is_there = |pod: &Pod| pod.node.as_deref().is_some_and(is_named);
         let picture = |state: &ClusterState| {
-            let nodes = names.iter().map(|name| state.node_named(name).map(|(_, node)| node.clone()));
-            let pods = state.pods().map(|entry| &entry.pod).filter(|pod| is_there(pod));
-            let volumes = names.iter().map(|name| state.attachments.get(name).cloned());
+            let nodes = names
+                .iter()
+                .map(|name| state.node_named(name).map(|(_, node)| node.clone()));
+            let pods = state
+                .pods()
+                .map(|entry| &entry.pod)
+                .filter(|pod| is_there(pod));
+            let volumes = names
+                .iter()
+                .map(|name| state.attachments.get(name).cloned());
             (
                 Vec::from_iter(nodes),
                 BTreeSet::from_iter(pods.map(|pod| (pod.uid.clone(), pod.ready))),
@@ -90,45 +106,79 @@ impl Watches {
         let seen = Rc::make_mut(&mut self.state);
         copy_nodes(seen, truth, is_named);
         copy_pods(seen, truth, is_there);
-        let attached = names.iter().filter_map(|name| truth.attachments.get_key_value(name));
-        seen.attachments.extend(attached.map(|(name, all)| (name.clone(), all.clone())));
+        let attached = names
+            .iter()
+            .filter_map(|name| truth.attachments.get_key_value(name));
+        seen.attachments
+            .extend(attached.map(|(name, all)| (name.clone(), all.clone())));
         picture(seen) != before
     }
 
     /// Takes in every node. Returns whether any was new.
     pub(super) fn reread_nodes(&mut self, truth: &ClusterState) -> bool {
-        let is_news = truth.nodes().any(|(_, node)| self.state.node_named(&node.name).is_none());
+        let is_news = truth
+            .nodes()
+            .any(|(_, node)| self.state.node_named(&node.name).is_none());
         copy_nodes(Rc::make_mut(&mut self.state), truth, |_| true);
         is_news
     }
 }
 
 fn copy_nodes(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&str) -> bool) {
-    let names =
-        seen.nodes().map(|(_, node)| &node.name).filter(|name| wanted(name) && truth.node_named(name).is_none());
-    names.cloned().collect::<Vec<_>>().iter().for_each(|name| seen.remove_node(name));
+    let names = seen
+        .nodes()
+        .map(|(_, node)| &node.name)
+        .filter(|name| wanted(name) && truth.node_named(name).is_none());
+    names
+        .cloned()
+        .collect::<Vec<_>>()
+        .iter()
+        .for_each(|name| seen.remove_node(name));
     for (_, node) in truth.nodes().filter(|(_, node)| wanted(&node.name)) {
-        if seen.node_named(&node.name).is_none_or(|(_, known)| known != node) {
+        if seen
+            .node_named(&node.name)
+            .is_none_or(|(_, known)| known != node)
+        {
             seen.put_node(node.clone());
         }
     }
 }
 
 fn copy_pods(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&Pod) -> bool) {
-    let gone = seen.pods().filter(|entry| wanted(&entry.pod) && truth.pod_id(&entry.pod.uid).is_none());
-    gone.map(|entry| entry.id).collect::<Vec<_>>().into_iter().for_each(|id| _ = seen.remove_pod(id));
-    let is_same =
-        |a: &Pod, b: &Pod| (&a.node, a.phase, a.ready, a.deleted_by) == (&b.node, b.phase, b.ready, b.deleted_by);
-    for pod in truth.pods().map(|entry| &entry.pod).filter(|pod| wanted(pod)) {
-        if seen.pod_id(&pod.uid).and_then(|id| seen.pod(id)).is_none_or(|known| !is_same(&known.pod, pod)) {
+    let gone = seen
+        .pods()
+        .filter(|entry| wanted(&entry.pod) && truth.pod_id(&entry.pod.uid).is_none());
+    gone.map(|entry| entry.id)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .for_each(|id| _ = seen.remove_pod(id));
+    let is_same = |a: &Pod, b: &Pod| {
+        (&a.node, a.phase, a.ready, a.deleted_by) == (&b.node, b.phase, b.ready, b.deleted_by)
+    };
+    for pod in truth
+        .pods()
+        .map(|entry| &entry.pod)
+        .filter(|pod| wanted(pod))
+    {
+        if seen
+            .pod_id(&pod.uid)
+            .and_then(|id| seen.pod(id))
+            .is_none_or(|known| !is_same(&known.pod, pod))
+        {
             seen.put_pod(pod.clone());
         }
     }
 }
 
 fn copy_workloads(seen: &mut ClusterState, truth: &ClusterState) {
-    for object in truth.workloads().filter_map(|(_, workload)| workload.object.as_ref()) {
-        if seen.workload_id(&object.key).is_none_or(|id| seen.workload(id).object.as_ref() != Some(object)) {
+    for object in truth
+        .workloads()
+        .filter_map(|(_, workload)| workload.object.as_ref())
+    {
+        if seen
+            .workload_id(&object.key)
+            .is_none_or(|id| seen.workload(id).object.as_ref() != Some(object))
+        {
             seen.put(Object::Workload(Box::new(object.clone())));
         }
     }
@@ -143,7 +193,12 @@ pub(super) struct Replica {
 
 impl Replica {
     /// The listing that a call gets, and whether it is current.
-    pub(super) fn list(&mut self, truth: Arc<Inventory>, weather: &mut Weather, now: Time) -> (Arc<Inventory>, bool) {
+    pub(super) fn list(
+        &mut self,
+        truth: Arc<Inventory>,
+        weather: &mut Weather,
+        now: Time,
+    ) -> (Arc<Inventory>, bool) {
         if now >= self.until {
             self.inventory = Arc::clone(&truth);
             self.until = weather.lag(now).unwrap_or(now);
@@ -159,7 +214,8 @@ impl Replica {
 pub(super) fn lay_over(listing: &mut Arc<Inventory>, step: &CloudStep, truth: &Inventory) {
     let is_it = |other: &Group| match step {
         CloudStep::Grow { launch, zone, .. } => (other.owned.as_ref()).is_some_and(|owned| {
-            (&owned.pool, &owned.generation, &owned.zone) == (&launch.pool, &launch.generation.name, zone)
+            (&owned.pool, &owned.generation, &owned.zone)
+                == (&launch.pool, &launch.generation.name, zone)
         }),
         CloudStep::Remove { group, .. } => group.as_ref() == Some(&other.id),
         CloudStep::Configure { group, .. }
@@ -168,14 +224,23 @@ pub(super) fn lay_over(listing: &mut Arc<Inventory>, step: &CloudStep, truth: &I
         | CloudStep::DeleteGroup { group }
         | CloudStep::Adopt { group, .. }
         | CloudStep::Delegate { group, .. } => *group == other.id,
-        CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers | CloudStep::Targets(_) => false,
+        CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers | CloudStep::Targets(_) => {
+            false
+        }
     };
     let listing = Arc::make_mut(listing);
     listing.groups.retain(|group| !is_it(group));
-    listing.groups.extend(truth.groups.iter().filter(|group| is_it(group)).cloned());
-    listing.groups.sort_by_key(|group| truth.groups.iter().position(|other| other.id == group.id));
+    listing
+        .groups
+        .extend(truth.groups.iter().filter(|group| is_it(group)).cloned());
+    listing
+        .groups
+        .sort_by_key(|group| truth.groups.iter().position(|other| other.id == group.id));
     match step {
-        CloudStep::Targets(step) => listing.machines.iter_mut().for_each(|machine| step.lay_over(&mut machine.targets)),
+        CloudStep::Targets(step) => listing
+            .machines
+            .iter_mut()
+            .for_each(|machine| step.lay_over(&mut machine.targets)),
         CloudStep::Remove { machine, .. } => {
             listing
                 .machines
@@ -183,7 +248,9 @@ pub(super) fn lay_over(listing: &mut Arc<Inventory>, step: &CloudStep, truth: &I
                 .filter(|other| other.id == *machine)
                 .for_each(|machine| machine.terminating = true);
         }
-        CloudStep::DeleteGroup { group } => listing.machines.retain(|machine| machine.group.as_ref() != Some(group)),
+        CloudStep::DeleteGroup { group } => listing
+            .machines
+            .retain(|machine| machine.group.as_ref() != Some(group)),
         _ => {}
     }
 }

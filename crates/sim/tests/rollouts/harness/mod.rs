@@ -40,12 +40,14 @@ use tap::{CloudTap, ClusterTap, WithImage};
 
 pub(crate) const FLEET: &str = "shop";
 const START: Time = Time(1_800_000_000_000);
-const IN_THE_CLOUD: &str =
-    "backend: asg, nodeRole: nodes, instanceTypes: [m6i.xlarge], zones: [eu-west-1a, eu-west-1b, eu-west-1c]";
+const IN_THE_CLOUD: &str = "backend: asg, nodeRole: nodes, instanceTypes: [m6i.xlarge], zones: [eu-west-1a, eu-west-1b, eu-west-1c]";
 const ON_SERVERS: &str = "backend: tinkerbell";
 
 pub(crate) fn labels(pairs: &[(&str, &str)]) -> Labels {
-    pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+    pairs
+        .iter()
+        .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()))
+        .collect()
 }
 
 /// A time as a replay prints it.
@@ -59,9 +61,16 @@ pub(crate) fn zone(letter: char) -> String {
 
 /// A Fleet from the inside of its `pools` list, or from the fields of its only pool, which is then named `main`.
 pub(crate) fn fleet(pools: &str) -> Fleet {
-    let pools =
-        if pools.is_empty() || pools.starts_with('{') { pools.to_owned() } else { format!("{{name: main, {pools}}}") };
-    let defaults = if pools.contains("hardwareSelector") { ON_SERVERS } else { IN_THE_CLOUD };
+    let pools = if pools.is_empty() || pools.starts_with('{') {
+        pools.to_owned()
+    } else {
+        format!("{{name: main, {pools}}}")
+    };
+    let defaults = if pools.contains("hardwareSelector") {
+        ON_SERVERS
+    } else {
+        IN_THE_CLOUD
+    };
     let text = format!(
         "apiVersion: remuda.dev/v1
 kind: Fleet
@@ -74,7 +83,10 @@ spec:
 "
     );
     let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", text.as_bytes());
-    loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
+    loaded
+        .fleet
+        .clone()
+        .unwrap_or_else(|| panic!("{}", loaded.render(false)))
 }
 
 /// A node that remuda did not make, with 4 cores and the label `group: legacy`. Its name starts with its zone's letter.
@@ -83,9 +95,18 @@ pub(crate) fn foreign(name: &str) -> Node {
     Node {
         name: name.to_owned(),
         uid: name.to_owned(),
-        labels: labels(&[(names::HOSTNAME, name), (names::ZONE, &zone), ("group", "legacy")]),
+        labels: labels(&[
+            (names::HOSTNAME, name),
+            (names::ZONE, &zone),
+            ("group", "legacy"),
+        ]),
         provider_id: Some(format!("aws:///{zone}/i-{name}")),
-        allocatable: Resources { cpu: 4000, memory: 16 << 30, pods: 58, ..Resources::default() },
+        allocatable: Resources {
+            cpu: 4000,
+            memory: 16 << 30,
+            pods: 58,
+            ..Resources::default()
+        },
         readiness: Readiness::Ready,
         ..Node::default()
     }
@@ -106,9 +127,23 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) fn of(nodes: impl IntoIterator<Item = Node>) -> Site {
         use Kind::*;
-        let listed =
-            [Node, Pod, Budget, Deployment, StatefulSet, DaemonSet, Volume, Claim, Attachment, Service, Autoscaler];
-        let nodes = nodes.into_iter().map(|node| Object::Node(Box::new(node))).collect();
+        let listed = [
+            Node,
+            Pod,
+            Budget,
+            Deployment,
+            StatefulSet,
+            DaemonSet,
+            Volume,
+            Claim,
+            Attachment,
+            Service,
+            Autoscaler,
+        ];
+        let nodes = nodes
+            .into_iter()
+            .map(|node| Object::Node(Box::new(node)))
+            .collect();
         let mut state = ClusterState::from_objects(nodes, BTreeSet::from(listed));
         let fleet = fleet("");
         let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
@@ -118,7 +153,15 @@ impl Site {
         sim.cluster.add_auditor(checker.clone());
         sim.cluster.refresh().unwrap();
         let (options, script, accepted) = Default::default();
-        Site { sim, checker, options, script, accepted, parallel_pools: 1, newest_image: "ami-1".to_owned() }
+        Site {
+            sim,
+            checker,
+            options,
+            script,
+            accepted,
+            parallel_pools: 1,
+            newest_image: "ami-1".to_owned(),
+        }
     }
 
     /// A cluster of [`foreign`] nodes.
@@ -163,15 +206,27 @@ impl Site {
 
     /// Has someone act at this time, among the others who act at set times.
     pub(crate) fn at(&mut self, time: Time, act: impl FnOnce(&mut Outside<'_>) + 'static) {
-        let place = self.script.acts.partition_point(|(when, _)| matches!(when, When::At(other) if *other <= time));
-        self.script.acts.insert(place, (When::At(time), Box::new(act)));
+        let place = self
+            .script
+            .acts
+            .partition_point(|(when, _)| matches!(when, When::At(other) if *other <= time));
+        self.script
+            .acts
+            .insert(place, (When::At(time), Box::new(act)));
     }
 
     /// Lets time pass between two runs, while those who are due act.
     pub(crate) fn idle_until(&mut self, end: Time) {
         loop {
-            let next = self.script.acts.pop_front_if(|(when, _)| matches!(when, When::At(time) if *time <= end));
-            let until = if let Some((When::At(time), _)) = next { time } else { end };
+            let next = self
+                .script
+                .acts
+                .pop_front_if(|(when, _)| matches!(when, When::At(time) if *time <= end));
+            let until = if let Some((When::At(time), _)) = next {
+                time
+            } else {
+                end
+            };
             let seconds = (until - self.sim.cluster.now()).as_secs();
             self.hand().pass(seconds);
             let Some((_, act)) = next else { return };
@@ -196,8 +251,15 @@ impl Site {
     /// The same, with a defect that only some pods feel. A canary need not find it.
     pub(crate) fn spoil_for(&mut self, pools: &str, victims: Victims, symptom: Symptom) -> String {
         let generation = self.prepare(pools).1.pools[0].generation.clone().unwrap();
-        let partly_broken = vec![PartialDefect { generation: generation.clone(), victims, symptom }];
-        self.sim.cluster.set_defects(Defects { partly_broken, ..Defects::default() });
+        let partly_broken = vec![PartialDefect {
+            generation: generation.clone(),
+            victims,
+            symptom,
+        }];
+        self.sim.cluster.set_defects(Defects {
+            partly_broken,
+            ..Defects::default()
+        });
         generation.to_string()
     }
 
@@ -213,9 +275,17 @@ impl Site {
     }
 
     pub(crate) fn prepare(&mut self, pools: &str) -> (Fleet, Prepared) {
-        let mut fleet = Fleet { max_parallel_pools: self.parallel_pools, ..fleet(pools) };
-        fleet.pools.iter_mut().for_each(|pool| pool.rollout.drain.accept.0.extend(self.accepted.0.clone()));
-        let Simulation { cluster, backend, .. } = &mut self.sim;
+        let mut fleet = Fleet {
+            max_parallel_pools: self.parallel_pools,
+            ..fleet(pools)
+        };
+        fleet
+            .pools
+            .iter_mut()
+            .for_each(|pool| pool.rollout.drain.accept.0.extend(self.accepted.0.clone()));
+        let Simulation {
+            cluster, backend, ..
+        } = &mut self.sim;
         let mut backend = WithImage(backend, &self.newest_image);
         let prepared = prepare(
             &PROVIDERS,
@@ -232,7 +302,13 @@ impl Site {
     pub(crate) fn plan(&mut self, pools: &str) -> Plan {
         let (fleet, prepared) = self.prepare(pools);
         let cloud = Cloud::copy_of(FLEET, &prepared.inventory);
-        let mut copy = Simulation::new(&PROVIDERS, self.state().clone(), cloud, self.sim.cluster.now(), Some(&fleet));
+        let mut copy = Simulation::new(
+            &PROVIDERS,
+            self.state().clone(),
+            cloud,
+            self.sim.cluster.now(),
+            Some(&fleet),
+        );
         remuda_sim::plan(&mut copy, &prepared)
     }
 
@@ -241,19 +317,29 @@ impl Site {
         let ((mut fleet, prepared), prune) = (self.prepare(pools), self.options.prune);
         // A pool of servers is held to the surge that its plan announces.
         for allotment in &prepared.allotments {
-            let pool = fleet.pools.iter_mut().find(|pool| pool.name == allotment.pool).unwrap();
+            let pool = fleet
+                .pools
+                .iter_mut()
+                .find(|pool| pool.name == allotment.pool)
+                .unwrap();
             pool.settings.zones = vec![NO_ZONE.to_owned()];
-            pool.rollout.max_surge = allotment.surge.map_or(pool.rollout.max_surge, Amount::Count);
+            pool.rollout.max_surge = allotment
+                .surge
+                .map_or(pool.rollout.max_surge, Amount::Count);
         }
         self.sim.begin(&prepared.intent, &prepared.record);
-        self.hand().tell(|checker, view| checker.begin(RunSpec::Apply { fleet, prune }, view));
+        self.hand()
+            .tell(|checker, view| checker.begin(RunSpec::Apply { fleet, prune }, view));
         prepared
     }
 
     #[track_caller]
     pub(crate) fn apply(&mut self, pools: &str) -> Run {
         let prepared = self.begin(pools);
-        Run { pools: prepared.pools, ..self.run(&Task::Apply(prepared.intent)) }
+        Run {
+            pools: prepared.pools,
+            ..self.run(&Task::Apply(prepared.intent))
+        }
     }
 
     #[track_caller]
@@ -262,12 +348,25 @@ impl Site {
     }
 
     #[track_caller]
-    pub(crate) fn drain_with(&mut self, nodes: &[&str], change: impl FnOnce(&mut DrainRequest)) -> Run {
+    pub(crate) fn drain_with(
+        &mut self,
+        nodes: &[&str],
+        change: impl FnOnce(&mut DrainRequest),
+    ) -> Run {
         let nodes = nodes.iter().map(|name| (*name).to_owned()).collect();
-        let policy = DrainPolicy { accept: self.accepted.clone(), ..DrainPolicy::default() };
-        let mut request = DrainRequest { nodes, policy, timeout: None, awaits_replacements: true };
+        let policy = DrainPolicy {
+            accept: self.accepted.clone(),
+            ..DrainPolicy::default()
+        };
+        let mut request = DrainRequest {
+            nodes,
+            policy,
+            timeout: None,
+            awaits_replacements: true,
+        };
         change(&mut request);
-        self.hand().tell(|checker, view| checker.begin(RunSpec::Drain(request.clone()), view));
+        self.hand()
+            .tell(|checker, view| checker.begin(RunSpec::Drain(request.clone()), view));
         self.run(&Task::Drain(request))
     }
 
@@ -276,20 +375,55 @@ impl Site {
         let script = std::mem::take(&mut self.script);
         let now = self.sim.cluster.now();
         let tape = RefCell::new(Tape::new(script, &self.checker, now));
-        let Simulation { cluster, backend, .. } = &mut self.sim;
+        let Simulation {
+            cluster, backend, ..
+        } = &mut self.sim;
         let mut cluster = ClusterTap::new(cluster, backend.clone(), &tape);
-        let mut backend = CloudTap { backend, tape: &tape, replica: Default::default() };
-        let (outcome, _) = remuda_engine::run(task, &mut cluster, Some(&mut backend), &mut Listener(&tape));
+        let mut backend = CloudTap {
+            backend,
+            tape: &tape,
+            replica: Default::default(),
+        };
+        let (outcome, _) =
+            remuda_engine::run(task, &mut cluster, Some(&mut backend), &mut Listener(&tape));
         drop(cluster);
 
         let failed_on_a_fault = tape.borrow().explains(&outcome);
-        let Tape { script, events, points, saves, killed, unschedulable, .. } = tape.into_inner();
+        let Tape {
+            script,
+            events,
+            points,
+            saves,
+            killed,
+            unschedulable,
+            ..
+        } = tape.into_inner();
         self.script = script.rest();
         self.sim.cluster.refresh().unwrap();
-        self.hand().tell(|checker, view| if killed { checker.killed(view) } else { checker.end(view, &outcome) });
-        let run = Run { outcome, killed, events, pools: Vec::new(), points, saves, failed_on_a_fault, unschedulable };
+        self.hand().tell(|checker, view| {
+            if killed {
+                checker.killed(view)
+            } else {
+                checker.end(view, &outcome)
+            }
+        });
+        let run = Run {
+            outcome,
+            killed,
+            events,
+            pools: Vec::new(),
+            points,
+            saves,
+            failed_on_a_fault,
+            unschedulable,
+        };
         let violations = &self.checker.borrow().violations;
-        assert!(violations.is_empty(), "{:?}\n{}", &violations[..violations.len().min(5)], run.story());
+        assert!(
+            violations.is_empty(),
+            "{:?}\n{}",
+            &violations[..violations.len().min(5)],
+            run.story()
+        );
         run
     }
 
@@ -320,11 +454,20 @@ impl Site {
 
     /// How many nodes there are in zones a, b and c.
     pub(crate) fn zone_counts(&self) -> [usize; 3] {
-        ['a', 'b', 'c'].map(|letter| self.nodes().iter().filter(|node| node.zone() == Some(&zone(letter))).count())
+        ['a', 'b', 'c'].map(|letter| {
+            self.nodes()
+                .iter()
+                .filter(|node| node.zone() == Some(&zone(letter)))
+                .count()
+        })
     }
 
     pub(crate) fn pods(&self, app: &str) -> Vec<&Pod> {
-        self.state().pods().map(|entry| &entry.pod).filter(|pod| pod.template.labels["app"] == app).collect()
+        self.state()
+            .pods()
+            .map(|entry| &entry.pod)
+            .filter(|pod| pod.template.labels["app"] == app)
+            .collect()
     }
 
     pub(crate) fn ready(&self, app: &str) -> usize {

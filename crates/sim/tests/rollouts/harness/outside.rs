@@ -41,7 +41,11 @@ impl Outside<'_> {
         let inventory = self.backend.list(&[]).unwrap();
         tell(
             &mut self.checker.borrow_mut(),
-            View { state: self.cluster.state(), inventory: &inventory, now: self.cluster.now() },
+            View {
+                state: self.cluster.state(),
+                inventory: &inventory,
+                now: self.cluster.now(),
+            },
         )
     }
 
@@ -53,13 +57,19 @@ impl Outside<'_> {
     }
 
     pub(crate) fn node_names(&self) -> Vec<String> {
-        self.cluster.state().nodes().map(|(_, node)| node.name.clone()).collect()
+        self.cluster
+            .state()
+            .nodes()
+            .map(|(_, node)| node.name.clone())
+            .collect()
     }
 
     pub(crate) fn deploy(&mut self, app: &App) {
         let now = self.cluster.now();
         self.cluster.mutate(|state, _| app.install(state, now));
-        app.key().iter().for_each(|key| self.cluster.set_behaviour(key, app.behaviour));
+        app.key()
+            .iter()
+            .for_each(|key| self.cluster.set_behaviour(key, app.behaviour));
     }
 
     /// Sets how many pods a namespace's ResourceQuota `pods` allows.
@@ -67,27 +77,41 @@ impl Outside<'_> {
         let namespace = namespace.to_owned();
         let name = "pods".to_owned();
         let hard = [("pods".into(), pods)].into();
-        let quota = Quota { namespace, name, hard, ..Quota::default() };
-        self.cluster.mutate(|state, _| state.put(Object::Quota(Box::new(quota))));
+        let quota = Quota {
+            namespace,
+            name,
+            hard,
+            ..Quota::default()
+        };
+        self.cluster
+            .mutate(|state, _| state.put(Object::Quota(Box::new(quota))));
     }
 
     /// Binds a claim that no pod mounts to a local volume `data-NAME` on a node.
     pub(crate) fn add_local_volume(&mut self, name: &str, node: &str) {
-        self.cluster.mutate(|state, _| provision(state, name, names::HOSTNAME, node));
+        self.cluster
+            .mutate(|state, _| provision(state, name, names::HOSTNAME, node));
     }
 
     pub(crate) fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
-        self.cluster.mutate(|state, _| state.update_node(state.node_named(name).unwrap().0, change));
+        self.cluster
+            .mutate(|state, _| state.update_node(state.node_named(name).unwrap().0, change));
     }
 
     pub(crate) fn edit_pod(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
-        self.cluster.mutate(|state, _| state.update_pod(state.pod_id(uid).unwrap(), change));
+        self.cluster
+            .mutate(|state, _| state.update_pod(state.pod_id(uid).unwrap(), change));
     }
 
     /// A node's kubelet stops reporting, though its machine runs on.
     pub(crate) fn cut_off(&mut self, name: &str) {
         self.edit_node(name, |node| node.readiness = Readiness::Unreachable);
-        let pods = self.cluster.state().pods().map(|entry| &entry.pod).filter(|pod| pod.node.as_deref() == Some(name));
+        let pods = self
+            .cluster
+            .state()
+            .pods()
+            .map(|entry| &entry.pod)
+            .filter(|pod| pod.node.as_deref() == Some(name));
         for uid in pods.map(|pod| pod.uid.clone()).collect::<Vec<_>>() {
             self.edit_pod(&uid, |pod| pod.ready = false);
         }
@@ -96,11 +120,23 @@ impl Outside<'_> {
     /// Every pod that runs or is stuck on a Ready node becomes ready.
     pub(crate) fn heal_pods(&mut self) {
         let state = self.cluster.state();
-        let is_reachable = |node| state.node(node).is_some_and(|node| node.readiness == Readiness::Ready);
+        let is_reachable = |node| {
+            state
+                .node(node)
+                .is_some_and(|node| node.readiness == Readiness::Ready)
+        };
         let has_tried = |pod: &Pod| pod.phase == Phase::Running || pod.unready_container.is_some();
-        let failing = state.pods().filter(|entry| has_tried(&entry.pod) && entry.node.is_some_and(is_reachable));
-        for uid in failing.filter(|entry| !entry.pod.ready).map(|entry| entry.pod.uid.clone()).collect::<Vec<_>>() {
-            self.edit_pod(&uid, |pod| (pod.phase, pod.ready, pod.unready_container) = (Phase::Running, true, None));
+        let failing = state
+            .pods()
+            .filter(|entry| has_tried(&entry.pod) && entry.node.is_some_and(is_reachable));
+        for uid in failing
+            .filter(|entry| !entry.pod.ready)
+            .map(|entry| entry.pod.uid.clone())
+            .collect::<Vec<_>>()
+        {
+            self.edit_pod(&uid, |pod| {
+                (pod.phase, pod.ready, pod.unready_container) = (Phase::Running, true, None)
+            });
         }
     }
 
@@ -111,7 +147,15 @@ impl Outside<'_> {
     }
 
     pub(crate) fn reclaim(&mut self, node: &str) {
-        let machine = self.cluster.state().node_named(node).unwrap().1.machine_id().unwrap().to_owned();
+        let machine = self
+            .cluster
+            .state()
+            .node_named(node)
+            .unwrap()
+            .1
+            .machine_id()
+            .unwrap()
+            .to_owned();
         self.tell(|checker, view| checker.loses(view, &machine));
         self.cluster.reclaim(&machine.as_str().into());
     }
@@ -120,21 +164,43 @@ impl Outside<'_> {
     pub(crate) fn delete_dead_nodes(&mut self) -> bool {
         let inventory = self.backend.list(&[]).unwrap();
         let nodes = self.cluster.state().nodes().map(|(_, node)| node);
-        let dead =
-            nodes.filter(|node| inventory.machines.iter().all(|machine| Some(&*machine.id) != node.machine_id()));
-        let steps =
-            Vec::from_iter(dead.map(|node| ClusterStep::DeleteNode { name: node.name.clone(), uid: node.uid.clone() }));
+        let dead = nodes.filter(|node| {
+            inventory
+                .machines
+                .iter()
+                .all(|machine| Some(&*machine.id) != node.machine_id())
+        });
+        let steps = Vec::from_iter(dead.map(|node| ClusterStep::DeleteNode {
+            name: node.name.clone(),
+            uid: node.uid.clone(),
+        }));
         !self.cluster.perform(&steps).is_empty()
     }
 
     /// An autoscaler removes an empty node's machine through its group.
     pub(crate) fn scale_down(&mut self, name: &str) {
-        let machine = self.cluster.state().node_named(name).unwrap().1.machine_id().unwrap().to_owned();
+        let machine = self
+            .cluster
+            .state()
+            .node_named(name)
+            .unwrap()
+            .1
+            .machine_id()
+            .unwrap()
+            .to_owned();
         self.tell(|checker, view| checker.loses(view, &machine));
         self.edit_node(name, |node| {
-            node.taints.push(Taint::bare("ToBeDeletedByClusterAutoscaler", Effect::NoSchedule))
+            node.taints.push(Taint::bare(
+                "ToBeDeletedByClusterAutoscaler",
+                Effect::NoSchedule,
+            ))
         });
-        self.backend.perform(&CloudStep::Remove { machine: machine.into(), group: None }).unwrap();
+        self.backend
+            .perform(&CloudStep::Remove {
+                machine: machine.into(),
+                group: None,
+            })
+            .unwrap();
     }
 
     /// An autoscaler grows a pool's oldest or newest group in a zone, if that has room. Returns whether it had.
@@ -142,19 +208,38 @@ impl Outside<'_> {
         let inventory = self.backend.list(&[]).unwrap();
         let is_there = |span: &ZoneSet| span.has(&zone(letter));
         let free = inventory.groups.iter().filter(|group| group.busy.is_none());
-        let mut groups =
-            free.filter(|group| group.owned.as_ref().is_some_and(|owned| owned.pool == pool && is_there(&owned.zone)));
-        let group = if newest { groups.next_back() } else { groups.next() };
-        let Some(group) = group.filter(|group| group.desired + more <= group.max) else { return false };
-        let progress =
-            self.cluster.state().records.get(FLEET).and_then(|record| record.pools.get(pool)?.rollout.as_ref());
-        let asked = progress.zip(group.owned.as_ref()).and_then(|(progress, owned)| progress.asked.get(&owned.zone));
+        let mut groups = free.filter(|group| {
+            group
+                .owned
+                .as_ref()
+                .is_some_and(|owned| owned.pool == pool && is_there(&owned.zone))
+        });
+        let group = if newest {
+            groups.next_back()
+        } else {
+            groups.next()
+        };
+        let Some(group) = group.filter(|group| group.desired + more <= group.max) else {
+            return false;
+        };
+        let progress = self
+            .cluster
+            .state()
+            .records
+            .get(FLEET)
+            .and_then(|record| record.pools.get(pool)?.rollout.as_ref());
+        let asked = progress
+            .zip(group.owned.as_ref())
+            .and_then(|(progress, owned)| progress.asked.get(&owned.zone));
         let overlaps = asked.is_some_and(|asked| *asked > group.desired);
-        self.cluster.mutate(|_, cloud| cloud.resize(&group.id, group.desired + more));
+        self.cluster
+            .mutate(|_, cloud| cloud.resize(&group.id, group.desired + more));
         if overlaps || self.backend.list(&[]).unwrap().machines.len() == inventory.machines.len() {
             self.checker.borrow_mut().doubts_count(pool, more);
         }
-        self.checker.borrow_mut().autoscaled(pool, more, self.cluster.now());
+        self.checker
+            .borrow_mut()
+            .autoscaled(pool, more, self.cluster.now());
         true
     }
 
@@ -168,6 +253,7 @@ impl Outside<'_> {
     }
 
     fn steer<T>(&mut self, change: impl FnOnce(&mut Record) -> T) -> T {
-        self.cluster.mutate(|state, _| change(state.records.get_mut(FLEET).unwrap()))
+        self.cluster
+            .mutate(|state, _| change(state.records.get_mut(FLEET).unwrap()))
     }
 }

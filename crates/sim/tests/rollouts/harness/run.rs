@@ -35,7 +35,11 @@ impl Run {
     /// The blocker that the run must have ended with.
     #[track_caller]
     pub(crate) fn blocked_by(&self, reason: BlockReason) -> &Blocker {
-        let blockers = if let Outcome::Blocked(blockers) = &self.outcome { &blockers[..] } else { &[] };
+        let blockers = if let Outcome::Blocked(blockers) = &self.outcome {
+            &blockers[..]
+        } else {
+            &[]
+        };
         blockers
             .iter()
             .find(|blocker| blocker.reason == reason)
@@ -44,12 +48,18 @@ impl Run {
 
     /// The seconds of the events with this name.
     pub(crate) fn times(&self, name: &str) -> Vec<u64> {
-        self.events.iter().filter(|(_, event)| name_of(event) == name).map(|(second, _)| *second).collect()
+        self.events
+            .iter()
+            .filter(|(_, event)| name_of(event) == name)
+            .map(|(second, _)| *second)
+            .collect()
     }
 
     /// Whether some pod had no node when an event with this name came.
     pub(crate) fn lacked_room_at(&self, name: &str) -> bool {
-        self.times(name).iter().any(|second| self.unschedulable.contains(second))
+        self.times(name)
+            .iter()
+            .any(|second| self.unschedulable.contains(second))
     }
 
     pub(crate) fn count(&self, name: &str) -> usize {
@@ -57,7 +67,16 @@ impl Run {
     }
 
     pub(crate) fn launched(&self) -> u32 {
-        self.events.iter().map(|(_, event)| if let Event::Launching { count, .. } = event { *count } else { 0 }).sum()
+        self.events
+            .iter()
+            .map(|(_, event)| {
+                if let Event::Launching { count, .. } = event {
+                    *count
+                } else {
+                    0
+                }
+            })
+            .sum()
     }
 
     pub(crate) fn seconds(&self) -> u64 {
@@ -67,7 +86,11 @@ impl Run {
     /// One line for each event but the waits.
     pub(crate) fn story(&self) -> String {
         let line = |(second, event): &(u64, Event)| {
-            let mut fields = serde_json::to_value(event).unwrap().as_object().unwrap().clone();
+            let mut fields = serde_json::to_value(event)
+                .unwrap()
+                .as_object()
+                .unwrap()
+                .clone();
             fields.remove("event");
             let mut fields: Vec<_> = fields
                 .iter()
@@ -75,8 +98,16 @@ impl Run {
                 .map(|(key, value)| format!(" {key}={value}"))
                 .collect();
             fields.sort();
-            format!("{second:>5}s {}{}\n", name_of(event), fields.concat().replace('"', ""))
+            format!(
+                "{second:>5}s {}{}\n",
+                name_of(event),
+                fields.concat().replace('"', "")
+            )
         };
-        self.events.iter().filter(|(_, event)| !matches!(event, Event::Waiting { .. })).map(line).collect()
+        self.events
+            .iter()
+            .filter(|(_, event)| !matches!(event, Event::Waiting { .. }))
+            .map(line)
+            .collect()
     }
 }

@@ -49,7 +49,11 @@ impl Script {
     /// What is left for the next run.
     pub(super) fn rest(mut self) -> Script {
         self.acts.retain(|(when, _)| matches!(when, When::At(_)));
-        Script { weather: self.weather, acts: self.acts, ..Script::default() }
+        Script {
+            weather: self.weather,
+            acts: self.acts,
+            ..Script::default()
+        }
     }
 }
 
@@ -90,11 +94,13 @@ impl<'a> Tape<'a> {
 
     /// Whether the run failed with a fault that it was given, or just as a look at the source overturned a decision.
     pub(super) fn explains(&self, outcome: &Outcome) -> bool {
-        let Outcome::Failed(fault) = outcome else { return false };
+        let Outcome::Failed(fault) = outcome else {
+            return false;
+        };
         match fault.root_cause() {
-            Fault::NodeChanged(_) | Fault::MachineJoined(_) => {
-                self.last_surprise.is_some_and(|at| self.now - at <= LONGEST_CLEAN_UP)
-            }
+            Fault::NodeChanged(_) | Fault::MachineJoined(_) => self
+                .last_surprise
+                .is_some_and(|at| self.now - at <= LONGEST_CLEAN_UP),
             cause => self.faults.contains(cause),
         }
     }
@@ -110,7 +116,11 @@ impl<'a> Tape<'a> {
 
     /// A run that has lost its Lease writes nothing more, just like a dead one.
     pub(super) fn alive(&self) -> Result<(), Fault> {
-        if self.killed { Err(Fault::LeaseLost("killed".to_owned())) } else { Ok(()) }
+        if self.killed {
+            Err(Fault::LeaseLost("killed".to_owned()))
+        } else {
+            Ok(())
+        }
     }
 
     /// The time of a moment, unless it depends on events.
@@ -124,7 +134,13 @@ impl<'a> Tape<'a> {
 
     pub(super) fn has_come(&self, when: When) -> bool {
         match when {
-            When::After(name, count) => self.events.iter().filter(|(_, event)| name_of(event) == name).count() >= count,
+            When::After(name, count) => {
+                self.events
+                    .iter()
+                    .filter(|(_, event)| name_of(event) == name)
+                    .count()
+                    >= count
+            }
             _ => self.time_of(when) <= Some(self.now),
         }
     }
@@ -132,13 +148,32 @@ impl<'a> Tape<'a> {
     /// Whether a read works, which the checker is told.
     pub(super) fn read(&mut self, side: Side) -> Result<(), Fault> {
         let second = (self.now - self.started).as_secs();
-        let is_blind = side == Side::Cloud && self.script.blind.is_some_and(|(from, to)| (from..to).contains(&second));
-        let works = !is_blind && self.script.weather.as_mut().is_none_or(|weather| weather.read(side, self.now));
+        let is_blind = side == Side::Cloud
+            && self
+                .script
+                .blind
+                .is_some_and(|(from, to)| (from..to).contains(&second));
+        let works = !is_blind
+            && self
+                .script
+                .weather
+                .as_mut()
+                .is_none_or(|weather| weather.read(side, self.now));
         self.checker.borrow_mut().read(side, works, self.now);
         let silence = || {
-            Fault::Transient(format!("the {} does not answer", if side == Side::Cloud { "cloud" } else { "cluster" }))
+            Fault::Transient(format!(
+                "the {} does not answer",
+                if side == Side::Cloud {
+                    "cloud"
+                } else {
+                    "cluster"
+                }
+            ))
         };
-        works.then_some(()).ok_or_else(silence).inspect_err(|fault| self.note(fault))
+        works
+            .then_some(())
+            .ok_or_else(silence)
+            .inspect_err(|fault| self.note(fault))
     }
 
     fn note(&mut self, fault: &Fault) {
@@ -157,11 +192,18 @@ pub(super) fn write(
 ) -> Result<(), Fault> {
     tape.borrow_mut().pass_point()?;
     let now = tape.borrow().now;
-    let luck = tape.borrow_mut().script.weather.as_mut().map_or(Luck::Works, |weather| weather.write(side, now));
+    let luck = tape
+        .borrow_mut()
+        .script
+        .weather
+        .as_mut()
+        .map_or(Luck::Works, |weather| weather.write(side, now));
     let result = match luck {
         Luck::Works => change(true),
         Luck::Throttled => Err(Fault::Transient("too many requests".to_owned())),
-        Luck::Unanswered => change(false).and(Err(Fault::Transient("no answer in time".to_owned()))),
+        Luck::Unanswered => {
+            change(false).and(Err(Fault::Transient("no answer in time".to_owned())))
+        }
     };
     // A budget's refusal is an answer.
     if let Err(fault @ (Fault::Transient(_) | Fault::Conflict(_))) = &result {
@@ -172,7 +214,10 @@ pub(super) fn write(
 
 /// An event's name in the JSON output.
 pub(super) fn name_of(event: &Event) -> String {
-    serde_json::to_value(event).unwrap()["event"].as_str().unwrap().to_owned()
+    serde_json::to_value(event).unwrap()["event"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// Notes a run's events.
@@ -189,6 +234,8 @@ impl EventSink for Listener<'_, '_> {
 
     fn wants_stop(&self) -> bool {
         let tape = self.0.borrow();
-        tape.script.interrupt.is_some_and(|when| tape.has_come(when))
+        tape.script
+            .interrupt
+            .is_some_and(|when| tape.has_come(when))
     }
 }

@@ -35,26 +35,51 @@ pub(super) struct ClusterTap<'a, 't> {
 }
 
 impl<'a, 't> ClusterTap<'a, 't> {
-    pub(super) fn new(cluster: &'a mut SimCluster, backend: SimBackend, tape: &'a RefCell<Tape<'t>>) -> Self {
-        let watches = tape.borrow().script.weather.as_ref().map(|_| Watches::of(cluster.state()));
-        let mut tap = ClusterTap { cluster, backend, tape, watches, calls: 0 };
+    pub(super) fn new(
+        cluster: &'a mut SimCluster,
+        backend: SimBackend,
+        tape: &'a RefCell<Tape<'t>>,
+    ) -> Self {
+        let watches = tape
+            .borrow()
+            .script
+            .weather
+            .as_ref()
+            .map(|_| Watches::of(cluster.state()));
+        let mut tap = ClusterTap {
+            cluster,
+            backend,
+            tape,
+            watches,
+            calls: 0,
+        };
         tap.show(|_, _| ());
         tap
     }
 
     /// Changes what the run sees, and shows the checker the same.
     fn show(&mut self, change: impl FnOnce(&mut Watches, &ClusterState)) {
-        let (Some(watches), checker) = (&mut self.watches, self.tape.borrow().checker) else { return };
+        let (Some(watches), checker) = (&mut self.watches, self.tape.borrow().checker) else {
+            return;
+        };
         checker.borrow_mut().shown.state = None;
         change(watches, self.cluster.state());
-        checker.borrow_mut().is_shown(Rc::clone(&watches.state), self.cluster.now());
+        checker
+            .borrow_mut()
+            .is_shown(Rc::clone(&watches.state), self.cluster.now());
     }
 
     fn let_act(&mut self, is_racing: bool) {
         let checker = self.tape.borrow().checker;
         let (_, act) = self.tape.borrow_mut().script.acts.pop_front().unwrap();
         self.cluster.refresh().unwrap();
-        Outside { cluster: self.cluster, backend: &mut self.backend, checker, is_racing }.act(act);
+        Outside {
+            cluster: self.cluster,
+            backend: &mut self.backend,
+            checker,
+            is_racing,
+        }
+        .act(act);
         self.tape.borrow_mut().now = self.cluster.now();
     }
 
@@ -63,7 +88,13 @@ impl<'a, 't> ClusterTap<'a, 't> {
         let mut tape = self.tape.borrow_mut();
         let now = self.now();
         let is_near = matches!(tape.script.acts.front(), Some((When::At(time), _)) if *time - now < 30 * LATENCY);
-        if is_near && tape.script.weather.as_mut().is_some_and(|weather| weather.strikes(15, now)) {
+        if is_near
+            && tape
+                .script
+                .weather
+                .as_mut()
+                .is_some_and(|weather| weather.strikes(15, now))
+        {
             count("an act between a read and a write");
             drop(tape);
             self.let_act(true);
@@ -72,7 +103,9 @@ impl<'a, 't> ClusterTap<'a, 't> {
     }
 
     fn take(&mut self, step: &ClusterStep) -> Result<(), Fault> {
-        if let (ClusterStep::Evict(_), Some(fault)) = (step, &self.tape.borrow().script.eviction_fault) {
+        if let (ClusterStep::Evict(_), Some(fault)) =
+            (step, &self.tape.borrow().script.eviction_fault)
+        {
             return Err(fault.clone());
         }
         self.race();
@@ -82,7 +115,11 @@ impl<'a, 't> ClusterTap<'a, 't> {
             Ok(())
         });
         if let (ClusterStep::EditNode { name, .. }, Err(Fault::Transient(_))) = (step, &result) {
-            self.tape.borrow().checker.borrow_mut().edit_failed(name, self.now());
+            self.tape
+                .borrow()
+                .checker
+                .borrow_mut()
+                .edit_failed(name, self.now());
         }
         result
     }
@@ -98,17 +135,28 @@ impl Cluster for ClusterTap<'_, '_> {
         let tape = self.tape;
         let now = self.now();
         if self.calls >= MOST_CALLS {
-            panic!("the run does not end: {:#?}", tape.borrow().events.rchunks(20).next());
+            panic!(
+                "the run does not end: {:#?}",
+                tape.borrow().events.rchunks(20).next()
+            );
         }
         tape.borrow().alive()?;
         self.cluster.refresh()?;
         tape.borrow_mut().read(Side::Cluster)?;
-        self.show(|watches, truth| watches.follow(truth, tape.borrow_mut().script.weather.as_mut().unwrap(), now));
+        self.show(|watches, truth| {
+            watches.follow(
+                truth,
+                tape.borrow_mut().script.weather.as_mut().unwrap(),
+                now,
+            )
+        });
         Ok(())
     }
 
     fn state(&self) -> &ClusterState {
-        self.watches.as_ref().map_or(self.cluster.state(), |watches| &watches.state)
+        self.watches
+            .as_ref()
+            .map_or(self.cluster.state(), |watches| &watches.state)
     }
 
     fn reread(&mut self, what: Reread<'_>) -> Result<(), Fault> {
@@ -136,13 +184,21 @@ impl Cluster for ClusterTap<'_, '_> {
         self.tape.borrow_mut().saves += 1;
         write(self.tape, Side::Cluster, |_| {
             if self.state().records != self.cluster.state().records {
-                return Err(Fault::Conflict("the record was changed by someone else".to_owned()));
+                return Err(Fault::Conflict(
+                    "the record was changed by someone else".to_owned(),
+                ));
             }
             let checker = self.tape.borrow().checker;
             let inventory = self.backend.list(&[])?;
-            checker.borrow_mut().stores(self.state().records.values().next(), record, &inventory);
+            checker
+                .borrow_mut()
+                .stores(self.state().records.values().next(), record, &inventory);
             self.cluster.save(record)?;
-            self.show(|watches, truth| Rc::make_mut(&mut watches.state).records.clone_from(&truth.records));
+            self.show(|watches, truth| {
+                Rc::make_mut(&mut watches.state)
+                    .records
+                    .clone_from(&truth.records)
+            });
             Ok(())
         })
     }
@@ -155,9 +211,17 @@ impl Cluster for ClusterTap<'_, '_> {
             drop(tape);
             return self.let_act(false);
         }
-        let moments = next.into_iter().chain(tape.script.interrupt.filter(|when| !tape.has_come(*when)));
-        let news = self.watches.iter().filter_map(|watches| watches.next_news(tape.now));
-        let until = moments.filter_map(|when| tape.time_of(when)).chain(news).fold(until, Time::min);
+        let moments = next
+            .into_iter()
+            .chain(tape.script.interrupt.filter(|when| !tape.has_come(*when)));
+        let news = self
+            .watches
+            .iter()
+            .filter_map(|watches| watches.next_news(tape.now));
+        let until = moments
+            .filter_map(|when| tape.time_of(when))
+            .chain(news)
+            .fold(until, Time::min);
         drop(tape);
         self.cluster.wait(until);
         self.tape.borrow_mut().now = self.cluster.now();
@@ -165,8 +229,13 @@ impl Cluster for ClusterTap<'_, '_> {
             let second = (self.now() - self.tape.borrow().started).as_secs();
             self.tape.borrow_mut().unschedulable.push(second);
         }
-        Outside { cluster: self.cluster, backend: &mut self.backend, checker, is_racing: false }
-            .tell(|checker, view| checker.waited(view));
+        Outside {
+            cluster: self.cluster,
+            backend: &mut self.backend,
+            checker,
+            is_racing: false,
+        }
+        .tell(|checker, view| checker.waited(view));
     }
 }
 
@@ -187,7 +256,9 @@ impl Backend for CloudTap<'_, '_> {
         let truth = self.backend.list(foreign)?;
         let now = tape.now;
         let checker = tape.checker;
-        let Some(weather) = &mut tape.script.weather else { return Ok(truth) };
+        let Some(weather) = &mut tape.script.weather else {
+            return Ok(truth);
+        };
         let (listing, is_current) = self.replica.list(truth, weather, now);
         checker.borrow_mut().listed(&listing, is_current, now);
         Ok(listing)
@@ -197,16 +268,32 @@ impl Backend for CloudTap<'_, '_> {
         let checker = self.tape.borrow().checker;
         write(self.tape, Side::Cloud, |is_answered| {
             checker.borrow_mut().writes(&*self.backend.list(&[])?, step);
-            if let (false, CloudStep::Remove { group: Some(group), .. }) = (is_answered, step) {
+            if let (
+                false,
+                CloudStep::Remove {
+                    group: Some(group), ..
+                },
+            ) = (is_answered, step)
+            {
                 let listing = self.backend.list(&[])?;
-                let owned =
-                    listing.groups.iter().find(|other| other.id == *group).and_then(|group| group.owned.as_ref());
-                owned.into_iter().for_each(|owned| checker.borrow_mut().doubts_count(&owned.pool, 1));
+                let owned = listing
+                    .groups
+                    .iter()
+                    .find(|other| other.id == *group)
+                    .and_then(|group| group.owned.as_ref());
+                owned
+                    .into_iter()
+                    .for_each(|owned| checker.borrow_mut().doubts_count(&owned.pool, 1));
             }
             self.backend.perform(step)?;
             let truth = self.backend.list(&[])?;
             // The checker holds the run to all that it has done. A backend knows only of what was answered.
-            checker.borrow_mut().shown.inventory.iter_mut().for_each(|shown| lay_over(shown, step, &truth));
+            checker
+                .borrow_mut()
+                .shown
+                .inventory
+                .iter_mut()
+                .for_each(|shown| lay_over(shown, step, &truth));
             if is_answered && self.tape.borrow().script.weather.is_some() {
                 lay_over(&mut self.replica.inventory, step, &truth);
             }
@@ -215,7 +302,12 @@ impl Backend for CloudTap<'_, '_> {
     }
 
     fn poll_interval(&self) -> Option<Duration> {
-        self.tape.borrow().script.weather.as_ref().map(|weather| weather.poll_interval)
+        self.tape
+            .borrow()
+            .script
+            .weather
+            .as_ref()
+            .map(|weather| weather.poll_interval)
     }
 }
 

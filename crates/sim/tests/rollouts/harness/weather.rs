@@ -53,9 +53,17 @@ pub(crate) struct Weather {
 
 impl Weather {
     pub(crate) fn new(mut rng: Rng, until: Time) -> Weather {
-        let [failing, lagging] = [[0, 3, 10, 25], [0, 5, 20, 60]].map(|chances| chances[rng.usize(..4)]);
+        let [failing, lagging] =
+            [[0, 3, 10, 25], [0, 5, 20, 60]].map(|chances| chances[rng.usize(..4)]);
         let poll_interval = Duration::from_secs([5, 20, 20][rng.usize(..3)]);
-        Weather { rng, until, poll_interval, failing, lagging, outages: [Time(0); 2] }
+        Weather {
+            rng,
+            until,
+            poll_interval,
+            failing,
+            lagging,
+            outages: [Time(0); 2],
+        }
     }
 
     /// Whether something with this many chances in a hundred happens now.
@@ -86,14 +94,17 @@ impl Weather {
 
     /// Until when a reader that is up to date now will hear nothing new, if it starts to lag.
     pub(crate) fn lag(&mut self, now: Time) -> Option<Time> {
-        self.strikes(self.lagging, now).then(|| now + Duration::from_secs(self.rng.u64(1..=LONGEST_LAG)))
+        self.strikes(self.lagging, now)
+            .then(|| now + Duration::from_secs(self.rng.u64(1..=LONGEST_LAG)))
     }
 
     fn is_down(&mut self, side: Side, now: Time) -> bool {
         let is_fresh = self.outages[side as usize] + Duration::from_secs(LONGEST_OUTAGE) < now;
         if is_fresh && self.strikes(self.failing, now) && self.rng.u8(..40) == 0 {
             count("an outage");
-            self.outages[side as usize] = self.until.min(now + Duration::from_secs(self.rng.u64(1..=LONGEST_OUTAGE)));
+            self.outages[side as usize] = self
+                .until
+                .min(now + Duration::from_secs(self.rng.u64(1..=LONGEST_OUTAGE)));
         }
         now < self.outages[side as usize]
     }

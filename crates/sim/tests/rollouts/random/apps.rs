@@ -18,7 +18,9 @@ pub(super) fn random_apps(pressure: Pressure, scale: Scale, nodes: u32, rng: &mu
             2 => App::new(&app.name, app.replicas.min(2)).one_per_node(),
             3 => app.behind_load_balancer(rng.bool()),
             4 => app.owned_by(OwnerKind::StatefulSet),
-            5 if pressure == Pressure::Loose => app.with(|template| template.grace_seconds = Some(600)),
+            5 if pressure == Pressure::Loose => {
+                app.with(|template| template.grace_seconds = Some(600))
+            }
             8 => app.spread_over(one_of(rng, &[names::ZONE, names::ZONE, names::HOSTNAME])),
             9 => app.one_per_node(),
             10 => app.tolerating(one_of(rng, &["", "new"])),
@@ -34,18 +36,36 @@ pub(super) fn random_apps(pressure: Pressure, scale: Scale, nodes: u32, rng: &mu
         apps.push(with_budget(app.cpu(cpu), hostile, rng));
     }
     if scale == Scale::Large {
-        let cpu = if pressure == Pressure::Tight { 500 } else { 100 };
-        let wide = App::new("wide", nodes).behind_load_balancer(rng.bool()).max_unavailable("10%");
-        let stateful = App::new("stateful", rng.u32(20..60)).volumes_in("ab").max_unavailable("25%");
+        let cpu = if pressure == Pressure::Tight {
+            500
+        } else {
+            100
+        };
+        let wide = App::new("wide", nodes)
+            .behind_load_balancer(rng.bool())
+            .max_unavailable("10%");
+        let stateful = App::new("stateful", rng.u32(20..60))
+            .volumes_in("ab")
+            .max_unavailable("25%");
         apps.extend([wide.cpu(cpu), stateful.cpu(cpu)]);
     }
     if pressure == Pressure::Tight {
         // A node holds seven such pods beside its DaemonSet.
         let taken: u32 = apps.iter().map(|app| app.replicas).sum();
-        let filler = App::new("filler", (nodes * 7).saturating_sub(taken + rng.u32(..5)).max(1)).cpu(500);
-        apps.push(if scale == Scale::Large { filler.max_unavailable("10%") } else { with_budget(filler, false, rng) });
+        let filler = App::new(
+            "filler",
+            (nodes * 7).saturating_sub(taken + rng.u32(..5)).max(1),
+        )
+        .cpu(500);
+        apps.push(if scale == Scale::Large {
+            filler.max_unavailable("10%")
+        } else {
+            with_budget(filler, false, rng)
+        });
     }
-    apps.into_iter().map(|app| app.tolerating("known")).collect()
+    apps.into_iter()
+        .map(|app| app.tolerating("known"))
+        .collect()
 }
 
 fn with_budget(app: App, hostile: bool, rng: &mut Rng) -> App {
@@ -60,13 +80,20 @@ fn with_budget(app: App, hostile: bool, rng: &mut Rng) -> App {
     };
     if let Some(budget) = &mut app.budget {
         budget.always_allows_unhealthy = rng.bool();
-        let by = |operator, values| Requirement { key: "app".to_owned(), operator, values };
+        let by = |operator, values| Requirement {
+            key: "app".to_owned(),
+            operator,
+            values,
+        };
         let requirement = match rng.u8(..12) {
             0..4 => by(Operator::In, vec![app.name.clone(), "absent".to_owned()]),
             4 if hostile => by(Operator::NotIn, vec!["agent".to_owned(), "app0".to_owned()]),
             _ => return app,
         };
-        budget.selector = Some(Selector { expressions: vec![requirement], ..Selector::default() });
+        budget.selector = Some(Selector {
+            expressions: vec![requirement],
+            ..Selector::default()
+        });
     }
     app
 }

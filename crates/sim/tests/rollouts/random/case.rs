@@ -61,8 +61,16 @@ impl Case {
         }
         let mut site = if rng.u8(..4) == 0 {
             pools[0].takes_over = true;
-            let zones = pools[0].zones.chars().cycle().take((pools[0].base_size + pools[0].size) as usize);
-            Site::of(zones.enumerate().map(|(index, letter)| foreign(&format!("{letter}{index}"))))
+            let zones = pools[0]
+                .zones
+                .chars()
+                .cycle()
+                .take((pools[0].base_size + pools[0].size) as usize);
+            Site::of(
+                zones
+                    .enumerate()
+                    .map(|(index, letter)| foreign(&format!("{letter}{index}"))),
+            )
         } else {
             pools.extend((rng.u8(..3) == 0).then(|| PoolText::random("second", &mut rng)));
             Site::with(&file_of(&pools, false))
@@ -77,8 +85,21 @@ impl Case {
             site = site.running(app);
         }
         // Pods that never fitted would block a rollout through no fault of its own.
-        let pressure = if site.state().pending_pods().next().is_some() { Pressure::Hostile } else { pressure };
-        Case { rng, pressure, site, apps, pools, at_rest: true, canary_lacked_room: false, is_replay }
+        let pressure = if site.state().pending_pods().next().is_some() {
+            Pressure::Hostile
+        } else {
+            pressure
+        };
+        Case {
+            rng,
+            pressure,
+            site,
+            apps,
+            pools,
+            at_rest: true,
+            canary_lacked_room: false,
+            is_replay,
+        }
     }
 
     pub(super) fn edit(&mut self) {
@@ -87,7 +108,9 @@ impl Case {
             self.pools[index].edit(self.pressure, &mut self.rng);
         }
         match self.rng.u8(..8) {
-            0 if self.pools.len() == 1 => self.pools.push(PoolText::random("second", &mut self.rng)),
+            0 if self.pools.len() == 1 => {
+                self.pools.push(PoolText::random("second", &mut self.rng))
+            }
             1 if self.pressure != Pressure::Tight => self.pools.truncate(1),
             _ => {}
         }
@@ -113,9 +136,18 @@ impl Case {
     pub(super) fn apply(&mut self) -> Run {
         let file = self.file();
         if self.is_replay {
-            println!("\n{} apply {:?} {file}", second_of(self.site.sim.cluster.now()), self.site.options);
+            println!(
+                "\n{} apply {:?} {file}",
+                second_of(self.site.sim.cluster.now()),
+                self.site.options
+            );
             for (id, node) in self.site.state().nodes() {
-                let pods: Vec<_> = self.site.state().pods_on(id).map(|entry| &entry.pod.name).collect();
+                let pods: Vec<_> = self
+                    .site
+                    .state()
+                    .pods_on(id)
+                    .map(|entry| &entry.pod.name)
+                    .collect();
                 println!(
                     "  {} {:?} {:?} {pods:?}",
                     node.name,
@@ -141,8 +173,15 @@ impl Case {
         self.judge(&run);
         if run.outcome == Outcome::Done {
             let again = self.site.prepare(&self.file()).1;
-            assert!(again.pools.iter().all(|pool| pool.action == Action::None), "not empty: {:?}", again.pools);
-            assert!(!again.has_housekeeping(self.site.state()), "housekeeping is left");
+            assert!(
+                again.pools.iter().all(|pool| pool.action == Action::None),
+                "not empty: {:?}",
+                again.pools
+            );
+            assert!(
+                !again.has_housekeeping(self.site.state()),
+                "housekeeping is left"
+            );
         }
         run
     }
@@ -158,7 +197,14 @@ impl Case {
                 _ => false,
             })
         };
-        let is_excused = match (&run.outcome, if is_tight { Pressure::Tight } else { self.pressure }) {
+        let is_excused = match (
+            &run.outcome,
+            if is_tight {
+                Pressure::Tight
+            } else {
+                self.pressure
+            },
+        ) {
             (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
             // A storm may have left a group of several zones with no node in one, where a volume is.
             (Outcome::Blocked(blockers), _)
@@ -168,8 +214,12 @@ impl Case {
             }
             // Two pods that take ten minutes each to stop outlast a backend's own update.
             (Outcome::Blocked(blockers), Pressure::Loose) => {
-                self.apps.iter().any(|app| app.template.grace_seconds == Some(600))
-                    && blockers.iter().all(|blocker| blocker.reason == BlockReason::UpdateFailed)
+                self.apps
+                    .iter()
+                    .any(|app| app.template.grace_seconds == Some(600))
+                    && blockers
+                        .iter()
+                        .all(|blocker| blocker.reason == BlockReason::UpdateFailed)
             }
             (Outcome::Blocked(blockers), Pressure::Tight) => lack_room(blockers),
             _ => run.killed,
@@ -178,21 +228,38 @@ impl Case {
     }
 
     fn may_be_uneven(&self) -> bool {
-        self.site.checker.borrow().is_stormy && self.site.inventory().groups.iter().any(|group| group.id.contains('+'))
+        self.site.checker.borrow().is_stormy
+            && self
+                .site
+                .inventory()
+                .groups
+                .iter()
+                .any(|group| group.id.contains('+'))
     }
 
     /// Whether a pool has no node of its target in a zone where volumes may be.
     fn lacks_a_volumes_zone(&self) -> bool {
         let state = self.site.state();
         let nodes = self.site.nodes();
-        let mut targets =
-            state.records.values().flat_map(|record| record.pools.values()).filter_map(|entry| entry.current.as_ref());
+        let mut targets = state
+            .records
+            .values()
+            .flat_map(|record| record.pools.values())
+            .filter_map(|entry| entry.current.as_ref());
         let has_node = |generation: &str, zone: &str| {
-            nodes.iter().any(|node| node.label(names::GENERATION) == Some(generation) && node.zone() == Some(zone))
+            nodes.iter().any(|node| {
+                node.label(names::GENERATION) == Some(generation) && node.zone() == Some(zone)
+            })
         };
-        let terms = state.volumes.values().flat_map(|volume| volume.node_affinity.iter().flatten());
-        let zones =
-            Vec::from_iter(terms.flat_map(|term| &term.expressions).flat_map(|requirement| &requirement.values));
+        let terms = state
+            .volumes
+            .values()
+            .flat_map(|volume| volume.node_affinity.iter().flatten());
+        let zones = Vec::from_iter(
+            terms
+                .flat_map(|term| &term.expressions)
+                .flat_map(|requirement| &requirement.values),
+        );
         targets.any(|target| zones.iter().any(|zone| !has_node(&target.name, zone)))
     }
 
@@ -202,19 +269,33 @@ impl Case {
         let before = self.site.node_names();
         let run = self.finish();
         if was_at_rest {
-            assert_eq!(plan.rehearsal.completes, run.outcome == Outcome::Done, "{:?}", plan.rehearsal.blockers);
+            assert_eq!(
+                plan.rehearsal.completes,
+                run.outcome == Outcome::Done,
+                "{:?}",
+                plan.rehearsal.blockers
+            );
         }
         if run.outcome != Outcome::Done {
             return;
         }
         let launches: u32 = plan.pools.iter().map(|pool| pool.launches).sum();
-        assert_eq!(run.launched(), launches + run.count("pool-grown") as u32, "launches");
+        assert_eq!(
+            run.launched(),
+            launches + run.count("pool-grown") as u32,
+            "launches"
+        );
         let planned: Vec<_> = plan.pools.iter().flat_map(|pool| &pool.removes).collect();
         let after = self.site.node_names();
         if was_at_rest {
             assert_eq!(run.count("terminating"), planned.len(), "removals");
             // A pool that shrinks gives up its emptiest nodes, and another pool's rollout changes which those are.
-            let is_alone = plan.pools.iter().filter(|pool| !pool.removes.is_empty()).count() == 1;
+            let is_alone = plan
+                .pools
+                .iter()
+                .filter(|pool| !pool.removes.is_empty())
+                .count()
+                == 1;
             assert!(
                 !is_alone || planned.iter().all(|name| !after.contains(name)),
                 "removals: {planned:?} of {before:?}"
@@ -222,7 +303,11 @@ impl Case {
         }
         for pool in plan.pools.iter().filter(|pool| pool.action == Action::None) {
             let started = |(_, event): &(u64, Event)| matches!(event, Event::PoolStarted { pool: name, .. } if *name == pool.name);
-            assert!(!run.events.iter().any(started), "{} was to stay as it is", pool.name);
+            assert!(
+                !run.events.iter().any(started),
+                "{} was to stay as it is",
+                pool.name
+            );
         }
     }
 
@@ -254,8 +339,11 @@ impl Case {
     fn pause(&mut self) {
         let from = self.rng.u64(..500);
         let span = self.rng.u64(1..1500);
-        self.site.during(When::Second(from), |outside| outside.set_paused(true));
-        self.site.during(When::Second(from + span), |outside| outside.set_paused(false));
+        self.site
+            .during(When::Second(from), |outside| outside.set_paused(true));
+        self.site.during(When::Second(from + span), |outside| {
+            outside.set_paused(false)
+        });
         self.finish();
     }
 
@@ -273,7 +361,13 @@ impl Case {
     }
 
     fn meet_a_bad_generation(&mut self) {
-        let known = self.site.state().records.values().map(|record| record.revision).sum::<u64>();
+        let known = self
+            .site
+            .state()
+            .records
+            .values()
+            .map(|record| record.revision)
+            .sum::<u64>();
         self.pools[0].disk = 100 + known as u32;
         self.pools[0].canary = true;
         let file = self.file();
@@ -283,10 +377,15 @@ impl Case {
         if self.rng.bool() {
             self.site.spoil(&file, |defects| &mut defects.never_join);
         } else {
-            self.site.spoil(&file, |defects| &mut defects.broken_daemons);
+            self.site
+                .spoil(&file, |defects| &mut defects.broken_daemons);
         }
         let run = self.apply();
-        assert!(matches!(run.outcome, Outcome::Blocked(_)), "{:?}", run.outcome);
+        assert!(
+            matches!(run.outcome, Outcome::Blocked(_)),
+            "{:?}",
+            run.outcome
+        );
         if self.pressure == Pressure::Loose && !file.contains("maxSurge: 0") {
             run.blocked_by(BlockReason::CanaryFailed);
         }
@@ -302,14 +401,25 @@ impl Case {
         if self.pools[0].autoscaled && self.at_rest {
             self.site.during(moment, move |outside| {
                 if outside.checker.borrow().room_in("main").1 >= 2 {
-                    outside.scale_up("main", one_of(&mut rng, &['a', 'b']), rng.bool(), rng.u32(1..3));
+                    outside.scale_up(
+                        "main",
+                        one_of(&mut rng, &['a', 'b']),
+                        rng.bool(),
+                        rng.u32(1..3),
+                    );
                 }
             });
         } else if rng.bool() && self.pools.iter().all(|pool| !pool.autoscaled) {
-            self.site.during(When::After("canary-passed", 1), move |outside| {
-                let nodes: Vec<_> = outside.cluster.state().nodes().map(|(_, node)| node.name.clone()).collect();
-                outside.reclaim(&nodes[rng.usize(..nodes.len())]);
-            });
+            self.site
+                .during(When::After("canary-passed", 1), move |outside| {
+                    let nodes: Vec<_> = outside
+                        .cluster
+                        .state()
+                        .nodes()
+                        .map(|(_, node)| node.name.clone())
+                        .collect();
+                    outside.reclaim(&nodes[rng.usize(..nodes.len())]);
+                });
             let run = self.apply();
             // Pods on a dead Node of a pool whose turn has not come hold their budgets, until the cloud deletes it.
             if !self.site.outside(|outside| outside.delete_dead_nodes()) {
@@ -327,12 +437,19 @@ impl Case {
         self.finish();
         let mut names = self.site.node_names();
         self.rng.shuffle(&mut names);
-        let count = if self.pressure == Pressure::Hostile { 3 } else { 1 };
+        let count = if self.pressure == Pressure::Hostile {
+            3
+        } else {
+            1
+        };
         let nodes: Vec<&str> = names.iter().take(count).map(String::as_str).collect();
         let lone = self.rng.bool();
         self.site.script.kill_at = Some(self.rng.u32(..20));
-        self.site.drain_with(&nodes, |request| request.policy.surge_lone_replicas = lone);
-        let run = self.site.drain_with(&nodes, |request| request.policy.surge_lone_replicas = lone);
+        self.site
+            .drain_with(&nodes, |request| request.policy.surge_lone_replicas = lone);
+        let run = self
+            .site
+            .drain_with(&nodes, |request| request.policy.surge_lone_replicas = lone);
         if self.is_replay {
             print!("\ndrain {nodes:?}\n{}", run.story());
         }
@@ -341,7 +458,9 @@ impl Case {
             run.blocked_by(BlockReason::Unschedulable);
         }
         self.site.outside(|outside| {
-            nodes.iter().for_each(|name| outside.edit_node(name, |node| node.unschedulable = false));
+            nodes
+                .iter()
+                .for_each(|name| outside.edit_node(name, |node| node.unschedulable = false));
             outside.pass(120);
         });
     }

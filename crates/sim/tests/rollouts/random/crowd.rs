@@ -30,7 +30,11 @@ const DEEDS: [Deed; 14] = [
     Crowd::delete_pod,
     Crowd::pause,
     Crowd::reclaim,
-    |_, outside| outside.delete_dead_nodes().then_some("the cloud's controller deleting a Node"),
+    |_, outside| {
+        outside
+            .delete_dead_nodes()
+            .then_some("the cloud's controller deleting a Node")
+    },
     Crowd::spoil,
     Crowd::fix,
     Crowd::jump,
@@ -48,30 +52,55 @@ pub(super) struct Crowd {
 
 impl Crowd {
     /// Has some of the deeds happen at random until a time, and then the crowd clear up and leave.
-    pub(super) fn gather(site: &mut Site, apps: &[App], until: Time, mut rng: Rng, is_replay: bool) {
-        let is_plain =
-            |app: &&App| app.template.is_owned_by(&OwnerKind::Deployment) && app.template.anti_affinity.is_empty();
+    pub(super) fn gather(
+        site: &mut Site,
+        apps: &[App],
+        until: Time,
+        mut rng: Rng,
+        is_replay: bool,
+    ) {
+        let is_plain = |app: &&App| {
+            app.template.is_owned_by(&OwnerKind::Deployment)
+                && app.template.anti_affinity.is_empty()
+        };
         let scaled = apps.iter().find(is_plain).cloned();
         if let Some((app, target)) = scaled.as_ref().and_then(|app| Some((app, app.key()?))) {
             let name = app.name.clone();
             let min_replicas = app.replicas;
             let scaler = PodAutoscaler::new(name, target, min_replicas, min_replicas + 3);
-            site.outside(|outside| outside.cluster.mutate(|state, _| state.put(Object::Autoscaler(Box::new(scaler)))));
+            site.outside(|outside| {
+                outside
+                    .cluster
+                    .mutate(|state, _| state.put(Object::Autoscaler(Box::new(scaler))))
+            });
         }
         // Leaving some out lets the others run further before they are disturbed.
         let share = one_of(&mut rng, &[0, 30, 60, 100]);
-        let deeds: Vec<Deed> = DEEDS.into_iter().filter(|_| rng.u8(..100) < share).collect();
+        let deeds: Vec<Deed> = DEEDS
+            .into_iter()
+            .filter(|_| rng.u8(..100) < share)
+            .collect();
         let (outdated, cordoned) = Default::default();
-        let crowd = Rc::new(RefCell::new(Crowd { rng: rng.fork(), scaled, outdated, cordoned, is_replay }));
+        let crowd = Rc::new(RefCell::new(Crowd {
+            rng: rng.fork(),
+            scaled,
+            outdated,
+            cordoned,
+            is_replay,
+        }));
         let mut at = site.sim.cluster.now();
         let pace = one_of(&mut rng, &[20, 60, 200]);
         while !deeds.is_empty() && at < until {
             let crowd = Rc::clone(&crowd);
             let deed = one_of(&mut rng, &deeds);
             at = until.min(at + Duration::from_secs(rng.u64(..pace)));
-            site.during(When::At(at), move |outside| crowd.borrow_mut().act(deed, outside));
+            site.during(When::At(at), move |outside| {
+                crowd.borrow_mut().act(deed, outside)
+            });
         }
-        site.during(When::At(until), move |outside| crowd.borrow_mut().leave(outside));
+        site.during(When::At(until), move |outside| {
+            crowd.borrow_mut().leave(outside)
+        });
     }
 
     fn act(&mut self, deed: Deed, it: &mut Outside<'_>) {
@@ -84,13 +113,18 @@ impl Crowd {
 
     fn node(&mut self, it: &Outside<'_>, fits: impl Fn(&Node) -> bool) -> Option<String> {
         let nodes = it.cluster.state().nodes().map(|(_, node)| node);
-        self.rng.choice(nodes.filter(|node| fits(node)).collect::<Vec<_>>()).map(|node| node.name.clone())
+        self.rng
+            .choice(nodes.filter(|node| fits(node)).collect::<Vec<_>>())
+            .map(|node| node.name.clone())
     }
 
     fn pod(&mut self, it: &Outside<'_>, kind: &OwnerKind) -> Option<Pod> {
         let pods = it.cluster.state().pods().map(|entry| &entry.pod);
         self.rng
-            .choice(pods.filter(|pod| pod.is_active() && pod.template.is_owned_by(kind)).collect::<Vec<_>>())
+            .choice(
+                pods.filter(|pod| pod.is_active() && pod.template.is_owned_by(kind))
+                    .collect::<Vec<_>>(),
+            )
             .cloned()
     }
 
@@ -98,7 +132,8 @@ impl Crowd {
         let letter = one_of(&mut self.rng, &['a', 'b']);
         let more = self.rng.u32(1..3);
         let has_room = it.checker.borrow().room_in("main").1 >= more;
-        (has_room && it.scale_up("main", letter, self.rng.bool(), more)).then_some("the autoscaler adding nodes")
+        (has_room && it.scale_up("main", letter, self.rng.bool(), more))
+            .then_some("the autoscaler adding nodes")
     }
 
     fn scale_down(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
@@ -109,22 +144,27 @@ impl Crowd {
                 .machines
                 .iter()
                 .find(|machine| Some(&*machine.id) == node.machine_id() && !machine.terminating);
-            let group =
-                inventory.groups.iter().find(|group| machine.is_some_and(|own| own.group.as_ref() == Some(&group.id)));
+            let group = inventory
+                .groups
+                .iter()
+                .find(|group| machine.is_some_and(|own| own.group.as_ref() == Some(&group.id)));
             let mut pods = state.pods_on(state.node_named(&node.name).unwrap().0);
             node.label(names::POOL) == Some("main")
                 && !node.scale_down_disabled
                 && group.is_some_and(|group| group.desired > group.min && group.busy.is_none())
                 && pods.all(|entry| entry.pod.template.is_owned_by(&OwnerKind::DaemonSet))
         };
-        let name = self.node(it, is_spare).filter(|_| it.checker.borrow().room_in("main").0 > 0)?;
+        let name = self
+            .node(it, is_spare)
+            .filter(|_| it.checker.borrow().room_in("main").0 > 0)?;
         it.scale_down(&name);
         Some("the autoscaler removing a node")
     }
 
     fn scale_pods(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         let app = self.scaled.as_ref()?;
-        it.cluster.scale(&app.key()?, app.replicas + self.rng.u32(..4));
+        it.cluster
+            .scale(&app.key()?, app.replicas + self.rng.u32(..4));
         Some("an HPA scaling")
     }
 
@@ -139,7 +179,13 @@ impl Crowd {
         let mut template = Arc::unwrap_or_clone(old.template);
         let created = Some(it.cluster.now());
         template.labels.insert("revision".to_owned(), name.clone());
-        let new = Pod { uid: name.clone(), name, template: Arc::new(template), created, ..Pod::default() };
+        let new = Pod {
+            uid: name.clone(),
+            name,
+            template: Arc::new(template),
+            created,
+            ..Pod::default()
+        };
         it.cluster.mutate(|state, _| state.put_pod(new));
         self.outdated.push(old.uid);
         Some("a deploy")
@@ -147,8 +193,9 @@ impl Crowd {
 
     fn cordon(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         // Over remuda's own cordon, a second leaves no trace.
-        let name =
-            self.node(it, |node| !node.unschedulable && node.marks.as_ref().is_none_or(|marks| !marks.cordoned))?;
+        let name = self.node(it, |node| {
+            !node.unschedulable && node.marks.as_ref().is_none_or(|marks| !marks.cordoned)
+        })?;
         it.cordon(&name, true);
         self.cordoned.push(name);
         Some("kubectl cordon")
@@ -157,7 +204,10 @@ impl Crowd {
     fn uncordon(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         let inventory = it.backend.list(&[]).unwrap();
         let runs = |node: &Node| {
-            inventory.machines.iter().any(|machine| Some(&*machine.id) == node.machine_id() && !machine.terminating)
+            inventory
+                .machines
+                .iter()
+                .any(|machine| Some(&*machine.id) == node.machine_id() && !machine.terminating)
         };
         let name = self.node(it, |node| node.unschedulable && runs(node))?;
         it.cordon(&name, false);
@@ -165,7 +215,9 @@ impl Crowd {
     }
 
     fn delete_pod(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
-        let kind = self.rng.choice([OwnerKind::Deployment, OwnerKind::StatefulSet])?;
+        let kind = self
+            .rng
+            .choice([OwnerKind::Deployment, OwnerKind::StatefulSet])?;
         let pod = self.pod(it, &kind)?;
         it.cluster.delete_pod(&pod.uid);
         Some("kubectl delete pod")
@@ -185,15 +237,46 @@ impl Crowd {
 
     /// Until the next of these, or a fix, one thing is wrong with all that starts.
     fn spoil(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
-        let pools = it.cluster.state().records.values().flat_map(|record| record.pools.values());
-        let targets = pools.filter_map(|pool| Some(pool.current.as_ref()?.name.clone())).collect();
+        let pools = it
+            .cluster
+            .state()
+            .records
+            .values()
+            .flat_map(|record| record.pools.values());
+        let targets = pools
+            .filter_map(|pool| Some(pool.current.as_ref()?.name.clone()))
+            .collect();
         let none = Defects::default();
         let zones = [zone(one_of(&mut self.rng, &['a', 'b', 'c']))].into();
         let (defects, name) = match self.rng.u8(..4) {
-            0 => (Defects { never_join: targets, ..none }, "machines that never join"),
-            1 => (Defects { broken_daemons: targets, ..none }, "nodes whose DaemonSets fail"),
-            2 => (Defects { broken_pods: targets, ..none }, "nodes whose pods fail"),
-            _ => (Defects { sold_out: zones, ..none }, "a zone with no capacity"),
+            0 => (
+                Defects {
+                    never_join: targets,
+                    ..none
+                },
+                "machines that never join",
+            ),
+            1 => (
+                Defects {
+                    broken_daemons: targets,
+                    ..none
+                },
+                "nodes whose DaemonSets fail",
+            ),
+            2 => (
+                Defects {
+                    broken_pods: targets,
+                    ..none
+                },
+                "nodes whose pods fail",
+            ),
+            _ => (
+                Defects {
+                    sold_out: zones,
+                    ..none
+                },
+                "a zone with no capacity",
+            ),
         };
         it.cluster.set_defects(defects);
         Some(name)
@@ -213,9 +296,19 @@ impl Crowd {
     /// Ends every fault. Pods that were failing recover, but a machine that has not joined never will.
     fn leave(&mut self, it: &mut Outside<'_>) {
         self.fix(it);
-        self.outdated.drain(..).for_each(|uid| it.cluster.delete_pod(&uid));
-        self.scaled.iter().for_each(|app| it.cluster.scale(&app.key().unwrap(), app.replicas));
-        if it.cluster.state().records.values().any(|record| record.paused) {
+        self.outdated
+            .drain(..)
+            .for_each(|uid| it.cluster.delete_pod(&uid));
+        self.scaled
+            .iter()
+            .for_each(|app| it.cluster.scale(&app.key().unwrap(), app.replicas));
+        if it
+            .cluster
+            .state()
+            .records
+            .values()
+            .any(|record| record.paused)
+        {
             it.set_paused(false);
         }
         for name in std::mem::take(&mut self.cordoned) {

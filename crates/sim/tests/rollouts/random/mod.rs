@@ -49,7 +49,11 @@ fn play_all(play: fn(u64, bool), least_share: fn(Rule) -> f64) {
     print!("{tally}");
     // Shares of fewer seeds are a matter of luck.
     if chosen_seeds().is_none_or(|seeds| seeds.count() >= USUAL_SEEDS as usize) {
-        let weak = Vec::from_iter(Rule::ALL.into_iter().filter(|rule| tally.share(*rule) < least_share(*rule)));
+        let weak = Vec::from_iter(
+            Rule::ALL
+                .into_iter()
+                .filter(|rule| tally.share(*rule) < least_share(*rule)),
+        );
         assert!(weak.is_empty(), "too seldom enforced: {weak:?}");
     }
 }
@@ -66,12 +70,16 @@ fn random_cases_keep_every_invariant() {
 
 #[test]
 fn cases_in_which_a_pod_once_moved_twice() {
-    [5069, 5219, 6282, 9652].into_iter().for_each(|seed| case::play(seed, false));
+    [5069, 5219, 6282, 9652]
+        .into_iter()
+        .for_each(|seed| case::play(seed, false));
 }
 
 #[test]
 fn cases_in_which_a_resumed_run_once_removed_a_machine_before_its_pods_ran() {
-    [112, 931, 1175].into_iter().for_each(|seed| case::play(seed, false));
+    [112, 931, 1175]
+        .into_iter()
+        .for_each(|seed| case::play(seed, false));
 }
 
 #[test]
@@ -81,7 +89,9 @@ fn a_storm_in_which_the_canarys_rounds_once_had_no_end() {
 
 #[test]
 fn storms_that_once_left_a_node_untainted_or_a_custom_controller_owing_a_pod_too_many() {
-    [3477, 4384, 2871].into_iter().for_each(|seed| storm::play(seed, false));
+    [3477, 4384, 2871]
+        .into_iter()
+        .for_each(|seed| storm::play(seed, false));
 }
 
 #[test]
@@ -118,8 +128,13 @@ fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
         _ => 97.0,
     });
     let tally = TALLY.take();
-    tally.iter().for_each(|(fault, times)| println!("{times:>10} {fault}"));
-    assert!(chosen_seeds().is_some() || tally.len() == 27, "some kind of fault never struck");
+    tally
+        .iter()
+        .for_each(|(fault, times)| println!("{times:>10} {fault}"));
+    assert!(
+        chosen_seeds().is_some() || tally.len() == 27,
+        "some kind of fault never struck"
+    );
 }
 
 /// One takes as long as hundreds of small ones, so of a range of seeds it plays every hundredth.

@@ -31,7 +31,12 @@ pub(super) struct PoolText {
 
 impl PoolText {
     pub(super) fn random(name: &str, rng: &mut Rng) -> PoolText {
-        let mut pool = PoolText { name: name.to_owned(), size: rng.u32(3..8), disk: 20, ..PoolText::default() };
+        let mut pool = PoolText {
+            name: name.to_owned(),
+            size: rng.u32(3..8),
+            disk: 20,
+            ..PoolText::default()
+        };
         pool.autoscaled = rng.u8(..4) == 0;
         pool.zones = one_of(rng, &["ab", "abc", "abc"]).to_owned();
         pool.pick_backend(rng);
@@ -41,8 +46,16 @@ impl PoolText {
 
     /// One for each set of abilities: cheap groups, scarce ones, none, and an update of its own.
     fn pick_backend(&mut self, rng: &mut Rng) {
-        (self.backend, self.delegates) =
-            one_of(rng, &[("asg", false), ("asg", false), ("eks", false), ("ec2", false), ("eks", true)]);
+        (self.backend, self.delegates) = one_of(
+            rng,
+            &[
+                ("asg", false),
+                ("asg", false),
+                ("eks", false),
+                ("ec2", false),
+                ("eks", true),
+            ],
+        );
     }
 
     fn pick_rollout(&mut self, rng: &mut Rng) {
@@ -60,7 +73,16 @@ impl PoolText {
                 "maxSurge: 0, maxUnavailable: 20%",
             ],
         );
-        self.extras = one_of(rng, &["", "", ", soak: 2m", ", autoRollback: true", ", surgeLoneReplicas: true"]);
+        self.extras = one_of(
+            rng,
+            &[
+                "",
+                "",
+                ", soak: 2m",
+                ", autoRollback: true",
+                ", surgeLoneReplicas: true",
+            ],
+        );
     }
 
     /// Changes one thing. Only a hostile edit takes away what pods need.
@@ -84,21 +106,51 @@ impl PoolText {
     }
 
     fn text(&self, may_delegate: bool) -> String {
-        let PoolText { name, backend, disk, canary, extras, taint, paused, .. } = self;
+        let PoolText {
+            name,
+            backend,
+            disk,
+            canary,
+            extras,
+            taint,
+            paused,
+            ..
+        } = self;
         let size = self.base_size + self.size;
         // One node at a time would take a large pool all day.
         let limits = match self.limits {
             "maxSurge: 1" | "maxSurge: 2" if self.base_size > 0 => "maxSurge: 10%",
-            "maxSurge: 1, maxUnavailable: 1" if self.base_size > 0 => "maxSurge: 20, maxUnavailable: 5",
-            "maxSurge: 0, maxUnavailable: 1" if self.base_size > 0 => "maxSurge: 0, maxUnavailable: 15",
+            "maxSurge: 1, maxUnavailable: 1" if self.base_size > 0 => {
+                "maxSurge: 20, maxUnavailable: 5"
+            }
+            "maxSurge: 0, maxUnavailable: 1" if self.base_size > 0 => {
+                "maxSurge: 0, maxUnavailable: 15"
+            }
             limits => limits,
         };
-        let size = if self.autoscaled { format!("{{min: {size}, max: {}}}", size + 6) } else { size.to_string() };
+        let size = if self.autoscaled {
+            format!("{{min: {size}, max: {}}}", size + 6)
+        } else {
+            size.to_string()
+        };
         let zones = self.zones.chars().map(zone).collect::<Vec<_>>().join(", ");
-        let [labels, tags] =
-            [self.label, self.tag].map(|number| if number == 0 { String::new() } else { format!("k{number}: v") });
-        let replaces = if self.takes_over { ", replaces: {group: legacy}" } else { "" };
-        let strategy = if self.delegates && may_delegate { ", strategy: eksUpdate" } else { "" };
+        let [labels, tags] = [self.label, self.tag].map(|number| {
+            if number == 0 {
+                String::new()
+            } else {
+                format!("k{number}: v")
+            }
+        });
+        let replaces = if self.takes_over {
+            ", replaces: {group: legacy}"
+        } else {
+            ""
+        };
+        let strategy = if self.delegates && may_delegate {
+            ", strategy: eksUpdate"
+        } else {
+            ""
+        };
         format!(
             "{{name: {name}, backend: {backend}, size: {size}, zones: [{zones}], disk: {{sizeGiB: {disk}}}, labels: {{{labels}}}, \
              tags: {{{tags}}}, taints: [{taint}], paused: {paused}, \
@@ -109,5 +161,9 @@ impl PoolText {
 
 /// The inside of a `pools` list.
 pub(super) fn file_of(pools: &[PoolText], may_delegate: bool) -> String {
-    pools.iter().map(|pool| pool.text(may_delegate)).collect::<Vec<_>>().join(", ")
+    pools
+        .iter()
+        .map(|pool| pool.text(may_delegate))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -34,7 +34,13 @@ fn play_at(scale: Scale, seed: u64, is_replay: bool) {
     case.replace_machines();
     let until = case.site.sim.cluster.now() + Duration::from_secs(case.rng.u64(100..1500));
     case.site.script.weather = Some(Weather::new(case.rng.fork(), until));
-    Crowd::gather(&mut case.site, &case.apps, until, case.rng.fork(), is_replay);
+    Crowd::gather(
+        &mut case.site,
+        &case.apps,
+        until,
+        case.rng.fork(),
+        is_replay,
+    );
     if has_hazards {
         hazards.join_storm(&mut case, until);
     }
@@ -66,11 +72,14 @@ fn play_at(scale: Scale, seed: u64, is_replay: bool) {
     // Two of the storm's wounds may stop a run: a canary that it broke, which is one for each pool, and a dead Node
     // whose pods hold a budget. remuda deletes such a Node only in its pool's turn, so here the cloud's controller does.
     for _ in 0..2 {
-        case.site.idle_until(case.site.sim.cluster.now() + AFTERMATH);
+        case.site
+            .idle_until(case.site.sim.cluster.now() + AFTERMATH);
         case.site.outside(|outside| outside.heal_pods());
         case.site.outside(finish_jobs);
         let run = case.apply();
-        if !case.site.outside(|outside| outside.delete_dead_nodes()) && run.count("canary-failed") == 0 {
+        if !case.site.outside(|outside| outside.delete_dead_nodes())
+            && run.count("canary-failed") == 0
+        {
             case.judge(&run);
             break;
         }

@@ -25,7 +25,11 @@ pub struct AwsError {
 
 impl AwsError {
     fn unanswered(error: impl fmt::Display) -> Self {
-        Self { status: None, code: String::new(), detail: error.to_string() }
+        Self {
+            status: None,
+            code: String::new(),
+            detail: error.to_string(),
+        }
     }
 }
 
@@ -56,27 +60,42 @@ pub(super) struct Reply {
 
 /// Finds a header by its lower-case name.
 pub(super) fn header<'a>(headers: &'a [(String, String)], name: &str) -> Option<&'a str> {
-    headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    headers
+        .iter()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.as_str())
 }
 
 impl Reply {
     pub(super) fn new(status: u16, media: &str, body: String) -> Self {
-        Self { status, headers: vec![("content-type".into(), media.into())], body }
+        Self {
+            status,
+            headers: vec![("content-type".into(), media.into())],
+            body,
+        }
     }
 
     /// A reply in the protocol of IAM, Auto Scaling and Elastic Load Balancing.
     pub(super) fn query(action: &str, result: &str) -> Self {
-        let body = format!("<{action}Response><{action}Result>{result}</{action}Result></{action}Response>");
+        let body = format!(
+            "<{action}Response><{action}Result>{result}</{action}Result></{action}Response>"
+        );
         Self::new(200, "text/xml", body)
     }
 
     /// A reply in EC2's protocol.
     pub(super) fn ec2(action: &str, fields: &str) -> Self {
-        Self::new(200, "text/xml", format!("<{action}Response>{fields}</{action}Response>"))
+        Self::new(
+            200,
+            "text/xml",
+            format!("<{action}Response>{fields}</{action}Response>"),
+        )
     }
 
     fn parse(self) -> Result<Value, AwsError> {
-        let value = serde_json::from_str(&self.body).ok().or_else(|| xml::to_json(&self.body));
+        let value = serde_json::from_str(&self.body)
+            .ok()
+            .or_else(|| xml::to_json(&self.body));
         let value = value.unwrap_or_default();
         if self.status < 300 {
             return Ok(value);
@@ -85,7 +104,11 @@ impl Reply {
             .iter()
             .find_map(|at| value.pointer(at).map(text))
             .or(header(&self.headers, "x-amzn-errortype"));
-        Err(AwsError { status: Some(self.status), code: code.unwrap_or_default().to_owned(), detail: self.body })
+        Err(AwsError {
+            status: Some(self.status),
+            code: code.unwrap_or_default().to_owned(),
+            detail: self.body,
+        })
     }
 }
 
@@ -105,7 +128,11 @@ impl AwsClient {
             .max_idle_connections(0)
             .http_status_as_error(false)
             .timeout_global(Some(PATIENCE));
-        Self { agent: config.build().new_agent(), url, region: region.to_owned() }
+        Self {
+            agent: config.build().new_agent(),
+            url,
+            region: region.to_owned(),
+        }
     }
 
     /// Calls `ec2`, `autoscaling`, `iam`, `sts` or `elasticloadbalancing`. The reply's XML comes
@@ -116,7 +143,12 @@ impl AwsClient {
     }
 
     /// Like [`AwsClient::query`], but returns a refusal.
-    pub fn try_query(&self, service: &str, action: &str, params: &[(&str, &str)]) -> Result<Value, AwsError> {
+    pub fn try_query(
+        &self,
+        service: &str,
+        action: &str,
+        params: &[(&str, &str)],
+    ) -> Result<Value, AwsError> {
         let version = match service {
             "ec2" => "2016-11-15",
             "autoscaling" => "2011-01-01",
@@ -124,26 +156,55 @@ impl AwsClient {
             "sts" => "2011-06-15",
             _ => "2015-12-01",
         };
-        let body = form::encode([("Action", action), ("Version", version)].into_iter().chain(params.iter().copied()));
+        let body = form::encode(
+            [("Action", action), ("Version", version)]
+                .into_iter()
+                .chain(params.iter().copied()),
+        );
         let media = "application/x-www-form-urlencoded";
-        let mut reply = self.send(&self.request(service, "POST", "/", media, body))?.parse()?;
-        Ok(reply.get_mut(format!("{action}Result")).map(Value::take).unwrap_or(reply))
+        let mut reply = self
+            .send(&self.request(service, "POST", "/", media, body))?
+            .parse()?;
+        Ok(reply
+            .get_mut(format!("{action}Result"))
+            .map(Value::take)
+            .unwrap_or(reply))
     }
 
     /// Calls EKS, such as `GET /clusters/shop`. `Value::Null` sends no body.
     pub fn eks(&self, method: &str, path: &str, body: &Value) -> Result<Value, AwsError> {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        self.send(&self.request("eks", method, path, "application/json", body))?.parse()
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
+        self.send(&self.request("eks", method, path, "application/json", body))?
+            .parse()
     }
 
     /// Calls Systems Manager, such as `GetParameter`.
     pub fn ssm(&self, action: &str, body: &Value) -> Result<Value, AwsError> {
-        let mut request = self.request("ssm", "POST", "/", "application/x-amz-json-1.1", body.to_string());
-        request.headers.push(("x-amz-target".into(), format!("AmazonSSM.{action}")));
+        let mut request = self.request(
+            "ssm",
+            "POST",
+            "/",
+            "application/x-amz-json-1.1",
+            body.to_string(),
+        );
+        request
+            .headers
+            .push(("x-amz-target".into(), format!("AmazonSSM.{action}")));
         self.send(&request)?.parse()
     }
 
-    fn request(&self, service: &str, method: &str, path: &str, media: &str, body: String) -> Request {
+    fn request(
+        &self,
+        service: &str,
+        method: &str,
+        path: &str,
+        media: &str,
+        body: String,
+    ) -> Request {
         // moto learns the service and the region from the credential's scope.
         let authorization = format!(
             "AWS4-HMAC-SHA256 Credential={ACCESS_KEY}/20250101/{}/{service}/aws4_request, \
@@ -153,14 +214,18 @@ impl AwsClient {
         Request {
             method: method.into(),
             path: path.into(),
-            headers: vec![("authorization".into(), authorization), ("content-type".into(), media.into())],
+            headers: vec![
+                ("authorization".into(), authorization),
+                ("content-type".into(), media.into()),
+            ],
             body,
         }
     }
 
     pub(super) fn send(&self, request: &Request) -> Result<Reply, AwsError> {
-        let mut builder =
-            http::Request::builder().method(request.method.as_str()).uri(format!("{}{}", self.url, request.path));
+        let mut builder = http::Request::builder()
+            .method(request.method.as_str())
+            .uri(format!("{}{}", self.url, request.path));
         for (name, value) in &request.headers {
             builder = builder.header(name, value);
         }
@@ -168,11 +233,24 @@ impl AwsClient {
             "" => builder.body(()).map(|request| self.agent.run(request)),
             body => builder.body(body).map(|request| self.agent.run(request)),
         };
-        let (head, body) = response.map_err(AwsError::unanswered)?.map_err(AwsError::unanswered)?.into_parts();
-        let headers =
-            head.headers.iter().map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().to_owned()));
-        let mut reply = Reply { status: head.status.as_u16(), headers: headers.collect(), body: String::new() };
-        body.into_reader().read_to_string(&mut reply.body).map_err(AwsError::unanswered)?;
+        let (head, body) = response
+            .map_err(AwsError::unanswered)?
+            .map_err(AwsError::unanswered)?
+            .into_parts();
+        let headers = head.headers.iter().map(|(name, value)| {
+            (
+                name.to_string(),
+                value.to_str().unwrap_or_default().to_owned(),
+            )
+        });
+        let mut reply = Reply {
+            status: head.status.as_u16(),
+            headers: headers.collect(),
+            body: String::new(),
+        };
+        body.into_reader()
+            .read_to_string(&mut reply.body)
+            .map_err(AwsError::unanswered)?;
         Ok(reply)
     }
 }

@@ -21,16 +21,28 @@ pub struct Image {
 
 impl Image {
     /// The older x86-64 release of Amazon Linux 2023.
-    pub const AL2023: Image = Image { family: Family::Al2023, arm: false, newer: false };
+    pub const AL2023: Image = Image {
+        family: Family::Al2023,
+        arm: false,
+        newer: false,
+    };
 
     /// The later release of the same image.
     pub fn newer(self) -> Image {
-        Image { newer: true, ..self }
+        Image {
+            newer: true,
+            ..self
+        }
     }
 
     /// The AMI id.
     pub fn id(self) -> String {
-        format!("ami-0123456789abcd{}{}{}", self.family as u8, u8::from(self.arm), u8::from(self.newer))
+        format!(
+            "ami-0123456789abcd{}{}{}",
+            self.family as u8,
+            u8::from(self.arm),
+            u8::from(self.newer)
+        )
     }
 
     /// The `releaseVersion` that EKS knows it by, at a Kubernetes version.
@@ -49,10 +61,21 @@ impl Image {
     /// All images, in the format of `MOTO_AMIS_PATH`. They replace moto's own long list, which
     /// takes seconds to load.
     pub(super) fn catalogue() -> Value {
-        let families = [Family::Al2023, Family::Al2, Family::Bottlerocket, Family::Windows];
+        let families = [
+            Family::Al2023,
+            Family::Al2,
+            Family::Bottlerocket,
+            Family::Windows,
+        ];
         families
             .into_iter()
-            .flat_map(|family| [false, true].map(|arm| Image { family, arm, newer: false }))
+            .flat_map(|family| {
+                [false, true].map(|arm| Image {
+                    family,
+                    arm,
+                    newer: false,
+                })
+            })
             .filter(|image| !(image.arm && image.family == Family::Windows))
             .flat_map(|image| [image.describe(), image.newer().describe()])
             .collect()
@@ -62,8 +85,16 @@ impl Image {
         let architecture = if self.arm { "arm64" } else { "x86_64" };
         let windows = self.family == Family::Windows;
         let name = match windows {
-            true => format!("Windows_Server-2022-English-Core-EKS_Optimized-{}", self.release("1.34")),
-            false => format!("eks-node-{:?}-{architecture}-v{}", self.family, self.release_date()).to_lowercase(),
+            true => format!(
+                "Windows_Server-2022-English-Core-EKS_Optimized-{}",
+                self.release("1.34")
+            ),
+            false => format!(
+                "eks-node-{:?}-{architecture}-v{}",
+                self.family,
+                self.release_date()
+            )
+            .to_lowercase(),
         };
         json!({
             "ami_id": self.id(),

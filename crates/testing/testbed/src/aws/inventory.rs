@@ -32,7 +32,9 @@ impl Instance {
 
     /// The Auto Scaling group that launched it.
     pub fn group(&self) -> Option<&str> {
-        self.tags.get("aws:autoscaling:groupName").map(String::as_str)
+        self.tags
+            .get("aws:autoscaling:groupName")
+            .map(String::as_str)
     }
 
     /// The `spec.providerID` of its Node.
@@ -87,10 +89,19 @@ impl Group {
             min: number("MinSize"),
             max: number("MaxSize"),
             desired: number("DesiredCapacity"),
-            zones: items(&xml["AvailabilityZones"]).iter().map(string).collect(),
-            subnets: text(&xml["VPCZoneIdentifier"]).split_terminator(',').map(str::to_owned).collect(),
+            zones: items(&xml["AvailabilityZones"])
+                .iter()
+                .map(string)
+                .collect(),
+            subnets: text(&xml["VPCZoneIdentifier"])
+                .split_terminator(',')
+                .map(str::to_owned)
+                .collect(),
             instances: members().map(id).collect(),
-            protected: members().filter(|member| member["ProtectedFromScaleIn"] == "true").map(id).collect(),
+            protected: members()
+                .filter(|member| member["ProtectedFromScaleIn"] == "true")
+                .map(id)
+                .collect(),
             suspended_processes: items(&xml["SuspendedProcesses"])
                 .iter()
                 .map(|process| string(&process["ProcessName"]))
@@ -112,12 +123,17 @@ impl AwsClient {
     /// The instances that are not terminated.
     #[track_caller]
     pub fn live_instances(&self) -> Vec<Instance> {
-        self.instances().into_iter().filter(Instance::is_live).collect()
+        self.instances()
+            .into_iter()
+            .filter(Instance::is_live)
+            .collect()
     }
 
     pub(crate) fn try_instances(&self) -> Result<Vec<Instance>, AwsError> {
         let reservations = self.all_pages("ec2", "DescribeInstances", "reservationSet")?;
-        let instances = reservations.iter().flat_map(|reservation| items(&reservation["instancesSet"]));
+        let instances = reservations
+            .iter()
+            .flat_map(|reservation| items(&reservation["instancesSet"]));
         Ok(instances.map(Instance::read).collect())
     }
 
@@ -125,7 +141,10 @@ impl AwsClient {
     #[track_caller]
     pub fn groups(&self) -> Vec<Group> {
         let action = "DescribeAutoScalingGroups";
-        let groups = must(self.all_pages("autoscaling", action, "AutoScalingGroups"), action);
+        let groups = must(
+            self.all_pages("autoscaling", action, "AutoScalingGroups"),
+            action,
+        );
         groups.iter().map(Group::read).collect()
     }
 
@@ -151,7 +170,9 @@ impl AwsClient {
     pub(crate) fn try_group(&self, name: &str) -> Result<Option<Group>, AwsError> {
         let params = [("AutoScalingGroupNames.member.1", name)];
         let read = || self.try_query("autoscaling", "DescribeAutoScalingGroups", &params);
-        Ok(items(&read().or_else(|_| read())?["AutoScalingGroups"]).first().map(Group::read))
+        Ok(items(&read().or_else(|_| read())?["AutoScalingGroups"])
+            .first()
+            .map(Group::read))
     }
 
     fn all_pages(&self, service: &str, action: &str, list: &str) -> Result<Vec<Value>, AwsError> {
@@ -177,5 +198,8 @@ pub(super) fn string(value: &Value) -> String {
 }
 
 fn tags(list: &Value, key: &str, value: &str) -> BTreeMap<String, String> {
-    items(list).iter().map(|tag| (string(&tag[key]), string(&tag[value]))).collect()
+    items(list)
+        .iter()
+        .map(|tag| (string(&tag[key]), string(&tag[value])))
+        .collect()
 }

@@ -37,17 +37,27 @@ impl JoinerOptions {
 
     /// Nodes have a provider id, room and a Ready condition, and no labels. They stay Ready when their instance ends.
     pub fn minimal(self) -> Self {
-        Self { bare: true, minimal: true, ..self }
+        Self {
+            bare: true,
+            minimal: true,
+            ..self
+        }
     }
 
     /// Instances stay out of the cluster for as long as they match.
     pub fn never_join(self, instance: impl Fn(&Instance) -> bool + Send + Sync + 'static) -> Self {
-        Self { never_join: Some(Arc::new(instance)), ..self }
+        Self {
+            never_join: Some(Arc::new(instance)),
+            ..self
+        }
     }
 
     /// The version that nodes report, such as `v1.33.5`.
     pub fn kubelet_version(self, version: &str) -> Self {
-        Self { kubelet_version: Some(version.to_owned()), ..self }
+        Self {
+            kubelet_version: Some(version.to_owned()),
+            ..self
+        }
     }
 }
 
@@ -60,8 +70,16 @@ pub struct Joiner {
 
 impl Joiner {
     pub(super) fn start(aws: AwsClient, api: Api, options: JoinerOptions) -> Self {
-        let mut state = State { aws, api, options, stages: HashMap::new(), shapes: HashMap::new() };
-        Self { _poller: Poller::start(move || state.poll()) }
+        let mut state = State {
+            aws,
+            api,
+            options,
+            stages: HashMap::new(),
+            shapes: HashMap::new(),
+        };
+        Self {
+            _poller: Poller::start(move || state.poll()),
+        }
     }
 }
 
@@ -94,8 +112,12 @@ impl State {
         let running = instance.state == "running";
         Ok(match self.stages.get(&instance.id).cloned() {
             // It never joins at first sight, as moto may still be tagging it.
-            None => Stage::Booting { since: Instant::now() },
-            Some(Stage::Booting { since }) if running && self.may_join(instance, since) => self.join(instance)?,
+            None => Stage::Booting {
+                since: Instant::now(),
+            },
+            Some(Stage::Booting { since }) if running && self.may_join(instance, since) => {
+                self.join(instance)?
+            }
             Some(Stage::Joined { node }) if !running && !self.options.minimal => {
                 let patch = json!({"status": {"conditions": [build::ready_condition("Unknown")]}});
                 match self.api.try_patch_status(Kind::NODE, &node, &patch) {
@@ -108,7 +130,11 @@ impl State {
     }
 
     fn may_join(&self, instance: &Instance, since: Instant) -> bool {
-        let barred = self.options.never_join.as_ref().is_some_and(|matches| matches(instance));
+        let barred = self
+            .options
+            .never_join
+            .as_ref()
+            .is_some_and(|matches| matches(instance));
         !barred && since.elapsed() >= self.options.delay
     }
 
@@ -127,7 +153,8 @@ impl State {
             if self.options.minimal {
                 let conditions = json!([{"type": "Ready", "status": "True"}]);
                 node["metadata"] = json!({"name": name});
-                node["status"] = json!({"allocatable": node["status"]["allocatable"], "conditions": conditions});
+                node["status"] =
+                    json!({"allocatable": node["status"]["allocatable"], "conditions": conditions});
             }
             match self.api.try_create(&node) {
                 Ok(_) => {}
@@ -151,8 +178,13 @@ impl State {
     fn shape(&mut self, instance_type: &str) -> Result<Value, AwsError> {
         if !self.shapes.contains_key(instance_type) {
             let params = [("InstanceType.1", instance_type)];
-            let reply = self.aws.try_query("ec2", "DescribeInstanceTypes", &params)?;
-            self.shapes.insert(instance_type.to_owned(), reply["instanceTypeSet"][0].clone());
+            let reply = self
+                .aws
+                .try_query("ec2", "DescribeInstanceTypes", &params)?;
+            self.shapes.insert(
+                instance_type.to_owned(),
+                reply["instanceTypeSet"][0].clone(),
+            );
         }
         Ok(self.shapes[instance_type].clone())
     }

@@ -42,18 +42,35 @@ impl Aws {
 
     fn launch(region: &str, settings: &[(&str, &str)]) -> Self {
         let dir = Scratch::new();
-        std::fs::write(dir.path().join("images.json"), Image::catalogue().to_string()).expect("write the images");
-        let env = [settings, &[("AWS_EC2_METADATA_DISABLED", "true"), ("PYTHONUNBUFFERED", "1")]].concat();
+        std::fs::write(
+            dir.path().join("images.json"),
+            Image::catalogue().to_string(),
+        )
+        .expect("write the images");
+        let env = [
+            settings,
+            &[
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+                ("PYTHONUNBUFFERED", "1"),
+            ],
+        ]
+        .concat();
         let args = ["--host=127.0.0.1", "--port=0"];
         let mut server = Server::spawn("moto/bin/moto_server", dir.path(), &args, &env);
-        let rest =
-            server.wait_for_log("Running on http://127.0.0.1:").unwrap_or_else(|error| panic!("{}", error.message));
+        let rest = server
+            .wait_for_log("Running on http://127.0.0.1:")
+            .unwrap_or_else(|error| panic!("{}", error.message));
         let port: String = rest.chars().take_while(char::is_ascii_digit).collect();
         let client = AwsClient::new(format!("http://127.0.0.1:{port}"), region);
         // moto loads a service on its first call, which could outlast a real client's timeout.
         client.instances();
         client.groups();
-        Self { _server: server, _dir: dir, client, listeners: Listeners::default() }
+        Self {
+            _server: server,
+            _dir: dir,
+            client,
+            listeners: Listeners::default(),
+        }
     }
 
     /// Starts a front for this moto. It runs until the result is dropped.
@@ -67,7 +84,10 @@ impl Aws {
     }
 
     pub(crate) fn listen(&self, listener: &Arc<Listener>) {
-        self.listeners.lock().unwrap().push(Arc::downgrade(listener));
+        self.listeners
+            .lock()
+            .unwrap()
+            .push(Arc::downgrade(listener));
     }
 }
 
@@ -104,7 +124,9 @@ impl AwsClient {
             ("NO_PROXY", "127.0.0.1"),
             ("no_proxy", "127.0.0.1"),
         ];
-        variables.map(|(name, value)| (name, value.to_owned())).into()
+        variables
+            .map(|(name, value)| (name, value.to_owned()))
+            .into()
     }
 
     /// Gives a command [`AwsClient::env`], and takes away the `AWS_` variables that it would

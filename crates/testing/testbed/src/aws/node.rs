@@ -7,12 +7,23 @@ use crate::build;
 use crate::object::{items, text};
 
 /// `shape` is the instance's entry in DescribeInstanceTypes.
-pub(super) fn for_instance(name: &str, instance: &Instance, shape: &Value, user_data: &str) -> Value {
-    let number = |at: &str| shape.pointer(at).and_then(|value| text(value).parse().ok()).unwrap_or(0_u64);
+pub(super) fn for_instance(
+    name: &str,
+    instance: &Instance,
+    shape: &Value,
+    user_data: &str,
+) -> Value {
+    let number = |at: &str| {
+        shape
+            .pointer(at)
+            .and_then(|value| text(value).parse().ok())
+            .unwrap_or(0_u64)
+    };
     let cpus = number("/vCpuInfo/defaultVCpus");
     let memory = number("/memoryInfo/sizeInMiB");
     let addresses = number("/networkInfo/ipv4AddressesPerInterface").saturating_sub(1);
-    let pods = max_pods(user_data).unwrap_or(number("/networkInfo/maximumNetworkInterfaces") * addresses + 2);
+    let pods = max_pods(user_data)
+        .unwrap_or(number("/networkInfo/maximumNetworkInterfaces") * addresses + 2);
     let arm = items(&shape["processorInfo"]["supportedArchitectures"]).contains(&"arm64".into());
     let arch = if arm { "arm64" } else { "amd64" };
     let os = if instance.windows { "windows" } else { "linux" };
@@ -20,7 +31,10 @@ pub(super) fn for_instance(name: &str, instance: &Instance, shape: &Value, user_
     let mut node = build::node(name)
         .provider_id(&instance.provider_id())
         .zone(&instance.zone)
-        .label("topology.kubernetes.io/region", instance.zone.trim_end_matches(char::is_alphabetic))
+        .label(
+            "topology.kubernetes.io/region",
+            instance.zone.trim_end_matches(char::is_alphabetic),
+        )
         .label("node.kubernetes.io/instance-type", &instance.instance_type)
         .label("kubernetes.io/os", os)
         .label("kubernetes.io/arch", arch)
@@ -41,8 +55,13 @@ pub(super) fn for_instance(name: &str, instance: &Instance, shape: &Value, user_
     status["nodeInfo"]["operatingSystem"] = os.into();
     // What EKS's images reserve, and the kubelet's eviction threshold.
     let reserved_memory = 255 + 11 * pods + 100;
-    status["allocatable"]["memory"] = format!("{}Mi", memory.saturating_sub(reserved_memory)).into();
-    status["allocatable"]["cpu"] = format!("{}m", (cpus * 1000).saturating_sub(reserved_millicpus(cpus))).into();
+    status["allocatable"]["memory"] =
+        format!("{}Mi", memory.saturating_sub(reserved_memory)).into();
+    status["allocatable"]["cpu"] = format!(
+        "{}m",
+        (cpus * 1000).saturating_sub(reserved_millicpus(cpus))
+    )
+    .into();
     node
 }
 
@@ -53,7 +72,9 @@ fn reserved_millicpus(cpus: u64) -> u64 {
 }
 
 fn max_pods(user_data: &str) -> Option<u64> {
-    let mut values = ["--max-pods=", "maxPods: "].into_iter().flat_map(|flag| flag_values(user_data, flag));
+    let mut values = ["--max-pods=", "maxPods: "]
+        .into_iter()
+        .flat_map(|flag| flag_values(user_data, flag));
     values.find_map(|value| value.parse().ok())
 }
 
@@ -83,7 +104,10 @@ mod tests {
             let found: Vec<_> = flag_values(user_data, "--node-labels=").collect();
             assert_eq!(found, ["a=b", "x.io/c="], "{user_data}");
         }
-        assert_eq!(flag_values("--node-labels=\nnext", "--node-labels=").count(), 0);
+        assert_eq!(
+            flag_values("--node-labels=\nnext", "--node-labels=").count(),
+            0
+        );
         assert_eq!(max_pods("config:\n  maxPods: 30\n"), Some(30));
     }
 }

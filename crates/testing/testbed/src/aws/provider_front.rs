@@ -29,10 +29,21 @@ impl ProviderFront {
     pub(crate) fn start(front: &AwsClient, endpoint: &str) -> Self {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("listen on loopback"));
         let client = AwsClient::new(format!("http://{}", server.server_addr()), front.region());
-        let proxy = Proxy { front: front.clone(), endpoint: endpoint.to_owned() };
+        let proxy = Proxy {
+            front: front.clone(),
+            endpoint: endpoint.to_owned(),
+        };
         let incoming = server.clone();
-        let thread = thread::spawn(move || incoming.incoming_requests().for_each(|request| _ = proxy.serve(request)));
-        Self { client, server, thread: Some(thread) }
+        let thread = thread::spawn(move || {
+            incoming
+                .incoming_requests()
+                .for_each(|request| _ = proxy.serve(request))
+        });
+        Self {
+            client,
+            server,
+            thread: Some(thread),
+        }
     }
 }
 
@@ -45,10 +56,21 @@ impl Drop for ProviderFront {
 
 impl Proxy {
     fn serve(&self, mut incoming: tiny_http::Request) -> io::Result<()> {
-        let is_needed =
-            |name: &str| ["authorization", "content-type", "x-amz-target", "x-amzn-errortype"].contains(&name);
-        let headers =
-            incoming.headers().iter().map(|header| (header.field.to_string().to_lowercase(), header.value.to_string()));
+        let is_needed = |name: &str| {
+            [
+                "authorization",
+                "content-type",
+                "x-amz-target",
+                "x-amzn-errortype",
+            ]
+            .contains(&name)
+        };
+        let headers = incoming.headers().iter().map(|header| {
+            (
+                header.field.to_string().to_lowercase(),
+                header.value.to_string(),
+            )
+        });
         let mut request = Request {
             method: incoming.method().to_string(),
             path: incoming.url().to_owned(),
@@ -56,9 +78,14 @@ impl Proxy {
             body: String::new(),
         };
         incoming.as_reader().read_to_string(&mut request.body)?;
-        let reply = self.answer(request).unwrap_or_else(|error| Reply::new(502, "text/plain", error.to_string()));
-        let mut text =
-            format!("HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {}\r\n", reply.status, reply.body.len());
+        let reply = self
+            .answer(request)
+            .unwrap_or_else(|error| Reply::new(502, "text/plain", error.to_string()));
+        let mut text = format!(
+            "HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {}\r\n",
+            reply.status,
+            reply.body.len()
+        );
         for (name, value) in reply.headers.iter().filter(|(name, _)| is_needed(name)) {
             text += &format!("{name}: {value}\r\n");
         }
@@ -69,14 +96,21 @@ impl Proxy {
 
     fn answer(&self, mut request: Request) -> Result<Reply, AwsError> {
         if request.path.contains("/addons") {
-            return Ok(Reply::new(200, "application/json", json!({"addons": []}).to_string()));
+            return Ok(Reply::new(
+                200,
+                "application/json",
+                json!({"addons": []}).to_string(),
+            ));
         }
         if request.body.contains("Action=DescribeInstanceRefreshes") {
             let none = "<DescribeInstanceRefreshesResponse><DescribeInstanceRefreshesResult/></DescribeInstanceRefreshesResponse>";
             return Ok(Reply::new(200, "text/xml", none.to_owned()));
         }
         // moto takes only numbers for these, and they leave out no version.
-        request.body = request.body.replace("&MaxVersion=%24Latest", "").replace("&MinVersion=0", "");
+        request.body = request
+            .body
+            .replace("&MaxVersion=%24Latest", "")
+            .replace("&MinVersion=0", "");
         // EKS tags the cluster's security group, and moto does not.
         if request.body.contains("tag%3Aaws%3Aeks%3Acluster-name") {
             request.body =
@@ -103,7 +137,10 @@ impl Proxy {
             access["endpointPublicAccess"] = true.into();
             access["publicAccessCidrs"] = json!(["0.0.0.0/0"]);
         }
-        if let Some(group) = body.get_mut("nodegroup").filter(|nodegroup| nodegroup["nodeRepairConfig"].is_null()) {
+        if let Some(group) = body
+            .get_mut("nodegroup")
+            .filter(|nodegroup| nodegroup["nodeRepairConfig"].is_null())
+        {
             group["nodeRepairConfig"] = json!({"enabled": false});
         }
     }

@@ -58,7 +58,12 @@ impl AwsClient {
         self.seed_cluster(cluster, version, &network);
         let node_role = format!("{cluster}-nodes");
         self.seed_node_role(&node_role);
-        Seeded { cluster: cluster.to_owned(), network, node_role, image: Image::AL2023.id() }
+        Seeded {
+            cluster: cluster.to_owned(),
+            network,
+            node_role,
+            image: Image::AL2023.id(),
+        }
     }
 
     /// Makes a VPC.
@@ -66,32 +71,61 @@ impl AwsClient {
         let ec2 = |action, params: &[(&str, &str)]| self.query("ec2", action, params);
         let vpc = string(&ec2("CreateVpc", &[("CidrBlock", "10.0.0.0/16")])["vpc"]["vpcId"]);
         let in_vpc = ("VpcId", vpc.as_str());
-        let route_table = || string(&ec2("CreateRouteTable", &[in_vpc])["routeTable"]["routeTableId"]);
+        let route_table =
+            || string(&ec2("CreateRouteTable", &[in_vpc])["routeTable"]["routeTableId"]);
         let private_routes = route_table();
         let public_routes = route_table();
-        let gateway = string(&ec2("CreateInternetGateway", &[])["internetGateway"]["internetGatewayId"]);
-        ec2("AttachInternetGateway", &[in_vpc, ("InternetGatewayId", &gateway)]);
+        let gateway =
+            string(&ec2("CreateInternetGateway", &[])["internetGateway"]["internetGatewayId"]);
+        ec2(
+            "AttachInternetGateway",
+            &[in_vpc, ("InternetGatewayId", &gateway)],
+        );
         ec2(
             "CreateRoute",
-            &[("RouteTableId", &public_routes), ("DestinationCidrBlock", "0.0.0.0/0"), ("GatewayId", &gateway)],
+            &[
+                ("RouteTableId", &public_routes),
+                ("DestinationCidrBlock", "0.0.0.0/0"),
+                ("GatewayId", &gateway),
+            ],
         );
         let private_subnets = self.seed_subnets(&vpc, 0, &private_routes, "internal-elb");
         let public_subnets = self.seed_subnets(&vpc, 3, &public_routes, "elb");
         for subnet in &public_subnets {
-            ec2("ModifySubnetAttribute", &[("SubnetId", &subnet.id), ("MapPublicIpOnLaunch.Value", "true")]);
+            ec2(
+                "ModifySubnetAttribute",
+                &[
+                    ("SubnetId", &subnet.id),
+                    ("MapPublicIpOnLaunch.Value", "true"),
+                ],
+            );
         }
-        let nat =
-            string(&ec2("CreateNatGateway", &[("SubnetId", &public_subnets[0].id)])["natGateway"]["natGatewayId"]);
+        let nat = string(
+            &ec2("CreateNatGateway", &[("SubnetId", &public_subnets[0].id)])["natGateway"]["natGatewayId"],
+        );
         ec2(
             "CreateRoute",
-            &[("RouteTableId", &private_routes), ("DestinationCidrBlock", "0.0.0.0/0"), ("NatGatewayId", &nat)],
+            &[
+                ("RouteTableId", &private_routes),
+                ("DestinationCidrBlock", "0.0.0.0/0"),
+                ("NatGatewayId", &nat),
+            ],
         );
-        Network { security_group: self.seed_security_group(&vpc, "cluster"), vpc, private_subnets, public_subnets }
+        Network {
+            security_group: self.seed_security_group(&vpc, "cluster"),
+            vpc,
+            private_subnets,
+            public_subnets,
+        }
     }
 
     /// Makes a security group that admits all traffic from itself, and none from others.
     pub fn seed_security_group(&self, vpc: &str, name: &str) -> String {
-        let params = [("VpcId", vpc), ("GroupName", name), ("GroupDescription", name)];
+        let params = [
+            ("VpcId", vpc),
+            ("GroupName", name),
+            ("GroupDescription", name),
+        ];
         let id = string(&self.query("ec2", "CreateSecurityGroup", &params)["groupId"]);
         self.admit(&id, &id);
         id
@@ -99,7 +133,11 @@ impl AwsClient {
 
     /// Lets all traffic from one security group into another.
     pub fn admit(&self, from: &str, to: &str) {
-        let rule = [("GroupId", to), ("IpPermissions.1.IpProtocol", "-1"), ("IpPermissions.1.Groups.1.GroupId", from)];
+        let rule = [
+            ("GroupId", to),
+            ("IpPermissions.1.IpProtocol", "-1"),
+            ("IpPermissions.1.Groups.1.GroupId", from),
+        ];
         self.query("ec2", "AuthorizeSecurityGroupIngress", &rule);
     }
 
@@ -107,16 +145,30 @@ impl AwsClient {
     pub fn seed_isolated_subnets(&self, vpc: &str) -> Vec<Subnet> {
         let subnet = |(letter, block): (char, u8)| {
             let zone = format!("{}{letter}", self.region());
-            let params = [("VpcId", vpc), ("AvailabilityZone", &zone), ("CidrBlock", &format!("10.0.{block}.0/24"))];
-            Subnet { id: string(&self.query("ec2", "CreateSubnet", &params)["subnet"]["subnetId"]), zone }
+            let params = [
+                ("VpcId", vpc),
+                ("AvailabilityZone", &zone),
+                ("CidrBlock", &format!("10.0.{block}.0/24")),
+            ];
+            Subnet {
+                id: string(&self.query("ec2", "CreateSubnet", &params)["subnet"]["subnetId"]),
+                zone,
+            }
         };
         ('a'..='c').zip(200..).map(subnet).collect()
     }
 
     /// Makes a target group, and returns its ARN.
     pub fn seed_target_group(&self, vpc: &str, name: &str) -> String {
-        let params = [("Name", name), ("Protocol", "HTTP"), ("Port", "80"), ("VpcId", vpc)];
-        string(&self.query("elasticloadbalancing", "CreateTargetGroup", &params)["TargetGroups"][0]["TargetGroupArn"])
+        let params = [
+            ("Name", name),
+            ("Protocol", "HTTP"),
+            ("Port", "80"),
+            ("VpcId", vpc),
+        ];
+        string(
+            &self.query("elasticloadbalancing", "CreateTargetGroup", &params)["TargetGroups"][0]["TargetGroupArn"],
+        )
     }
 
     fn seed_subnets(&self, vpc: &str, first_block: u8, routes: &str, role: &str) -> Vec<Subnet> {
@@ -127,11 +179,18 @@ impl AwsClient {
                 ("AvailabilityZone", &zone),
                 ("CidrBlock", &format!("10.0.{}.0/19", block * 32)),
                 ("TagSpecification.1.ResourceType", "subnet"),
-                ("TagSpecification.1.Tag.1.Key", &format!("kubernetes.io/role/{role}")),
+                (
+                    "TagSpecification.1.Tag.1.Key",
+                    &format!("kubernetes.io/role/{role}"),
+                ),
                 ("TagSpecification.1.Tag.1.Value", "1"),
             ];
             let id = string(&self.query("ec2", "CreateSubnet", &params)["subnet"]["subnetId"]);
-            self.query("ec2", "AssociateRouteTable", &[("RouteTableId", routes), ("SubnetId", &id)]);
+            self.query(
+                "ec2",
+                "AssociateRouteTable",
+                &[("RouteTableId", routes), ("SubnetId", &id)],
+            );
             Subnet { id, zone }
         };
         ('a'..='c').zip(first_block..).map(subnet).collect()
@@ -140,7 +199,10 @@ impl AwsClient {
     /// Makes an EKS cluster on all of a network's subnets, the public ones first. Its endpoint
     /// is one that moto invents, and is never to be called.
     pub fn seed_cluster(&self, name: &str, version: &str, network: &Network) {
-        let subnets = network.public_subnets.iter().chain(&network.private_subnets);
+        let subnets = network
+            .public_subnets
+            .iter()
+            .chain(&network.private_subnets);
         let cluster = json!({
             "name": name,
             "version": version,
@@ -159,12 +221,15 @@ impl AwsClient {
 
     /// Makes a role that EC2 may assume, in an instance profile of the same name.
     pub fn seed_node_role(&self, name: &str) {
-        let statement =
-            json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
+        let statement = json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
         let trust = json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
         let role = ("RoleName", name);
         let profile = ("InstanceProfileName", name);
-        self.query("iam", "CreateRole", &[role, ("AssumeRolePolicyDocument", &trust)]);
+        self.query(
+            "iam",
+            "CreateRole",
+            &[role, ("AssumeRolePolicyDocument", &trust)],
+        );
         self.query("iam", "CreateInstanceProfile", &[profile]);
         self.query("iam", "AddRoleToInstanceProfile", &[profile, role]);
     }
@@ -172,9 +237,16 @@ impl AwsClient {
     /// Makes a launch template. The keys of `fields` are those under `LaunchTemplateData`.
     pub fn seed_template(&self, name: &str, user_data: &[u8], fields: &[(&str, &str)]) {
         let user_data = BASE64_STANDARD.encode(user_data);
-        let fields = fields.iter().copied().chain([("UserData", user_data.as_str())]);
-        let fields = Vec::from_iter(fields.map(|(key, value)| (format!("LaunchTemplateData.{key}"), value)));
-        let params = fields.iter().map(|(key, value)| (key.as_str(), *value)).chain([("LaunchTemplateName", name)]);
+        let fields = fields
+            .iter()
+            .copied()
+            .chain([("UserData", user_data.as_str())]);
+        let fields =
+            Vec::from_iter(fields.map(|(key, value)| (format!("LaunchTemplateData.{key}"), value)));
+        let params = fields
+            .iter()
+            .map(|(key, value)| (key.as_str(), *value))
+            .chain([("LaunchTemplateName", name)]);
         self.query("ec2", "CreateLaunchTemplate", &Vec::from_iter(params));
     }
 
@@ -200,7 +272,11 @@ impl AwsClient {
         ]);
         template.extend(fields.iter().copied());
         self.seed_template(group.name, data, &Vec::from_iter(template));
-        let subnets: Vec<_> = group.subnets.iter().map(|subnet| subnet.id.as_str()).collect();
+        let subnets: Vec<_> = group
+            .subnets
+            .iter()
+            .map(|subnet| subnet.id.as_str())
+            .collect();
         let params = [
             ("AutoScalingGroupName", group.name),
             ("LaunchTemplate.LaunchTemplateName", group.name),
@@ -209,12 +285,18 @@ impl AwsClient {
             ("DesiredCapacity", &group.size.to_string()),
             ("MaxSize", &(group.size * 2).to_string()),
             ("VPCZoneIdentifier", &subnets.join(",")),
-            ("Tags.member.1.Key", &format!("kubernetes.io/cluster/{}", seeded.cluster)),
+            (
+                "Tags.member.1.Key",
+                &format!("kubernetes.io/cluster/{}", seeded.cluster),
+            ),
             ("Tags.member.1.Value", "owned"),
             ("Tags.member.1.PropagateAtLaunch", "true"),
         ];
         self.query("autoscaling", "CreateAutoScalingGroup", &params);
-        let made = self.groups().into_iter().find(|made| made.name == group.name);
+        let made = self
+            .groups()
+            .into_iter()
+            .find(|made| made.name == group.name);
         made.expect("moto lists the group that it made")
     }
 }

@@ -13,10 +13,14 @@ fn convert(element: Node) -> Value {
     match children().next().map(|first| first.tag_name().name()) {
         None => element.text().unwrap_or_default().into(),
         Some("item" | "member") => children().map(convert).collect(),
-        Some(_) => children().map(|child| (child.tag_name().name(), convert(child))).collect(),
+        Some(_) => children()
+            .map(|child| (child.tag_name().name(), convert(child)))
+            .collect(),
     }
 }
 
 pub(super) fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

@@ -15,7 +15,11 @@ const MADE_FROM: &str = "testbed.remuda.dev/made-from";
 
 pub(super) fn infrastructure_of(owner: &Value) -> &Value {
     let spec = &owner["spec"];
-    let holders = [&spec["template"]["spec"], &spec["machineTemplate"], &spec["machineTemplate"]["spec"]];
+    let holders = [
+        &spec["template"]["spec"],
+        &spec["machineTemplate"],
+        &spec["machineTemplate"]["spec"],
+    ];
     holders
         .into_iter()
         .map(|holder| &holder["infrastructureRef"])
@@ -39,10 +43,17 @@ impl State {
         for (kind, key) in OWNERS {
             let machines = self.management.list("Machine");
             let owners = self.management.list(kind);
-            let is_orphan =
-                |object: &&Value| label(object, key).is_some_and(|own| owners.iter().all(|owner| name(owner) != own));
-            machines.iter().filter(is_orphan).for_each(|machine| self.remove(machine));
-            for owner in owners.iter().filter(|owner| owner["spec"]["paused"] != true) {
+            let is_orphan = |object: &&Value| {
+                label(object, key).is_some_and(|own| owners.iter().all(|owner| name(owner) != own))
+            };
+            machines
+                .iter()
+                .filter(is_orphan)
+                .for_each(|machine| self.remove(machine));
+            for owner in owners
+                .iter()
+                .filter(|owner| owner["spec"]["paused"] != true)
+            {
                 // Read after the owner, so that a mark is seen before the size that it goes with.
                 let own = Vec::from_iter(
                     self.management
@@ -50,7 +61,8 @@ impl State {
                         .into_iter()
                         .filter(|machine| label(machine, key) == Some(name(owner))),
                 );
-                let is_outdated = |object: &Value| annotation(object, MADE_FROM) != Some(&made_from(owner));
+                let is_outdated =
+                    |object: &Value| annotation(object, MADE_FROM) != Some(&made_from(owner));
                 let wanted = owner["spec"]["replicas"].as_u64().unwrap_or(0) as usize;
                 if own.len() < wanted || own.len() == wanted && own.iter().any(is_outdated) {
                     self.launch(owner, key)?;
@@ -62,7 +74,10 @@ impl State {
                             self.pods_of(object).len(),
                         )
                     };
-                    own.iter().max_by_key(rank).into_iter().for_each(|object| self.remove(object));
+                    own.iter()
+                        .max_by_key(rank)
+                        .into_iter()
+                        .for_each(|object| self.remove(object));
                 }
             }
         }
@@ -79,10 +94,9 @@ impl State {
 
     fn remove(&self, machine: &Value) {
         let pods = self.pods_of(machine);
-        self.forced
-            .lock()
-            .unwrap()
-            .extend((!pods.is_empty()).then(|| format!("{} went with {}", name(machine), pods.join(", "))));
+        self.forced.lock().unwrap().extend(
+            (!pods.is_empty()).then(|| format!("{} went with {}", name(machine), pods.join(", "))),
+        );
         self.workload.delete(Kind::NODE, name(machine));
         self.management.delete("Machine", name(machine));
     }
@@ -90,13 +104,18 @@ impl State {
     fn launch(&mut self, owner: &Value, key: &str) -> Outcome {
         let management = &self.management;
         let spec = &owner["spec"]["template"]["spec"];
-        let template = management.follow(infrastructure_of(owner)).ok_or("a machine template is missing")?;
+        let template = management
+            .follow(infrastructure_of(owner))
+            .ok_or("a machine template is missing")?;
         self.serial += 1;
         let id = format!("machine-{}", self.serial);
         let kind = text(&template["kind"]).trim_end_matches("Template");
         let zone = spec["failureDomain"].as_str().unwrap_or("eu-west-1a");
-        let provider_id =
-            if kind == "AWSMachine" { format!("aws:///{zone}/{id}") } else { format!("tinkerbell://{NAMESPACE}/{id}") };
+        let provider_id = if kind == "AWSMachine" {
+            format!("aws:///{zone}/{id}")
+        } else {
+            format!("tinkerbell://{NAMESPACE}/{id}")
+        };
         let cloned = json!({"metadata": {"annotations": {"cluster.x-k8s.io/cloned-from-name": name(&template)}}});
         management.try_create(&management.object(kind, &id, cloned))?;
         let mut machine = json!({
@@ -109,10 +128,16 @@ impl State {
             machine["status"] = json!({});
             return management.try_create(&management.object("Machine", &id, machine));
         }
-        let labels =
-            management.follow(&spec["bootstrap"]["configRef"]).map(|object| node_labels(&object)).unwrap_or_default();
+        let labels = management
+            .follow(&spec["bootstrap"]["configRef"])
+            .map(|object| node_labels(&object))
+            .unwrap_or_default();
         let node = build::node(&id).provider_id(&provider_id);
-        let node = if kind == "AWSMachine" { node.zone(zone) } else { node };
+        let node = if kind == "AWSMachine" {
+            node.zone(zone)
+        } else {
+            node
+        };
         let node = labels
             .split(',')
             .filter_map(|pair| pair.split_once('='))

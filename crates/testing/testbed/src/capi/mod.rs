@@ -37,7 +37,11 @@ pub struct Management {
 impl Management {
     /// The objects in one namespace of a cluster that serves their kinds already.
     pub fn of(api: &Api, version: &'static str, namespace: &'static str) -> Management {
-        Management { api: api.clone(), version, namespace }
+        Management {
+            api: api.clone(),
+            version,
+            namespace,
+        }
     }
 
     fn kind(&self, name: &str) -> Kind {
@@ -55,7 +59,10 @@ impl Management {
 
     /// Their names.
     pub fn names(&self, kind: &str) -> Vec<String> {
-        self.list(kind).iter().map(|object| object::name(object).to_owned()).collect()
+        self.list(kind)
+            .iter()
+            .map(|object| object::name(object).to_owned())
+            .collect()
     }
 
     /// One object, if it exists.
@@ -84,11 +91,18 @@ impl Management {
     /// Creates an object.
     #[track_caller]
     pub fn create(&self, object: &Value) {
-        self.try_create(object).unwrap_or_else(|error| panic!("cannot create {}: {error}", object::key(object)));
+        self.try_create(object)
+            .unwrap_or_else(|error| panic!("cannot create {}: {error}", object::key(object)));
     }
 
     fn try_create(&self, object: &Value) -> Outcome {
-        self.api.send("POST", &self.kind(object::text(&object["kind"])).collection(Some(self.namespace)), object)?;
+        self.api.send(
+            "POST",
+            &self
+                .kind(object::text(&object["kind"]))
+                .collection(Some(self.namespace)),
+            object,
+        )?;
         Ok(())
     }
 
@@ -101,9 +115,19 @@ impl Management {
     /// Patches an object as it was read, if that changes it.
     fn update(&self, object: &Value, pointer: &str, value: Value) -> Outcome {
         if object.pointer(pointer) != Some(&value) {
-            let mut patch = json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}});
-            *pointer.split('/').skip(1).fold(&mut patch, |inner, key| &mut inner[key]) = value;
-            self.api.send("PATCH", &self.kind(object::text(&object["kind"])).path(&object::key(object)), &patch)?;
+            let mut patch =
+                json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}});
+            *pointer
+                .split('/')
+                .skip(1)
+                .fold(&mut patch, |inner, key| &mut inner[key]) = value;
+            self.api.send(
+                "PATCH",
+                &self
+                    .kind(object::text(&object["kind"]))
+                    .path(&object::key(object)),
+                &patch,
+            )?;
         }
         Ok(())
     }
@@ -128,19 +152,34 @@ impl Management {
         };
         let poller = Poller::start(move || {
             let is_paused = |object: Value| {
-                object["spec"]["paused"] == true || annotation(&object, "cluster.x-k8s.io/paused").is_some()
+                object["spec"]["paused"] == true
+                    || annotation(&object, "cluster.x-k8s.io/paused").is_some()
             };
-            if state.management.get("Cluster", CLUSTER).is_some_and(is_paused) {
+            if state
+                .management
+                .get("Cluster", CLUSTER)
+                .is_some_and(is_paused)
+            {
                 return;
             }
-            let pools = account.as_ref().map_or(Ok(()), |(aws, seeded)| state.reconcile_pools(aws, seeded));
+            let pools = account
+                .as_ref()
+                .map_or(Ok(()), |(aws, seeded)| state.reconcile_pools(aws, seeded));
             // A conflict only means another round.
-            let outcomes = [state.reconcile_keos(), state.reconcile_anywhere(), state.reconcile_deployments(), pools];
+            let outcomes = [
+                state.reconcile_keos(),
+                state.reconcile_anywhere(),
+                state.reconcile_deployments(),
+                pools,
+            ];
             for error in outcomes.into_iter().filter_map(Result::err) {
                 eprintln!("cluster api: {error}");
             }
         });
-        Controllers { forced, _poller: poller }
+        Controllers {
+            forced,
+            _poller: poller,
+        }
     }
 }
 
@@ -170,8 +209,14 @@ struct State {
 /// The labels that a bootstrap object makes a kubelet register with, as `a=b,c=d`.
 fn node_labels(config: &Value) -> String {
     let text = config["spec"].to_string();
-    let rest = ["--node-labels=", r#""node-labels":""#, r#""node-labels","value":""#]
-        .iter()
-        .find_map(|start| text.split_once(start));
-    rest.and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default().to_owned()
+    let rest = [
+        "--node-labels=",
+        r#""node-labels":""#,
+        r#""node-labels","value":""#,
+    ]
+    .iter()
+    .find_map(|start| text.split_once(start));
+    rest.and_then(|(_, rest)| rest.split('"').next())
+        .unwrap_or_default()
+        .to_owned()
 }

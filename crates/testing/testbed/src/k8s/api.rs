@@ -22,7 +22,10 @@ pub struct ApiError {
 
 impl ApiError {
     fn unanswered(error: impl fmt::Display) -> Self {
-        Self { status: None, message: error.to_string() }
+        Self {
+            status: None,
+            message: error.to_string(),
+        }
     }
 }
 
@@ -65,12 +68,19 @@ impl Api {
             .timeout_global(Some(PATIENCE))
             .max_idle_connections(32)
             .max_idle_connections_per_host(32);
-        Self { agent: config.build().new_agent(), url: url.to_owned(), token: token.to_owned() }
+        Self {
+            agent: config.build().new_agent(),
+            url: url.to_owned(),
+            token: token.to_owned(),
+        }
     }
 
     /// A client of the same server, with another bearer token.
     pub(crate) fn with_token(&self, token: &str) -> Api {
-        Api { token: token.to_owned(), ..self.clone() }
+        Api {
+            token: token.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// Sends any request. A `PATCH` is a JSON merge patch; `Value::Null` sends no body.
@@ -83,13 +93,22 @@ impl Api {
     }
 
     /// Like [`Api::send`], with a content type of the caller's choice.
-    pub fn send_as(&self, method: &str, path: &str, media: &str, body: &Value) -> Result<Value, ApiError> {
+    pub fn send_as(
+        &self,
+        method: &str,
+        path: &str,
+        media: &str,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
         read_json(self.open(method, path, media, body)?)
     }
 
     /// The same user at another API server.
     pub(crate) fn at(&self, url: &str) -> Api {
-        Api { url: url.to_owned(), ..self.clone() }
+        Api {
+            url: url.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// The server's answer, whatever its status.
@@ -109,10 +128,18 @@ impl Api {
             Value::Null => request.body(()).map(|r| self.agent.run(r)),
             body => request.body(body.to_string()).map(|r| self.agent.run(r)),
         };
-        response.map_err(ApiError::unanswered)?.map_err(ApiError::unanswered)
+        response
+            .map_err(ApiError::unanswered)?
+            .map_err(ApiError::unanswered)
     }
 
-    pub(crate) fn open(&self, method: &str, path: &str, media: &str, body: &Value) -> Result<Body, ApiError> {
+    pub(crate) fn open(
+        &self,
+        method: &str,
+        path: &str,
+        media: &str,
+        body: &Value,
+    ) -> Result<Body, ApiError> {
         let response = self.relay(method, path, media, body)?;
         let status = response.status();
         if status.is_success() {
@@ -147,8 +174,16 @@ impl Api {
     }
 
     /// The objects, and the revision that they were read at.
-    pub(crate) fn list_at(&self, kind: Kind, selector: &str) -> Result<(Vec<Value>, u64), ApiError> {
-        let path = format!("{}?labelSelector={}", kind.collection(None), crate::form::escape(selector));
+    pub(crate) fn list_at(
+        &self,
+        kind: Kind,
+        selector: &str,
+    ) -> Result<(Vec<Value>, u64), ApiError> {
+        let path = format!(
+            "{}?labelSelector={}",
+            kind.collection(None),
+            crate::form::escape(selector)
+        );
         let mut list = self.send("GET", &path, &Value::Null)?;
         let mut items = match list["items"].take() {
             Value::Array(items) => items,
@@ -164,13 +199,22 @@ impl Api {
     /// Creates an object, and returns it as stored.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
-        must(self.try_create(object), "create", Kind::of(object), &object::key(object))
+        must(
+            self.try_create(object),
+            "create",
+            Kind::of(object),
+            &object::key(object),
+        )
     }
 
     /// Creates an object, or says why not.
     pub fn try_create(&self, object: &Value) -> Result<Value, ApiError> {
         let namespace = object::namespace(object).unwrap_or("default");
-        self.send("POST", &Kind::of(object).collection(Some(namespace)), object)
+        self.send(
+            "POST",
+            &Kind::of(object).collection(Some(namespace)),
+            object,
+        )
     }
 
     /// Creates or updates an object, by server-side apply.
@@ -186,7 +230,12 @@ impl Api {
     /// Applies a JSON merge patch.
     #[track_caller]
     pub fn patch(&self, kind: Kind, key: &str, patch: &Value) -> Value {
-        must(self.send("PATCH", &kind.path(key), patch), "patch", kind, key)
+        must(
+            self.send("PATCH", &kind.path(key), patch),
+            "patch",
+            kind,
+            key,
+        )
     }
 
     /// Merges fields into an object's `status`. Conditions merge by their type.
@@ -196,9 +245,19 @@ impl Api {
         must(reply, "patch the status of", kind, key)
     }
 
-    pub(crate) fn try_patch_status(&self, kind: Kind, key: &str, patch: &Value) -> Result<Value, ApiError> {
+    pub(crate) fn try_patch_status(
+        &self,
+        kind: Kind,
+        key: &str,
+        patch: &Value,
+    ) -> Result<Value, ApiError> {
         let path = format!("{}/status", kind.path(key));
-        self.send_as("PATCH", &path, "application/strategic-merge-patch+json", patch)
+        self.send_as(
+            "PATCH",
+            &path,
+            "application/strategic-merge-patch+json",
+            patch,
+        )
     }
 
     /// Deletes an object, with its usual grace period. It may be gone already.
@@ -213,15 +272,19 @@ impl Api {
     /// Asks the Eviction API to remove a pod. A budget refuses with status 429.
     pub fn evict(&self, key: &str) -> Result<(), ApiError> {
         let name = key.rsplit('/').next();
-        let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
-        self.send("POST", &format!("{}/eviction", Kind::POD.path(key)), &body).map(drop)
+        let body =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        self.send("POST", &format!("{}/eviction", Kind::POD.path(key)), &body)
+            .map(drop)
     }
 }
 
 /// Reads a body as JSON, or as one string if it is none.
 fn read_json(body: Body) -> Result<Value, ApiError> {
     let mut bytes = Vec::new();
-    body.into_reader().read_to_end(&mut bytes).map_err(ApiError::unanswered)?;
+    body.into_reader()
+        .read_to_end(&mut bytes)
+        .map_err(ApiError::unanswered)?;
     Ok(serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
 }
 

@@ -55,7 +55,10 @@ impl NodeBuilder {
     pub fn taint(mut self, taint: &str) -> Self {
         let (pair, effect) = taint.rsplit_once(':').unwrap_or((taint, ""));
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        push(&mut self.0["spec"]["taints"], json!({"key": key, "value": value, "effect": effect}));
+        push(
+            &mut self.0["spec"]["taints"],
+            json!({"key": key, "value": value, "effect": effect}),
+        );
         self
     }
 
@@ -92,7 +95,9 @@ pub fn deployment(name: &str, replicas: u32) -> WorkloadBuilder {
 
 /// A StatefulSet, with pods as for [`deployment`].
 pub fn stateful_set(name: &str, replicas: u32) -> WorkloadBuilder {
-    workload("StatefulSet", name).spec("replicas", replicas.into()).spec("serviceName", name.into())
+    workload("StatefulSet", name)
+        .spec("replicas", replicas.into())
+        .spec("serviceName", name.into())
 }
 
 /// A DaemonSet, with pods as for [`deployment`].
@@ -165,7 +170,10 @@ impl WorkloadBuilder {
 
     /// Tolerates each taint with this key, or with "" all taints.
     pub fn tolerate(mut self, key: &str) -> Self {
-        push(&mut self.pod["spec"]["tolerations"], json!({"key": key, "operator": "Exists"}));
+        push(
+            &mut self.pod["spec"]["tolerations"],
+            json!({"key": key, "operator": "Exists"}),
+        );
         self
     }
 
@@ -188,7 +196,12 @@ impl WorkloadBuilder {
 
     /// The object.
     pub fn build(self) -> Value {
-        let Self { kind, metadata, mut spec, mut pod } = self;
+        let Self {
+            kind,
+            metadata,
+            mut spec,
+            mut pod,
+        } = self;
         if kind == "Pod" {
             pod["apiVersion"] = "v1".into();
             pod["kind"] = kind.into();

@@ -47,9 +47,9 @@ impl Nodes {
 
     fn apiserver_flags(self) -> &'static [&'static str] {
         match self {
-            Nodes::StandIn => {
-                &["--disable-admission-plugins=TaintNodesByCondition,ServiceAccount,StorageObjectInUseProtection"]
-            }
+            Nodes::StandIn => &[
+                "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount,StorageObjectInUseProtection",
+            ],
             Nodes::Real(_) => &[],
         }
     }
@@ -57,9 +57,16 @@ impl Nodes {
     fn controller_flags(self) -> &'static [&'static str] {
         match self {
             // The long grace periods spare the nodes their heartbeats.
-            Nodes::StandIn => &[CONTROLLERS, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"],
+            Nodes::StandIn => &[
+                CONTROLLERS,
+                "--node-monitor-grace-period=24h",
+                "--node-startup-grace-period=24h",
+            ],
             // It would make the drivers' default folder on the machine.
-            Nodes::Real(_) => &["--root-ca-file=certs/apiserver.crt", "--flex-volume-plugin-dir=drivers"],
+            Nodes::Real(_) => &[
+                "--root-ca-file=certs/apiserver.crt",
+                "--flex-volume-plugin-dir=drivers",
+            ],
         }
     }
 }
@@ -93,9 +100,13 @@ impl SpareServer {
     /// Kills it, and returns once a new one is ready on the same port.
     pub fn restart(&mut self) {
         self.server = None;
-        let started =
-            start_apiserver(&self.dir, &self.etcd_url, self.port, Nodes::StandIn).and_then(|(mut server, _)| {
-                server.wait_for("become ready", || self.admin.send("GET", "/readyz", &Value::Null).ok()).map(|_| server)
+        let started = start_apiserver(&self.dir, &self.etcd_url, self.port, Nodes::StandIn)
+            .and_then(|(mut server, _)| {
+                server
+                    .wait_for("become ready", || {
+                        self.admin.send("GET", "/readyz", &Value::Null).ok()
+                    })
+                    .map(|_| server)
             });
         self.server = Some(started.unwrap_or_else(|error| panic!("{}", error.message)));
     }
@@ -120,8 +131,21 @@ impl ControlPlane {
         loop {
             let dir = Scratch::new();
             match launch(dir.path(), nodes) {
-                Ok(Launched { servers, url, etcd_url, admin, user }) => {
-                    return Self { servers, dir, url, etcd_url, admin, user };
+                Ok(Launched {
+                    servers,
+                    url,
+                    etcd_url,
+                    admin,
+                    user,
+                }) => {
+                    return Self {
+                        servers,
+                        dir,
+                        url,
+                        etcd_url,
+                        admin,
+                        user,
+                    };
                 }
                 Err(error) if error.port_taken && attempt < ATTEMPTS => attempt += 1,
                 Err(error) => panic!("{}", error.message),
@@ -143,7 +167,13 @@ impl ControlPlane {
             fs::copy(self.dir().join(file), dir.join(file)).expect("copy the server's files");
         }
         let admin = self.admin.at(&format!("https://127.0.0.1:{port}"));
-        let mut spare = SpareServer { server: None, dir, etcd_url: self.etcd_url.clone(), port, admin };
+        let mut spare = SpareServer {
+            server: None,
+            dir,
+            etcd_url: self.etcd_url.clone(),
+            port,
+            admin,
+        };
         spare.restart();
         spare
     }
@@ -196,7 +226,9 @@ impl ControlPlane {
         }));
         for verb in verbs {
             for resource in resources {
-                wait_until("the grant holds", PATIENCE, || self.user_may(verb, resource));
+                wait_until("the grant holds", PATIENCE, || {
+                    self.user_may(verb, resource)
+                });
             }
         }
     }
@@ -210,21 +242,31 @@ impl ControlPlane {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let attributes = json!({"verb": verb, "resource": resource, "subresource": subresource});
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let review = self.user.send("POST", path, &json!({"spec": {"resourceAttributes": attributes}}));
+        let review = self.user.send(
+            "POST",
+            path,
+            &json!({"spec": {"resourceAttributes": attributes}}),
+        );
         review.is_ok_and(|review| review["status"]["allowed"] == true)
     }
 
     /// `kubectl` as the admin, ready for arguments.
     pub fn kubectl(&self) -> Command {
         let mut command = Command::new(installed("k8s/bin/kubectl"));
-        command.env_clear().env("HOME", self.dir()).env("KUBECONFIG", self.kubeconfig());
+        command
+            .env_clear()
+            .env("HOME", self.dir())
+            .env("KUBECONFIG", self.kubeconfig());
         command
     }
 
     /// `helm` as the admin, ready for arguments.
     pub fn helm(&self) -> Command {
         let mut command = Command::new(installed("clients/bin/helm"));
-        command.env_clear().env("HOME", self.dir()).env("KUBECONFIG", self.kubeconfig());
+        command
+            .env_clear()
+            .env("HOME", self.dir())
+            .env("KUBECONFIG", self.kubeconfig());
         command
     }
 
@@ -235,9 +277,17 @@ impl ControlPlane {
 
     /// The same in any namespace.
     pub(crate) fn account_kubeconfig_in(&self, namespace: &str, account: &str) -> PathBuf {
-        let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&format!("{namespace}/{account}")));
-        let token = self.admin.send("POST", &path, &json!({"spec": {}})).unwrap()["status"]["token"].take();
-        let mut config: Value = serde_json::from_slice(&std::fs::read(self.kubeconfig()).unwrap()).unwrap();
+        let path = format!(
+            "{}/token",
+            Kind::SERVICE_ACCOUNT.path(&format!("{namespace}/{account}"))
+        );
+        let token = self
+            .admin
+            .send("POST", &path, &json!({"spec": {}}))
+            .unwrap()["status"]["token"]
+            .take();
+        let mut config: Value =
+            serde_json::from_slice(&std::fs::read(self.kubeconfig()).unwrap()).unwrap();
         config["users"][0]["user"]["token"] = token;
         let path = kubeconfig_path(self.dir(), account);
         std::fs::write(&path, config.to_string()).unwrap();
@@ -272,7 +322,10 @@ struct Launched {
 fn launch(dir: &Path, nodes: Nodes) -> Result<Launched, StartError> {
     let (etcd, etcd_url) = start_etcd(dir)?;
     let [admin_token, user_token] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
-    let tokens = format!("{admin_token},{ADMIN},1,system:masters\n{user_token},{},2\n", ControlPlane::USER);
+    let tokens = format!(
+        "{admin_token},{ADMIN},1,system:masters\n{user_token},{},2\n",
+        ControlPlane::USER
+    );
     fs::write(dir.join("tokens.csv"), tokens).expect("write the tokens");
     let (mut apiserver, url) = start_apiserver(dir, &etcd_url, free_port(), nodes)?;
 
@@ -290,7 +343,9 @@ fn launch(dir: &Path, nodes: Nodes) -> Result<Launched, StartError> {
     let flags = [nodes.controller_flags(), &CLIENT_FLAGS].concat();
     let mut controllers = Server::spawn("k8s/bin/kube-controller-manager", dir, &flags, &[]);
     let mut scheduler = Server::spawn("k8s/bin/kube-scheduler", dir, &CLIENT_FLAGS, &[]);
-    controllers.wait_for("make a service account", || exists(&Kind::SERVICE_ACCOUNT.path("default")))?;
+    controllers.wait_for("make a service account", || {
+        exists(&Kind::SERVICE_ACCOUNT.path("default"))
+    })?;
     admin.create(&build::pod("probe").build());
     scheduler.wait_for("look at a pod", || {
         object::condition(&exists(&Kind::POD.path("probe"))?, "PodScheduled").map(drop)
@@ -298,7 +353,13 @@ fn launch(dir: &Path, nodes: Nodes) -> Result<Launched, StartError> {
     admin.delete(Kind::POD, "probe");
 
     let servers = vec![scheduler, controllers, apiserver, etcd];
-    Ok(Launched { servers, url, etcd_url, admin, user })
+    Ok(Launched {
+        servers,
+        url,
+        etcd_url,
+        admin,
+        user,
+    })
 }
 
 fn start_etcd(dir: &Path) -> Result<(Server, String), StartError> {
@@ -319,7 +380,12 @@ fn start_etcd(dir: &Path) -> Result<(Server, String), StartError> {
     Ok((etcd, client))
 }
 
-fn start_apiserver(dir: &Path, etcd_url: &str, port: u16, nodes: Nodes) -> Result<(Server, String), StartError> {
+fn start_apiserver(
+    dir: &Path,
+    etcd_url: &str,
+    port: u16,
+    nodes: Nodes,
+) -> Result<(Server, String), StartError> {
     let address = nodes.server_address();
     let url = format!("https://{address}:{port}");
     let flags = [
@@ -354,7 +420,8 @@ fn kubeconfig_path(dir: &Path, user: &str) -> PathBuf {
 }
 
 fn kubeconfig(url: &str, authority: &[u8], user: &str, token: &str) -> Value {
-    let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
+    let cluster =
+        json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
     json!({
         "apiVersion": "v1",
         "kind": "Config",

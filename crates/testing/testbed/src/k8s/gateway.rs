@@ -101,7 +101,9 @@ impl Visit {
 
     /// Whether it asks for a change. A review of rights does not.
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && !self.path.contains("accessreviews") && !self.path.contains("dryRun=All")
+        self.method != "GET"
+            && !self.path.contains("accessreviews")
+            && !self.path.contains("dryRun=All")
     }
 }
 
@@ -114,12 +116,20 @@ impl Gateway {
         let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
         let address = listener.local_addr().expect("a bound address");
         let token_file = dir.join(format!("gateway-{}.token", address.port()));
-        let gateway = Gateway { address, shared: Arc::default(), token_file };
+        let gateway = Gateway {
+            address,
+            shared: Arc::default(),
+            token_file,
+        };
         gateway.expire_token();
         let api = api.clone();
         let shared = Arc::clone(&gateway.shared);
         thread::spawn(move || {
-            for socket in listener.incoming().flatten().take_while(|_| !shared.state.lock().unwrap().ended) {
+            for socket in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !shared.state.lock().unwrap().ended)
+            {
                 let api = api.clone();
                 let shared = Arc::clone(&shared);
                 // It fails when either side goes away, which tests make happen on purpose.
@@ -131,7 +141,8 @@ impl Gateway {
 
     /// Writes a kubeconfig that leads here. Its credential plugin gives the present token, with no expiry.
     pub fn kubeconfig(&self) -> PathBuf {
-        let script = r#"printf '{"kind": "ExecCredential", "status": {"token": "%s"}}' "$(/bin/cat "$0")""#;
+        let script =
+            r#"printf '{"kind": "ExecCredential", "status": {"token": "%s"}}' "$(/bin/cat "$0")""#;
         self.kubeconfig_of(json!({"exec": {
             "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never",
             "command": "/bin/sh", "args": ["-c", script, self.token_file, Gateway::SECRET],
@@ -174,7 +185,8 @@ impl Gateway {
         state.token += 1;
         // Renamed, so that nobody reads half of it.
         let draft = self.token_file.with_extension("draft");
-        fs::write(&draft, format!("{}-{}\n", Gateway::SECRET, state.token)).expect("write the token");
+        fs::write(&draft, format!("{}-{}\n", Gateway::SECRET, state.token))
+            .expect("write the token");
         fs::rename(draft, &self.token_file).expect("replace the token");
     }
 
@@ -210,7 +222,11 @@ impl Drop for Gateway {
 /// A request's method and path, its headers in lower case, and its body.
 fn read_request(socket: &TcpStream) -> io::Result<(Visit, Vec<String>, Value)> {
     let mut reader = BufReader::new(socket);
-    let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let mut lines = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty());
     let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
     let headers: Vec<String> = lines.map(|line| line.to_lowercase()).collect();
     let mut body = vec![0; header(&headers, "content-length").parse().unwrap_or(0)];
@@ -218,11 +234,22 @@ fn read_request(socket: &TcpStream) -> io::Result<(Visit, Vec<String>, Value)> {
     let mut words = first.split(' ').map(str::to_owned);
     let method = words.next().unwrap_or_default();
     let path = words.next().unwrap_or_default();
-    Ok((Visit { method, path, trouble: None }, headers, serde_json::from_slice(&body).unwrap_or_default()))
+    Ok((
+        Visit {
+            method,
+            path,
+            trouble: None,
+        },
+        headers,
+        serde_json::from_slice(&body).unwrap_or_default(),
+    ))
 }
 
 fn header<'a>(headers: &'a [String], name: &str) -> &'a str {
-    headers.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+    headers
+        .iter()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        .unwrap_or_default()
 }
 
 fn status(code: u16) -> Value {
@@ -233,36 +260,75 @@ fn status(code: u16) -> Value {
 fn serve(api: &Api, shared: &Shared, mut socket: &TcpStream) -> io::Result<()> {
     let (mut visit, headers, body) = read_request(socket)?;
     let mut state = shared.state.lock().unwrap();
-    let date = state.date.as_ref().map(|date| format!("date: {date}\r\n")).unwrap_or_default();
+    let date = state
+        .date
+        .as_ref()
+        .map(|date| format!("date: {date}\r\n"))
+        .unwrap_or_default();
     let head = |code: u16| format!("HTTP/1.1 {code} \r\nconnection: close\r\n{date}");
     let credentials = header(&headers, "authorization");
     if credentials != format!("bearer {}-{}", Gateway::SECRET, state.token) {
         state.rejections += 1;
         return write!(socket, "{}\r\n{}", head(401), status(401));
     }
-    visit.trouble = state.rule.as_mut().and_then(|rule| rule(&visit)).filter(|trouble| trouble.can_strike(&visit));
+    visit.trouble = state
+        .rule
+        .as_mut()
+        .and_then(|rule| rule(&visit))
+        .filter(|trouble| trouble.can_strike(&visit));
     state.visits.push(visit.clone());
     drop(state);
 
-    let mut path = visit.path.replace(&format!("continue={MADE_UP}"), "continue=");
+    let mut path = visit
+        .path
+        .replace(&format!("continue={MADE_UP}"), "continue=");
     match &visit.trouble {
-        Some(Trouble::Throttle) => return write!(socket, "{}retry-after: 1\r\n\r\nToo many requests", head(429)),
-        Some(Trouble::Status(code)) => return write!(socket, "{}\r\n{}", head(*code), status(*code)),
-        Some(Trouble::Echo) => return write!(socket, "{}\r\n{}", head(502), json!({"message": credentials})),
+        Some(Trouble::Throttle) => {
+            return write!(
+                socket,
+                "{}retry-after: 1\r\n\r\nToo many requests",
+                head(429)
+            );
+        }
+        Some(Trouble::Status(code)) => {
+            return write!(socket, "{}\r\n{}", head(*code), status(*code));
+        }
+        Some(Trouble::Echo) => {
+            return write!(
+                socket,
+                "{}\r\n{}",
+                head(502),
+                json!({"message": credentials})
+            );
+        }
         Some(Trouble::Expire) if visit.is_watch() => {
-            return writeln!(socket, "{}\r\n{}", head(200), json!({"type": "ERROR", "object": status(410)}));
+            return writeln!(
+                socket,
+                "{}\r\n{}",
+                head(200),
+                json!({"type": "ERROR", "object": status(410)})
+            );
         }
         Some(Trouble::Expire) => return write!(socket, "{}\r\n{}", head(410), status(410)),
-        Some(Trouble::ShortPages) => match visit.page_token().filter(|token| !token.starts_with(MADE_UP)) {
+        Some(Trouble::ShortPages) => match visit
+            .page_token()
+            .filter(|token| !token.starts_with(MADE_UP))
+        {
             Some(token) => {
-                let page = json!({"metadata": {"continue": format!("{MADE_UP}{token}")}, "items": []});
+                let page =
+                    json!({"metadata": {"continue": format!("{MADE_UP}{token}")}, "items": []});
                 return write!(socket, "{}\r\n{page}", head(200));
             }
             None => path = path.replace("limit=500", "limit=1"),
         },
         _ => {}
     }
-    let Ok(answer) = api.relay(&visit.method, &path, header(&headers, "content-type"), &body) else {
+    let Ok(answer) = api.relay(
+        &visit.method,
+        &path,
+        header(&headers, "content-type"),
+        &body,
+    ) else {
         shared.state.lock().unwrap().outages += 1;
         return Ok(());
     };
@@ -271,7 +337,11 @@ fn serve(api: &Api, shared: &Shared, mut socket: &TcpStream) -> io::Result<()> {
     }
     socket.write_all(format!("{}\r\n", head(answer.status().as_u16())).as_bytes())?;
     if visit.trouble == Some(Trouble::Silence) {
-        drop(shared.calm.wait_while(shared.state.lock().unwrap(), |state| state.rule.is_some()));
+        drop(
+            shared
+                .calm
+                .wait_while(shared.state.lock().unwrap(), |state| state.rule.is_some()),
+        );
     }
     let mut body = answer.into_body().into_reader();
     let mut buffer = [0; 16384];

@@ -39,14 +39,25 @@ impl Api {
 
     /// Serves these kinds through minimal CRDs, which take any field. A CRD that exists is kept.
     pub fn define(&self, kinds: &[Kind]) {
-        for Kind { api_version, name, plural, .. } in kinds {
+        for Kind {
+            api_version,
+            name,
+            plural,
+            ..
+        } in kinds
+        {
             let (group, served) = api_version.split_once('/').unwrap_or_default();
             let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let versions = [json!({"name": served, "served": true, "storage": true, "schema": schema})];
+            let versions =
+                [json!({"name": served, "served": true, "storage": true, "schema": schema})];
             let names = json!({"kind": name, "plural": plural});
             let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions});
             let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
-            let made = self.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+            let made = self.send(
+                "POST",
+                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                &crd,
+            );
             made.err()
                 .filter(|error| error.status != Some(409))
                 .inspect(|error| panic!("cannot define {name}: {error}"));
@@ -54,14 +65,20 @@ impl Api {
         for each in kinds {
             wait_until("the CRD is served", PATIENCE, || {
                 let found = self.send("GET", &format!("/apis/{}", each.api_version), &Value::Null);
-                found.is_ok_and(|object| object.to_string().contains(&format!("\"{}\"", each.plural)))
+                found.is_ok_and(|object| {
+                    object.to_string().contains(&format!("\"{}\"", each.plural))
+                })
             });
         }
     }
 
     /// Cordons a node, or with `false` lifts the cordon.
     pub fn cordon(&self, node: &str, cordoned: bool) {
-        self.patch(Kind::NODE, node, &json!({"spec": {"unschedulable": cordoned}}));
+        self.patch(
+            Kind::NODE,
+            node,
+            &json!({"spec": {"unschedulable": cordoned}}),
+        );
     }
 
     /// Sets a node's Ready condition to `True`, `False` or `Unknown` (unreachable).
@@ -119,7 +136,10 @@ impl Api {
     /// draining.
     pub fn dump(&self) -> Value {
         let mut items: Vec<_> = DUMPED.iter().flat_map(|kind| self.list(*kind)).collect();
-        for metadata in items.iter_mut().filter_map(|item| item["metadata"].as_object_mut()) {
+        for metadata in items
+            .iter_mut()
+            .filter_map(|item| item["metadata"].as_object_mut())
+        {
             metadata.remove("managedFields");
         }
         json!({"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": items})

@@ -76,7 +76,11 @@ impl Kind {
 
     /// The path of a collection: in one namespace, or with `None` in all.
     pub fn collection(self, namespace: Option<&str>) -> String {
-        let root = if self.api_version == "v1" { "api" } else { "apis" };
+        let root = if self.api_version == "v1" {
+            "api"
+        } else {
+            "apis"
+        };
         let version = self.api_version;
         let plural = self.plural;
         match namespace.filter(|_| self.namespaced) {

@@ -43,7 +43,10 @@ pub struct KubeletOptions {
 impl KubeletOptions {
     /// The time from a pod's binding until it is Running and Ready.
     pub fn start_delay(self, start_delay: Duration) -> Self {
-        Self { start_delay, ..self }
+        Self {
+            start_delay,
+            ..self
+        }
     }
 
     /// The time from a pod's deletion until it is gone.
@@ -53,12 +56,18 @@ impl KubeletOptions {
 
     /// Reports a pod's phase and its Ready condition, with no times, and nothing else.
     pub fn minimal(self) -> Self {
-        Self { minimal: true, ..self }
+        Self {
+            minimal: true,
+            ..self
+        }
     }
 
     /// Pods on the nodes that match run, but are never ready.
     pub fn never_ready_on(self, node: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
-        Self { never_ready_on: Some(Arc::new(node)), ..self }
+        Self {
+            never_ready_on: Some(Arc::new(node)),
+            ..self
+        }
     }
 }
 
@@ -75,10 +84,16 @@ impl Kubelet {
     pub(crate) fn start(api: &Api, options: KubeletOptions) -> Self {
         let (inbox, events) = mpsc::channel();
         let sender = inbox.clone();
-        let _subscription = api.subscribe(&[Kind::NODE, Kind::POD], move |event| drop(sender.send(Some(event))));
+        let _subscription = api.subscribe(&[Kind::NODE, Kind::POD], move |event| {
+            drop(sender.send(Some(event)))
+        });
         let (outbox, writes) = mpsc::channel();
         let writes = Arc::new(Mutex::new(writes));
-        let state = State { options, nodes: HashMap::new(), pods: HashMap::new() };
+        let state = State {
+            options,
+            nodes: HashMap::new(),
+            pods: HashMap::new(),
+        };
         let mut threads = vec![thread::spawn(move || state.run(&events, &outbox))];
         threads.extend((0..WRITERS).map(|_| {
             let api = api.clone();
@@ -89,7 +104,11 @@ impl Kubelet {
                 }
             })
         }));
-        Self { inbox, threads, _subscription }
+        Self {
+            inbox,
+            threads,
+            _subscription,
+        }
     }
 }
 
@@ -147,7 +166,8 @@ impl Pod {
         match object::text(&pod["status"]["phase"]) {
             _ if has(annotation::MANUAL_STATUS) => None,
             "Pending" => {
-                let own = object::annotation(pod, annotation::START_MILLIS).and_then(|millis| millis.parse().ok());
+                let own = object::annotation(pod, annotation::START_MILLIS)
+                    .and_then(|millis| millis.parse().ok());
                 let delay = own.map_or(options.start_delay, Duration::from_millis);
                 Some((self.bound + delay, Step::Run { ready }))
             }
@@ -209,17 +229,32 @@ impl State {
         }
     }
 
-    fn on_node(&mut self, Event { change, object: node }: &Event) {
+    fn on_node(
+        &mut self,
+        Event {
+            change,
+            object: node,
+        }: &Event,
+    ) {
         let name = object::name(node);
         let health = if *change == Change::Deleted || condition(node, "Ready") == Some("Unknown") {
             NodeHealth::Unreachable
-        } else if self.options.never_ready_on.as_ref().is_some_and(|matches| matches(node)) {
+        } else if self
+            .options
+            .never_ready_on
+            .as_ref()
+            .is_some_and(|matches| matches(node))
+        {
             NodeHealth::PodsNeverReady
         } else {
             NodeHealth::Sound
         };
         if self.nodes.insert(name.to_owned(), health) != Some(health) {
-            for pod in self.pods.values_mut().filter(|pod| node_of(&pod.object) == Some(name)) {
+            for pod in self
+                .pods
+                .values_mut()
+                .filter(|pod| node_of(&pod.object) == Some(name))
+            {
                 pod.next = pod.plan(health, &self.options);
             }
         }
@@ -231,7 +266,11 @@ impl State {
             self.pods.remove(&uid);
             return;
         };
-        let health = self.nodes.get(node).copied().unwrap_or(NodeHealth::Unreachable);
+        let health = self
+            .nodes
+            .get(node)
+            .copied()
+            .unwrap_or(NodeHealth::Unreachable);
         let pod = self.pods.entry(uid).or_insert_with(|| Pod {
             object: Value::Null,
             bound: Instant::now(),
@@ -256,7 +295,11 @@ impl Write {
         for attempt in 1..=5 {
             match self.send(api) {
                 // The pod changed or went. The watch brings that, and it is planned again.
-                Ok(_) | Err(ApiError { status: Some(404 | 409), .. }) => return,
+                Ok(_)
+                | Err(ApiError {
+                    status: Some(404 | 409),
+                    ..
+                }) => return,
                 Err(error) if attempt == 5 => {
                     eprintln!("kubelet: cannot write pod {}: {error}", self.key)
                 }

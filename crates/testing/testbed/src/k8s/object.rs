@@ -94,7 +94,8 @@ pub fn covers(budget: &Value, pod: &Value) -> bool {
     let mut labels = selector["matchLabels"].as_object().into_iter().flatten();
     let holds = |expression: &Value| {
         let value = label(pod, text(&expression["key"]));
-        let listed = value.is_some_and(|value| items(&expression["values"]).iter().any(|v| v == value));
+        let listed =
+            value.is_some_and(|value| items(&expression["values"]).iter().any(|v| v == value));
         match text(&expression["operator"]) {
             "In" => listed,
             "NotIn" => !listed,

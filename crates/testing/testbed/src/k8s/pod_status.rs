@@ -16,7 +16,10 @@ pub(super) fn running(pod: &Value, bound_at: &str, ready: bool) -> Value {
             "lastTransitionTime": at,
         })
     };
-    let mut conditions = vec![transition("ContainersReady", ready, &now), transition("Ready", ready, &now)];
+    let mut conditions = vec![
+        transition("ContainersReady", ready, &now),
+        transition("Ready", ready, &now),
+    ];
     for kind in ["PodScheduled", "Initialized", "PodReadyToStartContainers"] {
         if condition(pod, kind).is_none() {
             conditions.push(transition(kind, true, bound_at));
@@ -29,7 +32,10 @@ pub(super) fn running(pod: &Value, bound_at: &str, ready: bool) -> Value {
             "state": {"running": {"startedAt": now}},
         })
     };
-    let containers: Vec<_> = items(&pod["spec"]["containers"]).iter().map(container).collect();
+    let containers: Vec<_> = items(&pod["spec"]["containers"])
+        .iter()
+        .map(container)
+        .collect();
     json!({
         "phase": "Running",
         "startTime": pod["status"]["startTime"].as_str().unwrap_or(bound_at),

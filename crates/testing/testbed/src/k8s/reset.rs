@@ -48,21 +48,28 @@ const NOT_BOOTSTRAPPED: &str = "!kubernetes.io/bootstrapping";
 /// Deletes all that tests made, until a whole pass finds nothing: a controller that has not yet
 /// seen its object go may still make a pod.
 pub(super) fn reset(api: &Api) {
-    wait_until("the cluster is empty", PATIENCE, || SWEPT.iter().map(|kind| sweep(api, *kind)).sum::<usize>() == 0);
+    wait_until("the cluster is empty", PATIENCE, || {
+        SWEPT.iter().map(|kind| sweep(api, *kind)).sum::<usize>() == 0
+    });
 }
 
 /// Deletes the objects of one kind, and returns how many it found. Failed deletions are
 /// tried again by the next pass.
 fn sweep(api: &Api, kind: Kind) -> usize {
-    let (spared, doomed): (Vec<_>, Vec<_>) =
-        api.select(kind, NOT_BOOTSTRAPPED).into_iter().partition(|object| is_built_in(kind, object));
+    let (spared, doomed): (Vec<_>, Vec<_>) = api
+        .select(kind, NOT_BOOTSTRAPPED)
+        .into_iter()
+        .partition(|object| is_built_in(kind, object));
     let at_once = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
     let paths: BTreeSet<_> = doomed
         .iter()
         .map(|object| match spared.is_empty() {
             true => {
                 let selector = crate::form::escape(NOT_BOOTSTRAPPED);
-                format!("{}?labelSelector={selector}", kind.collection(object::namespace(object)))
+                format!(
+                    "{}?labelSelector={selector}",
+                    kind.collection(object::namespace(object))
+                )
             }
             false => kind.path(&key(object)),
         })
@@ -70,8 +77,15 @@ fn sweep(api: &Api, kind: Kind) -> usize {
     for path in paths {
         let _ = api.send("DELETE", &path, &at_once);
     }
-    for held in doomed.iter().filter(|object| !object["metadata"]["finalizers"].is_null()) {
-        let _ = api.send("PATCH", &kind.path(&key(held)), &json!({"metadata": {"finalizers": null}}));
+    for held in doomed
+        .iter()
+        .filter(|object| !object["metadata"]["finalizers"].is_null())
+    {
+        let _ = api.send(
+            "PATCH",
+            &kind.path(&key(held)),
+            &json!({"metadata": {"finalizers": null}}),
+        );
     }
     doomed.len()
 }
@@ -84,7 +98,8 @@ fn is_built_in(kind: Kind, object: &Value) -> bool {
         Kind::LEASE => object::label(object, "apiserver.kubernetes.io/identity").is_some(),
         Kind::CONFIG_MAP => matches!(
             name(object),
-            "extension-apiserver-authentication" | "kube-apiserver-legacy-service-account-token-tracking"
+            "extension-apiserver-authentication"
+                | "kube-apiserver-legacy-service-account-token-tracking"
         ),
         _ => false,
     }

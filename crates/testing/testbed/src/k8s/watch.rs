@@ -58,11 +58,18 @@ impl Api {
     pub fn watch(&self, kinds: &[Kind]) -> Watch {
         let (sender, events) = mpsc::channel();
         let _subscription = self.subscribe(kinds, move |event| drop(sender.send(event)));
-        Watch { events, _subscription }
+        Watch {
+            events,
+            _subscription,
+        }
     }
 
     /// Delivers the existing objects before it returns, and later changes from other threads.
-    pub(crate) fn subscribe(&self, kinds: &[Kind], deliver: impl Fn(Event) + Clone + Send + 'static) -> Subscription {
+    pub(crate) fn subscribe(
+        &self,
+        kinds: &[Kind],
+        deliver: impl Fn(Event) + Clone + Send + 'static,
+    ) -> Subscription {
         let ended = Arc::new(AtomicBool::new(false));
         for &kind in kinds {
             let mut follower = Follower {
@@ -122,7 +129,10 @@ impl<F: Fn(Event)> Follower<F> {
             self.kind.collection(None),
             self.revision
         );
-        let body = self.api.open("GET", &path, "application/json", &Value::Null).ok()?;
+        let body = self
+            .api
+            .open("GET", &path, "application/json", &Value::Null)
+            .ok()?;
         for line in BufReader::new(body.into_reader()).lines() {
             if self.ended.load(Ordering::Relaxed) {
                 break;

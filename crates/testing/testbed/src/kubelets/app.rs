@@ -30,25 +30,48 @@ pub struct App {
 
 impl App {
     pub fn deployment(name: &str, replicas: u32) -> Self {
-        Self::new(name, replicas, Kind::DEPLOYMENT, build::deployment(name, replicas))
+        Self::new(
+            name,
+            replicas,
+            Kind::DEPLOYMENT,
+            build::deployment(name, replicas),
+        )
     }
 
     pub fn stateful_set(name: &str, replicas: u32) -> Self {
-        Self::new(name, replicas, Kind::STATEFUL_SET, build::stateful_set(name, replicas))
+        Self::new(
+            name,
+            replicas,
+            Kind::STATEFUL_SET,
+            build::stateful_set(name, replicas),
+        )
     }
 
     fn new(name: &str, replicas: u32, kind: Kind, workload: WorkloadBuilder) -> Self {
-        Self { name: name.to_owned(), replicas, kind, workload, pre_stop_seconds: 0, has_volume: false }
+        Self {
+            name: name.to_owned(),
+            replicas,
+            kind,
+            workload,
+            pre_stop_seconds: 0,
+            has_volume: false,
+        }
     }
 
     /// Its pods go on serving for this long after their deletion. With 0 they have no hook.
     pub fn pre_stop(self, seconds: u32) -> Self {
-        Self { pre_stop_seconds: seconds, ..self }
+        Self {
+            pre_stop_seconds: seconds,
+            ..self
+        }
     }
 
     /// Its pods mount a PersistentVolume, which only a node with the volume driver can.
     pub fn with_volume(self) -> Self {
-        Self { has_volume: true, ..self }
+        Self {
+            has_volume: true,
+            ..self
+        }
     }
 
     /// Creates it, and waits until it is up.
@@ -77,9 +100,13 @@ impl App {
     /// Deletes workloads with their Services and budgets, and waits until their pods have gone.
     pub fn remove_all(apps: &[App], api: &Api) {
         for app in apps {
-            [app.kind, Kind::SERVICE, Kind::BUDGET].into_iter().for_each(|kind| api.delete(kind, &app.name));
+            [app.kind, Kind::SERVICE, Kind::BUDGET]
+                .into_iter()
+                .for_each(|kind| api.delete(kind, &app.name));
         }
-        wait_until("the pods have gone", PATIENCE, || apps.iter().all(|app| app.pods(api).is_empty()));
+        wait_until("the pods have gone", PATIENCE, || {
+            apps.iter().all(|app| app.pods(api).is_empty())
+        });
     }
 
     fn selector(&self) -> String {
@@ -90,7 +117,8 @@ impl App {
         let mut workload = self.workload.clone();
         let mut server = container(SERVER);
         // A busy machine must not make a pod unready.
-        server["readinessProbe"] = json!({"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10});
+        server["readinessProbe"] =
+            json!({"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10});
         if self.pre_stop_seconds > 0 {
             server["lifecycle"] = json!({"preStop": {"sleep": {"seconds": self.pre_stop_seconds}}});
         }
@@ -101,7 +129,8 @@ impl App {
             workload = workload.pod_spec("volumes", json!([volume]));
         }
         api.create(&workload.pod_spec("containers", json!([server])).build());
-        let spec = json!({"selector": {"app": self.name}, "ports": [{"port": 80, "targetPort": 8080}]});
+        let spec =
+            json!({"selector": {"app": self.name}, "ports": [{"port": 80, "targetPort": 8080}]});
         api.create(&json!({"kind": "Service", "metadata": {"name": self.name}, "spec": spec}));
         api.create(&build::budget(&self.name).max_unavailable(1).build());
     }
@@ -112,7 +141,8 @@ impl App {
         let modes = json!(["ReadWriteOnce"]);
         let spec = json!({"capacity": size, "accessModes": modes, "flexVolume": {"driver": "testbed/disk"}});
         api.create(&json!({"kind": "PersistentVolume", "metadata": metadata, "spec": spec}));
-        let spec = json!({"volumeName": self.name, "accessModes": modes, "resources": {"requests": size}});
+        let spec =
+            json!({"volumeName": self.name, "accessModes": modes, "resources": {"requests": size}});
         api.create(&json!({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}));
     }
 }

@@ -22,15 +22,26 @@ pub struct Cluster {
 impl Cluster {
     /// Only for [an isolated process](super::rerun_isolated), and once in each.
     pub fn start() -> Self {
-        assert!(is_isolated(), "real nodes run only in namespaces of their own: use kubelets::test");
+        assert!(
+            is_isolated(),
+            "real nodes run only in namespaces of their own: use kubelets::test"
+        );
         end_with_starter();
         let plane = ControlPlane::start_for_real_nodes(BRIDGE);
         let starter = Starter::new(&plane);
         let taint = "--register-with-taints=node-role.kubernetes.io/control-plane=:NoSchedule";
-        let boot = Boot { name: "control-plane".into(), kubelet_flags: vec![taint.into()], has_volume_driver: false };
+        let boot = Boot {
+            name: "control-plane".into(),
+            kubelet_flags: vec![taint.into()],
+            has_volume_driver: false,
+        };
         let mut own_node = starter.start(boot);
         own_node.wait_until_ready(plane.api());
-        Self { _own_node: own_node, starter, plane }
+        Self {
+            _own_node: own_node,
+            starter,
+            plane,
+        }
     }
 
     /// A client with all rights.
@@ -41,9 +52,18 @@ impl Cluster {
     /// Starts nodes, and returns once they take pods.
     #[must_use = "the nodes end when they are dropped"]
     pub fn add_nodes(&self, names: &[&str]) -> Vec<Node> {
-        let boot = |name: &&str| Boot { name: name.to_string(), kubelet_flags: Vec::new(), has_volume_driver: true };
-        let mut nodes: Vec<_> = names.iter().map(|name| self.starter.start(boot(name))).collect();
-        nodes.iter_mut().for_each(|node| node.wait_until_ready(self.api()));
+        let boot = |name: &&str| Boot {
+            name: name.to_string(),
+            kubelet_flags: Vec::new(),
+            has_volume_driver: true,
+        };
+        let mut nodes: Vec<_> = names
+            .iter()
+            .map(|name| self.starter.start(boot(name)))
+            .collect();
+        nodes
+            .iter_mut()
+            .for_each(|node| node.wait_until_ready(self.api()));
         nodes
     }
 

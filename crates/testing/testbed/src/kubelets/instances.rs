@@ -15,10 +15,21 @@ pub struct Instances {
 }
 
 impl Instances {
-    pub(super) fn start(aws: &AwsClient, starter: Starter, has_volume_driver: fn(&Instance) -> bool) -> Self {
-        let mut state =
-            State { aws: aws.clone(), starter, has_volume_driver, seen: HashSet::new(), nodes: HashMap::new() };
-        Self { _poller: Poller::start(move || state.poll()) }
+    pub(super) fn start(
+        aws: &AwsClient,
+        starter: Starter,
+        has_volume_driver: fn(&Instance) -> bool,
+    ) -> Self {
+        let mut state = State {
+            aws: aws.clone(),
+            starter,
+            has_volume_driver,
+            seen: HashSet::new(),
+            nodes: HashMap::new(),
+        };
+        Self {
+            _poller: Poller::start(move || state.poll()),
+        }
     }
 }
 
@@ -56,9 +67,15 @@ fn kubelet_flags(instance: &Instance, user_data: &str) -> Vec<String> {
     let region = instance.zone.trim_end_matches(char::is_alphabetic);
     let mut flags = vec![
         format!("--provider-id={}", instance.provider_id()),
-        format!("--node-labels=topology.kubernetes.io/zone={}", instance.zone),
+        format!(
+            "--node-labels=topology.kubernetes.io/zone={}",
+            instance.zone
+        ),
         format!("--node-labels=topology.kubernetes.io/region={region}"),
-        format!("--node-labels=node.kubernetes.io/instance-type={}", instance.instance_type),
+        format!(
+            "--node-labels=node.kubernetes.io/instance-type={}",
+            instance.instance_type
+        ),
     ];
     for flag in ["--node-labels=", "--register-with-taints="] {
         let values: Vec<_> = flag_values(user_data, flag).collect();

@@ -11,7 +11,9 @@ use crate::rerun::{self, is_isolated, search_path};
 /// Why this machine cannot run real kubelets, if it cannot.
 pub fn obstacle() -> Option<String> {
     let probe = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../scripts/can-run-kubelets");
-    let output = Command::new(probe).output().expect("run scripts/can-run-kubelets");
+    let output = Command::new(probe)
+        .output()
+        .expect("run scripts/can-run-kubelets");
     let said = String::from_utf8_lossy(&output.stdout);
     let reason = match output.status.code() {
         Some(0) => return None,
@@ -42,7 +44,11 @@ pub fn test(body: impl FnOnce(&Cluster)) {
 /// One of the scripts beside this file.
 pub(super) fn script(name: &str) -> Command {
     let mut command = Command::new("bash");
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/kubelets/scripts").join(name));
+    command.arg(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("src/kubelets/scripts")
+            .join(name),
+    );
     command.env("PATH", search_path());
     command
 }

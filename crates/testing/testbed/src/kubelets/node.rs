@@ -31,9 +31,20 @@ impl Starter {
     pub(super) fn new(plane: &ControlPlane) -> Self {
         let dir = plane.dir().join("nodes");
         fs::create_dir(&dir).expect("create a folder");
-        let built = script("image.sh").current_dir(&dir).output().expect("start image.sh");
-        assert!(built.status.success(), "cannot build the image: {}", String::from_utf8_lossy(&built.stderr));
-        Self { dir, kubeconfig: plane.kubeconfig(), next_number: Arc::new(AtomicU8::new(1)) }
+        let built = script("image.sh")
+            .current_dir(&dir)
+            .output()
+            .expect("start image.sh");
+        assert!(
+            built.status.success(),
+            "cannot build the image: {}",
+            String::from_utf8_lossy(&built.stderr)
+        );
+        Self {
+            dir,
+            kubeconfig: plane.kubeconfig(),
+            next_number: Arc::new(AtomicU8::new(1)),
+        }
     }
 
     /// Returns at once, while the node boots.
@@ -60,7 +71,11 @@ impl Starter {
             .stderr(file)
             .spawn()
             .expect("start node.sh");
-        Node { name: boot.name, child, log }
+        Node {
+            name: boot.name,
+            child,
+            log,
+        }
     }
 }
 
@@ -75,7 +90,11 @@ pub struct Node {
 impl Node {
     pub(super) fn assert_running(&mut self) {
         if let Ok(Some(status)) = self.child.try_wait() {
-            panic!("node {} ended ({status}):\n{}", self.name, fs::read_to_string(&self.log).unwrap_or_default());
+            panic!(
+                "node {} ended ({status}):\n{}",
+                self.name,
+                fs::read_to_string(&self.log).unwrap_or_default()
+            );
         }
     }
 
@@ -85,7 +104,8 @@ impl Node {
             self.assert_running();
             api.get(Kind::NODE, &self.name).is_some_and(|node| {
                 let mut taints = items(&node["spec"]["taints"]).iter();
-                object::is_ready(&node) && !taints.any(|taint| text(&taint["key"]).starts_with("node.kubernetes.io/"))
+                object::is_ready(&node)
+                    && !taints.any(|taint| text(&taint["key"]).starts_with("node.kubernetes.io/"))
             })
         });
     }

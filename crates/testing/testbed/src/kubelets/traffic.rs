@@ -38,7 +38,12 @@ impl Traffic {
     /// Waits until the Service answers, and begins.
     pub fn start(api: &Api, service: &str) -> Self {
         let found = api.get(Kind::SERVICE, service).expect("the Service exists");
-        let address = SocketAddr::new(text(&found["spec"]["clusterIP"]).parse().expect("it has a ClusterIP"), 80);
+        let address = SocketAddr::new(
+            text(&found["spec"]["clusterIP"])
+                .parse()
+                .expect("it has a ClusterIP"),
+            80,
+        );
         wait_until("the Service answers", PATIENCE, || request(address).is_ok());
 
         let (stop, stopped) = mpsc::channel();
@@ -51,7 +56,10 @@ impl Traffic {
                 thread::spawn(move || {
                     let sent_at = jiff::Timestamp::now();
                     if let Err(error) = request(address) {
-                        _ = failed.send(Failure { sent_at, error: error.to_string() });
+                        _ = failed.send(Failure {
+                            sent_at,
+                            error: error.to_string(),
+                        });
                     }
                 });
                 sent += 1;
@@ -63,7 +71,10 @@ impl Traffic {
                 }
             }
             drop(failed);
-            Tally { sent, failures: failures.into_iter().collect() }
+            Tally {
+                sent,
+                failures: failures.into_iter().collect(),
+            }
         });
         Self { stop, pacer }
     }

@@ -15,8 +15,14 @@ use crate::{Api, Aws, Change, Event, Kind, PATIENCE, wait_until};
 use machines::Machines;
 use report::Report;
 
-const WATCHED: [Kind; 6] =
-    [Kind::NODE, Kind::POD, Kind::BUDGET, Kind::DEPLOYMENT, Kind::REPLICA_SET, Kind::STATEFUL_SET];
+const WATCHED: [Kind; 6] = [
+    Kind::NODE,
+    Kind::POD,
+    Kind::BUDGET,
+    Kind::DEPLOYMENT,
+    Kind::REPLICA_SET,
+    Kind::STATEFUL_SET,
+];
 
 /// Records a cluster from [`Observer::start`] until [`Observer::finish`].
 ///
@@ -47,7 +53,13 @@ impl Observer {
         let is_baseline = |event: &mut Event| event.change == Change::Listed;
         let baseline = events.lock().unwrap().extract_if(.., is_baseline).collect();
         let cloud = aws.map(|aws| Cloud::start(api, aws));
-        Self { api: api.clone(), baseline, events, cloud, _subscription }
+        Self {
+            api: api.clone(),
+            baseline,
+            events,
+            cloud,
+            _subscription,
+        }
     }
 
     /// Waits until its watches have caught up, and reports.
@@ -59,24 +71,30 @@ impl Observer {
         let (mut report, nodes_by_instance) = replay::replay(self.baseline, events);
         if let Some(cloud) = self.cloud {
             let mut machines = cloud.machines.lock().unwrap();
-            machines.sample().unwrap_or_else(|error| panic!("cannot observe instances: {error}"));
+            machines
+                .sample()
+                .unwrap_or_else(|error| panic!("cannot observe instances: {error}"));
             machines.add_to(&mut report, &nodes_by_instance);
         }
         report
     }
 
     fn catch_up(&self, kind: Kind) {
-        let (objects, listed_at) =
-            (self.api.list_at(kind, "")).unwrap_or_else(|error| panic!("cannot list {}: {error}", kind.plural));
+        let (objects, listed_at) = (self.api.list_at(kind, ""))
+            .unwrap_or_else(|error| panic!("cannot list {}: {error}", kind.plural));
         wait_until("the observer's watch has caught up", PATIENCE, || {
             let events = self.events.lock().unwrap();
-            let of_kind = (self.baseline.iter().chain(events.iter())).filter(|event| event.object["kind"] == kind.name);
-            let mut last: HashMap<_, _> = of_kind.map(|event| (uid(&event.object), event)).collect();
+            let of_kind = (self.baseline.iter().chain(events.iter()))
+                .filter(|event| event.object["kind"] == kind.name);
+            let mut last: HashMap<_, _> =
+                of_kind.map(|event| (uid(&event.object), event)).collect();
             // What the list holds was seen as it is there, and what it lacks was seen to go.
-            objects
-                .iter()
-                .all(|object| last.remove(uid(object)).is_some_and(|seen| revision(&seen.object) >= revision(object)))
-                && last.values().all(|seen| seen.change == Change::Deleted || revision(&seen.object) > listed_at)
+            objects.iter().all(|object| {
+                last.remove(uid(object))
+                    .is_some_and(|seen| revision(&seen.object) >= revision(object))
+            }) && last
+                .values()
+                .all(|seen| seen.change == Change::Deleted || revision(&seen.object) > listed_at)
         });
     }
 }
@@ -89,6 +107,10 @@ impl Cloud {
         let sample = move || drop(shared.lock().unwrap().sample());
         let listener: Arc<Listener> = Arc::new(sample.clone());
         aws.listen(&listener);
-        Self { machines, _listener: listener, _poller: Poller::start(sample) }
+        Self {
+            machines,
+            _listener: listener,
+            _poller: Poller::start(sample),
+        }
     }
 }

@@ -9,7 +9,10 @@ use crate::object::{self, controller, covers, is_deleting, is_ready, key, text, 
 use crate::{Change, Event};
 
 /// The cluster's part of the report, and the node of each instance id.
-pub(super) fn replay(baseline: Vec<Event>, mut events: Vec<Event>) -> (Report, HashMap<String, String>) {
+pub(super) fn replay(
+    baseline: Vec<Event>,
+    mut events: Vec<Event>,
+) -> (Report, HashMap<String, String>) {
     let mut replay = Replay::default();
     for event in &baseline {
         replay.store(event);
@@ -19,7 +22,10 @@ pub(super) fn replay(baseline: Vec<Event>, mut events: Vec<Event>) -> (Report, H
     for event in &events {
         replay.step(event);
     }
-    let cordoned = replay.nodes.values().filter(|node| object::is_cordoned(node));
+    let cordoned = replay
+        .nodes
+        .values()
+        .filter(|node| object::is_cordoned(node));
     replay.report.left_cordoned = cordoned.map(|node| key(node)).collect();
     replay.report.left_cordoned.sort();
     (replay.report, replay.nodes_by_instance)
@@ -51,7 +57,8 @@ impl<'a> Replay<'a> {
     /// Applies a change, and returns the object as it was before.
     fn store(&mut self, Event { change, object }: &'a Event) -> Option<&'a Value> {
         if let Some((_, instance)) = text(&object["spec"]["providerID"]).rsplit_once('/') {
-            self.nodes_by_instance.insert(instance.to_owned(), key(object));
+            self.nodes_by_instance
+                .insert(instance.to_owned(), key(object));
         }
         let objects = match text(&object["kind"]) {
             "Node" => &mut self.nodes,
@@ -71,16 +78,26 @@ impl<'a> Replay<'a> {
         let object = &event.object;
         let gone = event.change == Change::Deleted;
         match (text(&object["kind"]), before) {
-            ("Node", _) => self.report.lowest_ready_nodes = self.report.lowest_ready_nodes.min(self.ready_nodes()),
+            ("Node", _) => {
+                self.report.lowest_ready_nodes =
+                    self.report.lowest_ready_nodes.min(self.ready_nodes())
+            }
             ("Pod", None) => {
-                let vacancies = self.vacancies.entry(self.workload_name(object)).or_default();
-                self.inherited_moves.insert(uid(object), vacancies.pop_front().unwrap_or(0));
+                let vacancies = self
+                    .vacancies
+                    .entry(self.workload_name(object))
+                    .or_default();
+                self.inherited_moves
+                    .insert(uid(object), vacancies.pop_front().unwrap_or(0));
             }
             ("Pod", Some(before)) => {
                 if is_ready(before) && (gone || !is_ready(object)) {
                     self.check_budgets(before);
                 }
-                if !is_deleting(before) && (gone || is_deleting(object)) && moves_with_a_drain(before) {
+                if !is_deleting(before)
+                    && (gone || is_deleting(object))
+                    && moves_with_a_drain(before)
+                {
                     self.count_departure(before);
                 }
             }
@@ -106,11 +123,20 @@ impl<'a> Replay<'a> {
 
     fn check_budgets(&mut self, lost: &'a Value) {
         for budget in self.budgets.values().filter(|budget| covers(budget, lost)) {
-            let others = self.pods.values().copied().filter(|pod| uid(pod) != uid(lost) && covers(budget, pod));
+            let others = self
+                .pods
+                .values()
+                .copied()
+                .filter(|pod| uid(pod) != uid(lost) && covers(budget, pod));
             let ready = others.clone().filter(|pod| is_ready(pod)).count() as u64;
             let required = required(&budget["spec"], self.expected(others.chain([lost])));
             if ready < required {
-                self.report.breaches.push(Breach { budget: key(budget), pod: key(lost), ready, required });
+                self.report.breaches.push(Breach {
+                    budget: key(budget),
+                    pod: key(lost),
+                    ready,
+                    required,
+                });
             }
         }
     }
@@ -126,8 +152,15 @@ impl<'a> Replay<'a> {
 
     /// The Deployment, StatefulSet or lone ReplicaSet above an object, or else the object.
     fn top_owner(&self, object: &'a Value) -> &'a Value {
-        let owner_of = |object: &&'a Value| self.workloads.get(text(&controller(object)?["uid"])).copied();
-        std::iter::successors(Some(object), owner_of).take(3).last().unwrap_or(object)
+        let owner_of = |object: &&'a Value| {
+            self.workloads
+                .get(text(&controller(object)?["uid"]))
+                .copied()
+        };
+        std::iter::successors(Some(object), owner_of)
+            .take(3)
+            .last()
+            .unwrap_or(object)
     }
 
     fn workload_name(&self, pod: &Value) -> String {
@@ -141,7 +174,9 @@ impl<'a> Replay<'a> {
 /// The ready pods that a budget requires. Percentages round up, in both fields.
 fn required(spec: &Value, expected: u64) -> u64 {
     let amount = |field: &str| match &spec[field] {
-        Value::String(percent) => Some((percent.trim_end_matches('%').parse::<u64>().ok()? * expected).div_ceil(100)),
+        Value::String(percent) => {
+            Some((percent.trim_end_matches('%').parse::<u64>().ok()? * expected).div_ceil(100))
+        }
         count => count.as_u64(),
     };
     match amount("maxUnavailable") {

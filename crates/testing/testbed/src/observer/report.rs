@@ -56,21 +56,40 @@ pub struct Undrained {
 impl Report {
     /// The workloads in which some pod moved more than once.
     pub fn moved_twice(&self) -> Vec<&str> {
-        let twice = self.moves.iter().filter(|(_, moves)| moves.most_for_one_pod > 1);
+        let twice = self
+            .moves
+            .iter()
+            .filter(|(_, moves)| moves.most_for_one_pod > 1);
         twice.map(|(workload, _)| workload.as_str()).collect()
     }
 
     /// A line for each thing that no rollout may do.
     pub fn violations(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for Breach { budget, pod, ready, required } in &self.breaches {
-            lines.push(format!("losing {pod} left budget {budget} with {ready} of {required} ready pods"));
+        for Breach {
+            budget,
+            pod,
+            ready,
+            required,
+        } in &self.breaches
+        {
+            lines.push(format!(
+                "losing {pod} left budget {budget} with {ready} of {required} ready pods"
+            ));
         }
         for workload in self.moved_twice() {
             lines.push(format!("a pod of {workload} moved more than once"));
         }
-        for Undrained { instance, node, pods } in &self.undrained {
-            lines.push(format!("{instance} was terminated while {node} held {}", pods.join(", ")));
+        for Undrained {
+            instance,
+            node,
+            pods,
+        } in &self.undrained
+        {
+            lines.push(format!(
+                "{instance} was terminated while {node} held {}",
+                pods.join(", ")
+            ));
         }
         for node in &self.left_cordoned {
             lines.push(format!("{node} is left cordoned"));

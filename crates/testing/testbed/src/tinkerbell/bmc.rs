@@ -20,7 +20,8 @@ impl State {
         }
         server.job_began = None;
         if server.quirks.contains(&Quirk::DeadBmc) {
-            let failed = json!({"type": "Failed", "status": "True", "message": "connection refused"});
+            let failed =
+                json!({"type": "Failed", "status": "True", "message": "connection refused"});
             return self.set_status(JOB, job, json!({"conditions": [failed]}));
         }
         let mut from_network = false;
@@ -32,6 +33,10 @@ impl State {
                 _ => {}
             }
         }
-        self.set_status(JOB, job, json!({"conditions": [{"type": "Completed", "status": "True"}]}))
+        self.set_status(
+            JOB,
+            job,
+            json!({"conditions": [{"type": "Completed", "status": "True"}]}),
+        )
     }
 }

@@ -26,7 +26,12 @@ pub const NAMESPACE: &str = "tink";
 pub const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
 
 const fn kind(api_version: &'static str, name: &'static str, plural: &'static str) -> Kind {
-    Kind { api_version, name, plural, namespaced: true }
+    Kind {
+        api_version,
+        name,
+        plural,
+        namespaced: true,
+    }
 }
 
 /// A server.
@@ -95,13 +100,28 @@ impl Rack {
         let state = State::shared(hub, plane);
         let shared = state.clone();
         // A conflict only means another round.
-        let round = move || shared.lock().unwrap().reconcile().unwrap_or_else(|error| eprintln!("tinkerbell: {error}"));
+        let round = move || {
+            shared
+                .lock()
+                .unwrap()
+                .reconcile()
+                .unwrap_or_else(|error| eprintln!("tinkerbell: {error}"))
+        };
         Rack::of(state, Poller::start(round), None)
     }
 
     fn of(state: Arc<Mutex<State>>, poller: Poller, real: Option<real::Real>) -> Rack {
-        let (api, cluster) = state.lock().map(|guard| (guard.api.clone(), guard.cluster.clone())).unwrap();
-        Rack { state, api, cluster, _poller: poller, real }
+        let (api, cluster) = state
+            .lock()
+            .map(|guard| (guard.api.clone(), guard.cluster.clone()))
+            .unwrap();
+        Rack {
+            state,
+            api,
+            cluster,
+            _poller: poller,
+            real,
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -111,7 +131,9 @@ impl Rack {
     /// Adds servers with a BMC and the label `type`. They are off.
     pub fn add(&self, names: &[&str], of_type: &str) {
         for name in names {
-            self.real.iter().for_each(|real| real.connect(&self.api, name));
+            self.real
+                .iter()
+                .for_each(|real| real.connect(&self.api, name));
             register(&self.api, NAMESPACE, name, of_type);
         }
     }
@@ -119,18 +141,26 @@ impl Rack {
     /// Has a server run a node that something else installed, with these labels.
     pub fn run_node(&self, name: &str, labels: &[(&str, &str)]) {
         let node = build::node(name).provider_id(&format!("tinkerbell://{NAMESPACE}/{name}"));
-        self.cluster.create(&labels.iter().fold(node, |node, (key, value)| node.label(key, value)).build());
+        self.cluster.create(
+            &labels
+                .iter()
+                .fold(node, |node, (key, value)| node.label(key, value))
+                .build(),
+        );
         self.state().server(name).phase = Phase::Running;
     }
 
     /// A server's Hardware.
     pub fn hardware(&self, name: &str) -> Value {
-        self.api.get(HARDWARE, &format!("{NAMESPACE}/{name}")).expect("the Hardware exists")
+        self.api
+            .get(HARDWARE, &format!("{NAMESPACE}/{name}"))
+            .expect("the Hardware exists")
     }
 
     /// Applies a merge patch to a server's Hardware.
     pub fn patch(&self, name: &str, patch: &Value) {
-        self.api.patch(HARDWARE, &format!("{NAMESPACE}/{name}"), patch);
+        self.api
+            .patch(HARDWARE, &format!("{NAMESPACE}/{name}"), patch);
     }
 
     /// Sets all of a server's quirks.
@@ -149,8 +179,13 @@ impl Rack {
     /// The image of each server that runs a node.
     pub fn running(&self) -> BTreeMap<String, String> {
         let state = self.state();
-        let running = state.servers.iter().filter(|(_, server)| server.phase == Phase::Running);
-        running.map(|(name, server)| (name.clone(), server.image.clone())).collect()
+        let running = state
+            .servers
+            .iter()
+            .filter(|(_, server)| server.phase == Phase::Running);
+        running
+            .map(|(name, server)| (name.clone(), server.image.clone()))
+            .collect()
     }
 
     /// Adds the images that were written since the last call, as instances. Panics if a server was misused.
@@ -165,21 +200,34 @@ impl Rack {
     /// What no finished run leaves: orders, tokens, and the claim or the user data of a server that runs no node.
     pub fn leftovers(&self) -> Vec<String> {
         let running = self.running();
-        let is_used =
-            |object: &Value| label(object, "remuda.dev/fleet").is_some() || object["spec"]["userData"].is_string();
+        let is_used = |object: &Value| {
+            label(object, "remuda.dev/fleet").is_some() || object["spec"]["userData"].is_string()
+        };
         let idle = self
             .api
             .list(HARDWARE)
             .into_iter()
             .filter(|hardware| is_used(hardware) && !running.contains_key(name(hardware)));
         let owners = Vec::from_iter(
-            self.api.list(HARDWARE).iter().filter_map(|hardware| label(hardware, OWNER).map(str::to_owned)),
+            self.api
+                .list(HARDWARE)
+                .iter()
+                .filter_map(|hardware| label(hardware, OWNER).map(str::to_owned)),
         );
-        let orders = [TEMPLATE, WORKFLOW, JOB].into_iter().flat_map(|kind| self.api.list(kind));
-        let orders = orders.filter(|order| owners.iter().all(|owner| !name(order).starts_with(owner)));
-        let tokens =
-            self.cluster.list(Kind::SECRET).into_iter().filter(|secret| name(secret).starts_with("bootstrap-token-"));
-        idle.chain(orders).chain(tokens).map(|object| key(&object)).collect()
+        let orders = [TEMPLATE, WORKFLOW, JOB]
+            .into_iter()
+            .flat_map(|kind| self.api.list(kind));
+        let orders =
+            orders.filter(|order| owners.iter().all(|owner| !name(order).starts_with(owner)));
+        let tokens = self
+            .cluster
+            .list(Kind::SECRET)
+            .into_iter()
+            .filter(|secret| name(secret).starts_with("bootstrap-token-"));
+        idle.chain(orders)
+            .chain(tokens)
+            .map(|object| key(&object))
+            .collect()
     }
 }
 
@@ -196,14 +244,17 @@ pub fn register(api: &Api, namespace: &str, name: &str, of_type: &str) -> Value 
     });
     let metadata = json!({"name": name, "labels": {"type": of_type}});
     let object = json!({"apiVersion": HARDWARE.api_version, "kind": HARDWARE.name, "metadata": metadata, "spec": spec});
-    api.send("POST", &HARDWARE.collection(Some(namespace)), &object).expect("create Hardware")
+    api.send("POST", &HARDWARE.collection(Some(namespace)), &object)
+        .expect("create Hardware")
 }
 
 /// Whether Cluster API's provider would leave the next server off. With no boot mode, it tells no BMC anything.
 pub(crate) fn stays_off(template: &Value, hardware: &[Value]) -> bool {
     template["kind"] == "TinkerbellMachineTemplate"
         && template["spec"]["template"]["spec"]["bootOptions"]["bootMode"].is_null()
-        && hardware.iter().any(|hardware| label(hardware, OWNER).is_none() && hardware["spec"]["bmcRef"].is_object())
+        && hardware.iter().any(|hardware| {
+            label(hardware, OWNER).is_none() && hardware["spec"]["bmcRef"].is_object()
+        })
 }
 
 fn authority_of(plane: &ControlPlane) -> String {
@@ -231,7 +282,14 @@ impl State {
         api.namespace(NAMESPACE);
         publish(plane, &authority_of(plane));
         let (servers, installs, most_on, violations) = Default::default();
-        Arc::new(Mutex::new(State { api, cluster, servers, installs, most_on, violations }))
+        Arc::new(Mutex::new(State {
+            api,
+            cluster,
+            servers,
+            installs,
+            most_on,
+            violations,
+        }))
     }
 
     fn server(&mut self, name: &str) -> &mut Server {
@@ -247,15 +305,24 @@ impl State {
         for each in &hardware? {
             self.check_owner(each);
             let bmc = &each["spec"]["bmcRef"]["name"];
-            for job in jobs.iter().filter(|job| job["spec"]["machineRef"]["name"] == *bmc) {
+            for job in jobs
+                .iter()
+                .filter(|job| job["spec"]["machineRef"]["name"] == *bmc)
+            {
                 self.run_job(job, each)?;
             }
-            let is_open =
-                |object: &&Value| object["spec"]["hardwareRef"] == name(each) && object["status"]["state"] != "SUCCESS";
+            let is_open = |object: &&Value| {
+                object["spec"]["hardwareRef"] == name(each)
+                    && object["status"]["state"] != "SUCCESS"
+            };
             match Vec::from_iter(workflows.iter().filter(is_open))[..] {
                 [] => {}
                 [workflow] => self.run_workflow(workflow, each)?,
-                _ => _ = self.violations.insert(format!("{} has two Workflows", name(each))),
+                _ => {
+                    _ = self
+                        .violations
+                        .insert(format!("{} has two Workflows", name(each)))
+                }
             }
             self.join(each)?;
         }
@@ -264,7 +331,12 @@ impl State {
     }
 
     fn take_stock(&mut self) {
-        self.most_on = self.most_on.max(self.servers.values().filter(|server| server.phase != Phase::Off).count());
+        self.most_on = self.most_on.max(
+            self.servers
+                .values()
+                .filter(|server| server.phase != Phase::Off)
+                .count(),
+        );
     }
 
     /// Upstream's CRDs have a status subresource, and the minimal ones do not.

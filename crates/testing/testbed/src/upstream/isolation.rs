@@ -15,7 +15,17 @@ pub fn test(body: impl FnOnce()) {
         return body();
     }
     let mut unshare = Command::new("unshare");
-    unshare.args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child", "sh", "-c", INIT, "sh"]);
+    unshare.args([
+        "--map-root-user",
+        "--net",
+        "--pid",
+        "--mount-proc",
+        "--kill-child",
+        "sh",
+        "-c",
+        INIT,
+        "sh",
+    ]);
     unshare.env("PATH", search_path());
     rerun::test(unshare);
 }
@@ -23,13 +33,23 @@ pub fn test(body: impl FnOnce()) {
 /// Panics unless this process can reach loopback alone.
 #[track_caller]
 pub(super) fn assert_confined() {
-    assert!(is_isolated(), "upstream programs run only in namespaces of their own: use upstream::test");
+    assert!(
+        is_isolated(),
+        "upstream programs run only in namespaces of their own: use upstream::test"
+    );
     let devices = fs::read_to_string("/proc/net/dev").expect("list the network interfaces");
-    assert_eq!(interfaces(&devices), ["lo"], "upstream programs run only where loopback is the one interface");
+    assert_eq!(
+        interfaces(&devices),
+        ["lo"],
+        "upstream programs run only where loopback is the one interface"
+    );
 }
 
 fn interfaces(devices: &str) -> Vec<&str> {
-    devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim())).collect()
+    devices
+        .lines()
+        .filter_map(|line| Some(line.split_once(':')?.0.trim()))
+        .collect()
 }
 
 #[cfg(test)]

@@ -32,36 +32,55 @@ pub(super) struct Manifest(Vec<Value>);
 
 impl Manifest {
     pub(super) fn read(path: &Path) -> Self {
-        let yaml = fs::read_to_string(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
+        let yaml = fs::read_to_string(path)
+            .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
         Self::parse(&yaml)
     }
 
     fn parse(yaml: &str) -> Self {
         let documents = yaml.split("\n---\n").filter(|part| !part.trim().is_empty());
-        let parse =
-            |text| serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("cannot read a manifest: {error}"));
+        let parse = |text| {
+            serde_saphyr::from_str(text)
+                .unwrap_or_else(|error| panic!("cannot read a manifest: {error}"))
+        };
         Self(documents.map(parse).collect())
     }
 
     /// The namespace and name of the service account that its Deployment runs as.
     pub(super) fn account(&self) -> Option<(&str, &str)> {
         let deployment = self.all(Kind::DEPLOYMENT).next()?;
-        Some((object::namespace(deployment)?, deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str()?))
+        Some((
+            object::namespace(deployment)?,
+            deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str()?,
+        ))
     }
 
     fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.0.iter().filter(move |object| object["kind"] == kind.name)
+        self.0
+            .iter()
+            .filter(move |object| object["kind"] == kind.name)
     }
 
     /// Has the API server call every webhook at this port. `authority` is in base64.
     pub(crate) fn redirect(&mut self, port: u16, authority: &str) {
         let redirect = |config: &mut Value| {
-            let url = format!("https://127.0.0.1:{port}{}", text(&config["service"]["path"]));
+            let url = format!(
+                "https://127.0.0.1:{port}{}",
+                text(&config["service"]["path"])
+            );
             *config = json!({"url": url, "caBundle": authority});
         };
         for object in &mut self.0 {
-            object.pointer_mut("/spec/conversion/webhook/clientConfig").into_iter().for_each(redirect);
-            for webhook in object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            object
+                .pointer_mut("/spec/conversion/webhook/clientConfig")
+                .into_iter()
+                .for_each(redirect);
+            for webhook in object
+                .get_mut("webhooks")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+            {
                 redirect(&mut webhook["clientConfig"]);
                 // A loaded machine can take longer than the default.
                 webhook["timeoutSeconds"] = 30.into();
@@ -78,18 +97,28 @@ impl Manifest {
                     // They are for the cloud, and may hold a variable that clusterctl fills in.
                     object["metadata"]["annotations"] = Value::Null;
                 }
-                match api.send("POST", &kind.collection(object::namespace(&object)), &object) {
-                    Err(error) if error.status != Some(409) => panic!("cannot make {}: {error}", object::key(&object)),
+                match api.send(
+                    "POST",
+                    &kind.collection(object::namespace(&object)),
+                    &object,
+                ) {
+                    Err(error) if error.status != Some(409) => {
+                        panic!("cannot make {}: {error}", object::key(&object))
+                    }
                     _ => {}
                 }
             }
         }
-        let stored = |kind: Kind, object: &Value| api.get(kind, object::name(object)).unwrap_or_default();
+        let stored =
+            |kind: Kind, object: &Value| api.get(kind, object::name(object)).unwrap_or_default();
         for crd in self.all(CRD) {
             let is_served = || object::condition(&stored(CRD, crd), "Established") == Some("True");
             wait_until("the CRD is served", PATIENCE, is_served);
         }
-        for role in self.all(Kind::CLUSTER_ROLE).filter(|role| role["aggregationRule"].is_object()) {
+        for role in self
+            .all(Kind::CLUSTER_ROLE)
+            .filter(|role| role["aggregationRule"].is_object())
+        {
             wait_until("the role has rules", PATIENCE, || {
                 !items(&stored(Kind::CLUSTER_ROLE, role)["rules"]).is_empty()
             });
@@ -112,7 +141,10 @@ mod tests {
         );
         manifest.redirect(9443, "Q0E=");
         let at = |path: &str| json!({"url": format!("https://127.0.0.1:9443{path}"), "caBundle": "Q0E="});
-        assert_eq!(manifest.0[0]["spec"]["conversion"]["webhook"]["clientConfig"], at("/convert"));
+        assert_eq!(
+            manifest.0[0]["spec"]["conversion"]["webhook"]["clientConfig"],
+            at("/convert")
+        );
         assert_eq!(manifest.0[1]["webhooks"][0]["clientConfig"], at("/check"));
     }
 }

@@ -20,7 +20,12 @@ use crate::world::*;
 const SPAN: &str = "eu-west-1a+eu-west-1b+eu-west-1c";
 
 fn grow_span(launch: &Arc<Launch>, from: u32, to: u32) -> CloudStep {
-    CloudStep::Grow { launch: launch.clone(), zone: SPAN.into(), from, to }
+    CloudStep::Grow {
+        launch: launch.clone(),
+        zone: SPAN.into(),
+        from,
+        to,
+    }
 }
 
 impl World {
@@ -31,7 +36,12 @@ impl World {
     }
 
     fn managed_spec(&self) -> MachineSpec {
-        MachineSpec { backend: "eks".into(), kubernetes_version: Some("1.34".into()), ..self.spec() }.with_aws(|aws| {
+        MachineSpec {
+            backend: "eks".into(),
+            kubernetes_version: Some("1.34".into()),
+            ..self.spec()
+        }
+        .with_aws(|aws| {
             aws.image = None;
             aws.ami_type = Some("BOTTLEROCKET_x86_64".into());
             aws.os = Os::Bottlerocket;
@@ -48,7 +58,10 @@ impl World {
     /// The same for a step that must first wait for EKS to take new bounds.
     #[track_caller]
     fn settle_after_update(&mut self, step: CloudStep) {
-        assert!(matches!(self.backend.perform(&step), Err(Fault::Conflict(_))));
+        assert!(matches!(
+            self.backend.perform(&step),
+            Err(Fault::Conflict(_))
+        ));
         self.front.settle_nodegroups();
         self.settle(step);
     }
@@ -78,7 +91,10 @@ impl World {
             if group.owned.unwrap().stamp == launch.stamp() {
                 return;
             }
-            self.settle(CloudStep::Configure { launch: launch.clone(), group: group.id });
+            self.settle(CloudStep::Configure {
+                launch: launch.clone(),
+                group: group.id,
+            });
         }
         panic!("the group never got its stamp");
     }
@@ -87,15 +103,27 @@ impl World {
     #[track_caller]
     fn nodegroup(&self) -> Value {
         let created = |group: &Value| group["createdAt"].as_f64().unwrap();
-        self.front.nodegroups().into_iter().max_by(|a, b| created(a).total_cmp(&created(b))).unwrap()
+        self.front
+            .nodegroups()
+            .into_iter()
+            .max_by(|a, b| created(a).total_cmp(&created(b)))
+            .unwrap()
     }
 
     fn own_template(&self, name: &str, fields: &[(&str, &str)]) {
-        let fields: Vec<_> = fields.iter().map(|(key, value)| (format!("LaunchTemplateData.{key}"), *value)).collect();
+        let fields: Vec<_> = fields
+            .iter()
+            .map(|(key, value)| (format!("LaunchTemplateData.{key}"), *value))
+            .collect();
         let mut params = Vec::from_iter(fields.iter().map(|(key, value)| (key.as_str(), *value)));
         params.push(("LaunchTemplateName", name));
-        if self.aws.try_query("ec2", "CreateLaunchTemplate", &params).is_err() {
-            self.aws.query("ec2", "CreateLaunchTemplateVersion", &params);
+        if self
+            .aws
+            .try_query("ec2", "CreateLaunchTemplate", &params)
+            .is_err()
+        {
+            self.aws
+                .query("ec2", "CreateLaunchTemplateVersion", &params);
         }
     }
 }

@@ -7,8 +7,16 @@ fn in_a_block(world: &World, backend: &str, snapshot: &str) -> MachineSpec {
     spec_on(world, backend).with_aws(|aws| {
         aws.instance_types = vec!["p4d.24xlarge".into()];
         aws.efa = true;
-        aws.placement = Placement { group: Some("close".into()), tenancy: Tenancy::Dedicated, ..Placement::default() };
-        aws.capacity_reservation = CapacityReservation { id: Some("cr-0a".into()), block: true, ..Default::default() };
+        aws.placement = Placement {
+            group: Some("close".into()),
+            tenancy: Tenancy::Dedicated,
+            ..Placement::default()
+        };
+        aws.capacity_reservation = CapacityReservation {
+            id: Some("cr-0a".into()),
+            block: true,
+            ..Default::default()
+        };
         aws.volumes = from_snapshot(snapshot, None);
     })
 }
@@ -22,8 +30,15 @@ fn every_backend_launches_with_them() {
         let launch = world.launch(in_a_block(&world, backend, &snapshot), in_zone());
         assert_eq!(launch.shape.allocatable.get("vpc.amazonaws.com/efa"), 4);
         let (template, _) = start(&mut world, &launch);
-        assert_eq!(interfaces(&template), ["0/0 efa", "1/1 efa", "2/1 efa", "3/1 efa"]);
-        assert!(items(&template["networkInterfaceSet"]).iter().all(|set| set.to_string().contains(&group)));
+        assert_eq!(
+            interfaces(&template),
+            ["0/0 efa", "1/1 efa", "2/1 efa", "3/1 efa"]
+        );
+        assert!(
+            items(&template["networkInterfaceSet"])
+                .iter()
+                .all(|set| set.to_string().contains(&group))
+        );
         let shown = [
             "/placement/groupName",
             "/placement/tenancy",
@@ -35,15 +50,29 @@ fn every_backend_launches_with_them() {
         ];
         assert_eq!(
             shown.map(|path| template.pointer(path).map_or("", text)),
-            ["close", "dedicated", "cr-0a", "capacity-block", "p4d.24xlarge", &snapshot, "disabled"]
+            [
+                "close",
+                "dedicated",
+                "cr-0a",
+                "capacity-block",
+                "p4d.24xlarge",
+                &snapshot,
+                "disabled"
+            ]
         );
     }
     assert_eq!(world.aws.live_instances().len(), 3);
-    assert_eq!(world.front.nodegroups()[0]["capacityType"], "CAPACITY_BLOCK");
+    assert_eq!(
+        world.front.nodegroups()[0]["capacityType"],
+        "CAPACITY_BLOCK"
+    );
     let run = world.front.calls_of("RunInstances").remove(0);
-    let last =
-        ["SubnetId", "InterfaceType", "SecurityGroupId.1"].map(|text| run.param(&format!("NetworkInterface.4.{text}")));
-    assert_eq!(last, [&world.seeded.network.private_subnets[0].id, "efa", &group].map(Some));
+    let last = ["SubnetId", "InterfaceType", "SecurityGroupId.1"]
+        .map(|text| run.param(&format!("NetworkInterface.4.{text}")));
+    assert_eq!(
+        last,
+        [&world.seeded.network.private_subnets[0].id, "efa", &group].map(Some)
+    );
 }
 
 #[test]
@@ -65,10 +94,15 @@ fn adapters_go_only_where_a_type_takes_them() {
             in_zone(),
         );
         let all = interfaces(&start(&mut world, &launch).0);
-        assert!(all.len() == count && all[..first.len()] == *first, "{types:?}: {all:?}");
+        assert!(
+            all.len() == count && all[..first.len()] == *first,
+            "{types:?}: {all:?}"
+        );
     }
     let launch = world.launch(world.spec().with_aws(|aws| aws.efa = true), in_zone());
-    assert!(findings(&mut world, &launch, Remedy::Blocks).contains("no Elastic Fabric Adapters suit"));
+    assert!(
+        findings(&mut world, &launch, Remedy::Blocks).contains("no Elastic Fabric Adapters suit")
+    );
 }
 
 #[test]
@@ -77,31 +111,68 @@ fn a_plan_is_blocked_by_what_could_not_take_the_machines() {
     let snapshot = snapshot(&world, "30");
     let spec = in_a_block(&world, "asg", &snapshot);
     let launch = world.launch(spec.clone(), in_zone());
-    assert_eq!(findings(&mut world, &launch, Remedy::Blocks).matches("does not exist").count(), 2);
-    let idle = Demand { launch: launch.clone(), new_groups: 0, launches: 0, peak_extra: 0, lasting_extra: 0 };
-    assert!(world.backend.preflight(&[idle]).unwrap().iter().all(|prerequisite| prerequisite.remedy != Remedy::Blocks));
+    assert_eq!(
+        findings(&mut world, &launch, Remedy::Blocks)
+            .matches("does not exist")
+            .count(),
+        2
+    );
+    let idle = Demand {
+        launch: launch.clone(),
+        new_groups: 0,
+        launches: 0,
+        peak_extra: 0,
+        lasting_extra: 0,
+    };
+    assert!(
+        world
+            .backend
+            .preflight(&[idle])
+            .unwrap()
+            .iter()
+            .all(|prerequisite| prerequisite.remedy != Remedy::Blocks)
+    );
 
     world.front.seed_placement_group("close", "cluster");
-    let fitting = [("reservationType", "capacity-block"), ("tenancy", "dedicated")];
+    let fitting = [
+        ("reservationType", "capacity-block"),
+        ("tenancy", "dedicated"),
+    ];
     for (field, words) in [
-        (("reservationType", "default"), "Set capacityReservation.block to false"),
+        (
+            ("reservationType", "default"),
+            "Set capacityReservation.block to false",
+        ),
         (("tenancy", "default"), "Set placement.tenancy"),
         (("instanceType", "p5.48xlarge"), "It is for p5.48xlarge"),
         (("availabilityZone", "eu-west-1b"), "It is in eu-west-1b"),
         (("state", "scheduled"), "It is scheduled"),
         (("availableInstanceCount", "0"), "rollout.maxSurge to 0"),
     ] {
-        world.front.seed_reservation("cr-0a", "p4d.24xlarge", ZONE, &[fitting[0], fitting[1], field]);
+        world.front.seed_reservation(
+            "cr-0a",
+            "p4d.24xlarge",
+            ZONE,
+            &[fitting[0], fitting[1], field],
+        );
         let blockers = findings(&mut world, &launch, Remedy::Blocks);
         assert!(blockers.contains(words), "{blockers}");
     }
-    world.front.seed_reservation("cr-0a", "p4d.24xlarge", ZONE, &fitting);
+    world
+        .front
+        .seed_reservation("cr-0a", "p4d.24xlarge", ZONE, &fitting);
     assert_eq!(findings(&mut world, &launch, Remedy::Blocks), "");
 
     let group = world.seeded.network.security_group.clone();
-    let rule =
-        [("GroupId", &*group), ("IpPermissions.1.IpProtocol", "-1"), ("IpPermissions.1.Groups.1.GroupId", &group)];
-    for action in ["AuthorizeSecurityGroupIngress", "AuthorizeSecurityGroupEgress"] {
+    let rule = [
+        ("GroupId", &*group),
+        ("IpPermissions.1.IpProtocol", "-1"),
+        ("IpPermissions.1.Groups.1.GroupId", &group),
+    ];
+    for action in [
+        "AuthorizeSecurityGroupIngress",
+        "AuthorizeSecurityGroupEgress",
+    ] {
         assert!(findings(&mut world, &launch, Remedy::Warns).contains("to and from itself"));
         _ = world.aws.try_query("ec2", action, &rule);
     }
@@ -109,9 +180,18 @@ fn a_plan_is_blocked_by_what_could_not_take_the_machines() {
 
     let zones = vec![ZONE.into(), "eu-west-1b".into()];
     let small = spec.with_aws(|aws| aws.volumes = from_snapshot(&snapshot, Some(20)));
-    let launch = world.launch(small, Settings { zones, ..Settings::default() });
+    let launch = world.launch(
+        small,
+        Settings {
+            zones,
+            ..Settings::default()
+        },
+    );
     let blockers = findings(&mut world, &launch, Remedy::Blocks);
-    assert!(blockers.contains("cluster placement group is in one zone") && blockers.contains("30 GiB"), "{blockers}");
+    assert!(
+        blockers.contains("cluster placement group is in one zone") && blockers.contains("30 GiB"),
+        "{blockers}"
+    );
 }
 
 #[test]
@@ -120,10 +200,24 @@ fn a_chosen_release_is_launched_though_there_is_a_newer_one() {
     world.front.publish_newer_images();
     for (backend, name, os, family) in [
         ("eks", AL2023, Os::Al2023, Family::Al2023),
-        ("asg", "BOTTLEROCKET_x86_64", Os::Bottlerocket, Family::Bottlerocket),
-        ("ec2", "WINDOWS_CORE_2022_x86_64", Os::Windows, Family::Windows),
+        (
+            "asg",
+            "BOTTLEROCKET_x86_64",
+            Os::Bottlerocket,
+            Family::Bottlerocket,
+        ),
+        (
+            "ec2",
+            "WINDOWS_CORE_2022_x86_64",
+            Os::Windows,
+            Family::Windows,
+        ),
     ] {
-        let image = Image { family, arm: false, newer: false };
+        let image = Image {
+            family,
+            arm: false,
+            newer: false,
+        };
         let release = image.release("1.34");
         let mut spec = spec_on(&world, backend).with_aws(|aws| {
             aws.ami_type = Some(name.into());
@@ -132,9 +226,19 @@ fn a_chosen_release_is_launched_though_there_is_a_newer_one() {
         spec.aws_mut().release_version = Some(release.clone());
         let launch = world.launch(spec.clone(), in_zone());
         start(&mut world, &launch);
-        assert!(world.aws.live_instances().iter().any(|instance| instance.image == image.id()), "{backend}");
+        assert!(
+            world
+                .aws
+                .live_instances()
+                .iter()
+                .any(|instance| instance.image == image.id()),
+            "{backend}"
+        );
         spec.aws_mut().release_version = Some(format!("{}9", &release[..release.len() - 1]));
         assert!(fatal(world.backend.look_up(&spec, &[])).contains("check releaseVersion"));
     }
-    assert_eq!(world.front.nodegroups()[0]["releaseVersion"], "1.34.0-20251101");
+    assert_eq!(
+        world.front.nodegroups()[0]["releaseVersion"],
+        "1.34.0-20251101"
+    );
 }

@@ -20,7 +20,13 @@ use script::{LABELS, Shell, TAINTS};
 /// How deep multipart messages may nest.
 const DEEPEST: usize = 4;
 /// The keys under Bottlerocket's `settings.kubernetes` that say which cluster to join, and as what node.
-const MEMBERSHIP: [&str; 5] = ["cluster-name", "api-server", "cluster-certificate", "node-labels", "node-taints"];
+const MEMBERSHIP: [&str; 5] = [
+    "cluster-name",
+    "api-server",
+    "cluster-certificate",
+    "node-labels",
+    "node-taints",
+];
 
 /// Someone else's user data. It may hold secrets, and so cannot be printed.
 #[derive(Clone, Default, PartialEq)]
@@ -45,7 +51,11 @@ pub(crate) enum Piece {
 }
 
 fn refusal(message: &str) -> BootstrapError {
-    BootstrapError::new(Part::Before, message, "write what is still needed under `bootstrap` and `kubelet`")
+    BootstrapError::new(
+        Part::Before,
+        message,
+        "write what is still needed under `bootstrap` and `kubelet`",
+    )
 }
 
 impl Inherited {
@@ -76,7 +86,11 @@ impl Inherited {
 
     fn add_text(&mut self, text: &str) {
         let start = text.trim_start();
-        let has_header = |name: &str| start.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+        let has_header = |name: &str| {
+            start
+                .get(..name.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(name))
+        };
         if has_header("MIME-Version:") || has_header("Content-Type:") {
             match mailparse::parse_mail(start.as_bytes()) {
                 Ok(message) => self.add_part(&message, 0),
@@ -92,7 +106,11 @@ impl Inherited {
             self.add_other("text/x-include-url", start);
         } else if start.starts_with('<') {
             self.add_powershell(start);
-        } else if let Some(settings) = text.parse().ok().filter(|fields: &Table| fields.contains_key("settings")) {
+        } else if let Some(settings) = text
+            .parse()
+            .ok()
+            .filter(|fields: &Table| fields.contains_key("settings"))
+        {
             self.add_toml(settings);
         } else if text.contains("NodeConfig") {
             self.add_node_config(text);
@@ -104,12 +122,24 @@ impl Inherited {
     fn add_part(&mut self, part: &ParsedMail<'_>, depth: usize) {
         let kind = part.ctype.mimetype.as_str();
         if kind.starts_with("multipart/") && !part.subparts.is_empty() && depth < DEEPEST {
-            return part.subparts.iter().for_each(|part| self.add_part(part, depth + 1));
+            return part
+                .subparts
+                .iter()
+                .for_each(|part| self.add_part(part, depth + 1));
         }
         // Such as `Merge-Type`, which changes what cloud-init makes of the part.
-        let has_directives = part.headers.iter().any(|header| header.get_key().to_lowercase().contains("merge"));
-        let body = part.get_body_raw().ok().and_then(|bytes| String::from_utf8(bytes).ok());
-        match (kind, body.filter(|_| !has_directives && !kind.starts_with("multipart/"))) {
+        let has_directives = part
+            .headers
+            .iter()
+            .any(|header| header.get_key().to_lowercase().contains("merge"));
+        let body = part
+            .get_body_raw()
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
+        match (
+            kind,
+            body.filter(|_| !has_directives && !kind.starts_with("multipart/")),
+        ) {
             (_, None) => self.pieces.push(Piece::Opaque),
             ("application/node.eks.aws", Some(body)) => self.add_node_config(&body),
             ("text/x-shellscript", Some(body)) => self.add_script(&body.replace("\r\n", "\n")),
@@ -125,19 +155,28 @@ impl Inherited {
     fn add_script(&mut self, text: &str) {
         self.note_registration(text);
         self.os = self.os.or(Shell::Bash.call_in(text).map(|_| Os::Al2));
-        self.pieces.extend((!script::only_joins(text)).then(|| Piece::Script(text.to_owned())));
+        self.pieces
+            .extend((!script::only_joins(text)).then(|| Piece::Script(text.to_owned())));
     }
 
     fn add_other(&mut self, kind: &str, text: &str) {
         self.note_registration(text);
-        self.pieces.extend((!script::only_joins(text)).then(|| Piece::Other(kind.to_owned(), text.to_owned())));
+        self.pieces.extend(
+            (!script::only_joins(text)).then(|| Piece::Other(kind.to_owned(), text.to_owned())),
+        );
     }
 
     fn add_powershell(&mut self, text: &str) {
         self.note_registration(text);
         self.os = Some(Os::Windows);
-        let body = text.trim().strip_prefix("<powershell>").and_then(|rest| rest.strip_suffix("</powershell>"));
-        match body.filter(|body| !body.to_lowercase().contains("powershell>")).map(str::trim) {
+        let body = text
+            .trim()
+            .strip_prefix("<powershell>")
+            .and_then(|rest| rest.strip_suffix("</powershell>"));
+        match body
+            .filter(|body| !body.to_lowercase().contains("powershell>"))
+            .map(str::trim)
+        {
             Some("") => {}
             Some(body) => self.pieces.push(Piece::PowerShell(body.to_owned())),
             None => self.pieces.push(Piece::Opaque),
@@ -151,20 +190,28 @@ impl Inherited {
         };
         self.os = Some(Os::Al2023);
         if let Some(cluster) = spec.get_mut("cluster").and_then(Value::as_object_mut) {
-            cluster.retain(|key, _| !["name", "apiServerEndpoint", "certificateAuthority", "cidr"].contains(&&**key));
+            cluster.retain(|key, _| {
+                !["name", "apiServerEndpoint", "certificateAuthority", "cidr"].contains(&&**key)
+            });
         }
         if let Some(kubelet) = spec.get_mut("kubelet").and_then(Value::as_object_mut) {
             if let Some(flags) = kubelet.get_mut("flags").and_then(Value::as_array_mut) {
-                flags.iter().filter_map(Value::as_str).for_each(|flag| self.note_registration(flag));
+                flags
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .for_each(|flag| self.note_registration(flag));
                 flags.retain(|flag| !flag.as_str().is_some_and(script::only_joins));
             }
             let config = kubelet.get_mut("config").and_then(Value::as_object_mut);
-            let taints = config.and_then(|config| config.remove("registerWithTaints")).unwrap_or_default();
-            self.taints.extend(taints.as_array().into_iter().flatten().map(|taint| {
-                let [key, value, effect] =
-                    ["key", "value", "effect"].map(|text| taint[text].as_str().unwrap_or_default());
-                format!("{key}={value}:{effect}")
-            }));
+            let taints = config
+                .and_then(|config| config.remove("registerWithTaints"))
+                .unwrap_or_default();
+            self.taints
+                .extend(taints.as_array().into_iter().flatten().map(|taint| {
+                    let [key, value, effect] = ["key", "value", "effect"]
+                        .map(|text| taint[text].as_str().unwrap_or_default());
+                    format!("{key}={value}:{effect}")
+                }));
             kubelet.retain(|_, value| !is_blank(value));
         }
         spec.retain(|_, value| !is_blank(value));
@@ -178,11 +225,28 @@ impl Inherited {
         let Some(settings) = all.get_mut("settings").and_then(toml::Value::as_table_mut) else {
             return self.pieces.push(Piece::Opaque);
         };
-        if let Some(kubernetes) = settings.get_mut("kubernetes").and_then(toml::Value::as_table_mut) {
-            for (name, found) in [("node-labels", &mut self.labels), ("node-taints", &mut self.taints)] {
-                for (key, values) in kubernetes.get(name).and_then(toml::Value::as_table).into_iter().flatten() {
-                    let values = values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice);
-                    found.extend(values.iter().filter_map(|value| Some(format!("{key}={}", value.as_str()?))));
+        if let Some(kubernetes) = settings
+            .get_mut("kubernetes")
+            .and_then(toml::Value::as_table_mut)
+        {
+            for (name, found) in [
+                ("node-labels", &mut self.labels),
+                ("node-taints", &mut self.taints),
+            ] {
+                for (key, values) in kubernetes
+                    .get(name)
+                    .and_then(toml::Value::as_table)
+                    .into_iter()
+                    .flatten()
+                {
+                    let values = values
+                        .as_array()
+                        .map_or(std::slice::from_ref(values), Vec::as_slice);
+                    found.extend(
+                        values
+                            .iter()
+                            .filter_map(|value| Some(format!("{key}={}", value.as_str()?))),
+                    );
                 }
             }
             kubernetes.retain(|key, _| !MEMBERSHIP.contains(&key));
@@ -194,7 +258,11 @@ impl Inherited {
     }
 
     /// The parts as a machine of this spec is to get them. With no `join`, EKS adds its own bootstrap.
-    pub(crate) fn fit(&self, spec: &MachineSpec, join: Option<&Join>) -> Result<Vec<Piece>, BootstrapError> {
+    pub(crate) fn fit(
+        &self,
+        spec: &MachineSpec,
+        join: Option<&Join>,
+    ) -> Result<Vec<Piece>, BootstrapError> {
         let is_linux = matches!(spec.aws().os, Os::Al2023 | Os::Al2);
         let pieces = self.pieces.iter().filter(|piece| !piece.is_stated_in(spec));
         let fitted = pieces.map(|piece| {
@@ -241,11 +309,17 @@ impl Piece {
     /// Whether the pool's own `bootstrap` has these commands, which must not run twice.
     fn is_stated_in(&self, spec: &MachineSpec) -> bool {
         let commands = |text: &str| {
-            let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("#!"));
+            let lines = text
+                .lines()
+                .map(str::trim)
+                .filter(|line| !line.is_empty() && !line.starts_with("#!"));
             String::from_iter(lines.map(|line| format!("\n{line}"))) + "\n"
         };
-        let mut stated = [&spec.aws().bootstrap.before, &spec.aws().bootstrap.after].into_iter().filter_map(text);
-        self.text().is_some_and(|own| stated.any(|stated| commands(stated).contains(&commands(own))))
+        let mut stated = [&spec.aws().bootstrap.before, &spec.aws().bootstrap.after]
+            .into_iter()
+            .filter_map(text);
+        self.text()
+            .is_some_and(|own| stated.any(|stated| commands(stated).contains(&commands(own))))
     }
 
     /// Whether it calls the image's bootstrap script, so that remuda must not.
@@ -277,15 +351,25 @@ fn is_blank(value: &Value) -> bool {
 
 /// Whether a line about Kubernetes has a version, as one that downloads a kubelet does, and that is not the spec's.
 fn pins_another_version(text: &str, spec: &MachineSpec) -> bool {
-    let Some(wanted) = spec.kubernetes_version.as_deref().and_then(minor_of) else { return false };
+    let Some(wanted) = spec.kubernetes_version.as_deref().and_then(minor_of) else {
+        return false;
+    };
     let is_about_it = |line: &&str| {
         let line = line.to_lowercase();
-        let is_named = ["kube", "k8s", "amazon-eks"].iter().any(|word| line.contains(word));
+        let is_named = ["kube", "k8s", "amazon-eks"]
+            .iter()
+            .any(|word| line.contains(word));
         is_named && !line.trim_start().starts_with('#') && !line.contains("kubectl")
     };
-    let lines = text.lines().filter(is_about_it).filter(|line| !script::may_join(line));
+    let lines = text
+        .lines()
+        .filter(is_about_it)
+        .filter(|line| !script::may_join(line));
     let numbers = lines.flat_map(|line| line.split(|c: char| !c.is_ascii_digit() && c != '.'));
-    let versions = numbers.filter(|number| number.starts_with("1.") && number.matches('.').count() <= 2);
+    let versions =
+        numbers.filter(|number| number.starts_with("1.") && number.matches('.').count() <= 2);
     // EKS began with 1.10.
-    versions.filter_map(minor_of).any(|minor| (10..100).contains(&minor) && minor != wanted)
+    versions
+        .filter_map(minor_of)
+        .any(|minor| (10..100).contains(&minor) && minor != wanted)
 }

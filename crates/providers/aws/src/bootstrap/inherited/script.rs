@@ -13,8 +13,13 @@ pub(super) const LABELS: &str = "--node-labels";
 pub(super) const TAINTS: &str = "--register-with-taints";
 pub(super) const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
 /// The options of bootstrap.sh that remuda works out for itself.
-const CLUSTER_OPTIONS: [&str; 5] =
-    ["--apiserver-endpoint", "--b64-cluster-ca", "--ip-family", "--service-ipv4-cidr", "--service-ipv6-cidr"];
+const CLUSTER_OPTIONS: [&str; 5] = [
+    "--apiserver-endpoint",
+    "--b64-cluster-ca",
+    "--ip-family",
+    "--service-ipv4-cidr",
+    "--service-ipv6-cidr",
+];
 /// The variables in which Terraform's EKS module keeps two of those.
 const CLUSTER_VARIABLES: [&str; 2] = ["API_SERVER_URL=", "B64_CLUSTER_CA="];
 
@@ -41,34 +46,56 @@ impl Shell {
             let lead = line_before(text, at);
             let command = lead.rsplit(['&', ';', '|']).next().unwrap_or(lead);
             let is_prefix = |word: &str| {
-                ["sudo", "exec", "then", "if", "!"].contains(&word) || word.ends_with("sh") || word.starts_with('-')
+                ["sudo", "exec", "then", "if", "!"].contains(&word)
+                    || word.ends_with("sh")
+                    || word.starts_with('-')
             };
             match self {
                 _ if is_comment(lead) => None,
-                Shell::Bash => command.split_whitespace().all(is_prefix).then_some(at + sign.len()),
+                Shell::Bash => command
+                    .split_whitespace()
+                    .all(is_prefix)
+                    .then_some(at + sign.len()),
                 Shell::PowerShell => Some(at),
             }
         })
     }
 
     /// The script, with the pool's labels and taints in place of those that it writes out.
-    pub(super) fn fit(self, text: &str, spec: &MachineSpec, join: Option<&Join>) -> Result<String, BootstrapError> {
+    pub(super) fn fit(
+        self,
+        text: &str,
+        spec: &MachineSpec,
+        join: Option<&Join>,
+    ) -> Result<String, BootstrapError> {
         let calls = self.calls_in(text).count();
         if calls == 0 && !text.contains(LABELS) && !text.contains(TAINTS) {
             return Ok(text.to_owned());
         }
         let Some(join) = join else {
-            return Err(refusal("it starts the kubelet, which EKS does itself on a pool with an amiType"));
+            return Err(refusal(
+                "it starts the kubelet, which EKS does itself on a pool with an amiType",
+            ));
         };
-        let uneditable = || refusal("it starts the kubelet in a way that remuda cannot give the pool's flags");
+        let uneditable =
+            || refusal("it starts the kubelet in a way that remuda cannot give the pool's flags");
         let mut wanted = flags(spec, Some(join));
-        wanted.extend(spec.aws().max_pods.map(|count| format!("--max-pods={count}")));
+        wanted.extend(
+            spec.aws()
+                .max_pods
+                .map(|count| format!("--max-pods={count}")),
+        );
         let mut text = text.to_owned();
         for flag in [LABELS, TAINTS] {
-            let own = wanted.iter().find_map(|text| text.strip_prefix(flag)?.strip_prefix('='));
+            let own = wanted
+                .iter()
+                .find_map(|text| text.strip_prefix(flag)?.strip_prefix('='));
             text = replace_items(&text, flag, own).ok_or_else(uneditable)?;
         }
-        let is_live = |sign: &str| text.match_indices(sign).any(|(at, _)| !is_comment(line_before(&text, at)));
+        let is_live = |sign: &str| {
+            text.match_indices(sign)
+                .any(|(at, _)| !is_comment(line_before(&text, at)))
+        };
         let is_present = |flag: &String| match flag.split('=').next() {
             Some(name @ (LABELS | TAINTS)) => {
                 lists(&text, name).any(|list| !is_comment(line_before(&text, list.place.start)))
@@ -78,14 +105,22 @@ impl Shell {
         wanted.retain(|flag| !is_present(flag));
         if calls == 0 {
             // Other flags go where remuda always puts them. A node with no taint would take pods at once.
-            return if wanted.iter().any(|text| text.starts_with(TAINTS)) { Err(uneditable()) } else { Ok(text) };
+            return if wanted.iter().any(|text| text.starts_with(TAINTS)) {
+                Err(uneditable())
+            } else {
+                Ok(text)
+            };
         }
-        let is_awkward =
-            |flag: &String| flag.contains(['\'', '"', '$', '`', '\\']) || flag.split('=').next().is_some_and(is_live);
+        let is_awkward = |flag: &String| {
+            flag.contains(['\'', '"', '$', '`', '\\'])
+                || flag.split('=').next().is_some_and(is_live)
+        };
         match wanted.is_empty() {
             true => Ok(text),
             false if calls > 1 || wanted.iter().any(is_awkward) => Err(uneditable()),
-            false => self.add_flags(text, &wanted.join(" ")).ok_or_else(uneditable),
+            false => self
+                .add_flags(text, &wanted.join(" "))
+                .ok_or_else(uneditable),
         }
     }
 
@@ -95,13 +130,17 @@ impl Shell {
             Shell::PowerShell => "-KubeletExtraArgs",
         };
         let call = self.call_in(&text)?;
-        let live = text.match_indices(option).filter(|(at, _)| !is_comment(line_before(&text, *at)));
+        let live = text
+            .match_indices(option)
+            .filter(|(at, _)| !is_comment(line_before(&text, *at)));
         match Vec::from_iter(live.map(|(at, _)| at + option.len()))[..] {
             // The option would silence the variable of the same meaning.
             [] if text.contains("KUBELET_EXTRA_ARGS") => return None,
             [] => text.insert_str(call, &format!(" {option} '{flags}'")),
             [end] => {
-                let value = text[end..].trim_start_matches([' ', '\t', '\\', '\n']).strip_prefix(['\'', '"'])?;
+                let value = text[end..]
+                    .trim_start_matches([' ', '\t', '\\', '\n'])
+                    .strip_prefix(['\'', '"'])?;
                 text.insert_str(text.len() - value.len(), &format!("{flags} "));
             }
             _ => return None,
@@ -136,10 +175,16 @@ fn lists<'a>(text: &'a str, flag: &'a str) -> impl Iterator<Item = List<'a>> {
     text.match_indices(flag).filter_map(move |(at, _)| {
         let after = &text[at + flag.len()..];
         let rest = after.strip_prefix(['=', ' '])?.trim_start_matches(is_quote);
-        let word = rest.split(|c: char| c.is_whitespace() || is_quote(c)).next().unwrap_or_default();
+        let word = rest
+            .split(|c: char| c.is_whitespace() || is_quote(c))
+            .next()
+            .unwrap_or_default();
         let start = text.len() - rest.len();
         // As in `id='"$ID"'`, where the last item goes on after a quote.
-        let next = rest[word.len()..].trim_start_matches(is_quote).chars().next();
+        let next = rest[word.len()..]
+            .trim_start_matches(is_quote)
+            .chars()
+            .next();
         let goes_on = next.is_some_and(|c| !c.is_whitespace() && !"],;)".contains(c));
         let mut plain = Vec::new();
         let mut computed = Vec::new();
@@ -147,19 +192,29 @@ fn lists<'a>(text: &'a str, flag: &'a str) -> impl Iterator<Item = List<'a>> {
         let mut items = word.split(',').peekable();
         while let Some(item) = items.next() {
             is_in_command |= item.contains(['(', '`']);
-            let is_plain = item.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:".contains(c));
+            let is_plain = item
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./=:".contains(c));
             match is_plain && !is_in_command && !(goes_on && items.peek().is_none()) {
                 true => plain.extend((!item.is_empty()).then_some(item)),
                 false => computed.push(item),
             }
         }
-        Some(List { place: start..start + word.len(), is_attached: after.starts_with('='), plain, computed })
+        Some(List {
+            place: start..start + word.len(),
+            is_attached: after.starts_with('='),
+            plain,
+            computed,
+        })
     })
 }
 
 /// The items of a flag that are written out.
 pub(crate) fn plain_items(text: &str, flag: &str) -> Vec<String> {
-    lists(text, flag).flat_map(|list| list.plain).map(str::to_owned).collect()
+    lists(text, flag)
+        .flat_map(|list| list.plain)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Puts `own` in the place of each list's plain items. `None` if that would leave a flag with no value.
@@ -179,28 +234,35 @@ fn replace_items(text: &str, flag: &str, own: Option<&str>) -> Option<String> {
 
 /// Whether text that remuda does not edit may start or register the kubelet.
 pub(super) fn may_join(text: &str) -> bool {
-    let calls = text.lines().any(|line| line.contains(BOOTSTRAP) && !line.contains("sed "));
+    let calls = text
+        .lines()
+        .any(|line| line.contains(BOOTSTRAP) && !line.contains("sed "));
     calls || text.contains(LABELS) || text.contains(TAINTS)
 }
 
 /// Whether a script does nothing but start the kubelet, with labels and taints that are written out.
 pub(super) fn only_joins(text: &str) -> bool {
-    text.replace("\\\n", " ").lines().map(str::trim).all(|line| {
-        if line.is_empty() || line.starts_with("#!") {
-            return true;
-        }
-        let words = shlex::split(line.trim_start_matches('#')).unwrap_or_default();
-        let words = Vec::from_iter(words.iter().map(String::as_str));
-        let is_simple = !line.contains([';', '&', '|', '`', '(', '>', '<']);
-        is_simple
-            && match words[..] {
-                [] => false,
-                ["set", ..] => !is_comment(line),
-                [word] if CLUSTER_VARIABLES.iter().any(|name| word.starts_with(name)) => true,
-                [BOOTSTRAP, ref arguments @ ..] => names_only_the_cluster(arguments),
-                ["kubelet", ref flags @ ..] | ref flags => flags.iter().all(|flag| is_registration(flag)),
+    text.replace("\\\n", " ")
+        .lines()
+        .map(str::trim)
+        .all(|line| {
+            if line.is_empty() || line.starts_with("#!") {
+                return true;
             }
-    })
+            let words = shlex::split(line.trim_start_matches('#')).unwrap_or_default();
+            let words = Vec::from_iter(words.iter().map(String::as_str));
+            let is_simple = !line.contains([';', '&', '|', '`', '(', '>', '<']);
+            is_simple
+                && match words[..] {
+                    [] => false,
+                    ["set", ..] => !is_comment(line),
+                    [word] if CLUSTER_VARIABLES.iter().any(|name| word.starts_with(name)) => true,
+                    [BOOTSTRAP, ref arguments @ ..] => names_only_the_cluster(arguments),
+                    ["kubelet", ref flags @ ..] | ref flags => {
+                        flags.iter().all(|flag| is_registration(flag))
+                    }
+                }
+        })
 }
 
 fn names_only_the_cluster(arguments: &[&str]) -> bool {
@@ -209,7 +271,9 @@ fn names_only_the_cluster(arguments: &[&str]) -> bool {
         ["--kubelet-extra-args", flags, rest @ ..] => {
             flags.split_whitespace().all(is_registration) && names_only_the_cluster(rest)
         }
-        ["--dns-cluster-ip", address, rest @ ..] => is_usual_dns_address(address) && names_only_the_cluster(rest),
+        ["--dns-cluster-ip", address, rest @ ..] => {
+            is_usual_dns_address(address) && names_only_the_cluster(rest)
+        }
         [option, _, rest @ ..] if CLUSTER_OPTIONS.contains(option) => names_only_the_cluster(rest),
         [name, rest @ ..] => !name.starts_with(['-', '$']) && names_only_the_cluster(rest),
     }
@@ -223,6 +287,8 @@ fn is_usual_dns_address(address: &str) -> bool {
 fn is_registration(word: &str) -> bool {
     [LABELS, TAINTS].iter().any(|flag| {
         word.starts_with(flag)
-            && lists(word, flag).next().is_some_and(|list| list.is_attached && list.computed.is_empty())
+            && lists(word, flag)
+                .next()
+                .is_some_and(|list| list.is_attached && list.computed.is_empty())
     })
 }

@@ -22,7 +22,8 @@ fn with_tinkerbell(servers: &[&str], body: impl FnOnce(&Yard)) {
 fn apply_through_kills(yard: &Yard, stages: &[(&str, &str)]) {
     for (event, words) in stages {
         let mut run = yard.spawn(APPLY);
-        let is_reached = std::iter::from_fn(|| run.reach(event)).any(|object| text(&object["what"]).contains(words));
+        let is_reached = std::iter::from_fn(|| run.reach(event))
+            .any(|object| text(&object["what"]).contains(words));
         assert!(is_reached, "no {event} {words}: {}", run.finish().stderr);
         yard.kill(run);
     }
@@ -37,9 +38,16 @@ fn change_the_image(servers: &[&str], lowest_ready_nodes: usize) {
         deploy(yard.api(), "web", 2);
         workers["image"] = NEW.into();
         yard.write(&[&workers]);
-        let stages = [("step", "restarting from"), ("step", "action"), ("step", "switching off")];
+        let stages = [
+            ("step", "restarting from"),
+            ("step", "action"),
+            ("step", "switching off"),
+        ];
         let report = yard.observe(|| apply_through_kills(yard, &stages));
-        assert_eq!((erased(&report).len(), report.lowest_ready_nodes), (2, lowest_ready_nodes));
+        assert_eq!(
+            (erased(&report).len(), report.lowest_ready_nodes),
+            (2, lowest_ready_nodes)
+        );
         assert_eq!(Vec::from_iter(yard.rack.running().into_values()), [NEW; 2]);
     });
 }
@@ -63,9 +71,16 @@ fn a_failed_action_is_passed_over_for_a_server_that_waits_in_the_installer() {
         yard.rack.set_quirks("a", &[Quirk::BadDisk]);
         yard.leave_in_the_installer("b");
         let mut interfaces = yard.rack.hardware("b")["spec"]["interfaces"].take();
-        interfaces.as_array_mut().unwrap().push(json!({"dhcp": {"mac": "02:00:00:00:01:01"}}));
-        yard.rack.patch("b", &json!({"spec": {"interfaces": interfaces}}));
+        interfaces
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"dhcp": {"mac": "02:00:00:00:01:01"}}));
+        yard.rack
+            .patch("b", &json!({"spec": {"interfaces": interfaces}}));
         assert_eq!(erased(&yard.apply(&[&pool(1)])), ["b"]);
-        assert_eq!(yard.status_of("a")["setAside"], r#"action 1 of 2, "stream the image", failed"#);
+        assert_eq!(
+            yard.status_of("a")["setAside"],
+            r#"action 1 of 2, "stream the image", failed"#
+        );
     });
 }

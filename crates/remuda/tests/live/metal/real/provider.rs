@@ -12,7 +12,11 @@ use crate::site::{APPLY, FLEET, deploy, marked_nodes};
 
 fn write(yard: &Yard, workers: &Value) {
     let api = json!({"cluster": CLUSTER, "namespace": NAMESPACE});
-    yard.write_fleet("fleet.json", FLEET, json!({"kubernetesVersion": "1.34", "clusterApi": api, "pools": [workers]}));
+    yard.write_fleet(
+        "fleet.json",
+        FLEET,
+        json!({"kubernetesVersion": "1.34", "clusterApi": api, "pools": [workers]}),
+    );
 }
 
 fn observe(yard: &Yard, work: impl FnOnce()) -> Report {
@@ -20,7 +24,10 @@ fn observe(yard: &Yard, work: impl FnOnce()) -> Report {
     work();
     let mut report = observer.finish();
     yard.rack.add_to(&mut report);
-    assert_eq!((&report.breaches, marked_nodes(yard.api())), (&vec![], vec![]));
+    assert_eq!(
+        (&report.breaches, marked_nodes(yard.api())),
+        (&vec![], vec![])
+    );
     yard.run("plan -f fleet.json --exit-code").exits(0);
     report
 }
@@ -30,15 +37,32 @@ fn change_the_image(servers: &[&str], lowest_ready_nodes: usize) {
         let _provider = Provider::start(&yard.plane);
         let mut workers = pool(2);
         write(yard, &workers);
-        assert_eq!(erased(&observe(yard, || _ = yard.run(APPLY).exits(0))).len(), 2);
+        assert_eq!(
+            erased(&observe(yard, || _ = yard.run(APPLY).exits(0))).len(),
+            2
+        );
         deploy(yard.api(), "web", 2);
         workers["image"] = NEW.into();
         write(yard, &workers);
-        let report =
-            observe(yard, || apply_through_kills(yard, &[("step", "booting the installer"), ("terminating", "")]));
-        assert_eq!((erased(&report).len(), report.lowest_ready_nodes), (2, lowest_ready_nodes));
+        let report = observe(yard, || {
+            apply_through_kills(
+                yard,
+                &[("step", "booting the installer"), ("terminating", "")],
+            )
+        });
+        assert_eq!(
+            (erased(&report).len(), report.lowest_ready_nodes),
+            (2, lowest_ready_nodes)
+        );
         assert_eq!(Vec::from_iter(yard.rack.running().into_values()), [NEW; 2]);
-        assert_eq!(yard.api().list(HARDWARE).iter().filter_map(|hardware| label(hardware, OWNER)).count(), 2);
+        assert_eq!(
+            yard.api()
+                .list(HARDWARE)
+                .iter()
+                .filter_map(|hardware| label(hardware, OWNER))
+                .count(),
+            2
+        );
     });
 }
 
@@ -61,13 +85,26 @@ fn a_template_with_no_boot_mode_boots_nothing_and_is_fixed_with_no_roll() {
         let _provider = Provider::start(&yard.plane);
         let api = yard.api();
         write(yard, &pool(1));
-        let rendered = yard.run("render capi -f fleet.json --api-version v1beta2 -o json").exits(0).json();
+        let rendered = yard
+            .run("render capi -f fleet.json --api-version v1beta2 -o json")
+            .exits(0)
+            .json();
         for mut object in items(&rendered["items"]).iter().cloned() {
-            object["spec"]["template"]["spec"].as_object_mut().unwrap().remove("bootOptions");
-            api.send("POST", &kind(text(&object["kind"]), "v1beta2").collection(Some(NAMESPACE)), &object).unwrap();
+            object["spec"]["template"]["spec"]
+                .as_object_mut()
+                .unwrap()
+                .remove("bootOptions");
+            api.send(
+                "POST",
+                &kind(text(&object["kind"]), "v1beta2").collection(Some(NAMESPACE)),
+                &object,
+            )
+            .unwrap();
         }
         wait_for("a Workflow is due", PATIENCE, || {
-            api.list(WORKFLOW).into_iter().find(|workflow| workflow["status"]["state"] == "PENDING")
+            api.list(WORKFLOW)
+                .into_iter()
+                .find(|workflow| workflow["status"]["state"] == "PENDING")
         });
         assert_eq!(api.list(JOB).len(), 0);
         yard.rack.reboot("a");
@@ -75,14 +112,20 @@ fn a_template_with_no_boot_mode_boots_nothing_and_is_fixed_with_no_roll() {
 
         let all = |of: &str| {
             Vec::from_iter(
-                api.list(kind(of, "v1beta2")).iter().map(|object| (name(object).to_owned(), uid(object).to_owned())),
+                api.list(kind(of, "v1beta2"))
+                    .iter()
+                    .map(|object| (name(object).to_owned(), uid(object).to_owned())),
             )
         };
         let before = ["MachineSet", "Machine"].map(all);
         assert_eq!(yard.run(APPLY).exits(0).events("mended").len(), 1);
         // As an autoscaler would.
         let deployment = kind("MachineDeployment", "v1beta2");
-        api.patch(deployment, &key(&api.list(deployment)[0]), &json!({"spec": {"replicas": 2}}));
+        api.patch(
+            deployment,
+            &key(&api.list(deployment)[0]),
+            &json!({"spec": {"replicas": 2}}),
+        );
         api.wait_for_ready_nodes("remuda.dev/pool=workers", 2);
         assert_eq!(all("MachineSet"), before[0]);
         assert!(all("Machine").contains(&before[1][0]));

@@ -14,7 +14,11 @@ pub(super) struct Failure {
 
 impl Failure {
     pub(super) fn new(group: &str, message: &str) -> Self {
-        Self { group: group.to_owned(), message: message.to_owned(), at: format!("{:.3}", jiff::Timestamp::now()) }
+        Self {
+            group: group.to_owned(),
+            message: message.to_owned(),
+            at: format!("{:.3}", jiff::Timestamp::now()),
+        }
     }
 }
 
@@ -41,7 +45,10 @@ pub(super) fn describe(call: &Call, instances: &[Instance], failures: &[Failure]
         id: format!("failure-{n}"),
         group: &failure.group,
         at: &failure.at,
-        description: format!("Launching a new EC2 instance.  Status Reason: {}", failure.message),
+        description: format!(
+            "Launching a new EC2 instance.  Status Reason: {}",
+            failure.message
+        ),
         failure: Some(&failure.message),
     });
     let wanted = call.param("AutoScalingGroupName");
@@ -67,10 +74,21 @@ impl Activity<'_> {
             ("StartTime", self.at),
             ("EndTime", self.at),
             ("Progress", "100"),
-            ("StatusCode", if self.failure.is_some() { "Failed" } else { "Successful" }),
+            (
+                "StatusCode",
+                if self.failure.is_some() {
+                    "Failed"
+                } else {
+                    "Successful"
+                },
+            ),
         ];
-        let fields = fields.into_iter().chain(self.failure.map(|message| ("StatusMessage", message)));
-        let fields: String = fields.map(|(tag, text)| format!("<{tag}>{}</{tag}>", escape(text))).collect();
+        let fields = fields
+            .into_iter()
+            .chain(self.failure.map(|message| ("StatusMessage", message)));
+        let fields: String = fields
+            .map(|(tag, text)| format!("<{tag}>{}</{tag}>", escape(text)))
+            .collect();
         format!("<member>{fields}</member>")
     }
 }

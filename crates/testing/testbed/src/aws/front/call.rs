@@ -29,7 +29,8 @@ impl Call {
     /// Whether it asks for a change.
     pub fn is_write(&self) -> bool {
         let reads = ["Describe", "List", "Get", "GET ", "Simulate"];
-        !reads.iter().any(|verb| self.action.starts_with(verb)) && self.param("DryRun") != Some("true")
+        !reads.iter().any(|verb| self.action.starts_with(verb))
+            && self.param("DryRun") != Some("true")
     }
 
     pub(super) fn read(request: &Request) -> Self {
@@ -41,16 +42,27 @@ impl Call {
             Ok(json) => flatten("", &json, &mut params),
             Err(_) => params.extend(form::decode(&request.body)),
         }
-        let target = header(&request.headers, "x-amz-target").and_then(|target| target.rsplit('.').next());
-        let action = (target.map(str::to_owned).or_else(|| params.remove("Action")))
-            .unwrap_or_else(|| eks_action(&request.method, path, &mut params));
-        Self { service, action, params, status: 0 }
+        let target =
+            header(&request.headers, "x-amz-target").and_then(|target| target.rsplit('.').next());
+        let action = (target
+            .map(str::to_owned)
+            .or_else(|| params.remove("Action")))
+        .unwrap_or_else(|| eks_action(&request.method, path, &mut params));
+        Self {
+            service,
+            action,
+            params,
+            status: 0,
+        }
     }
 }
 
 fn eks_action(method: &str, path: &str, params: &mut BTreeMap<String, String>) -> String {
     let segments: Vec<_> = path.trim_matches('/').split('/').collect();
-    for (name, value) in [("clusterName", segments.get(1)), ("resourceName", segments.get(3))] {
+    for (name, value) in [
+        ("clusterName", segments.get(1)),
+        ("resourceName", segments.get(3)),
+    ] {
         params.extend(value.map(|value| (name.to_owned(), (*value).to_owned())));
     }
     let action = match (method, segments.as_slice()) {
@@ -76,10 +88,13 @@ fn eks_action(method: &str, path: &str, params: &mut BTreeMap<String, String>) -
 }
 
 fn flatten(name: &str, value: &Value, into: &mut BTreeMap<String, String>) {
-    let mut nest = |key: &str, value| flatten(format!("{name}.{key}").trim_start_matches('.'), value, into);
+    let mut nest =
+        |key: &str, value| flatten(format!("{name}.{key}").trim_start_matches('.'), value, into);
     match value {
         Value::Object(fields) => fields.iter().for_each(|(key, value)| nest(key, value)),
-        Value::Array(items) => (1..).zip(items).for_each(|(n, item)| nest(&n.to_string(), item)),
+        Value::Array(items) => (1..)
+            .zip(items)
+            .for_each(|(n, item)| nest(&n.to_string(), item)),
         Value::String(text) => drop(into.insert(name.to_owned(), text.clone())),
         other => drop(into.insert(name.to_owned(), other.to_string())),
     }

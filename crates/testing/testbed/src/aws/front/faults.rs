@@ -22,7 +22,11 @@ pub enum Fault {
     /// The same, after a page that is empty, as any may be where a filter is used.
     SparsePages(usize),
     /// Any other refusal.
-    Error { status: u16, code: String, message: String },
+    Error {
+        status: u16,
+        code: String,
+        message: String,
+    },
 }
 
 #[derive(Default)]
@@ -36,13 +40,18 @@ struct Rule {
 
 impl Rules {
     pub(super) fn add(&mut self, action: &str, fault: Fault, times: usize) {
-        self.0.push(Rule { action: action.to_owned(), fault, times_left: times });
+        self.0.push(Rule {
+            action: action.to_owned(),
+            fault,
+            times_left: times,
+        });
     }
 
     /// Uses up one turn of the first fault that applies. Refusals come before short pages, so
     /// that a test can have both.
     pub(super) fn take(&mut self, action: &str) -> Option<Fault> {
-        let is_paging = |rule: &Rule| matches!(rule.fault, Fault::ShortPages(_) | Fault::SparsePages(_));
+        let is_paging =
+            |rule: &Rule| matches!(rule.fault, Fault::ShortPages(_) | Fault::SparsePages(_));
         let rule = (self.0.iter_mut())
             .filter(|rule| rule.times_left > 0 && (rule.action == "*" || rule.action == action))
             .filter(|rule| !is_paging(rule) || pages::is_paged(action))
@@ -83,16 +92,23 @@ pub(super) fn refusal(call: &Call, fault: &Fault) -> Reply {
 
 /// An error in the service's protocol.
 pub(super) fn error(service: &str, status: u16, code: &str, message: &str) -> Reply {
-    let fields = format!("<Code>{}</Code><Message>{}</Message>", xml::escape(code), xml::escape(message));
+    let fields = format!(
+        "<Code>{}</Code><Message>{}</Message>",
+        xml::escape(code),
+        xml::escape(message)
+    );
     let side = if status < 500 { "Sender" } else { "Receiver" };
     let (media, body) = match service {
-        "ssm" | "servicequotas" => {
-            ("application/x-amz-json-1.1", json!({"__type": code, "message": message}).to_string())
-        }
+        "ssm" | "servicequotas" => (
+            "application/x-amz-json-1.1",
+            json!({"__type": code, "message": message}).to_string(),
+        ),
         "eks" => ("application/json", json!({"message": message}).to_string()),
         "ec2" => (
             "text/xml",
-            format!("<Response><Errors><Error>{fields}</Error></Errors><RequestID>0</RequestID></Response>"),
+            format!(
+                "<Response><Errors><Error>{fields}</Error></Errors><RequestID>0</RequestID></Response>"
+            ),
         ),
         _ => (
             "text/xml",

@@ -20,17 +20,27 @@ impl Proxy {
     pub(super) fn serve_groups(&self, call: &Call) -> Result<Option<Reply>, AwsError> {
         let withdrawn = self.state.lock().unwrap().withdrawn.clone();
         let is_withdrawn = |image: &str| withdrawn.iter().any(|withdrawn| withdrawn == image);
-        let template = call.params.iter().find(|(key, _)| key.ends_with(".LaunchTemplateId"));
+        let template = call
+            .params
+            .iter()
+            .find(|(key, _)| key.ends_with(".LaunchTemplateId"));
         Ok(match (call.action.as_str(), template) {
             ("DescribeImages", _) if call.param("ImageId.1").is_some_and(is_withdrawn) => {
                 Some(Reply::ec2(&call.action, "<imagesSet/>"))
             }
-            ("CreateAutoScalingGroup" | "UpdateAutoScalingGroup", Some((_, id))) if !withdrawn.is_empty() => {
-                let found =
-                    self.moto.try_query("ec2", "DescribeLaunchTemplateVersions", &[("LaunchTemplateId", id)])?;
+            ("CreateAutoScalingGroup" | "UpdateAutoScalingGroup", Some((_, id)))
+                if !withdrawn.is_empty() =>
+            {
+                let found = self.moto.try_query(
+                    "ec2",
+                    "DescribeLaunchTemplateVersions",
+                    &[("LaunchTemplateId", id)],
+                )?;
                 let refusal = "You must use a valid fully-formed launch template. The image id does not exist";
-                is_withdrawn(text(&found["launchTemplateVersionSet"][0]["launchTemplateData"]["imageId"]))
-                    .then(|| faults::error("autoscaling", 400, "ValidationError", refusal))
+                is_withdrawn(text(
+                    &found["launchTemplateVersionSet"][0]["launchTemplateData"]["imageId"],
+                ))
+                .then(|| faults::error("autoscaling", 400, "ValidationError", refusal))
             }
             ("DescribeNotificationConfigurations", _) => {
                 Some(Reply::query(&call.action, "<NotificationConfigurations/>"))
@@ -42,7 +52,9 @@ impl Proxy {
     /// The request with the mixed instances policy that moto would otherwise forget.
     pub(super) fn restate(&self, call: &Call, request: &Request) -> Result<Request, AwsError> {
         let mut request = request.clone();
-        if call.action != "UpdateAutoScalingGroup" || call.params.keys().any(|key| key.contains("LaunchTemplate")) {
+        if call.action != "UpdateAutoScalingGroup"
+            || call.params.keys().any(|key| key.contains("LaunchTemplate"))
+        {
             return Ok(request);
         }
         let mut mix = self.group_in(call)?["MixedInstancesPolicy"].clone();
@@ -59,8 +71,13 @@ impl Proxy {
     }
 
     fn group_in(&self, call: &Call) -> Result<Value, AwsError> {
-        let name = [("AutoScalingGroupNames.member.1", call.param("AutoScalingGroupName").unwrap_or_default())];
-        let found = self.moto.try_query("autoscaling", "DescribeAutoScalingGroups", &name)?;
+        let name = [(
+            "AutoScalingGroupNames.member.1",
+            call.param("AutoScalingGroupName").unwrap_or_default(),
+        )];
+        let found = self
+            .moto
+            .try_query("autoscaling", "DescribeAutoScalingGroups", &name)?;
         Ok(found["AutoScalingGroups"][0].clone())
     }
 }

@@ -27,7 +27,14 @@ use faults::Rules;
 use nodegroups::Nodegroups;
 
 /// Headers that describe one connection, and are not passed on.
-const PER_HOP: [&str; 6] = ["host", "connection", "content-length", "transfer-encoding", "accept-encoding", "expect"];
+const PER_HOP: [&str; 6] = [
+    "host",
+    "connection",
+    "content-length",
+    "transfer-encoding",
+    "accept-encoding",
+    "expect",
+];
 
 /// A stale answer is at most this many reads old.
 const LONGEST_LAG: usize = 30;
@@ -62,11 +69,16 @@ struct State {
 
 impl State {
     fn fault_of(&mut self, call: &Call) -> Option<Fault> {
-        self.rules.take(&call.action).or_else(|| self.chooser.as_mut()?(call))
+        self.rules
+            .take(&call.action)
+            .or_else(|| self.chooser.as_mut()?(call))
     }
 
     fn answer_to(&self, asked: &[String; 2]) -> Option<Reply> {
-        self.answers.iter().find(|(request, _)| request == asked).map(|(_, reply)| reply.clone())
+        self.answers
+            .iter()
+            .find(|(request, _)| request == asked)
+            .map(|(_, reply)| reply.clone())
     }
 }
 
@@ -76,7 +88,12 @@ impl Front {
         let client = AwsClient::new(format!("http://{}", server.server_addr()), moto.region());
         let state = Arc::<Mutex<State>>::default();
         let nodegroups = Arc::new(Mutex::new(Nodegroups::new(moto.clone())));
-        let proxy = Proxy { moto, listeners, state: state.clone(), nodegroups: nodegroups.clone() };
+        let proxy = Proxy {
+            moto,
+            listeners,
+            state: state.clone(),
+            nodegroups: nodegroups.clone(),
+        };
         let incoming = server.clone();
         // One call at a time: the record is then in the order of effect.
         let thread = thread::spawn(move || {
@@ -85,7 +102,13 @@ impl Front {
                 let _ = proxy.serve(request);
             }
         });
-        Self { client, state, nodegroups, server, thread: Some(thread) }
+        Self {
+            client,
+            state,
+            nodegroups,
+            server,
+            thread: Some(thread),
+        }
     }
 
     /// All calls so far, in order, the refused ones too.
@@ -95,7 +118,10 @@ impl Front {
 
     /// The calls so far of one action.
     pub fn calls_of(&self, action: &str) -> Vec<Call> {
-        self.calls().into_iter().filter(|call| call.action == action).collect()
+        self.calls()
+            .into_iter()
+            .filter(|call| call.action == action)
+            .collect()
     }
 
     /// The calls so far that ask for a change.
@@ -117,7 +143,10 @@ impl Front {
     pub fn inject_times(&self, action: &str, fault: Fault, times: usize) {
         if let Fault::ShortPages(size) | Fault::SparsePages(size) = fault {
             assert!(size > 0, "a page holds at least one item");
-            assert!(action == "*" || pages::is_paged(action), "the front cannot page {action}");
+            assert!(
+                action == "*" || pages::is_paged(action),
+                "the front cannot page {action}"
+            );
         }
         self.state.lock().unwrap().rules.add(action, fault, times);
     }
@@ -144,7 +173,11 @@ impl Front {
 
     /// Adds a failed launch to a group's scaling activities. Its instances stay as they are.
     pub fn report_failed_launch(&self, group: &str, message: &str) {
-        self.state.lock().unwrap().failures.push(Failure::new(group, message));
+        self.state
+            .lock()
+            .unwrap()
+            .failures
+            .push(Failure::new(group, message));
     }
 }
 
@@ -174,8 +207,12 @@ struct Proxy {
 
 impl Proxy {
     fn serve(&self, mut incoming: tiny_http::Request) -> io::Result<()> {
-        let headers =
-            incoming.headers().iter().map(|header| (header.field.to_string().to_lowercase(), header.value.to_string()));
+        let headers = incoming.headers().iter().map(|header| {
+            (
+                header.field.to_string().to_lowercase(),
+                header.value.to_string(),
+            )
+        });
         let mut request = Request {
             method: incoming.method().to_string(),
             path: incoming.url().to_owned(),
@@ -183,15 +220,21 @@ impl Proxy {
             body: String::new(),
         };
         let length = incoming.as_reader().read_to_string(&mut request.body)?;
-        if incoming.body_length().is_some_and(|promised| length < promised) {
+        if incoming
+            .body_length()
+            .is_some_and(|promised| length < promised)
+        {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let reply = self.answer(&request);
 
         // Written by hand, to close the connection: tiny_http can leave a new one waiting for a
         // thread that a kept one holds.
-        let mut text =
-            format!("HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {}\r\n", reply.status, reply.body.len());
+        let mut text = format!(
+            "HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {}\r\n",
+            reply.status,
+            reply.body.len()
+        );
         for (name, value) in reply.headers.into_iter().filter(is_end_to_end) {
             text += &format!("{name}: {value}\r\n");
         }
@@ -212,7 +255,9 @@ impl Proxy {
             }
             Some(paging @ (Fault::ShortPages(size) | Fault::SparsePages(size))) => {
                 let starts_empty = matches!(paging, Fault::SparsePages(_));
-                pages::serve(&call, request, (*size, starts_empty), |whole| self.govern(&call, whole))
+                pages::serve(&call, request, (*size, starts_empty), |whole| {
+                    self.govern(&call, whole)
+                })
             }
             Some(fault) => {
                 if *fault == Fault::FailAfterEffect {
@@ -236,7 +281,11 @@ impl Proxy {
     fn perform(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
         if call.action == "DescribeScalingActivities" {
             let instances = self.moto.try_instances()?;
-            return Ok(activities::describe(call, &instances, &self.state.lock().unwrap().failures));
+            return Ok(activities::describe(
+                call,
+                &instances,
+                &self.state.lock().unwrap().failures,
+            ));
         }
         let newer = self.state.lock().unwrap().newer_images;
         if let Some(reply) = parameters::serve(call, self.moto.region(), newer) {
@@ -249,12 +298,18 @@ impl Proxy {
             Some(reply) => reply,
             None => {
                 let request = self.restate(call, request)?;
-                self.nodegroups.lock().unwrap().serve(call, &request, newer)?
+                self.nodegroups
+                    .lock()
+                    .unwrap()
+                    .serve(call, &request, newer)?
             }
         };
         if call.is_write() {
             let listeners = self.listeners.lock().unwrap().clone();
-            listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener());
+            listeners
+                .iter()
+                .filter_map(Weak::upgrade)
+                .for_each(|listener| listener());
         }
         Ok(reply)
     }

@@ -28,10 +28,16 @@ impl Front {
 
     /// The instances that are registered in a target group.
     pub fn targets_of(&self, arn: &str) -> BTreeSet<String> {
-        let reply = self.query("elasticloadbalancing", "DescribeTargetHealth", &[("TargetGroupArn", arn)]);
+        let reply = self.query(
+            "elasticloadbalancing",
+            "DescribeTargetHealth",
+            &[("TargetGroupArn", arn)],
+        );
         let registered = items(&reply["TargetHealthDescriptions"]).iter();
         let registered = registered.filter(|object| object["TargetHealth"]["State"] != "draining");
-        registered.map(|object| text(&object["Target"]["Id"]).to_owned()).collect()
+        registered
+            .map(|object| text(&object["Target"]["Id"]).to_owned())
+            .collect()
     }
 
     /// The instances that their groups replaced, because they left a target group while its health counted.
@@ -44,36 +50,78 @@ impl Proxy {
     /// Answers a call about targets, if it is one.
     pub(super) fn serve_targets(&self, call: &Call) -> Result<Option<Reply>, AwsError> {
         let action = call.action.as_str();
-        if !["DescribeTargetHealth", "DeregisterTargets", "RegisterTargets"].contains(&action) {
+        if ![
+            "DescribeTargetHealth",
+            "DeregisterTargets",
+            "RegisterTargets",
+        ]
+        .contains(&action)
+        {
             return Ok(None);
         }
         let arn = call.param("TargetGroupArn").unwrap_or_default();
         if self
             .moto
-            .try_query("elasticloadbalancing", "DescribeTargetGroups", &[("TargetGroupArns.member.1", arn)])
+            .try_query(
+                "elasticloadbalancing",
+                "DescribeTargetGroups",
+                &[("TargetGroupArns.member.1", arn)],
+            )
             .is_err()
         {
-            return Ok(Some(faults::error(&call.service, 400, "TargetGroupNotFound", "No such target group")));
+            return Ok(Some(faults::error(
+                &call.service,
+                400,
+                "TargetGroupNotFound",
+                "No such target group",
+            )));
         }
-        let groups = self.moto.try_query("autoscaling", "DescribeAutoScalingGroups", &[])?;
+        let groups = self
+            .moto
+            .try_query("autoscaling", "DescribeAutoScalingGroups", &[])?;
         let attached = items(&groups["AutoScalingGroups"]).iter();
-        let attached = attached.filter(|group| items(&group["TargetGroupARNs"]).iter().any(|object| object == arn));
+        let attached = attached.filter(|group| {
+            items(&group["TargetGroupARNs"])
+                .iter()
+                .any(|object| object == arn)
+        });
         let members = attached.flat_map(|group| {
-            items(&group["Instances"]).iter().map(move |instance| (text(&instance["InstanceId"]), group))
+            items(&group["Instances"])
+                .iter()
+                .map(move |instance| (text(&instance["InstanceId"]), group))
         });
         let members: BTreeMap<&str, &Value> = members.collect();
 
         let targets = &mut self.state.lock().unwrap().targets;
         let deregistered = targets.deregistered.entry(arn.to_owned()).or_default();
-        for (_, id) in call.params.iter().filter(|(key, _)| key.starts_with("Targets.") && key.ends_with(".Id")) {
+        for (_, id) in call
+            .params
+            .iter()
+            .filter(|(key, _)| key.starts_with("Targets.") && key.ends_with(".Id"))
+        {
             let Some(group) = members.get(id.as_str()) else {
-                return Ok(Some(faults::error(&call.service, 400, "InvalidTarget", "No such target")));
+                return Ok(Some(faults::error(
+                    &call.service,
+                    400,
+                    "InvalidTarget",
+                    "No such target",
+                )));
             };
             if action == "RegisterTargets" {
                 deregistered.remove(id);
-            } else if action == "DeregisterTargets" && deregistered.insert(id.clone()) && checks_targets(group) {
-                let params = [("InstanceId", id.as_str()), ("ShouldDecrementDesiredCapacity", "false")];
-                self.moto.try_query("autoscaling", "TerminateInstanceInAutoScalingGroup", &params)?;
+            } else if action == "DeregisterTargets"
+                && deregistered.insert(id.clone())
+                && checks_targets(group)
+            {
+                let params = [
+                    ("InstanceId", id.as_str()),
+                    ("ShouldDecrementDesiredCapacity", "false"),
+                ];
+                self.moto.try_query(
+                    "autoscaling",
+                    "TerminateInstanceInAutoScalingGroup",
+                    &params,
+                )?;
                 targets.replaced.push(id.clone());
             }
         }
@@ -94,7 +142,8 @@ impl Proxy {
 }
 
 fn checks_targets(group: &Value) -> bool {
-    let is_suspended =
-        items(&group["SuspendedProcesses"]).iter().any(|process| process["ProcessName"] == "HealthCheck");
+    let is_suspended = items(&group["SuspendedProcesses"])
+        .iter()
+        .any(|process| process["ProcessName"] == "HealthCheck");
     text(&group["HealthCheckType"]).contains("ELB") && !is_suspended
 }

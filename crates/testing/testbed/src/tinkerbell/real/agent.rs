@@ -41,10 +41,16 @@ impl Agent {
     fn call(&self, method: &str, request: &Value) -> Option<Value> {
         loop {
             let mut command = Command::new(installed("clients/bin/grpcurl"));
-            command.env_clear().current_dir(&self.folder).args(["-plaintext", "-proto=agent.proto"]);
+            command
+                .env_clear()
+                .current_dir(&self.folder)
+                .args(["-plaintext", "-proto=agent.proto"]);
             command.args([format!("-d={request}"), format!("127.0.0.1:{}", self.port)]);
-            let mut child =
-                command.arg(format!("proto.WorkflowService/{method}")).stdout(Stdio::piped()).spawn().ok()?;
+            let mut child = command
+                .arg(format!("proto.WorkflowService/{method}"))
+                .stdout(Stdio::piped())
+                .spawn()
+                .ok()?;
             while child.try_wait().ok()?.is_none() {
                 if self.with(|_| ()).is_none() {
                     _ = child.kill();
@@ -63,7 +69,9 @@ impl Agent {
     fn report(&self, action: &Value, outcome: &str) -> Option<Value> {
         let now = json!({"seconds": jiff::Timestamp::now().as_second()});
         let mut report = json!({"agent": self.mac, "outcome": outcome, "began": now, "ended": now});
-        ["workflow", "task", "id", "name"].into_iter().for_each(|key| report[key] = action[key].clone());
+        ["workflow", "task", "id", "name"]
+            .into_iter()
+            .for_each(|key| report[key] = action[key].clone());
         self.call("ReportActionStatus", &report)
     }
 
@@ -72,10 +80,16 @@ impl Agent {
             let action = self.call("GetAction", &json!({"agent": self.mac}))?;
             self.report(&action, "RUNNING")?;
             let variable = |key: &str| {
-                items(&action["environment"]).iter().find_map(|environment| text(environment).strip_prefix(key))
+                items(&action["environment"])
+                    .iter()
+                    .find_map(|environment| text(environment).strip_prefix(key))
             };
             if let Some(image) = variable("IMG_URL=") {
-                assert_eq!(variable("DEST_DISK=").unwrap_or("/dev/sda"), "/dev/sda", "the template is rendered");
+                assert_eq!(
+                    variable("DEST_DISK=").unwrap_or("/dev/sda"),
+                    "/dev/sda",
+                    "the template is rendered"
+                );
                 if self.with(|state| state.server(&self.server).quirks.contains(&Quirk::BadDisk))? {
                     return self.report(&action, "FAILED").map(drop);
                 }
@@ -83,7 +97,11 @@ impl Agent {
                     image.clone_into(&mut state.server(&self.server).image);
                     let id = self.server.clone();
                     let image = image.to_owned();
-                    state.installs.push(Instance { id, image, ..Instance::default() });
+                    state.installs.push(Instance {
+                        id,
+                        image,
+                        ..Instance::default()
+                    });
                 })?;
             }
             self.report(&action, "SUCCESS")?;
@@ -96,12 +114,20 @@ impl Agent {
     /// A server that may still boot from the network does so, and never joins.
     fn restart(&self) -> Option<()> {
         for _ in 0..RESTART_DELAY.as_secs() {
-            let hardware = self.with(|state| state.api.get(HARDWARE, &format!("{NAMESPACE}/{}", self.server)))??;
+            let hardware = self.with(|state| {
+                state
+                    .api
+                    .get(HARDWARE, &format!("{NAMESPACE}/{}", self.server))
+            })??;
             if hardware["spec"]["interfaces"][0]["netboot"]["allowPXE"] != true {
                 return self.with(|state| state.server(&self.server).phase = Phase::Joining);
             }
             sleep(Duration::from_secs(1));
         }
-        self.with(|state| _ = state.violations.insert(format!("{} restarted into the installer", self.server)))
+        self.with(|state| {
+            _ = state
+                .violations
+                .insert(format!("{} restarted into the installer", self.server))
+        })
     }
 }

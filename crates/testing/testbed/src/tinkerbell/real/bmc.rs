@@ -29,12 +29,17 @@ impl Bmcs {
                 let mut reply = json!({"id": call["id"], "host": call["host"]});
                 match state.server(&name).quirks.contains(&Quirk::DeadBmc) {
                     true => reply["error"] = json!({"code": 1, "message": "it is broken"}),
-                    false => reply["result"] = obey(&mut state, &name, &call, &mut from_network).into(),
+                    false => {
+                        reply["result"] = obey(&mut state, &name, &call, &mut from_network).into()
+                    }
                 }
                 _ = request.respond(Response::from_string(reply.to_string()));
             }
         });
-        Bmcs { server, thread: Some(thread) }
+        Bmcs {
+            server,
+            thread: Some(thread),
+        }
     }
 
     /// The `connection` of a server's BMC Machine. The controller tries other protocols on its host too.
@@ -46,19 +51,32 @@ impl Bmcs {
 }
 
 /// Returns the server's power state.
-fn obey(state: &mut State, name: &str, call: &Value, from_network: &mut BTreeSet<String>) -> &'static str {
+fn obey(
+    state: &mut State,
+    name: &str,
+    call: &Value,
+    from_network: &mut BTreeSet<String>,
+) -> &'static str {
     let parameters = &call["params"];
     let is_off = state.server(name).phase == Phase::Off;
     match (text(&call["method"]), text(&parameters["state"])) {
-        ("setBootDevice", _) if parameters["device"] == "pxe" => _ = from_network.insert(name.to_owned()),
+        ("setBootDevice", _) if parameters["device"] == "pxe" => {
+            _ = from_network.insert(name.to_owned())
+        }
         ("setPowerState", "off") => state.switch_off(name),
-        ("setPowerState", "on") if is_off => match state.api.get(HARDWARE, &format!("{NAMESPACE}/{name}")) {
-            Some(hardware) if from_network.remove(name) => state.netboot(&hardware),
-            _ => state.server(name).phase = Phase::Lost,
-        },
+        ("setPowerState", "on") if is_off => {
+            match state.api.get(HARDWARE, &format!("{NAMESPACE}/{name}")) {
+                Some(hardware) if from_network.remove(name) => state.netboot(&hardware),
+                _ => state.server(name).phase = Phase::Lost,
+            }
+        }
         _ => {}
     }
-    if state.server(name).phase == Phase::Off { "off" } else { "on" }
+    if state.server(name).phase == Phase::Off {
+        "off"
+    } else {
+        "on"
+    }
 }
 
 impl Drop for Bmcs {

@@ -31,7 +31,8 @@ impl Real {
         let metadata = json!({"name": format!("bmc-{server}")});
         let spec = json!({"connection": self.bmcs.connection(server)});
         let machine = json!({"apiVersion": BMC.api_version, "kind": BMC.name, "metadata": metadata, "spec": spec});
-        api.send("POST", &BMC.collection(Some(NAMESPACE)), &machine).expect("create the BMC's Machine");
+        api.send("POST", &BMC.collection(Some(NAMESPACE)), &machine)
+            .expect("create the BMC's Machine");
     }
 }
 
@@ -54,11 +55,14 @@ impl Rack {
         ];
         // It binds every service to this interface's address.
         let mut tinkerbell = program.start(&flags, &[("SMEE_PUBLIC_IP_INTERFACE", "lo")]);
-        [actions_port, metadata_port].into_iter().for_each(|port| tinkerbell.wait_for_port(port));
+        [actions_port, metadata_port]
+            .into_iter()
+            .for_each(|port| tinkerbell.wait_for_port(port));
 
         let state = State::shared(plane, plane);
         let folder = plane.dir().to_owned();
-        std::fs::write(folder.join("agent.proto"), include_str!("agent.proto")).expect("write the calls");
+        std::fs::write(folder.join("agent.proto"), include_str!("agent.proto"))
+            .expect("write the calls");
         let shared = state.clone();
         let mut booted = BTreeSet::new();
         let poller = Poller::start(move || {
@@ -72,19 +76,28 @@ impl Rack {
                 if phase == Phase::Installer && booted.insert((server.to_owned(), boot)) {
                     let state = Arc::downgrade(&shared);
                     let folder = folder.clone();
-                    let agent =
-                        Agent { state, server: server.into(), mac: mac.into(), boot, port: actions_port, folder };
+                    let agent = Agent {
+                        state,
+                        server: server.into(),
+                        mac: mac.into(),
+                        boot,
+                        port: actions_port,
+                        folder,
+                    };
                     std::thread::spawn(move || agent.run());
                 }
                 if phase == Phase::Joining {
-                    let joined =
-                        user_data(metadata_port, &hardware).and_then(|text| state.run_cloud_init(server, &text));
+                    let joined = user_data(metadata_port, &hardware)
+                        .and_then(|text| state.run_cloud_init(server, &text));
                     joined.unwrap_or_else(|error| eprintln!("server {server}: {error}"));
                 }
             }
             state.take_stock();
         });
-        let real = Real { bmcs: Bmcs::start(state.clone()), _tinkerbell: tinkerbell };
+        let real = Real {
+            bmcs: Bmcs::start(state.clone()),
+            _tinkerbell: tinkerbell,
+        };
         Rack::of(state, poller, Some(real))
     }
 }
@@ -94,10 +107,15 @@ fn user_data(port: u16, hardware: &Value) -> Outcome<String> {
     let address = text(&hardware["spec"]["interfaces"][0]["dhcp"]["ip"]["address"]);
     let client: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
     let read = |path: &str| -> Outcome<String> {
-        let request =
-            client.get(format!("http://127.0.0.1:{port}/2009-04-04/{path}")).header("X-Forwarded-For", address);
+        let request = client
+            .get(format!("http://127.0.0.1:{port}/2009-04-04/{path}"))
+            .header("X-Forwarded-For", address);
         let body = request.call()?.into_body().read_to_string()?;
-        if body.is_empty() { Err(format!("{path} is empty").into()) } else { Ok(body) }
+        if body.is_empty() {
+            Err(format!("{path} is empty").into())
+        } else {
+            Ok(body)
+        }
     };
     read("meta-data/instance-id").and_then(|_| read("user-data"))
 }

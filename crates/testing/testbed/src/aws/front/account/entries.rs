@@ -18,13 +18,19 @@ pub(super) struct Entries {
 
 impl Default for Entries {
     fn default() -> Self {
-        Self { mode: "API_AND_CONFIG_MAP".to_owned(), all: BTreeMap::new() }
+        Self {
+            mode: "API_AND_CONFIG_MAP".to_owned(),
+            all: BTreeMap::new(),
+        }
     }
 }
 
 impl Entries {
     pub(super) fn types(&self) -> BTreeMap<String, String> {
-        self.all.iter().map(|(arn, entry)| (name_in(arn).to_owned(), text(&entry["type"]).to_owned())).collect()
+        self.all
+            .iter()
+            .map(|(arn, entry)| (name_in(arn).to_owned(), text(&entry["type"]).to_owned()))
+            .collect()
     }
 
     fn add(&mut self, arn: &str, kind: &str) -> Value {
@@ -43,10 +49,15 @@ pub(super) fn arn_in(request: &Request) -> String {
 }
 
 impl Proxy {
-    pub(super) fn describe_cluster(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
+    pub(super) fn describe_cluster(
+        &self,
+        call: &Call,
+        request: &Request,
+    ) -> Result<Reply, AwsError> {
         let mut reply = self.perform(call, request)?;
-        if let Some(mut body) =
-            serde_json::from_str::<Value>(&reply.body).ok().filter(|body| body["cluster"].is_object())
+        if let Some(mut body) = serde_json::from_str::<Value>(&reply.body)
+            .ok()
+            .filter(|body| body["cluster"].is_object())
         {
             body["cluster"]["accessConfig"] =
                 json!({"authenticationMode": self.account(|account| account.entries.mode.clone())});
@@ -56,22 +67,41 @@ impl Proxy {
     }
 
     /// EKS gives a new group's role an entry if it has none. It takes a custom image for Linux.
-    pub(super) fn create_nodegroup_with_entry(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
+    pub(super) fn create_nodegroup_with_entry(
+        &self,
+        call: &Call,
+        request: &Request,
+    ) -> Result<Reply, AwsError> {
         let reply = self.perform(call, request)?;
-        let is_windows = call.param("amiType").is_some_and(|text| text.starts_with("WINDOWS"));
+        let is_windows = call
+            .param("amiType")
+            .is_some_and(|text| text.starts_with("WINDOWS"));
         self.account(|account| {
-            if let Some(role) =
-                call.param("nodeRole").filter(|_| reply.status < 300 && account.entries.mode != "CONFIG_MAP")
+            if let Some(role) = call
+                .param("nodeRole")
+                .filter(|_| reply.status < 300 && account.entries.mode != "CONFIG_MAP")
             {
-                account.entries.add(role, if is_windows { "EC2_WINDOWS" } else { "EC2_LINUX" });
+                account.entries.add(
+                    role,
+                    if is_windows {
+                        "EC2_WINDOWS"
+                    } else {
+                        "EC2_LINUX"
+                    },
+                );
             }
         });
         Ok(reply)
     }
 
     pub(super) fn serve_entries(&self, call: &Call, request: &Request) -> Reply {
-        let arn = call.param("principalArn").map_or_else(|| arn_in(request), str::to_owned);
-        let role_exists = || self.role_arn(name_in(&arn)).is_some_and(|found| found == arn);
+        let arn = call
+            .param("principalArn")
+            .map_or_else(|| arn_in(request), str::to_owned);
+        let role_exists = || {
+            self.role_arn(name_in(&arn))
+                .is_some_and(|found| found == arn)
+        };
         if call.action == "CreateAccessEntry" && !role_exists() {
             let message = "The specified principalArn is invalid: invalid principal.";
             return error("eks", 400, "InvalidParameterException", message);
@@ -92,7 +122,12 @@ impl Proxy {
         });
         match answer {
             Ok(body) => Reply::new(200, "application/json", body.to_string()),
-            Err((status, code)) => error("eks", status, code, &format!("{} of {arn} is refused", call.action)),
+            Err((status, code)) => error(
+                "eks",
+                status,
+                code,
+                &format!("{} of {arn} is refused", call.action),
+            ),
         }
     }
 }

@@ -37,7 +37,9 @@ pub(super) struct Account {
 impl Front {
     /// Denies every call that this IAM policy does not allow, and those that AWS would make in its name.
     pub fn enforce(&self, policy: &Value) {
-        self.account(|account| (account.policy, account.denied) = (Some(policy.clone()), BTreeSet::new()));
+        self.account(|account| {
+            (account.policy, account.denied) = (Some(policy.clone()), BTreeSet::new())
+        });
     }
 
     /// What the policy has denied, as `ACTION on RESOURCE`.
@@ -63,7 +65,10 @@ impl Front {
     /// Makes RunInstances find no capacity for these instance types or subnets, and for no others.
     pub fn sell_out(&self, types_or_subnets: &[&str]) {
         self.account(|account| {
-            account.launches.sold_out = types_or_subnets.iter().map(|subnet| (*subnet).into()).collect()
+            account.launches.sold_out = types_or_subnets
+                .iter()
+                .map(|subnet| (*subnet).into())
+                .collect()
         });
     }
 
@@ -79,7 +84,9 @@ impl Front {
 
     /// Makes DescribeInstances leave out these instances, and no others.
     pub fn hide_instances(&self, ids: &[&str]) {
-        self.account(|account| account.launches.hidden = ids.iter().map(|id| (*id).into()).collect());
+        self.account(|account| {
+            account.launches.hidden = ids.iter().map(|id| (*id).into()).collect()
+        });
     }
 
     /// Runs something after each call of an action that succeeds, before the answer. It may not call this front.
@@ -95,7 +102,10 @@ impl Front {
 impl Proxy {
     /// Answers a call as the account would, and has the rest performed.
     pub(super) fn govern(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
-        if let Some(reply) = self.authorize(call, request).or_else(|| self.serve_siting(call)) {
+        if let Some(reply) = self
+            .authorize(call, request)
+            .or_else(|| self.serve_siting(call))
+        {
             return Ok(reply);
         }
         let reply = match (call.service.as_str(), call.action.as_str()) {
@@ -106,19 +116,29 @@ impl Proxy {
             ("ec2", "DescribeInstances") => self.describe_instances(call, request)?,
             ("ec2", "DescribeInstanceTypeOfferings") => self.describe_offerings(call),
             ("ec2", "GetEbsDefaultKmsKeyId") => self.default_disk_key(call),
-            ("autoscaling", action) if action.contains("LifecycleHook") => self.serve_hooks(call, request)?,
+            ("autoscaling", action) if action.contains("LifecycleHook") => {
+                self.serve_hooks(call, request)?
+            }
             ("iam", _) => self.serve_iam(call, request)?,
-            ("servicequotas", _) | ("autoscaling", "DescribeAccountLimits") => self.serve_quota(call),
+            ("servicequotas", _) | ("autoscaling", "DescribeAccountLimits") => {
+                self.serve_quota(call)
+            }
             _ => self.perform(call, request)?,
         };
         let hooks = self.account(|account| account.hooks.clone());
-        hooks.iter().filter(|(action, _)| *action == call.action && reply.status < 300).for_each(|(_, hook)| hook());
+        hooks
+            .iter()
+            .filter(|(action, _)| *action == call.action && reply.status < 300)
+            .for_each(|(_, hook)| hook());
         Ok(reply)
     }
 
     fn authorize(&self, call: &Call, request: &Request) -> Option<Reply> {
         let policy = self.account(|account| account.policy.clone())?;
-        let need = self.needs(call, request).into_iter().find(|need| !policy::allows(&policy, need))?;
+        let need = self
+            .needs(call, request)
+            .into_iter()
+            .find(|need| !policy::allows(&policy, need))?;
         let action = &need.action;
         let resource = &need.resource;
         self.account(|account| account.denied.insert(format!("{action} on {resource}")));
@@ -127,7 +147,8 @@ impl Proxy {
             "autoscaling" | "elasticloadbalancing" | "iam" => "AccessDenied",
             _ => "AccessDeniedException",
         };
-        let message = format!("User: moto is not authorized to perform: {action} on resource: {resource}");
+        let message =
+            format!("User: moto is not authorized to perform: {action} on resource: {resource}");
         Some(faults::error(&call.service, 403, code, &message))
     }
 

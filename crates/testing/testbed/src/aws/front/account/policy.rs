@@ -37,13 +37,21 @@ fn holds(operator: &str, keys: &Value, need: &Need) -> bool {
 }
 
 fn each(value: &Value) -> impl Iterator<Item = &str> {
-    value.as_str().into_iter().chain(items(value).iter().map(text))
+    value
+        .as_str()
+        .into_iter()
+        .chain(items(value).iter().map(text))
 }
 
 fn is_like(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    text.strip_prefix(start)
-        .is_some_and(|text| (0..=text.len()).filter_map(|at| text.get(at..)).any(|end| is_like(rest, end)))
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    text.strip_prefix(start).is_some_and(|text| {
+        (0..=text.len())
+            .filter_map(|at| text.get(at..))
+            .any(|end| is_like(rest, end))
+    })
 }
 
 #[cfg(test)]
@@ -55,18 +63,26 @@ mod tests {
     #[test]
     fn the_action_the_resource_and_every_condition_must_match() {
         let condition = json!({"StringEquals": {"fleet": ["shop"]}, "Null": {"cluster": "false"}});
-        let statement =
-            json!({"Effect": "Allow", "Action": ["a:Do"], "Resource": "arn:*:thing/*", "Condition": condition});
+        let statement = json!({"Effect": "Allow", "Action": ["a:Do"], "Resource": "arn:*:thing/*", "Condition": condition});
         let allowed = |action: &str, resource: &str, context: &[(&str, &str)]| {
-            let context = context.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+            let context = context
+                .iter()
+                .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()))
+                .collect();
             allows(
                 &json!({"Statement": [statement]}),
-                &Need { action: action.into(), resource: resource.into(), context },
+                &Need {
+                    action: action.into(),
+                    resource: resource.into(),
+                    context,
+                },
             )
         };
         let both = [("fleet", "shop"), ("cluster", "")];
         assert!(allowed("a:Do", "arn:1:thing/x", &both));
-        assert!(!allowed("a:Undo", "arn:1:thing/x", &both) && !allowed("a:Do", "arn:1:other/x", &both));
+        assert!(
+            !allowed("a:Undo", "arn:1:thing/x", &both) && !allowed("a:Do", "arn:1:other/x", &both)
+        );
         assert!(
             !allowed("a:Do", "arn:1:thing/x", &both[..1])
                 && !allowed("a:Do", "arn:1:thing/x", &[("fleet", "x"), both[1]])

@@ -25,7 +25,13 @@ pub struct ForeignNodegroup<'a> {
 impl Front {
     /// The node groups as DescribeNodegroup shows them.
     pub fn nodegroups(&self) -> Vec<Value> {
-        self.nodegroups.lock().unwrap().groups.values().map(|group| group.shown.clone()).collect()
+        self.nodegroups
+            .lock()
+            .unwrap()
+            .groups
+            .values()
+            .map(|group| group.shown.clone())
+            .collect()
     }
 
     /// Each call that left AWS to choose which instances of a node group end: a size below its count of instances,
@@ -48,20 +54,32 @@ impl Front {
         fields.extend(group.fields.as_object().cloned().unwrap_or_default());
         fields.retain(|_, value| !value.is_null());
         let mut eks = self.nodegroups.lock().unwrap();
-        let of_cluster = eks.cluster_version(&seeded.cluster).expect("the cluster exists");
-        let created = eks.create(&seeded.cluster, body["version"].as_str().unwrap_or(&of_cluster), &body, false);
+        let of_cluster = eks
+            .cluster_version(&seeded.cluster)
+            .expect("the cluster exists");
+        let created = eks.create(
+            &seeded.cluster,
+            body["version"].as_str().unwrap_or(&of_cluster),
+            &body,
+            false,
+        );
         created.unwrap_or_else(|refusal| panic!("CreateNodegroup failed: {}", refusal.message));
         eks.settle();
-        eks.groups[&(seeded.cluster.clone(), group.name.to_owned())].shown.clone()
+        eks.groups[&(seeded.cluster.clone(), group.name.to_owned())]
+            .shown
+            .clone()
     }
 
     /// Copies the sizes of each node group's Auto Scaling group, as EKS does now and then.
     pub fn copy_sizes(&self) {
         let mut eks = self.nodegroups.lock().unwrap();
         for scaling in eks.moto.groups() {
-            for group in eks.groups.values_mut().filter(|group| group.scaling.name == scaling.name) {
-                group.shown["scalingConfig"] =
-                    json!({"minSize": scaling.min, "desiredSize": scaling.desired, "maxSize": scaling.max.max(1)});
+            for group in eks
+                .groups
+                .values_mut()
+                .filter(|group| group.scaling.name == scaling.name)
+            {
+                group.shown["scalingConfig"] = json!({"minSize": scaling.min, "desiredSize": scaling.desired, "maxSize": scaling.max.max(1)});
             }
         }
     }
@@ -79,7 +97,11 @@ impl Front {
 
     /// Makes the next `CreateNodegroup`, `UpdateNodegroupVersion` or `DeleteNodegroup` start, and then fail with a code.
     pub fn fail_next(&self, action: &str, code: &str) {
-        self.nodegroups.lock().unwrap().failures.insert(action.to_owned(), code.to_owned());
+        self.nodegroups
+            .lock()
+            .unwrap()
+            .failures
+            .insert(action.to_owned(), code.to_owned());
     }
 
     /// Gives every active node group a health issue.
@@ -93,7 +115,11 @@ impl Front {
 
     /// Changes the version that EKS gives for a cluster. The API server's own stays.
     pub fn upgrade_cluster(&self, cluster: &str, version: &str) {
-        self.nodegroups.lock().unwrap().versions.insert(cluster.to_owned(), version.to_owned());
+        self.nodegroups
+            .lock()
+            .unwrap()
+            .versions
+            .insert(cluster.to_owned(), version.to_owned());
     }
 }
 

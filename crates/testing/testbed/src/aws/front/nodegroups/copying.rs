@@ -10,7 +10,11 @@ impl Front {
         let shared = self.nodegroups.clone();
         Poller::start(move || {
             let eks = &mut *shared.lock().unwrap();
-            for group in eks.groups.values_mut().filter(|nodegroup| nodegroup.status() == "ACTIVE") {
+            for group in eks
+                .groups
+                .values_mut()
+                .filter(|nodegroup| nodegroup.status() == "ACTIVE")
+            {
                 if let Ok(Some(real)) = eks.moto.try_group(&group.scaling.name) {
                     group.shown["scalingConfig"]["desiredSize"] = real.desired.into();
                 }
