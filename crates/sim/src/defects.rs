@@ -7,7 +7,7 @@ use remuda_model::ids::GenerationName;
 
 /// What is wrong with generations and zones.
 #[derive(Debug, Clone, Default)]
-pub struct Defects {
+pub(crate) struct Defects {
     /// Generations whose machines never become nodes.
     pub never_join: BTreeSet<GenerationName>,
     /// Generations on whose nodes no DaemonSet pod becomes ready.
@@ -22,7 +22,7 @@ pub struct Defects {
 
 /// A generation that fails some pods, and runs the rest.
 #[derive(Debug, Clone)]
-pub struct PartialDefect {
+pub(crate) struct PartialDefect {
     pub generation: GenerationName,
     pub victims: Victims,
     pub symptom: Symptom,
@@ -30,7 +30,7 @@ pub struct PartialDefect {
 
 /// The pods that a generation fails.
 #[derive(Debug, Clone)]
-pub enum Victims {
+pub(crate) enum Victims {
     /// As where a CSI driver is missing.
     WithVolumes,
     /// Those that ask for this extended resource, as where its device has no driver.
@@ -41,7 +41,7 @@ pub enum Victims {
 
 /// How a pod fails on its node.
 #[derive(Debug, Clone, Copy)]
-pub enum Symptom {
+pub(crate) enum Symptom {
     StaysPending,
     RunsUnready,
 }

@@ -8,6 +8,7 @@ mod matching;
 mod nodes;
 mod pods;
 mod room;
+mod services;
 mod ties;
 mod workloads;
 
@@ -40,7 +41,7 @@ pub struct ClusterState {
     budgets: budgets::Budgets,
     workloads: workloads::Workloads,
     matching: matching::Matching,
-    /// Set once any class has worked out its ties.
+    /// Set once any class has worked out its ties or its Services.
     has_ties: std::sync::OnceLock<()>,
     pub layout: layout::Layout,
     pub namespaces: BTreeMap<String, Namespace>,
@@ -167,12 +168,7 @@ impl ClusterState {
                 attachment.name.clone(),
                 attachment,
             ),
-            Object::Service(service) => insert(
-                &mut self.services,
-                service.namespace.clone(),
-                service.name.clone(),
-                *service,
-            ),
+            Object::Service(service) => self.put_service(*service),
             Object::Webhooks(webhooks) => {
                 _ = self
                     .webhooks

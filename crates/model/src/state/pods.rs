@@ -60,6 +60,8 @@ pub struct Class {
     /// Where each of `pods` is, packed so that counting them by domain reads little memory.
     pub seats: Vec<Option<Seat>>,
     pub(super) ties: OnceLock<Ties>,
+    /// The names of the Services that select it.
+    pub(super) services: OnceLock<Vec<String>>,
 }
 
 /// A pod's hold on a node.
@@ -287,6 +289,7 @@ impl ClusterState {
             pods: Vec::new(),
             seats: Vec::new(),
             ties: OnceLock::new(),
+            services: OnceLock::new(),
             health_changed: Revision::default(),
             has_host_ports: template
                 .containers

@@ -31,10 +31,10 @@ impl ClusterState {
     /// Comes with any change to the classes or to the namespaces' labels.
     pub(super) fn forget_ties(&mut self) {
         if self.has_ties.take().is_some() {
-            self.pods
-                .classes
-                .iter_mut()
-                .for_each(|class| _ = class.ties.take());
+            self.pods.classes.iter_mut().for_each(|class| {
+                class.ties.take();
+                class.services.take();
+            });
         }
     }
 

@@ -139,11 +139,11 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
 }
 
 /// Takes each cordoned node a step further, and returns how many are drained.
-fn drain_all(
+fn drain_all<'a>(
     nodes: &[(NodeId, &Node)],
-    policy: &DrainPolicy,
+    policy: &'a DrainPolicy,
     state: &ClusterState,
-    evictor: &mut Evictor<'_>,
+    evictor: &mut Evictor<'a>,
     out: &mut Decision,
 ) -> usize {
     let mut pods = nodes.iter().flat_map(|(id, _)| state.pods_on(*id));

@@ -84,7 +84,10 @@ enum RemovalMethod {
 pub(super) struct Evictor<'a> {
     observed: Observed<'a>,
     actor: &'a Actor,
-    pub room: Room<'a>,
+    room: Room<'a>,
+    /// Pods whose nodes wait for their load balancers, and so cannot act. They are ahead of all later pods, but get
+    /// their disruptions and room only once another asks for some.
+    postponed: Vec<(&'a PodEntry, DrainOptions<'a>)>,
     exits: LoadBalancerExit<'a>,
     spent: FxHashMap<BudgetId, u32>,
     paced: FxHashMap<WorkloadId, u32>,
@@ -112,6 +115,7 @@ impl<'a> Evictor<'a> {
             observed,
             actor,
             room: Room::new(observed.state, in_flight),
+            postponed: Vec::new(),
             exits: LoadBalancerExit::new(observed, actor),
             spent: FxHashMap::default(),
             paced: FxHashMap::default(),
@@ -127,13 +131,30 @@ impl<'a> Evictor<'a> {
         self.exits.deregistering
     }
 
+    /// The room that is left after all pods so far.
+    pub(super) fn room(&mut self) -> &mut Room<'a> {
+        self.catch_up();
+        &mut self.room
+    }
+
+    /// The same, for questions on which postponed pods have no bearing.
+    pub(super) fn room_so_far(&mut self) -> &mut Room<'a> {
+        &mut self.room
+    }
+
+    fn catch_up(&mut self) {
+        for (entry, options) in std::mem::take(&mut self.postponed) {
+            _ = self.clear(entry, options, &mut Decision::default());
+        }
+    }
+
     /// Takes a cordoned node one step further.
     pub(super) fn drain(
         &mut self,
         id: NodeId,
         node: &Node,
         scope: EvictionScope<'_>,
-        options: DrainOptions<'_>,
+        options: DrainOptions<'a>,
         out: &mut Decision,
     ) -> Drained<'a> {
         let Observed { state, memory, .. } = self.observed;
@@ -166,6 +187,12 @@ impl<'a> Evictor<'a> {
             tries_needs: options.tries_needs && !matches!(scope, EvictionScope::Probes(_)),
             ..options
         };
+        // A second replica may start meanwhile, and a shortage may be cured.
+        let has_work_meanwhile = options.policy.surge_lone_replicas || memory.lacked_room;
+        if matches!(gate, BalancerGate::Until(_)) && !has_work_meanwhile {
+            self.postponed
+                .extend(pods.drain(..).map(|entry| (entry, options)));
+        }
         let mut unschedulable = Vec::new();
         let mut has_acted = false;
         let mut awaits_gate = false;
@@ -269,6 +296,7 @@ impl<'a> Evictor<'a> {
         pods: &[&PodEntry],
         policy: &DrainPolicy,
     ) -> bool {
+        self.catch_up();
         let state = self.observed.state;
         let staying = || {
             state
@@ -298,7 +326,8 @@ impl<'a> Evictor<'a> {
     }
 
     /// The PDB or the pace that keeps a pod from going now.
-    pub(crate) fn limit_on(&self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
+    pub(crate) fn limit_on(&mut self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
+        self.catch_up();
         self.pdb_for(entry, policy)
             .err()
             .or_else(|| self.pace_for(entry, policy).err())
@@ -440,6 +469,7 @@ impl<'a> Evictor<'a> {
         options: DrainOptions<'_>,
         out: &mut Decision,
     ) -> Result<RemovalMethod, Wait> {
+        self.catch_up();
         let Observed {
             state, memory, now, ..
         } = self.observed;

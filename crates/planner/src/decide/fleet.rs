@@ -46,9 +46,9 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, Memo
     let failures = Vec::from_iter(pools.iter().map(|pool| CanaryFailure::of(pool, memory)));
     let slots = assign_slots(&pools, &failures, intent.max_parallel_pools);
     let mut fleet = FleetContext::new(observed, &actor, record, &pools);
-    fleet.evictor.room.defer_check();
+    fleet.evictor.room_so_far().defer_check();
     let mut reconciled = reconcile_pools(&mut fleet, &pools, &slots, &strays, observed);
-    if fleet.evictor.room.displaces_any() {
+    if fleet.evictor.room_so_far().displaces_any() {
         // Only a check after each pod finds which of them must wait.
         fleet = FleetContext::new(observed, &actor, record, &pools);
         reconciled = reconcile_pools(&mut fleet, &pools, &slots, &strays, observed);

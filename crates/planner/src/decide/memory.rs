@@ -50,6 +50,8 @@ pub struct Memory {
     pub(super) met: BTreeMap<Lineage, BTreeSet<Need>>,
     /// Since when a pod with no `preStop` hook has waited for its turn.
     pub(super) turn_awaited_since: Option<Time>,
+    /// Whether the last decision found no room for some pod.
+    pub(super) lacked_room: bool,
     /// What the cluster has said of the moved pods that are not ready.
     pub events: Events,
     /// The pools whose unused leftovers this run has deleted.
@@ -212,6 +214,10 @@ impl Memory {
         }
         self.launch_failures.extend(update.launch_failures);
         self.turn_awaited_since = update.turn_awaited_since;
+        self.lacked_room = decision
+            .waits
+            .iter()
+            .any(|wait| matches!(wait, Wait::Room { .. }));
 
         self.is_expecting =
             Clocks::of(&decision.waits, state, &self.moves, self.now).is_any_running();

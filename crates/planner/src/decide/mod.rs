@@ -54,7 +54,7 @@ pub use drain::{DrainRequest, assume_replacements_start};
 pub use evict::pace_of;
 pub use memory::{Memory, MemoryUpdate};
 pub use notes::{awaits_moved_pods, overdue_pods};
-pub use proxies::{PROXY_SYNC, services_of};
+pub use proxies::PROXY_SYNC;
 pub use registration::restore_targets;
 pub use release::{give_up, release, uncordon};
 pub use replacements::stray_volumes;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::Task;
 use super::history::SeenRevisions;
-use super::{Task, services_of};
 use crate::intent::Inclusion;
 use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
@@ -475,7 +475,7 @@ pub(super) fn is_placeholder(state: &ClusterState, entry: &PodEntry) -> bool {
     class.template.priority < 0
         && entry.pod.claims.is_empty()
         && class.template.writable_host_paths.is_empty()
-        && services_of(state, entry.class).next().is_none()
+        && state.services_of(entry.class).next().is_none()
         && class
             .budgets
             .iter()

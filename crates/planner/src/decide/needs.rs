@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::moves::is_replaced;
-use super::proxies::services_of;
 use crate::pool::{Member, ObservedPool};
 use remuda_model::api::Node;
 use remuda_model::names;
@@ -76,11 +75,7 @@ pub(super) fn needs_of(state: &ClusterState, entry: &PodEntry) -> Vec<Need> {
         .chain(template.csi_drivers.iter().cloned().map(Some));
 
     let mut needs = vec![Need::Node];
-    needs.extend(
-        services_of(state, entry.class)
-            .next()
-            .map(|_| Need::Service),
-    );
+    needs.extend(state.services_of(entry.class).next().map(|_| Need::Service));
     let extended = class
         .requests
         .other

@@ -37,7 +37,7 @@ pub(super) fn add_node(ctx: &mut PoolContext<'_, '_>, unschedulable: &[&PodEntry
     if pool.size >= max || running(state, pool) <= known || ctx.out.record.is_some() {
         return;
     }
-    let placer = ctx.evictor.room.placer();
+    let placer = ctx.evictor.room().placer();
     let mut helps = |span: &ZoneSet| {
         let vacant = Vec::from_iter(span.zones().map(|zone| vacant_node(state, launch, zone)));
         unschedulable

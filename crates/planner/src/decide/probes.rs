@@ -7,7 +7,6 @@ use super::context::PoolContext;
 use super::forecast::downtime;
 use super::moves::is_replaced;
 use super::needs::{Need, needs_of};
-use super::proxies::services_of;
 use crate::explain::{hold, is_forbidden, must_leave};
 use crate::pool::Member;
 use remuda_model::eviction::verdict;
@@ -37,7 +36,7 @@ pub(super) fn casualties(ctx: &mut PoolContext<'_, '_>) -> Vec<Probe> {
     );
     let placed = movable
         .into_iter()
-        .filter(|entry| ctx.evictor.room.reserve(entry).is_ok());
+        .filter(|entry| ctx.evictor.room().reserve(entry).is_ok());
     placed
         .filter_map(|entry| probe(state, entry))
         .take(MOST_PROBES)
@@ -67,12 +66,12 @@ pub(super) fn first_round(ctx: &mut PoolContext<'_, '_>, canary: &Member<'_>) ->
         );
         let mut rated: Vec<([bool; 5], &PodEntry)> = (movable.into_iter())
             .filter_map(|entry| {
-                let lands = ctx.evictor.room.placer().best(entry)?;
+                let lands = ctx.evictor.room().placer().best(entry)?;
                 let on_canary = pool
                     .staying()
                     .any(|member| member.node.is_some_and(|(id, _)| id == lands));
                 let has_siblings = state.workload_of(entry.class)?.healthy > 1;
-                let has_service = services_of(state, entry.class).next().is_some();
+                let has_service = state.services_of(entry.class).next().is_some();
                 Some((
                     [
                         goes_now(state, entry),
@@ -124,7 +123,7 @@ pub(super) fn first_round(ctx: &mut PoolContext<'_, '_>, canary: &Member<'_>) ->
         let is_new = probes.iter().all(|other| {
             (&other.namespace, &other.workload) != (&probe.namespace, &probe.workload)
         });
-        if is_new && probes.len() < MOST_PROBES && ctx.evictor.room.reserve(entry).is_ok() {
+        if is_new && probes.len() < MOST_PROBES && ctx.evictor.room().reserve(entry).is_ok() {
             probes.push(probe);
         }
     }
@@ -171,7 +170,7 @@ pub(super) fn for_need(ctx: &mut PoolContext<'_, '_>, need: &Need) -> Option<Pro
         .take(PODS_PLACED)
         .chain(lone.into_iter().take(PODS_PLACED));
     let (_, entry) = tried.find(|(_, entry)| {
-        let lands = ctx.evictor.room.placer().best(entry);
+        let lands = ctx.evictor.room().placer().best(entry);
         pool.staying()
             .any(|member| member.node.is_some_and(|(id, _)| Some(id) == lands))
     })?;

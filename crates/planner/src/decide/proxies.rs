@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::decision::evicted_by;
 use super::{Decision, Observed, Wait};
-use remuda_model::api::{Selector, Service, has_all};
-use remuda_model::state::{ClassId, ClusterState, PodEntry};
+use remuda_model::api::{Selector, Service};
+use remuda_model::state::{ClassId, PodEntry};
 use remuda_model::time::Time;
 
 /// A change may wait a second for its sync, and the next sync comes a second after that.
@@ -19,19 +19,6 @@ pub const PROXY_SYNC: Duration = Duration::from_secs(2);
 const MOST_IN_TURN: usize = 4;
 /// How long a pod waits for its turn in a cluster whose pods never rest.
 const LONGEST_TURN: Duration = Duration::from_secs(3);
-
-/// The Services that select a class's pods.
-pub fn services_of(state: &ClusterState, class: ClassId) -> impl Iterator<Item = &Service> {
-    let template = &state.class(class).template;
-    let all = state
-        .services
-        .get(&template.namespace)
-        .into_iter()
-        .flat_map(|services| services.values());
-    all.filter(|service| {
-        !service.selector.is_empty() && has_all(&template.labels, &service.selector)
-    })
-}
 
 /// Remembers, for one decision, when each class's Services will have settled.
 #[derive(Default)]
@@ -52,7 +39,8 @@ impl Proxies {
                     .map(|class| state.class(class).health_changed)
                     .max()
             };
-            let change = services_of(state, entry.class)
+            let change = state
+                .services_of(entry.class)
                 .filter_map(last_change)
                 .max()?;
             Some(observed.memory.history.seen_at(change) + PROXY_SYNC)
@@ -71,7 +59,7 @@ pub(super) fn take_turns(observed: Observed<'_>, out: &mut Decision) -> Option<T
     let is_abrupt = |entry: &&PodEntry| {
         entry.pod.ready
             && !entry.pod.template.has_pre_stop
-            && services_of(state, entry.class).next().is_some()
+            && state.services_of(entry.class).next().is_some()
     };
     let abrupt = Vec::from_iter(
         out.evicted(state)

@@ -123,12 +123,12 @@ pub(super) fn stranded_pods<'a>(ctx: &mut PoolContext<'a, '_>) -> Vec<(usize, &'
     };
     let tied = Vec::from_iter(
         ctx.evictor
-            .room
+            .room_so_far()
             .unschedulable()
             .into_iter()
             .filter(|entry| !entry.pod.claims.is_empty()),
     );
-    let placer = ctx.evictor.room.placer();
+    let placer = ctx.evictor.room().placer();
     let mut stranded = Vec::new();
     for (index, zone) in empty {
         let node = vacant_node(state, launch, &zone.name);

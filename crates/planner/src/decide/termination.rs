@@ -38,7 +38,7 @@ pub(super) enum Termination<'a> {
 pub(super) fn finalize<'a>(
     ctx: &mut PoolContext<'a, '_>,
     member: &Member<'_>,
-    options: DrainOptions<'_>,
+    options: DrainOptions<'a>,
     spare: &mut u32,
 ) -> Termination<'a> {
     let Some((id, node)) = member.node else {

@@ -45,7 +45,7 @@ pub(super) fn make_room<'a>(
 
 /// The Pending pods that fit nowhere, and have waited long enough.
 fn long_pending<'a>(ctx: &mut PoolContext<'a, '_>) -> Vec<&'a PodEntry> {
-    let mut pods = ctx.evictor.room.unschedulable();
+    let mut pods = ctx.evictor.room_so_far().unschedulable();
     pods.retain(|entry| {
         let due = entry
             .pod
@@ -82,7 +82,7 @@ fn uncordon_for(
         .collect();
     let mut hopeless = Vec::new();
     for entry in needy {
-        let placer = ctx.evictor.room.placer();
+        let placer = ctx.evictor.room().placer();
         if entry.pod.claims.is_empty() && hopeless.contains(&entry.class) {
             continue;
         }
@@ -118,7 +118,7 @@ fn evict_without_room<'a>(
     let StuckNode { id, node, pods } = stuck;
     let options = DrainOptions::of(&ctx.pool.goal.pool);
     let mut going = pods.clone();
-    going.retain(|entry| ctx.evictor.room.placer().preemption(entry).is_some());
+    going.retain(|entry| ctx.evictor.room().placer().preemption(entry).is_some());
     if going.is_empty() {
         // A pod that waits for its node's successor must not hold up the rest of that node.
         if !ctx.evictor.can_finish(id, &pods, options.policy)
@@ -173,7 +173,7 @@ fn fits_successor(ctx: &mut PoolContext<'_, '_>, entry: &PodEntry) -> bool {
     if rollout.is_forced_in_place() && launch.traits.takes_servers() {
         return false;
     }
-    let placer = ctx.evictor.room.placer();
+    let placer = ctx.evictor.room().placer();
     let mut lacking = pool
         .zones
         .iter()

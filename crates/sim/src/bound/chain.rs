@@ -6,7 +6,7 @@
 use remuda_model::api::OwnerKind;
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{BudgetId, ClusterState, WorkloadId};
-use remuda_planner::decide::{PROXY_SYNC, services_of};
+use remuda_planner::decide::PROXY_SYNC;
 
 /// A budget, and how many pods it is assumed to allow at once.
 pub(super) type Wider = Option<(BudgetId, u32)>;
@@ -156,7 +156,7 @@ fn rest_of(state: &ClusterState, limiter: Limiter) -> u64 {
         .iter()
         .filter(|class| !state.class(**class).pods.is_empty());
     match (peopled.next(), peopled.next()) {
-        (Some(class), None) if services_of(state, *class).next().is_some() => PROXY_SYNC
+        (Some(class), None) if state.services_of(*class).next().is_some() => PROXY_SYNC
             .saturating_sub(
                 state
                     .workload_of(*class)
