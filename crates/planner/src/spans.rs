@@ -33,13 +33,7 @@ pub(crate) fn divide<'a>(
     } else {
         spans.extend(free.into_iter().map(|zone| ZoneSet::of([zone])));
     }
-    spans.sort_by_key(|span| {
-        launch
-            .settings
-            .zones
-            .iter()
-            .position(|zone| span.has(&zone))
-    });
+    spans.sort_by_key(|span| launch.settings.zones.iter().position(|zone| span.has(zone)));
     spans
 }
 

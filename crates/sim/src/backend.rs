@@ -9,6 +9,7 @@ use remuda_model::adoption::Candidate;
 use remuda_model::cloud::{CloudStep, Inventory, LookUp};
 use remuda_model::fleet::{Fleet, MachineSpec};
 use remuda_model::ids::MachineId;
+#[cfg(feature = "testing")]
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::state::ClusterState;
 use remuda_provider::{Backend, Evidence, Fault, Registry};
@@ -19,6 +20,7 @@ use crate::cloud::Cloud;
 #[derive(Clone)]
 pub struct SimBackend {
     /// What its preflight finds.
+    #[cfg(feature = "testing")]
     pub unmet: Vec<Prerequisite>,
     providers: &'static Registry,
     cloud: Rc<RefCell<Cloud>>,
@@ -38,6 +40,7 @@ impl SimBackend {
                 .unwrap_or_default(),
         );
         SimBackend {
+            #[cfg(feature = "testing")]
             unmet: Vec::new(),
             providers,
             cloud,
@@ -54,6 +57,7 @@ impl SimBackend {
 }
 
 impl Backend for SimBackend {
+    #[cfg(feature = "testing")]
     fn preflight(&mut self, _: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
         Ok(self.unmet.clone())
     }

@@ -429,6 +429,6 @@ pub(crate) fn owned_by(
 /// The pins that a group in this span carries.
 pub(crate) fn pins_in(pins: &Pins, zone: &ZoneSet) -> Pins {
     let mut pins = pins.clone();
-    pins.subnets.retain(|each, _| zone.has(&each));
+    pins.subnets.retain(|each, _| zone.has(each));
     pins
 }

@@ -19,7 +19,7 @@ use crate::world::{Due, World};
 
 /// What a test says of a controller, and no object does.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Behaviour {
+pub struct Behaviour {
     /// It makes a new pod this long after one has gone, whatever its scale is assumed to be.
     pub replaces_after: Option<Duration>,
     /// Its pods succeed once they have run this long.

@@ -7,7 +7,7 @@ use remuda_model::ids::GenerationName;
 
 /// What is wrong with generations and zones.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Defects {
+pub struct Defects {
     /// Generations whose machines never become nodes.
     pub never_join: BTreeSet<GenerationName>,
     /// Generations on whose nodes no DaemonSet pod becomes ready.
@@ -22,7 +22,7 @@ pub(crate) struct Defects {
 
 /// A generation that fails some pods, and runs the rest.
 #[derive(Debug, Clone)]
-pub(crate) struct PartialDefect {
+pub struct PartialDefect {
     pub generation: GenerationName,
     pub victims: Victims,
     pub symptom: Symptom,
@@ -30,7 +30,7 @@ pub(crate) struct PartialDefect {
 
 /// The pods that a generation fails.
 #[derive(Debug, Clone)]
-pub(crate) enum Victims {
+pub enum Victims {
     /// As where a CSI driver is missing.
     WithVolumes,
     /// Those that ask for this extended resource, as where its device has no driver.
@@ -41,7 +41,7 @@ pub(crate) enum Victims {
 
 /// How a pod fails on its node.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Symptom {
+pub enum Symptom {
     StaysPending,
     RunsUnready,
 }

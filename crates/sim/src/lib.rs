@@ -8,11 +8,15 @@ mod backend;
 mod bound;
 mod cloud;
 mod cluster;
+#[cfg_attr(
+    not(feature = "testing"),
+    expect(unreachable_pub, reason = "only tests set behaviour")
+)]
 mod controllers;
 mod cost;
 #[cfg_attr(
     not(feature = "testing"),
-    expect(dead_code, reason = "only tests set defects")
+    expect(dead_code, unreachable_pub, reason = "only tests set defects")
 )]
 mod defects;
 mod drain;

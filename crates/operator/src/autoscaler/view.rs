@@ -105,7 +105,7 @@ fn view(
         // One in a zone that the pool has given up is on its way to any of the others.
         let span = spans
             .iter()
-            .position(|span| span.name.has(&member.real_zone()))
+            .position(|span| span.name.has(member.real_zone()))
             .unwrap_or(0);
         let id = MachineId::from(member.machine_id()?);
         let has_node = member.node.is_some();

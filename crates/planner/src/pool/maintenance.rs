@@ -53,8 +53,8 @@ fn is_outage<'a>(nodes: impl Iterator<Item = &'a Node>, repair: &Repair) -> bool
     let mut all = 0;
     let mut unready = 0;
     for node in nodes {
-        all = all + 1;
-        unready = unready + u32::from(!node.is_ready());
+        all += 1;
+        unready += u32::from(!node.is_ready());
     }
     unready > repair.max_unready.rounded_down(all).max(1)
 }

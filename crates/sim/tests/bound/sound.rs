@@ -69,8 +69,8 @@ fn no_rehearsal_beats_its_bound() {
                 (bound > seconds)
                     .then(|| format!("seed {seed}, round {round}: {bound} s > {seconds} s")),
             );
-            completed = completed + 1;
-            close = close + u64::from(bound * 5 >= seconds * 4);
+            completed += 1;
+            close += u64::from(bound * 5 >= seconds * 4);
         }
     }
     println!("{completed} rehearsals completed, {close} of them near their bound");

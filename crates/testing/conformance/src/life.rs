@@ -241,7 +241,7 @@ impl Goal {
             _ if listed.groups.iter().any(|group| group.busy.is_some()) => return Next::Wait,
             (None, _) if self.size > 0 => CloudStep::Grow {
                 launch,
-                zone: zone.into(),
+                zone,
                 from: 0,
                 to: self.size,
             },
@@ -258,7 +258,7 @@ impl Goal {
             }
             (Some(group), _) if group.desired < self.size => CloudStep::Grow {
                 launch,
-                zone: zone.into(),
+                zone,
                 from: group.desired,
                 to: self.size,
             },

@@ -131,7 +131,7 @@ impl ScaleSet {
         };
         ScaleSet {
             group: Group {
-                id: id.into(),
+                id,
                 owned: Some(owned),
                 ..Group::default()
             },

@@ -137,7 +137,7 @@ fn owned_by_order(Order { launch, zone, .. }: &Order) -> Owned {
         pool,
         backend: NAME.to_owned(),
         generation,
-        zone: zone.clone().into(),
+        zone: zone.clone(),
         pins,
         stamp: launch.stamp(),
     }

@@ -276,7 +276,7 @@ impl ScalingGroups for Cloud {
                 );
                 group.min = group.min.min(group.desired - 1);
                 machine.terminating = true;
-                group.desired = group.desired - 1;
+                group.desired -= 1;
             }
             Ok(())
         })

@@ -93,7 +93,7 @@ impl Checker {
         let facts = self.facts.entry(pool.into()).or_default();
         facts.size += more;
         facts.start_count += more;
-        facts.unseen = facts.unseen + more;
+        facts.unseen += more;
         facts.last_growth = now;
     }
 
