@@ -1,7 +1,5 @@
 //! `drain`, on a cluster with no Fleet and no cloud.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
-
 use remuda_testbed::object::{self, is_deleting, node_of};
 use remuda_testbed::{
     Api, ControlPlane, Kind, Observer, PATIENCE, Watch, annotation, build, wait_for,
@@ -14,18 +12,8 @@ use crate::site::{EXCLUDED, deploy, footprints, launch, marked_nodes, unhurried_
 /// A cluster with the nodes `old-0` and `old-1`, which are to be drained.
 struct Scene<'a>(&'a ControlPlane);
 
-/// Runs a test on the control plane that another is using, once that is done, or else on a new one.
 fn scene(test: impl FnOnce(&Scene, &Api)) {
-    static SHARED: Mutex<Weak<Mutex<ControlPlane>>> = Mutex::new(Weak::new());
-    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-    let plane = shared
-        .upgrade()
-        .unwrap_or_else(|| Arc::new(Mutex::new(ControlPlane::start())));
-    *shared = Arc::downgrade(&plane);
-    drop(shared);
-
-    let plane = plane.lock().unwrap_or_else(PoisonError::into_inner);
-    plane.reset();
+    let plane = ControlPlane::start();
     let _kubelet = plane.kubelet(unhurried_pods());
     for name in ["old-0", "old-1"] {
         plane

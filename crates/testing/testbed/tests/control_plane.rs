@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 #[test]
 fn one_control_plane_serves_many_scenarios() {
-    let cluster = ControlPlane::start();
+    let cluster = ControlPlane::start_unshared();
     let scenarios: [fn(&ControlPlane); 6] = [
         budgets_refuse_evictions,
         pods_start_after_their_delay,
@@ -234,4 +234,32 @@ fn a_busy_cluster_is_dumped_and_reset(cluster: &ControlPlane) {
     cluster.reset();
     let dump = cluster.dump();
     assert_eq!(kinds.map(|kind| count(&dump, kind)), [0; 6]);
+}
+
+#[test]
+fn the_next_test_gets_the_same_servers_with_nothing_of_the_last() {
+    let holder = ControlPlane::start();
+    let soil = || {
+        let plane = ControlPlane::start();
+        remuda_testbed::tinkerbell::Rack::start(&plane).add(&["a"], "worker");
+        plane.api().create(&build::node("a").build());
+        plane.api().create(&build::deployment("web", 3).build());
+        plane.grant_read_only();
+        plane.url().to_owned()
+    };
+    let used = std::thread::spawn(soil).join().unwrap();
+
+    let next = ControlPlane::start();
+    assert_eq!(next.url(), used);
+    let names = |plane: &ControlPlane| {
+        let kinds = "all,nodes,namespaces,crds,clusterrolebindings";
+        let output = plane
+            .kubectl()
+            .args(["get", kinds, "-A", "-o", "name"])
+            .output()
+            .unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert!(names(&next).contains("namespace/kube-system"));
+    assert_eq!(names(&next), names(&holder));
 }

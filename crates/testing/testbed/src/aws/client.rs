@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::io::Read;
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use ureq::{Agent, http};
 
+use super::cache::Cache;
 use super::xml;
 use crate::object::text;
 use crate::{PATIENCE, form};
@@ -118,6 +120,8 @@ pub struct AwsClient {
     agent: Agent,
     pub(super) url: String,
     pub(super) region: String,
+    /// Only for moto itself. A front must see every call.
+    pub(super) cache: Option<Arc<Mutex<Cache>>>,
 }
 
 impl AwsClient {
@@ -132,6 +136,7 @@ impl AwsClient {
             agent: config.build().new_agent(),
             url,
             region: region.to_owned(),
+            cache: None,
         }
     }
 
@@ -223,6 +228,21 @@ impl AwsClient {
     }
 
     pub(super) fn send(&self, request: &Request) -> Result<Reply, AwsError> {
+        let Some(cache) = &self.cache else {
+            return self.exchange(request);
+        };
+        let known = cache.lock().unwrap().begin(request);
+        known.or_else(|epoch| {
+            let reply = self.exchange(request);
+            cache
+                .lock()
+                .unwrap()
+                .end(request, epoch, reply.as_ref().ok());
+            reply
+        })
+    }
+
+    fn exchange(&self, request: &Request) -> Result<Reply, AwsError> {
         let mut builder = http::Request::builder()
             .method(request.method.as_str())
             .uri(format!("{}{}", self.url, request.path));

@@ -1,5 +1,6 @@
 //! moto in place of AWS, a front that fills its gaps, and nodes for its instances.
 
+mod cache;
 pub(crate) mod client;
 pub(crate) mod front;
 pub(crate) mod images;

@@ -61,7 +61,8 @@ impl Aws {
             .wait_for_log("Running on http://127.0.0.1:")
             .unwrap_or_else(|error| panic!("{}", error.message));
         let port: String = rest.chars().take_while(char::is_ascii_digit).collect();
-        let client = AwsClient::new(format!("http://127.0.0.1:{port}"), region);
+        let mut client = AwsClient::new(format!("http://127.0.0.1:{port}"), region);
+        client.cache = Some(Arc::default());
         // moto loads a service on its first call, which could outlast a real client's timeout.
         client.instances();
         client.groups();
@@ -102,6 +103,9 @@ impl Deref for Aws {
 impl AwsClient {
     /// The loopback address that this client calls.
     pub fn url(&self) -> &str {
+        if let Some(cache) = &self.cache {
+            cache.lock().unwrap().bypass();
+        }
         &self.url
     }
 
