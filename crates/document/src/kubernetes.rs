@@ -158,10 +158,7 @@ pub fn version(text: &str) -> Result<(), Diagnostic> {
         }
     };
     Err(Diagnostic::new(
-        format!(
-            "{} is not a Kubernetes version that EKS offers",
-            quoted(text)
-        ),
+        format!("{} is not a supported Kubernetes version", quoted(text)),
         fix,
     ))
 }

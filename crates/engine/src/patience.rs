@@ -59,3 +59,53 @@ pub fn store(
     }
     cluster.save(record)
 }
+
+#[cfg(test)]
+mod tests {
+    use remuda_model::state::ClusterState;
+    use remuda_model::step::ClusterStep;
+    use remuda_model::time::Time;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Unreachable {
+        now: Time,
+        state: ClusterState,
+    }
+
+    impl Cluster for Unreachable {
+        fn now(&self) -> Time {
+            self.now
+        }
+
+        fn refresh(&mut self) -> Result<(), Fault> {
+            Err(Fault::Transient("503".into()))
+        }
+
+        fn state(&self) -> &ClusterState {
+            &self.state
+        }
+
+        fn perform(&mut self, _: &[ClusterStep]) -> Vec<Result<(), Fault>> {
+            Vec::new()
+        }
+
+        fn save(&mut self, _: &Record) -> Result<(), Fault> {
+            self.refresh()
+        }
+
+        fn wait(&mut self, until: Time) {
+            self.now = until;
+        }
+    }
+
+    #[test]
+    fn a_request_to_stop_ends_the_wait_for_an_unreachable_cluster() {
+        for (wants_stop, waited) in [(false, PAUSE + PATIENCE), (true, PAUSE)] {
+            let mut cluster = Unreachable::default();
+            assert!(store(&mut cluster, &Record::new("shop"), &|| wants_stop).is_err());
+            assert_eq!(cluster.now - Time::default(), waited);
+        }
+    }
+}

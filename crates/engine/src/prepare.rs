@@ -16,7 +16,7 @@ use remuda_model::{format, names};
 use remuda_planner::allot::{Allotment, allot};
 use remuda_planner::decide::{Task, release};
 use remuda_planner::intent::{
-    Existing, Inclusion, Intent, Options, adopt, foreign_machines, wants_adoption,
+    Existing, Inclusion, Intent, Options, choose_targets, foreign_machines, wants_adoption,
 };
 use remuda_planner::plan::renaming;
 use remuda_planner::plan::{
@@ -48,7 +48,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// Whether a run has something to do that no plan shows: a record to update, marks to lift or servers to tend.
+    /// Whether a run has something to do that no plan shows: a record to update, marks to remove or servers to reconcile.
     pub fn has_housekeeping(&self, state: &ClusterState) -> bool {
         let unsettled = self.intent.goals.iter().any(|goal| {
             let entry = self.record.pools.get(&goal.pool.name);
@@ -157,26 +157,27 @@ pub fn prepare(
         candidates: &candidates,
         cluster_version,
     };
-    let (mut intent, mut record) = adopt(providers, fleet, existing, &options, |pool, spec| {
-        let mut found =
-            backend
-                .look_up(spec, &pool.settings.zones)
-                .map_err(|fault| match fault {
-                    Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
-                    other => other,
-                })?;
-        let traits = providers.traits(spec);
-        if traits.takes_servers() {
-            guess_shape(
-                &mut found,
-                pool,
-                &traits,
-                inventory.servers.as_deref().unwrap_or_default(),
-                state,
-            );
-        }
-        Ok::<_, Fault>(found)
-    })?;
+    let (mut intent, mut record) =
+        choose_targets(providers, fleet, existing, &options, |pool, spec| {
+            let mut found =
+                backend
+                    .look_up(spec, &pool.settings.zones)
+                    .map_err(|fault| match fault {
+                        Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
+                        other => other,
+                    })?;
+            let traits = providers.traits(spec);
+            if traits.takes_servers() {
+                guess_shape(
+                    &mut found,
+                    pool,
+                    &traits,
+                    inventory.servers.as_deref().unwrap_or_default(),
+                    state,
+                );
+            }
+            Ok::<_, Fault>(found)
+        })?;
     for launch in intent.goals.iter().filter_map(|goal| goal.launches.first()) {
         let pool = &launch.pool;
         let offered = &launch.shape.allocatable;
@@ -338,7 +339,7 @@ fn keep_apart(
         {
             let theirs = state
                 .nodes()
-                .filter(|(_, node)| node.label(names::FLEET).is_some_and(|text| text != fleet));
+                .filter(|(_, node)| node.label(names::FLEET).is_some_and(|owner| owner != fleet));
             let theirs = Vec::from_iter(
                 theirs.filter_map(|(_, node)| node.machine_id().map(MachineId::from)),
             );

@@ -51,6 +51,11 @@ pub trait Operation<'a, C: ?Sized = dyn Cluster + 'a> {
         Ok(())
     }
 
+    /// Whether a blocked run still ends as blocked when its clean-up fails. Otherwise it ends as failed.
+    fn stays_blocked(&self) -> bool {
+        false
+    }
+
     /// Comes last, however the run has ended.
     fn conclude(&mut self, _outcome: &Outcome) {}
 }
@@ -230,7 +235,7 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
         }
     }
 
-    /// If the clean-up fails, so has the run.
+    /// If the clean-up fails, so has the run, unless [`Operation::stays_blocked`].
     fn clean_up(&mut self, operation: &mut dyn Operation<'a, C>, outcome: Outcome) -> Outcome {
         let deadline = self.cluster.now() + CLEAN_UP_TIMEOUT;
         let last = loop {
@@ -241,11 +246,16 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
                 Err(_) => self.pause(RETRY_PAUSE, |_| false),
             }
         };
-        let cause = if let Outcome::Failed(cause) = outcome {
-            cause
-        } else {
-            last
-        };
-        Outcome::Failed(Fault::NotCleanedUp(Box::new(cause)))
+        match outcome {
+            Outcome::Blocked(mut blockers) if operation.stays_blocked() => {
+                let fault = Fault::NotCleanedUp(Box::new(last));
+                if let Some(blocker) = blockers.first_mut() {
+                    blocker.message += &format!(" The clean-up failed too: {fault}.");
+                }
+                Outcome::Blocked(blockers)
+            }
+            Outcome::Failed(cause) => Outcome::Failed(Fault::NotCleanedUp(Box::new(cause))),
+            _ => Outcome::Failed(Fault::NotCleanedUp(Box::new(last))),
+        }
     }
 }

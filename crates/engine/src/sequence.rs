@@ -1,5 +1,5 @@
-//! The one way in which a Fleet is applied, by a person or by the operator: prepare, rehearse, take the Lease,
-//! prepare again, save the record, run.
+//! The one way in which a Fleet is applied, by a person or by the operator: prepare, take the Lease, prepare
+//! again, save the record, run. Each caller rehearses the proposal in between, as the simulator builds on this crate.
 
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Fleet;

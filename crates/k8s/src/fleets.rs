@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use futures::StreamExt;
 use http::Method;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::WatchStreamExt;
@@ -23,6 +23,8 @@ use crate::{Connection, backoff, pages};
 const FLEETS: &str = "/apis/remuda.dev/v1/fleets";
 /// kube's watcher is silent about a dead connection, which this bounds.
 const RESYNC_PERIOD: Duration = Duration::from_secs(30);
+/// It also reopens a watch the moment that one ends, however soon that is.
+const SHORTEST_WATCH: Duration = Duration::from_millis(200);
 
 type FleetList = Result<Vec<Value>, Fault>;
 
@@ -30,6 +32,8 @@ type FleetList = Result<Vec<Value>, Fault>;
 #[derive(Debug)]
 pub struct Fleets {
     listings: Receiver<FleetList>,
+    /// What was taken from `listings`, and has yet to be passed on.
+    next_fault: Option<Fault>,
     _watch: JoinSet<()>,
     connection: Connection,
 }
@@ -42,6 +46,7 @@ impl Connection {
         watch.spawn_on(follow(self.client.clone(), sender), self.runtime());
         Fleets {
             listings,
+            next_fault: None,
             _watch: watch,
             connection: self.clone(),
         }
@@ -75,29 +80,39 @@ async fn follow(client: Client, listings: Sender<FleetList>) {
 /// Sends all Fleets whenever one changes.
 async fn report_changes(client: &Client, listings: &Sender<FleetList>) -> Result<(), Fault> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("remuda.dev", "v1", "Fleet"));
-    let api = Api::<DynamicObject>::all_with(client.kube(), &resource);
+    let api = Api::<DynamicObject>::all_with(client.paced(SHORTEST_WATCH), &resource);
     let writer = Writer::new(resource);
     let store = writer.as_reader();
     let mut events = pin!(watcher(api, watcher::Config::default()).reflect(writer));
-    while let Some(event) = events.try_next().await.map_err(watch_fault)? {
-        if !matches!(event, Event::Init | Event::InitApply(_)) {
-            _ = listings.send(Ok(store.state().iter().map(|fleet| json!(fleet)).collect()));
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init | Event::InitApply(_)) => {}
+            Ok(_) => {
+                _ = listings.send(Ok(store.state().iter().map(|fleet| json!(fleet)).collect()))
+            }
+            Err(
+                watcher::Error::WatchStartFailed(error)
+                | watcher::Error::WatchFailed(error @ kube::Error::Api(_)),
+            ) => return Err(watch_fault(error)),
+            Err(watcher::Error::WatchError(status)) if status.code != 410 => {
+                return Err(watch_fault(kube::Error::Api(status)));
+            }
+            // The next round lists again.
+            Err(_) => break,
         }
     }
     Ok(())
 }
 
 /// kube's errors may quote a proxy's answer, and so our own headers. Only the status code is passed on.
-fn watch_fault(error: watcher::Error) -> Fault {
+fn watch_fault(error: kube::Error) -> Fault {
+    let need = "watch fleets.remuda.dev";
     match error {
-        watcher::Error::WatchStartFailed(kube::Error::Api(status))
-        | watcher::Error::WatchFailed(kube::Error::Api(status))
-        | watcher::Error::WatchError(status)
-            if status.code == 403 =>
-        {
-            Fault::Fatal("not allowed to watch fleets.remuda.dev; grant that with RBAC".into())
+        kube::Error::Api(status) if status.code == 403 => {
+            Fault::Fatal(format!("not allowed to {need}; grant that with RBAC"))
         }
-        _ => Fault::Transient("the watch on fleets.remuda.dev was cut short".into()),
+        kube::Error::Api(status) => RequestError::of_reply(status.code, b"").fault(need),
+        other => RequestError::from(other).fault(need),
     }
 }
 
@@ -128,7 +143,21 @@ impl Fleets {
 
 impl FleetResources for Fleets {
     fn changed(&mut self, limit: Duration) -> Option<FleetList> {
-        self.listings.recv_timeout(limit).ok()
+        if let Some(fault) = self.next_fault.take() {
+            return Some(Err(fault));
+        }
+        let mut newest = self.listings.recv_timeout(limit).ok()?;
+        // An older listing would show a status that has since been written, and have it written again.
+        while newest.is_ok()
+            && self.next_fault.is_none()
+            && let Ok(next) = self.listings.try_recv()
+        {
+            match next {
+                Ok(fleets) => newest = Ok(fleets),
+                Err(fault) => self.next_fault = Some(fault),
+            }
+        }
+        Some(newest)
     }
 
     fn set_status(&self, resource: &Value, status: &Value) -> Result<(), Fault> {

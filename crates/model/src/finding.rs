@@ -120,7 +120,7 @@ pub enum WarnReason {
     /// A pod with no controller, evicted with `--force`.
     NoController,
     NodeUnreachable,
-    /// Something that a pool needs is in doubt, or could not be checked.
+    /// Something that a pool needs may be wrong, or could not be checked.
     Prerequisite,
     /// A Job's pod starts again, and that uses up a retry.
     RunningJob,

@@ -55,6 +55,14 @@ pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_array().is_some_and(Vec::is_empty)
 }
 
+/// The name that a variant with no fields is serialized under.
+pub fn serialized_name(variant: &impl serde::Serialize) -> String {
+    serde_json::json!(variant)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

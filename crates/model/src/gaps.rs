@@ -137,8 +137,8 @@ pub fn other_namespace(state: &ClusterState, only: &str) -> Option<Gap> {
         .chain(scaled.map(|workload| &workload.key.namespace))
         .chain(claimed);
     others
-        .find(|text| *text != only)
-        .map(|text| Gap::Namespace(text.clone()))
+        .find(|namespace| *namespace != only)
+        .map(|namespace| Gap::Namespace(namespace.clone()))
 }
 
 /// What the input lacks for a verdict on emptying these nodes, unless that is accepted.

@@ -52,6 +52,17 @@ pub struct Prerequisite {
     pub fix: Option<String>,
 }
 
+/// Something that stops the work until the user has seen to it.
+pub fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
+    Prerequisite {
+        remedy: Remedy::Blocks,
+        pool: None,
+        subject,
+        message,
+        fix: Some(fix),
+    }
+}
+
 impl Prerequisite {
     /// It as a blocker, if it blocks.
     pub fn blocker(&self) -> Option<Blocker> {

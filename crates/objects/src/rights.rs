@@ -122,7 +122,7 @@ pub fn apply(fleet: &str) -> Vec<Right> {
     needs
 }
 
-/// What giving a lone replica a second pod adds.
+/// What giving a single replica a second pod adds.
 pub fn surge() -> Vec<Right> {
     let reads = [Kind::Deployment, Kind::ReplicaSet, Kind::Autoscaler];
     let reads = reads

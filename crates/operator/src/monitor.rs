@@ -19,6 +19,27 @@ use crate::{Listeners, LogEntry, SharedState};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// The `code` label's values, by gRPC's numbers.
+const GRPC_CODES: [&str; 17] = [
+    "Ok",
+    "Cancelled",
+    "Unknown",
+    "InvalidArgument",
+    "DeadlineExceeded",
+    "NotFound",
+    "AlreadyExists",
+    "PermissionDenied",
+    "ResourceExhausted",
+    "FailedPrecondition",
+    "Aborted",
+    "OutOfRange",
+    "Unimplemented",
+    "Internal",
+    "Unavailable",
+    "DataLoss",
+    "Unauthenticated",
+];
+
 type MetricLabels = Vec<(&'static str, String)>;
 
 /// What has happened since the server started.
@@ -55,7 +76,13 @@ impl Counters {
 
     pub(crate) fn count_call(&self, code: tonic::Code) {
         self.calls
-            .get_or_create(&vec![("code", format!("{code:?}"))])
+            .get_or_create(&vec![(
+                "code",
+                GRPC_CODES
+                    .get(code as usize)
+                    .map_or("Unknown", |name| name)
+                    .to_owned(),
+            )])
             .inc();
     }
 }

@@ -171,7 +171,7 @@ impl<'a> ServerDemand<'a> {
             matching
                 .iter()
                 .filter_map(|server| server.held_by.clone())
-                .filter(|text| *text != own),
+                .filter(|holder| *holder != own),
         );
         if !holders.is_empty() {
             message += &format!(

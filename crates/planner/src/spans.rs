@@ -21,9 +21,9 @@ pub(crate) fn divide<'a>(
     for span in existing {
         if span
             .zones()
-            .all(|zone| free.iter().any(|text| *text == zone))
+            .all(|zone| free.iter().any(|other| *other == zone))
         {
-            free.retain(|zone| span.zones().all(|text| text != *zone));
+            free.retain(|zone| span.zones().all(|other| other != *zone));
             spans.push(span.to_owned());
         }
     }

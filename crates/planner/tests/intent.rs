@@ -7,7 +7,7 @@ use remuda_model::cloud::{Group, Inventory, LookUp, Owned};
 use remuda_model::fleet::{Fleet, Pool};
 use remuda_model::generation::{Generation, Pins};
 use remuda_model::state::ClusterState;
-use remuda_planner::intent::{Existing, Goal, Options, adopt};
+use remuda_planner::intent::{Existing, Goal, Options, choose_targets};
 
 const RUNNING: &str = "1.34.1-20251201";
 
@@ -61,7 +61,7 @@ impl Account {
             candidates,
             cluster_version: Some("1.34"),
         };
-        let (mut intent, mut record) = adopt(
+        let (mut intent, mut record) = choose_targets(
             &PROVIDERS,
             &fleet,
             existing,

@@ -16,6 +16,12 @@ pub struct ObjectKind<'a> {
     pub name: &'a str,
 }
 
+impl ObjectKind<'static> {
+    pub const fn new(group: &'static str, name: &'static str) -> Self {
+        ObjectKind { group, name }
+    }
+}
+
 /// What a server would make of a write.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Admission {

@@ -207,7 +207,7 @@ mod tests {
 
     use super::*;
 
-    /// It has one group and one machine of its name, and notes that name for each step.
+    /// It has one group and one machine of its name, and notes that name for each listing and step.
     struct Named(&'static str, Rc<RefCell<String>>);
 
     impl Backend for Named {
@@ -219,6 +219,10 @@ mod tests {
         }
 
         fn list(&mut self, _: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
+            if self.0 == "down" {
+                return Err(Fault::Transient("503".into()));
+            }
+            self.1.borrow_mut().push_str(self.0);
             let groups = vec![Group {
                 id: self.0.into(),
                 ..Group::default()
@@ -251,6 +255,7 @@ mod tests {
         router.add(&["a"], Box::new(Named("a", steps.clone())));
         router.add(&["b"], Box::new(Named("b", steps.clone())));
         assert_eq!(router.list(&[]).unwrap().machines.len(), 2);
+        steps.take();
 
         let mut takers = |step| router.perform(&step).ok().map(|()| steps.take());
         let remove = |machine: &MachineId| CloudStep::Remove {
@@ -278,5 +283,15 @@ mod tests {
         };
         assert_eq!(router.look_up(&on("b"), &[]).unwrap().notes, ["b"]);
         assert!(router.look_up(&on("c"), &[]).is_err());
+    }
+
+    #[test]
+    fn one_providers_fault_fails_the_listing_but_holds_no_other_up() {
+        let calls: Rc<RefCell<String>> = Rc::default();
+        let mut router = Router::default();
+        router.add(&["down"], Box::new(Named("down", calls.clone())));
+        router.add(&["b"], Box::new(Named("b", calls.clone())));
+        assert!(matches!(router.list(&[]), Err(Fault::Transient(_))));
+        assert_eq!(calls.take(), "b");
     }
 }

@@ -18,3 +18,13 @@ pub(crate) static PROVIDERS: Registry = Registry::new(&[&AWS, &Tinkerbell]);
 pub(crate) fn understand(record: &Record) -> bool {
     PROVIDERS.understand(record)
 }
+
+#[test]
+fn cluster_api_has_objects_for_each_backend_that_claims_it() {
+    let claiming = PROVIDERS
+        .all()
+        .filter(|provider| provider.runs_under_cluster_api());
+    let mut backends = Vec::from_iter(claiming.flat_map(|provider| provider.backends()).copied());
+    backends.sort_unstable();
+    assert_eq!(backends, remuda_capi::BACKENDS);
+}

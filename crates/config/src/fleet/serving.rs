@@ -250,8 +250,8 @@ fn age(text: &str) -> Result<(), Diagnostic> {
         .strip_suffix('d')
         .and_then(|days| days.parse::<u16>().ok())
         .filter(|days| *days > 0);
-    let fix = days.map_or("write `1h` or more, like `720h`".to_owned(), |number| {
-        format!("write `{}h`", u32::from(number) * 24)
+    let fix = days.map_or("write `1h` or more, like `720h`".to_owned(), |days| {
+        format!("write `{}h`", u32::from(days) * 24)
     });
     expect(
         parse_duration(text).is_some_and(|span| span >= HOUR),
@@ -299,12 +299,12 @@ pub(super) fn upkeep(pool: &Item) -> Upkeep {
             .iter()
             .filter_map(window)
             .collect(),
-        repair: repair.map(|item| Repair {
-            after: item
+        repair: repair.map(|repair| Repair {
+            after: repair
                 .text("after")
                 .and_then(parse_duration)
                 .unwrap_or(usual.after),
-            max_unready: item
+            max_unready: repair
                 .text("maxUnready")
                 .and_then(Amount::parse)
                 .unwrap_or(usual.max_unready),

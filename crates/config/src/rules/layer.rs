@@ -29,7 +29,7 @@ fn duplicates(fields: &Item, problems: &mut Problems) {
         .filter_map(|item| taint_of(item).map(|taint| ((taint.key, taint.effect), item)));
     for ((key, effect), item) in repeats(taints) {
         let message = format!(
-            "duplicate taint: a node holds only one with key {} and effect {effect:?}",
+            "duplicate taint: a node holds only one with key {} and effect {effect}",
             quoted(&key)
         );
         problems.error(&item.place, Diagnostic::new(message, "remove one"));

@@ -465,10 +465,10 @@ fn every_public_file_imports_with_all_its_groups() {
     };
     let entries = folder.read_dir().unwrap();
     let mut groups = 0;
-    for path in entries
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|str| str == "yaml"))
-    {
+    for path in entries.map(|entry| entry.unwrap().path()).filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "yaml")
+    }) {
         let text = std::fs::read_to_string(&path).unwrap();
         let config: Value = serde_saphyr::from_str(&text).unwrap();
         let mut expected = Vec::new();

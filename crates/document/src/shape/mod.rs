@@ -13,6 +13,9 @@ pub use structural::structural_schema;
 
 use crate::problem::Diagnostic;
 
+/// How the problem with such a field begins. The operator finds it again in a Fleet's stored status, so it must stay.
+pub const UNKNOWN_FIELD: &str = "unknown field";
+
 /// What a value may look like.
 #[derive(Debug, Clone, Copy)]
 pub enum Shape {

@@ -64,7 +64,7 @@ fn search(from: &Shape, wanted: impl Fn(&Field) -> bool) -> Option<Route> {
 impl Guess {
     /// The error for `key` in `record`.
     pub(super) fn diagnostic(&self, key: &str, record: &Shape) -> Diagnostic {
-        let unknown = format!("unknown field {}", quoted(key));
+        let unknown = format!("{} {}", super::UNKNOWN_FIELD, quoted(key));
         match self {
             Guess::Here(name) if key.contains(':') => {
                 Diagnostic::new(unknown, format!("put a space after `{name}:`"))

@@ -261,7 +261,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Refuses each unsettled key below it that is one slip from a field which was looked for and is absent.
+    /// Refuses each unsettled key below it that is one typo from a field which was looked for and is absent.
     /// Going on without that field would be wrong.
     pub(crate) fn refuse_typos(&self, is_known: &dyn Fn(&Cursor) -> bool) {
         if self.is_settled() {

@@ -35,7 +35,7 @@ pub(crate) fn pool_names(names: &[&str]) -> Vec<String> {
             .chain((index + 1..).map(|count| format!("-{count}")));
         suffixes
             .map(|suffix| label(name, &suffix))
-            .find(|text| taken.insert(text.clone()))
+            .find(|name| taken.insert(name.clone()))
             .unwrap_or_default()
     };
     names.iter().zip(kept).enumerate().map(choose).collect()

@@ -24,7 +24,7 @@ use crate::{backoff, lock};
 use rate::Rate;
 use retry::{Failed, RETRIES, RequestEffect, is_retriable};
 pub(crate) use session::with_present_token;
-use session::{Authenticated, Sessions};
+use session::{Session, Sessions};
 
 /// How long a request may take. The API server itself retries an eviction for up to 10 s.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -74,9 +74,17 @@ impl Client {
         *lock(&self.shared.clock)
     }
 
-    /// kube's own client, with the present credentials and none of the deadlines or retries.
-    pub(crate) fn kube(&self) -> kube::Client {
-        self.shared.sessions.current().client.clone()
+    /// kube's own client, with the present credentials and no deadline or retry. It pauses before each request.
+    pub(crate) fn paced(&self, pause: Duration) -> kube::Client {
+        let session = self.shared.sessions.current();
+        let service = tower::service_fn(move |request| {
+            let session = Arc::clone(&session);
+            async move {
+                sleep(pause).await;
+                session.client.send(request).await
+            }
+        });
+        kube::Client::new(service, "default")
     }
 
     /// The same client, with another time limit for each request and its retries.
@@ -217,11 +225,7 @@ impl Client {
     }
 
     /// One attempt, up to the head of its answer.
-    async fn exchange(
-        &self,
-        session: &Authenticated,
-        request: Request<Vec<u8>>,
-    ) -> Result<Body, Failed> {
+    async fn exchange(&self, session: &Session, request: Request<Vec<u8>>) -> Result<Body, Failed> {
         let turn = lock(&self.shared.rate).reserve(Instant::now());
         if !turn.is_zero() {
             sleep(turn).await;

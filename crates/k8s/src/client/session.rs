@@ -15,16 +15,16 @@ use crate::lock;
 const PAUSE: Duration = Duration::from_secs(10);
 
 /// One set of credentials, and a pool of connections.
-pub(super) struct Authenticated {
+pub(super) struct Session {
     pub client: kube::Client,
     /// Whether the server has accepted the credentials since they were last rejected.
     was_accepted: AtomicBool,
 }
 
-impl Authenticated {
-    fn open(mut config: kube::Config) -> Result<Arc<Authenticated>, kube::Error> {
+impl Session {
+    fn open(mut config: kube::Config) -> Result<Arc<Session>, kube::Error> {
         config.auth_info = with_present_token(config.auth_info.clone()).unwrap_or(config.auth_info);
-        Ok(Arc::new(Authenticated {
+        Ok(Arc::new(Session {
             client: config.try_into()?,
             was_accepted: AtomicBool::new(false),
         }))
@@ -38,7 +38,7 @@ impl Authenticated {
 /// The session in use, and the way to another.
 pub(super) struct Sessions {
     config: kube::Config,
-    current: Mutex<Arc<Authenticated>>,
+    current: Mutex<Arc<Session>>,
     reopened: Mutex<Instant>,
     /// When rejected credentials were last renewed. It is held while that goes on.
     renewed: Arc<tokio::sync::Mutex<Option<Instant>>>,
@@ -46,7 +46,7 @@ pub(super) struct Sessions {
 
 impl Sessions {
     pub(super) fn open(config: kube::Config) -> Result<Sessions, kube::Error> {
-        let current = Mutex::new(Authenticated::open(config.clone())?);
+        let current = Mutex::new(Session::open(config.clone())?);
         Ok(Sessions {
             config,
             current,
@@ -55,13 +55,13 @@ impl Sessions {
         })
     }
 
-    pub(super) fn current(&self) -> Arc<Authenticated> {
+    pub(super) fn current(&self) -> Arc<Session> {
         Arc::clone(&lock(&self.current))
     }
 
     /// Fetches credentials again after the server has rejected a session's, which may be before they were to expire.
     /// Returns whether there are newer ones to try.
-    pub(super) async fn renew(self: &Arc<Self>, rejected: &Arc<Authenticated>) -> bool {
+    pub(super) async fn renew(self: &Arc<Self>, rejected: &Arc<Session>) -> bool {
         let is_replaced = || !Arc::ptr_eq(rejected, &self.current());
         let mut renewed = Arc::clone(&self.renewed).lock_owned().await;
         let user = &self.config.auth_info;
@@ -93,7 +93,7 @@ impl Sessions {
     }
 
     fn replace(&self) {
-        if let Ok(session) = Authenticated::open(self.config.clone()) {
+        if let Ok(session) = Session::open(self.config.clone()) {
             *lock(&self.current) = session;
         }
     }

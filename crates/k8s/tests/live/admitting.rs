@@ -136,7 +136,7 @@ fn a_quota_that_the_old_pod_fills_is_no_refusal() {
             )
         };
         wait_until("admission knows", PATIENCE, || {
-            format!("{:?}", answer()).contains(&format!("used: pods={used}"))
+            answer().is_err_and(|error| error.to_string().contains(&format!("used: pods={used}")))
         });
     };
     count("2");

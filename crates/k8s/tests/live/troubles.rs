@@ -433,3 +433,47 @@ fn objects_are_not_written_once_their_lease_is_lost() {
     assert!(matches!(objects.delete(&node), Err(Fault::LeaseLost(_))));
     assert!(bed.api().get(Kind::NODE, "leased").is_some());
 }
+
+#[test]
+fn the_fleet_watch_brings_changes_and_pauses_between_watches_that_end_at_once() {
+    let bed = bed();
+    let kind = Kind {
+        api_version: "remuda.dev/v1",
+        name: "Fleet",
+        plural: "fleets",
+        namespaced: true,
+    };
+    bed.api().define(&[kind]);
+    let (gateway, connection) = through_gateway(&bed);
+    let watches = || {
+        gateway
+            .visits()
+            .iter()
+            .filter(|visit| visit.is_watch())
+            .count()
+    };
+    let mut fleets = connection.fleets();
+    wait_until("it watches", PATIENCE, || watches() == 1);
+    let fleet =
+        json!({"apiVersion": kind.api_version, "kind": "Fleet", "metadata": {"name": "seen"}});
+    bed.api()
+        .send("POST", &kind.collection(Some("default")), &fleet)
+        .unwrap();
+    wait_until("the Fleet shows", PATIENCE, || {
+        let listed = remuda_engine::FleetResources::changed(&mut fleets, Duration::ZERO);
+        listed.is_some_and(|listed| {
+            listed
+                .unwrap()
+                .iter()
+                .any(|fleet| object::name(fleet) == "seen")
+        })
+    });
+    drop(fleets);
+
+    gateway.inject(|_| Some(Trouble::EndWatch));
+    let before = watches();
+    let start = Instant::now();
+    let _fleets = connection.fleets();
+    wait_until("it has tried again", PATIENCE, || watches() >= before + 6);
+    assert!(start.elapsed() >= Duration::from_secs(1));
+}

@@ -127,7 +127,7 @@ pub struct Managed {
 /// A change to a node, stated by intent so that it can be applied again to a newer copy.
 #[derive(Debug, Clone, PartialEq)]
 pub enum NodeEdit {
-    /// Moves to a stage, and sets or lifts remuda's own cordon and shield to match.
+    /// Moves to a stage, and sets or lifts remuda's own cordon and scale-down protection to match.
     Enter {
         actor: Actor,
         stage: Stage,
@@ -346,7 +346,7 @@ mod tests {
     }
 
     #[test]
-    fn dressing_removes_only_what_the_pool_had_set() {
+    fn syncing_metadata_removes_only_what_the_pool_had_set() {
         let pair = |key: &str| (key.to_owned(), "x".to_owned());
         let mut node = Node {
             labels: Labels::from([pair("theirs")]),

@@ -198,14 +198,14 @@ impl Container {
             || self
                 .zeroes
                 .iter()
-                .any(|pair| pair.0 == bound && pair.1 == resource))
+                .any(|(side, name)| *side == bound && name == resource))
         .then_some(amount)
     }
 
     /// States a request or a limit, or with `None` takes it away.
     pub fn set_amount(&mut self, bound: Bound, resource: &str, amount: Option<i64>) {
         self.zeroes
-            .retain(|pair| pair.0 != bound || pair.1 != resource);
+            .retain(|(side, name)| *side != bound || name != resource);
         self.zeroes
             .extend((amount == Some(0)).then(|| (bound, resource.to_owned())));
         let amounts = if bound == Bound::Request {

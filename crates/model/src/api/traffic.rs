@@ -14,6 +14,16 @@ pub struct Service {
     pub local: bool,
 }
 
+impl Service {
+    /// Its selector, in the form that workloads have.
+    pub fn pod_selector(&self) -> super::Selector {
+        super::Selector {
+            labels: self.selector.clone(),
+            expressions: Vec::new(),
+        }
+    }
+}
+
 /// How a Service is reached.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum ServiceKind {

@@ -19,10 +19,15 @@ pub enum OwnerKind {
 
 impl fmt::Display for OwnerKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            OwnerKind::Other { kind, .. } => f.write_str(kind),
-            known => write!(f, "{known:?}"),
-        }
+        f.write_str(match self {
+            OwnerKind::Deployment => "Deployment",
+            OwnerKind::ReplicaSet => "ReplicaSet",
+            OwnerKind::StatefulSet => "StatefulSet",
+            OwnerKind::DaemonSet => "DaemonSet",
+            OwnerKind::ReplicationController => "ReplicationController",
+            OwnerKind::Job => "Job",
+            OwnerKind::Other { kind, .. } => kind,
+        })
     }
 }
 

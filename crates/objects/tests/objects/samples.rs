@@ -15,7 +15,7 @@ fn dumps_in(folder: &Path) -> Vec<PathBuf> {
     paths
         .filter(|path| {
             path.extension()
-                .is_some_and(|str| str == "json" || str == "yaml")
+                .is_some_and(|extension| extension == "json" || extension == "yaml")
         })
         .collect()
 }

@@ -21,7 +21,7 @@ pub(super) fn template(node: &Node) -> wire::Template {
     let taints = node.taints.iter().map(|taint| wire::Taint {
         key: taint.key.clone(),
         value: taint.value.clone(),
-        effect: format!("{:?}", taint.effect),
+        effect: taint.effect.to_string(),
     });
     let ready = wire::Condition {
         r#type: "Ready".to_owned(),

@@ -119,7 +119,7 @@ fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, shared: &
                 shared.log(
                     name,
                     LogEntry::Note(
-                        "The Fleet's resource is gone, and it is no longer kept".to_owned(),
+                        "The Fleet's resource is gone, and it is no longer reconciled".to_owned(),
                     ),
                 );
             }

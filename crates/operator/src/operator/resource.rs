@@ -1,5 +1,6 @@
 //! One Fleet resource.
 
+use remuda_document::shape::UNKNOWN_FIELD;
 use remuda_model::fleet::Fleet;
 use remuda_provider::Registry;
 use serde_json::{Value, json};
@@ -8,8 +9,6 @@ use crate::reconciler::fleet_or_problem;
 
 /// Keeps a Fleet with `operator.deleteMachines` until its machines are gone. It is stored in users' clusters.
 const FINALIZER: &str = "remuda.dev/delete-machines";
-/// What a problem says after such a field's path.
-const UNKNOWN_FIELD: &str = ": unknown field";
 
 pub(super) struct Resource {
     pub value: Value,
@@ -55,7 +54,7 @@ impl Resource {
         ))?;
         if let Some(path) = self.dropped_field() {
             return Err(format!(
-                "{path}{UNKNOWN_FIELD}, which the API server no longer shows; correct it, or edit the spec"
+                "{path}: {UNKNOWN_FIELD}, which the API server no longer shows; correct it, or edit the spec"
             ));
         }
         if self.is_deleted() && fleet.operator.delete_machines {
@@ -81,8 +80,9 @@ impl Resource {
         let message = status["conditions"][0]["message"]
             .as_str()
             .filter(|_| is_current && status["phase"] == "Invalid")?;
+        let after_path = format!(": {UNKNOWN_FIELD}");
         let mut paths = message
-            .match_indices(UNKNOWN_FIELD)
+            .match_indices(&after_path)
             .filter_map(|(at, _)| message[..at].rsplit(' ').next());
         paths.find(|path| {
             self.value

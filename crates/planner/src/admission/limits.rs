@@ -107,7 +107,7 @@ fn total(pod: &PodTemplate, bound: Bound, resource: &str) -> Option<i64> {
         .iter()
         .any(|container| container.amount(bound, resource).is_some());
     Some(own.get(resource))
-        .filter(|number| *number != 0)
+        .filter(|amount| *amount != 0)
         .or(is_stated.then(|| of_containers.get(resource)))
 }
 
@@ -165,7 +165,7 @@ fn above_default_limit(limit: &Limit, container: &Container) -> Option<String> {
     limit.default_limits.iter().find_map(|(resource, default)| {
         let request = container.amount(Bound::Request, resource)?;
         (container.amount(Bound::Limit, resource) == Some(*default) && request > *default).then(|| {
-            let [default, request] = [*default, request].map(|number| format_quantity(resource, number));
+            let [default, request] = [*default, request].map(|amount| format_quantity(resource, amount));
             format!(
                 "gives container {} a {resource} limit of {default}, below its request of {request}",
                 container.name

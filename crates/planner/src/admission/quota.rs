@@ -106,7 +106,7 @@ fn unstated(quota: &Quota, pod: &PodTemplate) -> Option<String> {
         .hard
         .keys()
         .filter_map(|name| counted_by(name))
-        .filter(|pair| matches!(pair.1, "cpu" | "memory"));
+        .filter(|(_, resource)| matches!(*resource, "cpu" | "memory"));
     demanded.find_map(|(bound, resource)| {
         let container = pod
             .containers
@@ -136,7 +136,7 @@ impl<'a> QuotaUsage<'a> {
         turn: CreationOrder,
     ) -> Option<String> {
         // A pod is not held to an amount that it has none of.
-        let needed = Some(self.charge(replacement)).filter(|number| *number > 0)?;
+        let needed = Some(self.charge(replacement)).filter(|amount| *amount > 0)?;
         let freed = if turn == CreationOrder::AfterThePod {
             self.charge(&pod.pod.template)
         } else {
@@ -149,7 +149,7 @@ impl<'a> QuotaUsage<'a> {
             .used
             .get(self.name)
             .copied()
-            .filter(|number| !lacks_room(*number))
+            .filter(|used| !lacks_room(*used))
             .unwrap_or_else(|| self.settled_use());
         let show = |amount| format_quantity(self.name, amount);
         let allows = || {
@@ -196,10 +196,8 @@ impl<'a> QuotaUsage<'a> {
                 let mut limits = pod.peak(|container| &container.limits);
                 limits.overlay(&pod.pod_limits);
                 Some(limits.get(resource))
-                    .filter(|number| *number != 0)
-                    .map_or(0, |number| {
-                        number.saturating_add(pod.overhead.get(resource))
-                    })
+                    .filter(|limit| *limit != 0)
+                    .map_or(0, |limit| limit.saturating_add(pod.overhead.get(resource)))
             }
             None => i64::from(matches!(self.name, "pods" | "count/pods")),
         }

@@ -1,7 +1,7 @@
 //! Fail-closed webhooks that would have no pod to answer for them.
 
 use super::Denial;
-use remuda_model::api::{Kind, Labels, PodTemplate, Selector, Webhook};
+use remuda_model::api::{Kind, Labels, PodTemplate, Webhook};
 use remuda_model::phrase::{quote, subject};
 use remuda_model::state::{ClusterState, NAMESPACE_NAME, PodEntry};
 
@@ -52,7 +52,7 @@ pub(super) fn denial(
     let denials = hooks
         .filter(|(_, hook)| hook.fails_closed && hook.admits_pods)
         .filter_map(|(all, hook)| {
-            let doubt = match coverage(state, hook, replacement) {
+            let uncertainty = match coverage(state, hook, replacement) {
                 Coverage::No => return None,
                 Coverage::Yes => None,
                 Coverage::Perhaps(unknown) => {
@@ -70,11 +70,11 @@ pub(super) fn denial(
                     },
                     all.name
                 ),
-                is_certain: doubt.is_none(),
+                is_certain: uncertainty.is_none(),
                 why: format!(
                     "webhook {} fails closed, and {outage}{}",
                     hook.name,
-                    doubt.unwrap_or_default()
+                    uncertainty.unwrap_or_default()
                 ),
                 look: format!(
                     "kubectl -n {} get pods,services -o wide",
@@ -137,10 +137,7 @@ fn outage(
     if service.selector.is_empty() {
         return None;
     }
-    let selector = Selector {
-        labels: service.selector.clone(),
-        expressions: Vec::new(),
-    };
+    let selector = service.pod_selector();
     let pods = || {
         state
             .classes_matching(&service.namespace, &selector)

@@ -13,7 +13,9 @@ use rustc_hash::FxHashMap;
 
 use crate::admission;
 use crate::decide::overdue_pods;
-use crate::explain::{Warner, doubt, forbidden, held_pods, leavers, leftovers, needs_admitting};
+use crate::explain::{
+    Warner, forbidden, held_pods, leavers, leftovers, needs_admitting, unmodelled_placement,
+};
 use context::{Drain, DrainContext};
 use remuda_model::finding::{BlockReason, Blocker, Warning};
 use remuda_model::fleet::DrainPolicy;
@@ -151,7 +153,7 @@ fn objection(context: &DrainContext, pod: &PodEntry) -> Option<Blocker> {
         .or_else(|| {
             context
                 .is_replaced(pod)
-                .then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?
+                .then(|| unmodelled_placement(state, pod).or_else(|| unlisted_volume(state, pod)))?
         })
 }
 

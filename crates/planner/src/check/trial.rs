@@ -8,13 +8,13 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::context::{Drain, DrainContext};
 use super::failure::{PodFailure, Preempted, Trouble, holds_alone};
-use crate::explain::{can_surge, doubt, is_forbidden};
+use crate::explain::{can_surge, is_forbidden, unmodelled_placement};
 use remuda_model::eviction::{Verdict, judge};
 use remuda_model::schedule::{Jitter, Placer, Preemption};
 use remuda_model::state::{BudgetId, NodeId, PodEntry, PodId};
 
 /// How far the scheduler's scores may differ from ours, in its points. Trials take these in turn.
-const DOUBT: [i64; 3] = [8, 25, 50];
+const JITTER_POINTS: [i64; 3] = [8, 25, 50];
 
 /// A pod that needs a node.
 #[derive(Clone, Copy)]
@@ -158,7 +158,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             points: if self.number == 0 {
                 0
             } else {
-                DOUBT[self.number % DOUBT.len()]
+                JITTER_POINTS[self.number % JITTER_POINTS.len()]
             },
         }
     }
@@ -299,7 +299,8 @@ impl<'t, 'a> Trial<'t, 'a> {
                 },
             );
             if moved_for.is_some()
-                || (self.context.is_replaced(pod) && doubt(self.context.state, pod).is_none())
+                || (self.context.is_replaced(pod)
+                    && unmodelled_placement(self.context.state, pod).is_none())
             {
                 self.waiting.push(Arrival {
                     pod,
@@ -411,7 +412,9 @@ impl<'t, 'a> Trial<'t, 'a> {
             let trouble = match self.unready_predecessor(pod) {
                 Some(other) => Trouble::Behind(other),
                 // That has been reported, and our filters may not be the ones that count.
-                None if preempted_by.is_none() && doubt(state, pod).is_some() => continue,
+                None if preempted_by.is_none() && unmodelled_placement(state, pod).is_some() => {
+                    continue;
+                }
                 None if self.returns(pod) => Trouble::Returns,
                 None => Trouble::NoNode { preempted_by },
             };

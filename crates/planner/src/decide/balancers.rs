@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use remuda_model::api::{Node, Selector, Service, ServiceKind, has_all};
+use remuda_model::api::{Node, Service, ServiceKind, has_all};
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 
 /// What leaving would do to the cluster's Services.
@@ -84,7 +84,7 @@ impl<'a> Balancers<'a> {
     }
 
     /// Drops from a node's `pods` one for each Service that would otherwise be left with no target.
-    /// A lone replica is not kept, as no other pod would ever come.
+    /// A single replica is not kept, as no other pod would ever come.
     pub(crate) fn keep_last_endpoints(&self, id: NodeId, pods: &mut Vec<&'a PodEntry>) {
         for service in self.services.iter().filter(|service| service.local) {
             let Some(last) = pods.iter().rposition(|entry| serves(service, entry)) else {
@@ -112,10 +112,7 @@ impl<'a> Balancers<'a> {
 
     fn endpoints(&self, service: &Service) -> Vec<&'a PodEntry> {
         let state = self.state;
-        let selector = Selector {
-            labels: service.selector.clone(),
-            expressions: Vec::new(),
-        };
+        let selector = service.pod_selector();
         let pods = state
             .classes_matching(&service.namespace, &selector)
             .flat_map(|class| state.pods_of(class));

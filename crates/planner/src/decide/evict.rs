@@ -1,5 +1,9 @@
 //! Emptying nodes: which pods may go now, across every node in flight.
 
+mod clear;
+
+pub use clear::pace_of;
+
 use std::cmp::Reverse;
 use std::time::Duration;
 
@@ -7,13 +11,12 @@ use rustc_hash::FxHashMap;
 
 use super::gate::{BalancerGate, LoadBalancerExit};
 use super::guards::Guards;
-use super::moves::{is_placeholder, is_replaced};
-use super::room::{Room, Shortage};
+use super::moves::is_replaced;
+use super::room::Room;
 use super::{Decision, MemoryUpdate, Observed, Wait};
-use crate::explain::{can_surge, finality, hold, is_forbidden, job_of, must_leave};
-use remuda_model::api::{Actor, Node, NodeEdit, OwnerKind, Readiness, RestartPolicy, Stage, Taint};
+use crate::explain::{hold, job_of, must_leave};
+use remuda_model::api::{Actor, Node, NodeEdit, Readiness, Taint};
 use remuda_model::event::Event;
-use remuda_model::eviction::{Verdict, verdict};
 use remuda_model::fleet::{DrainPolicy, Pool};
 use remuda_model::names;
 use remuda_model::record::Probe;
@@ -21,9 +24,6 @@ use remuda_model::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
 use remuda_model::step::{ClusterStep, Eviction};
 use remuda_model::targets::TargetStatus;
 use remuda_model::time::Time;
-
-/// How often a workload's pods may come back to a node before that counts as a loop.
-const RETURNS_ALLOWED: usize = 3;
 
 /// Which of a node's pods are to go.
 #[derive(Clone, Copy)]
@@ -88,6 +88,7 @@ pub(super) struct Evictor<'a> {
     /// Pods whose nodes wait for their load balancers, and so cannot act. They are ahead of all later pods, but get
     /// their disruptions and room only once another asks for some.
     postponed: Vec<(&'a PodEntry, DrainOptions<'a>)>,
+    postponed_lack_room: bool,
     exits: LoadBalancerExit<'a>,
     spent: FxHashMap<BudgetId, u32>,
     paced: FxHashMap<WorkloadId, u32>,
@@ -116,6 +117,7 @@ impl<'a> Evictor<'a> {
             actor,
             room: Room::new(observed.state, in_flight),
             postponed: Vec::new(),
+            postponed_lack_room: false,
             exits: LoadBalancerExit::new(observed, actor),
             spent: FxHashMap::default(),
             paced: FxHashMap::default(),
@@ -127,6 +129,7 @@ impl<'a> Evictor<'a> {
 
     /// Notes the needs that it has found to be met, and returns the targets that draining machines give up now.
     pub(super) fn finish(self, update: &mut MemoryUpdate) -> Vec<TargetStatus> {
+        update.lacked_room = self.postponed_lack_room;
         update.met = self.guards.into_met_needs();
         self.exits.deregistering
     }
@@ -144,7 +147,8 @@ impl<'a> Evictor<'a> {
 
     fn catch_up(&mut self) {
         for (entry, options) in std::mem::take(&mut self.postponed) {
-            _ = self.clear(entry, options, &mut Decision::default());
+            let cleared = self.clear(entry, options, &mut Decision::default());
+            self.postponed_lack_room |= matches!(cleared, Err(Wait::Room { .. }));
         }
     }
 
@@ -187,7 +191,8 @@ impl<'a> Evictor<'a> {
             tries_needs: options.tries_needs && !matches!(scope, EvictionScope::Probes(_)),
             ..options
         };
-        // A second replica may start meanwhile, and a shortage may be cured.
+        // A second replica may start meanwhile, and a shortage that is known may be cured. One that
+        // begins during the wait shows when a later pod asks for room, or else when the wait ends.
         let has_work_meanwhile = options.policy.surge_lone_replicas || memory.lacked_room;
         if matches!(gate, BalancerGate::Until(_)) && !has_work_meanwhile {
             self.postponed
@@ -325,23 +330,6 @@ impl<'a> Evictor<'a> {
         all_may_go && left == pods.len()
     }
 
-    /// The PDB or the pace that keeps a pod from going now.
-    pub(crate) fn limit_on(&mut self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
-        self.catch_up();
-        self.pdb_for(entry, policy)
-            .err()
-            .or_else(|| self.pace_for(entry, policy).err())
-    }
-
-    fn spend(&mut self, budget: Option<BudgetId>, paced: Option<WorkloadId>) {
-        if let Some(budget) = budget {
-            *self.spent.entry(budget).or_default() += 1;
-        }
-        if let Some(workload) = paced {
-            *self.paced.entry(workload).or_default() += 1;
-        }
-    }
-
     /// Evicts a pod whose replacement has no room yet, if its PDB allows.
     pub(crate) fn evict_without_room(
         &mut self,
@@ -462,177 +450,6 @@ impl<'a> Evictor<'a> {
         true
     }
 
-    /// Whether a pod may go now. If so, its disruption and its replacement's room are set aside.
-    fn clear(
-        &mut self,
-        entry: &'a PodEntry,
-        options: DrainOptions<'_>,
-        out: &mut Decision,
-    ) -> Result<RemovalMethod, Wait> {
-        self.catch_up();
-        let Observed {
-            state, memory, now, ..
-        } = self.observed;
-        let pod = entry.id;
-        let policy = options.policy;
-        let class = state.class(entry.class);
-        if is_forbidden(entry, policy) {
-            return Err(Wait::Forbidden { pod });
-        }
-        self.guards.check_hold(entry, policy)?;
-        if let Some(refusal) = memory
-            .refusals
-            .get(&entry.pod.uid)
-            .filter(|refusal| refusal.retry_at > now)
-        {
-            out.wake_at(refusal.retry_at);
-            return Err(Wait::Refused { pod });
-        }
-        let replaced = class
-            .workload
-            .filter(|_| !entry.pod.is_finished() && finality(state, entry, 0).is_none());
-        if let (true, Some(workload), Some(id)) = (class.tolerates_cordon, replaced, entry.node) {
-            let seen = memory.returns.get(&(id, workload));
-            if seen
-                .is_some_and(|uids| uids.len() >= RETURNS_ALLOWED && !uids.contains(&entry.pod.uid))
-            {
-                return Err(Wait::Returns { pod });
-            }
-        }
-        let surged = replaced.is_some_and(|id| {
-            state
-                .workload(id)
-                .object
-                .as_ref()
-                .is_some_and(|object| object.surged_by.is_some())
-        });
-        match replaced {
-            Some(id)
-                if surged
-                    && entry.pod.ready
-                    && state.workload(id).healthy < 2 + self.unavailable(id) =>
-            {
-                self.wake_when_available(entry, out);
-                return Err(Wait::SecondReplica { pod });
-            }
-            Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
-                return if !options.needs_room || self.room.reserve_beside(entry) {
-                    Ok(RemovalMethod::Surge(id))
-                } else {
-                    Err(Wait::Room { pod })
-                };
-            }
-            _ => {}
-        }
-
-        let limits = self
-            .pdb_for(entry, policy)
-            .and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
-        let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
-        if !surged {
-            self.guards.check_admission(entry, policy)?;
-        }
-        self.guards.check_webhooks(entry)?;
-        self.guards.check_proxies(entry, out)?;
-        let needs_room =
-            options.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
-        let mut tries = Vec::new();
-        if needs_room {
-            let lands = self
-                .room
-                .reserve(entry)
-                .map_err(|shortage| match shortage {
-                    Shortage::Full => Wait::Room { pod },
-                    Shortage::Displaces(workload) => Wait::Replacement { workload },
-                })?;
-            if options.tries_needs && entry.pod.ready && is_replaced(state, entry) {
-                tries = self.guards.check_needs(entry, lands)?;
-            }
-        }
-        self.spend(budget, paced);
-        self.guards.spend(entry, tries);
-        Ok(RemovalMethod::Evict)
-    }
-
-    /// The PDB that this eviction would spend a disruption of.
-    fn pdb_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<BudgetId>, Wait> {
-        if policy.disable_eviction {
-            return Ok(None);
-        }
-        let state = self.observed.state;
-        // Kubernetes lets a PDB count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
-        let unavailable = |budget| {
-            state
-                .budget(budget)
-                .workloads()
-                .map(|id| self.unavailable(id))
-                .sum::<u32>()
-        };
-        match verdict(state, entry, |budget| {
-            self.spent.get(&budget).copied().unwrap_or(0) + unavailable(budget)
-        }) {
-            Verdict::Free => Ok(None),
-            Verdict::Spends(budget) => Ok(Some(budget)),
-            verdict => Err(Wait::Budget {
-                pod: entry.id,
-                verdict,
-            }),
-        }
-    }
-
-    /// The workload with no PDB that this eviction would take a healthy pod from.
-    fn pace_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<WorkloadId>, Wait> {
-        let state = self.observed.state;
-        let Some((id, _)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else {
-            return Ok(None);
-        };
-        let scale = self.observed.memory.moves.scale(state, id);
-        let up = state
-            .workload(id)
-            .healthy
-            .saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.unavailable(id));
-        if scale.saturating_sub(up) < policy.pace(scale) {
-            Ok(Some(id))
-        } else {
-            Err(Wait::Pace { pod: entry.id })
-        }
-    }
-
-    /// How many of a workload's ready pods cannot be counted on: they have not been ready for its `minReadySeconds`,
-    /// or they tolerate cordons and have landed on a machine that is going.
-    fn unavailable(&self, id: WorkloadId) -> u32 {
-        let Observed {
-            state, memory, now, ..
-        } = self.observed;
-        let tolerant = state
-            .workload(id)
-            .classes
-            .iter()
-            .filter(|class| state.class(**class).tolerates_cordon);
-        let hosts = tolerant
-            .flat_map(|class| state.pods_of(*class))
-            .filter(|entry| entry.pod.is_healthy());
-        let stages = hosts.filter_map(|entry| Some(state.node(entry.node?)?.marks.as_ref()?.stage));
-        let doomed = stages.filter(|stage| *stage == Stage::Removing).count();
-        (doomed + memory.history.warming(state, id, now).count()) as u32
-    }
-
-    /// Nothing changes in the cluster when a pod has been ready for long enough, so nothing else would wake the run.
-    fn wake_when_available(&self, entry: &PodEntry, out: &mut Decision) {
-        let Observed {
-            state, memory, now, ..
-        } = self.observed;
-        let class = state.class(entry.class);
-        let workloads = class
-            .budgets
-            .iter()
-            .flat_map(|id| state.budget(*id).workloads())
-            .chain(class.workload);
-        workloads
-            .flat_map(|id| memory.history.warming(state, id, now))
-            .for_each(|time| out.wake_at(time));
-    }
-
     fn take(
         &self,
         step: RemovalMethod,
@@ -689,20 +506,4 @@ pub(super) fn goes_before_jobs(
         && must_leave(state, entry, policy)
         && job_of(state, entry).is_none()
         && hold(state, entry, policy, 0).is_none()
-}
-
-/// For a pod with no PDB: its workload, and how many of that one's pods may be down at once.
-pub fn pace_of(
-    state: &ClusterState,
-    entry: &PodEntry,
-    policy: &DrainPolicy,
-) -> Option<(WorkloadId, u32)> {
-    let class = state.class(entry.class);
-    let id = class
-        .workload
-        .filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
-    let workload = state.workload(id);
-    let is_paced = workload.key.kind != OwnerKind::Job
-        && class.template.restart_policy != RestartPolicy::Never;
-    is_paced.then(|| (id, policy.pace(workload.scale())))
 }

@@ -97,6 +97,7 @@ impl Timer {
 pub struct MemoryUpdate {
     pub(super) met: Vec<(Lineage, BTreeSet<Need>)>,
     /// By pool.
+    pub(super) lacked_room: bool,
     pub(super) launch_failures: Vec<(PoolName, LaunchFailures)>,
     pub(super) turn_awaited_since: Option<Time>,
 }
@@ -214,10 +215,11 @@ impl Memory {
         }
         self.launch_failures.extend(update.launch_failures);
         self.turn_awaited_since = update.turn_awaited_since;
-        self.lacked_room = decision
-            .waits
-            .iter()
-            .any(|wait| matches!(wait, Wait::Room { .. }));
+        self.lacked_room = update.lacked_room
+            || decision
+                .waits
+                .iter()
+                .any(|wait| matches!(wait, Wait::Room { .. }));
 
         self.is_expecting =
             Clocks::of(&decision.waits, state, &self.moves, self.now).is_any_running();

@@ -162,13 +162,13 @@ pub(super) fn for_need(ctx: &mut PoolContext<'_, '_>, need: &Need) -> Option<Pro
         }
     }
     candidates.sort_by_key(|(harm, entry)| (*harm, &entry.pod.name));
-    let (lone, replicated): (Vec<_>, Vec<_>) = candidates
+    let (single, replicated): (Vec<_>, Vec<_>) = candidates
         .into_iter()
         .partition(|((is_lone, ..), _)| *is_lone);
     let mut tried = replicated
         .into_iter()
         .take(PODS_PLACED)
-        .chain(lone.into_iter().take(PODS_PLACED));
+        .chain(single.into_iter().take(PODS_PLACED));
     let (_, entry) = tried.find(|(_, entry)| {
         let lands = ctx.evictor.room().placer().best(entry);
         pool.staying()

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::decision::evicted_by;
 use super::{Decision, Observed, Wait};
-use remuda_model::api::{Selector, Service};
+use remuda_model::api::Service;
 use remuda_model::state::{ClassId, PodEntry};
 use remuda_model::time::Time;
 
@@ -30,10 +30,7 @@ impl Proxies {
         let state = observed.state;
         *self.0.entry(entry.class).or_insert_with(|| {
             let last_change = |service: &Service| {
-                let selector = Selector {
-                    labels: service.selector.clone(),
-                    expressions: Vec::new(),
-                };
+                let selector = service.pod_selector();
                 state
                     .classes_matching(&service.namespace, &selector)
                     .map(|class| state.class(class).health_changed)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::phase::{CanaryFailure, Phase, Slot, assign_slots};
 use super::{Decision, End, Memory, Observed, Task, Wait, decide, termination};
 use crate::fixture::{Fixture, cluster, max_unavailable, node};
-use crate::intent::{Existing, Intent, Options, adopt};
+use crate::intent::{Existing, Intent, Options, choose_targets};
 use crate::pool::{ObservedPool, Suspension, observe_pools};
 use remuda_model::amount::Amount;
 use remuda_model::api::{Node, NodeEdit, Stage};
@@ -23,7 +23,7 @@ const FLEET: &str = "shop";
 const NOW: Time = Time(100_000);
 
 /// A Fleet in the zone `a`. A step has no effect on it unless a test carries that out.
-struct DrainContext {
+struct Scenario {
     intent: Intent,
     state: ClusterState,
     inventory: Inventory,
@@ -41,8 +41,8 @@ fn pool(name: &str, size: u32) -> Pool {
     pool
 }
 
-impl DrainContext {
-    fn new(pools: Vec<Pool>) -> DrainContext {
+impl Scenario {
+    fn new(pools: Vec<Pool>) -> Scenario {
         let mut state = cluster(&[]);
         let inventory = Inventory::default();
         let fleet = Fleet {
@@ -64,7 +64,7 @@ impl DrainContext {
             pins,
             ..LookUp::default()
         };
-        let (intent, record) = adopt(
+        let (intent, record) = choose_targets(
             &Registry::new(&[]),
             &fleet,
             existing,
@@ -73,7 +73,7 @@ impl DrainContext {
         )
         .unwrap();
         state.records.insert(FLEET.into(), record);
-        DrainContext {
+        Scenario {
             intent,
             state,
             inventory,
@@ -82,14 +82,14 @@ impl DrainContext {
     }
 
     /// A pool of two past its canary, with the new node `a-new` in service and the old nodes `a1` and `a2`.
-    fn rolling() -> DrainContext {
-        let mut context = DrainContext::new(vec![pool("web", 2)]);
-        context.add_old(0, &["a1", "a2"]);
-        context.advance();
-        context.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
-        context.add_new(0, &["a-new"]);
-        context.set_stage("a-new", Stage::Serving);
-        context
+    fn rolling() -> Scenario {
+        let mut scenario = Scenario::new(vec![pool("web", 2)]);
+        scenario.add_old(0, &["a1", "a2"]);
+        scenario.advance();
+        scenario.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
+        scenario.add_new(0, &["a-new"]);
+        scenario.set_stage("a-new", Stage::Serving);
+        scenario
     }
 
     fn add_old(&mut self, pool: usize, names: &[&str]) {
@@ -258,22 +258,21 @@ impl DrainContext {
 
 #[test]
 fn a_pool_starts_then_rolls_and_one_with_its_nodes_only_settles() {
-    let mut context = DrainContext::new(vec![pool("web", 1), pool("db", 1)]);
-    context.add_old(0, &["a1"]);
-    context.add_new(1, &["a2"]);
-    assert_eq!(context.phases(), [Phase::Starting, Phase::Settling]);
-    context.advance();
-    assert_eq!(context.phases(), [Phase::Rolling, Phase::Settling]);
+    let mut scenario = Scenario::new(vec![pool("web", 1), pool("db", 1)]);
+    scenario.add_old(0, &["a1"]);
+    scenario.add_new(1, &["a2"]);
+    assert_eq!(scenario.phases(), [Phase::Starting, Phase::Settling]);
+    scenario.advance();
+    assert_eq!(scenario.phases(), [Phase::Rolling, Phase::Settling]);
 }
 
 #[test]
 fn pools_that_only_grow_go_first_and_together_and_the_others_one_at_a_time() {
-    let mut context =
-        DrainContext::new(vec![pool("a", 1), pool("b", 1), pool("c", 1), pool("d", 1)]);
-    context.add_old(0, &["a1"]);
-    context.add_old(1, &["a2"]);
+    let mut scenario = Scenario::new(vec![pool("a", 1), pool("b", 1), pool("c", 1), pool("d", 1)]);
+    scenario.add_old(0, &["a1"]);
+    scenario.add_old(1, &["a2"]);
     assert_eq!(
-        context.phases(),
+        scenario.phases(),
         [
             Phase::Queued,
             Phase::Queued,
@@ -281,79 +280,79 @@ fn pools_that_only_grow_go_first_and_together_and_the_others_one_at_a_time() {
             Phase::Starting
         ]
     );
-    context.add_new(2, &["a3"]);
-    context.add_new(3, &["a4"]);
-    assert_eq!(context.phases()[..2], [Phase::Starting, Phase::Queued]);
-    context.entry("b").rollout = Some(Default::default());
-    assert_eq!(context.phases()[..2], [Phase::Queued, Phase::Rolling]);
+    scenario.add_new(2, &["a3"]);
+    scenario.add_new(3, &["a4"]);
+    assert_eq!(scenario.phases()[..2], [Phase::Starting, Phase::Queued]);
+    scenario.entry("b").rollout = Some(Default::default());
+    assert_eq!(scenario.phases()[..2], [Phase::Queued, Phase::Rolling]);
 }
 
 #[test]
 fn a_suspended_pool_loses_its_cordons_and_no_machine() {
-    type Edit = fn(&mut DrainContext);
+    type Edit = fn(&mut Scenario);
     let ways: [(Edit, Suspension); 3] = [
         (
-            |context| context.intent.goals[0].pool.paused = true,
+            |scenario| scenario.intent.goals[0].pool.paused = true,
             Suspension::Paused,
         ),
         (
-            |context| context.intent.goals[0].held = true,
+            |scenario| scenario.intent.goals[0].held = true,
             Suspension::Deferred,
         ),
-        (|context| context.fail("web"), Suspension::Failed),
+        (|scenario| scenario.fail("web"), Suspension::Failed),
     ];
     for (suspend, suspension) in ways {
-        let mut context = DrainContext::rolling();
-        context.set_stage("a1", Stage::Draining);
-        suspend(&mut context);
-        assert_eq!(context.phases(), [Phase::Suspended(suspension)]);
-        assert!(context.advance().cloud.is_empty());
-        assert_eq!(context.stage("a1"), None);
+        let mut scenario = Scenario::rolling();
+        scenario.set_stage("a1", Stage::Draining);
+        suspend(&mut scenario);
+        assert_eq!(scenario.phases(), [Phase::Suspended(suspension)]);
+        assert!(scenario.advance().cloud.is_empty());
+        assert_eq!(scenario.stage("a1"), None);
     }
 }
 
 #[test]
 fn a_canary_that_fails_in_this_run_halts_the_other_pools_and_an_earlier_one_does_not() {
-    let mut context = DrainContext::new(vec![pool("web", 1), pool("db", 1)]);
-    context.fail("web");
+    let mut scenario = Scenario::new(vec![pool("web", 1), pool("db", 1)]);
+    scenario.fail("web");
     assert_eq!(
-        context.phases(),
+        scenario.phases(),
         [Phase::Suspended(Suspension::Failed), Phase::Starting]
     );
-    context.memory.failed = BTreeSet::from(["web".into()]);
+    scenario.memory.failed = BTreeSet::from(["web".into()]);
     assert_eq!(
-        context.phases(),
+        scenario.phases(),
         [Phase::Suspended(Suspension::Failed), Phase::Halted]
     );
-    assert!(matches!(context.advance().end, Some(End::Blocked(_))));
+    assert!(matches!(scenario.advance().end, Some(End::Blocked(_))));
 }
 
 #[test]
 fn a_new_generation_gets_one_machine_until_its_canary_has_passed() {
-    let mut context = DrainContext::new(vec![pool("web", 3)]);
-    context.advance();
+    let mut scenario = Scenario::new(vec![pool("web", 3)]);
+    scenario.advance();
     assert!(matches!(
-        context.advance().cloud[..],
+        scenario.advance().cloud[..],
         [(CloudStep::Grow { from: 0, to: 1, .. }, _)]
     ));
-    context.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
+    scenario.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
     assert!(matches!(
-        context.advance().cloud[..],
+        scenario.advance().cloud[..],
         [(CloudStep::Grow { from: 0, to: 3, .. }, _)]
     ));
 }
 
 #[test]
 fn every_old_node_is_cordoned_before_a_drain_starts_and_the_floor_limits_the_drains() {
-    let mut context = DrainContext::rolling();
-    context.advance();
+    let mut scenario = Scenario::rolling();
+    scenario.advance();
     assert_eq!(
-        [context.stage("a1"), context.stage("a2")],
+        [scenario.stage("a1"), scenario.stage("a2")],
         [Some(Stage::Waiting); 2]
     );
-    context.advance();
+    scenario.advance();
     assert_eq!(
-        [context.stage("a1"), context.stage("a2")],
+        [scenario.stage("a1"), scenario.stage("a2")],
         [Some(Stage::Draining), Some(Stage::Waiting)]
     );
 }
@@ -380,67 +379,67 @@ fn a_cordon_that_someone_lifts_is_set_again_unless_remuda_lifted_it() {
     assert_eq!(termination::due_cordon(Some(Stage::Reopened), &open), None);
 }
 
-/// [`DrainContext::rolling`], with `a1` draining.
-fn draining() -> DrainContext {
-    let mut context = DrainContext::rolling();
-    context.set_stage("a1", Stage::Draining);
-    context.set_stage("a2", Stage::Waiting);
-    context
+/// [`Scenario::rolling`], with `a1` draining.
+fn draining() -> Scenario {
+    let mut scenario = Scenario::rolling();
+    scenario.set_stage("a1", Stage::Draining);
+    scenario.set_stage("a2", Stage::Waiting);
+    scenario
 }
 
 #[test]
 fn a_machine_goes_only_after_its_pod_is_ready_elsewhere_and_its_volumes_are_detached() {
-    let mut context = draining();
-    context.state.deploy("web", &["a1"], |_| ());
-    context
+    let mut scenario = draining();
+    scenario.state.deploy("web", &["a1"], |_| ());
+    scenario
         .state
         .edit_node("a1", |node| node.volumes_attached.push("disk".into()));
-    let node = context.state.id("a1");
+    let node = scenario.state.id("a1");
     assert_eq!(
-        context.advance().cluster.len(),
+        scenario.advance().cluster.len(),
         1,
         "it leaves its load balancers first"
     );
-    assert_eq!(context.advance().evicted(&context.state).count(), 1);
+    assert_eq!(scenario.advance().evicted(&scenario.state).count(), 1);
 
-    let mut pod = context
+    let mut pod = scenario
         .state
-        .remove_pod(context.state.named("web-0").id)
+        .remove_pod(scenario.state.named("web-0").id)
         .unwrap()
         .pod;
-    assert_eq!(context.advance().waits, [Wait::Volumes { node }]);
-    context
+    assert_eq!(scenario.advance().waits, [Wait::Volumes { node }]);
+    scenario
         .state
         .edit_node("a1", |node| node.volumes_attached.clear());
     assert!(matches!(
-        context.advance().waits[..],
+        scenario.advance().waits[..],
         [Wait::Replacement { .. }]
     ));
 
     pod.node = Some("a-new".into());
-    context.state.put_pod(pod);
-    assert_eq!(context.advance().removed().count(), 0);
-    assert_eq!(context.stage("a1"), Some(Stage::Removing));
+    scenario.state.put_pod(pod);
+    assert_eq!(scenario.advance().removed().count(), 0);
+    assert_eq!(scenario.stage("a1"), Some(Stage::Removing));
     assert_eq!(
-        Vec::from_iter(context.advance().removed()),
-        [&context.inventory.machines[0].id]
+        Vec::from_iter(scenario.advance().removed()),
+        [&scenario.inventory.machines[0].id]
     );
 }
 
 #[test]
 fn a_node_that_gets_a_pod_after_its_drain_drains_again() {
-    let mut context = draining();
-    context.set_stage("a1", Stage::Removing);
-    context.state.deploy("late", &["a1"], |_| ());
-    assert_eq!(context.advance().removed().count(), 0);
-    assert_eq!(context.stage("a1"), Some(Stage::Draining));
+    let mut scenario = draining();
+    scenario.set_stage("a1", Stage::Removing);
+    scenario.state.deploy("late", &["a1"], |_| ());
+    assert_eq!(scenario.advance().removed().count(), 0);
+    assert_eq!(scenario.stage("a1"), Some(Stage::Draining));
 }
 
 #[test]
 fn a_drained_node_stays_while_its_pool_has_too_few_ready() {
-    let mut context = draining();
-    context.inventory.machines[1].terminating = true;
-    let decision = context.advance_past_edits();
+    let mut scenario = draining();
+    scenario.inventory.machines[1].terminating = true;
+    let decision = scenario.advance_past_edits();
     assert_eq!(decision.removed().count(), 0);
     assert!(decision.waits.iter().any(|wait| matches!(
         wait,
@@ -454,56 +453,82 @@ fn a_drained_node_stays_while_its_pool_has_too_few_ready() {
 
 #[test]
 fn one_decision_spends_a_pdb_once() {
-    let mut context = draining();
-    context.state.deploy("web", &["a1", "a1", "a2"], |_| ());
-    context.state.protect("web", max_unavailable("1"), |_| ());
-    let decision = context.advance_past_edits();
-    assert_eq!(decision.evicted(&context.state).count(), 1);
+    let mut scenario = draining();
+    scenario.state.deploy("web", &["a1", "a1", "a2"], |_| ());
+    scenario.state.protect("web", max_unavailable("1"), |_| ());
+    let decision = scenario.advance_past_edits();
+    assert_eq!(decision.evicted(&scenario.state).count(), 1);
     assert!(matches!(decision.waits[..], [Wait::Budget { .. }]));
 }
 
 #[test]
 fn a_pod_that_fits_on_no_new_node_stays_and_gets_an_old_one_uncordoned() {
-    let mut context = draining();
-    context.state.fill("other", &["a-new"], 3000);
-    context.state.fill("web", &["a1"], 3000);
-    let decision = context.advance();
+    let mut scenario = draining();
+    scenario.state.fill("other", &["a-new"], 3000);
+    scenario.state.fill("web", &["a1"], 3000);
+    let decision = scenario.advance();
     assert_eq!(
         decision.waits,
         [Wait::Room {
-            pod: context.state.named("web-0").id
+            pod: scenario.state.named("web-0").id
         }]
     );
-    assert_eq!(context.stage("a2"), Some(Stage::Reopened));
+    assert_eq!(scenario.stage("a2"), Some(Stage::Reopened));
 }
 
 #[test]
 fn a_terminations_deadline_counts_from_when_it_was_first_seen() {
-    let mut context = draining();
-    context.inventory.machines[0].terminating = true;
-    let first = context.decide_at(NOW).deadline;
+    let mut scenario = draining();
+    scenario.inventory.machines[0].terminating = true;
+    let first = scenario.decide_at(NOW).deadline;
     assert!(first > Some(NOW));
     assert_eq!(
-        context.decide_at(NOW + Duration::from_secs(60)).deadline,
+        scenario.decide_at(NOW + Duration::from_secs(60)).deadline,
         first
     );
 }
 
 #[test]
 fn a_change_ends_with_its_groups_then_what_they_leave_then_the_record() {
-    let mut context = DrainContext::new(vec![pool("web", 1)]);
-    context.add_new(0, &["a1"]);
-    context.add_old(0, &[]);
+    let mut scenario = Scenario::new(vec![pool("web", 1)]);
+    scenario.add_new(0, &["a1"]);
+    scenario.add_old(0, &[]);
     assert!(matches!(
-        context.advance().cloud[..],
+        scenario.advance().cloud[..],
         [(CloudStep::DeleteGroup { .. }, _)]
     ));
-    context.inventory.groups.pop();
+    scenario.inventory.groups.pop();
     assert!(matches!(
-        context.advance().cloud[..],
+        scenario.advance().cloud[..],
         [(CloudStep::GarbageCollect { .. }, _)]
     ));
-    assert_eq!(context.advance().end, None);
-    assert!(context.entry("web").settled.is_some());
-    assert_eq!(context.advance().end, Some(End::Done));
+    assert_eq!(scenario.advance().end, None);
+    assert!(scenario.entry("web").settled.is_some());
+    assert_eq!(scenario.advance().end, Some(End::Done));
+}
+
+#[test]
+fn pods_that_wait_for_load_balancers_keep_their_disruption_and_room_from_later_nodes() {
+    for (allowed, millis, may_follow) in [("2", 1000, true), ("1", 1000, false), ("2", 3000, false)]
+    {
+        let mut scenario = Scenario::rolling();
+        scenario.intent.goals[0].pool.settings.target_groups = vec!["front".into()];
+        scenario.set_stage("a1", Stage::Draining);
+        scenario.set_stage("a2", Stage::Draining);
+        let leave = NodeEdit::LeaveLoadBalancers { at: NOW };
+        scenario.state.edit_node("a1", |node| node.apply(&leave));
+        scenario.state.fill("web", &["a1", "a2"], millis);
+        scenario
+            .state
+            .protect("web", max_unavailable(allowed), |_| ());
+
+        let decision = scenario.advance_past_edits();
+        assert_eq!(decision.evicted(&scenario.state).count(), 0);
+        let (_, later) = scenario.state.node_named("a2").unwrap();
+        assert_eq!(
+            later.is_out_of_load_balancers(),
+            may_follow,
+            "{allowed} of {millis}m"
+        );
+    }
 }

@@ -41,7 +41,7 @@ pub enum Wait {
     Terminating {
         pod: PodId,
     },
-    /// A lone replica's second pod is not ready.
+    /// A single replica's second pod is not ready.
     SecondReplica {
         pod: PodId,
     },

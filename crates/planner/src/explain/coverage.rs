@@ -138,7 +138,7 @@ fn is_covered(
             let is_of_its_pool = |host: &Node| {
                 [names::FLEET, names::POOL]
                     .iter()
-                    .all(|text| host.label(text) == node.label(text))
+                    .all(|key| host.label(key) == node.label(key))
             };
             launches.iter().any(|launch| would_run(launch))
                 || hosts.any(|host| !is_of_its_pool(host))

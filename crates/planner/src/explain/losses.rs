@@ -195,8 +195,8 @@ impl<'a> VolumePins<'a> {
 /// Whether a label's key says that it identifies a node, as `openebs.io/nodeid` does.
 fn is_node_id(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
-    ["node", "host"].iter().any(|text| name.contains(text))
-        && ["group", "pool"].iter().all(|text| !name.contains(text))
+    ["node", "host"].iter().any(|word| name.contains(word))
+        && ["group", "pool"].iter().all(|word| !name.contains(word))
 }
 
 /// A `hostPath` volume with no affinity has its data wherever its pods run. With no pod, that may be any node.

@@ -94,7 +94,7 @@ pub(crate) fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker>
     })
 }
 
-/// Whether the pod is a lone replica that can safely have a second one beside it for a while.
+/// Whether the pod is a single replica that can safely have a second one beside it for a while.
 pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
     let Some(workload) = state
         .workload_of(pod.class)
@@ -134,7 +134,7 @@ pub fn standing_blockers(
                 admission::standing_refusal(state, pod)
                     .filter(|_| needs_admitting(state, pod, policy))
             })
-            .or_else(|| is_replaced(pod).then(|| doubt(state, pod))?)
+            .or_else(|| is_replaced(pod).then(|| unmodelled_placement(state, pod))?)
     };
     nodes
         .iter()
@@ -144,7 +144,7 @@ pub fn standing_blockers(
 }
 
 /// Why the pod's replacement cannot be counted on to run elsewhere, whatever room there is.
-pub(crate) fn doubt(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+pub(crate) fn unmodelled_placement(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     pinned(state, pod).or_else(|| unmodelled(state, pod))
 }
 
@@ -153,7 +153,7 @@ fn pinned(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let node = workload
         .pinned_to
         .as_ref()
-        .filter(|text| pod.pod.node.as_ref() == Some(text))?;
+        .filter(|node| pod.pod.node.as_ref() == Some(node))?;
     let message = format!(
         "{} comes back, because {} sets nodeName: {node}, which no cordon stops.",
         pod.pod.full_name(),

@@ -8,7 +8,7 @@ use super::commands::scale;
 use super::holds::annotation;
 use super::losses::{data_path, host_data};
 use super::{can_surge, finality, hold, is_forbidden, job_of, leavers};
-use remuda_model::api::{OwnerKind, Readiness, Selector, Webhook};
+use remuda_model::api::{OwnerKind, Readiness, Webhook};
 use remuda_model::finding::{WarnReason, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::phrase::{comment, kubectl, quote};
@@ -58,10 +58,7 @@ impl<'a> Warner<'a> {
                 let Some(service) = service.filter(|service| !service.selector.is_empty()) else {
                     continue;
                 };
-                let selector = Selector {
-                    labels: service.selector.clone(),
-                    expressions: Vec::new(),
-                };
+                let selector = service.pod_selector();
                 let pods = state
                     .classes_matching(&service.namespace, &selector)
                     .flat_map(|class| state.pods_of(class));
@@ -112,7 +109,7 @@ impl<'a> Warner<'a> {
         let state = self.state;
         let policy = self.policy;
         let template = &pod.pod.template;
-        let lone = state
+        let is_single = state
             .workload_of(pod.class)
             .is_some_and(|workload| workload.scale() == 1 && workload.key.kind != OwnerKind::Job);
         let goes = hold(state, pod, policy, 0).is_none();
@@ -121,7 +118,7 @@ impl<'a> Warner<'a> {
         [
             (
                 WarnReason::LoneReplica,
-                lone && !is_final && pod.pod.ready && !surges(),
+                is_single && !is_final && pod.pod.ready && !surges(),
             ),
             (
                 WarnReason::EmptyDir,
@@ -174,7 +171,7 @@ impl<'a> Warner<'a> {
                     "{subject} tolerates the cordon, so its pods can land on a node that is being drained."
                 ),
                 super::commands::on_workload(state, pod.class, "edit")
-                    .map(|text| text + &comment("give its catch-all toleration a key")),
+                    .map(|command| command + &comment("give its catch-all toleration a key")),
             ),
             WarnReason::DoNotEvict => {
                 let (key, value) = annotation(pod)?;

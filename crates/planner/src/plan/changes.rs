@@ -148,7 +148,7 @@ pub(super) fn of_pool(
         Some(settled) => changes.extend(differences(
             &in_place_fields(&settled.settings),
             &wanted,
-            |text| text == "zones" && moves_nodes,
+            |field| field == "zones" && moves_nodes,
         )),
         None if is_first && foreign.is_empty() => {
             changes.extend(differences(&Fields::new(), &wanted, |_| false))

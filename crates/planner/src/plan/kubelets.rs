@@ -6,11 +6,11 @@ use crate::intent::Goal;
 use crate::pool::{ObservedPool, Origin};
 use remuda_model::api::Node;
 use remuda_model::cloud::{Launch, Owned};
-use remuda_model::fleet::{ImageSource, Pool};
+use remuda_model::fleet::{Fleet, ImageSource, Pool};
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::state::ClusterState;
-use remuda_model::version::minor_of;
+use remuda_model::version::{Skew, minor_of, skew};
 
 /// The minor version of a node's kubelet, if the node runs the pool's own image and is older than the file says.
 pub fn lagging_kubelet(pool: &Pool, node: &Node) -> Option<String> {
@@ -73,4 +73,27 @@ pub(super) fn obstacle(pool: &ObservedPool<'_>, state: &ClusterState) -> Option<
             "# change {field} to one with kubelet {wanted}, or give the pool kubernetesVersion: \"{running}\""
         )),
     })
+}
+
+/// Comes before any look-up, as the image of such a version may not even exist.
+pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<(), String> {
+    for pool in fleet
+        .pools
+        .iter()
+        .filter(|pool| !pool.paused && pool.traits.follows_version())
+    {
+        if let Some(version) = pool
+            .machine
+            .kubernetes_version
+            .as_ref()
+            .filter(|version| skew(version, control_plane) == Skew::Ahead)
+        {
+            return Err(format!(
+                "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \
+                 upgrade the control plane first",
+                pool.name
+            ));
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ pub mod renaming;
 mod takeover;
 
 pub use demands::{demands, of_cluster as cluster_prerequisites};
-pub use kubelets::{lagging_kubelet, wrong_kubelet};
+pub use kubelets::{lagging_kubelet, refuse_newer_kubelets, wrong_kubelet};
 use serde_json::json;
 
 use crate::intent::{Inclusion, Intent};

@@ -45,7 +45,7 @@ pub(super) fn notes(
         .filter(|node| node.label(names::FLEET) != Some(&launch.fleet));
     let spared: Vec<_> = others.filter_map(|node| node.untouchable_as()).collect();
     for kind in BTreeSet::from_iter(&spared) {
-        let count = spared.iter().filter(|text| *text == kind).count();
+        let count = spared.iter().filter(|other| *other == kind).count();
         notes.push(format!(
             "`replaces` also matches {}, which remuda never touches.",
             counted(count, &format!("{kind} node"))

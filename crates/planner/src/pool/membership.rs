@@ -28,7 +28,7 @@ pub struct Member<'a> {
     pub node: Option<(NodeId, &'a Node)>,
     /// The stage that this Fleet has put its node in.
     pub stage: Option<Stage>,
-    /// Its place in [`ObservedPool::zones`](super::Survey::zones).
+    /// Its place in [`ObservedPool::zones`](super::ObservedPool::zones).
     pub zone: usize,
     /// It is in one of the target generation's groups.
     pub in_target: bool,

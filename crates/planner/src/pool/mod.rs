@@ -3,6 +3,7 @@
 //! `decide` acts on this and `plan` describes it, so the two cannot disagree.
 
 mod autoscaling;
+mod classify;
 mod daemons;
 mod expected;
 mod maintenance;
@@ -11,6 +12,7 @@ mod metadata;
 mod observed;
 mod restored;
 mod rivals;
+mod sizing;
 mod target_groups;
 mod working;
 mod zones;

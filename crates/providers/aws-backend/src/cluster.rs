@@ -69,8 +69,8 @@ impl EksCluster {
                     .certificate_authority()
                     .and_then(|authority| authority.data()),
             ),
-            service_cidr: network.and_then(|response| {
-                non_empty(response.service_ipv6_cidr()).or(non_empty(response.service_ipv4_cidr()))
+            service_cidr: network.and_then(|config| {
+                non_empty(config.service_ipv6_cidr()).or(non_empty(config.service_ipv4_cidr()))
             }),
             vpc: non_empty(vpc.and_then(|vpc| vpc.vpc_id())),
             subnets: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
@@ -83,7 +83,7 @@ impl EksCluster {
             role: non_empty(cluster.role_arn()),
             authentication: match cluster
                 .access_config()
-                .and_then(|response| response.authentication_mode())
+                .and_then(|config| config.authentication_mode())
                 .map(|mode| mode.as_str())
             {
                 Some("API") => Authentication::Entries,

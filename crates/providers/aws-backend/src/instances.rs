@@ -121,7 +121,7 @@ impl Instance {
             ),
             is_windows: instance
                 .platform()
-                .is_some_and(|values| values.as_str().eq_ignore_ascii_case("windows")),
+                .is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),
             vpc: instance.vpc_id().unwrap_or_default().to_owned(),
             subnet: instance.subnet_id().unwrap_or_default().to_owned(),
             security_groups: instance

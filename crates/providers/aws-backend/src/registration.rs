@@ -15,7 +15,7 @@ pub(crate) fn is_system_label(key: &str) -> bool {
         "kubernetes.io/",
     ]
     .iter()
-    .any(|text| key.starts_with(text))
+    .any(|prefix| key.starts_with(prefix))
 }
 
 /// Adds what a group's tags tell Cluster Autoscaler about its nodes.
@@ -97,8 +97,8 @@ mod tests {
             &[tag("label/a.io/b", "c"), tag("taint/team", "ml:NoSchedule")].into(),
         );
         assert_eq!(
-            format!("{:?}", settings.labels),
-            r#"{"a.io/b": "c", "tier": "web"}"#
+            serde_json::json!(settings.labels),
+            serde_json::json!({"a.io/b": "c", "tier": "web"})
         );
         assert_eq!(
             Vec::from_iter(settings.taints.iter().map(Taint::to_string)),

@@ -155,7 +155,7 @@ impl Targets {
             .extras
             .suspended
             .iter()
-            .any(|text| text == HEALTH_CHECK);
+            .any(|process| process == HEALTH_CHECK);
         group.extras.checks_targets
             && (!is_suspended || self.session.suspensions.is_ours(&group.name))
     }

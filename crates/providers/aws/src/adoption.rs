@@ -99,7 +99,7 @@ fn differences(candidate: &Candidate, wanted: &MachineSpec, zones: &[String]) ->
             .iter()
             .any(|unknown| is_under(field, unknown))
     };
-    let is_inherited = |field: &str| INHERITED.iter().any(|text| is_under(field, text));
+    let is_inherited = |field: &str| INHERITED.iter().any(|parent| is_under(field, parent));
     let is_alike = |field: &str| match (field, has.get(field), wants.get(field)) {
         (_, _, wants)
             if is_inherited(field) && (wants.is_none() || is_unknown("instanceMetadata")) =>

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use remuda_engine::{Fault, ObjectKind, Objects};
 use remuda_model::fleet::ClusterApi;
 use remuda_model::phrase::quote;
-use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use serde_json::{Value, json};
 
 use crate::json::{annotation, edit, follow, items, kind_of, label, name, namespace, text, title};
@@ -109,17 +109,6 @@ pub(crate) fn kubectl(verb: &str, object: &Value) -> String {
         quote(resource.trim_end_matches('.')),
         quote(name(object))
     )
-}
-
-/// Something that stops the work until the user has seen to it.
-pub(crate) fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
-    Prerequisite {
-        remedy: Remedy::Blocks,
-        pool: None,
-        subject,
-        message,
-        fix: Some(fix),
-    }
 }
 
 /// Says so if an object is paused.

@@ -97,7 +97,7 @@ pub(crate) fn is_at_least(tag: &str, least: &Version) -> Option<bool> {
     let version = Version::parse(tag.trim_start_matches('v')).ok()?;
     let is_early = ["alpha", "beta", "rc"]
         .iter()
-        .any(|text| version.pre.starts_with(text));
+        .any(|stage| version.pre.starts_with(stage));
     Some(
         if is_early {
             version

@@ -4,12 +4,11 @@ use remuda_engine::{Fault, Objects};
 use remuda_model::api::Labels;
 use remuda_model::fleet::HardwareAffinity;
 use remuda_model::phrase::counted;
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use remuda_model::supply::Server;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::obstacle;
 use crate::json::{is_deleting, kind_of, label, namespace, text};
 use crate::kinds::{HARDWARE, METAL_TEMPLATE, RefRole};
 

@@ -7,10 +7,6 @@ use crate::json::{kind_of, name};
 
 type Kind = ObjectKind<'static>;
 
-const fn kind(group: &'static str, name: &'static str) -> Kind {
-    ObjectKind { group, name }
-}
-
 /// The API group of Cluster API's own kinds.
 pub const CORE: &str = "cluster.x-k8s.io";
 /// That of the providers' machines and pools.
@@ -18,31 +14,31 @@ pub const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 /// That of the configs that become user data.
 pub const BOOTSTRAP: &str = "bootstrap.cluster.x-k8s.io";
 
-pub(crate) const CLUSTER: Kind = kind(CORE, "Cluster");
-pub(crate) const CLUSTER_CLASS: Kind = kind(CORE, "ClusterClass");
-pub(crate) const MACHINE: Kind = kind(CORE, "Machine");
-pub(crate) const MACHINE_SET: Kind = kind(CORE, "MachineSet");
-pub(crate) const MACHINE_DEPLOYMENT: Kind = kind(CORE, "MachineDeployment");
-pub(crate) const MACHINE_POOL: Kind = kind(CORE, "MachinePool");
+pub(crate) const CLUSTER: Kind = Kind::new(CORE, "Cluster");
+pub(crate) const CLUSTER_CLASS: Kind = Kind::new(CORE, "ClusterClass");
+pub(crate) const MACHINE: Kind = Kind::new(CORE, "Machine");
+pub(crate) const MACHINE_SET: Kind = Kind::new(CORE, "MachineSet");
+pub(crate) const MACHINE_DEPLOYMENT: Kind = Kind::new(CORE, "MachineDeployment");
+pub(crate) const MACHINE_POOL: Kind = Kind::new(CORE, "MachinePool");
 pub(crate) const KUBEADM_CONTROL_PLANE: Kind =
-    kind("controlplane.cluster.x-k8s.io", "KubeadmControlPlane");
-pub(crate) const ETCD_CLUSTER: Kind = kind("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster");
-pub(crate) const MANAGED_POOL: Kind = kind(INFRASTRUCTURE, "AWSManagedMachinePool");
-pub(crate) const SCALING_POOL: Kind = kind(INFRASTRUCTURE, "AWSMachinePool");
-pub(crate) const AWS_TEMPLATE: Kind = kind(INFRASTRUCTURE, "AWSMachineTemplate");
-pub(crate) const METAL_TEMPLATE: Kind = kind(INFRASTRUCTURE, "TinkerbellMachineTemplate");
-pub(crate) const EKS_CONFIG: Kind = kind(BOOTSTRAP, "EKSConfig");
-pub(crate) const EKS_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "EKSConfigTemplate");
-pub(crate) const NODEADM_CONFIG: Kind = kind(BOOTSTRAP, "NodeadmConfig");
-pub(crate) const NODEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "NodeadmConfigTemplate");
-pub(crate) const KUBEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "KubeadmConfigTemplate");
-pub(crate) const HARDWARE: Kind = kind("tinkerbell.org", "Hardware");
-pub(crate) const KEOS_CLUSTER: Kind = kind("installer.stratio.com", "KeosCluster");
-pub(crate) const ANYWHERE_CLUSTER: Kind = kind("anywhere.eks.amazonaws.com", "Cluster");
-pub(crate) const HELM_RELEASE: Kind = kind("helm.toolkit.fluxcd.io", "HelmRelease");
-pub(crate) const DEPLOYMENT: Kind = kind("apps", "Deployment");
-pub(crate) const SERVICE: Kind = kind("", "Service");
-pub(crate) const CONFIG_MAP: Kind = kind("", "ConfigMap");
+    Kind::new("controlplane.cluster.x-k8s.io", "KubeadmControlPlane");
+pub(crate) const ETCD_CLUSTER: Kind = Kind::new("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster");
+pub(crate) const MANAGED_POOL: Kind = Kind::new(INFRASTRUCTURE, "AWSManagedMachinePool");
+pub(crate) const SCALING_POOL: Kind = Kind::new(INFRASTRUCTURE, "AWSMachinePool");
+pub(crate) const AWS_TEMPLATE: Kind = Kind::new(INFRASTRUCTURE, "AWSMachineTemplate");
+pub(crate) const METAL_TEMPLATE: Kind = Kind::new(INFRASTRUCTURE, "TinkerbellMachineTemplate");
+pub(crate) const EKS_CONFIG: Kind = Kind::new(BOOTSTRAP, "EKSConfig");
+pub(crate) const EKS_CONFIG_TEMPLATE: Kind = Kind::new(BOOTSTRAP, "EKSConfigTemplate");
+pub(crate) const NODEADM_CONFIG: Kind = Kind::new(BOOTSTRAP, "NodeadmConfig");
+pub(crate) const NODEADM_CONFIG_TEMPLATE: Kind = Kind::new(BOOTSTRAP, "NodeadmConfigTemplate");
+pub(crate) const KUBEADM_CONFIG_TEMPLATE: Kind = Kind::new(BOOTSTRAP, "KubeadmConfigTemplate");
+pub(crate) const HARDWARE: Kind = Kind::new("tinkerbell.org", "Hardware");
+pub(crate) const KEOS_CLUSTER: Kind = Kind::new("installer.stratio.com", "KeosCluster");
+pub(crate) const ANYWHERE_CLUSTER: Kind = Kind::new("anywhere.eks.amazonaws.com", "Cluster");
+pub(crate) const HELM_RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io", "HelmRelease");
+pub(crate) const DEPLOYMENT: Kind = Kind::new("apps", "Deployment");
+pub(crate) const SERVICE: Kind = Kind::new("", "Service");
+pub(crate) const CONFIG_MAP: Kind = Kind::new("", "ConfigMap");
 
 /// A version of Cluster API's own kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

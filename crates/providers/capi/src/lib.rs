@@ -32,3 +32,6 @@ pub use kinds::{BOOTSTRAP, CORE, CoreVersion, INFRASTRUCTURE};
 pub use listed::Listed;
 use pending::Pending;
 pub use plan_error::PlanError;
+
+/// The backends that it has objects for. A Fleet with any other under `clusterApi` is invalid.
+pub const BACKENDS: [&str; 4] = ["asg", "ec2", "eks", remuda_tinkerbell::BARE_METAL];

@@ -1,10 +1,10 @@
 //! Controllers above Cluster API, which put back what anyone else changes.
 
 use remuda_engine::{Fault, Objects};
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use serde_json::Value;
 
-use crate::cluster::{name_in, obstacle};
+use crate::cluster::name_in;
 use crate::json::{annotation, items, label, name, namespace, text, title};
 use crate::kinds::{ANYWHERE_CLUSTER, KEOS_CLUSTER};
 
@@ -100,7 +100,7 @@ fn by_installer(
 ) -> Result<Option<(String, &'static str)>, Fault> {
     // A control plane has no clusterName, and these installers name it after its cluster.
     let cluster = Some(name_in(object))
-        .filter(|text| !text.is_empty())
+        .filter(|cluster| !cluster.is_empty())
         .unwrap_or(name(object));
     if let Some(keos) = keos_cluster(objects, namespace(object), cluster)? {
         let is_worker = workers(&keos)

@@ -86,7 +86,7 @@ impl fmt::Display for Pending {
                     counted(*machines, "machine")
                 )
             }
-            Uncordon => f.write_str("the cordons to be lifted"),
+            Uncordon => f.write_str("the nodes to be uncordoned"),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Whether a control plane can lose a member and keep its etcd.
 
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use remuda_model::state::ClusterState;
 use serde_json::Value;
 
-use crate::cluster::{kubectl, obstacle};
+use crate::cluster::kubectl;
 use crate::json::{is_deleting, items, machine_id, replicas, title};
 
 /// With fewer, etcd survives no loss.

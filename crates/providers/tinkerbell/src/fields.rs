@@ -259,7 +259,7 @@ fn install(pool: &Item) -> Install {
     Install {
         root_partition: pool
             .count("install.rootPartition")
-            .filter(|number| *number != 1 && metadata_url.is_some()),
+            .filter(|partition| *partition != 1 && metadata_url.is_some()),
         metadata_url,
         template: template.as_deref().map(Confidential::new),
         iso_url: pool.text("install.isoUrl").map(str::to_owned),
@@ -290,10 +290,8 @@ pub(crate) fn template(pool: &Item) -> Option<String> {
 
 /// The image that a pool's servers get. With a template, `image` counts only where its `IMG_URL` is empty.
 fn image(pool: &Item) -> Option<String> {
-    match template(pool).map(|text| image_in(&text)) {
-        Some(Some(own)) if !own.is_empty() => {
-            Some(own).filter(|text| text::image_url(text).is_ok())
-        }
+    match template(pool).map(|template| image_in(&template)) {
+        Some(Some(own)) if !own.is_empty() => Some(own).filter(|url| text::image_url(url).is_ok()),
         Some(None) => None,
         _ => pool.text("image").map(str::to_owned),
     }

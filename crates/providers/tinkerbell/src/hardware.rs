@@ -28,7 +28,7 @@ pub fn servers(hardware: &[Value], nodes: &[Value], fleet: &str) -> Vec<Server> 
         let is_twin =
             || (names[name(object)] > 1).then(|| "a namesake in another namespace".to_owned());
         let last_pool = annotation(object, LAST_POOL)
-            .and_then(|text| text.strip_prefix(fleet)?.strip_prefix('/'));
+            .and_then(|owner| owner.strip_prefix(fleet)?.strip_prefix('/'));
         let claim = ServerClaim::on(object);
         Server {
             id: name(object).into(),
@@ -75,7 +75,7 @@ pub(crate) fn is_for(workflow: &Value, hardware: &Value) -> bool {
     let is_its = |id: &str| {
         [mac(hardware), text(&hardware["spec"]["agentID"])]
             .iter()
-            .any(|text| text.eq_ignore_ascii_case(id))
+            .any(|agent| agent.eq_ignore_ascii_case(id))
     };
     spec["hardwareRef"] == name(hardware)
         || mapped

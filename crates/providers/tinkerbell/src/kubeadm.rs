@@ -211,14 +211,14 @@ impl KubeadmJoin<'_> {
             .chain(
                 spec.metal()
                     .max_pods
-                    .map(|number| ("max-pods", number.to_string())),
+                    .map(|pods| ("max-pods", pods.to_string())),
             )
             .chain(own);
         let is_old = spec
             .kubernetes_version
             .as_deref()
             .and_then(minor_of)
-            .is_some_and(|number| number < FIRST_WITH_V1BETA4);
+            .is_some_and(|minor| minor < FIRST_WITH_V1BETA4);
         let (version, arguments) = match is_old {
             true => ("v1beta3", Value::from_iter(arguments)),
             false => (

@@ -31,35 +31,14 @@ pub const BARE_METAL: &str = "tinkerbell";
 type Kind = ObjectKind<'static>;
 
 /// Tinkerbell's record of a server.
-pub const HARDWARE: Kind = ObjectKind {
-    group: "tinkerbell.org",
-    name: "Hardware",
-};
-const TEMPLATE: Kind = ObjectKind {
-    group: "tinkerbell.org",
-    name: "Template",
-};
-const WORKFLOW: Kind = ObjectKind {
-    group: "tinkerbell.org",
-    name: "Workflow",
-};
-const JOB: Kind = ObjectKind {
-    group: "bmc.tinkerbell.org",
-    name: "Job",
-};
+pub const HARDWARE: Kind = Kind::new("tinkerbell.org", "Hardware");
+const TEMPLATE: Kind = Kind::new("tinkerbell.org", "Template");
+const WORKFLOW: Kind = Kind::new("tinkerbell.org", "Workflow");
+const JOB: Kind = Kind::new("bmc.tinkerbell.org", "Job");
 /// The Nodes of the cluster that servers join.
-pub const NODE: Kind = ObjectKind {
-    group: "",
-    name: "Node",
-};
-const SECRET: Kind = ObjectKind {
-    group: "",
-    name: "Secret",
-};
-const CONFIG_MAP: Kind = ObjectKind {
-    group: "",
-    name: "ConfigMap",
-};
+pub const NODE: Kind = Kind::new("", "Node");
+const SECRET: Kind = Kind::new("", "Secret");
+const CONFIG_MAP: Kind = Kind::new("", "ConfigMap");
 
 /// Where the ledger and the join tokens are, in the cluster that servers join.
 const SYSTEM: &str = "kube-system";

@@ -33,7 +33,7 @@ impl ClaimObjects<'_> {
         let spec = &self.hardware["spec"];
         let known_as = [text(&spec["agentID"]), mac(self.hardware)]
             .into_iter()
-            .find(|text| !text.is_empty());
+            .find(|id| !id.is_empty());
         let mut spec = json!({"templateRef": self.claim.id, "hardwareRef": name(self.hardware), "hardwareMap": {"device_1": known_as}});
         // So that the server boots from its disk even if no run is there to see to it.
         spec["bootOptions"]["toggleAllowNetboot"] = true.into();

@@ -114,7 +114,7 @@ fn selection(fields: &Item, problems: &mut Problems) {
     {
         let is_sound = ["matchLabels", "matchExpressions"]
             .iter()
-            .all(|text| selector.get(text).is_none_or(Item::is_valid));
+            .all(|field| selector.get(field).is_none_or(Item::is_valid));
         if is_sound
             && selector.entries("matchLabels").next().is_none()
             && selector.list("matchExpressions").is_empty()
@@ -145,7 +145,7 @@ fn installation(fields: &Item, problems: &mut Problems) {
     if let Some((_, item)) = flags.find(|(flag, _)| {
         ["--provider-id", "--hostname-override"]
             .iter()
-            .any(|text| flag.starts_with(text))
+            .any(|reserved| flag.starts_with(reserved))
     }) {
         problems.error(
             &item.place,

@@ -68,7 +68,7 @@ pub(crate) struct RunArgs {
     /// Do not ask
     #[arg(short, long)]
     pub yes: bool,
-    /// Start even if the rehearsal is blocked. Budgets and deadlines still hold
+    /// Start even if the rehearsal is blocked. PDBs and deadlines still hold
     #[arg(long)]
     pub allow_blocked: bool,
     /// The form of events: json prints one on each line

@@ -150,11 +150,11 @@ pub(super) fn of(command: &str) -> &'static [Example] {
         ],
         "serve" => &[
             (
-                "Keep the cluster's Fleet resources true",
+                "Reconcile the cluster's Fleet resources",
                 "remuda serve --metrics-listen :8080",
             ),
             (
-                "Keep a file true, for an autoscaler",
+                "Reconcile a file, and serve an autoscaler",
                 "remuda serve -f fleet.yaml --autoscaler-listen 127.0.0.1:8086",
             ),
             (

@@ -69,7 +69,7 @@ pub(crate) enum Command {
     /// It rehearses and asks first. It needs no Fleet, and works on any cluster. The flags that kubectl drain has mean
     /// the same here.
     Drain(DrainArgs),
-    /// Lift all that remuda has left on nodes, as after a killed run
+    /// Undo all that remuda has left on nodes, as after a killed run
     ///
     /// It removes remuda's own cordons, returns nodes to their load balancers, and restores surged Deployments. A node that
     /// is named or selected loses any cordon, also that of a finished drain. It refuses while a run is under way.

@@ -4,8 +4,8 @@ use remuda_engine::{Cluster, Prepared, Proposal};
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Fleet;
 use remuda_model::supply::Server;
-use remuda_model::version::{Skew, skew};
 use remuda_planner::intent::Options;
+use remuda_planner::plan::refuse_newer_kubelets;
 use remuda_planner::pool::observe_pools;
 use remuda_sim::{Cloud, Simulation};
 use serde_json::Value;
@@ -122,7 +122,7 @@ impl FleetArgs {
             chosen
                 .pools
                 .retain(|pool| self.options().covers(&pool.name));
-            refuse_newer_kubelets(&chosen, &provider.version)?;
+            refuse_newer_kubelets(&chosen, &provider.version).map_err(CommandError::invalid)?;
             let seen = (&reading.state, Some(provider.version.clone()));
             let proposal = Proposal::new(
                 &PROVIDERS,
@@ -165,27 +165,4 @@ fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) ->
         source::dry_run(Some(live), state, &nodes, &pool.goal.pool.rollout.drain)
     });
     refused.collect()
-}
-
-/// Comes before any look-up, as the image of such a version may not even exist.
-pub(crate) fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
-    for pool in fleet
-        .pools
-        .iter()
-        .filter(|pool| !pool.paused && pool.traits.follows_version())
-    {
-        if let Some(version) = pool
-            .machine
-            .kubernetes_version
-            .as_ref()
-            .filter(|version| skew(version, control_plane) == Skew::Ahead)
-        {
-            return Err(CommandError::invalid(format!(
-                "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \
-                 upgrade the control plane first",
-                pool.name
-            )));
-        }
-    }
-    Ok(())
 }

@@ -33,7 +33,7 @@ pub(super) fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Cod
     if !planned.has_steps() {
         console::say("There is nothing to uncordon.");
     } else if !args.yes && stdin().is_terminal() {
-        console::confirm("Lift the cordons and undo those changes?")?;
+        console::confirm("Uncordon the nodes and undo those changes?")?;
     }
 
     let restores = planned

@@ -14,10 +14,10 @@ use remuda_operator::reconciler::{FleetSite, LOOK_EVERY};
 use remuda_operator::{SharedState, note, run_for_leader};
 use remuda_planner::decide::Task;
 use remuda_planner::intent::Intent;
+use remuda_planner::plan::refuse_newer_kubelets;
 use remuda_sim::{Cloud, Simulation};
 
 use super::ClusterAccess;
-use crate::commands::stage::refuse_newer_kubelets;
 use crate::providers::PROVIDERS;
 use crate::source::{Live, Unattended};
 
@@ -79,7 +79,7 @@ impl FleetSite for WatchedSite {
         let site = &mut self.served.site;
         site.cluster.refresh_version()?;
         let provider = site.provider(fleet, self.cluster.state())?;
-        refuse_newer_kubelets(fleet, &provider.version)?;
+        refuse_newer_kubelets(fleet, &provider.version).map_err(Fault::Fatal)?;
         self.backend = Some(provider.backend);
         Ok(Some(provider.version))
     }

@@ -96,7 +96,7 @@ fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
             .filter(|character| character.is_alphanumeric() || " -_".contains(*character));
         String::from_iter(kept).to_lowercase().replace(' ', "-")
     };
-    for page in files.filter(|path| path.extension().is_some_and(|str| str == "md")) {
+    for page in files.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         let links = text
             .split("](")

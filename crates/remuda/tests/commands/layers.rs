@@ -58,7 +58,7 @@ fn sources(path: &Path) -> Vec<(PathBuf, String)> {
             .unwrap()
             .map(|result| result.unwrap().path());
         return entries
-            .filter(|path| path.file_stem().is_some_and(|str| str != "tests"))
+            .filter(|path| path.file_stem().is_some_and(|stem| stem != "tests"))
             .flat_map(|path| sources(&path))
             .collect();
     }

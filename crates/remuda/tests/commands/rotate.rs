@@ -248,10 +248,10 @@ fn eks_anywheres_manifests_change_only_in_their_names() {
     };
     let files = std::fs::read_dir(folder).unwrap();
     let desk = Desk::new();
-    for path in files
-        .map(|file| file.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|str| str == "yaml"))
-    {
+    for path in files.map(|file| file.unwrap().path()).filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "yaml")
+    }) {
         let text = std::fs::read_to_string(path).unwrap();
         let out = printed(&desk, &text);
         assert!(out.lines().count() == text.lines().count() && !out.contains("name: <no value>"));

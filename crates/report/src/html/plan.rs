@@ -82,7 +82,11 @@ fn pool(pool: &PoolPlan) -> Markup {
                 p {
                     "Launches " (count(pool.launches, "node"))
                     @if let Some(generation) = &pool.generation {
-                        " of generation " code title=(harmless(&pool.generation_description)) { (harmless(generation)) }
+                        @if pool.generation_description.is_empty() {
+                            " of generation " code { (harmless(generation)) }
+                        } @else {
+                            " with " span title={ "Generation " (harmless(generation)) } { (harmless(&pool.generation_description)) }
+                        }
                     }
                     "."
                 }

@@ -153,10 +153,7 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
         pool.ready.to_string(),
         pool.current.to_string(),
         pool.old.to_string(),
-        harmless(
-            &(pool.generation.as_deref().unwrap_or("-").to_owned()
-                + &described(&pool.generation_description)),
-        ),
+        harmless(pool.generation.as_deref().unwrap_or("-")),
     ];
     (ink, cells)
 }
@@ -191,7 +188,12 @@ fn write_details(page: &mut Page, pool: &PoolStatus) {
         .previous_generation
         .as_deref()
         .filter(|_| pool.state != PoolState::Settled);
-    if previous.is_none()
+    let current = pool
+        .generation
+        .as_deref()
+        .filter(|_| !pool.generation_description.is_empty());
+    if current.is_none()
+        && previous.is_none()
         && pool.draining.is_empty()
         && pool.health.is_empty()
         && pool.notes.is_empty()
@@ -199,6 +201,8 @@ fn write_details(page: &mut Page, pool: &PoolStatus) {
         return;
     }
     page.heading(Ink::Bold, &format!("Pool {}", pool.name));
+    let current = current.map(|name| name.to_owned() + &described(&pool.generation_description));
+    page.prose("  Current:  ", Ink::Plain, &current.unwrap_or_default());
     let previous = previous.map(|name| name.to_owned() + &described(&pool.previous_description));
     page.prose("  Previous: ", Ink::Plain, &previous.unwrap_or_default());
     page.names("  Draining: ", &pool.draining, DRAINING_NODES);

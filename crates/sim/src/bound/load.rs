@@ -329,7 +329,7 @@ fn detaches(
             || volume.handle.as_ref().is_some_and(|handle| {
                 node.volumes_attached
                     .iter()
-                    .any(|text| text.ends_with(handle))
+                    .any(|volume| volume.ends_with(handle))
             })
     });
     is_attached

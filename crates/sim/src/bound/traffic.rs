@@ -3,7 +3,7 @@
 //! A node leaves its load balancers and waits before any pod goes, unless it is a Service's last target: that one
 //! cannot leave, so pods go without the wait.
 
-use remuda_model::api::{Selector, ServiceKind};
+use remuda_model::api::ServiceKind;
 use remuda_model::state::{ClusterState, NodeId};
 
 pub(super) struct Traffic {
@@ -40,10 +40,7 @@ impl Traffic {
             if !service.local || service.selector.is_empty() {
                 continue;
             }
-            let selector = Selector {
-                labels: service.selector.clone(),
-                expressions: Vec::new(),
-            };
+            let selector = service.pod_selector();
             let classes: Vec<_> = state
                 .classes_matching(&service.namespace, &selector)
                 .collect();

@@ -161,3 +161,14 @@ fn a_rollback_in_the_middle_of_a_run_reuses_the_servers() {
         assert_eq!((generation(&site), site.nodes().len()), (before, 3));
     }
 }
+
+#[test]
+fn a_move_to_the_cloud_lists_no_field_that_only_has_its_default() {
+    let mut site = rack(2, &pool("main", 2, "old", 1));
+    let changes = site.plan("size: 2").pools.remove(0).changes;
+    let fields = Vec::from_iter(changes.iter().map(|change| change.field.as_str()));
+    assert!(fields.contains(&"backend"), "{fields:?}");
+    let is_default =
+        |field: &&str| field.starts_with("disk.") || field.starts_with("instanceMetadata.");
+    assert!(!fields.iter().any(is_default), "{fields:?}");
+}

@@ -4,6 +4,7 @@
 //! world for backends that act through Kubernetes objects.
 
 mod format;
+mod intercept;
 mod life;
 mod seeds;
 mod store;
@@ -15,6 +16,7 @@ use remuda_provider::Registry;
 use remuda_tinkerbell::Tinkerbell;
 
 pub use format::check_format;
+pub use intercept::BeforePatch;
 pub use life::{Site, Truth, launch, live, settle};
 pub use seeds::{chosen_seeds, for_seeds};
 pub use store::{Controllers, Shelf, Store, workload};

@@ -24,6 +24,7 @@ mod k8s;
 pub mod kubelets;
 mod observer;
 mod poller;
+mod pool;
 mod process;
 mod rerun;
 pub mod tinkerbell;

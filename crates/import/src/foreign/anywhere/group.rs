@@ -94,7 +94,7 @@ impl<'a> WorkerGroup<'a> {
         fields.report_the_rest(|name| {
             let is_theirs = ["kubeletConfiguration", "machineHealthCheck"]
                 .iter()
-                .any(|text| name.starts_with(text));
+                .any(|prefix| name.starts_with(prefix));
             is_theirs.then_some("it holds only where EKS Anywhere launches the machines")
         });
         pool
@@ -286,11 +286,11 @@ impl<'a> WorkerGroup<'a> {
         else {
             return;
         };
-        let host = address.text().map(|text| {
-            if text.contains(':') {
-                format!("[{text}]")
+        let host = address.text().map(|host| {
+            if host.contains(':') {
+                format!("[{host}]")
             } else {
-                text.to_owned()
+                host.to_owned()
             }
         });
         let url = |rest: String| {

@@ -22,7 +22,7 @@ const TEMPLATE: &str = "TinkerbellTemplateConfig";
 pub(crate) fn is_config(document: &Node) -> bool {
     document
         .text_of("apiVersion")
-        .is_some_and(|text| text.starts_with(GROUP))
+        .is_some_and(|version| version.starts_with(GROUP))
 }
 
 /// Its documents as one tree, by kind and then by name. `None` unless it has one Cluster, and that is on bare metal.

@@ -126,7 +126,7 @@ impl EksctlGroup<'_> {
         }
         let has_key = ["publicKeyName", "publicKeyPath", "publicKey"]
             .iter()
-            .any(|text| fields.peek(&format!("ssh.{text}")).is_some());
+            .any(|field| fields.peek(&format!("ssh.{field}")).is_some());
         let allows_ssh = fields
             .peek("ssh.allow")
             .map_or(has_key, |allow| allow.node.to_json() == true);

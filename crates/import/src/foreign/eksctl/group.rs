@@ -102,7 +102,7 @@ impl EksctlGroup<'_> {
             "keyPair",
             ["ssh.publicKeyName", "sshPublicKeyName"]
                 .into_iter()
-                .find_map(|text| self.fields.take_text(text)),
+                .find_map(|field| self.fields.take_text(field)),
         );
         let without_v1 = self.fields.take_flag("disableIMDSv1");
         let without_pods = self.fields.take_flag("disablePodIMDS");

@@ -220,7 +220,7 @@ fn pools(config: &Cursor, cluster: &Node) -> Vec<Node> {
 /// One note for all that is not a node group.
 fn cluster_settings(config: &Cursor) {
     let is_among =
-        |key: &str, known: &[&str]| known.iter().any(|text| text.eq_ignore_ascii_case(key));
+        |key: &str, known: &[&str]| known.iter().any(|name| name.eq_ignore_ascii_case(key));
     let is_read = |key| {
         is_among(key, &["apiVersion", "kind", "metadata"])
             || nearest(key, LISTS.map(|list| list.0)).is_some()

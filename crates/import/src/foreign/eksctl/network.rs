@@ -46,7 +46,7 @@ impl<'a> EksctlGroup<'a> {
         ]
         .concat();
         let [shared, local] = ["withShared", "withLocal"]
-            .map(|text| fields.take_flag(&format!("securityGroups.{text}")));
+            .map(|field| fields.take_flag(&format!("securityGroups.{field}")));
         if !groups.is_empty() && (self.managed || shared != Some(false) || local != Some(false)) {
             groups.insert(0, self.text(CLUSTER_GROUPS));
         }

@@ -55,7 +55,7 @@ fn exception(item: &Cursor) -> Option<Node> {
     if action
         .as_ref()
         .and_then(|cursor| cursor.text())
-        .is_some_and(|text| word::<RepairAction>(text).is_none())
+        .is_some_and(|action| word::<RepairAction>(action).is_none())
     {
         item.lose(
             "nodeRepairConfigOverrides",

@@ -133,8 +133,8 @@ pub(crate) fn explain_unreadable(text: &str, problems: &mut Problems) {
         {
             problems.error(&place(value), diagnostic);
         }
-        if let Some(variable) =
-            placeholder_in(value).filter(|text| text.starts_with("${") && *text == value)
+        if let Some(variable) = placeholder_in(value)
+            .filter(|variable| variable.starts_with("${") && *variable == value)
         {
             let message = unfilled(variable);
             problems.error(
@@ -199,9 +199,10 @@ pub(crate) fn translate(root: &Cursor) -> Node {
         "clusterApi.namespace",
         named(format!("cluster-{}", fleet_name(name))),
     );
-    let full = spec
-        .peek("k8s_version")
-        .filter(|at| at.text().is_some_and(|text| full_version(text).is_ok()));
+    let full = spec.peek("k8s_version").filter(|at| {
+        at.text()
+            .is_some_and(|version| full_version(version).is_ok())
+    });
     fields.set("clusterApi.version", full.map(|at| at.as_text_node()));
     fields.insert("pools", top, Node::list(Span::default(), pools(&spec)));
     rules::cluster(root, &spec);

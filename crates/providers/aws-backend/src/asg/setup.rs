@@ -76,7 +76,7 @@ fn autoscaler_tags(cluster: &str, launch: &Launch) -> Labels {
     let taints = taints.map(|taint| {
         (
             format!("taint/{}", taint.key),
-            format!("{}:{:?}", taint.value, taint.effect),
+            format!("{}:{}", taint.value, taint.effect),
         )
     });
     let resources = launch

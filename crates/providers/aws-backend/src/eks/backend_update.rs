@@ -183,7 +183,7 @@ async fn next_template(
         && [None, group.release.clone()]
             .map(as_before)
             .iter()
-            .any(|text| text == hash_in(&generation))
+            .any(|hash| hash == hash_in(&generation))
     {
         return Ok(None);
     }

@@ -17,6 +17,7 @@ use crate::finding::About;
 use crate::inherit;
 use crate::session::Session;
 use crate::settings::{Inheritance, machine, stated};
+use crate::template;
 use crate::template::managed;
 
 /// What a disk has when its pool says nothing. The throughput is in MiB/s.
@@ -52,14 +53,12 @@ pub(crate) async fn check(
         match Box::pin(Lineage::read(session, launch)).await {
             Ok(lineage) => found.extend(Box::pin(judge(session, launch, &lineage)).await?),
             // A policy that only reads, and predates inheritance, has never needed this.
-            Err(Fault::Fatal(why))
-                if why.starts_with("AWS denied ec2:DescribeLaunchTemplates;") =>
-            {
+            Err(fault @ Fault::Fatal(_)) if template::is_listing_denied(session).await => {
                 let about =
                     About::pool(&launch.pool, format!("what pool {} inherits", launch.pool));
                 found.push(
                     about
-                        .unverified("whether it inherits anything", &Fault::Fatal(why))
+                        .unverified("whether it inherits anything", &fault)
                         .prerequisite,
                 );
             }

@@ -224,13 +224,13 @@ impl<'a> PoolNetwork<'a> {
                 traffic,
             )
         };
-        let no_dns = others
-            .iter()
-            .find(|pair| pair.1.iter().any(|node| node.serves_dns) && lacks(pair, PodTraffic::Dns));
+        let no_dns = others.iter().find(|other @ (_, nodes)| {
+            nodes.iter().any(|node| node.serves_dns) && lacks(other, PodTraffic::Dns)
+        });
         let no_pods = Vec::from_iter(others.iter().filter(|pair| lacks(pair, PodTraffic::Pods)));
         let cut = no_dns
-            .map(|pair| (pair.0, "the cluster's DNS on"))
-            .or(no_pods.first().map(|pair| (pair.0, "pods on")));
+            .map(|(group, _)| (*group, "the cluster's DNS on"))
+            .or(no_pods.first().map(|(group, _)| (**group, "pods on")));
         let path = cut.map(|(theirs, what)| {
             let message = format!(
                 "Nodes with {} turn Ready, but their pods cannot reach {what} the nodes with {}.",

@@ -171,7 +171,7 @@ fn reservation(about: &About, demand: &Demand, reserved: &CapacityReservation) -
         format!("It {is} a Capacity Block. Set capacityReservation.block to {is_block}.")
     } else if !spec.aws().instance_types.contains(&kind) {
         format!("It is for {kind}. Name that in instanceTypes.")
-    } else if zones.iter().any(|text| *text != zone) {
+    } else if zones.iter().any(|other| *other != zone) {
         format!(
             "It is in {zone}, and the pool has {}. Name only that zone in `zones`.",
             zones.join(", ")

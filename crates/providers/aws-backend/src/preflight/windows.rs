@@ -15,7 +15,7 @@ pub(crate) const CNI_MAP: &str = "amazon-vpc-cni";
 pub(crate) const IPAM_KEY: &str = "enable-windows-ipam";
 
 /// AWS listed these as unsupported until 2023, and has said nothing of them since.
-const DOUBTFUL_FAMILIES: &[&str] = &["c3", "c4", "d2", "i2", "m4", "m6a", "r3"];
+const UNSUPPORTED_FAMILIES: &[&str] = &["c3", "c4", "d2", "i2", "m4", "m6a", "r3"];
 
 /// The cluster's own role.
 pub(crate) struct ClusterRole {
@@ -43,9 +43,9 @@ pub(crate) fn pool(each: &GenerationUse, is_ipv6: bool) -> Vec<Finding> {
         *name != "m4.16xlarge"
             && name
                 .split_once('.')
-                .is_some_and(|(family, _)| DOUBTFUL_FAMILIES.contains(&family))
+                .is_some_and(|(family, _)| UNSUPPORTED_FAMILIES.contains(&family))
     };
-    let doubtful: Vec<_> = each
+    let unsupported: Vec<_> = each
         .spec
         .aws()
         .instance_types
@@ -53,10 +53,10 @@ pub(crate) fn pool(each: &GenerationUse, is_ipv6: bool) -> Vec<Finding> {
         .map(String::as_str)
         .filter(is_doubtful)
         .collect();
-    if each.launches && !doubtful.is_empty() {
+    if each.launches && !unsupported.is_empty() {
         let message = format!(
             "EKS once listed {} as unsupported for Windows. Try one node first.",
-            doubtful.join(", ")
+            unsupported.join(", ")
         );
         findings.push(about("instance types").warns(message));
     }

@@ -39,7 +39,7 @@ pub(crate) fn judge(
     };
     let missing: BTreeSet<_> = wanted
         .iter()
-        .filter(|text| !attached.contains(*text) && !unknown.contains(*text))
+        .filter(|policy| !attached.contains(*policy) && !unknown.contains(*policy))
         .collect();
     let mut findings =
         Vec::from_iter(

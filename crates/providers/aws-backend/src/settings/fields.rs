@@ -56,7 +56,7 @@ fn leaves(value: &impl Debug) -> Vec<(String, String)> {
         }
         let leaf = rest
             .strip_suffix(',')
-            .filter(|text| !["None", "[]", "{}", "\"\"", ")", "]", "}"].contains(text));
+            .filter(|leaf| !["None", "[]", "{}", "\"\"", ")", "]", "}"].contains(leaf));
         let names = || Vec::from_iter(path.iter().map(|(_, name)| *name)).join(".");
         found.extend(leaf.map(|leaf| (names(), leaf.trim_matches('"').to_owned())));
     }

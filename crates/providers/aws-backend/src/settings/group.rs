@@ -509,12 +509,11 @@ impl SortedSettings {
             .and_then(|policy| policy.max_healthy_percentage())
             .filter(|percent| *percent >= 0);
         let set = [
-            (kind != "EC2" || grace_seconds.is_some_and(|number| number != USUAL_GRACE)).then_some(
-                HealthCheck {
+            (kind != "EC2" || grace_seconds.is_some_and(|seconds| seconds != USUAL_GRACE))
+                .then_some(HealthCheck {
                     kind,
                     grace_seconds,
-                },
-            ),
+                }),
             (!metrics.is_empty()).then(|| Metrics(Vec::from_iter(metrics))),
             group
                 .default_cooldown()
@@ -555,7 +554,7 @@ fn is_for_controllers(key: &str) -> bool {
             "node-template/autoscaling-options/",
         ]
         .iter()
-        .any(|text| rest.starts_with(text)),
+        .any(|prefix| rest.starts_with(prefix)),
         None => {
             key.starts_with("k8s.io/")
                 || key.starts_with("kubernetes.io/") && !key.starts_with("kubernetes.io/cluster/")

@@ -106,19 +106,21 @@ pub(crate) fn read(
 ) -> (Vec<MachineSetting>, Vec<ForeignSetting>) {
     use MachineSetting::*;
     let is_on = |flag: Option<bool>| flag == Some(true);
-    let reservation = data.capacity_reservation_specification().map(|response| {
-        let target = response.capacity_reservation_target();
-        let preference =
-            name_of(response.capacity_reservation_preference()).filter(|name| name != "open");
-        let id = non_empty(target.and_then(|response| response.capacity_reservation_id()));
-        (
-            preference,
-            id,
-            non_empty(
-                target.and_then(|response| response.capacity_reservation_resource_group_arn()),
-            ),
-        )
-    });
+    let reservation = data
+        .capacity_reservation_specification()
+        .map(|reservation| {
+            let target = reservation.capacity_reservation_target();
+            let preference = name_of(reservation.capacity_reservation_preference())
+                .filter(|name| name != "open");
+            let id = non_empty(target.and_then(|target| target.capacity_reservation_id()));
+            (
+                preference,
+                id,
+                non_empty(
+                    target.and_then(|target| target.capacity_reservation_resource_group_arn()),
+                ),
+            )
+        });
     let cpu = data
         .cpu_options()
         .map(|options| (options.core_count(), options.threads_per_core()));
@@ -145,7 +147,7 @@ pub(crate) fn read(
             data.maintenance_options()
                 .and_then(|options| options.auto_recovery()),
         )
-        .filter(|text| text != "default")
+        .filter(|mode| mode != "default")
         .map(AutoRecovery),
         (reservation.filter(|reservation| *reservation != (None, None, None))).map(
             |(preference, id, resource_group)| CapacityReservation {
@@ -178,7 +180,7 @@ pub(crate) fn read(
             .map(placement)
             .filter(|placement| *placement != self::TemplatePlacement::default())
             .map(Placement),
-        (dns.filter(|pair| *pair != (None, [None, None]))).map(
+        (dns.filter(|options| *options != (None, [None, None]))).map(
             |(hostname, [a_record, aaaa_record])| PrivateDns {
                 hostname,
                 a_record,

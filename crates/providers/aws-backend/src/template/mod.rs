@@ -279,3 +279,17 @@ async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<LaunchTempl
         .await
         .called("ec2:DescribeLaunchTemplates")?)
 }
+
+/// Whether the policy forbids listing launch templates.
+pub(crate) async fn is_listing_denied(session: &Session) -> bool {
+    let reply = session
+        .aws
+        .ec2
+        .describe_launch_templates()
+        .max_results(5)
+        .send()
+        .await;
+    reply
+        .called("ec2:DescribeLaunchTemplates")
+        .is_err_and(|error| error.cause == crate::fault::CallCause::Denied)
+}

@@ -202,7 +202,7 @@ fn membership(
     let by_key = taints.chunk_by(|a, b| a.key == b.key).map(|same| {
         let values: Vec<_> = same
             .iter()
-            .map(|taint| format!("{}:{:?}", taint.value, taint.effect))
+            .map(|taint| format!("{}:{}", taint.value, taint.effect))
             .collect();
         (same[0].key.clone(), values.into())
     });

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::spec::AwsCluster;
 use crate::spec::OnAws;
 use remuda_model::fleet::Pool;
+use remuda_model::format::serialized_name;
 use serde_json::{Value, json};
 
 use crate::iam::Access;
@@ -35,7 +36,7 @@ enum When {
 }
 
 /// What a statement applies to. Its name is the statement's `Sid`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 enum On {
     Anything,
     Images,
@@ -245,7 +246,7 @@ pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
             .extend(names.split(' ').map(|name| format!("{service}:{name}")));
     }
     let statements = actions.into_iter().map(|(on, actions)| {
-        let id = format!("{on:?}");
+        let id = serialized_name(&on);
         let resources = resources(on, aws, pools);
         let mut statement =
             json!({"Sid": id, "Effect": "Allow", "Action": actions, "Resource": resources});
@@ -294,7 +295,7 @@ fn resources(
             format!("cluster/{eks_cluster}"),
             format!("nodegroup/{eks_cluster}/*"),
         ]
-        .map(|text| arn(format!("eks:{region}:*:{text}")))
+        .map(|resource| arn(format!("eks:{region}:*:{resource}")))
         .into(),
         (NodeRoles, Some(names)) => names
             .iter()

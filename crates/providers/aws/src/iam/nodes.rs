@@ -24,7 +24,7 @@ pub fn policies(partition: &str, is_windows: bool, more: &[String]) -> BTreeSet<
         .collect()
 }
 
-/// Whether remuda chose a policy's name, so that its absence is not the user's slip.
+/// Whether remuda chose a policy's name, so that its absence is not the user's typo.
 pub fn is_built_in(arn: &str) -> bool {
     arn.contains(":iam::aws:policy/")
         && [WORKER, REGISTRY, CNI, EBS_CSI, RESOURCE_CONTROLLER].contains(&name_in(arn))

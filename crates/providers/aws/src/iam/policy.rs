@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::spec::AwsCluster;
 use crate::spec::OnAws;
 use remuda_model::fleet::Pool;
+use remuda_model::format::serialized_name;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -121,9 +122,9 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
             };
             let sid = has_ids.then(|| {
                 if at == 0 {
-                    format!("{scope:?}")
+                    serialized_name(&scope)
                 } else {
-                    format!("{scope:?}{}", at + 1)
+                    format!("{}{}", serialized_name(&scope), at + 1)
                 }
             });
             let new = Statement {

@@ -16,7 +16,7 @@ use crate::iam::names::{
 use crate::iam::nodes;
 
 /// What a statement applies to. Its name is the statement's `Sid`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub enum Scope {
     /// For actions that AWS cannot limit.
     Anything,
@@ -230,7 +230,7 @@ impl Subject<'_> {
                 let adopted = self
                     .having(When::Eks)
                     .filter_map(|pool| pool.adopts.as_deref())
-                    .map(|text| self.pattern(text));
+                    .map(|name| self.pattern(name));
                 let names = adopted.chain(self.any(When::Eks).then(|| "remuda-*".to_owned()));
                 let within = names.map(|name| format!("nodegroup/{cluster}/{name}/*"));
                 (

@@ -57,7 +57,7 @@ pub(super) fn check(pool: &AwsPool, problems: &mut Problems) {
         .chain(pool.fields.list("volumes"));
     for size in disks
         .filter_map(|disk| disk.get("sizeGiB"))
-        .filter(|item| item.as_count().is_some_and(|gib| gib < SMALLEST_DISK))
+        .filter(|size| size.as_count().is_some_and(|gib| gib < SMALLEST_DISK))
     {
         let message = format!("the Cluster API provider takes no disk under {SMALLEST_DISK} GiB");
         rules
@@ -148,7 +148,7 @@ fn self_managed(pool: &AwsPool, backend: &str, rules: &mut Rules) {
         );
     }
     let [role, profile] =
-        ["nodeRole", "instanceProfile"].map(|text| pool.fields.text(text)?.rsplit('/').next());
+        ["nodeRole", "instanceProfile"].map(|field| pool.fields.text(field)?.rsplit('/').next());
     if role.is_some() && role != profile {
         let message =
             "the Cluster API provider takes a profile's name for the name of its role".to_owned();
@@ -169,7 +169,7 @@ fn self_managed(pool: &AwsPool, backend: &str, rules: &mut Rules) {
     }
     let has_on_demand = ["spot.onDemandBase", "spot.onDemandPercent"]
         .iter()
-        .any(|text| pool.fields.count(text) > Some(0));
+        .any(|field| pool.fields.count(field) > Some(0));
     if backend == "asg" && (has_on_demand || pool.fields.list("instanceTypes").len() > 1) {
         let message = "an AWSMachinePool takes no price for a mix of machines".to_owned();
         rules.refuse(
@@ -181,7 +181,7 @@ fn self_managed(pool: &AwsPool, backend: &str, rules: &mut Rules) {
     if backend == "ec2" {
         for name in ["spot.onDemandBase", "spot.onDemandPercent"]
             .into_iter()
-            .filter(|text| pool.fields.count(text) > Some(0))
+            .filter(|field| pool.fields.count(field) > Some(0))
         {
             rules.refuse(
                 name,

@@ -10,6 +10,7 @@ use remuda_document::problem::{Diagnostic, Place, Problems, path_to};
 use remuda_document::rule::blame;
 use remuda_document::rule::word;
 use remuda_document::shape::Item;
+use remuda_model::format::serialized_name;
 
 /// What gp3 gives at any size.
 const BASELINE_IOPS: u32 = 3000;
@@ -136,7 +137,7 @@ impl<'a> StatedDisk<'a> {
         Some(StatedDisk {
             fields,
             kind,
-            name: format!("{kind:?}").to_lowercase(),
+            name: serialized_name(&kind),
         })
     }
 

@@ -49,7 +49,7 @@ fn created_role(pool: &AwsPool, problems: &mut Problems) {
     if let Some(role) = pool
         .fields
         .get("nodeRole")
-        .filter(|role| role.as_text().is_some_and(|text| text.contains(':')))
+        .filter(|role| role.as_text().is_some_and(|role| role.contains(':')))
     {
         let fix =
             "write the name that the new role should have, or `createRole: false` to use this one";

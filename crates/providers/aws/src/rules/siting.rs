@@ -50,7 +50,7 @@ fn placement(pool: &AwsPool, problems: &mut Problems) {
             Diagnostic::new(message, "add `hostResourceGroup`, or use `backend: ec2`"),
         );
     }
-    if let Some(spot) = pool.switched_on("spot").filter(|item| item.is_valid()) {
+    if let Some(spot) = pool.switched_on("spot").filter(|spot| spot.is_valid()) {
         problems.error(
             blame(item, [spot]),
             Diagnostic::new("a Dedicated Host runs no spot machines", "remove `spot`"),
@@ -82,7 +82,7 @@ fn reservation(pool: &AwsPool, problems: &mut Problems) {
         "capacityReservation.id",
         "capacityReservation.resourceGroup",
     ]
-    .map(|text| valid(fields, text));
+    .map(|field| valid(fields, field));
     if let Some((id, group)) = id.zip(group) {
         problems.error(
             blame(group, [id]),
@@ -98,10 +98,10 @@ fn reservation(pool: &AwsPool, problems: &mut Problems) {
         );
         problems.error(blame(item, [target]), diagnostic);
     }
-    let spot = pool.switched_on("spot").filter(|item| item.is_valid());
+    let spot = pool.switched_on("spot").filter(|spot| spot.is_valid());
     let has_on_demand = ["spot.onDemandBase", "spot.onDemandPercent"]
         .iter()
-        .any(|text| fields.count(text) > Some(0));
+        .any(|field| fields.count(field) > Some(0));
     let block = fields
         .get("capacityReservation.block")
         .filter(|_| fields.flag("capacityReservation.block") == Some(true));

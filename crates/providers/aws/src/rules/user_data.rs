@@ -27,7 +27,7 @@ pub(crate) fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
             Part::MaxPods => fields.get("maxPods"),
             Part::Size | Part::Registration => ["bootstrap", "kubelet", "taints"]
                 .iter()
-                .find_map(|text| fields.get(text)),
+                .find_map(|field| fields.get(field)),
         };
         let place = culprit.unwrap_or(fields).key_place();
         if !problems.has_error_at(place.span) {

@@ -3,7 +3,7 @@
 use remuda_engine::{Fault, Objects};
 use remuda_model::fleet::ClusterApi;
 use remuda_model::ids::MachineId;
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use remuda_model::report::Change;
 use remuda_model::state::ClusterState;
 use remuda_tinkerbell::workflow::image_in;
@@ -14,7 +14,7 @@ use super::desired::{DesiredGroup, desired_groups, is_cluster};
 use super::edits::{ObjectEdit, edits, stored_with};
 use super::refusals::refusals;
 use super::run::{PAUSED, is_paused_by_us};
-use crate::cluster::{kubectl, machines_of, obstacle, pause_of};
+use crate::cluster::{kubectl, machines_of, pause_of};
 use crate::delegated::Delegation;
 use crate::json::{
     annotation, follow, is_deleting, machine_id, name, namespace, replicas, text, title,

@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 
 use remuda_engine::{Admission, Fault, ObjectKind, Objects};
 use remuda_model::api::Labels;
-use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_model::prerequisite::{Prerequisite, Remedy, obstacle};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::desired::{is_cluster, named_workers, plain, selects, spell};
 use super::edits::ObjectEdit;
 use super::plan::{Handover, Roll, SYSTEM, release};
-use crate::cluster::{kubectl, obstacle};
+use crate::cluster::kubectl;
 use crate::hardware::seems_free;
 use crate::json::{items, label, name, text, title};
 use crate::kinds::HARDWARE;

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use remuda_model::ids::MachineId;
 use remuda_model::phrase::counted;
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use remuda_model::supply::Server;
 
 use super::desired::{selects, spell};
 use super::{Handover, Roll};
-use crate::cluster::obstacle;
 use crate::hardware::{seems_free, wrongly_in_reach};
 use crate::json::replicas;
 

@@ -82,7 +82,7 @@ impl CapiBackend {
         let launch = &demand.launch;
         let creates = demand.new_groups > 0;
         let spec = &launch.generation.spec;
-        if let Some(profile) = roles::doubtful_profile(spec).filter(|_| creates) {
+        if let Some(profile) = roles::unverified_profile(spec).filter(|_| creates) {
             return roles::check_profile(profile, spec, &self.read_role(profile));
         }
         let mut owned = self

@@ -216,7 +216,7 @@ impl CapiBackend {
             Ok(()) if is_overdue && size < real.desired => group_name(&infrastructure),
             Ok(()) => {
                 let why = failure::of(&infrastructure)
-                    .map(|text| format!(" (it says: {text})"))
+                    .map(|reason| format!(" (it says: {reason})"))
                     .unwrap_or_default();
                 Err(Fault::Conflict(format!(
                     "the provider has yet to set the range of {}{why}",

@@ -8,18 +8,18 @@ use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
 use remuda_model::ids::ZoneSet;
 use remuda_model::phrase::quote;
-use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
+use remuda_model::prerequisite::{Demand, Prerequisite, Remedy, obstacle};
 use serde_json::Value;
 
 use super::{CapiBackend, id_of, is_pool};
-use crate::cluster::{self, kubectl, missing_crd, obstacle, pause_of};
+use crate::cluster::{self, kubectl, missing_crd, pause_of};
 use crate::controllers::{self, ADD_ROLES, Controller, ENABLE_IAM, FeatureGate, MACHINE_POOL};
 use crate::json::{follow, kind_of, text, title};
 use crate::kinds::RefRole;
 use crate::owners;
 use crate::render::{Sizes, is_machine_pool};
 
-fn doubt(subject: String, message: String) -> Prerequisite {
+fn warning(subject: String, message: String) -> Prerequisite {
     Prerequisite {
         remedy: Remedy::Warns,
         pool: None,
@@ -127,7 +127,7 @@ impl CapiBackend {
                     "It is unknown whether {} has the feature gates {names}: {why}.",
                     controller.name
                 );
-                return vec![doubt(
+                return vec![warning(
                     format!("feature gates of {}", controller.name),
                     message,
                 )];
@@ -187,7 +187,7 @@ impl CapiBackend {
         Ok((is_fixed && stored.pointer(tags) != wanted.pointer(tags)).then(|| {
             let message =
                 "Cluster API cannot change these machines' tags in place, so they wait for the next generation.";
-            doubt(format!("tags of pool {}", launch.pool), message.to_owned())
+            warning(format!("tags of pool {}", launch.pool), message.to_owned())
         }))
     }
 
@@ -291,7 +291,7 @@ impl CapiBackend {
         Some(Prerequisite {
             remedy,
             fix,
-            ..doubt("access to AWS".to_owned(), message)
+            ..warning("access to AWS".to_owned(), message)
         })
     }
 }

@@ -10,12 +10,11 @@ use remuda_engine::{
 };
 use remuda_model::event::{Event, Step};
 use remuda_model::fleet::Rollout;
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use remuda_model::time::Time;
 use serde_json::Value;
 
 use crate::anywhere::{self, Handover, Roll};
-use crate::cluster::obstacle;
 use crate::json::title;
 use crate::rotate::{self, Pruned, Rotation, Switch};
 pub use blockers::{DELEGATED, is_loss};

@@ -6,10 +6,10 @@ use remuda_aws::spec::OnAws;
 use remuda_aws::spec::Os;
 use remuda_engine::Objects;
 use remuda_model::fleet::MachineSpec;
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use serde_json::Value;
 
-use crate::cluster::{kubectl, obstacle};
+use crate::cluster::kubectl;
 use crate::json::{name, text, title};
 use crate::kinds::SERVICE;
 use crate::render::has_own_bootstrap;

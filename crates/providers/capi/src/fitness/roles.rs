@@ -9,9 +9,7 @@ use remuda_engine::Fault;
 use remuda_model::api::Labels;
 use remuda_model::fleet::MachineSpec;
 use remuda_model::phrase::quote;
-use remuda_model::prerequisite::{Prerequisite, Remedy};
-
-use crate::cluster::obstacle;
+use remuda_model::prerequisite::{Prerequisite, Remedy, obstacle};
 
 const RIGHTS: &str =
     "remuda render iam --for remuda -f FILE  # shows what the credentials must allow";
@@ -66,12 +64,12 @@ pub(crate) fn check_shared(
 }
 
 /// A profile that may not be named like its role.
-pub(crate) fn doubtful_profile(spec: &MachineSpec) -> Option<&str> {
+pub(crate) fn unverified_profile(spec: &MachineSpec) -> Option<&str> {
     spec.aws()
         .instance_profile
         .as_deref()
         .map(name_in)
-        .filter(|text| spec.aws().node_role.as_deref().map(name_in) != Some(text))
+        .filter(|profile| spec.aws().node_role.as_deref().map(name_in) != Some(profile))
 }
 
 /// The provider lets nodes join by the role of their profile's name. If there is none, it maps no role at all.

@@ -2,10 +2,9 @@
 //! it has looked at sizes.
 
 use remuda_model::api::Taint;
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use serde_json::Value;
 
-use crate::cluster::obstacle;
 use crate::json::items;
 
 /// Says so if a group would gain a taint with no value. `stored` is its AWSManagedMachinePool, or null.
@@ -23,7 +22,7 @@ pub(crate) fn check(pool: &str, taints: &[Taint], stored: &Value) -> Option<Prer
         taint.key
     );
     let fix = format!(
-        "# give it one, as in {}=true:{:?}, which tolerations with `operator: Exists` still match; or use `backend: asg`",
+        "# give it one, as in {}=true:{}, which tolerations with `operator: Exists` still match; or use `backend: asg`",
         taint.key, taint.effect
     );
     Some(obstacle(format!("taints of pool {pool}"), message, fix))

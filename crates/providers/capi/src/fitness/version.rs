@@ -1,10 +1,10 @@
 //! A MachineSet's preflight checks, which withhold every Machine whose version does not suit the control plane.
 
-use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_model::prerequisite::{Prerequisite, Remedy, obstacle};
 use remuda_model::version::minor_of;
 use serde_json::Value;
 
-use crate::cluster::{kubectl, obstacle};
+use crate::cluster::kubectl;
 use crate::json::{text, title};
 use crate::kinds::{KUBEADM_CONFIG_TEMPLATE, RefRole};
 
@@ -22,7 +22,7 @@ pub(crate) fn check(pool: &str, deployment: &Value, control_plane: &Value) -> Op
         RefRole::Bootstrap.of(deployment)["kind"] == KUBEADM_CONFIG_TEMPLATE.name;
     let newest = minor_of(theirs)?;
     let allowed = newest.saturating_sub(if joins_by_kubeadm { 0 } else { MOST_BEHIND })..=newest;
-    if minor_of(own).is_some_and(|number| !allowed.contains(&number)) {
+    if minor_of(own).is_some_and(|minor| !allowed.contains(&minor)) {
         let message = format!(
             "Cluster API creates no Machine at {own} for pool {pool}, as {} is at {theirs}.",
             title(control_plane)

@@ -44,12 +44,12 @@ impl TargetPool {
                     &Value::Null,
                 ));
             }
-            if let Some(profile) = roles::doubtful_profile(spec) {
+            if let Some(profile) = roles::unverified_profile(spec) {
                 found.extend(roles::check_profile(profile, spec, &read_role(profile)));
             }
             if let Some(role) = roles::shared_by(spec)
                 .or(of_keos)
-                .filter(|text| !text.is_empty())
+                .filter(|role| !role.is_empty())
             {
                 let is_to_be_created = spec.aws().create_role && spec.aws().node_role.is_some();
                 found.extend(roles::check_shared(

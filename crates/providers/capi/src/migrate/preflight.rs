@@ -1,12 +1,12 @@
 //! What must hold before a migration changes anything.
 
 use remuda_engine::{Fault, Objects};
-use remuda_model::prerequisite::Prerequisite;
+use remuda_model::prerequisite::{Prerequisite, obstacle};
 use semver::Version;
 use serde_json::Value;
 
 use super::{MigrationStage, MigrationState};
-use crate::cluster::{kubectl, missing_crd, obstacle, pause_of};
+use crate::cluster::{kubectl, missing_crd, pause_of};
 use crate::controllers::{self, Controller};
 use crate::json::{items, title};
 use crate::kinds::{MACHINE_POOL, MANAGED_POOL};

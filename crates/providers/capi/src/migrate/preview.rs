@@ -93,10 +93,9 @@ impl Preview {
                 .iter()
                 .filter_map(Prerequisite::blocker),
         );
-        preview.steps.push(format!(
-            "Lift the cordons on the nodes of {}.",
-            migration_state.from
-        ));
+        preview
+            .steps
+            .push(format!("Uncordon the nodes of {}.", migration_state.from));
         if journal.creates() {
             preview
                 .blockers

@@ -191,7 +191,7 @@ impl<'a> Migration<'a> {
                 }
             }
             MigrationPhase::AwaitUncordon => {
-                return say(Step::Reopened, format!("Lifted the cordons of {from}"));
+                return say(Step::Reopened, format!("Uncordoned the nodes of {from}"));
             }
             MigrationPhase::RemoveTarget => {
                 self.migration_state.remove_target(objects, &self.journal)?;
@@ -311,6 +311,10 @@ impl<'a> Operation<'a> for Migration<'_> {
 
     fn invalidate(&mut self) {
         self.drain.iter_mut().for_each(|drain| drain.invalidate());
+    }
+
+    fn stays_blocked(&self) -> bool {
+        true
     }
 
     /// The two clusters may fail apart, so a fault in one does not keep the other as it is.

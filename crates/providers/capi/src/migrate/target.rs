@@ -159,7 +159,7 @@ impl TargetPool {
             "instanceMetadataOptions",
         ]
         .into_iter()
-        .filter(|text| !old[text].is_null());
+        .filter(|field| !old[field].is_null());
         let lost = Vec::from_iter(
             lost.chain((old["rootVolume"]["encrypted"] == true).then_some("rootVolume.encrypted")),
         );

@@ -119,6 +119,7 @@ impl GroupToRender<'_> {
                 has_own_bootstrap(self.spec()).then(|| self.amazon_linux()),
             ),
             "asg" => (self.scaling_pool(), Some(self.amazon_linux())),
+            // `ec2` is all that is left of `BACKENDS`.
             _ => (self.machine_template(), Some(self.amazon_linux())),
         };
         let owner = self.owner(&infrastructure, bootstrap.as_ref());

@@ -27,8 +27,8 @@ impl GroupToRender<'_> {
         let room = &self.launch.shape.allocatable;
         let amount = |resource: &str| {
             Some(room.get(resource))
-                .filter(|number| *number > 0)
-                .map(|number| format_quantity(resource, number))
+                .filter(|amount| *amount > 0)
+                .map(|amount| format_quantity(resource, amount))
         };
         let joined = |parts: Vec<String>| Some(parts.join(",")).filter(|text| !text.is_empty());
         let capacity = [
@@ -38,8 +38,8 @@ impl GroupToRender<'_> {
             (
                 "maxPods",
                 Some(room.pods)
-                    .filter(|number| *number > 0)
-                    .map(|number| number.to_string()),
+                    .filter(|pods| *pods > 0)
+                    .map(|pods| pods.to_string()),
             ),
             ("gpu-count", amount(GPU)),
             ("gpu-type", amount(GPU).map(|_| GPU.to_owned())),
@@ -85,7 +85,7 @@ impl GroupToRender<'_> {
             let taints = taints.map(|taint| {
                 (
                     format!("taint/{}", taint.key),
-                    format!("{}:{:?}", taint.value, taint.effect),
+                    format!("{}:{}", taint.value, taint.effect),
                 )
             });
             tags.extend(

@@ -6,7 +6,7 @@ use remuda_engine::{Fault, Objects};
 use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
 use remuda_model::finding::{BlockReason, Blocker};
-use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_model::prerequisite::{Prerequisite, Remedy, obstacle};
 use remuda_model::state::ClusterState;
 use remuda_model::version::minor_of;
 use remuda_planner::check::check;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::diff::{self, FieldChange};
 use super::rename::{Renamed, is_owner};
-use crate::cluster::{self, obstacle, pause_of};
+use crate::cluster::{self, pause_of};
 use crate::delegated::{self, Delegation};
 use crate::json::{
     annotation, count, is_deleting, items, kind_of, machine_id, name, namespace, replicas, text,

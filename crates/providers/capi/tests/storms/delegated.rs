@@ -7,8 +7,9 @@ use fastrand::Rng;
 use remuda_capi::delegated::Delegation;
 use remuda_capi::json::{annotation, label, name, replicas, text};
 use remuda_capi::{anywhere, rotate};
+use remuda_conformance::BeforePatch;
 use remuda_conformance::{Controllers, Shelf, Store, Weather, workload};
-use remuda_engine::{Clock, Fault, Fence, ObjectKind, Objects, Outcome, drive};
+use remuda_engine::{Clock, Fault, Fence, Objects, Outcome, drive};
 use remuda_model::api::Node;
 use remuda_model::event::Event;
 use remuda_model::finding::BlockReason;
@@ -461,59 +462,23 @@ fn the_rehearsal_blocks_a_handover_that_would_stop_halfway_and_writes_nothing() 
     assert_eq!(stored(), before);
 }
 
-/// Loses its first patch on the way, and has a webhook refuse the new image for the workers.
-struct Refusing(Store<Upstream>, Cell<bool>);
-
-impl Objects for Refusing {
-    fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
-        self.0.version(kind)
-    }
-
-    fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
-        self.0.list(kind, namespace)
-    }
-
-    fn get(
-        &self,
-        kind: ObjectKind<'_>,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Value>, Fault> {
-        self.0.get(kind, namespace, name)
-    }
-
-    fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {
-        self.0.stored(like)
-    }
-
-    fn apply(&self, object: &Value) -> Result<Value, Fault> {
-        self.0.apply(object)
-    }
-
-    fn try_apply(&self, object: &Value) -> Result<Value, Fault> {
-        self.0.try_apply(object)
-    }
-
-    fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault> {
-        if !self.1.replace(true) {
-            return Err(Fault::Transient("503".into()));
-        }
-        if name(object) == OWNERS[1].name && patch["spec"]["osImageURL"] == NEW {
-            return Err(Fault::Fatal("denied".into()));
-        }
-        self.0.patch(object, patch)
-    }
-
-    fn delete(&self, object: &Value) -> Result<(), Fault> {
-        self.0.delete(object)
-    }
-}
-
 #[test]
 fn a_refused_handover_is_undone_though_its_pause_had_to_be_retried() {
     let mut management = Management::new(Anywhere::Recent, &Weather::calm(), 0);
     let handover = management.plan_handover().unwrap();
-    let objects = Refusing(management.store.clone(), Cell::new(false));
+    let has_lost_one = Cell::new(false);
+    let objects = BeforePatch(
+        management.store.clone(),
+        |_: &_, object: &Value, patch: &Value| {
+            if !has_lost_one.replace(true) {
+                Err(Fault::Transient("503".into()))
+            } else if name(object) == OWNERS[1].name && patch["spec"]["osImageURL"] == NEW {
+                Err(Fault::Fatal("denied".into()))
+            } else {
+                Ok(())
+            }
+        },
+    );
     let outcome = management.run(
         &handover.obstacles,
         Delegation::of_handover(&objects, &handover),

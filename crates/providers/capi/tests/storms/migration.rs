@@ -207,6 +207,8 @@ struct Clusters<'a> {
     store: Store<Upstream>,
     sim: SimCluster,
     nodes: &'a Nodes,
+    /// The management cluster refuses to turn the feature gates off again.
+    keeps_gates: bool,
 }
 
 impl Clusters<'_> {
@@ -227,7 +229,12 @@ impl Clusters<'_> {
         state.deploy("web", &PODS, |_| {});
         state.protect("web", fixture::max_unavailable("1"), |_| {});
         let sim = Simulation::new(&PROVIDERS, state, Cloud::default(), store.now(), None).cluster;
-        Clusters { store, sim, nodes }
+        Clusters {
+            store,
+            sim,
+            nodes,
+            keeps_gates: false,
+        }
     }
 
     fn sync(&mut self) {
@@ -293,7 +300,19 @@ impl Clusters<'_> {
     /// As the command does, once the last run's Lease has lapsed.
     fn migrate(&mut self, request: &MigrationRequest) -> Result<Outcome, Fault> {
         self.pass(15);
-        let store = self.store.clone();
+        let keeps_gates = self.keeps_gates;
+        let store = remuda_conformance::BeforePatch(
+            self.store.clone(),
+            |_: &_, object: &Value, patch: &Value| {
+                let restores =
+                    object["kind"] == "Deployment" && patch["spec"].to_string().contains(GATES_OFF);
+                if keeps_gates && restores {
+                    Err(Fault::Fatal("denied".into()))
+                } else {
+                    Ok(())
+                }
+            },
+        );
         let migration_state = MigrationState::find(&store, "", "workers", "pool")?;
         let workload = WorkloadReading {
             state: self.state().clone(),
@@ -486,4 +505,19 @@ fn a_controller_that_does_not_come_back_has_its_arguments_restored() {
             weather.story()
         );
     });
+}
+
+#[test]
+fn a_blocked_migration_keeps_its_blockers_when_its_clean_up_fails() {
+    let nodes = nodes(&Weather::calm());
+    let mut clusters = Clusters::new(&nodes, 0);
+    clusters.store.with(|_, upstream| upstream.is_broken = true);
+    clusters.keeps_gates = true;
+    let outcome = clusters.migrate(&request());
+    assert!(
+        matches!(&outcome, Ok(Outcome::Blocked(blockers)) if blockers[0].reason == BlockReason::Timeout && blockers[0].message.contains("denied")),
+        "{outcome:?}"
+    );
+    assert!(!clusters.store.with(|shelf, _| has_gates_off(shelf)));
+    clusters.assert_has(SOURCES);
 }

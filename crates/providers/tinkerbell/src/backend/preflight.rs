@@ -6,7 +6,7 @@ use crate::workflow::{image_in, template};
 use remuda_model::api::Node;
 use remuda_model::fleet::Confidential;
 use remuda_model::phrase::quote;
-use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
+use remuda_model::prerequisite::{Demand, Prerequisite, Remedy, obstacle};
 use remuda_model::supply::Server;
 use remuda_planner::intent::taker_of;
 use remuda_provider::Fault;
@@ -27,16 +27,6 @@ pub(super) fn labelled(node: &Value) -> Node {
     Node {
         labels: Deserialize::deserialize(&node["metadata"]["labels"]).unwrap_or_default(),
         ..Node::default()
-    }
-}
-
-fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
-    Prerequisite {
-        remedy: Remedy::Blocks,
-        pool: None,
-        subject,
-        message,
-        fix: Some(fix),
     }
 }
 
@@ -137,7 +127,8 @@ impl MetalBackend {
                 .template
                 .as_ref()
                 .and_then(Confidential::text);
-            if own.is_some() && image_in(&template(spec, own)).is_some_and(|text| text.is_empty()) {
+            if own.is_some() && image_in(&template(spec, own)).is_some_and(|image| image.is_empty())
+            {
                 let message = format!("The template of pool {} has an empty IMG_URL.", launch.pool);
                 let fix = "# write the image's URL there".to_owned();
                 found.push(of_pool(&launch.pool, "image", message, fix));

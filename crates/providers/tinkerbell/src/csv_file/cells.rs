@@ -63,7 +63,7 @@ pub(crate) fn netmask(text: &str) -> Result<IpAddr, Diagnostic> {
         .trim_start_matches('/')
         .parse::<u32>()
         .ok()
-        .filter(|number| (1..=32).contains(number));
+        .filter(|length| (1..=32).contains(length));
     let mask = length
         .map(|length| IpAddr::V4(Ipv4Addr::from(u32::MAX << (32 - length))))
         .or_else(|| text.parse().ok());
@@ -151,7 +151,7 @@ pub(crate) fn vlan(text: &str) -> Result<Option<u16>, Diagnostic> {
         .trim_end_matches(".0")
         .parse()
         .ok()
-        .filter(|number| (1..=4094).contains(number));
+        .filter(|id| (1..=4094).contains(id));
     let diagnostic = || {
         Diagnostic::new(
             "this is not a VLAN's id",

@@ -209,7 +209,7 @@ impl RowReader<'_> {
         self.table
             .position(column)
             .and_then(|at| self.row.cells.get(at))
-            .map_or("", |text| text.trim())
+            .map_or("", |cell| cell.trim())
     }
 
     fn parse<T>(&mut self, column: &str, parse: fn(&str) -> Result<T, Diagnostic>) -> Option<T> {
@@ -326,7 +326,7 @@ impl RowReader<'_> {
     fn bmc(&mut self) -> Option<Bmc> {
         table::OF_A_BMC
             .iter()
-            .find(|text| !self.cell(text).is_empty())?;
+            .find(|column| !self.cell(column).is_empty())?;
         let address = self.unique("bmc_ip", cells::address);
         let [username, password] = ["bmc_username", "bmc_password"]
             .map(|name| self.needed(name, |text| Ok(text.to_owned())));

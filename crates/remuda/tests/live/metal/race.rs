@@ -1,7 +1,7 @@
 //! The backend in this process, with a rival that always wins the race for one server.
 
 use remuda_conformance::PROVIDERS;
-use remuda_engine::{Backend, Fault, ObjectKind, Objects, prepare};
+use remuda_engine::{Backend, Objects, prepare};
 use remuda_k8s::Connection;
 use remuda_model::cloud::CloudStep;
 use remuda_model::ids::NO_ZONE;
@@ -14,49 +14,17 @@ use serde_json::{Value, json};
 use super::{Yard, pool};
 
 /// Claims the server `a` after the backend has seen it free, and just before the backend writes to it.
-struct Rival<O>(O);
-
-impl<O: Objects> Objects for Rival<O> {
-    fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault> {
+fn with_rival(objects: impl Objects) -> impl Objects {
+    remuda_conformance::BeforePatch(objects, |objects: &_, object: &Value, _: &Value| {
         if name(object) == "a" {
-            self.0
-                .patch(object, json!({"metadata": {"labels": {OWNER: "rival"}}}))?;
+            Objects::patch(
+                objects,
+                object,
+                json!({"metadata": {"labels": {OWNER: "rival"}}}),
+            )?;
         }
-        self.0.patch(object, patch)
-    }
-
-    fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
-        self.0.version(kind)
-    }
-
-    fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
-        self.0.list(kind, namespace)
-    }
-
-    fn get(
-        &self,
-        kind: ObjectKind<'_>,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Value>, Fault> {
-        self.0.get(kind, namespace, name)
-    }
-
-    fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {
-        self.0.stored(like)
-    }
-
-    fn apply(&self, object: &Value) -> Result<Value, Fault> {
-        self.0.apply(object)
-    }
-
-    fn try_apply(&self, object: &Value) -> Result<Value, Fault> {
-        self.0.try_apply(object)
-    }
-
-    fn delete(&self, object: &Value) -> Result<(), Fault> {
-        self.0.delete(object)
-    }
+        Ok(())
+    })
 }
 
 #[test]
@@ -73,7 +41,7 @@ fn the_loser_leaves_the_server_as_it_is_and_takes_the_next() {
     let cluster = Connection::open(Some(yard.plane.kubeconfig().as_ref()), None).unwrap();
     let state = cluster.read().unwrap().state;
     let mut backend = MetalBackend::open(
-        Box::new(Rival(cluster.objects())),
+        Box::new(with_rival(cluster.objects())),
         Box::new(cluster.objects()),
         &fleet,
         &state,

@@ -116,7 +116,7 @@ fn killing_the_leader_in_mid_rollout_loses_nothing_though_it_replaces_its_own_no
     assert_eq!(written(), before);
 
     kubectl(plane, "delete fleet shop");
-    while !text(&standby.run.expect("note")["message"]).contains("no longer kept") {}
+    while !text(&standby.run.expect("note")["message"]).contains("no longer reconciled") {}
     standby.run.interrupt();
     standby.run.finish().exits(0);
     site.assert_settled(3);

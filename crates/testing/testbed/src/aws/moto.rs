@@ -4,43 +4,30 @@ use std::ops::Deref;
 use std::process::Command;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::client::{ACCESS_KEY, AwsClient};
+use super::client::{ACCESS_KEY, AwsClient, Request};
 use super::front::Front;
 use super::images::Image;
 use super::joiner::{Joiner, JoinerOptions};
 use crate::Api;
+use crate::pool::{Loan, Pool};
 use crate::process::{Scratch, Server};
 
 /// What a front calls after each change to instances, before it answers.
 pub(crate) type Listener = dyn Fn() + Send + Sync;
 pub(super) type Listeners = Arc<Mutex<Vec<Weak<Listener>>>>;
 
-/// moto on loopback, with an empty account. It is an [`AwsClient`] too. Dropping it ends moto.
-pub struct Aws {
+const REGION: &str = "eu-west-1";
+
+/// The running server.
+struct Moto {
     // Declared before `_dir`, so that the server ends before its files go.
     _server: Server,
     _dir: Scratch,
-    client: AwsClient,
-    listeners: Listeners,
+    url: String,
 }
 
-impl Aws {
-    /// Starts moto for `eu-west-1`.
-    pub fn start() -> Self {
-        Self::start_in("eu-west-1")
-    }
-
-    /// Starts moto for a region that has the zones a, b and c.
-    fn start_in(region: &str) -> Self {
-        Self::launch(region, &[("MOTO_AMIS_PATH", "images.json")])
-    }
-
-    /// Starts moto for `eu-west-1` as it comes, with its own images instead of those of [`Image`].
-    pub fn start_plain() -> Self {
-        Self::launch("eu-west-1", &[])
-    }
-
-    fn launch(region: &str, settings: &[(&str, &str)]) -> Self {
+impl Moto {
+    fn start(settings: &[(&str, &str)]) -> Moto {
         let dir = Scratch::new();
         std::fs::write(
             dir.path().join("images.json"),
@@ -61,14 +48,57 @@ impl Aws {
             .wait_for_log("Running on http://127.0.0.1:")
             .unwrap_or_else(|error| panic!("{}", error.message));
         let port: String = rest.chars().take_while(char::is_ascii_digit).collect();
-        let mut client = AwsClient::new(format!("http://127.0.0.1:{port}"), region);
+        Moto {
+            _server: server,
+            _dir: dir,
+            url: format!("http://127.0.0.1:{port}"),
+        }
+    }
+
+    /// Whether the account is as new.
+    fn wipe(&self) -> bool {
+        let reset = Request {
+            method: "POST".into(),
+            path: "/moto-api/reset".into(),
+            headers: Vec::new(),
+            body: "{}".into(),
+        };
+        AwsClient::new(self.url.clone(), REGION)
+            .send(&reset)
+            .is_ok_and(|reply| reply.status == 200)
+    }
+}
+
+/// moto on loopback, with an empty account. It is an [`AwsClient`] too. Once it is dropped, moto ends or is wiped for
+/// another test.
+pub struct Aws {
+    _loan: Loan<Moto>,
+    client: AwsClient,
+    listeners: Listeners,
+}
+
+impl Aws {
+    /// An account in `eu-west-1`.
+    pub fn start() -> Self {
+        static POOL: Pool<Moto> = Pool::new();
+        Self::on(POOL.lend(Moto::wipe, || {
+            Moto::start(&[("MOTO_AMIS_PATH", "images.json")])
+        }))
+    }
+
+    /// Starts moto for `eu-west-1` as it comes, with its own images instead of those of [`Image`].
+    pub fn start_plain() -> Self {
+        Self::on(Loan::unshared(Moto::start(&[])))
+    }
+
+    fn on(loan: Loan<Moto>) -> Self {
+        let mut client = AwsClient::new(loan.server.url.clone(), REGION);
         client.cache = Some(Arc::default());
         // moto loads a service on its first call, which could outlast a real client's timeout.
         client.instances();
         client.groups();
         Self {
-            _server: server,
-            _dir: dir,
+            _loan: loan,
             client,
             listeners: Listeners::default(),
         }

@@ -4,7 +4,6 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -12,8 +11,9 @@ use super::api::Api;
 use super::kind::Kind;
 use super::kubelet::{Kubelet, KubeletOptions};
 use super::object;
-use super::pool::Pool;
 use super::servers::{ADMIN, Nodes, Servers, USER, kubeconfig_path, start_apiserver};
+use super::wipe::wipe;
+use crate::pool::{Loan, Pool};
 use crate::process::{Scratch, Server, free_port, installed};
 use crate::{PATIENCE, wait_until};
 
@@ -21,18 +21,8 @@ const SERVER_FILES: [&str; 3] = ["tokens.csv", "certs/apiserver.crt", "certs/api
 
 /// A real control plane with no nodes. Once it is dropped, its servers end or are wiped for another test.
 pub struct ControlPlane {
-    servers: Arc<Servers>,
-    /// Where the servers go afterwards, unless they are this test's alone.
-    pool: Option<Pool>,
+    loan: Loan<Servers>,
     dir: Scratch,
-}
-
-impl Drop for ControlPlane {
-    fn drop(&mut self) {
-        if let Some(pool) = self.pool.take().filter(|_| !std::thread::panicking()) {
-            pool.give_back(Arc::clone(&self.servers));
-        }
-    }
 }
 
 /// A second API server on a control plane's etcd. It can be restarted while the controllers and observers go on.
@@ -71,19 +61,19 @@ impl ControlPlane {
 
     /// An empty cluster whose controllers and scheduler are at work.
     pub fn start() -> Self {
-        let pool = Pool::join();
-        let servers = pool
-            .take()
-            .unwrap_or_else(|| Arc::new(Servers::start(Nodes::StandIn)));
-        Self::on(servers, Some(pool))
+        static POOL: Pool<Servers> = Pool::new();
+        Self::on(POOL.lend(
+            |servers| wipe(&servers.admin),
+            || Servers::start(Nodes::StandIn),
+        ))
     }
 
     /// The same with processes of its own, which end when it is dropped.
     pub fn start_unshared() -> Self {
-        Self::on(Arc::new(Servers::start(Nodes::StandIn)), None)
+        Self::on(Loan::unshared(Servers::start(Nodes::StandIn)))
     }
 
-    fn on(servers: Arc<Servers>, pool: Option<Pool>) -> Self {
+    fn on(loan: Loan<Servers>) -> Self {
         let dir = Scratch::new();
         fs::create_dir(dir.path().join("certs")).expect("create a folder");
         let kubeconfigs = [ADMIN, USER].map(|user| format!("{user}.kubeconfig"));
@@ -91,20 +81,20 @@ impl ControlPlane {
             .into_iter()
             .chain(kubeconfigs.iter().map(String::as_str))
         {
-            fs::copy(servers.home.path().join(file), dir.path().join(file))
+            fs::copy(loan.server.home.path().join(file), dir.path().join(file))
                 .expect("copy the server's files");
         }
-        Self { servers, pool, dir }
+        Self { loan, dir }
     }
 
     /// The same at this address, with every default controller and admission plugin.
     pub(crate) fn start_for_real_nodes(address: Ipv4Addr) -> Self {
-        Self::on(Arc::new(Servers::start(Nodes::Real(address))), None)
+        Self::on(Loan::unshared(Servers::start(Nodes::Real(address))))
     }
 
     /// A client with all rights.
     pub fn api(&self) -> &Api {
-        &self.servers.admin
+        &self.loan.server.admin
     }
 
     /// Starts a second API server, with the same certificate and users.
@@ -115,11 +105,15 @@ impl ControlPlane {
         for file in SERVER_FILES {
             fs::copy(self.dir().join(file), dir.join(file)).expect("copy the server's files");
         }
-        let admin = self.servers.admin.at(&format!("https://127.0.0.1:{port}"));
+        let admin = self
+            .loan
+            .server
+            .admin
+            .at(&format!("https://127.0.0.1:{port}"));
         let mut spare = SpareServer {
             server: None,
             dir,
-            etcd_url: self.servers.etcd_url.clone(),
+            etcd_url: self.loan.server.etcd_url.clone(),
             port,
             admin,
         };
@@ -129,12 +123,12 @@ impl ControlPlane {
 
     /// A client for [`ControlPlane::USER`].
     pub fn user_api(&self) -> &Api {
-        &self.servers.user
+        &self.loan.server.user
     }
 
     /// The API server's address.
     pub fn url(&self) -> &str {
-        &self.servers.url
+        &self.loan.server.url
     }
 
     /// A folder that a test may write to.
@@ -144,7 +138,7 @@ impl ControlPlane {
 
     /// The ids of the server processes.
     pub fn process_ids(&self) -> Vec<u32> {
-        self.servers.processes.iter().map(Server::id).collect()
+        self.loan.server.processes.iter().map(Server::id).collect()
     }
 
     /// The admin's kubeconfig. Its context is `testbed`.
@@ -161,13 +155,13 @@ impl ControlPlane {
     /// any API group, and waits until that holds.
     pub fn grant(&self, verbs: &[&str], resources: &[&str]) {
         let group = "rbac.authorization.k8s.io";
-        let role = self.servers.admin.create(&json!({
+        let role = self.loan.server.admin.create(&json!({
             "apiVersion": Kind::CLUSTER_ROLE.api_version, "kind": "ClusterRole",
             "metadata": {"generateName": "testbed-"},
             "rules": [{"apiGroups": ["*"], "resources": resources, "verbs": verbs}],
         }));
         let name = object::name(&role);
-        self.servers.admin.create(&json!({
+        self.loan.server.admin.create(&json!({
             "apiVersion": Kind::CLUSTER_ROLE_BINDING.api_version, "kind": "ClusterRoleBinding",
             "metadata": {"name": name},
             "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
@@ -191,7 +185,7 @@ impl ControlPlane {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let attributes = json!({"verb": verb, "resource": resource, "subresource": subresource});
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let review = self.servers.user.send(
+        let review = self.loan.server.user.send(
             "POST",
             path,
             &json!({"spec": {"resourceAttributes": attributes}}),
@@ -231,7 +225,8 @@ impl ControlPlane {
             Kind::SERVICE_ACCOUNT.path(&format!("{namespace}/{account}"))
         );
         let token = self
-            .servers
+            .loan
+            .server
             .admin
             .send("POST", &path, &json!({"spec": {}}))
             .unwrap()["status"]["token"]
@@ -246,17 +241,17 @@ impl ControlPlane {
 
     /// Starts a stand-in for all kubelets. It runs until the result is dropped.
     pub fn kubelet(&self, options: KubeletOptions) -> Kubelet {
-        Kubelet::start(&self.servers.admin, options)
+        Kubelet::start(&self.loan.server.admin, options)
     }
 
     /// See [`Api::dump`].
     pub fn dump(&self) -> Value {
-        self.servers.admin.dump()
+        self.loan.server.admin.dump()
     }
 
     /// Deletes nodes, workloads, pods, budgets, volumes, ConfigMaps, Leases, grants and the like.
     /// Namespaces stay, empty, because deleting one takes seconds; so do Events.
     pub fn reset(&self) {
-        super::reset::reset(&self.servers.admin);
+        super::reset::reset(&self.loan.server.admin);
     }
 }

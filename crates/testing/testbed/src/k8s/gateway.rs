@@ -31,6 +31,8 @@ pub enum Trouble {
     Expire,
     /// A watch stays open, and carries no event until the troubles end.
     Silence,
+    /// A watch ends at once, with no event and no error.
+    EndWatch,
 }
 
 /// One request that the gateway saw.
@@ -77,7 +79,7 @@ impl Trouble {
         match self {
             Trouble::ShortPages => visit.path.contains("limit="),
             Trouble::Expire => visit.is_watch() || visit.is_later_page(),
-            Trouble::Silence => visit.is_watch(),
+            Trouble::Silence | Trouble::EndWatch => visit.is_watch(),
             _ => true,
         }
     }
@@ -309,6 +311,7 @@ fn serve(api: &Api, shared: &Shared, mut socket: &TcpStream) -> io::Result<()> {
                 json!({"type": "ERROR", "object": status(410)})
             );
         }
+        Some(Trouble::EndWatch) => return write!(socket, "{}\r\n", head(200)),
         Some(Trouble::Expire) => return write!(socket, "{}\r\n{}", head(410), status(410)),
         Some(Trouble::ShortPages) => match visit
             .page_token()

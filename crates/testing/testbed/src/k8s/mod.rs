@@ -9,7 +9,6 @@ pub(crate) mod kind;
 pub(crate) mod kubelet;
 pub mod object;
 mod pod_status;
-mod pool;
 mod reset;
 mod servers;
 pub(crate) mod watch;

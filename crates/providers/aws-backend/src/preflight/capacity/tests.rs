@@ -15,7 +15,7 @@ fn demand(pool: &str, types: &[&str], [launches, peak_extra, lasting_extra]: [u3
         backend: "asg".into(),
         ..MachineSpec::default()
     }
-    .with_aws(|aws| aws.instance_types = types.iter().map(|text| (*text).to_owned()).collect());
+    .with_aws(|aws| aws.instance_types = types.iter().map(|name| (*name).to_owned()).collect());
     let pins = Pins {
         subnets: [("a".to_owned(), vec!["subnet-1".to_owned()])].into(),
         ..Pins::default()

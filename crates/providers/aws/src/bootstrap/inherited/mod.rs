@@ -209,7 +209,7 @@ impl Inherited {
             self.taints
                 .extend(taints.as_array().into_iter().flatten().map(|taint| {
                     let [key, value, effect] = ["key", "value", "effect"]
-                        .map(|text| taint[text].as_str().unwrap_or_default());
+                        .map(|field| taint[field].as_str().unwrap_or_default());
                     format!("{key}={value}:{effect}")
                 }));
             kubelet.retain(|_, value| !is_blank(value));

@@ -89,7 +89,7 @@ impl Shell {
         for flag in [LABELS, TAINTS] {
             let own = wanted
                 .iter()
-                .find_map(|text| text.strip_prefix(flag)?.strip_prefix('='));
+                .find_map(|argument| argument.strip_prefix(flag)?.strip_prefix('='));
             text = replace_items(&text, flag, own).ok_or_else(uneditable)?;
         }
         let is_live = |sign: &str| {
@@ -105,7 +105,7 @@ impl Shell {
         wanted.retain(|flag| !is_present(flag));
         if calls == 0 {
             // Other flags go where remuda always puts them. A node with no taint would take pods at once.
-            return if wanted.iter().any(|text| text.starts_with(TAINTS)) {
+            return if wanted.iter().any(|argument| argument.starts_with(TAINTS)) {
                 Err(uneditable())
             } else {
                 Ok(text)

@@ -1,0 +1,228 @@
+//! Whether one pod may go now: its holds, its PDB or pace, and room for its replacement.
+
+use super::{DrainOptions, Evictor, RemovalMethod};
+use crate::decide::moves::{is_placeholder, is_replaced};
+use crate::decide::room::Shortage;
+use crate::decide::{Decision, Observed, Wait};
+use crate::explain::{can_surge, finality, is_forbidden};
+use remuda_model::api::{OwnerKind, RestartPolicy, Stage};
+use remuda_model::eviction::{Verdict, verdict};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{BudgetId, ClusterState, PodEntry, WorkloadId};
+
+/// How often a workload's pods may come back to a node before that counts as a loop.
+const RETURNS_ALLOWED: usize = 3;
+
+impl<'a> Evictor<'a> {
+    /// Whether a pod may go now. If so, its disruption and its replacement's room are set aside.
+    pub(super) fn clear(
+        &mut self,
+        entry: &'a PodEntry,
+        options: DrainOptions<'_>,
+        out: &mut Decision,
+    ) -> Result<RemovalMethod, Wait> {
+        self.catch_up();
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
+        let pod = entry.id;
+        let policy = options.policy;
+        let class = state.class(entry.class);
+        if is_forbidden(entry, policy) {
+            return Err(Wait::Forbidden { pod });
+        }
+        self.guards.check_hold(entry, policy)?;
+        if let Some(refusal) = memory
+            .refusals
+            .get(&entry.pod.uid)
+            .filter(|refusal| refusal.retry_at > now)
+        {
+            out.wake_at(refusal.retry_at);
+            return Err(Wait::Refused { pod });
+        }
+        let replaced = class
+            .workload
+            .filter(|_| !entry.pod.is_finished() && finality(state, entry, 0).is_none());
+        if let (true, Some(workload), Some(id)) = (class.tolerates_cordon, replaced, entry.node) {
+            let seen = memory.returns.get(&(id, workload));
+            if seen
+                .is_some_and(|uids| uids.len() >= RETURNS_ALLOWED && !uids.contains(&entry.pod.uid))
+            {
+                return Err(Wait::Returns { pod });
+            }
+        }
+        let surged = replaced.is_some_and(|id| {
+            state
+                .workload(id)
+                .object
+                .as_ref()
+                .is_some_and(|object| object.surged_by.is_some())
+        });
+        match replaced {
+            Some(id)
+                if surged
+                    && entry.pod.ready
+                    && state.workload(id).healthy < 2 + self.unavailable(id) =>
+            {
+                self.wake_when_available(entry, out);
+                return Err(Wait::SecondReplica { pod });
+            }
+            Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
+                return if !options.needs_room || self.room.reserve_beside(entry) {
+                    Ok(RemovalMethod::Surge(id))
+                } else {
+                    Err(Wait::Room { pod })
+                };
+            }
+            _ => {}
+        }
+
+        let limits = self
+            .pdb_for(entry, policy)
+            .and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
+        let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
+        if !surged {
+            self.guards.check_admission(entry, policy)?;
+        }
+        self.guards.check_webhooks(entry)?;
+        self.guards.check_proxies(entry, out)?;
+        let needs_room =
+            options.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
+        let mut tries = Vec::new();
+        if needs_room {
+            let lands = self
+                .room
+                .reserve(entry)
+                .map_err(|shortage| match shortage {
+                    Shortage::Full => Wait::Room { pod },
+                    Shortage::Displaces(workload) => Wait::Replacement { workload },
+                })?;
+            if options.tries_needs && entry.pod.ready && is_replaced(state, entry) {
+                tries = self.guards.check_needs(entry, lands)?;
+            }
+        }
+        self.spend(budget, paced);
+        self.guards.spend(entry, tries);
+        Ok(RemovalMethod::Evict)
+    }
+
+    /// The PDB or the pace that keeps a pod from going now.
+    pub(crate) fn limit_on(&mut self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
+        self.catch_up();
+        self.pdb_for(entry, policy)
+            .err()
+            .or_else(|| self.pace_for(entry, policy).err())
+    }
+
+    pub(super) fn spend(&mut self, budget: Option<BudgetId>, paced: Option<WorkloadId>) {
+        if let Some(budget) = budget {
+            *self.spent.entry(budget).or_default() += 1;
+        }
+        if let Some(workload) = paced {
+            *self.paced.entry(workload).or_default() += 1;
+        }
+    }
+
+    /// The PDB that this eviction would spend a disruption of.
+    pub(super) fn pdb_for(
+        &self,
+        entry: &PodEntry,
+        policy: &DrainPolicy,
+    ) -> Result<Option<BudgetId>, Wait> {
+        if policy.disable_eviction {
+            return Ok(None);
+        }
+        let state = self.observed.state;
+        // Kubernetes lets a PDB count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
+        let unavailable = |budget| {
+            state
+                .budget(budget)
+                .workloads()
+                .map(|id| self.unavailable(id))
+                .sum::<u32>()
+        };
+        match verdict(state, entry, |budget| {
+            self.spent.get(&budget).copied().unwrap_or(0) + unavailable(budget)
+        }) {
+            Verdict::Free => Ok(None),
+            Verdict::Spends(budget) => Ok(Some(budget)),
+            verdict => Err(Wait::Budget {
+                pod: entry.id,
+                verdict,
+            }),
+        }
+    }
+
+    /// The workload with no PDB that this eviction would take a healthy pod from.
+    pub(super) fn pace_for(
+        &self,
+        entry: &PodEntry,
+        policy: &DrainPolicy,
+    ) -> Result<Option<WorkloadId>, Wait> {
+        let state = self.observed.state;
+        let Some((id, _)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else {
+            return Ok(None);
+        };
+        let scale = self.observed.memory.moves.scale(state, id);
+        let up = state
+            .workload(id)
+            .healthy
+            .saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.unavailable(id));
+        if scale.saturating_sub(up) < policy.pace(scale) {
+            Ok(Some(id))
+        } else {
+            Err(Wait::Pace { pod: entry.id })
+        }
+    }
+
+    /// How many of a workload's ready pods cannot be counted on: they have not been ready for its `minReadySeconds`,
+    /// or they tolerate cordons and have landed on a machine that is going.
+    fn unavailable(&self, id: WorkloadId) -> u32 {
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
+        let tolerant = state
+            .workload(id)
+            .classes
+            .iter()
+            .filter(|class| state.class(**class).tolerates_cordon);
+        let hosts = tolerant
+            .flat_map(|class| state.pods_of(*class))
+            .filter(|entry| entry.pod.is_healthy());
+        let stages = hosts.filter_map(|entry| Some(state.node(entry.node?)?.marks.as_ref()?.stage));
+        let doomed = stages.filter(|stage| *stage == Stage::Removing).count();
+        (doomed + memory.history.warming(state, id, now).count()) as u32
+    }
+
+    /// Nothing changes in the cluster when a pod has been ready for long enough, so nothing else would wake the run.
+    fn wake_when_available(&self, entry: &PodEntry, out: &mut Decision) {
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
+        let class = state.class(entry.class);
+        let workloads = class
+            .budgets
+            .iter()
+            .flat_map(|id| state.budget(*id).workloads())
+            .chain(class.workload);
+        workloads
+            .flat_map(|id| memory.history.warming(state, id, now))
+            .for_each(|time| out.wake_at(time));
+    }
+}
+
+/// For a pod with no PDB: its workload, and how many of that one's pods may be down at once.
+pub fn pace_of(
+    state: &ClusterState,
+    entry: &PodEntry,
+    policy: &DrainPolicy,
+) -> Option<(WorkloadId, u32)> {
+    let class = state.class(entry.class);
+    let id = class
+        .workload
+        .filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
+    let workload = state.workload(id);
+    let is_paced = workload.key.kind != OwnerKind::Job
+        && class.template.restart_policy != RestartPolicy::Never;
+    is_paced.then(|| (id, policy.pace(workload.scale())))
+}
