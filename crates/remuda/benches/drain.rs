@@ -18,7 +18,7 @@ const REPLICAS: u32 = 6;
 const PODS: usize = DEPLOYMENTS * REPLICAS as usize;
 const POD_START: Duration = Duration::from_secs(3);
 
-type Drain = fn(&ControlPlane, &[String]);
+type Drain = fn(&ControlPlane, &[String], &str);
 
 const CONTENDERS: [(&str, &str, Drain); 3] = [
     ("kubectl", "kubectl drain, one by one", one_by_one),
@@ -27,8 +27,13 @@ const CONTENDERS: [(&str, &str, Drain); 3] = [
 ];
 
 fn main() {
-    let named =
-        std::env::args().filter_map(|name| CONTENDERS.into_iter().find(|(key, ..)| *key == name));
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    let named = arguments.iter().filter_map(|name| {
+        let binary =
+            name.contains('/')
+                .then_some((name.as_str(), name.as_str(), with_remuda as Drain));
+        binary.or(CONTENDERS.into_iter().find(|(key, ..)| key == name))
+    });
     let chosen = Some(named.collect::<Vec<_>>())
         .filter(|items| !items.is_empty())
         .unwrap_or(CONTENDERS.to_vec());
@@ -38,14 +43,14 @@ fn main() {
         "{:<30} {:>8} {:>8} {:>14} {:>6}",
         "", "seconds", "x bound", "first eviction", "moves"
     );
-    for (_, title, drain) in chosen {
+    for (key, title, drain) in chosen {
         let old = set_up(&plane);
         let _kubelet = plane.kubelet(KubeletOptions::default().start_delay(POD_START));
         let observer = Observer::start(plane.api(), None);
         let pods = plane.api().watch(&[Kind::POD]);
         let started = Instant::now();
         let (first, last) = thread::scope(|scope| {
-            scope.spawn(|| drain(&plane, &old));
+            scope.spawn(|| drain(&plane, &old, key));
             follow(&pods, &old)
         });
         let first = (first - started).as_secs_f64();
@@ -114,12 +119,12 @@ fn follow(pods: &Watch, old: &[String]) -> (Instant, Instant) {
     (first.expect("a pod was evicted"), Instant::now())
 }
 
-fn one_by_one(plane: &ControlPlane, nodes: &[String]) {
+fn one_by_one(plane: &ControlPlane, nodes: &[String], _: &str) {
     cordon(plane, nodes);
     nodes.iter().for_each(|node| kubectl_drain(plane, node));
 }
 
-fn in_parallel(plane: &ControlPlane, nodes: &[String]) {
+fn in_parallel(plane: &ControlPlane, nodes: &[String], _: &str) {
     cordon(plane, nodes);
     thread::scope(|scope| {
         nodes
@@ -137,8 +142,12 @@ fn kubectl_drain(plane: &ControlPlane, node: &str) {
     succeed(plane.kubectl().args(["drain", node, "--ignore-daemonsets"]));
 }
 
-fn with_remuda(plane: &ControlPlane, nodes: &[String]) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
+fn with_remuda(plane: &ControlPlane, nodes: &[String], key: &str) {
+    let mut command = Command::new(if key == "remuda" {
+        env!("CARGO_BIN_EXE_remuda")
+    } else {
+        key
+    });
     succeed(
         command
             .env_clear()

@@ -513,6 +513,7 @@ fn pods_that_wait_for_load_balancers_keep_their_disruption_and_room_from_later_n
     {
         let mut scenario = Scenario::rolling();
         scenario.intent.goals[0].pool.settings.target_groups = vec!["front".into()];
+        scenario.intent.goals[0].pool.rollout.canary = false;
         scenario.set_stage("a1", Stage::Draining);
         scenario.set_stage("a2", Stage::Draining);
         let leave = NodeEdit::LeaveLoadBalancers { at: NOW };
@@ -528,7 +529,8 @@ fn pods_that_wait_for_load_balancers_keep_their_disruption_and_room_from_later_n
         assert_eq!(
             later.is_out_of_load_balancers(),
             may_follow,
-            "{allowed} of {millis}m"
+            "{allowed} of {millis}m: {:?}",
+            decision.waits
         );
     }
 }
