@@ -21,6 +21,8 @@ pub enum Sight<'a> {
     Launched(&'a Machine),
     /// Its node has registered.
     Joined(&'a Node),
+    /// remuda is about to edit a node.
+    Editing(&'a Node),
     /// remuda has edited a node.
     Edited(&'a Node),
     /// The API server is about to accept an eviction. The view is from just before.

@@ -199,6 +199,9 @@ impl SimCluster {
                 let Some(id) = find(world, name, uid) else {
                     return Ok(());
                 };
+                if let Some(node) = world.state.node(id) {
+                    world.show(Sight::Editing(node));
+                }
                 world.state.update_node(id, |node| {
                     edits.iter().for_each(|edit| node.apply(edit));
                     // The node lifecycle controller keeps this taint in step with the cordon.

@@ -134,7 +134,14 @@ fn sync_node<'a>(
             edits,
         });
     }
-    if taints.is_empty() {
+    if !taints.is_empty() && node.managed.is_none() {
+        // What it booted with can be told only until its group gets the new settings, and its pods must leave first.
+        let notes = desired
+            .notes(node)
+            .into_iter()
+            .filter(|edit| matches!(edit, NodeEdit::Note { .. }));
+        ctx.out.edit(node, notes.collect(), None);
+    } else if taints.is_empty() {
         ctx.out.edit(
             node,
             edits,

@@ -13,7 +13,7 @@ use super::history::SeenRevisions;
 use crate::intent::Inclusion;
 use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
-use remuda_model::api::{Marks, MovedPod, OwnerKind, Pod, RestartPolicy, Stage, UnreadyContainer};
+use remuda_model::api::{MovedPod, OwnerKind, Pod, RestartPolicy, Stage, UnreadyContainer};
 use remuda_model::finding::BlockReason;
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
@@ -185,17 +185,12 @@ impl Moves {
     pub(crate) fn recall(state: &ClusterState, timeouts: Timeouts, now: Time) -> Moves {
         let on_nodes = state.nodes().flat_map(|(id, node)| {
             // A stage that follows a drain which was called off says nothing of when the pods left.
-            let is_emptied = |marks: &&Marks| {
-                matches!(
-                    marks.stage,
-                    Stage::Draining | Stage::Clearing | Stage::Removing
-                )
-            };
-            let since = node
-                .marks
-                .as_ref()
-                .filter(is_emptied)
-                .map(|marks| marks.since);
+            let since = node.marks.as_ref().and_then(|marks| match marks.stage {
+                Stage::Draining | Stage::Clearing => Some(marks.since),
+                // This stage began when the pods had left.
+                Stage::Removing => marks.left_load_balancers.or(Some(marks.since)),
+                _ => None,
+            });
             node.moved.iter().map(move |note| (note, Some(id), since))
         });
         let in_records = state

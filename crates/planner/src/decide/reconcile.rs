@@ -51,7 +51,7 @@ pub(super) fn reconcile(
         Phase::Delegating => return delegate::start_update(ctx),
         Phase::QueuedToDelegate => {}
         Phase::Starting => start(ctx),
-        Phase::Queued => update_in_place(ctx),
+        Phase::Queued => wait_in_queue(ctx),
         Phase::Rolling => {
             update_in_place(ctx);
             roll(ctx);
@@ -99,6 +99,20 @@ fn start(ctx: &mut PoolContext<'_, '_>) {
         }),
         |entry| entry.rollout = Some(progress),
     );
+}
+
+fn wait_in_queue(ctx: &mut PoolContext<'_, '_>) {
+    // A size has become a range in mid-change. Until the record says so, an autoscaler's launches pass for remuda's.
+    let was_fixed = ctx
+        .pool
+        .progress()
+        .is_some_and(|stored| stored.asked_of.is_none());
+    match scale_up::autoscaled_progress(ctx.pool)
+        .filter(|progress| was_fixed && progress.asked_of.is_some())
+    {
+        Some(progress) => ctx.write_progress(|stored| *stored = progress),
+        None => update_in_place(ctx),
+    }
 }
 
 /// The changes that replace no machine.

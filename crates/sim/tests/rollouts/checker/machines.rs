@@ -375,6 +375,22 @@ impl Checker {
         }
     }
 
+    /// After others have acted, a new machine may be broken and need a successor.
+    pub(super) fn may_need_successor(
+        &mut self,
+        view: View<'_>,
+        pool: Option<PoolName>,
+        node: Option<&Node>,
+    ) {
+        let is_broken = self.others_acted && node.is_none_or(|node| !serves(view, node));
+        if let Some(facts) = pool
+            .filter(|_| is_broken)
+            .and_then(|name| self.facts.get_mut(&name))
+        {
+            facts.needed = None;
+        }
+    }
+
     pub(super) fn terminating(&mut self, view: View<'_>, machine: &Machine) {
         let id = &machine.id;
         let pool = self.pool_of_machine(view, machine);
@@ -383,16 +399,7 @@ impl Checker {
                 .is_some_and(|pool| checker.may_change(view, pool))
         };
         self.require_permission(view, may, &format!("{id} was terminated"));
-        // After others have acted, a new machine may be broken and need a successor.
-        let is_broken =
-            self.others_acted && node_of(view, machine).is_none_or(|node| !serves(view, node));
-        if let Some(facts) = pool
-            .as_ref()
-            .filter(|_| is_broken)
-            .and_then(|name| self.facts.get_mut(name))
-        {
-            facts.needed = None;
-        }
+        self.may_need_successor(view, pool.clone(), node_of(view, machine));
         let Some(node) = node_of(view, machine) else {
             return;
         };

@@ -108,6 +108,8 @@ pub(crate) struct Checker {
     facts: BTreeMap<PoolName, machines::PoolFacts>,
     /// Nodes as last seen, by name.
     nodes: BTreeMap<String, Node>,
+    /// The node that is being edited, with what controllers have changed since `nodes` was noted.
+    before_edit: Node,
     /// What people set on nodes, by node name.
     theirs: BTreeMap<String, ending::NodeFlags>,
     left_balancers: BTreeMap<String, Time>,
@@ -378,9 +380,9 @@ impl Checker {
             .unwrap_or_default();
         // Any run keeps the notes of moved pods up to date, wherever they are.
         let only_notes = Node {
-            moved: before.moved.clone(),
+            moved: self.before_edit.moved.clone(),
             ..node.clone()
-        } == before;
+        } == self.before_edit;
         let only_lifts =
             before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
         self.require_permission(
@@ -408,6 +410,8 @@ impl Checker {
             (false, true) => {
                 self.keeps_floor_while_draining(view, node);
                 self.starts_draining(view, node);
+                // It may recover before its machine goes.
+                self.may_need_successor(view, self.pool_of(node), Some(node));
             }
             (true, false) if node.marks.is_some() => {
                 let facts = self
@@ -447,6 +451,7 @@ impl Auditor for Checker {
             }
             Sight::Launched(machine) => self.launched(view, machine),
             Sight::Joined(node) => _ = self.nodes.insert(node.name.clone(), node.clone()),
+            Sight::Editing(node) => self.before_edit = node.clone(),
             Sight::Edited(node) => self.edited(view, node),
             Sight::Evicting(entry, eviction) => self.evicting(view, &entry.pod, eviction),
             Sight::Displacing(entry) => self.displacing(view, &entry.pod),

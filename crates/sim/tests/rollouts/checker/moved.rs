@@ -104,7 +104,7 @@ impl Checker {
     }
 
     /// A pod has become ready, be it during a run or between two.
-    pub(super) fn makes_good(&mut self, view: View<'_>, pod: &Pod) {
+    pub(crate) fn makes_good(&mut self, view: View<'_>, pod: &Pod) {
         self.moves
             .iter_mut()
             .filter(|other| is_sibling(pod, &other.pod))

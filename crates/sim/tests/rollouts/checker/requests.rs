@@ -15,6 +15,10 @@ const PROXY_SYNC: Duration = Duration::from_secs(2);
 impl Checker {
     pub(super) fn waits_for_proxies(&mut self, view: View<'_>, pod: &Pod) {
         if !is_up(pod) {
+            // Someone else has deleted it at this very instant, which is the change that the eviction would have been.
+            if pod.ready && deletion_began(pod) == Some(view.now) {
+                self.evictions.push((pod.clone(), view.now));
+            }
             return;
         }
         let is_recent = |at: Time| view.now - at < PROXY_SYNC;

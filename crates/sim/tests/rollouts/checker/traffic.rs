@@ -46,7 +46,11 @@ impl Checker {
         let holds = |checker: &Checker, view: View<'_>| {
             let node = as_in(view, node);
             // A stuck pod takes no traffic, and is sent back from a node whose drain has not begun.
-            let is_sent_back = !pod.ready && !is_draining(node);
+            let is_ready = all_pods(view)
+                .find(|other| other.uid == pod.uid)
+                .unwrap_or(pod)
+                .ready;
+            let is_sent_back = !is_ready && !is_draining(node);
             let is_exempt = stays
                 || is_sent_back
                 || has_ended(pod)

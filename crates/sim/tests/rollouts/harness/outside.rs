@@ -137,6 +137,10 @@ impl Outside<'_> {
             self.edit_pod(&uid, |pod| {
                 (pod.phase, pod.ready, pod.unready_container) = (Phase::Running, true, None)
             });
+            self.tell(|checker, view| {
+                let healed = view.state.pod_id(&uid).and_then(|id| view.state.pod(id));
+                checker.makes_good(view, &healed.unwrap().pod);
+            });
         }
     }
 

@@ -120,6 +120,22 @@ fn a_storm_in_which_a_second_replica_on_a_terminating_machine_was_once_counted_o
 }
 
 #[test]
+fn storms_in_which_a_queued_pool_got_a_range_and_once_lost_the_autoscalers_nodes() {
+    storm::play(111313, false);
+    storm::play(113928, false);
+}
+
+#[test]
+fn a_storm_in_which_a_node_of_an_untainted_group_was_once_taken_to_have_lost_its_taint() {
+    storm::play(106840, false);
+}
+
+#[test]
+fn a_storm_in_which_a_resumed_run_once_took_an_overdue_replacement_for_an_older_pod() {
+    storm::play(112417, false);
+}
+
+#[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all(storm::play, |rule| match rule {
         // A storm's defects come and go, so no generation is bad for sure.
