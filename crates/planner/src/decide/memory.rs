@@ -165,7 +165,7 @@ impl Memory {
     /// Notes what has become of the pods before a decision.
     pub fn observe(&mut self, task: &Task, state: &ClusterState) {
         if !std::mem::replace(&mut self.has_recalled_moves, true) {
-            self.moves = Moves::recall(state, Timeouts::of(task), self.now);
+            self.moves = Moves::recall(state, Timeouts::of(task), self.started);
         }
         self.history.observe(state, self.now);
         self.moves.observe(state, &self.history, self.now);

@@ -12,7 +12,7 @@ use crate::explain::lost_in_place;
 use remuda_model::accept::Acceptances;
 use remuda_model::api::{Effect, Labels, Node, NodeEdit, Taint};
 use remuda_model::finding::Blocker;
-use remuda_model::fleet::Settings;
+use remuda_model::fleet::{Settings, Strategy};
 use remuda_model::phrase::{counted, quote};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
@@ -56,8 +56,11 @@ impl<'a> DesiredMetadata<'a> {
                 let Origin::Own(group) = member.origin else {
                     return None;
                 };
-                let is_from_stale_group = group.stamp != stamp
-                    && settled.is_some_and(|settled| settled.generation == group.generation);
+                // A backend's own update gives the group that was there a new generation.
+                let was_there = pool.goal.pool.rollout.strategy == Strategy::Delegate
+                    && settled.is_some()
+                    || settled.is_some_and(|settled| settled.generation == group.generation);
+                let is_from_stale_group = was_there && group.stamp != stamp;
                 Some((
                     node.name.as_str(),
                     Boot {

@@ -175,10 +175,15 @@ impl Checker {
                     .for_each(|facts| facts.needed = None);
             }
             let earlier = before.and_then(|record| record.pools.get(pool)?.rollout.as_ref());
+            let is_pruned = self.pool(pool).is_none();
             let (Some(now), Some(facts)) = (&entry.rollout, self.facts.get_mut(pool)) else {
                 continue;
             };
             let Some(earlier) = earlier else {
+                // It is being pruned, and has no size to return to.
+                if is_pruned {
+                    facts.size = 0;
+                }
                 // In a storm, a change may begin in mid-run, with more machines than the run did.
                 let own = inventory.groups.iter().filter(|group| {
                     group

@@ -126,13 +126,19 @@ fn storms_in_which_a_queued_pool_got_a_range_and_once_lost_the_autoscalers_nodes
 }
 
 #[test]
-fn a_storm_in_which_a_node_of_an_untainted_group_was_once_taken_to_have_lost_its_taint() {
+fn storms_in_which_a_node_of_an_untainted_group_was_once_taken_to_have_lost_its_taint() {
     storm::play(106840, false);
+    storm::play(216496, false);
 }
 
 #[test]
 fn a_storm_in_which_a_resumed_run_once_took_an_overdue_replacement_for_an_older_pod() {
     storm::play(112417, false);
+}
+
+#[test]
+fn a_storm_in_which_an_outage_once_gave_a_missing_replacement_more_time() {
+    storm::play(211519, false);
 }
 
 #[test]
