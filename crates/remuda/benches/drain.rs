@@ -1,6 +1,6 @@
 //! Empties 12 nodes onto 12 others on a real control plane, with kubectl and with remuda. See docs/dev/benchmarks.md.
 //!
-//! Arguments choose among the contenders, and may repeat them: `kubectl`, `parallel`, `remuda`.
+//! Arguments choose among the contenders, and may repeat them: `kubectl`, `parallel`, `remuda`, or a binary's path.
 
 use std::collections::HashSet;
 use std::process::{Command, Stdio};
