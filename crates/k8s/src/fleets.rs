@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use http::Method;
@@ -58,6 +58,7 @@ impl Connection {
 async fn follow(client: Client, listings: Sender<FleetList>) {
     let mut pauses = backoff::after_failure();
     loop {
+        let began = Instant::now();
         let round = async {
             let listing = pages::objects(&client, FLEETS)
                 .await
@@ -68,7 +69,9 @@ async fn follow(client: Client, listings: Sender<FleetList>) {
                 .unwrap_or(Ok(()))
         };
         match round.await {
-            Ok(()) => pauses = backoff::after_failure(),
+            Ok(()) if began.elapsed() >= RESYNC_PERIOD => pauses = backoff::after_failure(),
+            // The watch broke off.
+            Ok(()) => sleep(pauses.next().unwrap_or(RESYNC_PERIOD)).await,
             Err(fault) => {
                 _ = listings.send(Err(fault));
                 sleep(pauses.next().unwrap_or(RESYNC_PERIOD)).await;

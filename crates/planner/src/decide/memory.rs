@@ -96,8 +96,8 @@ impl Timer {
 #[derive(Debug, Clone, Default)]
 pub struct MemoryUpdate {
     pub(super) met: Vec<(Lineage, BTreeSet<Need>)>,
-    /// By pool.
     pub(super) lacked_room: bool,
+    /// By pool.
     pub(super) launch_failures: Vec<(PoolName, LaunchFailures)>,
     pub(super) turn_awaited_since: Option<Time>,
 }

@@ -185,13 +185,17 @@ impl Moves {
     pub(crate) fn recall(state: &ClusterState, timeouts: Timeouts, now: Time) -> Moves {
         let on_nodes = state.nodes().flat_map(|(id, node)| {
             // A stage that follows a drain which was called off says nothing of when the pods left.
-            let since = node.marks.as_ref().and_then(|marks| match marks.stage {
-                Stage::Draining | Stage::Clearing => Some(marks.since),
+            let since = move |note: &MovedPod| match node.marks.as_ref()? {
+                marks if matches!(marks.stage, Stage::Draining | Stage::Clearing) => {
+                    Some(marks.since)
+                }
                 // This stage began when the pods had left.
-                Stage::Removing => marks.left_load_balancers.or(Some(marks.since)),
+                marks if marks.stage == Stage::Removing => Some(note.since),
                 _ => None,
-            });
-            node.moved.iter().map(move |note| (note, Some(id), since))
+            };
+            node.moved
+                .iter()
+                .map(move |note| (note, Some(id), since(note)))
         });
         let in_records = state
             .records

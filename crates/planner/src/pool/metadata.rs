@@ -56,10 +56,13 @@ impl<'a> DesiredMetadata<'a> {
                 let Origin::Own(group) = member.origin else {
                     return None;
                 };
-                // A backend's own update gives the group that was there a new generation.
-                let was_there = pool.goal.pool.rollout.strategy == Strategy::Delegate
-                    && settled.is_some()
-                    || settled.is_some_and(|settled| settled.generation == group.generation);
+                // A backend's own update keeps the group and its taints. Only the user data for a pool's own image
+                // brings new ones, and remuda's own launches are in new groups.
+                let was_updated = pool.goal.pool.rollout.strategy == Strategy::Delegate
+                    && launch.traits.follows_version()
+                    && !member.is_new;
+                let was_there = settled
+                    .is_some_and(|settled| was_updated || settled.generation == group.generation);
                 let is_from_stale_group = was_there && group.stamp != stamp;
                 Some((
                     node.name.as_str(),

@@ -411,7 +411,10 @@ impl Checker {
                 self.keeps_floor_while_draining(view, node);
                 self.starts_draining(view, node);
                 // It may recover before its machine goes.
-                self.may_need_successor(view, self.pool_of(node), Some(node));
+                let is_new = |pool: &PoolName| {
+                    target_of(view, pool).as_deref() == node.label("remuda.dev/generation")
+                };
+                self.may_need_successor(view, self.pool_of(node).filter(is_new), Some(node));
             }
             (true, false) if node.marks.is_some() => {
                 let facts = self
