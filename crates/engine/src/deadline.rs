@@ -67,6 +67,7 @@ impl<R: Clone + Ord + Display> Deadline<R> {
                 cause,
                 message,
                 fix: wait.fix,
+                context: Default::default(),
             };
             return Next::End(Outcome::Blocked(vec![blocker]));
         }

@@ -8,6 +8,7 @@ use remuda_model::record::Record;
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
+use remuda_model::timings::Timings;
 
 use crate::{Fault, Fence};
 
@@ -53,6 +54,9 @@ pub trait Cluster {
 
     /// Stores a Fleet's record. Is a conflict if the stored one is no longer the one in [`Cluster::state`].
     fn save(&mut self, record: &Record) -> Result<(), Fault>;
+
+    /// Stores what a run has measured, if it may. Only estimates depend on that, so a failure is of no account.
+    fn save_timings(&mut self, _timings: &Timings) {}
 
     /// Returns when something may have changed, and by `until` at the latest. It may return early.
     fn wait(&mut self, until: Time);

@@ -23,8 +23,8 @@ use remuda_planner::plan::{
     add_fixes, cluster_prerequisites, demands, describe, destination_of, digest_of,
 };
 use remuda_planner::pool::{
-    ObservedPool, adoption_of_anothers, claim, namesakes, observe_pools, stale_record, trespasses,
-    working_nodes,
+    ObservedPool, adoption_of_anothers, claim, learn_from_nodes, namesakes, observe_pools,
+    stale_record, trespasses, working_nodes,
 };
 use remuda_provider::Registry;
 
@@ -213,6 +213,10 @@ pub fn prepare(
         .iter()
         .for_each(|allotment| allotment.impose(&mut intent));
     note_taints(&mut intent, &mut record, (state, &inventory), now);
+    intent
+        .goals
+        .iter_mut()
+        .for_each(|goal| learn_from_nodes(goal, state));
     let mut prerequisites = keep_apart(&mut intent, &mut record, (state, &inventory), backend)?;
     // The operator notes again whatever still blocks it.
     record.blocked.retain(|pool, _| !options.covers(pool));
@@ -228,6 +232,7 @@ pub fn prepare(
         &observed_pools,
         state,
         cluster_version,
+        options.looks_ahead,
     ));
     prerequisites.extend(backend.preflight(&demands(&observed_pools))?);
     for pool in observed_pools

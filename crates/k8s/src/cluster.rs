@@ -8,17 +8,19 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use remuda_engine::{Cluster, Fault, Fence, Reread};
 use remuda_model::api::Kind;
-use remuda_model::record::Record;
+use remuda_model::record::{self, Record};
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
+use remuda_model::timings::{self, Timings};
+use remuda_objects::timings_config_map;
 use tokio::task::JoinSet;
 
 use crate::clock::ServerClock;
 use crate::list::Gathered;
 use crate::mirror::{Confirmation, Mirror};
 use crate::reread::subject;
-use crate::resource::Key;
+use crate::resource::{Key, collection};
 use crate::watch::{Watch, WatchUpdate, is_required};
 use crate::writer::{AT_ONCE, StepWriter};
 use crate::{Connection, Lease, events, records};
@@ -218,6 +220,27 @@ impl Cluster for LiveCluster {
         self.note_if_unconfirmed(|| records::key(&record.fleet), &answer);
         self.mirror.observe(Confirmation::stored(answer?));
         Ok(())
+    }
+
+    fn save_timings(&mut self, timings: &Timings) {
+        // Without the stored ones, those of other workloads would be lost.
+        if !self.state().listed.contains(&Kind::Record) {
+            return;
+        }
+        let known = self.mirror.get(&Key::new(
+            Kind::Record,
+            record::NAMESPACE,
+            timings::CONFIG_MAP,
+        ));
+        let version = known.map(|stored| &*stored.version.0);
+        let collection = collection(Kind::Record, record::NAMESPACE);
+        let write = self.connection.client.put(
+            &collection,
+            timings::CONFIG_MAP,
+            version,
+            timings_config_map(timings),
+        );
+        _ = self.connection.block_on(write);
     }
 
     fn wait(&mut self, until: Time) {

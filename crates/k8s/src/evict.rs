@@ -46,11 +46,24 @@ impl StepWriter<'_> {
                 "metadata": {"namespace": namespace, "name": name},
                 "deleteOptions": options,
             });
+            let path = format!("{}/eviction", key.path());
+            if eviction.only_if_refused {
+                match self
+                    .client
+                    .send(Method::POST, &format!("{path}?dryRun=All"), &body)
+                    .await
+                {
+                    Ok(_) => return Err(Fault::Refused(Eviction::UNOPPOSED.to_owned())),
+                    Err(failure)
+                        if failure.is_denied_by_admission()
+                            || failure.code() == Some(429) && !failure.is_overload() => {}
+                    Err(failure) if failure.is_gone("pods") || failure.is_other_uid() => {}
+                    Err(failure) => return Err(fault(&failure, Right::EVICT)),
+                }
+            }
             (
                 Right::EVICT,
-                self.client
-                    .send(Method::POST, &format!("{}/eviction", key.path()), &body)
-                    .await,
+                self.client.send(Method::POST, &path, &body).await,
             )
         };
         match answer {

@@ -7,7 +7,7 @@ use crate::finding::BlockReason;
 use crate::phrase::{comment, quote};
 
 /// The reasons that can be accepted, with their names.
-const ACCEPTABLE: [(&str, BlockReason); 10] = [
+const ACCEPTABLE: [(&str, BlockReason); 11] = [
     ("local-data", BlockReason::LocalData),
     ("running-job", BlockReason::RunningJob),
     ("do-not-evict", BlockReason::DoNotEvict),
@@ -18,6 +18,7 @@ const ACCEPTABLE: [(&str, BlockReason); 10] = [
     ("not-admitted", BlockReason::NotAdmitted),
     ("not-ready", BlockReason::NotReady),
     ("no-controller", BlockReason::NoController),
+    ("operator-decides", BlockReason::OperatorDecides),
 ];
 
 /// One kind of finding, or one object's: `REASON[=OBJECT]`.

@@ -1,11 +1,12 @@
 //! Machines as any backend reports them, and the steps that any backend takes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::adoption::Succession;
-use crate::api::{Labels, Resources};
+use crate::api::{Effect, Labels, Resources, Taint};
 use crate::fleet::{MachineTraits, Settings, Size};
 use crate::generation::{Generation, Pins, digest};
 use crate::ids::{GenerationName, GroupId, MachineId, PoolName, ZoneSet};
@@ -168,6 +169,10 @@ pub struct NodeShape {
     pub labels: Labels,
     /// The labels under which the cloud names a node's group and its image, if it does.
     pub group_keys: Option<[&'static str; 2]>,
+    /// The most that its machines offer of the resources that need an agent which only some clusters run.
+    pub optional: BTreeMap<String, i64>,
+    /// The resources, or whole domains of them, that its image or settings rule out, whatever other nodes offer.
+    pub ruled_out: Vec<&'static str>,
 }
 
 /// A Ready node's machine, which shows what network works.
@@ -205,11 +210,37 @@ pub struct Launch {
     pub succession: Succession,
     /// The keys of its taints that have been lifted from a running node, and must not be put back there.
     pub lifted: Vec<String>,
+    /// The keys of its taints that an agent lifts, besides the known ones: as declared, or as all its nodes show.
+    pub start_up_keys: Vec<String>,
+    /// What agents will add to its nodes, to judge by those that there are.
+    pub additions: Additions,
     /// How many machines a rollout may add to the pool at its greatest size.
     pub surge: u32,
 }
 
+/// What agents add to a node after it has joined. It informs rehearsals, and configures nothing.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Additions {
+    pub labels: Labels,
+    /// Extended resources, in place of the shape's. Zero takes one away, as MIG does whole GPUs.
+    pub resources: BTreeMap<String, i64>,
+}
+
 impl Launch {
+    /// Whether its nodes boot with a taint only until an agent lifts it.
+    pub fn is_start_up(&self, taint: &Taint) -> bool {
+        let is_hard = taint.effect != Effect::PreferNoSchedule;
+        taint.is_start_up() || is_hard && self.start_up_keys.contains(&taint.key)
+    }
+
+    /// The taints that its nodes keep.
+    pub fn lasting_taints(&self) -> Vec<Taint> {
+        let all = self.settings.taints.iter();
+        all.filter(|taint| !self.is_start_up(taint))
+            .cloned()
+            .collect()
+    }
+
     /// What it asks of a finite supply.
     pub fn server_request(&self) -> ServerRequest<'_> {
         ServerRequest {

@@ -1,9 +1,11 @@
 //! What blocks a drain or a rollout, and what only hurts.
 
-use serde::Serialize;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 /// Why work cannot finish. The names are part of the JSON output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum BlockReason {
     /// A budget allows no disruption, and waiting will not change that.
@@ -38,6 +40,8 @@ pub enum BlockReason {
     StuckTerminating,
     /// The API server keeps refusing the eviction.
     EvictionRefused,
+    /// A PDB allows no disruption, but an operator that remuda does not know may move the pod when asked.
+    OperatorDecides,
     /// A replacement does not become ready.
     NotReady,
     VolumeAttached,
@@ -74,15 +78,76 @@ pub struct Blocker {
     pub message: String,
     /// A command to paste into a shell, or a flag to add to remuda's, perhaps with a trailing `#` comment.
     pub fix: String,
+    #[serde(flatten)]
+    pub context: Context,
+}
+
+/// How a blocker stands to the others, and to the input.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Context {
+    /// It follows from another blocker, and goes with that one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_consequence: bool,
+    /// One more node like its own would cure it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_node: bool,
+    #[serde(flatten)]
+    pub location: Option<Box<Location>>,
+}
+
+/// The manifest that brings a finding.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Location {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// How much a finding matters, the worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    /// No other finding can be trusted.
+    Blindness,
+    Loss,
+    Outage,
+    /// Work stops, and nothing is hurt.
+    Standstill,
+    /// That too, but only until a node is added.
+    Shortage,
+    Doubt,
+    Consequence,
+    /// It comes with most drains.
+    Routine,
 }
 
 impl Blocker {
-    /// Whether it is a pod that may end by itself, so that a run starts all the same, and waits for it.
+    /// Whether it is a pod that may end or be moved by others, so that a run starts all the same, and waits for it.
     pub fn is_waited_for(&self) -> bool {
         matches!(
             self.reason,
-            BlockReason::RunningJob | BlockReason::DoNotEvict
+            BlockReason::RunningJob | BlockReason::DoNotEvict | BlockReason::OperatorDecides
         )
+    }
+
+    pub fn harm(&self) -> Harm {
+        use BlockReason::*;
+        match self.reason {
+            _ if self.context.is_consequence => Harm::Consequence,
+            Unknown | OperatorDecides => Harm::Doubt,
+            _ if self.context.needs_node => Harm::Shortage,
+            IncompleteInput => Harm::Blindness,
+            LocalData | RunningJob | NoController | DaemonsetLost | SettingsLost => Harm::Loss,
+            NotAdmitted | Unschedulable | NotReady | VolumeAttached | CanaryFailed => Harm::Outage,
+            TooFewReady => Harm::Consequence,
+            _ => Harm::Standstill,
+        }
     }
 
     /// The same finding, once the user has accepted it.
@@ -101,12 +166,13 @@ impl Blocker {
             cause,
             message,
             fix: None,
+            location: None,
         }
     }
 }
 
 /// What hurts without blocking. The names are part of the JSON output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum WarnReason {
     LoneReplica,
@@ -132,6 +198,25 @@ pub enum WarnReason {
     Accepted,
     /// An earlier run has left something behind.
     Leftover,
+    /// An operator takes part in moving the pod.
+    Operator,
+    /// A helper of one node does not run again.
+    NodeHelper,
+    /// Pods that select neither move to another architecture or build of Windows.
+    PlatformChange,
+}
+
+impl WarnReason {
+    pub fn harm(self) -> Harm {
+        use WarnReason::*;
+        match self {
+            LocalData | NoController => Harm::Loss,
+            PlatformChange | Webhook | Preempts | NodeUnreachable => Harm::Outage,
+            Leftover | ToleratesCordon | DoNotEvict | Accepted => Harm::Standstill,
+            Prerequisite | Operator | RunningJob | StaticPod => Harm::Doubt,
+            LoneReplica | EmptyDir | NodeHelper => Harm::Routine,
+        }
+    }
 }
 
 /// Something that the user should know before pods move.
@@ -145,4 +230,20 @@ pub struct Warning {
     pub cause: String,
     pub message: String,
     pub fix: Option<String>,
+    #[serde(flatten)]
+    pub location: Option<Box<Location>>,
+}
+
+/// A reason, as JSON and `--reason` spell it.
+pub fn reason_name(reason: impl Serialize) -> String {
+    serde_json::to_value(reason)
+        .ok()
+        .and_then(|name| name.as_str().map(str::to_owned))
+        .unwrap_or_default()
+}
+
+/// Whether some blocker or warning has this reason.
+pub fn is_reason(name: &str) -> bool {
+    let name = serde_json::Value::from(name);
+    BlockReason::deserialize(&name).is_ok() || WarnReason::deserialize(&name).is_ok()
 }

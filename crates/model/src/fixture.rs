@@ -197,6 +197,7 @@ impl Fixture for ClusterState {
                 min_ready_seconds: 0,
                 retries_left: None,
                 replica_failure: None,
+                rolled_out_at: None,
             });
         }
         let template = Arc::new(template);

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::accept::{self, Acceptances};
 use crate::api::{Kind, OwnerKind};
 use crate::finding::{BlockReason, Blocker};
-use crate::phrase::comment;
+use crate::phrase::{comment, kubectl};
 use crate::state::{ClusterState, NodeId};
+use crate::{protocol, record};
 
 /// The kinds of a whole dump, as kubectl names them.
 pub const WHOLE_DUMP: &str = "namespaces,nodes,pods,pdb,deploy,rs,sts,ds,rc,jobs,hpa,quota,limits,pv,pvc,sc,csinodes,\
@@ -22,10 +23,14 @@ pub enum Gap {
     NoBudgets,
     /// A list ends in a `continue` token.
     LastPage,
-    /// All its pods are in one namespace, and this other one has pods too.
+    /// It has none of the pods that this namespace evidently has.
     Namespace(String),
     /// There are claims, and nothing shows where their data is.
     NoVolumes,
+    /// The tool that made a bundle reports that it could not list nodes, pods or PDBs.
+    FailedList,
+    /// Why the user's description of operators cannot be read.
+    Operators(String),
 }
 
 impl Gap {
@@ -37,6 +42,8 @@ impl Gap {
             Gap::LastPage => "pages",
             Gap::Namespace(_) => "namespaces",
             Gap::NoVolumes => "volumes",
+            Gap::FailedList => "errors",
+            Gap::Operators(_) => "operators",
         }
     }
 
@@ -58,10 +65,11 @@ impl Gap {
             ),
             Gap::LastPage => ("part of a list in the input", "The dump lacks the last page of a list.".to_owned()),
             Gap::Namespace(other) => (
-                "one namespace in the input",
-                format!("The dump holds the pods of one namespace, and lacks those of {other}. Was -A left out?"),
+                "a namespace missing from the input", format!("The dump lacks the pods of namespace {other}. Was -A left out?"),
             ),
-            Gap::NoVolumes => (
+            Gap::FailedList => ("errors in the bundle", "The bundle says that listing nodes, pods or PodDisruptionBudgets failed.".to_owned()),
+Gap::Operators(why) => ("unreadable description of operators", format!("ConfigMap {}/{} cannot be read: {why}.", record::NAMESPACE, protocol::CONFIG_MAP)),
+Gap::NoVolumes => (
                 "no PersistentVolumes in the input",
                 "There are claims, but PersistentVolumes were not listed, so a machine that is to be removed may hold their data."
                     .to_owned(),
@@ -70,7 +78,13 @@ impl Gap {
         let remark = format!(
             "{flag} goes on without. Else run this, or kubectl get -A -o json {WHOLE_DUMP}"
         );
-        let fix = "remuda snapshot > whole-cluster.json".to_owned() + &comment(&remark);
+        let fix = match self {
+            Gap::Operators(_) => {
+                kubectl(record::NAMESPACE, "edit", "configmap", protocol::CONFIG_MAP)
+                    + &comment(&format!("{flag} goes on without"))
+            }
+            _ => "remuda snapshot > whole-cluster.json".to_owned() + &comment(&remark),
+        };
         Blocker {
             reason: BlockReason::IncompleteInput,
             pod: None,
@@ -78,6 +92,7 @@ impl Gap {
             cause: cause.to_owned(),
             message,
             fix,
+            context: Default::default(),
         }
     }
 }
@@ -93,20 +108,16 @@ pub fn unlisted(state: &ClusterState) -> impl Iterator<Item = Gap> + use<> {
     .flatten()
 }
 
-/// The namespace that has all of the pods, if there is one.
-pub fn only_namespace(state: &ClusterState) -> Option<&str> {
-    let mut namespaces = state
-        .classes()
-        .filter(|(_, class)| !class.pods.is_empty())
-        .map(|(_, class)| &*class.template.namespace);
-    let first = namespaces.next()?;
-    namespaces
-        .all(|namespace| namespace == first)
-        .then_some(first)
+/// The namespaces that have pods.
+pub fn peopled_namespaces(state: &ClusterState) -> BTreeSet<&str> {
+    let peopled = state.classes().filter(|(_, class)| !class.pods.is_empty());
+    peopled
+        .map(|(_, class)| &*class.template.namespace)
+        .collect()
 }
 
-/// Evidence of a namespace besides `only` that has pods. A small cluster may really have them all in one.
-pub fn other_namespace(state: &ClusterState, only: &str) -> Option<Gap> {
+/// Evidence of a namespace besides the `peopled` ones that has pods. A small cluster may really have them all in one.
+pub fn other_namespace(state: &ClusterState, peopled: &BTreeSet<&str>) -> Option<Gap> {
     let budgets = state.budgets().map(|(_, budget)| &budget.budget);
     let guarded = budgets
         .filter(|budget| {
@@ -137,13 +148,24 @@ pub fn other_namespace(state: &ClusterState, only: &str) -> Option<Gap> {
         .chain(scaled.map(|workload| &workload.key.namespace))
         .chain(claimed);
     others
-        .find(|namespace| *namespace != only)
+        .find(|namespace| !peopled.contains(namespace.as_str()))
         .map(|namespace| Gap::Namespace(namespace.clone()))
 }
 
 /// What the input lacks for a verdict on emptying these nodes, unless that is accepted.
 pub fn for_draining(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> Vec<Blocker> {
-    blockers(state.gaps.iter().filter(|_| !nodes.is_empty()), accept)
+    let unread = state
+        .described_protocols()
+        .and_then(|described| described.as_ref().err());
+    let unread = unread.map(|why| Gap::Operators(why.clone()));
+    blockers(
+        state
+            .gaps
+            .iter()
+            .chain(&unread)
+            .filter(|_| !nodes.is_empty()),
+        accept,
+    )
 }
 
 /// What else it lacks for a verdict on removing their machines. This holds for a live cluster too.
@@ -168,7 +190,7 @@ fn blockers<'a>(gaps: impl IntoIterator<Item = &'a Gap>, accept: &Acceptances) -
 /// The gaps that a snapshot has to store, because reading it would not find them again.
 pub fn to_store(gaps: &BTreeSet<Gap>) -> Vec<&Gap> {
     gaps.iter()
-        .filter(|gap| matches!(gap, Gap::LastPage | Gap::Namespace(_)))
+        .filter(|gap| matches!(gap, Gap::LastPage | Gap::Namespace(_) | Gap::FailedList))
         .collect()
 }
 

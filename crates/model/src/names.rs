@@ -64,7 +64,7 @@ const KUBELET_LABELS: &[&str] = &[
 
 /// Whether a kubelet may register with this label. Given any other, it does not start.
 pub fn kubelet_may_set(key: &str) -> bool {
-    let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
+    let prefix = domain_of(key);
     let within = |domain: &str| {
         prefix
             .strip_suffix(domain)
@@ -90,10 +90,48 @@ const SYSTEM_DOMAINS: [&str; 7] = [
 
 /// Whether a label or a taint is one that the kubelet, the cloud or another tool sets for itself.
 pub fn is_system_key(key: &str) -> bool {
-    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let domain = domain_of(key);
     domain != "node-role.kubernetes.io"
         && SYSTEM_DOMAINS.iter().any(|system| domain.ends_with(system))
 }
 
 /// Label: the build of Windows, which a container's image must match.
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+
+/// Node annotation: the Cluster API object that owns its Machine.
+pub const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
+
+/// The domains of the agents that label a node after the hardware that they find on it.
+const AGENT_DOMAINS: [&str; 6] = [
+    "feature.node.kubernetes.io",
+    "nvidia.com",
+    "amd.com",
+    "intel.com",
+    "habana.ai",
+    "vpc.amazonaws.com",
+];
+
+/// The part of a label's or a resource's name before the slash.
+pub fn domain_of(key: &str) -> &str {
+    key.split_once('/').map_or("", |(domain, _)| domain)
+}
+
+/// Whether a label is in the domain of an agent that sets its labels wherever it finds the hardware.
+pub fn is_discovered(key: &str) -> bool {
+    AGENT_DOMAINS.iter().any(|known| {
+        domain_of(key)
+            .strip_suffix(known)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    })
+}
+
+/// How the taints start that say what is happening to one node, and not what kind of node it is.
+pub const PASSING_TAINTS: [&str; 7] = [
+    "node.kubernetes.io/",
+    "remuda.dev/",
+    "karpenter.sh/disrupt",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "aws-node-termination-handler/",
+    "eks.amazonaws.com/nodegroup",
+];

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::api::Pod;
-use crate::finding::{BlockReason, Blocker};
+use crate::finding::{BlockReason, Blocker, Context};
 use crate::state::{ClassId, ClusterState, PodEntry};
 
 /// Makes text one word for a POSIX shell. Control characters, which no Kubernetes name has, become `?`.
@@ -56,6 +56,7 @@ pub fn blocker(
         cause,
         message,
         fix,
+        context: Context::default(),
     }
 }
 

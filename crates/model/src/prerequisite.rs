@@ -81,6 +81,7 @@ impl Prerequisite {
                 .fix
                 .clone()
                 .unwrap_or_else(|| "# see to this, then plan again".to_owned()),
+            context: Default::default(),
         })
     }
 
@@ -105,6 +106,7 @@ impl Prerequisite {
             cause: self.subject.clone(),
             message: self.message.clone(),
             fix: self.fix.clone(),
+            location: None,
         })
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::finding::{Blocker, Warning};
+use crate::finding::{Blocker, Warning, reason_name};
 use crate::fleet::Size;
 use crate::ids::{GenerationName, GroupId, MachineId, PoolName};
 
@@ -13,8 +13,80 @@ pub struct Check {
     /// Whether the nodes were judged as one drain, rather than each alone.
     pub together: bool,
     pub nodes: Vec<NodeVerdict>,
+    /// With `--upgrade`, the pools that the nodes are in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolUpgrade>,
+    /// With `-f`, how many causes of blockers the cluster has without the change. They are left out of `nodes`.
+    #[serde(rename = "oldBlockers", skip_serializing_if = "Option::is_none")]
+    pub old_blockers: Option<usize>,
     /// What the input did not say.
     pub assumptions: Vec<String>,
+    /// How many findings a filter has left out, if there is one.
+    #[serde(skip)]
+    pub hidden: Option<usize>,
+    #[serde(skip)]
+    pub source: Option<Source>,
+}
+
+impl Check {
+    /// Leaves out the findings that are not about these namespaces and reasons. An empty list allows all. The verdicts stay.
+    pub fn filter(&mut self, namespaces: &[String], reasons: &[String]) {
+        let is_shown = |reason: String, pod: &Option<String>| {
+            let namespace = pod.as_deref().and_then(|pod| pod.split('/').next());
+            (reasons.is_empty() || reasons.contains(&reason))
+                && (namespaces.is_empty()
+                    || namespace.is_none_or(|own| namespaces.iter().any(|name| name == own)))
+        };
+        for node in &mut self.nodes {
+            let before = node.blockers.len() + node.warnings.len();
+            node.blockers
+                .retain(|found| is_shown(reason_name(found.reason), &found.pod));
+            node.warnings
+                .retain(|found| is_shown(reason_name(found.reason), &found.pod));
+            *self.hidden.get_or_insert(0) += before - node.blockers.len() - node.warnings.len();
+        }
+    }
+}
+
+/// The cluster that a report is about, and when it was read. JSON leaves it out, to stay reproducible.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Source {
+    /// Such as `context prod`.
+    pub cluster: String,
+    /// `None` for a dump with no timestamps.
+    pub time: Option<String>,
+}
+
+/// How a platform's own upgrade of one pool goes.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct PoolUpgrade {
+    pub name: String,
+    pub platform: &'static str,
+    pub nodes: u32,
+    /// How many machines it adds ahead of the drains.
+    pub surge: u32,
+    /// Whether every node is replaced, with no blocker.
+    pub completes: bool,
+    pub outcome: UpgradeOutcome,
+    /// Until it ends, fails or stops for good.
+    pub seconds: u64,
+}
+
+/// What becomes of a pool's upgrade.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum UpgradeOutcome {
+    Completes,
+    /// It ends, but loses something or leaves a pod down.
+    Harms,
+    Unknown,
+    Fails,
+    /// It deletes the pods that it could not evict.
+    Forces,
+    /// It leaves a node as it is.
+    Skips,
+    /// It never gives up, and never ends.
+    Hangs,
 }
 
 /// Whether one node can be emptied with every pod running again.
@@ -39,6 +111,8 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
     /// What the input did not say.
     pub assumptions: Vec<String>,
+    #[serde(skip)]
+    pub source: Option<Source>,
 }
 
 impl Plan {
@@ -130,7 +204,10 @@ pub struct Rehearsal {
     pub completes: bool,
     /// Until the work ended, or until the last progress before it was blocked.
     pub seconds: u64,
-    /// No order of steps could finish sooner under the same limits.
+    /// What it would take if all went quickly, and if all went slowly. `None` if it is blocked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range_seconds: Option<Range>,
+    /// No order of steps could finish this rehearsal sooner. A real run can, where the rehearsal's times are too long.
     pub lower_bound_seconds: u64,
     pub evictions: u32,
     /// Evictions of pods that had already moved once.
@@ -149,6 +226,13 @@ pub struct Rehearsal {
     pub capacity: Vec<CapacityPoint>,
 }
 
+/// How short and how long a run may be.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Range {
+    pub least: u64,
+    pub most: u64,
+}
+
 /// Evictions that must wait for one another.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -158,7 +242,7 @@ pub struct Chain {
     pub pods: u32,
     /// How many may be down together.
     pub at_once: u32,
-    /// The least time that moving them all takes.
+    /// The least time that moving them all takes in the rehearsal.
     pub seconds: u64,
 }
 

@@ -41,9 +41,15 @@ pub struct Eviction {
     pub grace_period: Option<Duration>,
     /// Deletes the pod instead of using the Eviction API.
     pub bypass_budgets: bool,
+    /// It is meant for an operator to refuse, and is not sent if a dry run shows that it would succeed.
+    pub only_if_refused: bool,
 }
 
 impl Eviction {
+    /// Why one that is [only sent if refused](Eviction::only_if_refused) was not sent.
+    pub const UNOPPOSED: &str =
+        "a dry run shows that its operator would let it be stopped instead of moving it";
+
     /// The request for this very pod.
     pub fn of(pod: &Pod, policy: &DrainPolicy) -> Eviction {
         Eviction {
@@ -53,6 +59,7 @@ impl Eviction {
             node: pod.node.clone().unwrap_or_default(),
             grace_period: policy.grace_period,
             bypass_budgets: policy.disable_eviction,
+            only_if_refused: false,
         }
     }
 }

@@ -85,6 +85,8 @@ pub(crate) enum DumpProblem {
     Expected(&'static str),
     #[error("a newer release wrote this snapshot; upgrade remuda")]
     NewerSnapshot,
+    #[error("there are no objects here; pass what `helm template` or `kustomize build` prints")]
+    NoManifests,
 }
 
 /// A problem, and the address of the borrowed text that has it.

@@ -23,6 +23,7 @@ pub fn is_warning(line: &str) -> bool {
         "warning:",
         "No resources found",
         "Flag --",
+        "Cluster info dumped to",
     ];
     is_log || starts.iter().any(|start| line.starts_with(start))
 }

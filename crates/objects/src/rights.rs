@@ -3,7 +3,7 @@
 use std::fmt;
 
 use remuda_model::api::Kind;
-use remuda_model::record;
+use remuda_model::{record, timings};
 
 /// Nothing can be decided without these.
 pub const REQUIRED: [Kind; 3] = [Kind::Node, Kind::Pod, Kind::Budget];
@@ -120,6 +120,15 @@ pub fn apply(fleet: &str) -> Vec<Right> {
     };
     needs.extend(each(&["get", "patch"], Kind::Record).map(own));
     needs
+}
+
+/// What storing a run's measurements takes. A run does without it.
+pub fn store_timings() -> Vec<Right> {
+    let patch = Right {
+        name: Some(timings::CONFIG_MAP.to_owned()),
+        ..Right::on("patch", Kind::Record)
+    };
+    vec![Right::on("create", Kind::Record), patch]
 }
 
 /// What giving a single replica a second pod adds.

@@ -21,7 +21,16 @@ pub struct TextError {
 
 /// Reads a file in the encoding of its byte order mark, or else as UTF-8, which is not copied.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
+    decode_part(bytes, |text| text)
+}
+
+/// The same, for what `keep` leaves of a file. The rest need not be text.
+pub(crate) fn decode_part<'a>(
+    bytes: &'a [u8],
+    keep: impl FnOnce(Cow<'a, str>) -> Cow<'a, str>,
+) -> Result<Cow<'a, str>, TextError> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = keep(text);
     // The YAML parser would take a NUL for the end of the file.
     let bad = if is_malformed {
         text.find(['\0', char::REPLACEMENT_CHARACTER])

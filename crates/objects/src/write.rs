@@ -74,6 +74,8 @@ fn items(state: &ClusterState, taken_at: Time) -> impl Iterator<Item = Value> {
         .chain(state.webhooks.values().map(encode::webhooks))
         .chain(all(&state.quotas).map(encode::quota))
         .chain(all(&state.limit_ranges).map(encode::limit_range))
+        .chain(state.described_protocols().map(encode::described_protocols))
+        .chain(state.timings.iter().map(encode::timings_config_map))
         .chain(state.records.values().map(encode::record_config_map))
         .chain(
             state

@@ -27,6 +27,8 @@ pub struct Options {
     pub update_images: bool,
     /// Try a failed or rolled-back generation again.
     pub retry: bool,
+    /// Nothing will be applied, so pools may be one minor version ahead of the control plane.
+    pub looks_ahead: bool,
     /// Change only these pools. With none, change all.
     pub pools: Vec<PoolName>,
     /// The findings that do not block, for pools that have left the file.

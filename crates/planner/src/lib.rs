@@ -3,10 +3,12 @@
 pub mod admission;
 pub mod allot;
 mod backend_update;
+pub mod change;
 pub mod check;
 pub mod decide;
 pub mod explain;
 pub mod intent;
+pub mod operators;
 pub mod plan;
 pub mod pool;
 mod spans;

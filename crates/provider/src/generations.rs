@@ -165,6 +165,8 @@ pub trait Generations {
             abilities: found.abilities.clone(),
             succession: Succession::default(),
             lifted: Vec::new(),
+            start_up_keys: Vec::new(),
+            additions: Default::default(),
             surge: 0,
         }
     }

@@ -2,16 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::providers::PROVIDERS;
 use remuda_config::Loaded;
 use remuda_document::manifests::Manifests;
 use remuda_document::problem::Severity;
 use remuda_model::fleet::Fleet;
-use remuda_objects::DumpFile;
 use remuda_objects::limits::{FILE_BYTES, STREAM_BYTES};
+use remuda_objects::{DumpFile, may_hold_objects};
 use remuda_tinkerbell::HardwareFile;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::console;
 use crate::exit::{CommandError, Result};
@@ -23,8 +24,41 @@ pub(crate) fn read(path: &Path) -> Result<(String, Vec<u8>)> {
     read_up_to(path, remuda_document::limits::FILE_BYTES as u64 + 1)
 }
 
-/// Reads a dump of a cluster.
-pub(crate) fn snapshot(path: &Path) -> Result<DumpFile> {
+/// Reads files of Kubernetes objects, and those in folders. In a folder they come by name, so later ones win.
+pub(crate) fn dumps(paths: &[PathBuf]) -> Result<Vec<DumpFile>> {
+    let mut all = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            all.push(dump(path, false)?);
+            continue;
+        }
+        let before = all.len();
+        let is_visible = |entry: &DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        for entry in WalkDir::new(path)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_visible)
+        {
+            let entry = entry.map_err(|error| {
+                CommandError::invalid(format!("cannot read {}: {error}", path.display()))
+            })?;
+            if may_hold_objects(entry.path()) && entry.path().is_file() {
+                all.push(dump(entry.path(), true)?);
+            }
+        }
+        if all.len() == before {
+            return Err(CommandError::invalid(format!(
+                "the folder {} holds no .json or .yaml file; if it holds an archive, unpack that",
+                path.display()
+            )));
+        }
+    }
+    Ok(all)
+}
+
+fn dump(path: &Path, is_in_tree: bool) -> Result<DumpFile> {
     let too_large = |name: &str, limit: String, fix: &str| {
         Err(CommandError::invalid(format!(
             "{name} is too large: the limit is {limit}; {fix}"
@@ -51,7 +85,11 @@ pub(crate) fn snapshot(path: &Path) -> Result<DumpFile> {
             "save it in a file first",
         );
     }
-    Ok(DumpFile { name, bytes })
+    Ok(DumpFile {
+        name,
+        bytes,
+        is_in_tree,
+    })
 }
 
 fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {

@@ -11,6 +11,7 @@ use remuda_model::cloud::Inventory;
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::{DrainPolicy, Fleet};
 use remuda_model::record::Record;
+use remuda_model::report::Source;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::supply::Server;
 use remuda_model::time::Time;
@@ -33,6 +34,7 @@ const HEAD_START: Duration = Duration::from_secs(2);
 
 /// A cluster as read at one moment.
 pub(crate) struct Reading {
+    pub source: Source,
     pub state: ClusterState,
     pub now: Time,
     /// What could not be read.
@@ -97,6 +99,15 @@ pub(crate) trait Unattended: Records {
     fn stand_for_leader(&self);
 }
 
+/// What a report says of a cluster that was read at this time.
+pub(crate) fn described(cluster: String, time: Option<Time>) -> Source {
+    let time = time.and_then(|time| jiff::Timestamp::from_millisecond(time.0).ok());
+    Source {
+        cluster,
+        time: time.map(|time| time.strftime("%F %R UTC").to_string()),
+    }
+}
+
 /// Connects to the cluster, unless the command runs on a snapshot.
 pub(crate) fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
     if !args.snapshot.is_empty() {
@@ -119,14 +130,19 @@ pub(crate) fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Readin
         if let Some(live) = live {
             return live.read();
         }
-        let sources = args.snapshot.iter().map(|path| files::snapshot(path));
         let mut snapshot =
-            read_snapshot(sources.collect::<Result<_>>()?).map_err(CommandError::invalid)?;
+            read_snapshot(files::dumps(&args.snapshot)?).map_err(CommandError::invalid)?;
         snapshot
             .state
             .check_records_with(crate::providers::understand);
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
+        let name = args
+            .snapshot
+            .first()
+            .map(|path| path.display().to_string())
+            .unwrap_or_default();
         Ok(Reading {
+            source: described(format!("snapshot {name}"), snapshot.taken_at),
             state: snapshot.state,
             now,
             notes: snapshot.notes,
@@ -166,9 +182,8 @@ pub(crate) fn management(
     // These are most of a dump, and are only ever read into the model.
     let is_wanted = |kind: &str| !["Pod", "ReplicaSet", "Node", "Event"].contains(&kind);
     let mut objects = Vec::new();
-    for path in &args.snapshot {
-        objects
-            .extend(read_whole(&files::snapshot(path)?, is_wanted).map_err(CommandError::invalid)?);
+    for file in files::dumps(&args.snapshot)? {
+        objects.extend(read_whole(&file, is_wanted).map_err(CommandError::invalid)?);
     }
     Ok((Box::new(Listed(objects)), "the snapshot".to_owned()))
 }

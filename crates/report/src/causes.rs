@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
-use remuda_model::finding::{BlockReason, Blocker, WarnReason, Warning};
+use remuda_model::finding::{BlockReason, Blocker, Harm, Location, WarnReason, Warning};
 use remuda_model::report::Check;
 
 use crate::words::count;
@@ -14,11 +14,15 @@ pub(crate) struct Cause<'a> {
     /// The reason, in words.
     pub title: &'static str,
     pub name: &'a str,
-    /// The first finding's message, which stands for the rest.
+    /// The message of the first of its worst findings, which stands for the rest.
     pub message: &'a str,
     pub pods: Vec<&'a str>,
     pub nodes: Vec<&'a str>,
     pub fixes: Vec<&'a str>,
+    /// The manifests that bring it.
+    pub files: Vec<String>,
+    /// That of its worst finding.
+    harm: Option<Harm>,
 }
 
 impl<'a> Cause<'a> {
@@ -36,29 +40,32 @@ impl<'a> Cause<'a> {
         }
     }
 
-    /// The pods and the nodes under their nouns, where there are any.
-    pub(crate) fn subjects(&self) -> impl Iterator<Item = (&'static str, &[&'a str])> {
+    /// The files, the pods and the nodes under their nouns, where there are any.
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = (&'static str, Vec<&str>)> {
+        let files = self.files.iter().map(String::as_str).collect();
         [
-            ("Pod", self.pods.as_slice()),
-            ("Node", self.nodes.as_slice()),
+            ("File", files),
+            ("Pod", self.pods.clone()),
+            ("Node", self.nodes.clone()),
         ]
         .into_iter()
         .filter(|(_, names)| !names.is_empty())
     }
 
-    fn add(
-        &mut self,
-        message: &'a str,
-        pod: Option<&'a str>,
-        node: Option<&'a str>,
-        fix: Option<&'a str>,
-    ) {
-        if self.message.is_empty() {
-            self.message = message;
+    fn add(&mut self, found: Found<'a>) {
+        if self.harm.is_none_or(|harm| found.harm < harm) {
+            (self.harm, self.message) = (Some(found.harm), found.message);
         }
-        self.pods.extend(pod);
-        self.nodes.extend(node);
-        self.fixes.extend(fix.filter(|fix| !fix.trim().is_empty()));
+        self.pods.extend(found.pod);
+        self.nodes.extend(found.node);
+        self.fixes
+            .extend(found.fix.filter(|fix| !fix.trim().is_empty()));
+        self.files.extend(
+            found
+                .location
+                .map(ToString::to_string)
+                .filter(|file| !self.files.contains(file)),
+        );
     }
 
     fn without_repeats(mut self) -> Self {
@@ -69,9 +76,19 @@ impl<'a> Cause<'a> {
         self
     }
 
-    fn reach(&self) -> Reverse<(usize, usize)> {
-        Reverse((self.nodes.len(), self.pods.len()))
+    fn rank(&self) -> (Option<Harm>, Reverse<(usize, usize)>) {
+        (self.harm, Reverse((self.nodes.len(), self.pods.len())))
     }
+}
+
+/// What a blocker and a warning have in common.
+struct Found<'a> {
+    harm: Harm,
+    message: &'a str,
+    pod: Option<&'a str>,
+    node: Option<&'a str>,
+    fix: Option<&'a str>,
+    location: Option<&'a Location>,
 }
 
 /// The causes of warnings that share a reason, widest first.
@@ -79,9 +96,11 @@ impl<'a> Cause<'a> {
 pub(crate) struct Topic<'a> {
     pub title: &'static str,
     pub causes: Vec<Cause<'a>>,
+    /// It comes with most drains, so one line may stand for all.
+    pub is_routine: bool,
 }
 
-/// The causes of these blockers, widest first.
+/// The causes of these blockers, the most harmful first, and then the widest.
 pub(crate) fn of_blockers(blockers: &[Blocker]) -> Vec<Cause<'_>> {
     gather_blockers(blockers.iter().map(|blocker| (blocker, None)))
 }
@@ -118,13 +137,14 @@ fn gather_blockers<'a>(
 ) -> Vec<Cause<'a>> {
     let mut causes = BTreeMap::new();
     for (
-        Blocker {
+        blocker @ Blocker {
             reason,
             pod,
             node,
             cause,
             message,
             fix,
+            context,
         },
         listed_under,
     ) in blockers
@@ -136,14 +156,16 @@ fn gather_blockers<'a>(
                 name: cause,
                 ..Cause::default()
             })
-            .add(
+            .add(Found {
+                harm: blocker.harm(),
                 message,
-                pod.as_deref(),
-                listed_under.or(node.as_deref()),
-                Some(fix),
-            );
+                pod: pod.as_deref(),
+                node: listed_under.or(node.as_deref()),
+                fix: Some(fix),
+                location: context.location.as_deref(),
+            });
     }
-    widest_first(causes.into_values())
+    ranked(causes.into_values())
 }
 
 fn gather_warnings<'a>(
@@ -158,12 +180,13 @@ fn gather_warnings<'a>(
             cause,
             message,
             fix,
+            location,
         },
         listed_under,
     ) in warnings
     {
         topics
-            .entry(*reason)
+            .entry((reason.harm(), *reason))
             .or_default()
             .entry(cause)
             .or_insert_with(|| Cause {
@@ -171,29 +194,32 @@ fn gather_warnings<'a>(
                 name: cause,
                 ..Cause::default()
             })
-            .add(
+            .add(Found {
+                harm: reason.harm(),
                 message,
-                pod.as_deref(),
-                listed_under.or(node.as_deref()),
-                fix.as_deref(),
-            );
+                pod: pod.as_deref(),
+                node: listed_under.or(node.as_deref()),
+                fix: fix.as_deref(),
+                location: location.as_deref(),
+            });
     }
     topics
         .into_iter()
-        .map(|(reason, causes)| Topic {
+        .map(|((harm, reason), causes)| Topic {
+            is_routine: harm == Harm::Routine,
             title: warn_title(reason),
-            causes: widest_first(causes.into_values()),
+            causes: ranked(causes.into_values()),
         })
         .collect()
 }
 
-fn widest_first<'a>(causes: impl Iterator<Item = Cause<'a>>) -> Vec<Cause<'a>> {
+fn ranked<'a>(causes: impl Iterator<Item = Cause<'a>>) -> Vec<Cause<'a>> {
     let mut causes: Vec<_> = causes.map(Cause::without_repeats).collect();
-    causes.sort_by_key(Cause::reach);
+    causes.sort_by_key(Cause::rank);
     causes
 }
 
-fn block_title(reason: BlockReason) -> &'static str {
+pub(crate) fn block_title(reason: BlockReason) -> &'static str {
     match reason {
         BlockReason::BudgetExhausted => "PDB allows no disruption",
         BlockReason::BudgetOverlap => "PDBs overlap",
@@ -211,6 +237,7 @@ fn block_title(reason: BlockReason) -> &'static str {
         BlockReason::PodReturns => "Pod comes back",
         BlockReason::StuckTerminating => "Stuck terminating",
         BlockReason::EvictionRefused => "Eviction refused",
+        BlockReason::OperatorDecides => "An operator decides",
         BlockReason::NotReady => "Replacement not ready",
         BlockReason::VolumeAttached => "Volume still attached",
         BlockReason::LastTarget => "Last healthy target",
@@ -226,7 +253,7 @@ fn block_title(reason: BlockReason) -> &'static str {
     }
 }
 
-fn warn_title(reason: WarnReason) -> &'static str {
+pub(crate) fn warn_title(reason: WarnReason) -> &'static str {
     match reason {
         WarnReason::LoneReplica => "Single replica goes down",
         WarnReason::EmptyDir => "emptyDir data is lost",
@@ -238,6 +265,9 @@ fn warn_title(reason: WarnReason) -> &'static str {
         WarnReason::RunningJob => "Job starts again",
         WarnReason::LocalData => "Data stays behind",
         WarnReason::StaticPod => "Static pod",
+        WarnReason::Operator => "An operator takes part",
+        WarnReason::NodeHelper => "Helper ends with its node",
+        WarnReason::PlatformChange => "Images may not run",
         WarnReason::Accepted => "Accepted",
         WarnReason::Leftover => "Left by an earlier run",
         WarnReason::Prerequisite => "Could not verify",

@@ -1,8 +1,11 @@
 //! Verdicts and sentences that read the same in every format. Nothing here is escaped yet.
 
+use crate::{causes, upgrade};
 use remuda_model::finding::BlockReason;
 use remuda_model::finding::Blocker;
-use remuda_model::report::{Action, Advice, Chain, Check, NodeVerdict, Plan, PoolPlan, Rehearsal};
+use remuda_model::report::{
+    Action, Advice, Chain, Check, NodeVerdict, Plan, PoolPlan, Range, Rehearsal, Source,
+};
 
 use crate::words::{count, duration, number};
 
@@ -26,10 +29,12 @@ pub(crate) fn node_tone(node: &NodeVerdict) -> Tone {
     if node.drainable {
         Tone::Good
     } else if !node.blockers.is_empty()
-        && node
-            .blockers
-            .iter()
-            .all(|found| found.reason == BlockReason::Unknown)
+        && node.blockers.iter().all(|found| {
+            matches!(
+                found.reason,
+                BlockReason::Unknown | BlockReason::OperatorDecides
+            )
+        })
     {
         Tone::Unsure
     } else {
@@ -55,7 +60,46 @@ pub(crate) fn nodes_with(check: &Check, tone: Tone) -> Vec<&str> {
         .collect()
 }
 
+/// Whether a change brings a blocker.
+fn change_verdict(check: &Check) -> Headline {
+    let (tone, word, sentence) = match (
+        causes::of_check(check).0.len(),
+        check.nodes.iter().map(node_tone).min(),
+    ) {
+        (_, None | Some(Tone::Good)) => (
+            Tone::Good,
+            "Passes",
+            "the change brings no blocker.".to_owned(),
+        ),
+        (_, Some(Tone::Unsure)) => (
+            Tone::Unsure,
+            "Unknown",
+            "remuda cannot tell whether nodes can still be drained.".to_owned(),
+        ),
+        (0, _) => (
+            Tone::Bad,
+            "Blocked",
+            "the change brings blockers.".to_owned(),
+        ),
+        (causes, _) => (
+            Tone::Bad,
+            "Blocked",
+            format!("the change brings {}.", count(causes, "blocker")),
+        ),
+    };
+    Headline {
+        tone,
+        word,
+        sentence,
+    }
+}
+
 pub(crate) fn check_verdict(check: &Check) -> Headline {
+    if check.old_blockers.is_some() {
+        return change_verdict(check);
+    } else if !check.pools.is_empty() {
+        return upgrade::verdict(&check.pools);
+    }
     let total = check.nodes.len();
     if total == 0 {
         return Headline {
@@ -105,8 +149,52 @@ pub(crate) fn check_verdict(check: &Check) -> Headline {
     }
 }
 
-/// How the nodes were judged, and how many pods they hold.
+/// What was judged and how, and what to do next.
 pub(crate) fn check_scope(check: &Check) -> Option<String> {
+    let is_short = |node: &&NodeVerdict| {
+        node.blockers.iter().any(|found| found.context.needs_node)
+            && node
+                .blockers
+                .iter()
+                .all(|found| found.context.needs_node || found.context.is_consequence)
+    };
+    let short = check.nodes.iter().filter(is_short).count();
+    let is_plain = check.pools.is_empty() && check.old_blockers.is_none();
+    let cure = (is_plain && check.nodes.iter().flat_map(|node| &node.blockers).any(|found| found.context.needs_node)).then(|| {
+ let cured = if short > 0 { format!("every blocker of {}", count(short, "node")) } else { "some of the blockers".to_owned() };
+ let each = if check.together && check.nodes.len() > 1 { " for each" } else { "" };
+ format!("One more node{each} would cure {cured}. An upgrade adds one first: remuda check --upgrade rehearses that.") });
+    let hidden = check.hidden.filter(|hidden| *hidden > 0).map(|hidden| {
+        format!(
+            "The filter hides {}, and the verdict counts those too.",
+            count(hidden, "finding")
+        )
+    });
+    let sentences = [Some(judged(check)?), cure, hidden];
+    Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
+}
+
+/// The cluster and the time. It holds text from outside.
+pub(crate) fn source(source: &Option<Source>) -> Option<String> {
+    let Source { cluster, time } = source.as_ref()?;
+    Some(match time {
+        Some(time) => format!("Cluster: {cluster}, as of {time}."),
+        None => format!("Cluster: {cluster}."),
+    })
+}
+
+/// How the nodes were judged, and how many pods they hold.
+fn judged(check: &Check) -> Option<String> {
+    match check.old_blockers {
+        Some(0) => return Some("Only what the change brings is shown.".to_owned()),
+        Some(old) => {
+            return Some(format!(
+                "Only what the change brings is shown. The cluster has {} as it is.",
+                count(old, "blocker")
+            ));
+        }
+        None => {}
+    }
     let pods = count(
         check
             .nodes
@@ -117,6 +205,10 @@ pub(crate) fn check_scope(check: &Check) -> Option<String> {
     );
     match check.nodes.len() {
         0 => None,
+        nodes if !check.pools.is_empty() => Some(format!(
+            "That replaces {}, with {pods} to move.",
+            count(nodes, "node")
+        )),
         1 => Some(format!("It has {pods} to move.")),
         _ if check.together => Some(format!(
             "The nodes were judged as one drain, with {pods} to move."
@@ -144,7 +236,7 @@ pub(crate) fn rehearsal_verdict(rehearsal: &Rehearsal) -> Headline {
             && rehearsal.blockers.iter().all(Blocker::is_waited_for) =>
         {
             let sentence = format!(
-                "the rehearsal finishes in {time}, but only once the pods below have ended."
+                "the rehearsal finishes in {time}, but only once the pods below have gone."
             );
             (Tone::Bad, "Waits", sentence)
         }
@@ -271,7 +363,9 @@ pub(crate) struct Figure {
 
 pub(crate) fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
     let time = duration(rehearsal.seconds);
-    let bound = format!("lower bound {}", duration(rehearsal.lower_bound_seconds));
+    let range = rehearsal
+        .range_seconds
+        .map(|Range { least, most }| format!("from {} to {}", duration(least), duration(most)));
     let repeats =
         (rehearsal.repeat_evictions > 0).then(|| count(rehearsal.repeat_evictions, "repeat"));
     let cost = rehearsal.extra_cost.map(|cost| match cost {
@@ -289,7 +383,7 @@ pub(crate) fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
             Figure {
                 label: "Estimated duration",
                 value: time,
-                aside: Some(bound),
+                aside: range,
             }
         } else {
             Figure {
@@ -330,10 +424,10 @@ pub(crate) fn pace(rehearsal: &Rehearsal) -> Option<(&'static str, &Chain)> {
     ))
 }
 
-/// `12 pods, 1 at a time, at least 6m`.
+/// `12 pods, 1 at a time, about 6m`.
 pub(crate) fn chain_cost(chain: &Chain) -> String {
     format!(
-        "{}, {} at a time, at least {}",
+        "{}, {} at a time, about {}",
         count(chain.pods, "pod"),
         number(chain.at_once),
         duration(chain.seconds)
@@ -352,9 +446,7 @@ pub(crate) fn advice(advice: &Advice) -> String {
     if *rehearsed {
         format!("Change {setting} from {from} to {to} to save about {saving}.")
     } else {
-        format!(
-            "Change {setting} from {from} to {to} to cut the lower bound by {saving} (not rehearsed)."
-        )
+        format!("Change {setting} from {from} to {to} to save perhaps {saving} (not rehearsed).")
     }
 }
 

@@ -5,12 +5,11 @@ use std::rc::Rc;
 
 use remuda_engine::{Cluster, Fault};
 use remuda_model::api::{NodeEdit, Object};
-use remuda_model::eviction::verdict;
 use remuda_model::fleet::Fleet;
 use remuda_model::record::Record;
 use remuda_model::schedule::assume_missing;
 use remuda_model::state::ClusterState;
-use remuda_model::step::{ClusterStep, Eviction};
+use remuda_model::step::ClusterStep;
 use remuda_model::time::{Time, spell};
 use remuda_planner::intent::Intent;
 use remuda_provider::Registry;
@@ -109,6 +108,7 @@ impl Simulation {
             agenda: agenda.clone(),
             failing: failing.clone(),
             detached_at: self.cluster.world.detached_at.clone(),
+            operators: self.cluster.world.operators.clone(),
             auditors: Vec::new(),
             unsettled: *unsettled,
         };
@@ -165,21 +165,6 @@ impl SimCluster {
         change(&mut self.world.state, &mut self.world.cloud.borrow_mut())
     }
 
-    fn evict(&mut self, eviction: &Eviction) -> Result<(), Fault> {
-        let state = &self.world.state;
-        let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else {
-            return Ok(());
-        };
-        if !eviction.bypass_budgets && !verdict(state, entry, |_| 0).allows() {
-            return Err(Fault::Refused(
-                "it would violate the pod's disruption budget".to_owned(),
-            ));
-        }
-        self.world.show(Sight::Evicting(entry, eviction));
-        self.world.delete(entry.id, eviction.grace_period);
-        Ok(())
-    }
-
     fn take(&mut self, step: &ClusterStep) -> Result<(), Fault> {
         let world = &mut self.world;
         let find = |world: &World, name: &str, uid: &str| {
@@ -190,7 +175,7 @@ impl SimCluster {
                 .map(|(id, _)| id)
         };
         match step {
-            ClusterStep::Evict(eviction) => return self.evict(eviction),
+            ClusterStep::Evict(eviction) => return world.evict(eviction),
             ClusterStep::Surge { deployment, actor } => {
                 return world.surge(deployment, Some(actor.clone()));
             }

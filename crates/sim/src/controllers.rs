@@ -11,6 +11,7 @@ use remuda_model::api::{
 use remuda_model::ids::MachineId;
 use remuda_model::schedule::{Placer, runs_on};
 use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
+use remuda_planner::explain::is_node_helper;
 use remuda_planner::pool::daemon_template;
 use rustc_hash::FxHashSet;
 
@@ -52,10 +53,10 @@ impl World {
         if self.state.class(entry.class).stays_with_node {
             let node = entry
                 .node
-                .filter(|_| gone && workload.key.kind == OwnerKind::DaemonSet)?;
+                .filter(|_| gone && workload.key.kind.is_daemon_set())?;
             return self.daemon_for(id, node).map(Reaction::Replace);
         }
-        if entry.pod.is_finished() {
+        if entry.pod.is_finished() || is_node_helper(&self.state, entry) {
             return None;
         }
         if workload.key.kind == OwnerKind::Job {
@@ -127,7 +128,7 @@ impl World {
             .collect()
     }
 
-    fn successor_of(&self, entry: &PodEntry, keeps_name: bool) -> Draft {
+    pub(crate) fn successor_of(&self, entry: &PodEntry, keeps_name: bool) -> Draft {
         let mut draft = self.draft(&entry.pod.template, entry.pod.claims.clone());
         if keeps_name {
             draft.pod.name.clone_from(&entry.pod.name);
@@ -231,7 +232,8 @@ impl World {
         };
         let is_unwelcome = |entry: &&PodEntry| {
             let template = &entry.pod.template;
-            let deselected = template.is_owned_by(&OwnerKind::DaemonSet)
+            let deselected = template.stays_with_node()
+                && !template.mirror
                 && !remuda_model::api::has_all(&node.labels, &template.node_selector);
             deselected
                 || node
@@ -263,7 +265,7 @@ impl World {
             .for_each(|pod| self.displace(pod));
     }
 
-    fn displace(&mut self, id: PodId) {
+    pub(crate) fn displace(&mut self, id: PodId) {
         if let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_active()) {
             self.show(Sight::Displacing(entry));
             self.delete(id, None);

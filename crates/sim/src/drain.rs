@@ -35,7 +35,7 @@ pub fn rehearse_drain(
     });
     if !foreseen.is_empty() {
         rehearsal.blockers = foreseen;
-        rehearsal.advice = None;
+        (rehearsal.advice, rehearsal.range_seconds) = (None, None);
     }
     rehearsal.blockers.extend(awaited);
     rehearsal.completes = rehearsal.blockers.is_empty();

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use remuda_model::api::{AttachLimits, Attachment, Kind, Object, Phase, Readiness};
+use remuda_model::api::{AttachLimits, Attachment, Kind, Node, Object, Phase, Readiness};
 use remuda_model::cloud::Machine;
 use remuda_model::ids::GroupId;
 use remuda_model::names;
 use remuda_model::state::{NodeId, PodEntry, PodId};
 use remuda_planner::decide::stray_volumes;
+use remuda_planner::explain::is_starting_up;
 use remuda_planner::pool::expected_node;
 
 use crate::auditor::Sight;
@@ -71,9 +72,12 @@ impl World {
             let pod = entry.id;
             let uid = entry.pod.uid.clone();
             match entry.pod.deleted_by {
-                Some(end) if end + OVERDUE > self.now => {
-                    self.after(self.timing.stop.min(end - self.now), Due::Stop { pod, uid })
-                }
+                Some(end) if end + OVERDUE > self.now => self.after(
+                    self.timing
+                        .stop_of(&self.state, &entry, None)
+                        .min(end - self.now),
+                    Due::Stop { pod, uid },
+                ),
                 Some(_) => {}
                 None if self.is_starting(&entry) => self.after(
                     self.timing.start_of(&self.state, entry.class),
@@ -113,6 +117,7 @@ impl World {
             .and_then(|id| self.state.node(id)?.marks.as_ref())
             .is_some();
         is_young && (entry.pod.phase == Phase::Pending || on_new_node)
+            || is_starting_up(&self.state, entry, self.now)
     }
 
     pub(crate) fn boot(&mut self, machine: &Machine) {
@@ -120,7 +125,7 @@ impl World {
             return;
         };
         if !self.defects.never_join.contains(&launch.generation.name) {
-            let joins = machine.launched + self.timing.boot_of(&launch.traits);
+            let joins = machine.launched + self.timing.boot_of(&launch);
             let left = Duration::from_secs((joins - self.now).as_secs().max(1));
             self.after(
                 left,
@@ -141,7 +146,7 @@ impl World {
         };
         let Some((zone, launch)) = found else { return };
         let node = match self.state.node_of_machine(id) {
-            Some((_, registered)) => remuda_model::api::Node {
+            Some((_, registered)) => Node {
                 readiness: Readiness::Ready,
                 ..registered.clone()
             },
@@ -160,22 +165,31 @@ impl World {
                 }
                 node.created = Some(self.now);
                 node.readiness_since = Some(self.now);
-                // The cluster's CSI drivers are assumed to run here too, with the same limits.
-                if let Some(drivers) = self
-                    .state
-                    .attach_limits
-                    .values()
-                    .max_by_key(|limits| limits.drivers.len())
-                    .map(|limits| limits.drivers.clone())
-                {
-                    self.state.put(Object::AttachLimits(AttachLimits {
-                        node: name,
-                        drivers,
-                    }));
-                }
+                self.equip(&mut node);
                 node
             }
         };
+        self.register(node);
+    }
+
+    /// Gives a new node what the cluster runs on every node, besides DaemonSets.
+    pub(crate) fn equip(&mut self, node: &mut Node) {
+        // The cluster's CSI drivers are assumed to run here too, with the same limits.
+        let limits = self
+            .state
+            .attach_limits
+            .values()
+            .max_by_key(|limits| limits.drivers.len());
+        if let Some(drivers) = limits.map(|limits| limits.drivers.clone()) {
+            self.state.put(Object::AttachLimits(AttachLimits {
+                node: node.name.clone(),
+                drivers,
+            }));
+        }
+        node.allocatable.subtract(&self.taken_by_operators(node));
+    }
+
+    pub(crate) fn register(&mut self, node: Node) {
         let node = self.state.put_node(node);
         self.state
             .node(node)
@@ -309,6 +323,7 @@ impl World {
             .into_iter()
             .for_each(|entry| self.show(Sight::Ready(entry)));
         self.start_work(id);
+        self.recover(id);
     }
 
     /// Has a pod finish in its time, if its work has an end.
@@ -352,7 +367,7 @@ impl World {
         if entry.node.is_none() || entry.pod.is_finished() || grace.is_zero() {
             return self.remove(id);
         }
-        let stop = self.timing.stop.min(grace);
+        let stop = self.timing.stop_of(&self.state, entry, Some(grace));
         let uid = entry.pod.uid.clone();
         let end = self.now + grace;
         self.state.update_pod(id, |pod| pod.deleted_by = Some(end));
@@ -386,7 +401,7 @@ impl World {
         self.unsettled = true;
     }
 
-    fn let_go_of_volumes(&mut self, entry: &PodEntry) {
+    pub(crate) fn let_go_of_volumes(&mut self, entry: &PodEntry) {
         if let (Some(node), false) = (
             entry.node,
             entry.pod.claims.is_empty() && entry.pod.template.ephemeral_volumes.is_empty(),

@@ -7,18 +7,21 @@ use remuda_model::finding::{BlockReason, Blocker, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::NodeId;
 use remuda_planner::explain::{Hold, assume_budgets_yield, finality, held_pods, holds};
+use remuda_planner::operators::undecided;
 
 use crate::cluster::Simulation;
 
 /// Ends the waits of a drain of these nodes, in a simulation that is only rehearsed on: running work finishes, marked
-/// pods and those with data on their node may go, and accepted budgets give way. Returns the pods that a real run would wait for, and those budgets.
+/// pods and those with data on their node may go, unknown operators move their pods,
+/// and accepted budgets give way. Returns the pods that a real run would wait for, and those budgets.
 pub fn end_waits(
     simulation: &mut Simulation,
     nodes: &[NodeId],
     policy: &mut DrainPolicy,
 ) -> (Vec<Blocker>, Vec<Warning>) {
     let state = simulation.cluster.state();
-    let blockers = holds(state, nodes, policy);
+    let mut blockers = holds(state, nodes, policy);
+    blockers.extend(undecided(state, nodes, policy));
     let has_budgets = policy
         .accept
         .0
@@ -45,9 +48,10 @@ pub fn end_waits(
         assume_budgets_yield(state, nodes, policy)
     });
     policy.accept.0.extend(freed);
-    policy.accept.0.push(Acceptance {
-        reason: BlockReason::DoNotEvict,
+    let on_trust = [BlockReason::DoNotEvict, BlockReason::OperatorDecides];
+    policy.accept.0.extend(on_trust.map(|reason| Acceptance {
+        reason,
         object: None,
-    });
+    }));
     (blockers, warnings)
 }

@@ -7,6 +7,7 @@ use remuda_model::prerequisite::Prerequisite;
 use remuda_model::report::Plan;
 use remuda_planner::decide::{Task, turned_back};
 use remuda_planner::explain::{static_pods, warnings};
+use remuda_planner::plan::platform_changes;
 use remuda_planner::pool::observe_pools;
 
 use crate::cluster::Simulation;
@@ -47,6 +48,7 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
         let policy = &pool.goal.pool.rollout.drain;
         plan.warnings.extend(warnings(state, &nodes, policy));
         plan.warnings.extend(static_pods(state, &nodes));
+        plan.warnings.extend(platform_changes(&pool, state));
         let lacking = gaps::for_draining(state, &nodes, &policy.accept);
         unseen.extend(
             lacking

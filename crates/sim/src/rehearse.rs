@@ -10,7 +10,7 @@ use std::time::Duration;
 use remuda_engine::{Backend, Cluster, EventSink, Outcome, run};
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
-use remuda_model::report::Rehearsal;
+use remuda_model::report::{Range, Rehearsal};
 use remuda_model::state::NodeId;
 use remuda_planner::decide::Task;
 use remuda_planner::explain::standing_blockers;
@@ -19,6 +19,7 @@ use remuda_planner::pool::observe_pools;
 use crate::advice::{Candidates, Tweak};
 use crate::bound::Work;
 use crate::cluster::Simulation;
+use crate::timing::{Luck, Timing};
 use crate::trace::Trace;
 
 /// How many of the slowest budgets and workloads are reported.
@@ -26,13 +27,15 @@ const CHAINS: usize = 10;
 /// Up to this many pods and nodes, a few more rehearsals go unnoticed.
 const SMALL: (usize, usize) = (3000, 100);
 
-/// When a rehearsal also looks for the setting that would shorten the work most.
+const EXTREMES: [Luck; 2] = [Luck::Good, Luck::Bad];
+
+/// When a rehearsal also looks for its range, and for the setting that would shorten the work most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Advise {
     Never,
     /// Only on a small cluster, where the advice is rehearsed too.
     IfSmall,
-    /// On a large cluster, it is then worked out from the lower bound.
+    /// On a large cluster, they are then worked out from the lower bound.
     Always,
 }
 
@@ -43,18 +46,21 @@ pub fn rehearse(simulation: &mut Simulation, task: &Task) -> Rehearsal {
 
 /// The same, with advice.
 pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -> Rehearsal {
+    let state = simulation.cluster.state();
+    let is_small = state.pods().nth(SMALL.0).is_none() && state.nodes().nth(SMALL.1).is_none();
     let Outlook {
         unknown,
         final_size,
         work,
-    } = look_ahead(simulation, task);
+        extremes,
+    } = look_ahead(simulation, task, advise == Advise::Always && !is_small);
     let state = simulation.cluster.state();
     let slowest = work.bottlenecks(state, task, CHAINS);
     let pace = slowest
         .iter()
         .map(|bottleneck| bottleneck.describe(state))
         .collect();
-    let is_small = state.pods().nth(SMALL.0).is_none() && state.nodes().nth(SMALL.1).is_none();
+
     let wants_advice = advise == Advise::Always || advise == Advise::IfSmall && is_small;
     let candidates = wants_advice.then(|| Candidates::new(state, task, &work, &slowest));
     let untouched = (wants_advice && is_small).then(|| simulation.fork());
@@ -73,6 +79,19 @@ pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -
         .collect();
     rehearsal.blockers.extend(missing);
     rehearsal.completes = rehearsal.blockers.is_empty();
+    let seconds = rehearsal.seconds;
+    let ends = match &untouched {
+        _ if !rehearsal.completes || seconds == 0 => None,
+        Some(untouched) => Some(EXTREMES.map(|luck| seconds_by_luck(untouched.fork(), task, luck))),
+        // A large rehearsal is not repeated, and is taken to stretch as its bound does.
+        None => extremes.map(|bounds| {
+            bounds.map(|bound| bound.saturating_mul(seconds) / lower_bound_seconds.max(1))
+        }),
+    };
+    rehearsal.range_seconds = ends.map(|[least, most]| Range {
+        least: least.min(seconds),
+        most: most.max(seconds),
+    });
     rehearsal.advice = candidates
         .filter(|_| rehearsal.completes && rehearsal.seconds > 0)
         .and_then(|candidates| match &untouched {
@@ -82,6 +101,13 @@ pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -
             None => candidates.estimate(rehearsal.seconds),
         });
     rehearsal
+}
+
+/// How long the work goes on at one end of the range.
+fn seconds_by_luck(mut simulation: Simulation, task: &Task, luck: Luck) -> u64 {
+    let timing = simulation.cluster.timing();
+    *timing = timing.with(luck);
+    carry_out(&mut simulation, task, None).seconds
 }
 
 /// How long the work takes with one setting changed, if it completes.
@@ -136,17 +162,26 @@ struct Outlook {
     /// How many nodes a Fleet's pools end up with.
     final_size: Option<u32>,
     work: Work,
+    /// The bound at each of the [`EXTREMES`], if that was asked for.
+    extremes: Option<[u64; 2]>,
 }
 
-fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
+fn look_ahead(simulation: &mut Simulation, task: &Task, with_extremes: bool) -> Outlook {
     let timing = &simulation.cluster.timing().clone();
+    let extremes = |work: &dyn Fn(&Timing) -> Work| {
+        with_extremes
+            .then(|| EXTREMES.map(|luck| work(&timing.with(luck)).least_seconds(task, None)))
+    };
     let state = simulation.cluster.state();
     let now = simulation.cluster.now();
     let unknown = |nodes: Vec<NodeId>, policy| {
         let is_unsimulated = |blocker: &Blocker| {
             matches!(
                 blocker.reason,
-                BlockReason::Unknown | BlockReason::PodReturns | BlockReason::NotAdmitted
+                BlockReason::Unknown
+                    | BlockReason::PodReturns
+                    | BlockReason::NotAdmitted
+                    | BlockReason::EvictionRefused
             )
         };
         standing_blockers(state, &nodes, policy)
@@ -160,11 +195,12 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
                 .iter()
                 .filter_map(|name| Some(state.node_named(name)?.0))
                 .collect();
-            let work = Work::of_drain(state, timing, &nodes, &request.policy);
+            let work = |timing: &Timing| Work::of_drain(state, timing, &nodes, &request.policy);
             Outlook {
+                work: work(timing),
+                extremes: extremes(&work),
                 unknown: unknown(nodes, &request.policy).collect(),
                 final_size: None,
-                work,
             }
         }
         Task::Apply(intent) => {
@@ -176,6 +212,7 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
                     unknown: Vec::new(),
                     final_size: None,
                     work: Work::Rollout(Vec::new()),
+                    extremes: None,
                 };
             };
             for goal in &intent.goals {
@@ -200,11 +237,14 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
             // Each reads every pod that moves.
             thread::scope(|scope| {
                 let unknown = scope.spawn(|| blockers.collect());
-                let work = Work::of_rollout(state, timing, &pools, intent.max_parallel_pools);
+                let work = |timing: &Timing| {
+                    Work::of_rollout(state, timing, &pools, intent.max_parallel_pools)
+                };
                 Outlook {
+                    work: work(timing),
+                    extremes: extremes(&work),
                     unknown: unknown.join().unwrap_or_else(|panic| resume_unwind(panic)),
                     final_size,
-                    work,
                 }
             })
         }
@@ -219,6 +259,7 @@ fn failed(error: String) -> Blocker {
         cause: "the rehearsal".to_owned(),
         message: format!("The rehearsal could not finish: {error}."),
         fix: "remuda snapshot > cluster.json  # and report this with the file".to_owned(),
+        context: Default::default(),
     }
 }
 

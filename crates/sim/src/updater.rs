@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use remuda_model::cloud::Machine;
-use remuda_model::eviction::verdict;
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::ids::{GroupId, MachineId};
 use remuda_model::state::{NodeId, PodId};
@@ -12,7 +11,6 @@ use remuda_model::time::Time;
 use remuda_planner::explain::must_leave;
 use remuda_planner::pool::missing_daemon;
 
-use crate::auditor::Sight;
 use crate::cloud::{News, pins_in};
 use crate::world::{Due, World};
 
@@ -169,9 +167,8 @@ impl World {
                 continue;
             };
             left = Some(entry.pod.full_name());
-            if entry.pod.is_active() && verdict(&self.state, entry, |_| 0).allows() {
-                self.show(Sight::Evicting(entry, &Eviction::of(&entry.pod, &policy)));
-                self.delete(id, None);
+            if entry.pod.is_active() {
+                _ = self.evict(&Eviction::of(&entry.pod, &policy));
             }
         }
         left

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use remuda_model::api::WorkloadKey;
+use remuda_model::api::{Node, WorkloadKey};
 use remuda_model::ids::MachineId;
-use remuda_model::state::{ClusterState, NodeId, PodId};
+use remuda_model::state::{ClassId, ClusterState, NodeId, PodId};
 use remuda_model::time::Time;
 use rustc_hash::FxHashSet;
 
@@ -15,6 +15,7 @@ use crate::auditor::{Auditor, Sight, View};
 use crate::cloud::{Cloud, News};
 use crate::controllers::{Behaviour, Draft};
 use crate::defects::Defects;
+use crate::operators::Operators;
 use crate::timing::Timing;
 use crate::updater::RunningUpdate;
 
@@ -51,6 +52,15 @@ pub(crate) enum Due {
         node: NodeId,
     },
     Update(Box<RunningUpdate>),
+    /// A node that no backend has launched joins.
+    Register(Box<Node>),
+    /// An operator has done its part for a pod.
+    Operate {
+        pod: PodId,
+        uid: String,
+    },
+    /// An installation has recovered from the move of a pod of this class.
+    Recovered(ClassId),
 }
 
 pub(crate) struct World {
@@ -69,6 +79,7 @@ pub(crate) struct World {
     pub failing: FxHashSet<String>,
     /// When the volumes that a node's pods have let go of will all be detached.
     pub detached_at: BTreeMap<NodeId, Time>,
+    pub operators: Operators,
     pub auditors: Vec<Rc<RefCell<dyn Auditor>>>,
     /// Whether a pending pod may fit now that did not before.
     pub unsettled: bool,
@@ -93,6 +104,7 @@ impl World {
             agenda: BTreeMap::new(),
             failing: FxHashSet::default(),
             detached_at: BTreeMap::new(),
+            operators: Operators::default(),
             auditors: Vec::new(),
             unsettled: false,
         }
@@ -130,6 +142,7 @@ impl World {
             } else if std::mem::take(&mut self.unsettled) {
                 self.retry_refused();
                 self.schedule();
+                self.notice_cordons();
             } else {
                 break;
             }
@@ -186,6 +199,14 @@ impl World {
             Due::Ready { pod, uid } if is_same(self, pod, &uid) => self.become_ready(pod),
             Due::Stop { pod, uid } if is_same(self, pod, &uid) => self.stop(pod),
             Due::Finish { pod, uid } if is_same(self, pod, &uid) => self.finish(pod),
+            Due::Register(node) => self.register(*node),
+            Due::Operate { pod, uid } => {
+                self.operators.busy_with.remove(&uid);
+                if is_same(self, pod, &uid) {
+                    self.operate(pod);
+                }
+            }
+            Due::Recovered(class) => self.recovered(class),
             Due::Create(draft) => self.create(*draft),
             Due::Detach { node }
                 if self.detached_at.get(&node).is_some_and(|at| *at > self.now) => {}

@@ -69,6 +69,11 @@ pub(super) fn pool(
         replaces: fields.get("replaces").map(|_| fields.pairs("replaces")),
         adopts: fields.string("adopts"),
         capacity,
+        start_up_keys: fields
+            .list("startupTaints")
+            .iter()
+            .filter_map(|item| Some(taint_of(item)?.key))
+            .collect(),
         paused: fields.flag("paused").unwrap_or(false),
         autoscaling: serving::autoscaling(fields),
         upkeep: serving::upkeep(fields),
@@ -97,6 +102,7 @@ fn settings(fields: &Item) -> Option<Settings> {
         taints: fields
             .list("taints")
             .iter()
+            .chain(fields.list("startupTaints"))
             .map(taint_of)
             .collect::<Option<_>>()?,
         tags: fields.pairs("tags"),

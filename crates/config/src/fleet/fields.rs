@@ -164,6 +164,12 @@ pub(super) const SETTINGS: &[Field] = &[
         "Node taints. Each is `key=value:Effect`, `key:Effect` or a map.",
     ),
     Field::new(
+        "startupTaints",
+        List(&Either(&Text(&TAINT), &Record(&[TAINT_FIELDS]))),
+        "Taints that nodes boot with, and that an agent lifts once it is ready. Pods need not tolerate them, and \
+         running nodes never get them.",
+    ),
+    Field::new(
         "capacity",
         Map(&RESOURCE, &QUANTITY),
         "What pods can use on one node, such as `{cpu: 3920m, memory: 14Gi, pods: 58}`. It informs rehearsals and \

@@ -86,10 +86,13 @@ fn pool(providers: &Registry, pool: &Pool, version: Option<&str>) -> Writer {
         Value::from_iter(capacity.map(|(name, amount)| (name, format_quantity(name, amount)))),
     );
     out.put("labels", &settings.labels);
-    out.put(
-        "taints",
-        Vec::from_iter(settings.taints.iter().map(ToString::to_string)),
-    );
+    for (field, is_start_up) in [("taints", false), ("startupTaints", true)] {
+        let taints = settings
+            .taints
+            .iter()
+            .filter(|taint| pool.start_up_keys.contains(&taint.key) == is_start_up);
+        out.put(field, Vec::from_iter(taints.map(ToString::to_string)));
+    }
     out.put("tags", &settings.tags);
     out.put_unless("paused", pool.paused, false);
     out.put_record(

@@ -26,6 +26,7 @@ fn duplicates(fields: &Item, problems: &mut Problems) {
     let taints = fields
         .list("taints")
         .iter()
+        .chain(fields.list("startupTaints"))
         .filter_map(|item| taint_of(item).map(|taint| ((taint.key, taint.effect), item)));
     for ((key, effect), item) in repeats(taints) {
         let message = format!(

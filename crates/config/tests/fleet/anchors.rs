@@ -40,7 +40,7 @@ proptest! {
         let text = format!("apiVersion: v1\nkind: Thing\nmetadata: {{name: a}}\nspec:\n{lines}");
         let expected = [serde_saphyr::from_str::<Value>(&text).unwrap()];
         prop_assert_eq!(&Manifests::read("", text.as_bytes()).unwrap().objects, &expected, "{}", text);
-        let source = DumpFile { name: String::new(), bytes: text.clone().into() };
+        let source = DumpFile { name: String::new(), bytes: text.clone().into() ,is_in_tree: false,};
         prop_assert_eq!(&read_whole(&source, |_| true).unwrap(), &expected, "{}", text);
     }
 }

@@ -14,6 +14,7 @@ fn take_over(cluster: &[u8]) -> (usize, BTreeSet<String>) {
     let snapshot = read_snapshot(vec![DumpFile {
         name: "cluster.json".into(),
         bytes: cluster.to_vec(),
+        is_in_tree: false,
     }])
     .unwrap();
     assert_eq!(snapshot.notes, [""; 0]);

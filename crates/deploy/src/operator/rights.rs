@@ -70,6 +70,7 @@ fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Right> {
         return needs;
     }
     needs.extend(["get", "patch"].map(|verb| named(rights::LEADER_LEASE, Right::on_leases(verb))));
+    needs.extend(rights::store_timings());
     for fleet in fleets {
         needs.extend(rights::apply(&fleet.name));
         if fleet

@@ -129,6 +129,11 @@ impl<'a> Operation<'a> for TaskRun<'_> {
         if self.idle_rounds > MOST_IDLE_ROUNDS {
             return Err(Fault::EditLoop);
         }
+        if end.is_some()
+            && let Some(timings) = self.memory.timings(run.cluster.state())
+        {
+            run.cluster.save_timings(&timings);
+        }
         Ok(match end {
             Some(End::Done) => Next::End(Outcome::Done),
             Some(End::Blocked(blockers)) => Next::End(Outcome::Blocked(blockers)),

@@ -116,17 +116,12 @@ fn a_quota_that_the_old_pod_fills_is_no_refusal() {
     let connection = bed.connect();
     let quotas = format!("/api/v1/namespaces/{name}/resourcequotas");
     post(&bed, &quotas, name, json!({"hard": {"pods": "2"}}));
-    // The quota controller does not run here.
-    let count = |used: &str| {
-        let status = json!({"status": {"hard": {"pods": "2"}, "used": {"pods": used}}});
-        bed.api()
-            .send_as(
-                "PATCH",
-                &format!("{quotas}/{name}/status"),
-                "application/merge-patch+json",
-                &status,
-            )
-            .unwrap();
+    let limit = |hard: &str| {
+        bed.api().patch(
+            Kind::QUOTA,
+            &format!("{name}/{name}"),
+            &json!({"spec": {"hard": {"pods": hard}}}),
+        );
         let probe = json!({"metadata": {"name": "probe"}, "spec": pods[1]["spec"]});
         let answer = || {
             bed.api().send(
@@ -136,12 +131,16 @@ fn a_quota_that_the_old_pod_fills_is_no_refusal() {
             )
         };
         wait_until("admission knows", PATIENCE, || {
-            answer().is_err_and(|error| error.to_string().contains(&format!("used: pods={used}")))
+            answer().is_err_and(|error| {
+                error
+                    .to_string()
+                    .contains(&format!("used: pods=2, limited: pods={hard}"))
+            })
         });
     };
-    count("2");
+    limit("2");
     assert_eq!(refusals(&connection, name), [""; 0]);
-    count("3");
+    limit("1");
     assert_eq!(
         refusals(&connection, name)
             .iter()
@@ -151,7 +150,7 @@ fn a_quota_that_the_old_pod_fills_is_no_refusal() {
     );
     assert_eq!(
         connection.read().unwrap().state.quotas[name][name].used["pods"],
-        3
+        2
     );
 }
 

@@ -154,5 +154,6 @@ pub(crate) fn eviction(pod: &Value) -> Eviction {
         node: object::node_of(pod).unwrap_or_default().into(),
         grace_period: None,
         bypass_budgets: false,
+        only_if_refused: false,
     }
 }

@@ -28,7 +28,9 @@ pub use taint::*;
 pub use traffic::*;
 pub use workload::*;
 
+use crate::protocol::Described;
 use crate::record::{Record, Unreadable};
+use crate::timings::Timings;
 
 /// A namespace. The UID of `kube-system` identifies the cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -59,6 +61,9 @@ pub enum Object {
     /// The ConfigMap of a Fleet.
     Record(Box<Record>),
     UnreadableRecord(Unreadable),
+    /// The ConfigMap in which users describe operators.
+    Protocols(Box<Described>),
+    Timings(Box<Timings>),
 }
 
 /// A kind of object that a source may or may not have listed.

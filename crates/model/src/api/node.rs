@@ -37,6 +37,8 @@ pub struct Node {
     pub volumes_attached: Vec<String>,
     /// Whether Cluster Autoscaler's `scale-down-disabled` annotation is `true`.
     pub scale_down_disabled: bool,
+    /// The MachineSet or control plane that Cluster API says it belongs to.
+    pub machine_owner: Option<String>,
     pub marks: Option<Marks>,
     pub managed: Option<Managed>,
     /// The pods that remuda moves off it. Others than the run that noted them heed them too.

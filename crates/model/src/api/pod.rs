@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Bound, Labels, NodeTerm, Owner, OwnerKind, Resources, Selector, Taint, Toleration};
+use super::{
+    Bound, Labels, NodeTerm, Operator, Owner, OwnerKind, Resources, Selector, Taint, Toleration,
+};
+use crate::names;
 use crate::time::Time;
 
 /// A pod that became ready later than this has probably been ready before, and says nothing about starting.
@@ -156,6 +159,8 @@ pub struct PodTemplate {
     pub restart_policy: RestartPolicy,
     /// Whether any container has a `preStop` hook.
     pub has_pre_stop: bool,
+    /// How long the slowest of those hooks sleeps.
+    pub pre_stop_seconds: u32,
     /// `terminationGracePeriodSeconds`.
     pub grace_seconds: Option<u32>,
 }
@@ -323,7 +328,33 @@ impl PodTemplate {
 
     /// Whether the pod lives and dies with its node, so that a drain leaves it alone.
     pub fn stays_with_node(&self) -> bool {
-        self.mirror || self.is_owned_by(&OwnerKind::DaemonSet)
+        self.mirror
+            || self
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.kind.is_daemon_set())
+    }
+
+    /// The name or hostname of the one node that its selector or affinity allows.
+    pub fn only_node(&self) -> Option<&str> {
+        let by_affinity = || {
+            let [term] = self.node_affinity.as_deref()? else {
+                return None;
+            };
+            let mut by_name = term
+                .expressions
+                .iter()
+                .filter(|each| each.key == names::HOSTNAME)
+                .chain(&term.fields);
+            by_name
+                .find(|each| each.operator == Operator::In && each.values.len() == 1)?
+                .values
+                .first()
+        };
+        self.node_selector
+            .get(names::HOSTNAME)
+            .or_else(by_affinity)
+            .map(String::as_str)
     }
 
     /// How long the pod may take to stop.

@@ -11,8 +11,9 @@ const START_UP_KEYS: [&str; 3] = [
     "node.cloudprovider.kubernetes.io/uninitialized",
     "node.cluster.x-k8s.io/uninitialized",
 ];
-/// What Cluster Autoscaler takes for start-up taints.
-const START_UP_PREFIXES: [&str; 2] = [
+/// What Cluster Autoscaler and the Node Readiness Controller take for start-up taints.
+const START_UP_PREFIXES: [&str; 3] = [
+    "readiness.k8s.io/",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 ];

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Actor, PodTemplate};
+use crate::time::Time;
 
 /// The kind of a controller. A kind of the same name in another API group is `Other`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,6 +16,16 @@ pub enum OwnerKind {
     ReplicationController,
     Job,
     Other { api_version: String, kind: String },
+}
+
+impl OwnerKind {
+    /// Whether it runs one pod on each node, as OpenKruise's `DaemonSet` and Datadog's `ExtendedDaemonSet` do too.
+    pub fn is_daemon_set(&self) -> bool {
+        match self {
+            OwnerKind::Other { kind, .. } => kind.contains("DaemonSet"),
+            kind => *kind == OwnerKind::DaemonSet,
+        }
+    }
 }
 
 impl fmt::Display for OwnerKind {
@@ -81,6 +92,8 @@ pub struct Workload {
     pub retries_left: Option<u32>,
     /// The message of a true `ReplicaFailure` condition.
     pub replica_failure: Option<String>,
+    /// When a Deployment's latest rollout ended. Every pod that it had by then had been ready.
+    pub rolled_out_at: Option<Time>,
 }
 
 /// What a StatefulSet makes its next pods from.

@@ -65,6 +65,8 @@ pub struct Pool {
     pub rollout: Rollout,
     /// What pods can use on one node, where the user knows better than the catalogue. Zero means not stated.
     pub capacity: Resources,
+    /// The keys of the taints in `settings` that the file lists as `startupTaints`.
+    pub start_up_keys: Vec<String>,
     pub paused: bool,
     pub autoscaling: Autoscaling,
     pub upkeep: Upkeep,

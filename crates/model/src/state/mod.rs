@@ -7,6 +7,7 @@ mod layout;
 mod matching;
 mod nodes;
 mod pods;
+mod protocols;
 mod room;
 mod services;
 mod ties;
@@ -20,6 +21,7 @@ pub use matching::NAMESPACE_NAME;
 pub use nodes::{NodeEntry, NodeId};
 pub use pods::{Class, ClassId, PodEntry, PodId};
 pub use pods::{Revision, Seat};
+pub use protocols::ProtocolId;
 pub use room::{RoomIndex, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
@@ -29,6 +31,7 @@ use crate::api::{
 };
 use crate::gaps::Gap;
 use crate::record::{Record, RecordCheck, Unreadable};
+use crate::timings::Timings;
 
 /// Objects of one kind, by namespace and then by name.
 pub type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
@@ -41,6 +44,7 @@ pub struct ClusterState {
     budgets: budgets::Budgets,
     workloads: workloads::Workloads,
     matching: matching::Matching,
+    protocols: protocols::Protocols,
     /// Set once any class has worked out its ties or its Services.
     has_ties: std::sync::OnceLock<()>,
     pub layout: layout::Layout,
@@ -65,6 +69,8 @@ pub struct ClusterState {
     /// By Fleet. A Fleet that is here is not in `records`.
     pub unreadable_records: BTreeMap<String, Unreadable>,
     record_check: Option<RecordCheck>,
+    /// What earlier runs have measured.
+    pub timings: Option<Timings>,
     /// The kinds that were read. Having none of another kind means unknown, not empty.
     pub listed: BTreeSet<Kind>,
     /// What a dump shows itself to lack. A live cluster is read whole or not at all.
@@ -197,6 +203,8 @@ impl ClusterState {
                 self.unreadable_records.remove(&record.fleet);
                 self.records.insert(record.fleet.clone(), *record);
             }
+            Object::Protocols(described) => self.describe_protocols(Some(*described)),
+            Object::Timings(timings) => self.timings = Some(*timings),
             Object::UnreadableRecord(unreadable) => {
                 self.records.remove(&unreadable.fleet);
                 self.unreadable_records
@@ -244,6 +252,8 @@ impl ClusterState {
                 delete(&mut self.limit_ranges, &range.namespace, &range.name)
             }
             Object::Record(record) => _ = self.records.remove(&record.fleet),
+            Object::Protocols(_) => self.describe_protocols(None),
+            Object::Timings(_) => self.timings = None,
             Object::UnreadableRecord(unreadable) => {
                 _ = self.unreadable_records.remove(&unreadable.fleet)
             }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::ties::Ties;
-use super::{BudgetId, ClusterState, NodeId, WorkloadId};
+use super::{BudgetId, ClusterState, NodeId, ProtocolId, WorkloadId};
 use crate::api::{Pod, PodTemplate, Resources, Taint};
 
 /// Stands for a pod while it exists. A later pod may get the same id.
@@ -55,6 +55,10 @@ pub struct Class {
     pub stays_with_node: bool,
     pub tolerates_cordon: bool,
     pub has_host_ports: bool,
+    /// Whether its selector or affinity allows one node only.
+    pub is_pinned: bool,
+    /// See [`ClusterState::protocol_of`].
+    pub protocol: Option<ProtocolId>,
     /// The change by which it last gained or lost a healthy pod.
     pub health_changed: Revision,
     /// Where each of `pods` is, packed so that counting them by domain reads little memory.
@@ -296,6 +300,8 @@ impl ClusterState {
                 .iter()
                 .any(|container| !container.host_ports.is_empty()),
             stays_with_node: template.stays_with_node(),
+            is_pinned: template.only_node().is_some(),
+            protocol: None,
             tolerates_cordon: template.tolerates(&Taint::cordon()),
         };
         if let Some(workload) = class.workload {
@@ -309,6 +315,7 @@ impl ClusterState {
         self.pods.class_by_template.insert(Arc::clone(template), id);
         self.pods.lowest_priority = self.pods.lowest_priority.min(template.priority);
         self.matching.add(id, template);
+        self.recognise_class(id);
         self.forget_ties();
         self.track_template(template);
         id

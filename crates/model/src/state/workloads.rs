@@ -225,7 +225,7 @@ impl ClusterState {
     /// Fixes the scale of each controller that states none at its present pod count, before pods start to move.
     pub(crate) fn freeze_scales(&mut self) {
         for entry in &mut self.workloads.entries {
-            if entry.key.kind != OwnerKind::DaemonSet {
+            if !entry.key.kind.is_daemon_set() {
                 entry.assumed_scale = Some(entry.scale());
             }
         }
@@ -272,7 +272,7 @@ impl ClusterState {
             return id;
         }
         let id = WorkloadId(self.workloads.entries.len() as u32);
-        if key.kind == OwnerKind::DaemonSet {
+        if key.kind.is_daemon_set() {
             self.workloads.daemon_sets.push(id);
         }
         self.workloads.by_key.insert(key.clone(), id);
@@ -285,6 +285,7 @@ impl ClusterState {
             terminating: 0,
             assumed_scale: None,
         });
+        self.recognise_workload(id);
         id
     }
 }

@@ -6,7 +6,7 @@ use remuda_model::api::{Budget, BudgetLimit, BudgetStatus};
 use super::Batch;
 use super::meta::{Condition, Meta};
 use super::placement::{SelectorFields, selector};
-use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
+use crate::wire::{Envelope, List, Parsed, Scalar, shapes, whole};
 
 shapes! {
     struct Spec<'a> {
@@ -60,7 +60,7 @@ impl Batch<'_, '_> {
 
 fn amount(amount: Scalar) -> Parsed<Option<Amount>> {
     amount.parse("a count or a percentage, such as 2 or 25%", |text| {
-        Amount::parse(text.strip_suffix(".0").unwrap_or(text))
+        Amount::parse(&whole(text))
     })
 }
 

@@ -7,7 +7,9 @@ mod meta;
 mod node;
 mod placement;
 mod pod;
+mod pre_stop;
 mod record;
+mod settings;
 mod storage;
 mod template;
 mod traffic;
@@ -150,7 +152,12 @@ impl<'a> Batch<'_, 'a> {
             Kind::LimitRange => {
                 Object::LimitRange(Box::new(admission::limit_range(&meta, envelope)?))
             }
-            Kind::Record => return record::record(&meta, envelope),
+            Kind::Record => {
+                return match settings::settings(&meta, envelope)? {
+                    None => record::record(&meta, envelope),
+                    found => Ok(found),
+                };
+            }
         }))
     }
 

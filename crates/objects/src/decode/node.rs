@@ -96,6 +96,10 @@ impl Batch<'_, '_> {
                 .annotations
                 .get(names::SCALE_DOWN_DISABLED)
                 .is_some_and(|value| value.is("true")),
+            machine_owner: meta
+                .annotations
+                .get(names::MACHINE_OWNER)
+                .and_then(Scalar::optional),
             marks: own_annotation(meta, names::MARKS),
             managed: own_annotation(meta, names::MANAGED),
             moved: own_annotation(meta, names::MOVED).unwrap_or_default(),

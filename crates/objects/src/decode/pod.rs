@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_model::api::{OwnerKind, Pod, PodTemplate, UnreadyContainer};
+use remuda_model::api::{Pod, PodTemplate, UnreadyContainer};
 use remuda_model::time::Time;
 
 use super::Batch;
@@ -60,7 +60,7 @@ impl<'a> Batch<'_, 'a> {
             .chain(status.init_container_statuses.iter());
         let restarted = containers.any(|each| !matches!(&*each.restart_count.text(), "" | "0"));
         let of_daemon_set = controlling(&meta.owner_references)
-            .is_some_and(|owner| owner.owner_kind() == OwnerKind::DaemonSet);
+            .is_some_and(|owner| owner.owner_kind().is_daemon_set());
         let made_for = if of_daemon_set {
             spec.affinity.node_affinity.take_pinned_node()
         } else {

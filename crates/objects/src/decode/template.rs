@@ -1,5 +1,6 @@
 //! What a pod shares with its siblings.
 
+use super::pre_stop;
 use remuda_model::api::{
     Bound, Container, ContainerKind, EphemeralVolume, HostPort, InlineDisk, PodTemplate, Resources,
 };
@@ -315,6 +316,14 @@ impl<'a> TemplateFields<'a> {
                 .iter()
                 .chain(&*spec.init_containers)
                 .any(|container| container.lifecycle.pre_stop.is_some()),
+            pre_stop_seconds: spec
+                .containers
+                .iter()
+                .chain(&*spec.init_containers)
+                .filter_map(|container| container.lifecycle.pre_stop)
+                .map(pre_stop::seconds)
+                .max()
+                .unwrap_or(0),
             // Kubernetes reads a negative grace period as one second.
             grace_seconds: grace.map(|seconds| {
                 if seconds < 0 {

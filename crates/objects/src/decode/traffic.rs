@@ -1,6 +1,6 @@
 //! Services and admission webhooks.
 
-use remuda_model::api::{Service, ServiceKind, Webhook, Webhooks};
+use remuda_model::api::{EvictionWatch, Service, ServiceKind, Webhook, Webhooks};
 
 use super::meta::{Meta, Named, namespace_or_default};
 use super::placement::{SelectorFields, selector};
@@ -56,17 +56,27 @@ pub(super) fn webhooks(
     is_beta: bool,
     envelope: &Envelope,
 ) -> Parsed<Webhooks> {
-    let hook = |hook: &Hook, service: &Named| {
+    let hook = |hook: &Hook| {
+        let service = hook.client_config.service.as_ref();
         Ok(Webhook {
             name: hook.name.string(),
-            service_namespace: namespace_or_default(service.namespace),
-            service_name: service.name.string(),
+            service_namespace: service
+                .map(|service| namespace_or_default(service.namespace))
+                .unwrap_or_default(),
+            service_name: service
+                .map(|service| service.name.string())
+                .unwrap_or_default(),
             // The default changed from Ignore to Fail in v1.
             fails_closed: hook
                 .failure_policy
                 .optional()
                 .map_or(!is_beta, |policy| policy == "Fail"),
-            admits_pods: hook.rules.iter().any(covers_pod_creation),
+            admits_pods: service.is_some()
+                && hook
+                    .rules
+                    .iter()
+                    .any(|rule| creates(rule, &["pods", "pods/*", "*", "*/*"])),
+            evictions: eviction_watch(hook),
             namespace_selector: selector(&hook.namespace_selector)?.unwrap_or_default(),
             object_selector: selector(&hook.object_selector)?.unwrap_or_default(),
             has_conditions: !hook.match_conditions.is_empty(),
@@ -75,7 +85,10 @@ pub(super) fn webhooks(
     let hooks = envelope.field("webhooks").parse::<List<Hook>>()?;
     let hooks = hooks
         .iter()
-        .filter_map(|fields| Some(hook(fields, fields.client_config.service.as_ref()?)))
+        .filter(|fields| {
+            fields.client_config.service.is_some() || eviction_watch(fields) != EvictionWatch::No
+        })
+        .map(hook)
         .collect::<Parsed<_>>()?;
     Ok(Webhooks {
         name: meta.name.string(),
@@ -84,11 +97,26 @@ pub(super) fn webhooks(
     })
 }
 
-fn covers_pod_creation(rule: &Rule) -> bool {
+fn eviction_watch(hook: &Hook) -> EvictionWatch {
+    let of_rule = |rule: &Rule| {
+        let is_of_pods = |resource: &Scalar| resource.is("pods") || resource.is("pods/eviction");
+        if creates(rule, &["pods/eviction"]) && rule.resources.iter().all(is_of_pods) {
+            EvictionWatch::Dedicated
+        } else if creates(rule, &["pods/eviction", "pods/*", "*/eviction", "*/*"]) {
+            EvictionWatch::Incidental
+        } else {
+            EvictionWatch::No
+        }
+    };
+    hook.rules.iter().map(of_rule).max().unwrap_or_default()
+}
+
+/// Whether a rule covers the creation of one of these resources of the core group.
+fn creates(rule: &Rule, resources: &[&str]) -> bool {
     let has =
         |list: &[Scalar], wanted: &[&str]| list.iter().any(|each| wanted.contains(&&*each.text()));
     has(&rule.api_groups, &["", "*"])
         && has(&rule.operations, &["CREATE", "*"])
-        && has(&rule.resources, &["pods", "pods/*", "*", "*/*"])
+        && has(&rule.resources, resources)
         && !rule.scope.is("Cluster")
 }

@@ -94,6 +94,9 @@ impl Batch<'_, '_> {
                 .map(Actor::of_label),
             min_ready_seconds: spec.min_ready_seconds.number()?.unwrap_or(0),
             retries_left: None,
+            rolled_out_at: condition(&status.conditions, "Progressing")
+                .filter(|condition| condition.reason.is("NewReplicaSetAvailable"))
+                .map_or(Ok(None), |condition| condition.last_update_time.time())?,
             replica_failure: failure.map(|condition| redact::message(&condition.message.text())),
         };
         if workload.key.kind == OwnerKind::DaemonSet {

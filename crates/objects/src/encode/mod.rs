@@ -14,8 +14,10 @@ pub use node::node_patch;
 pub(crate) use pod::pod;
 use remuda_model::api::{Kind, Labels, Namespace, Owner, OwnerKind, Resources, format_quantity};
 use remuda_model::names;
+use remuda_model::protocol::{self, Described};
 use remuda_model::record::{self, Record};
 use remuda_model::time::Time;
+use remuda_model::timings::{self, Timings};
 use serde::Serialize;
 use serde_json::{Map, Value};
 pub(crate) use storage::{attach_limits, attachment, claim, storage_class, volume};
@@ -44,7 +46,7 @@ pub(crate) fn without_blanks<const N: usize>(fields: [(&str, Value); N]) -> Valu
 
 /// The ConfigMap that stores a record, in the format of this release.
 pub fn record_config_map(record: &Record) -> Value {
-    config_map(
+    record_with(
         &record.fleet,
         json_text(&Record {
             version: record::VERSION,
@@ -55,7 +57,7 @@ pub fn record_config_map(record: &Record) -> Value {
 
 /// A ConfigMap that is unreadable in the same way, without the text that it held.
 pub(crate) fn unreadable_record(record: &record::Unreadable) -> Value {
-    config_map(
+    record_with(
         &record.fleet,
         record
             .newer_version
@@ -65,15 +67,45 @@ pub(crate) fn unreadable_record(record: &record::Unreadable) -> Value {
     )
 }
 
-fn config_map(fleet: &str, json: String) -> Value {
+fn record_with(fleet: &str, json: String) -> Value {
+    config_map(
+        &record::config_map_name(fleet),
+        fleet,
+        record::DATA_KEY,
+        json,
+    )
+}
+
+/// The ConfigMap that stores what runs have measured.
+pub fn timings_config_map(timings: &Timings) -> Value {
+    config_map(
+        timings::CONFIG_MAP,
+        "",
+        timings::DATA_KEY,
+        json_text(timings),
+    )
+}
+
+/// The ConfigMap that describes operators, with this YAML.
+pub fn operators_config_map(text: String) -> Value {
+    config_map(protocol::CONFIG_MAP, "", protocol::DATA_KEY, text)
+}
+
+/// One that cannot be read stays so, without the text that it held.
+pub(crate) fn described_protocols(described: &Described) -> Value {
+    operators_config_map(described.as_ref().map_or("damaged".to_owned(), json_text))
+}
+
+/// remuda reads the ConfigMaps that have the label of a Fleet. Its value is empty on those of the whole cluster.
+fn config_map(name: &str, fleet: &str, key: &str, text: String) -> Value {
     let metadata = object! {
-        "name": record::config_map_name(fleet),
+        "name": name,
         "namespace": record::NAMESPACE,
         "labels": Value::from_iter([(names::FLEET, fleet)]),
     };
     item(
         Kind::Record,
-        object! { "metadata": metadata, "data": Value::from_iter([(record::DATA_KEY, json)]) },
+        object! { "metadata": metadata, "data": Value::from_iter([(key, text)]) },
     )
 }
 

@@ -68,6 +68,7 @@ fn annotations(node: &Node) -> Labels {
             node.has_newer_notes
                 .then(|| (format::VERSION + 1).to_string()),
         ),
+        (names::MACHINE_OWNER, node.machine_owner.clone()),
         (names::MARKS, node.marks.as_ref().map(json_text)),
         (names::MANAGED, node.managed.as_ref().map(json_text)),
         (

@@ -135,6 +135,11 @@ fn container_resources(container: &Container) -> Value {
     resources
 }
 
+fn pre_stop(pod: &PodTemplate) -> Value {
+    let sleep = (pod.pre_stop_seconds > 0).then(|| object! { "seconds": pod.pre_stop_seconds });
+    object! { "preStop": object! { "sleep": sleep } }
+}
+
 fn host_path_name(index: usize) -> String {
     format!("host-path-{index}")
 }
@@ -155,7 +160,7 @@ fn container(container: &Container, pod: Option<&PodTemplate>) -> Value {
         "name": &*container.name,
         "restartPolicy": (container.kind == ContainerKind::Sidecar).then_some("Always"),
         "resources": container_resources(container),
-        "lifecycle": pod.filter(|pod| pod.has_pre_stop).map(|_| object! { "preStop": object! {} }),
+        "lifecycle": pod.filter(|pod| pod.has_pre_stop).map(pre_stop),
         "volumeMounts": Value::from_iter(mounts),
         "ports": list(&container.host_ports, port),
     }

@@ -1,6 +1,6 @@
 //! Services and admission webhooks.
 
-use remuda_model::api::{Kind, Selector, Service, ServiceKind, Webhook, Webhooks};
+use remuda_model::api::{EvictionWatch, Kind, Selector, Service, ServiceKind, Webhook, Webhooks};
 use serde_json::{Value, json};
 
 use super::{item, labels, list, object, placement};
@@ -32,16 +32,26 @@ pub(crate) fn webhooks(webhooks: &Webhooks) -> Value {
 }
 
 fn hook(hook: &Webhook) -> Value {
-    let pods = || json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }]);
+    let rule = |resources: &[&str]| json!({ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": resources });
+    let evictions = match hook.evictions {
+        EvictionWatch::No => None,
+        EvictionWatch::Incidental => Some(rule(&["*/eviction"])),
+        EvictionWatch::Dedicated => Some(rule(&["pods/eviction"])),
+    };
+    let rules = hook
+        .admits_pods
+        .then(|| rule(&["pods"]))
+        .into_iter()
+        .chain(evictions);
     let selector = |selector: &Selector| {
         placement::selector(&Some(selector.clone()).filter(|selector| !selector.is_empty()))
     };
     let service = object! { "namespace": &*hook.service_namespace, "name": &*hook.service_name };
     object! {
         "name": &*hook.name,
-        "clientConfig": object! { "service": service },
+        "clientConfig": object! { "service": Some(service).filter(|_| !hook.service_name.is_empty()) },
         "failurePolicy": if hook.fails_closed { "Fail" } else { "Ignore" },
-        "rules": hook.admits_pods.then(pods),
+        "rules": Value::from_iter(rules),
         "namespaceSelector": selector(&hook.namespace_selector),
         "objectSelector": selector(&hook.object_selector),
         "matchConditions": hook.has_conditions.then(|| json!([{ "name": "omitted" }])),

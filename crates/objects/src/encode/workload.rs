@@ -29,11 +29,17 @@ pub(crate) fn workload(workload: &Workload) -> Option<Value> {
         template["spec"]["nodeName"] = node.as_str().into();
     }
     let failure = |message: &String| {
-        [object! { "type": "ReplicaFailure", "status": "True", "message": &**message }]
+        object! { "type": "ReplicaFailure", "status": "True", "message": &**message }
     };
+    let rolled_out = |at| object! { "type": "Progressing", "reason": "NewReplicaSetAvailable", "lastUpdateTime": super::time(at) };
+    let conditions = workload
+        .replica_failure
+        .iter()
+        .map(failure)
+        .chain(workload.rolled_out_at.map(rolled_out));
     let status = unless_empty(object! {
         "updateRevision": workload.update.as_ref().map(|update| &*update.revision),
-        "conditions": workload.replica_failure.as_ref().map(failure),
+        "conditions": Value::from_iter(conditions),
     });
     let ignores_evictions = || json!({ "rules": [{ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] }] });
     let spec = object! {

@@ -88,11 +88,29 @@ impl<'t> Json<'t> {
         }
     }
 
+    /// The lines on which these objects start. They must stand in the file's order.
+    pub(super) fn lines_of(&self, objects: &[&Envelope]) -> Vec<usize> {
+        let offsets = Vec::from_iter(
+            objects
+                .iter()
+                .map(|object| object.fault(DumpProblem::NoKind).offset_in(&self.json)),
+        );
+        let (text, offsets) = match &self.yaml {
+            Some(yaml) => (yaml, yaml::origins(yaml, &offsets)),
+            None => (&self.json, offsets),
+        };
+        let ends = Vec::from_iter(text.match_indices('\n').map(|(at, _)| at));
+        offsets
+            .iter()
+            .map(|offset| ends.partition_point(|end| end < offset) + 1)
+            .collect()
+    }
+
     /// The line and column in the file.
     pub(super) fn position_of(&self, fault: &ProblemAt) -> (usize, usize) {
         let offset = fault.offset_in(&self.json);
         match &self.yaml {
-            Some(yaml) => position(yaml, yaml::origin(yaml, offset)),
+            Some(yaml) => position(yaml, yaml::origins(yaml, &[offset])[0]),
             None => position(&self.json, offset),
         }
     }

@@ -64,11 +64,20 @@ pub(super) struct Items<'e, 'a> {
     pub has_failure: bool,
     /// What is wrong with the file if it holds nothing else.
     mistake: Option<ProblemAt>,
+    /// The kind of a list that states none, and whose items state none.
+    kind_by_path: Option<Kind>,
 }
 
 impl<'e, 'a> Items<'e, 'a> {
-    pub(super) fn find(documents: &'e [Envelope<'a>], from_yaml: bool) -> Parsed<Self> {
-        let mut found = Items::default();
+    pub(super) fn find(
+        documents: &'e [Envelope<'a>],
+        from_yaml: bool,
+        kind_by_path: Option<Kind>,
+    ) -> Parsed<Self> {
+        let mut found = Items {
+            kind_by_path,
+            ..Items::default()
+        };
         for document in documents {
             // YAML that is cut short is still YAML. But kubectl prints a List's kind after its items.
             let lost_its_kind =
@@ -135,7 +144,9 @@ impl<'e, 'a> Items<'e, 'a> {
         let meta: ListMeta = list.metadata.parse().unwrap_or_default();
         let kind = match list.kind.text().strip_suffix("List").unwrap_or("") {
             // Some tools save the API server's list without its kind, but with its address.
-            "" => kind_served_at(&meta.self_link.text()),
+            "" => kind_served_at(&meta.self_link.text()).or(self
+                .kind_by_path
+                .filter(|_| items.iter().all(|item| item.kind.text().is_empty()))),
             name => {
                 let Some(kind) = kind_named(&list.api_version.text(), name) else {
                     return Ok(());

@@ -2,9 +2,12 @@
 
 mod documents;
 mod items;
+mod logs;
+mod manifests;
 mod parallel;
+mod tree;
 mod whole;
-mod yaml;
+pub(crate) mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +18,9 @@ use remuda_model::time::Time;
 
 use self::documents::Json;
 use self::items::{Header, Items};
+use self::logs::{Logs, without_logs};
+pub use self::manifests::read_manifests;
+pub use self::tree::may_hold_objects;
 pub use self::whole::read_whole;
 use crate::decode::Decoder;
 use crate::error::{DumpProblem, SnapshotError};
@@ -27,24 +33,35 @@ pub struct DumpFile {
     /// What to call it in messages.
     pub name: String,
     pub bytes: Vec<u8>,
+    /// It was found in a folder, among files that are no dumps.
+    pub is_in_tree: bool,
 }
 
 impl DumpFile {
     /// Reads the file as JSON, and gives a fault its place in the file.
-    fn parse<T>(&self, read: impl FnOnce(&Json) -> Parsed<T>) -> Result<T, SnapshotError> {
+    fn parse<T>(&self, read: impl FnOnce(&Json, Logs) -> Parsed<T>) -> Result<T, SnapshotError> {
         let failed = |position, problem| SnapshotError {
             file: self.name.clone(),
             position: Some(position),
             problem,
         };
-        let text = text::decode(&self.bytes).map_err(|error| {
-            failed(
-                (error.line, error.column),
-                DumpProblem::Encoding(error.encoding),
-            )
-        })?;
+        let mut logs = Logs::None;
+        let text = text::decode_part(&self.bytes, |text| without_logs(text, &mut logs)).map_err(
+            |error| {
+                failed(
+                    (error.line, error.column),
+                    DumpProblem::Encoding(error.encoding),
+                )
+            },
+        )?;
+        if logs == Logs::CutShort {
+            return Err(failed(
+                text::position(&text, text.len()),
+                DumpProblem::Truncated,
+            ));
+        }
         let json = Json::new(&text).map_err(|(position, problem)| failed(position, problem))?;
-        read(&json).map_err(|fault| failed(json.position_of(&fault), fault.problem))
+        read(&json, logs).map_err(|fault| failed(json.position_of(&fault), fault.problem))
     }
 }
 
@@ -62,11 +79,26 @@ pub struct Snapshot {
 
 /// Reads what `kubectl get -o json` or `-o yaml` prints. Where files overlap, the later one wins.
 pub fn read_snapshot(sources: Vec<DumpFile>) -> Result<Snapshot, SnapshotError> {
-    let names: Vec<String> = sources.iter().map(|source| source.name.clone()).collect();
+    let mut names = Vec::from_iter(
+        sources
+            .iter()
+            .filter(|source| !source.is_in_tree)
+            .map(|source| source.name.clone()),
+    );
+    names.extend(
+        sources
+            .iter()
+            .any(|source| source.is_in_tree)
+            .then(|| "the folder".to_owned()),
+    );
     let mut reader = DumpReader::default();
     // Each file's bytes are freed before the next is parsed and before the state is built.
     for source in sources {
-        source.parse(|json| reader.read(&source.name, json))?;
+        reader.has_failed_list |= source.reports_failure();
+        match source.parse(|json, logs| reader.read(&source, json, logs)) {
+            Err(error) if source.matters() => return Err(error),
+            _ => {}
+        }
     }
     let saved_by_remuda = reader.header.is_some() && reader.listed.contains(&Kind::Node);
     if !saved_by_remuda
@@ -98,12 +130,21 @@ struct DumpReader {
     header: Option<Header>,
     newest: Option<Time>,
     notes: Vec<String>,
+    /// A collector made it, and those take only some namespaces unless they are told otherwise.
+    is_collected: bool,
+    has_failed_list: bool,
 }
 
 impl DumpReader {
-    fn read(&mut self, file: &str, json: &Json) -> Parsed<()> {
+    fn read(&mut self, source: &DumpFile, json: &Json, logs: Logs) -> Parsed<()> {
+        let file = &source.name;
+        self.is_collected |= source.is_in_tree || logs != Logs::None;
         let documents = json.documents()?;
-        let found = Items::find(&documents.values, json.is_from_yaml())?;
+        let found = Items::find(
+            &documents.values,
+            json.is_from_yaml(),
+            source.kind_by_path(),
+        )?;
         let (mut objects, newest) = parallel::decode(&self.decoder, &found.items)?;
         if self.objects.is_empty() {
             self.objects = objects;
@@ -121,7 +162,7 @@ impl DumpReader {
                 "holds one page of a longer list, so objects may be missing",
             ),
             (
-                found.listed.is_empty() && found.header.is_none(),
+                found.listed.is_empty() && found.header.is_none() && !source.is_in_tree,
                 "holds no objects of the kinds that remuda reads",
             ),
         ];
@@ -146,6 +187,8 @@ impl DumpReader {
             header,
             newest,
             mut notes,
+            is_collected,
+            has_failed_list,
         } = self;
         drop(decoder);
         let pods = objects
@@ -155,7 +198,8 @@ impl DumpReader {
         let mut state = ClusterState::from_objects(objects, listed);
         bind_volumes(&mut state);
         let repeated = pods - state.pods().count();
-        if repeated > 0 {
+        // A must-gather has each pod twice.
+        if repeated > 0 && !is_collected {
             notes.push(format!(
                 "{} the UID of an earlier one, and replaced it",
                 counted(repeated, "pod has", "pods have")
@@ -178,14 +222,14 @@ impl DumpReader {
                 .any(|has_more| has_more)
                 .then_some(Gap::LastPage),
         );
+        found.extend(has_failed_list.then_some(Gap::FailedList));
+        let peopled = gaps::peopled_namespaces(&state);
         // remuda itself lists every namespace.
-        if let Some(only) = gaps::only_namespace(&state).filter(|_| header.is_none()) {
-            match gaps::other_namespace(&state, only) {
-                Some(gap) => _ = found.insert(gap),
-                None => notes.push(format!(
-                    "the dump seems to hold one namespace, {only}, so it is incomplete if kubectl ran without -A"
-                )),
-            }
+        if header.is_none() && (peopled.len() == 1 || is_collected && !peopled.is_empty()) {
+            match (gaps::other_namespace(&state, &peopled), peopled.first()) {
+(Some(gap), _) => _ = found.insert(gap),
+(None, Some(only)) if peopled.len() == 1 => notes.push(format!("the dump seems to hold one namespace, {only}, so it is incomplete if kubectl ran without -A")),
+_ => notes.push(format!("the dump holds the pods of {} namespaces, and its collector may have left others out", peopled.len())), }
         }
         let Header {
             taken_at,

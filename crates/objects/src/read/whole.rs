@@ -12,13 +12,19 @@ pub fn read_whole(
     source: &DumpFile,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Vec<Value>, SnapshotError> {
-    source.parse(|json| {
+    let read = source.parse(|json, _| {
         let mut objects = Vec::new();
         for document in &json.documents()?.values {
             collect(json, document, None, &is_wanted, &mut objects)?;
         }
         Ok(objects)
-    })
+    });
+    // `read_snapshot` has judged which faults in a tree matter.
+    if source.is_in_tree {
+        Ok(read.unwrap_or_default())
+    } else {
+        read
+    }
 }
 
 fn collect(

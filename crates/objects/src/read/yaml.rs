@@ -8,23 +8,28 @@ use crate::text::{Span, position};
 use crate::yaml::{self, Mistake, PathSegment, Quoting, Sink, Token};
 
 /// One JSON value for each document, or a problem and its offset.
-pub(super) fn to_json(yaml: &str) -> Result<String, (usize, DumpProblem)> {
-    convert(yaml, 0).map(|writer| writer.json)
+pub(crate) fn to_json(yaml: &str) -> Result<String, (usize, DumpProblem)> {
+    convert(yaml, &[]).map(|writer| writer.json)
 }
 
-/// Where in the YAML a byte of its JSON came from. Only errors need this, so it converts again and keeps no map.
-pub(super) fn origin(yaml: &str, offset: usize) -> usize {
-    convert(yaml, offset).map_or(0, |writer| writer.origin)
+/// Where in the YAML these bytes of its JSON came from, in order. Few callers ask, so it converts again and keeps no map.
+pub(crate) fn origins(yaml: &str, offsets: &[usize]) -> Vec<usize> {
+    let (mut origins, last) = convert(yaml, offsets).map_or((Vec::new(), 0), |writer| {
+        (writer.origins, writer.last_token)
+    });
+    origins.resize(offsets.len(), last);
+    origins
 }
 
-fn convert(yaml: &str, traced: usize) -> Result<JsonWriter<'_>, (usize, DumpProblem)> {
+fn convert<'a>(yaml: &'a str, traced: &'a [usize]) -> Result<JsonWriter<'a>, (usize, DumpProblem)> {
     let mut writer = JsonWriter {
         yaml,
         json: String::new(),
         open: Vec::new(),
         documents: 0,
         traced,
-        origin: 0,
+        origins: Vec::new(),
+        last_token: 0,
     };
     yaml::read(yaml, &mut writer).map(|()| writer)
 }
@@ -35,9 +40,10 @@ struct JsonWriter<'a> {
     /// The closing bracket of each open collection, and how many keys and values it has so far.
     open: Vec<(char, usize)>,
     documents: usize,
-    /// An offset in the JSON, and that in the YAML which it came from.
-    traced: usize,
-    origin: usize,
+    /// Offsets in the JSON, and those in the YAML which the ones that have been passed came from.
+    traced: &'a [usize],
+    origins: Vec<usize>,
+    last_token: usize,
 }
 
 impl Sink for JsonWriter<'_> {
@@ -53,9 +59,14 @@ impl Sink for JsonWriter<'_> {
                 .extend(self.open.pop().map(|(bracket, _)| bracket));
             return Ok(());
         }
-        if self.json.len() <= self.traced {
-            self.origin = span.start;
+        while self
+            .traced
+            .get(self.origins.len())
+            .is_some_and(|offset| *offset < self.json.len())
+        {
+            self.origins.push(self.last_token);
         }
+        self.last_token = span.start;
         let (separator, count) = match self.open.last_mut() {
             Some(('}', count)) if *count % 2 == 1 => (':', count),
             Some((_, count)) => (',', count),

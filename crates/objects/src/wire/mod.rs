@@ -12,7 +12,7 @@ pub(crate) use envelope::Envelope;
 pub(crate) use raw::Raw;
 use remuda_model::api::{Labels, Quantities, Resources, parse_quantity};
 use rustc_hash::FxHashSet;
-pub(crate) use scalar::Scalar;
+pub(crate) use scalar::{Scalar, whole};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 
 use crate::error::{DumpProblem, ProblemAt};

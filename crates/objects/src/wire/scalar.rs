@@ -77,9 +77,8 @@ impl<'a> Scalar<'a> {
     }
 
     pub(crate) fn number<T: FromStr>(self) -> Parsed<Option<T>> {
-        // Tools that hold every number as a float write `3.0`.
         self.parse("a whole number within the field's range", |text| {
-            text.strip_suffix(".0").unwrap_or(text).parse().ok()
+            whole(text).parse().ok()
         })
     }
 
@@ -91,6 +90,10 @@ impl<'a> Scalar<'a> {
                 .ok()
                 .map(|time| Time(time.as_millisecond()))
         };
+        // Rancher's support bundles write this for a time that is not set.
+        if self.is("null") {
+            return Ok(None);
+        }
         Ok(self
             .parse("a time such as 2026-01-31T09:30:00Z", parse)?
             .filter(|time| *time != UNSET))
@@ -131,4 +134,30 @@ impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
             _ => Ok(Scalar(json)),
         }
     }
+}
+
+/// A whole number in decimal, from any spelling that kubectl takes. Tools that hold every number as a float write
+/// `3.0` and `2e+09`, and YAML has `0x10`, `0o20`, `020` and `1_000`. Other text stays as it is.
+pub(crate) fn whole(text: &str) -> Cow<'_, str> {
+    if text == "0" || !text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Cow::Borrowed(text);
+    }
+    let bare = text.replace('_', "");
+    let (sign, digits) = bare
+        .strip_prefix('-')
+        .map_or((1, bare.trim_start_matches('+')), |digits| (-1, digits));
+    let mut radixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)].into_iter();
+    let exact = radixes
+        .find_map(|(prefix, radix)| u64::from_str_radix(digits.strip_prefix(prefix)?, radix).ok())
+        .map(i128::from);
+    let float = || {
+        digits
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.fract() == 0.0 && *number >= 0.0)
+            .map(|number| number as i128)
+    };
+    exact.or_else(float).map_or(Cow::Borrowed(text), |number| {
+        Cow::Owned((sign * number).to_string())
+    })
 }

@@ -58,15 +58,20 @@ fn siblings_share_a_template_despite_their_own_details() {
 }
 
 #[test]
-fn only_a_daemon_sets_pin_leaves_the_template() {
-    let mut json = daemon_pod("a", "x");
-    json["metadata"]["ownerReferences"][0]["apiVersion"] = "apps.kruise.io/v1alpha1".into();
-    let pod = pod(json);
-    assert!(
-        pod.made_for.is_none()
-            && pod.template.node_affinity.is_some()
-            && !pod.template.stays_with_node()
-    );
+fn the_pin_of_a_daemon_set_of_any_group_leaves_the_template_and_no_others_does() {
+    let owned_by = |kind: &str| {
+        let mut json = daemon_pod("a", "x");
+        let owner = &mut json["metadata"]["ownerReferences"][0];
+        (owner["apiVersion"], owner["kind"]) = ("apps.kruise.io/v1alpha1".into(), kind.into());
+        let pod = pod(json);
+        (
+            pod.made_for.is_some(),
+            pod.template.node_affinity.is_none(),
+            pod.template.stays_with_node(),
+        )
+    };
+    assert_eq!(owned_by("DaemonSet"), (true, true, true));
+    assert_eq!(owned_by("CloneSet"), (false, false, false));
 }
 
 #[test]

@@ -136,6 +136,7 @@ fn signs_of_an_incomplete_dump_are_noted() {
     let sources = files.map(|(name, text)| DumpFile {
         name: name.to_owned(),
         bytes: text.into_bytes(),
+        is_in_tree: false,
     });
     let expected = [
         "nodes holds an error from kubectl, so objects may be missing",

@@ -22,6 +22,7 @@ fn try_read(bytes: impl Into<Vec<u8>>) -> Result<Snapshot, SnapshotError> {
     read_snapshot(vec![DumpFile {
         name: "dump".to_owned(),
         bytes: bytes.into(),
+        is_in_tree: false,
     }])
 }
 

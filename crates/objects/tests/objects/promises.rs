@@ -16,6 +16,7 @@ pub(crate) fn of_a_dump(bytes: &[u8]) -> bool {
     let source = |bytes: &[u8]| DumpFile {
         name: "dump".to_owned(),
         bytes: bytes.to_vec(),
+        is_in_tree: false,
     };
     let saved =
         |bytes: &[u8]| read_snapshot(vec![source(bytes)]).map(|snapshot| written(&snapshot.state));

@@ -25,6 +25,7 @@ fn read_files(paths: &[PathBuf]) -> Snapshot {
     let source = |path: &PathBuf| DumpFile {
         name: path.display().to_string(),
         bytes: fs::read(path).unwrap(),
+        is_in_tree: false,
     };
     let mut snapshot =
         read_snapshot(paths.iter().map(source).collect()).unwrap_or_else(|error| panic!("{error}"));

@@ -269,6 +269,7 @@ impl Dice {
             priority_class: self.maybe(Dice::word),
             has_deadline: self.flag(),
             grace_seconds: self.maybe(Dice::count),
+            pre_stop_seconds: 0,
         }
     }
 
@@ -443,6 +444,7 @@ impl Dice {
                 labels: d.some(Dice::word),
                 taints: d.some(Dice::taint),
             }),
+            machine_owner: None,
         }
     }
 
@@ -516,6 +518,7 @@ impl Dice {
             surged_by: self.maybe(Dice::actor),
             min_ready_seconds: self.count(),
             replica_failure: self.maybe(|d| d.one_of(&["", "exceeded quota: team"]).to_owned()),
+            rolled_out_at: None,
         }
     }
 
@@ -576,6 +579,7 @@ impl Dice {
             namespace_selector: d.selector().unwrap_or_default(),
             object_selector: d.selector().unwrap_or_default(),
             has_conditions: d.flag(),
+            evictions: Default::default(),
         };
         match self.0.u8(0..17) {
             0 => Object::Namespace(Namespace {

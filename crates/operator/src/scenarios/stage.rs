@@ -108,6 +108,7 @@ impl Stage {
         let mut state = read_snapshot(vec![DumpFile {
             name: String::new(),
             bytes,
+            is_in_tree: false,
         }])
         .unwrap()
         .state;

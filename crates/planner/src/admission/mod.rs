@@ -12,7 +12,8 @@ use rustc_hash::FxHashSet;
 
 use self::quota::CreationOrder;
 use self::webhooks::Outlook;
-use crate::explain::{finality, leavers, names_of};
+pub(crate) use self::webhooks::{eviction_hooks, is_down};
+use crate::explain::{is_remade, leavers, names_of};
 use remuda_model::accept;
 use remuda_model::api::Owner;
 use remuda_model::finding::{BlockReason, Blocker};
@@ -166,7 +167,7 @@ pub fn samples<'a>(
 ) -> Vec<&'a PodEntry> {
     let mut seen = FxHashSet::default();
     let pods = nodes.iter().flat_map(|node| leavers(state, *node, policy));
-    pods.filter(|pod| is_replaced(state, pod) && !is_accepted(state, pod, policy))
+    pods.filter(|pod| is_remade(state, pod) && !is_accepted(state, pod, policy))
         .filter(|pod| {
             seen.insert(state.class(pod.class).workload)
                 && refusal(state, pod, &|_| false).is_none()
@@ -207,13 +208,9 @@ pub fn refused_by_server(
         .iter()
         .filter(|_| !answers.is_empty())
         .flat_map(|node| leavers(state, *node, policy));
-    pods.filter(|pod| is_replaced(state, pod) && !is_accepted(state, pod, policy))
+    pods.filter(|pod| is_remade(state, pod) && !is_accepted(state, pod, policy))
         .filter_map(refused)
         .collect()
-}
-
-fn is_replaced(state: &ClusterState, pod: &PodEntry) -> bool {
-    pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none()
 }
 
 fn denial(
@@ -224,7 +221,7 @@ fn denial(
 ) -> Option<Denial> {
     let has_no_rules =
         state.quotas.is_empty() && state.limit_ranges.is_empty() && state.webhooks.is_empty();
-    if has_no_rules || !is_replaced(state, pod) {
+    if has_no_rules || !is_remade(state, pod) {
         return None;
     }
     let replacement = limits::with_defaults(state, &pod.pod.template);

@@ -1,7 +1,7 @@
 //! Fail-closed webhooks that would have no pod to answer for them.
 
 use super::Denial;
-use remuda_model::api::{Kind, Labels, PodTemplate, Webhook};
+use remuda_model::api::{Kind, Labels, PodTemplate, Webhook, Webhooks};
 use remuda_model::phrase::{quote, subject};
 use remuda_model::state::{ClusterState, NAMESPACE_NAME, PodEntry};
 
@@ -52,24 +52,17 @@ pub(super) fn denial(
     let denials = hooks
         .filter(|(_, hook)| hook.fails_closed && hook.admits_pods)
         .filter_map(|(all, hook)| {
-            let uncertainty = match coverage(state, hook, replacement) {
-                Coverage::No => return None,
-                Coverage::Yes => None,
-                Coverage::Perhaps(unknown) => {
-                    Some(format!(". Whether it is called depends on {unknown}"))
-                }
-            };
+            let uncertainty =
+                match coverage(state, hook, &replacement.namespace, &replacement.labels) {
+                    Coverage::No => return None,
+                    Coverage::Yes => None,
+                    Coverage::Perhaps(unknown) => {
+                        Some(format!(". Whether it is called depends on {unknown}"))
+                    }
+                };
             let (outage, remedy) = outage(state, hook, leaving, outlook)?;
             Some(Denial {
-                cause: format!(
-                    "{}WebhookConfiguration {}",
-                    if all.mutating {
-                        "Mutating"
-                    } else {
-                        "Validating"
-                    },
-                    all.name
-                ),
+                cause: all.title(),
                 is_certain: uncertainty.is_none(),
                 why: format!(
                     "webhook {} fails closed, and {outage}{}",
@@ -86,9 +79,38 @@ pub(super) fn denial(
     denials.min_by_key(|denial| !denial.is_certain)
 }
 
-fn coverage(state: &ClusterState, hook: &Webhook, pod: &PodTemplate) -> Coverage {
+/// The webhooks that may be called when such a pod is evicted.
+pub(crate) fn eviction_hooks<'a>(
+    state: &'a ClusterState,
+    pod: &'a PodTemplate,
+) -> impl Iterator<Item = (&'a Webhooks, &'a Webhook)> {
+    let hooks = state
+        .webhooks
+        .values()
+        .flat_map(|all| all.hooks.iter().map(move |hook| (all, hook)));
+    // An objectSelector is matched against the Eviction, which has no labels.
+    hooks.filter(|(_, hook)| {
+        hook.sees_evictions()
+            && !matches!(
+                coverage(state, hook, &pod.namespace, &Labels::new()),
+                Coverage::No
+            )
+    })
+}
+
+/// Whether nothing will answer for a webhook. One at a URL is assumed to answer.
+pub(crate) fn is_down(state: &ClusterState, hook: &Webhook) -> bool {
+    !hook.service_name.is_empty() && outage(state, hook, None, Outlook::Settled).is_some()
+}
+
+fn coverage(
+    state: &ClusterState,
+    hook: &Webhook,
+    namespace: &str,
+    object_labels: &Labels,
+) -> Coverage {
     let is_by_name = |key: &String| key == NAMESPACE_NAME;
-    let known = state.namespaces.get(&pod.namespace);
+    let known = state.namespaces.get(namespace);
     let mut selector = hook.namespace_selector.clone();
     if known.is_none() {
         selector.labels.retain(|key, _| is_by_name(key));
@@ -97,8 +119,8 @@ fn coverage(state: &ClusterState, hook: &Webhook, pod: &PodTemplate) -> Coverage
             .retain(|requirement| is_by_name(&requirement.key));
     }
     let mut labels = known.map_or_else(Labels::new, |namespace| namespace.labels.clone());
-    labels.insert(NAMESPACE_NAME.to_owned(), pod.namespace.clone());
-    if !selector.matches(&labels) || !hook.object_selector.matches(&pod.labels) {
+    labels.insert(NAMESPACE_NAME.to_owned(), namespace.to_owned());
+    if !selector.matches(&labels) || !hook.object_selector.matches(object_labels) {
         Coverage::No
     } else if hook.has_conditions {
         Coverage::Perhaps("its matchConditions")

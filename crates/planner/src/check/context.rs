@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use crate::explain::{finality, must_leave};
+use crate::explain::{finality, is_node_helper, must_leave};
 use remuda_model::api::{OwnerKind, Readiness};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::schedule::Placer;
@@ -112,6 +112,7 @@ impl<'a> DrainContext<'a> {
     pub(super) fn is_replaced(&self, pod: &PodEntry) -> bool {
         !pod.pod.is_finished()
             && finality(self.state, pod, 0).is_none()
+            && !is_node_helper(self.state, pod)
             && self
                 .state
                 .workload_of(pod.class)

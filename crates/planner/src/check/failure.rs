@@ -2,6 +2,7 @@
 
 use super::context::DrainContext;
 use crate::explain::refusal;
+use crate::pool::vacant_like;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker, WarnReason, Warning};
 use remuda_model::phrase::{blocker, comment, kubectl, quote, subject};
@@ -46,6 +47,17 @@ impl PodFailure<'_> {
         matches!(self.trouble, Trouble::Refused(_))
     }
 
+    fn fits_nowhere(&self, state: &ClusterState, placer: &mut Placer) -> Blocker {
+        let mut why = placer.why_not(self.pod);
+        let fresh = self
+            .pod
+            .node
+            .or(Some(self.node))
+            .and_then(|id| vacant_like(state, id, "next"));
+        why.context.needs_node = fresh.is_some_and(|node| placer.fits_new(self.pod, &node));
+        why
+    }
+
     /// The placer must be as the trial left it.
     pub(super) fn explain(&self, state: &ClusterState, placer: &mut Placer) -> Option<Blocker> {
         let pod = self.pod;
@@ -55,11 +67,11 @@ impl PodFailure<'_> {
         let say = |reason, cause, message, fix| blocker(reason, &pod.pod, cause, message, fix);
         let blocker = match self.trouble {
             Trouble::Refused(verdict) => refusal(state, pod, verdict)?,
-            Trouble::NoNode { preempted_by: None } => placer.why_not(pod),
+            Trouble::NoNode { preempted_by: None } => self.fits_nowhere(state, placer),
             Trouble::NoNode {
                 preempted_by: Some(other),
             } => {
-                let why = placer.why_not(pod);
+                let why = self.fits_nowhere(state, placer);
                 Blocker {
                     message: format!(
                         "{} would preempt {name}. {}",
@@ -241,6 +253,7 @@ impl Preempted<'_> {
                 name(self.node).unwrap_or_default()
             ),
             fix: None,
+            location: None,
         }
     }
 }

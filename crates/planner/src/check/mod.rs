@@ -11,11 +11,11 @@ mod trial;
 
 use rustc_hash::FxHashMap;
 
-use crate::admission;
 use crate::decide::overdue_pods;
 use crate::explain::{
     Warner, forbidden, held_pods, leavers, leftovers, needs_admitting, unmodelled_placement,
 };
+use crate::{admission, operators};
 use context::{Drain, DrainContext};
 use remuda_model::finding::{BlockReason, Blocker, Warning};
 use remuda_model::fleet::DrainPolicy;
@@ -51,6 +51,7 @@ pub fn check(
         together,
         nodes,
         assumptions: assumptions(state),
+        ..Check::default()
     }
 }
 
@@ -115,6 +116,14 @@ fn judge<'a>(
             verdict.blockers.push(hold.blocker(state, pod));
         }
     }
+    for found in operators::undecided(state, nodes, context.policy) {
+        if let Some(verdict) = verdicts
+            .values_mut()
+            .find(|verdict| Some(&verdict.name) == found.node.as_ref())
+        {
+            verdict.blockers.push(found);
+        }
+    }
     for warning in warnings {
         let node = warning
             .node
@@ -146,6 +155,7 @@ fn objection(context: &DrainContext, pod: &PodEntry) -> Option<Blocker> {
     let state = context.state;
     failure::stuck(context, pod)
         .or_else(|| forbidden(pod, context.policy))
+        .or_else(|| operators::objection(state, pod, context.policy))
         .or_else(|| {
             admission::refusal(state, pod, &|_| false)
                 .filter(|_| needs_admitting(state, pod, context.policy))

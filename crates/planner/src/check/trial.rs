@@ -8,7 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::context::{Drain, DrainContext};
 use super::failure::{PodFailure, Preempted, Trouble, holds_alone};
-use crate::explain::{can_surge, is_forbidden, unmodelled_placement};
+use crate::explain::{can_surge, is_forbidden, is_placeholder, unmodelled_placement};
+use crate::operators::mover;
 use remuda_model::eviction::{Verdict, judge};
 use remuda_model::schedule::{Jitter, Placer, Preemption};
 use remuda_model::state::{BudgetId, NodeId, PodEntry, PodId};
@@ -168,9 +169,17 @@ impl<'t, 'a> Trial<'t, 'a> {
         if self.context.policy.disable_eviction {
             return Verdict::Free;
         }
-        judge(state, pod, |id| {
+        let verdict = judge(state, pod, |id| {
             state.allowance_with(id, self.health.get(&id).copied().unwrap_or(0), extra)
-        })
+        });
+        match verdict {
+            Verdict::Wait(_)
+                if mover(state, pod, &|id| self.drain.nodes.contains(&id)).is_some() =>
+            {
+                Verdict::Free
+            }
+            verdict => verdict,
+        }
     }
 
     fn evict(&mut self, pod: &'a PodEntry) -> bool {
@@ -284,12 +293,16 @@ impl<'t, 'a> Trial<'t, 'a> {
             .placer
             .preemptions(arrival.pod, |node| self.drain.nodes.contains(&node));
         let choice = self.jitter().seed.checked_rem(ways.len() as u64)?;
-        let Preemption { node, victims, .. } = ways.swap_remove(choice as usize);
+        let Preemption {
+            node, mut victims, ..
+        } = ways.swap_remove(choice as usize);
         for &pod in &victims {
             self.placer.withdraw(pod, node);
             // A pod that was only waiting when the drain began is no worse off for waiting again.
             let moved_for = self.fates.get(&pod.id).map(|fate| fate.for_node);
-            let for_node = moved_for.unwrap_or(arrival.for_node);
+            let for_node = moved_for
+                .unwrap_or(arrival.for_node)
+                .filter(|_| !is_placeholder(self.context.state, pod));
             self.set_fate(
                 pod,
                 Fate {
@@ -315,12 +328,16 @@ impl<'t, 'a> Trial<'t, 'a> {
                 });
             }
         }
-        let preempted = arrival.for_node.map(|for_node| Preempted {
-            for_node,
-            by: arrival.pod,
-            node,
-            victims,
-        });
+        victims.retain(|pod| !is_placeholder(self.context.state, pod));
+        let preempted = arrival
+            .for_node
+            .filter(|_| !victims.is_empty())
+            .map(|for_node| Preempted {
+                for_node,
+                by: arrival.pod,
+                node,
+                victims,
+            });
         self.outcome.preemptions.extend(preempted);
         Some(node)
     }
@@ -416,6 +433,7 @@ impl<'t, 'a> Trial<'t, 'a> {
                     continue;
                 }
                 None if self.returns(pod) => Trouble::Returns,
+                None if is_placeholder(state, pod) => continue,
                 None => Trouble::NoNode { preempted_by },
             };
             failures.push(PodFailure { node, pod, trouble });

@@ -237,8 +237,9 @@ fn await_start_up_taints<'a>(
     canary: &Member<'_>,
 ) -> Option<CanaryGate<'a>> {
     let ((_, node), machine) = canary.node.zip(canary.machine)?;
+    let launch = ctx.pool.launch()?;
     let is_passing =
-        |taint: &&Taint| taint.is_start_up() || taint.key.starts_with("node.kubernetes.io/");
+        |taint: &&Taint| launch.is_start_up(taint) || taint.key.starts_with("node.kubernetes.io/");
     let taint = node
         .taints
         .iter()

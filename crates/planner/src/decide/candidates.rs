@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use super::canary::CanaryGate;
 use super::context::PoolContext;
+use super::cordons::{self, Turns};
 use super::scale_up::{self, Capacity};
-use super::{Wait, drain_order, forecast};
+use super::{Observed, Wait, drain_order, forecast};
 use crate::explain::{held_pods, job_of, must_leave};
 use crate::pool::{Member, ObservedPool};
 use remuda_model::api::{Node, NodeEdit, Stage};
@@ -76,7 +77,10 @@ fn start<'a, 'm>(ctx: &mut PoolContext<'a, '_>, members: Vec<&'m Member<'a>>) ->
     members
         .iter()
         .filter_map(|member| member.node)
-        .for_each(|(_, node)| ctx.enter(node, Stage::Draining));
+        .for_each(|(id, node)| {
+            ctx.evictor.started.push(id);
+            ctx.enter(node, Stage::Draining)
+        });
     Selection::Started(members)
 }
 
@@ -130,18 +134,23 @@ fn call_off_all<'a, 'm>(
     Selection::CalledOff
 }
 
-/// Returns a draining node to its load balancers. It stays cordoned, and waits for its turn.
+/// Returns a draining node to its load balancers. It waits for its turn like the other old nodes.
 fn call_off(ctx: &mut PoolContext<'_, '_>, node: &Node) {
-    let wait = NodeEdit::Enter {
-        actor: ctx.actor.clone(),
-        stage: Stage::Waiting,
-        at: ctx.observed.now,
-    };
-    ctx.out.edit(
-        node,
-        vec![NodeEdit::Release { keep_cordon: false }, wait],
-        None,
-    );
+    let Observed { state, now, .. } = ctx.observed;
+    let mut edits = vec![NodeEdit::Release { keep_cordon: false }];
+    if state
+        .node_named(&node.name)
+        .is_some_and(|(id, _)| cordons::stays_open(state, id, node))
+    {
+        edits.extend(cordons::steer_away(ctx.actor, now));
+    } else {
+        edits.push(NodeEdit::Enter {
+            actor: ctx.actor.clone(),
+            stage: Stage::Waiting,
+            at: now,
+        });
+    }
+    ctx.out.edit(node, edits, None);
 }
 
 /// A drain that is stuck in a zone with no node to spare, and a node in a zone that has. Draining that one instead
@@ -173,7 +182,12 @@ pub(super) fn zone_swap<'a>(
         .filter(|member| member.is_ready() && lacks(member) && surplus(member) < 0);
     let (_, stuck) = short.min_by_key(|member| surplus(member))?.node?;
     let spare = idle.iter().filter(|member| {
-        member.serving && surplus(member) > 0 && obstacles(ctx, member).is_empty()
+        member.serving
+            && surplus(member) > 0
+            && obstacles(ctx, member).is_empty()
+            && member
+                .node
+                .is_some_and(|(id, node)| !cordons::stays_open(ctx.observed.state, id, node))
     });
     let (_, spare) = spare.max_by_key(|member| surplus(member))?.node?;
     Some(ZoneSwap { stuck, spare })
@@ -194,6 +208,27 @@ fn obstacles(ctx: &mut PoolContext<'_, '_>, member: &Member<'_>) -> Vec<Wait> {
     losses
         .chain(held)
         .chain(behind_stranded_pods(ctx, member))
+        .chain(roomless_on_cordon(ctx, member))
+        .collect()
+}
+
+/// The pods that an operator would delete upon the member's cordon, and that would fit nowhere.
+pub(super) fn roomless_on_cordon(ctx: &mut PoolContext<'_, '_>, member: &Member<'_>) -> Vec<Wait> {
+    let open = member
+        .node
+        .filter(|(_, node)| !node.unschedulable && node.is_ready());
+    let pods = open
+        .into_iter()
+        .flat_map(|(id, _)| cordons::deleted_on_cordon(ctx.observed.state, id));
+    let mut fits = |entry: &PodEntry| {
+        let placer = ctx.evictor.room().placer();
+        let before = placer.checkpoint();
+        let found = placer.try_move(entry);
+        placer.roll_back(before);
+        found.is_some()
+    };
+    pods.filter(|entry| !fits(entry))
+        .map(|entry| Wait::Room { pod: entry.id })
         .collect()
 }
 
@@ -234,7 +269,7 @@ struct Picked<'a, 'm> {
 }
 
 /// Up to `most` members: those that serve nothing anyway, then from the zone with the most to spare,
-/// and within a zone those that let the rollout end soonest. Those that run a Job come last.
+/// and within a zone those that let the rollout end soonest. Those that run a Job or a primary come last.
 fn pick<'a, 'm>(
     ctx: &mut PoolContext<'a, '_>,
     idle: &[&'m Member<'a>],
@@ -243,8 +278,24 @@ fn pick<'a, 'm>(
     let pool = ctx.pool;
     let state = ctx.observed.state;
     let mut picked = Picked::default();
+    // Other pools' nodes count too.
+    let has_operators = !state.operated_classes().is_empty();
+    let marked = has_operators.then(|| state.nodes()).into_iter().flatten();
+    let in_flight = marked.filter(|(_, node)| {
+        node.marks
+            .as_ref()
+            .is_some_and(|marks| marks.stage == Stage::Draining)
+    });
+    let mut turns = Turns::new(
+        ctx.observed,
+        &pool.goal.pool.rollout.drain,
+        in_flight
+            .map(|(id, _)| id)
+            .chain(ctx.evictor.started.iter().copied()),
+    );
     let mut can_start = |ctx: &mut PoolContext<'a, '_>, member: &Member<'_>| {
-        let waits = obstacles(ctx, member);
+        let mut waits = obstacles(ctx, member);
+        waits.extend(member.node_id().and_then(|id| turns.wait_for(id)));
         let is_free = waits.is_empty();
         picked.obstacles.extend(waits);
         is_free
@@ -287,7 +338,11 @@ fn pick<'a, 'm>(
         let Some(member) = zone.old.pop().filter(|member| can_start(ctx, member)) else {
             continue;
         };
-        if runs_a_job(state, member) {
+        if runs_a_job(state, member)
+            || member
+                .node_id()
+                .is_some_and(|id| cordons::holds_a_primary(state, id))
+        {
             with_jobs.push(member);
         } else {
             zone.surplus -= 1;
@@ -297,7 +352,14 @@ fn pick<'a, 'm>(
     drain_order::improve(ctx, &mut queue, slots, |member| {
         (member.real_zone(), urgency(member))
     });
-    for member in queue.into_iter().chain(with_jobs).take(slots) {
+    picked
+        .members
+        .retain(|member| member.node_id().is_none_or(|id| turns.try_take(id)));
+    let in_turn = queue
+        .into_iter()
+        .chain(with_jobs)
+        .filter(|member| member.node_id().is_none_or(|id| turns.try_take(id)));
+    for member in in_turn.take(slots) {
         picked.members.push(member);
         room = room.map(|cpu| cpu - requested(ctx, member));
         if room.is_some_and(|cpu| cpu <= 0) {

@@ -175,5 +175,6 @@ fn missing_pod(state: &ClusterState, id: WorkloadId, event: Option<String>) -> B
         cause: key.to_string(),
         message,
         fix: fix + &hint.unwrap_or_default(),
+        context: Default::default(),
     }
 }

@@ -111,5 +111,6 @@ fn failed(group: &GroupId, failure: &str) -> Blocker {
         message: format!("The update of group {group} failed. {failure}"),
         fix: "remuda check".to_owned()
             + &comment("then apply again, or drop rollout.strategy to let remuda do it"),
+        context: Default::default(),
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::cordons::{Turns, holds_a_primary, stays_open, steer_away};
 use super::evict::{DrainOptions, EvictionScope, Evictor, drain_priority, goes_before_jobs};
 use super::replacements::{
     await_replacements, await_stranded, has_stray_volumes, restore_lone_replicas,
@@ -12,16 +13,13 @@ use super::replacements::{
 use super::wait::{blockers, enforce_deadlines};
 use super::{Decision, End, Observed, Wait, notes};
 use crate::explain::standing_blockers;
-use remuda_model::api::{Actor, Node, NodeEdit, Phase, Pod, Stage};
+use remuda_model::api::{Actor, Node, NodeEdit, Stage};
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::step::ClusterStep;
-use remuda_model::time::{Time, spell};
-
-/// How long a replacement may run unready before it is assumed to be failing.
-const LONGEST_START: Duration = Duration::from_secs(2 * 60);
+use remuda_model::time::spell;
 
 /// Which nodes to drain, and how.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,35 +30,6 @@ pub struct DrainRequest {
     pub timeout: Option<Duration>,
     /// Whether the drain is finished only once the moved pods are ready again.
     pub awaits_replacements: bool,
-}
-
-/// Readies a copy of the cluster for judging a drain that resumes a killed one. The pods that were made since that one
-/// began, and only just, are assumed to get ready. Otherwise each would look like a failing pod that holds up its PDB.
-pub fn assume_replacements_start(state: &mut ClusterState, nodes: &[NodeId], now: Time) {
-    let marks = nodes
-        .iter()
-        .filter_map(|id| state.node(*id)?.marks.as_ref());
-    let Some(began) = marks
-        .filter(|marks| marks.actor == Actor::Drain)
-        .map(|marks| marks.since)
-        .min()
-    else {
-        return;
-    };
-    let is_recent = |pod: &Pod| {
-        pod.is_made_since(began) && pod.created.is_some_and(|at| at + LONGEST_START > now)
-    };
-    let unready = state
-        .pods()
-        .filter(|entry| entry.pod.is_active() && !entry.pod.ready);
-    let elsewhere = unready.filter(|entry| entry.node.is_some_and(|node| !nodes.contains(&node)));
-    for id in elsewhere
-        .filter(|entry| is_recent(&entry.pod))
-        .map(|entry| entry.id)
-        .collect::<Vec<_>>()
-    {
-        state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Running, true));
-    }
 }
 
 pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision {
@@ -77,13 +46,14 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     let mut evictor = Evictor::new(observed, &Actor::Drain, ids.clone());
     let mut out = Decision::default();
 
+    let held_back = await_turns(&mut nodes, &request.policy, observed, &mut out);
     // Every node is cordoned before any pod moves, so that none moves twice.
     let is_open = |node: &Node| {
         !node.unschedulable
             || node
                 .marks
                 .as_ref()
-                .is_none_or(|marks| marks.stage == Stage::Waiting)
+                .is_none_or(|marks| matches!(marks.stage, Stage::Waiting | Stage::Reopened))
     };
     let open = Vec::from_iter(nodes.iter().filter(|(_, node)| is_open(node)));
     if memory.moves.is_halted() {
@@ -98,7 +68,7 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     } else {
         0
     };
-    let left = (nodes.len() - drained) as u32;
+    let left = (nodes.len() + held_back - drained) as u32;
     out.progress.nodes_left = left;
     out.progress.draining = left;
 
@@ -136,6 +106,39 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     enforce_deadlines(&mut out, observed, request.policy.stall_timeout, standing);
     out.deadline = out.deadline.into_iter().chain(limit).min();
     out
+}
+
+/// Takes out the nodes that may not be cordoned yet, keeps pods away from them, and returns how many they are.
+fn await_turns(
+    nodes: &mut Vec<(NodeId, &Node)>,
+    policy: &DrainPolicy,
+    observed: Observed<'_>,
+    out: &mut Decision,
+) -> usize {
+    let state = observed.state;
+    let cordoned = nodes.iter().filter(|(_, node)| node.unschedulable);
+    let mut turns = Turns::new(observed, policy, cordoned.map(|(id, _)| *id));
+    let mut open = Vec::from_iter(
+        nodes
+            .iter()
+            .copied()
+            .filter(|(id, node)| !node.unschedulable && stays_open(state, *id, node)),
+    );
+    open.sort_by_key(|(id, _)| holds_a_primary(state, *id));
+    let mut held_back = FxHashSet::default();
+    for (id, node) in open {
+        let Some(wait) = turns.wait_for(id) else {
+            turns.take(id);
+            continue;
+        };
+        out.waits.push(wait);
+        held_back.insert(id);
+        if node.stage_for(&Actor::Drain) != Some(Stage::Reopened) {
+            out.edit(node, steer_away(&Actor::Drain, observed.now), None);
+        }
+    }
+    nodes.retain(|(id, _)| !held_back.contains(id));
+    held_back.len()
 }
 
 /// Takes each cordoned node a step further, and returns how many are drained.
@@ -262,5 +265,6 @@ fn timed_out(timeout: Duration, is_only_slow: bool) -> Blocker {
         } else {
             "# see the other blockers".to_owned()
         },
+        context: Default::default(),
     }
 }

@@ -14,11 +14,14 @@ use super::guards::Guards;
 use super::moves::is_replaced;
 use super::room::Room;
 use super::{Decision, MemoryUpdate, Observed, Wait};
-use crate::explain::{hold, job_of, must_leave};
+use crate::explain::{hold, is_node_helper, job_of, must_leave, names_of};
+use crate::operators;
 use remuda_model::api::{Actor, Node, NodeEdit, Readiness, Taint};
 use remuda_model::event::Event;
+use remuda_model::finding::BlockReason;
 use remuda_model::fleet::{DrainPolicy, Pool};
 use remuda_model::names;
+use remuda_model::protocol::OperatorAction;
 use remuda_model::record::Probe;
 use remuda_model::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
 use remuda_model::step::{ClusterStep, Eviction};
@@ -96,6 +99,8 @@ pub(super) struct Evictor<'a> {
     sources: Option<FxHashMap<NodeId, Vec<WorkloadId>>>,
     /// Jobs wait, because other nodes still have other pods to lose.
     pub defers_jobs: bool,
+    /// The nodes whose drains this decision starts.
+    pub started: Vec<NodeId>,
 }
 
 /// The order in which nodes get disruptions: those furthest along first, so that they finish first.
@@ -124,6 +129,7 @@ impl<'a> Evictor<'a> {
             guards: Guards::new(observed),
             sources: None,
             defers_jobs: false,
+            started: Vec::new(),
         }
     }
 
@@ -247,6 +253,7 @@ impl<'a> Evictor<'a> {
         let Observed { state, memory, .. } = self.observed;
         let mut pods = Vec::new();
         let mut so_far = Drained::TrafficLeft;
+        let mut has_users = false;
         for entry in state
             .pods_on(id)
             .filter(|entry| must_leave(state, entry, policy) && scope.holds(entry))
@@ -254,6 +261,7 @@ impl<'a> Evictor<'a> {
             if entry.pod.deleted_by.is_some() {
                 if self.waits_for_deletion(entry, node, policy, out) {
                     so_far = Drained::PodsLeft;
+                    has_users |= !is_node_helper(state, entry);
                 }
             } else if !entry.pod.is_finished() {
                 so_far = Drained::PodsLeft;
@@ -262,6 +270,13 @@ impl<'a> Evictor<'a> {
                 // Its controller may not have read the result of a pod that has only just ended.
                 pods.push(entry);
             }
+        }
+        // A node's helpers may serve its other pods, until those have stopped.
+        let is_helper = |entry: &PodEntry| is_node_helper(state, entry);
+        if pods.iter().any(|entry| is_helper(entry))
+            && (has_users || !pods.iter().all(|entry| is_helper(entry)))
+        {
+            pods.retain(|entry| !is_helper(entry));
         }
         // A Job may yet finish while the others go.
         let is_running_job =
@@ -304,9 +319,11 @@ impl<'a> Evictor<'a> {
         self.catch_up();
         let state = self.observed.state;
         let staying = || {
-            state
-                .pods_on(id)
-                .filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy))
+            state.pods_on(id).filter(|entry| {
+                entry.pod.is_active()
+                    && must_leave(state, entry, policy)
+                    && !is_node_helper(state, entry)
+            })
         };
         let before_jobs = staying()
             .filter(|entry| job_of(state, entry).is_none())
@@ -457,17 +474,25 @@ impl<'a> Evictor<'a> {
         policy: &DrainPolicy,
         out: &mut Decision,
     ) {
-        let pod = &entry.pod;
+        let (state, pod) = (self.observed.state, &entry.pod);
+        let only_if_refused = pod.is_active()
+            && operators::does(state, entry, OperatorAction::Migrate)
+            && !policy
+                .accept
+                .cover(BlockReason::RunningJob, || names_of(state, entry));
         let (step, event) = match step {
             RemovalMethod::Evict => (
-                ClusterStep::Evict(Eviction::of(pod, policy)),
+                ClusterStep::Evict(Eviction {
+                    only_if_refused,
+                    ..Eviction::of(pod, policy)
+                }),
                 Event::Evicted {
                     pod: pod.full_name(),
                     node: pod.node.clone().unwrap_or_default(),
                 },
             ),
             RemovalMethod::Surge(workload) => {
-                let key = &self.observed.state.workload(workload).key;
+                let key = &state.workload(workload).key;
                 let event = Event::Surged {
                     deployment: format!("{}/{}", key.namespace, key.name),
                 };
@@ -504,6 +529,7 @@ pub(super) fn goes_before_jobs(
 ) -> bool {
     entry.pod.is_active()
         && must_leave(state, entry, policy)
+        && !is_node_helper(state, entry)
         && job_of(state, entry).is_none()
         && hold(state, entry, policy, 0).is_none()
 }

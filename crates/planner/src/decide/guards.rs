@@ -6,11 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::needs::{Lineage, Need, lineage_of, met_on, needs_of};
 use super::proxies::Proxies;
-use super::{Decision, Observed, Wait};
+use super::{Decision, Observed, Wait, domains};
 use crate::admission;
 use crate::explain::{hold, job_of, needs_admitting};
 use remuda_model::fleet::DrainPolicy;
-use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
+use remuda_model::state::{ClassId, NodeId, PodEntry, PodId, WorkloadId};
 
 /// The guards' tallies for one decision.
 pub(super) struct Guards<'a> {
@@ -24,6 +24,8 @@ pub(super) struct Guards<'a> {
     trying: Vec<Need>,
     /// The pods that this decision evicts, where there are webhooks that they might serve.
     chosen: FxHashSet<PodId>,
+    /// The classes of those that operators run.
+    operated: Vec<ClassId>,
 }
 
 impl<'a> Guards<'a> {
@@ -35,6 +37,7 @@ impl<'a> Guards<'a> {
             met: FxHashMap::default(),
             trying: Vec::new(),
             chosen: FxHashSet::default(),
+            operated: Vec::new(),
         }
     }
 
@@ -51,6 +54,11 @@ impl<'a> Guards<'a> {
                 hold,
             })
         })
+    }
+
+    /// Waits for the turn of the pod's failure domain.
+    pub(super) fn check_domain(&self, entry: &PodEntry, out: &mut Decision) -> Result<(), Wait> {
+        domains::check(self.observed, &self.operated, entry, out)
     }
 
     /// Waits until the API server would create the pod's replacement.
@@ -154,6 +162,13 @@ impl<'a> Guards<'a> {
     /// Notes that the pod is cleared to go.
     pub(super) fn spend(&mut self, entry: &PodEntry, tries: Vec<Need>) {
         self.trying.extend(tries);
+        self.operated.extend(
+            self.observed
+                .state
+                .class(entry.class)
+                .protocol
+                .map(|_| entry.class),
+        );
         self.chosen
             .extend((!self.observed.state.webhooks.is_empty()).then_some(entry.id));
         if let Some(job) = job_of(self.observed.state, entry).filter(|_| entry.pod.is_active()) {

@@ -63,7 +63,7 @@ impl SeenRevisions {
             .is_some_and(|(first, _)| entry.health_changed > *first)
     }
 
-    fn ready_since(&self, entry: &PodEntry) -> Option<Time> {
+    pub(super) fn ready_since(&self, entry: &PodEntry) -> Option<Time> {
         if self.has_seen_change(entry) {
             return Some(self.seen_at(entry.health_changed));
         }

@@ -11,6 +11,7 @@ use super::launch_failures::LaunchFailures;
 use super::moves::{Moves, Timeouts};
 use super::needs::{Lineage, Need};
 use super::registration::Restored;
+use super::stopwatch::Stopwatch;
 use super::wait::Clocks;
 use super::{Decision, Task, Wait};
 use crate::explain::{finality, job_of, retries_left};
@@ -20,6 +21,7 @@ use remuda_model::ids::{GroupId, MachineId, PoolName, ZoneSet};
 use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadId};
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
+use remuda_model::timings::Timings;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
@@ -44,6 +46,7 @@ pub struct Memory {
     pub(super) moves: Moves,
     has_recalled_moves: bool,
     pub(super) history: SeenRevisions,
+    stopwatch: Stopwatch,
     /// By Job: the retries that it had left before this run evicted any of its pods, and those pods' UIDs.
     jobs: FxHashMap<WorkloadId, (u32, BTreeSet<String>)>,
     /// The needs that ready pods have been seen to meet, which spares looking again.
@@ -168,7 +171,19 @@ impl Memory {
             self.moves = Moves::recall(state, Timeouts::of(task), self.started);
         }
         self.history.observe(state, self.now);
+        if self.moves.notice_departures(state, self.now) {
+            self.last_progress = self.now;
+        }
+        if state.live {
+            self.stopwatch
+                .observe(state, &self.moves.short(), self.started, self.now);
+        }
         self.moves.observe(state, &self.history, self.now);
+    }
+
+    /// What this run has measured, to be stored. `None` if nothing.
+    pub fn timings(&self, state: &ClusterState) -> Option<Timings> {
+        self.stopwatch.timings(state)
     }
 
     /// The objects whose events may say why moved pods are not ready.
@@ -237,11 +252,27 @@ impl Memory {
         decision
             .evicted(state)
             .for_each(|entry| self.evicting(state, entry));
+        for wait in &decision.waits {
+            if let Wait::Refused { pod } | Wait::Budget { pod, .. } = wait
+                && let Some(entry) = state.pod(*pod)
+                && (matches!(wait, Wait::Refused { .. })
+                    || state.class(entry.class).protocol.is_some())
+            {
+                self.moves.expect(state, entry);
+            }
+        }
+        if state.live {
+            self.stopwatch
+                .start(decision, state, self.last_launch > self.started, self.now);
+        }
     }
 
     fn evicting(&mut self, state: &ClusterState, entry: &PodEntry) {
         let pod = &entry.pod;
         self.moves.evicting(state, entry, self.now);
+        if self.refusals.contains_key(&pod.uid) {
+            self.moves.expect(state, entry);
+        }
         if let Some(job) = job_of(state, entry).filter(|_| pod.is_active()) {
             let before = retries_left(state.workload(job)).unwrap_or(0);
             self.jobs

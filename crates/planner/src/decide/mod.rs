@@ -11,8 +11,10 @@ mod canary;
 mod candidates;
 mod cause;
 mod context;
+mod cordons;
 mod decision;
 mod delegate;
+mod domains;
 mod drain;
 mod drain_order;
 mod evict;
@@ -41,6 +43,7 @@ mod replacements;
 mod room;
 mod scale_down;
 mod scale_up;
+mod stopwatch;
 mod termination;
 #[cfg(test)]
 mod tests;
@@ -50,7 +53,7 @@ mod wording;
 
 pub use cause::{EventSubject, Events};
 pub use decision::{Decision, End};
-pub use drain::{DrainRequest, assume_replacements_start};
+pub use drain::DrainRequest;
 pub use evict::pace_of;
 pub use memory::{Memory, MemoryUpdate};
 pub use notes::{awaits_moved_pods, overdue_pods};

@@ -10,10 +10,11 @@ use rustc_hash::FxHashMap;
 
 use super::Task;
 use super::history::SeenRevisions;
+use crate::explain::{is_dispensable, is_failing, is_node_helper, is_placeholder};
 use crate::intent::Inclusion;
 use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
-use remuda_model::api::{MovedPod, OwnerKind, Pod, RestartPolicy, Stage, UnreadyContainer};
+use remuda_model::api::{MovedPod, OwnerKind, Pod, RestartPolicy, Stage};
 use remuda_model::finding::BlockReason;
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
@@ -167,6 +168,18 @@ impl Shortfall {
     }
 }
 
+/// What is known of a pod while it is still there.
+#[derive(Debug, Clone, Copy)]
+struct Leaver {
+    pod: PodId,
+    from: Option<NodeId>,
+    workload: WorkloadId,
+    /// How many ready pods that has.
+    ready: u32,
+    timeout: Duration,
+    grace: Duration,
+}
+
 /// Every workload that is short of a moved pod.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Moves {
@@ -178,6 +191,8 @@ pub(super) struct Moves {
     pub next_available: Option<Time>,
     /// The workloads that this run has evicted any pod of, ready or not, and whether one was on a node that is down.
     touched: FxHashMap<WorkloadId, bool>,
+    /// By UID, the pods that an operator may remove at any moment. `None` where no replacement is to be waited for.
+    expected: FxHashMap<String, Option<Leaver>>,
 }
 
 impl Moves {
@@ -251,7 +266,7 @@ impl Moves {
         if self
             .timeouts
             .waives(&workload.key.namespace, &workload.key.name)
-            || is_placeholder(state, entry)
+            || is_dispensable(state, entry)
         {
             return;
         }
@@ -269,30 +284,86 @@ impl Moves {
                 .get_mut(&id)
                 .into_iter()
                 .for_each(|shortfall| shortfall.is_sent_back |= shortfall.is_overdue || has_failed);
-        } else if is_replaced(state, entry) {
-            let timeout = self.timeouts.for_pod(&entry.pod);
-            let new = || Shortfall {
-                since: now,
-                next_check: now + timeout,
-                ..Shortfall::default()
-            };
-            let shortfall = self.short.entry(id).or_insert_with(new);
-            shortfall.ready = shortfall.ready.max(workload.healthy);
-            shortfall.timeout = shortfall.timeout.max(timeout);
-            shortfall.grace_ends = now + entry.pod.template.grace();
-            // An eviction that was refused is sent again.
-            if shortfall
-                .moves
-                .back()
-                .is_none_or(|last| last.pod != Some(entry.id) || last.from != entry.node)
-            {
-                shortfall.moves.push_back(Move {
-                    pod: Some(entry.id),
-                    from: entry.node,
-                    at: now,
-                });
+        } else if let Some(leaver) = self.leaver(state, entry) {
+            self.add(leaver, now);
+        }
+    }
+
+    /// `None` unless the pod's replacement is to be waited for.
+    fn leaver(&self, state: &ClusterState, entry: &PodEntry) -> Option<Leaver> {
+        let id = state.class(entry.class).workload?;
+        let workload = state.workload(id);
+        let is_waived = self
+            .timeouts
+            .waives(&workload.key.namespace, &workload.key.name);
+        (entry.pod.ready && is_awaited(state, entry) && !is_waived).then(|| Leaver {
+            pod: entry.id,
+            from: entry.node,
+            workload: id,
+            ready: workload.healthy,
+            timeout: self.timeouts.for_pod(&entry.pod),
+            grace: entry.pod.template.grace(),
+        })
+    }
+
+    fn add(&mut self, leaver: Leaver, now: Time) {
+        let Leaver {
+            pod,
+            from,
+            workload,
+            ready,
+            timeout,
+            grace,
+        } = leaver;
+        let new = || Shortfall {
+            since: now,
+            next_check: now + timeout,
+            ..Shortfall::default()
+        };
+        let shortfall = self.short.entry(workload).or_insert_with(new);
+        shortfall.ready = shortfall.ready.max(ready);
+        shortfall.timeout = shortfall.timeout.max(timeout);
+        shortfall.grace_ends = now + grace;
+        // An eviction that was refused is sent again.
+        if shortfall
+            .moves
+            .back()
+            .is_none_or(|last| last.pod != Some(pod) || last.from != from)
+        {
+            shortfall.moves.push_back(Move {
+                pod: Some(pod),
+                from,
+                at: now,
+            });
+        }
+    }
+
+    /// Notes that a pod's operator may remove it, with no eviction that succeeds.
+    pub(super) fn expect(&mut self, state: &ClusterState, entry: &PodEntry) {
+        self.expected
+            .insert(entry.pod.uid.clone(), self.leaver(state, entry));
+    }
+
+    /// Counts the expected pods that have left as moved. Returns whether there are any.
+    pub(super) fn notice_departures(&mut self, state: &ClusterState, now: Time) -> bool {
+        let has_left = |uid: &String| {
+            state
+                .pod_id(uid)
+                .and_then(|id| state.pod(id))
+                .is_none_or(|entry| !entry.pod.is_active())
+        };
+        let left = Vec::from_iter(self.expected.extract_if(|uid, _| has_left(uid)));
+        for leaver in left.iter().filter_map(|(_, leaver)| *leaver) {
+            let mut known = self
+                .short
+                .get(&leaver.workload)
+                .into_iter()
+                .flat_map(|shortfall| &shortfall.moves);
+            if !known.any(|moved| (moved.pod, moved.from) == (Some(leaver.pod), leaver.from)) {
+                self.add(leaver, now);
             }
         }
+        !left.is_empty()
     }
 
     /// Forgets the moves that have been made good, and finds those that are overdue.
@@ -456,6 +527,7 @@ impl Moves {
 pub(super) fn is_replaced(state: &ClusterState, entry: &PodEntry) -> bool {
     let class = state.class(entry.class);
     !class.stays_with_node
+        && !is_node_helper(state, entry)
         && class.template.restart_policy == RestartPolicy::Always
         && state
             .workload_of(entry.class)
@@ -467,32 +539,9 @@ pub(super) fn is_awaited(state: &ClusterState, entry: &PodEntry) -> bool {
     is_replaced(state, entry) && !is_placeholder(state, entry)
 }
 
-/// Whether a pod only holds room for others, and may wait for its own. A negative priority alone does not say so: nothing
-/// may depend on it either.
-pub(super) fn is_placeholder(state: &ClusterState, entry: &PodEntry) -> bool {
-    let class = state.class(entry.class);
-    class.template.priority < 0
-        && entry.pod.claims.is_empty()
-        && class.template.writable_host_paths.is_empty()
-        && state.services_of(entry.class).next().is_none()
-        && class
-            .budgets
-            .iter()
-            .all(|budget| state.allowance(*budget).desired_healthy == 0)
-}
-
 /// Whether a pod that is not ready is young, and shows no sign of failing.
 pub(super) fn is_starting(pod: &Pod, now: Time) -> bool {
-    let is_failing = |container: &UnreadyContainer| {
-        container.last_exit.is_some()
-            || container
-                .waiting
-                .as_deref()
-                .is_some_and(|reason| !["ContainerCreating", "PodInitializing"].contains(&reason))
-    };
-    !pod.ready
-        && pod.created.is_some_and(|at| at + SHORTEST_TIMEOUT > now)
-        && !pod.unready_container.as_deref().is_some_and(is_failing)
+    !pod.ready && pod.created.is_some_and(|at| at + SHORTEST_TIMEOUT > now) && !is_failing(pod)
 }
 
 /// Whether a workload has all its pods, and those that are not ready came long after the move.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::candidates::runs_a_job;
+use super::candidates::{roomless_on_cordon, runs_a_job};
 use super::context::PoolContext;
 use super::forecast::downtime;
 use super::moves::is_replaced;
@@ -181,7 +181,11 @@ pub(super) fn for_need(ctx: &mut PoolContext<'_, '_>, need: &Need) -> Option<Pro
 fn unblocked<'a, 'd>(ctx: &mut PoolContext<'a, 'd>) -> Vec<&'d Member<'a>> {
     let pool = ctx.pool;
     pool.leaving()
-        .filter(|member| member.is_ready() && ctx.losses_of(member).is_empty())
+        .filter(|member| {
+            member.is_ready()
+                && ctx.losses_of(member).is_empty()
+                && roomless_on_cordon(ctx, member).is_empty()
+        })
         .collect()
 }
 

@@ -1,5 +1,6 @@
 //! Where replacements would run, given all that is already on its way.
 
+use crate::explain::is_dispensable;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use remuda_model::schedule::Placer;
@@ -205,7 +206,7 @@ impl<'a> Room<'a> {
                     Some(node) => placer.assume(entry, node),
                     None => {
                         hopeless.extend(twins);
-                        unschedulable.push(entry);
+                        unschedulable.extend((!is_dispensable(state, entry)).then_some(entry));
                     }
                 }
             }

@@ -7,8 +7,9 @@ use super::evict::{DrainOptions, Drained, EvictionScope, drain_priority};
 use super::scale_up::Capacity;
 use super::termination::{self, Termination};
 use super::unschedulable::{self, StuckNode};
-use super::{outgrown, quarantine};
+use super::{cordons, outgrown, quarantine};
 use crate::pool::{Member, Origin};
+use remuda_model::api::Stage;
 use remuda_model::cloud::Machine;
 
 /// `launches` says whether new nodes are on their way.
@@ -43,14 +44,21 @@ pub(super) fn scale_down(
     let closing = idle
         .iter()
         .filter(|member| has_successor || quarantine::is_suspect(ctx.observed, member));
-    let cordons = Vec::from_iter(draining.iter().chain(closing).filter_map(|member| {
-        let (_, node) = member.node?;
-        Some((node, termination::due_cordon(member.stage, node)?))
+    let due = Vec::from_iter(draining.iter().chain(closing).filter_map(|member| {
+        let (id, node) = member.node?;
+        let stage = termination::due_cordon(member.stage, node)?;
+        let stays_open = stage == Stage::Waiting
+            && cordons::stays_open(ctx.observed.state, id, node)
+            && !quarantine::is_suspect(ctx.observed, member);
+        Some((node, Some(stage).filter(|_| !stays_open)))
     }));
-    if !cordons.is_empty() {
-        return cordons
-            .into_iter()
-            .for_each(|(node, stage)| ctx.enter(node, stage));
+    if !due.is_empty() {
+        return due.into_iter().for_each(|(node, stage)| match stage {
+            Some(stage) => ctx.enter(node, stage),
+            None => ctx
+                .out
+                .edit(node, cordons::steer_away(ctx.actor, ctx.observed.now), None),
+        });
     }
     if ctx.observed.memory.moves.is_halted() {
         let nodes = draining

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::context::PoolContext;
+use super::cordons::stays_open;
 use super::evict::DrainOptions;
 use crate::pool::{Member, vacant_node};
 use remuda_model::api::{Node, NodeEdit, Stage};
@@ -141,7 +142,11 @@ fn cordon_again(ctx: &mut PoolContext<'_, '_>, idle: &[&Member<'_>]) {
     let open = idle
         .iter()
         .filter(|member| member.stage == Some(Stage::Reopened));
-    for (_, node) in open.filter_map(|member| member.node) {
+    let state = ctx.observed.state;
+    for (_, node) in open
+        .filter_map(|member| member.node)
+        .filter(|(id, node)| !stays_open(state, *id, node))
+    {
         let closes_at = node
             .marks
             .as_ref()

@@ -9,9 +9,13 @@ use crate::pool::ObservedPool;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::ids::{GroupId, MachineId, PoolName, ZoneSet};
+use remuda_model::protocol::OperatorAction;
 use remuda_model::state::{Class, ClusterState, NodeId, PodId, WorkloadId};
 use remuda_model::targets::Target;
 use remuda_model::time::Time;
+
+/// How many times as long a run may stand still while an operator recovers or migrates data.
+const PATIENCE_FOR_DATA: u32 = 4;
 
 /// Why something cannot happen yet. Its ids refer to the state that it was decided on.
 #[derive(Debug, Clone, PartialEq)]
@@ -33,6 +37,10 @@ pub enum Wait {
         pod: PodId,
     },
     Refused {
+        pod: PodId,
+    },
+    /// Another node or failure domain of its operator has the turn.
+    Operator {
         pod: PodId,
     },
     Returns {
@@ -151,6 +159,23 @@ impl Wait {
         }
     }
 
+    /// Whether an operator is copying data meanwhile, of which no pod shows any progress.
+    fn is_for_data(&self, state: &ClusterState) -> bool {
+        let (Wait::Budget { pod, .. } | Wait::Refused { pod } | Wait::Operator { pod }) = self
+        else {
+            return false;
+        };
+        let protocol = state
+            .pod(*pod)
+            .and_then(|entry| state.protocol_of(entry.class));
+        protocol.is_some_and(|protocol| {
+            matches!(
+                protocol.action,
+                OperatorAction::Recover | OperatorAction::Migrate | OperatorAction::LiftBudget
+            )
+        })
+    }
+
     fn expiry(&self, state: &ClusterState) -> Expiry {
         match self {
             Wait::Terminating { pod } => {
@@ -178,7 +203,10 @@ impl Wait {
             | Wait::MachineMissing { .. } => 1,
             Wait::Budget { .. } | Wait::Pace { .. } | Wait::SecondReplica { .. } => 2,
             Wait::Launch { .. } | Wait::Join { .. } => 3,
-            Wait::Group { .. } | Wait::Held { .. } | Wait::Unaccepted(_) => 5,
+            Wait::Group { .. }
+            | Wait::Held { .. }
+            | Wait::Unaccepted(_)
+            | Wait::Operator { .. } => 5,
             Wait::TooFewReady { .. } => 6,
             _ => 4,
         })
@@ -224,6 +252,15 @@ pub(super) fn enforce_deadlines(
     let now = observed.now;
     let Clocks { hard, expected } =
         Clocks::of(&decision.waits, observed.state, &observed.memory.moves, now);
+    let is_slow = decision
+        .waits
+        .iter()
+        .any(|wait| wait.is_for_data(observed.state));
+    let stall_timeout = if is_slow {
+        stall_timeout.saturating_mul(PATIENCE_FOR_DATA)
+    } else {
+        stall_timeout
+    };
     let stalls_at = expected.unwrap_or(observed.memory.last_progress) + stall_timeout;
     let deadline = hard.unwrap_or(stalls_at);
     decision.deadline = Some(deadline);
@@ -270,7 +307,10 @@ pub(super) fn blockers(
     ahead: Vec<Blocker>,
 ) -> Vec<Blocker> {
     let is_cause = |wait: &&Wait| match wait {
-        Wait::TooFewReady { .. } | Wait::Untried { .. } | Wait::Proxies { .. } => false,
+        Wait::TooFewReady { .. }
+        | Wait::Untried { .. }
+        | Wait::Proxies { .. }
+        | Wait::Operator { .. } => false,
         Wait::Replacement { workload } => !waits.contains(&Wait::Overdue {
             workload: *workload,
         }),

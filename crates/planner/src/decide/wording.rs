@@ -4,9 +4,10 @@ use super::cause::{overdue_blocker, short_blocker};
 use super::{Observed, Wait};
 use crate::explain::{forbidden, refusal};
 use crate::intent::Intent;
+use crate::operators;
 use crate::pool::{TargetGroups, missing_daemon};
 use crate::status::how_it_failed;
-use remuda_model::eviction::Verdict;
+use remuda_model::eviction::{Verdict, verdict};
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::ids::{MachineId, NO_ZONE, PoolName};
@@ -25,7 +26,18 @@ impl Wait {
                 .map(|entry| entry.pod.full_name())
                 .unwrap_or_default()
         };
+        let operator = |pod: &PodId| Some(&state.protocol_of(state.pod(*pod)?.class)?.name);
         match self {
+            Wait::Budget { pod, .. } | Wait::Refused { pod }
+                if let Some(operator) = operator(pod) =>
+            {
+                format!("{operator} to let {} go", name(pod))
+            }
+            Wait::Operator { pod } => format!(
+                "the other pods of {} to have moved and recovered, before {}",
+                operator(pod).map_or("", String::as_str),
+                name(pod)
+            ),
             Wait::Budget {
                 pod,
                 verdict: Verdict::Wait(id) | Verdict::Broken(id),
@@ -136,6 +148,7 @@ impl Wait {
                 cause,
                 message,
                 fix,
+                context: Default::default(),
             };
         let describe =
             |node: &NodeId| format!("kubectl describe node {}", quote(&node_name(state, *node)));
@@ -146,6 +159,7 @@ impl Wait {
             | Wait::Room { pod }
             | Wait::Refused { pod }
             | Wait::Returns { pod }
+            | Wait::Operator { pod }
             | Wait::Terminating { pod }
             | Wait::Held { pod, .. }
             | Wait::SecondReplica { pod } => state
@@ -320,6 +334,7 @@ impl Wait {
                 )?
             }
             Wait::Held { hold, .. } => hold.blocker(state, entry),
+            Wait::Operator { .. } => operators::holding(state, entry)?,
             Wait::Room { .. } => Placer::new(state).why_not(entry),
             Wait::Pace { .. } => {
                 let workload = state.workload_of(entry.class)?;
@@ -346,6 +361,14 @@ impl Wait {
             }
             Wait::Refused { .. } => {
                 let why = &observed.memory.refusals.get(&pod.uid)?.message;
+                let own = refusal(state, entry, verdict(state, entry, |_| 0))
+                    .filter(|_| operators::is_watched(state, entry));
+                if let Some(found) = own.or_else(|| operators::holding(state, entry)) {
+                    return Some(Blocker {
+                        message: format!("{} The last answer: {why}", found.message),
+                        ..found
+                    });
+                }
                 let message = format!("The API server refuses to evict {name}: {why}");
                 let fix = format!(
                     "kubectl -n {} get poddisruptionbudgets",
@@ -447,6 +470,7 @@ fn unjoined(
         cause: format!("machine {machine}"),
         message,
         fix,
+        context: Default::default(),
     }
 }
 
@@ -468,6 +492,7 @@ pub(super) fn canary_failed(
         ),
         fix: "remuda status".to_owned()
             + &comment("then change the pool, or apply with --retry, or run remuda rollback"),
+        context: Default::default(),
     }
 }
 
@@ -505,5 +530,6 @@ pub(super) fn record_lost(fleet: &str) -> Blocker {
         message: format!("{name} was deleted or damaged during the run."),
         cause: name,
         fix: "# apply again: it is rebuilt from the machines' tags".to_owned(),
+        context: Default::default(),
     }
 }

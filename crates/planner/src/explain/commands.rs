@@ -18,7 +18,7 @@ pub(super) fn remarked(command: String, text: &str) -> String {
 }
 
 /// Shows the owner of an object that is not to be edited, because that owner would undo the edit or be misled by it.
-pub(super) fn to_owner(namespace: &str, owner: &Owner, advice: &str) -> String {
+pub(crate) fn to_owner(namespace: &str, owner: &Owner, advice: &str) -> String {
     let group = match &owner.kind {
         OwnerKind::Other { api_version, .. } => api_version
             .split_once('/')
@@ -43,7 +43,7 @@ pub(super) fn to_owner(namespace: &str, owner: &Owner, advice: &str) -> String {
 }
 
 /// What manages a class's pods from above Kubernetes' own controllers, such as an operator's resource.
-pub(super) fn operator_of(state: &ClusterState, class: ClassId) -> Option<Owner> {
+pub(crate) fn operator_of(state: &ClusterState, class: ClassId) -> Option<Owner> {
     let workload = state.workload_of(class)?;
     let template = &state.class(class).template;
     if let OwnerKind::Other { .. } = workload.key.kind {

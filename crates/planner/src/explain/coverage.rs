@@ -123,7 +123,10 @@ fn is_covered(
 ) -> bool {
     let would_run = |launch: &Launch| {
         let mut next = expected_node(state, launch, "next", node.zone().unwrap_or_default());
-        let discovered = node.labels.iter().filter(|(key, _)| is_discovered(key));
+        let discovered = node
+            .labels
+            .iter()
+            .filter(|(key, _)| names::is_discovered(key));
         next.labels
             .extend(discovered.map(|(key, value)| (key.clone(), value.clone())));
         runs_on(template, &next)
@@ -174,24 +177,6 @@ fn lost_daemon_set(
         message,
         fix,
     ))
-}
-
-/// Whether an agent sets this label wherever it finds the hardware. A DaemonSet that selects it follows that hardware.
-fn is_discovered(key: &str) -> bool {
-    const DOMAINS: [&str; 6] = [
-        "feature.node.kubernetes.io",
-        "nvidia.com",
-        "amd.com",
-        "intel.com",
-        "habana.ai",
-        "vpc.amazonaws.com",
-    ];
-    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    DOMAINS.iter().any(|known| {
-        domain
-            .strip_suffix(known)
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-    })
 }
 
 fn is_of(node: &Node, launch: &Launch) -> bool {

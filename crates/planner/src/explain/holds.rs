@@ -3,12 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use super::losses::{host_data_blocker, keeps_host_data};
-use super::{leavers, names_of};
+use super::{is_node_helper, leavers, names_of};
+use crate::operators;
 use remuda_model::accept;
 use remuda_model::api::{OwnerKind, RestartPolicy};
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::phrase::{blocker, counted, subject};
+use remuda_model::protocol::OperatorAction;
 use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadEntry, WorkloadId};
 use remuda_model::time::parse_duration;
 
@@ -24,7 +26,7 @@ pub enum Hold {
     NoRetryLeft,
     /// Its Job was not read, so it may have no retry left.
     UnknownJob,
-    /// Its Job ignores evictions, but it would be deleted.
+    /// Its Job ignores evictions, or its operator migrates it upon one, but it would be deleted.
     Deleted,
     /// It runs to completion, and has no Job that would run it again.
     RunsOnce,
@@ -44,6 +46,15 @@ impl Hold {
 
     /// The blocker of a pod that has not ended in time.
     pub(crate) fn blocker(self, state: &ClusterState, pod: &PodEntry) -> Blocker {
+        self.blocker_ending(
+            state,
+            pod,
+            "remuda waits for it to end, until the drain's deadline.",
+        )
+    }
+
+    /// The same, with another last sentence.
+    pub fn blocker_ending(self, state: &ClusterState, pod: &PodEntry, ending: &str) -> Blocker {
         let name = pod.pod.full_name();
         let owner = subject(state, pod);
         let why = match self {
@@ -78,7 +89,12 @@ impl Hold {
             }
             Hold::HostData => return host_data_blocker(state, pod),
         };
-        let message = format!("{why}. remuda waits for it to end, until the drain's deadline.");
+        let message = format!(
+            "{why}.{} {ending}",
+            Some(operators::why_held(state, pod))
+                .filter(|_| self == Hold::RunsOnce)
+                .unwrap_or_default()
+        );
         let [_, workload] = names_of(state, pod);
         blocker(
             self.reason(),
@@ -100,7 +116,8 @@ pub fn hold(
     if !pod.pod.is_active() {
         return None;
     }
-    if keeps_host_data(state, pod, &policy.accept) {
+    let is_helper = is_node_helper(state, pod);
+    if !is_helper && keeps_host_data(state, pod, &policy.accept) {
         return Some(Hold::HostData);
     }
     let marked = annotation(pod).map(|_| Hold::Marked);
@@ -108,10 +125,15 @@ pub fn hold(
     // A deleted pod gets no DisruptionTarget condition, so a policy that ignores evictions may count it.
     let is_uncounted =
         job_of(state, pod).is_some_and(|job| retries_left(state.workload(job)).is_none());
+    let is_uncounted = is_uncounted || operators::does(state, pod, OperatorAction::Migrate);
     let deleted = (policy.disable_eviction && is_uncounted).then_some(Hold::Deleted);
     marked
         .into_iter()
-        .chain(finality(state, pod, spent).or(deleted))
+        .chain(
+            finality(state, pod, spent)
+                .or(deleted)
+                .filter(|_| !is_helper),
+        )
         .find(|hold| !is_accepted(hold))
 }
 
@@ -122,9 +144,9 @@ pub fn finality(state: &ClusterState, pod: &PodEntry, spent: u32) -> Option<Hold
         Some(job) => retries_left(job)
             .is_some_and(|left| left <= spent)
             .then_some(Hold::NoRetryLeft),
-        None => {
-            (pod.pod.template.restart_policy != RestartPolicy::Always).then_some(Hold::RunsOnce)
-        }
+        None => (pod.pod.template.restart_policy != RestartPolicy::Always
+            && !operators::does(state, pod, OperatorAction::Migrate))
+        .then_some(Hold::RunsOnce),
     }
 }
 

@@ -34,6 +34,7 @@ pub fn leftovers(state: &ClusterState) -> Vec<Warning> {
                 run_of(actor)
             ),
             fix: Some("remuda uncordon".to_owned() + &comment("or run that command again")),
+            location: None,
         });
     }
     found.extend(
@@ -67,6 +68,7 @@ fn deregistered<'a>(state: &'a ClusterState, record: &'a Record) -> impl Iterato
                     "# apply the Fleet; with `paused: true` on the pool, that only puts it back"
                         .to_owned(),
                 ),
+                location: None,
             })
         })
 }
@@ -116,6 +118,7 @@ fn marked(state: &ClusterState, node: &Node) -> Option<Warning> {
             quote(&node.name),
             comment(other_way)
         )),
+        location: None,
     })
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use super::coverage::{Coverage, Successor};
-use super::names_of;
+use super::{is_node_helper, names_of};
 use remuda_model::accept::{self, Acceptances};
 use remuda_model::api::{Node, NodeTerm, Operator, OwnerKind, RestartPolicy, Volume};
 use remuda_model::cloud::Launch;
@@ -107,7 +107,10 @@ impl<'a> Losses<'a> {
         found.extend(gaps::for_removing(state, &[id], accept));
         for pod in state.pods_on(id).filter(|entry| !entry.pod.is_finished()) {
             // One that is not yet being deleted is held in place, and reported so.
-            if !pod.pod.is_active() && keeps_host_data(state, pod, accept) {
+            if !pod.pod.is_active()
+                && keeps_host_data(state, pod, accept)
+                && !is_node_helper(state, pod)
+            {
                 found.push(host_data_blocker(state, pod));
             }
         }
@@ -248,6 +251,7 @@ fn lost_volume(volume: &Volume, node: &Node, accept: &Acceptances) -> Option<Blo
             &volume.name,
             "loses it, so move or back up the data first",
         ),
+        context: Default::default(),
     })
 }
 

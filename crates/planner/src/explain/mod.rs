@@ -3,25 +3,31 @@
 mod budgets;
 mod commands;
 mod coverage;
+mod dispensable;
 mod holds;
 mod leftovers;
 mod losses;
+mod starting;
 #[cfg(test)]
 mod tests;
 mod warnings;
 
 pub use budgets::{may_loosen, refusal};
-pub(crate) use commands::spec_patch;
+pub(crate) use commands::{operator_of, spec_patch, to_owner};
 pub(crate) use coverage::{Successor, lost_in_place};
+pub(crate) use dispensable::is_placeholder;
+pub use dispensable::{is_dispensable, is_node_helper};
 pub use holds::{Hold, finality, held_pods, hold, holds};
 pub(crate) use holds::{job_of, retries_left};
 pub use leftovers::leftovers;
 pub use losses::losses;
 pub(crate) use losses::{Losses, without_repeats};
-pub(crate) use warnings::Warner;
-pub use warnings::{static_pods, warnings};
+pub(crate) use starting::is_failing;
+pub use starting::{assume_starting_pods_get_ready, is_starting_up};
 
-use crate::admission;
+pub use warnings::{Warner, static_pods, warnings};
+
+use crate::{admission, operators};
 use remuda_model::accept;
 use remuda_model::api::{OwnerKind, Phase, Pod};
 use remuda_model::eviction::{Verdict, judge};
@@ -33,7 +39,12 @@ use remuda_model::state::{Allowance, BudgetId, ClusterState, NodeId, PodEntry};
 
 /// Whether a drain has to get this pod off its node.
 pub fn must_leave(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
-    !state.class(pod.class).stays_with_node
+    let class = state.class(pod.class);
+    // A helper that tolerates the cordon would only come back.
+    let comes_back =
+        class.tolerates_cordon && class.protocol.is_none() && is_node_helper(state, pod);
+    !class.stays_with_node
+        && !comes_back
         && policy
             .pod_selector
             .as_ref()
@@ -43,6 +54,14 @@ pub fn must_leave(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) ->
 /// Whether it is a live pod that does not belong to its node.
 pub(crate) fn is_movable(state: &ClusterState, pod: &PodEntry) -> bool {
     pod.pod.is_active() && !state.class(pod.class).stays_with_node
+}
+
+/// Whether a controller will make another pod in this one's place, on another node.
+pub(crate) fn is_remade(state: &ClusterState, pod: &PodEntry) -> bool {
+    pod.pod.is_active()
+        && pod.pod.template.owner.is_some()
+        && finality(state, pod, 0).is_none()
+        && !is_node_helper(state, pod)
 }
 
 /// Whether the policy forbids evicting the pod. [`forbidden`] says why.
@@ -124,17 +143,15 @@ pub fn standing_blockers(
     nodes: &[NodeId],
     policy: &DrainPolicy,
 ) -> Vec<Blocker> {
-    let is_replaced = |pod: &PodEntry| {
-        pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none()
-    };
     let blocks = |pod: &PodEntry| {
         forbidden(pod, policy)
-            .or_else(|| standing_refusal(state, pod, policy))
+            .or_else(|| standing_refusal(state, pod, nodes, policy))
+            .or_else(|| operators::objection(state, pod, policy))
             .or_else(|| {
                 admission::standing_refusal(state, pod)
                     .filter(|_| needs_admitting(state, pod, policy))
             })
-            .or_else(|| is_replaced(pod).then(|| unmodelled_placement(state, pod))?)
+            .or_else(|| is_remade(state, pod).then(|| unmodelled_placement(state, pod))?)
     };
     nodes
         .iter()
@@ -171,15 +188,31 @@ fn pinned(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
 }
 
 /// The refusal that the pod would meet even once every pod on its way had arrived.
-fn standing_refusal(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
+fn standing_refusal(
+    state: &ClusterState,
+    pod: &PodEntry,
+    drained: &[NodeId],
+    policy: &DrainPolicy,
+) -> Option<Blocker> {
     if policy.disable_eviction {
         return None;
     }
     let extra = u32::from(policy.surge_lone_replicas && can_surge(state, pod));
     match judge(state, pod, |id| state.allowance_with(id, 0, extra)) {
         Verdict::Wait(id) if judge(state, pod, |_| at_best(state, id, extra)).allows() => None,
+        Verdict::Wait(_) if operators::mover(state, pod, &|id| drained.contains(&id)).is_some() => {
+            None
+        }
         verdict => refusal(state, pod, verdict),
     }
+}
+
+/// Whether the pod's PDB would refuse its eviction even once every pod on its way had arrived.
+pub fn has_closed_budget(state: &ClusterState, pod: &PodEntry) -> bool {
+    matches!(
+        judge(state, pod, |id| at_best(state, id, 0)),
+        Verdict::Wait(_)
+    )
 }
 
 /// Takes the accepted budgets that allow nothing out of a copy of the cluster, so that all else can still be judged.
@@ -206,7 +239,7 @@ pub fn assume_budgets_yield(
         });
         let is_exhausted = |blocker: &Blocker| blocker.reason == BlockReason::BudgetExhausted;
         let found = leaving
-            .filter_map(|pod| standing_refusal(state, pod, policy))
+            .filter_map(|pod| standing_refusal(state, pod, nodes, policy))
             .find(is_exhausted);
         if let Some(refusal) = found {
             let message = format!(
@@ -239,7 +272,7 @@ fn at_best(state: &ClusterState, id: BudgetId, extra: u32) -> Allowance {
 }
 
 /// The pods that have to leave a node, by name.
-pub(crate) fn leavers<'a>(
+pub fn leavers<'a>(
     state: &'a ClusterState,
     node: NodeId,
     policy: &DrainPolicy,

@@ -7,12 +7,16 @@ use rustc_hash::FxHashSet;
 use super::commands::scale;
 use super::holds::annotation;
 use super::losses::{data_path, host_data};
-use super::{can_surge, finality, hold, is_forbidden, job_of, leavers};
+use super::{
+    can_surge, finality, hold, is_dispensable, is_forbidden, is_node_helper, job_of, leavers,
+};
+use crate::operators;
 use remuda_model::api::{OwnerKind, Readiness, Webhook};
 use remuda_model::finding::{WarnReason, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::phrase::{comment, kubectl, quote};
 use remuda_model::phrase::{counted, subject};
+use remuda_model::protocol::OperatorAction;
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 
 /// What the user should know before these nodes are drained. A workload is warned of once for each reason.
@@ -21,7 +25,7 @@ pub fn warnings(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) ->
 }
 
 /// Finds warnings for one set of nodes after another.
-pub(crate) struct Warner<'a> {
+pub struct Warner<'a> {
     state: &'a ClusterState,
     policy: &'a DrainPolicy,
     /// Each fail-closed webhook, its configuration's kind and name, and the ready pods that serve it.
@@ -29,14 +33,9 @@ pub(crate) struct Warner<'a> {
 }
 
 impl<'a> Warner<'a> {
-    pub(crate) fn new(state: &'a ClusterState, policy: &'a DrainPolicy) -> Warner<'a> {
+    pub fn new(state: &'a ClusterState, policy: &'a DrainPolicy) -> Warner<'a> {
         let mut webhooks = Vec::new();
         for configuration in state.webhooks.values() {
-            let kind = if configuration.mutating {
-                "Mutating"
-            } else {
-                "Validating"
-            };
             let mut hooks: Vec<_> = configuration
                 .hooks
                 .iter()
@@ -62,7 +61,7 @@ impl<'a> Warner<'a> {
                 let pods = state
                     .classes_matching(&service.namespace, &selector)
                     .flat_map(|class| state.pods_of(class));
-                let title = format!("{kind}WebhookConfiguration {}", configuration.name);
+                let title = configuration.title();
                 webhooks.push((
                     hook,
                     title,
@@ -77,7 +76,7 @@ impl<'a> Warner<'a> {
         }
     }
 
-    pub(crate) fn about(&self, nodes: &[NodeId]) -> Vec<Warning> {
+    pub fn about(&self, nodes: &[NodeId]) -> Vec<Warning> {
         let state = self.state;
         let mut found = Vec::new();
         let mut warned = BTreeSet::new();
@@ -112,21 +111,44 @@ impl<'a> Warner<'a> {
         let is_single = state
             .workload_of(pod.class)
             .is_some_and(|workload| workload.scale() == 1 && workload.key.kind != OwnerKind::Job);
-        let goes = hold(state, pod, policy, 0).is_none();
+        let goes = hold(state, pod, policy, 0).is_none() && !is_node_helper(state, pod);
+        // Rook runs each OSD from a Deployment of its own.
+        let has_peers = || {
+            state.class(pod.class).protocol.is_some()
+                && operators::members(state, pod).nth(1).is_some()
+        };
         let is_final = finality(state, pod, 0).is_some();
         let surges = || policy.surge_lone_replicas && can_surge(state, pod);
+        let is_helper = is_node_helper(state, pod);
+        let is_needed = !is_dispensable(state, pod);
+        let is_migrated = operators::does(state, pod, OperatorAction::Migrate);
         [
             (
+                WarnReason::Operator,
+                state.class(pod.class).protocol.is_some()
+                    && operators::takes_part(state, pod).is_some(),
+            ),
+            (
+                WarnReason::NodeHelper,
+                is_helper && state.class(pod.class).protocol.is_none(),
+            ),
+            (
                 WarnReason::LoneReplica,
-                is_single && !is_final && pod.pod.ready && !surges(),
+                is_single
+                    && is_needed
+                    && !is_migrated
+                    && !has_peers()
+                    && !is_final
+                    && pod.pod.ready
+                    && !surges(),
             ),
             (
                 WarnReason::EmptyDir,
-                policy.delete_empty_dir_data && !template.empty_dirs.is_empty(),
+                policy.delete_empty_dir_data && !template.empty_dirs.is_empty() && !is_migrated,
             ),
             (
                 WarnReason::ToleratesCordon,
-                state.class(pod.class).tolerates_cordon && template.owner.is_some(),
+                state.class(pod.class).tolerates_cordon && template.owner.is_some() && !is_helper,
             ),
             (WarnReason::DoNotEvict, goes && annotation(pod).is_some()),
             (
@@ -149,8 +171,19 @@ impl<'a> Warner<'a> {
     fn explain(&self, pod: &PodEntry, reason: WarnReason) -> Option<Warning> {
         let state = self.state;
         let template = &pod.pod.template;
-        let subject = subject(state, pod);
+        let mut subject = subject(state, pod);
         let (message, fix) = match reason {
+            WarnReason::Operator => {
+                let (cause, message) = operators::takes_part(state, pod)?;
+                subject = cause;
+                (message, None)
+            }
+            WarnReason::NodeHelper => (
+                format!(
+                    "{subject} serves its node alone. It goes last, and does not run again elsewhere."
+                ),
+                None,
+            ),
             WarnReason::LoneReplica => (
                 format!("{subject} has one replica, so it is down while that pod moves."),
                 pod.pod
@@ -218,6 +251,7 @@ impl<'a> Warner<'a> {
             cause: subject,
             message,
             fix,
+            location: None,
         })
     }
 }
@@ -244,6 +278,7 @@ pub fn static_pods(state: &ClusterState, nodes: &[NodeId]) -> Vec<Warning> {
             pod: Some(name),
             node,
             fix: None,
+            location: None,
         }
     };
     mirrors.map(warn).collect()
@@ -268,6 +303,7 @@ fn unreachable(state: &ClusterState, id: NodeId, pods: usize) -> Option<Warning>
             quote(&node.name),
             comment("only once its machine is off")
         )),
+        location: None,
     })
 }
 
@@ -304,5 +340,6 @@ fn webhook(
             hook.name, hook.service_namespace, hook.service_name
         ),
         fix: Some(more.unwrap_or_else(look) + &comment("keep a replica on another node")),
+        location: None,
     })
 }

@@ -64,6 +64,7 @@ pub fn of_cluster(
     pools: &[ObservedPool<'_>],
     state: &ClusterState,
     control_plane: Option<&str>,
+    looks_ahead: bool,
 ) -> Vec<Prerequisite> {
     let launching = pools.iter().filter(|pool| pool.deficit() > 0);
     let mut found = Vec::from_iter(
@@ -87,19 +88,21 @@ pub fn of_cluster(
                 Skew::Ahead => Some("ahead of".to_owned()),
                 Skew::Behind(most) => Some(format!("more than {most} minor versions behind")),
             };
+            let is_foreseen =
+                state.live && looks_ahead && kubelets::is_next(kubelet, control_plane);
             found.extend(gap.map(|gap| Prerequisite {
                 // The version of a user's own image is only what the file says, and a snapshot's only a guess.
-                remedy: if launch.traits.follows_version() && state.live { Remedy::Blocks } else { Remedy::Warns },
+                remedy: if launch.traits.follows_version() && state.live && !is_foreseen { Remedy::Blocks } else { Remedy::Warns },
                 pool: pool.clone(),
                 subject: format!("version of pool {}", launch.pool),
-                message: match state.live {
+                message: match state.live { true if is_foreseen => format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}. This plan looks ahead: apply refuses it until the control plane has been upgraded."),
                     true => format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}."),
                     false => format!(
                         "Kubernetes {kubelet} is {gap} the newest kubelet, {control_plane}. A snapshot does not show \
  the control plane's version; check it before you apply."
                     ),
                 },
-                fix: Some(match state.live {
+                fix: Some(match state.live { true if is_foreseen => format!("# upgrade the control plane to {kubelet} first"),
                     true => format!("# set kubernetesVersion: \"{control_plane}\""),
                     false => "kubectl version  # shows the control plane's".to_owned(),
                 }),

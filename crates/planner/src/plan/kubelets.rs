@@ -75,19 +75,28 @@ pub(super) fn obstacle(pool: &ObservedPool<'_>, state: &ClusterState) -> Option<
     })
 }
 
-/// Comes before any look-up, as the image of such a version may not even exist.
-pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<(), String> {
+/// Whether a version is the one that the control plane goes to next.
+pub(super) fn is_next(version: &str, control_plane: &str) -> bool {
+    minor_of(version)
+        .zip(minor_of(control_plane))
+        .is_some_and(|(own, other)| own.checked_sub(other) == Some(1))
+}
+
+/// Comes before any look-up, as the image of such a version may not even exist. `looks_ahead` allows the next one.
+pub fn refuse_newer_kubelets(
+    fleet: &Fleet,
+    control_plane: &str,
+    looks_ahead: bool,
+) -> Result<(), String> {
     for pool in fleet
         .pools
         .iter()
         .filter(|pool| !pool.paused && pool.traits.follows_version())
     {
-        if let Some(version) = pool
-            .machine
-            .kubernetes_version
-            .as_ref()
-            .filter(|version| skew(version, control_plane) == Skew::Ahead)
-        {
+        if let Some(version) = pool.machine.kubernetes_version.as_ref().filter(|version| {
+            skew(version, control_plane) == Skew::Ahead
+                && !(looks_ahead && is_next(version, control_plane))
+        }) {
             return Err(format!(
                 "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \
                  upgrade the control plane first",

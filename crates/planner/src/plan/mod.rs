@@ -4,11 +4,13 @@ mod changes;
 mod demands;
 mod groups;
 mod kubelets;
+mod platform;
 pub mod renaming;
 mod takeover;
 
 pub use demands::{demands, of_cluster as cluster_prerequisites};
 pub use kubelets::{lagging_kubelet, refuse_newer_kubelets, wrong_kubelet};
+pub use platform::platform_changes;
 use serde_json::json;
 
 use crate::intent::{Inclusion, Intent};

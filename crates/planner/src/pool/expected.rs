@@ -1,7 +1,7 @@
 //! What a node will look like before it exists.
 
 use super::daemon_template;
-use remuda_model::api::{Node, Readiness, Resources, lasting};
+use remuda_model::api::{Node, Readiness, Resources};
 use remuda_model::cloud::Launch;
 use remuda_model::names;
 use remuda_model::schedule::runs_on;
@@ -12,7 +12,11 @@ const PEERS: usize = 8;
 
 /// One of a launch's nodes, once it has joined.
 pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &str) -> Node {
-    let mut labels = launch.shape.labels.clone();
+    let mut labels = launch.additions.labels.clone();
+    labels.extend(launch.shape.labels.clone());
+    let mut allocatable = launch.shape.allocatable.clone();
+    allocatable.other.extend(launch.additions.resources.clone());
+    allocatable.other.retain(|_, amount| *amount > 0);
     labels.extend(
         [(names::HOSTNAME, name), (names::ZONE, zone)]
             .map(|(key, value)| (key.into(), value.into())),
@@ -56,8 +60,8 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
     Node {
         name: name.to_owned(),
         labels,
-        taints: lasting(&launch.settings.taints),
-        allocatable: launch.shape.allocatable.clone(),
+        taints: launch.lasting_taints(),
+        allocatable,
         readiness: Readiness::Ready,
         kubelet_version: launch
             .generation

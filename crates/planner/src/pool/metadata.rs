@@ -25,6 +25,8 @@ const CLOCK_SLACK_MS: i64 = 5000;
 pub(crate) struct DesiredMetadata<'a> {
     labels: Labels,
     taints: &'a [Taint],
+    /// The keys of those that the file declares as start-up taints.
+    declared: &'a [String],
     /// The pool's settings when it last settled.
     earlier: Option<&'a Settings>,
     tainted_since: Option<&'a BTreeMap<String, Time>>,
@@ -78,6 +80,7 @@ impl<'a> DesiredMetadata<'a> {
         Some(DesiredMetadata {
             labels: launch.node_labels(),
             taints,
+            declared: &pool.goal.pool.start_up_keys,
             earlier,
             tainted_since,
             boots,
@@ -120,7 +123,7 @@ impl<'a> DesiredMetadata<'a> {
         let taints = self
             .taints
             .iter()
-            .filter(|taint| !taint.is_start_up() || has_key(&given, taint))
+            .filter(|taint| !self.is_start_up(taint) || has_key(&given, taint))
             .cloned()
             .collect();
         let sync = NodeEdit::SyncMetadata {
@@ -144,6 +147,10 @@ impl<'a> DesiredMetadata<'a> {
         ]
     }
 
+    fn is_start_up(&self, taint: &Taint) -> bool {
+        taint.is_start_up() || self.declared.contains(&taint.key)
+    }
+
     /// The taints that a node has had from the pool.
     fn given(&self, node: &Node) -> Vec<Taint> {
         if let Some(managed) = &node.managed {
@@ -164,7 +171,7 @@ impl<'a> DesiredMetadata<'a> {
         let all = earlier
             .iter()
             .chain(self.taints.iter().filter(|taint| !has_key(earlier, taint)));
-        all.filter(|taint| !taint.is_start_up())
+        all.filter(|taint| !self.is_start_up(taint))
             .filter(booted_with)
             .cloned()
             .collect()
@@ -206,7 +213,9 @@ impl ObservedPool<'_> {
         };
         self.lifted_taints()
             .into_iter()
-            .filter(|(taint, _)| !taint.is_start_up())
+            .filter(|(taint, _)| {
+                !taint.is_start_up() && !self.goal.pool.start_up_keys.contains(&taint.key)
+            })
             .filter_map(note)
             .collect()
     }

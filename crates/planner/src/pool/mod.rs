@@ -2,10 +2,12 @@
 //!
 //! `decide` acts on this and `plan` describes it, so the two cannot disagree.
 
+mod additions;
 mod autoscaling;
 mod classify;
 mod daemons;
 mod expected;
+mod like;
 mod maintenance;
 mod membership;
 mod metadata;
@@ -17,8 +19,11 @@ mod target_groups;
 mod working;
 mod zones;
 
+pub use additions::learn_from_nodes;
 pub use daemons::{daemon_template, missing_daemon};
 pub use expected::{expected_node, vacant_node};
+pub use like::like;
+pub(crate) use like::vacant_like;
 pub use membership::{Member, Origin, OwnGroup};
 pub(crate) use metadata::DesiredMetadata;
 pub(crate) use observed::is_dead;

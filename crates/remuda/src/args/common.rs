@@ -25,7 +25,7 @@ pub(crate) struct ClusterArgs {
     /// The context of the cluster that Cluster API or Tinkerbell runs in [default: the cluster itself]
     #[arg(long, global = true, value_name = "NAME", conflicts_with = "snapshot")]
     pub management_context: Option<String>,
-    /// Work on a simulated copy of the cluster in this kubectl dump, with no network (repeatable)
+    /// Work on a simulated copy of the cluster in this dump or folder of dumps, with no network (repeatable)
     #[arg(long, global = true, value_name = "FILE")]
     pub snapshot: Vec<PathBuf>,
     /// Write the simulated cluster to this file afterwards
@@ -81,8 +81,8 @@ pub(crate) struct AcceptArgs {
     /// Accept one kind of finding, or one object's, so that it does not block (repeatable)
     ///
     /// The reasons are local-data, running-job, do-not-evict, daemonset-lost, settings-lost, incomplete-input,
-    /// budget-exhausted (try anyway; PDBs still hold), not-admitted, not-ready and no-controller. A blocker's fix
-    /// names its object.
+    /// budget-exhausted (try anyway; PDBs still hold), not-admitted, not-ready, no-controller and operator-decides.
+    /// A blocker's fix names its object.
     #[arg(long, value_name = "REASON[=OBJECT]")]
     pub accept: Vec<Acceptance>,
 }

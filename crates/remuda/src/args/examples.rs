@@ -28,6 +28,14 @@ pub(super) fn of(command: &str) -> &'static [Example] {
         ],
         "check" => &[
             ("Judge every node alone", "remuda check"),
+            (
+                "Will the platform's own upgrade go through?",
+                "remuda check --upgrade",
+            ),
+            (
+                "Judge a chart before it is applied",
+                "helm template shop ./chart | remuda check -f - -n shop",
+            ),
             ("Judge two nodes as one drain", "remuda check node-a node-b"),
             (
                 "Could a zone be emptied?",
@@ -209,6 +217,10 @@ pub(super) fn of(command: &str) -> &'static [Example] {
                 "remuda render operator --crd-only | kubectl apply -f -",
             ),
         ],
+        "render operators" => &[(
+            "Start a description of your own",
+            "remuda render operators > operators.yaml",
+        )],
         "completions" => &[
             (
                 "Bash",

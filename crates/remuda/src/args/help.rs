@@ -90,6 +90,7 @@ mod tests {
         let words = shlex::split(line)
             .unwrap()
             .into_iter()
+            .skip_while(|word| word != "remuda")
             .take_while(|word| !["|", ">"].contains(&word.as_str()));
         let matches = parser("remuda")
             .try_get_matches_from(words)

@@ -24,7 +24,9 @@ pub(crate) use fleet::{
     ApplyArgs, FleetArgs, ImportArgs, InitArgs, PlanArgs, RollbackArgs, StatusArgs, SteerArgs,
     ValidateArgs, WhichFleet,
 };
-pub(crate) use nodes::{CheckArgs, DrainArgs, DryRun, NodeArgs, PodArgs, UncordonArgs};
+pub(crate) use nodes::{
+    CheckArgs, CheckFormat, DrainArgs, DryRun, NodeArgs, PodArgs, UncordonArgs,
+};
 pub(crate) use render::{Caller, CapiArgs, HardwareArgs, IamArgs, Render, RenderArgs};
 pub(crate) use serve::{
     AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs,
@@ -62,7 +64,8 @@ pub(crate) enum Command {
     },
     /// Say whether nodes can be drained, and if not, why and how to fix it
     ///
-    /// It only reads, and needs no Fleet. With no NODE and no selector, every node is judged alone.
+    /// It only reads, and needs no Fleet. With no NODE and no selector, every node is judged alone, with no
+    /// node added. --upgrade rehearses a platform's upgrade, and -f judges a change before it is applied.
     Check(CheckArgs),
     /// Empty nodes together, as fast as disruption budgets allow
     ///

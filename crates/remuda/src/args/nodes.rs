@@ -1,12 +1,14 @@
 //! The arguments of `check`, `drain` and `uncordon`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
 use remuda_model::amount::Amount;
 use remuda_model::api::Selector;
+use remuda_model::finding::is_reason;
 
-use super::common::{AcceptArgs, Format, ReportFormat, RunArgs, duration};
+use super::common::{AcceptArgs, Format, RunArgs, duration};
 
 #[derive(Debug, Args)]
 pub(crate) struct NodeArgs {
@@ -57,11 +59,35 @@ pub(crate) struct CheckArgs {
     /// Judge the chosen nodes one by one, not as one drain
     #[arg(long)]
     pub each: bool,
+    /// Rehearse the platform's own upgrade of each pool, on EKS, GKE, AKS, Karpenter, kOps, Cluster API or OpenShift
+    #[arg(long, conflicts_with_all = ["each", "files", "disable_eviction", "surge_lone_replicas", "pod_selector"])]
+    pub upgrade: bool,
+    /// How many nodes that upgrade adds and drains at once [default: the platform's own]
+    #[arg(long, value_name = "COUNT|PERCENT", value_parser = amount, requires = "upgrade")]
+    pub surge: Option<Amount>,
+    /// Judge manifests as if applied, and fail only for what they bring: a file, a folder, or - (repeatable)
+    #[arg(short = 'f', long = "file", visible_alias = "filename", value_name = "FILE", conflicts_with_all = ["names", "selector", "each"])]
+    pub files: Vec<PathBuf>,
+    /// With -f, the namespace of objects that name none. Otherwise, show only this namespace's findings (repeatable)
+    #[arg(short, long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
+    pub namespace: Vec<String>,
+    /// Show only findings with this reason, such as budget-exhausted (repeatable)
+    #[arg(long, value_name = "REASON", value_delimiter = ',', value_parser = reason)]
+    pub reason: Vec<String>,
     #[command(flatten)]
     pub pods: PodArgs,
     /// The form of the report
     #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
-    pub output: ReportFormat,
+    pub output: CheckFormat,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum CheckFormat {
+    Text,
+    Json,
+    Markdown,
+    Html,
+    Sarif,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -114,4 +140,18 @@ pub(crate) struct UncordonArgs {
 
 fn amount(text: &str) -> Result<Amount, &'static str> {
     Amount::parse(text).ok_or("write a count or a percentage, such as 2 or 25%")
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let is_name = (1..=63).contains(&text.len())
+        && text
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    is_name
+        .then(|| text.to_owned())
+        .ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
+}
+
+fn reason(text: &str) -> Result<String, &'static str> {
+    is_reason(text).then(|| text.to_owned()).ok_or("no finding has that reason; write it as -o json does, such as budget-exhausted or empty-dir")
 }

@@ -21,6 +21,8 @@ pub(crate) enum Render {
     Autoscaler(AutoscalerArgs),
     /// Print the operator: its CRD, RBAC and Deployment
     Operator(OperatorArgs),
+    /// Print a ConfigMap in which to describe your own operators, with those that remuda knows as examples
+    Operators,
 }
 
 /// Who calls AWS for a Fleet of Cluster API objects.

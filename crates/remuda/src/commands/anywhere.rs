@@ -92,6 +92,7 @@ impl AnywhereFile {
             now,
             notes,
             cloud,
+            source,
         } = reading;
         let simulate = |fleet: &_, state| {
             Reading {
@@ -99,6 +100,7 @@ impl AnywhereFile {
                 now,
                 notes,
                 cloud,
+                source,
             }
             .simulate_with(fleet, servers.clone())
         };

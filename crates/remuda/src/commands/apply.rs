@@ -24,7 +24,7 @@ pub(super) fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
         mut simulation,
         refused,
         real,
-    } = args.fleet.stage(input)?;
+    } = args.fleet.stage(input, false)?;
     let prepared = &proposal.prepared;
     let mut plan = console::busy("Rehearsing", || {
         plan_with(&mut simulation.fork(), prepared, Advise::IfSmall)

@@ -1,63 +1,173 @@
-//! `check`.
+//! `check`: of a drain, of a platform's upgrade, or of a change.
 
 use remuda_model::api::Kind;
+use remuda_model::finding::Blocker;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::phrase::counted;
+use remuda_model::report::{Check, NodeVerdict};
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_objects::read_manifests;
+use remuda_planner::change::new_findings;
 use remuda_planner::check::add_leftovers;
-use remuda_planner::explain::assume_budgets_yield;
-use remuda_report::{html, markdown, text};
+use remuda_planner::explain::{assume_budgets_yield, assume_starting_pods_get_ready};
+use remuda_report::{html, markdown, sarif, text};
 
-use crate::args::{CheckArgs, ClusterArgs, ReportFormat};
-use crate::exit::{Code, Result};
-use crate::{console, source};
+use crate::args::{CheckArgs, CheckFormat, ClusterArgs};
+use crate::exit::{Code, CommandError, Result};
+use crate::source::{Live, Reading};
+use crate::{console, files, source};
 
 pub(super) fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let manifests = manifests(args)?;
     let live = source::connect(cluster)?;
     let mut reading = source::read(cluster, live.as_deref())?;
     let nodes = args.nodes.choose(&reading.state)?;
     reading.save(cluster)?;
     // Budgets are judged over the whole drain, not by what their status says this instant.
     reading.state.live = false;
-    let together = args.nodes.are_given() && !args.each;
-    let policy = args.pods.policy(true);
-    let accepted = assume_budgets_yield(&mut reading.state, &nodes, &policy);
-    let mut report = console::busy("Checking", || {
-        remuda_planner::check::check(&reading.state, &nodes, together, &policy)
-    });
-    for warning in accepted {
-        let verdict = report
-            .nodes
-            .iter_mut()
-            .find(|node| Some(&node.name) == warning.node.as_ref());
-        verdict
-            .into_iter()
-            .for_each(|verdict| verdict.warnings.push(warning.clone()));
-    }
-    for refused in source::dry_run(live.as_deref(), &reading.state, &nodes, &policy) {
-        if let Some(verdict) = report
-            .nodes
-            .iter_mut()
-            .find(|node| Some(&node.name) == refused.node.as_ref())
-        {
-            verdict.blockers.push(refused);
-            verdict.drainable = false;
-        }
-    }
-    add_leftovers(&mut report, &reading.state, &policy, reading.now);
-    report.assumptions.splice(..0, reading.notes);
+    let starting = assume_starting_pods_get_ready(&mut reading.state, reading.now);
+    let mut notes = std::mem::take(&mut reading.notes);
+    notes.extend(starting.iter().min().map(|first| {
+        format!(
+            "Pods that are starting are assumed to get ready ({}, such as {first}).",
+            counted(starting.len(), "pod")
+        )
+    }));
     if args.pods.surge_lone_replicas && !reading.state.listed.contains(&Kind::Deployment) {
-        report.assumptions.push(
+        notes.push(
             "No Deployments were listed, so no single replica can be given a second pod."
                 .to_owned(),
         );
     }
-    match args.output {
-        ReportFormat::Text => console::print(&text::check(&report, console::style())),
-        ReportFormat::Json => console::print_json(&report),
-        ReportFormat::Markdown => console::print(&markdown::check(&report)),
-        ReportFormat::Html => console::print(&html::check(&report)),
-    }
-    Ok(if report.nodes.iter().all(|node| node.drainable) {
-        Code::Done
+    let source = reading.source.clone();
+    let policy = args.pods.policy(true);
+    let mut report = if !args.files.is_empty() {
+        let judge = |state: &mut ClusterState| {
+            let nodes = Vec::from_iter(state.nodes().map(|(id, _)| id));
+            of_drain(state, &nodes, false, &policy)
+        };
+        console::busy("Checking", || {
+            new_findings(reading.state, &manifests, judge)
+        })
+    } else if args.upgrade {
+        of_upgrade(args, reading, &nodes, &policy)?
     } else {
-        Code::Blocked
-    })
+        of_cluster(args, live.as_deref(), &mut reading, &nodes, &policy)
+    };
+    report.source = Some(source);
+    report.assumptions.splice(..0, notes);
+    for node in &mut report.nodes {
+        node.blockers.sort_by_key(Blocker::harm);
+        node.warnings.sort_by_key(|warning| warning.reason.harm());
+    }
+    let namespaces = if args.files.is_empty() {
+        &args.namespace[..]
+    } else {
+        &[]
+    };
+    if !namespaces.is_empty() || !args.reason.is_empty() {
+        report.filter(namespaces, &args.reason);
+    }
+    match args.output {
+        CheckFormat::Text => console::print(&text::check(&report, console::style())),
+        CheckFormat::Json => console::print_json(&report),
+        CheckFormat::Markdown => console::print(&markdown::check(&report)),
+        CheckFormat::Html => console::print(&html::check(&report)),
+        CheckFormat::Sarif => console::print_json(&sarif::check(&report)),
+    }
+    let is_green = report.nodes.iter().all(|node| node.drainable)
+        && report.pools.iter().all(|pool| pool.completes);
+    Ok(if is_green { Code::Done } else { Code::Blocked })
+}
+
+fn manifests(args: &CheckArgs) -> Result<Vec<remuda_model::manifest::Manifest>> {
+    let namespace = match &args.namespace[..] {
+        [] => "default",
+        [_, _, ..] if !args.files.is_empty() => {
+            return Err(CommandError::invalid(
+                "with -f, -n is the namespace of objects that name none; give one only",
+            ));
+        }
+        [first, ..] => first,
+    };
+    let mut manifests = Vec::new();
+    for file in files::dumps(&args.files)? {
+        manifests.extend(read_manifests(&file, namespace).map_err(CommandError::invalid)?);
+    }
+    Ok(manifests)
+}
+
+fn verdict_on<'r>(report: &'r mut Check, node: &Option<String>) -> Option<&'r mut NodeVerdict> {
+    report
+        .nodes
+        .iter_mut()
+        .find(|verdict| Some(&verdict.name) == node.as_ref())
+}
+
+/// Judges a copy of the cluster that lacks the PDBs which the user has accepted, and says which those are.
+fn without_accepted(
+    state: &mut ClusterState,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> impl FnOnce(&mut Check) + use<> {
+    let accepted = assume_budgets_yield(state, nodes, policy);
+    |report| {
+        for warning in accepted {
+            if let Some(verdict) = verdict_on(report, &warning.node) {
+                verdict.warnings.push(warning);
+            }
+        }
+    }
+}
+
+fn of_drain(
+    state: &mut ClusterState,
+    nodes: &[NodeId],
+    together: bool,
+    policy: &DrainPolicy,
+) -> Check {
+    let tell_accepted = without_accepted(state, nodes, policy);
+    let mut report = remuda_planner::check::check(state, nodes, together, policy);
+    tell_accepted(&mut report);
+    report
+}
+
+fn of_cluster(
+    args: &CheckArgs,
+    live: Option<&dyn Live>,
+    reading: &mut Reading,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> Check {
+    let together = args.nodes.are_given() && !args.each;
+    let mut report = console::busy("Checking", || {
+        of_drain(&mut reading.state, nodes, together, policy)
+    });
+    for refused in source::dry_run(live, &reading.state, nodes, policy) {
+        if let Some(verdict) = verdict_on(&mut report, &refused.node) {
+            verdict.blockers.push(refused);
+        }
+    }
+    add_leftovers(&mut report, &reading.state, policy, reading.now);
+    report
+}
+
+fn of_upgrade(
+    args: &CheckArgs,
+    mut reading: Reading,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> Result<Check> {
+    let tell_accepted = without_accepted(&mut reading.state, nodes, policy);
+    let mut report = console::busy("Rehearsing", || {
+        remuda_sim::upgrade(reading.state, reading.now, nodes, args.surge, policy)
+    });
+    if report.pools.is_empty() {
+        return Err(CommandError::invalid(
+            "no node has the pool label of EKS, GKE, AKS, Karpenter, kOps, Cluster API or OpenShift, so no platform would upgrade it; \
+             check without --upgrade, or plan a Fleet",
+        ));
+    }
+    tell_accepted(&mut report);
+    Ok(report)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use remuda_engine::{Cluster, run};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::phrase::counted;
-use remuda_planner::decide::{DrainRequest, Task, assume_replacements_start};
+use remuda_planner::decide::{DrainRequest, Task};
+use remuda_planner::explain::assume_starting_pods_get_ready;
 use remuda_report::text;
 use remuda_sim::rehearse_drain;
 
@@ -45,7 +46,7 @@ pub(super) fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     };
     reading.save(cluster)?;
     let refused = source::dry_run(live.as_deref(), &reading.state, &ids, &request.policy);
-    assume_replacements_start(&mut reading.state, &ids, reading.now);
+    assume_starting_pods_get_ready(&mut reading.state, reading.now);
     let mut simulation = reading.simulate(None, None)?;
 
     // The rehearsal's times are guesses, so it runs without the user's time limit.

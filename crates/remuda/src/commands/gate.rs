@@ -60,7 +60,7 @@ impl RunArgs {
         if blockers.iter().all(Blocker::is_waited_for) {
             if !blockers.is_empty() {
                 console::note(
-                    "those pods may end by themselves, so the run starts, does all else first, and waits for them",
+                    "those pods may go by themselves, so the run starts, does all else first, and waits for them",
                 );
             }
             return Ok(());

@@ -16,6 +16,7 @@ mod init;
 mod manuals;
 mod migrate;
 mod nodes;
+mod operators;
 mod output;
 mod plan;
 mod pools;
@@ -66,6 +67,7 @@ pub(crate) fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
         Command::Render(Render::Operator(args)) => deploy::operator(&args),
         Command::Serve(args) => serve::serve(&args, cluster),
         Command::Certify(args) => deploy::certify(&args, cluster),
+        Command::Render(Render::Operators) => Ok(operators::render()),
         Command::Render(Render::Hardware(args)) => hardware::render(&args),
         Command::Render(Render::Iam(args)) => iam::render(&args),
         Command::Render(Render::Schema(_)) => {

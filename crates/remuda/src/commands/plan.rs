@@ -11,7 +11,8 @@ use crate::{console, source};
 
 pub(super) fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
     let input = args.fleet.read(cluster)?;
-    let plan = match anywhere::owner_of(&input, &args.fleet, cluster)? {
+    let source = input.reading.source.clone();
+    let mut plan = match anywhere::owner_of(&input, &args.fleet, cluster)? {
         Some(owner) => owner.plan(input, cluster)?,
         None => {
             let Staged {
@@ -19,7 +20,7 @@ pub(super) fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
                 mut simulation,
                 refused,
                 ..
-            } = args.fleet.stage(input)?;
+            } = args.fleet.stage(input, true)?;
             source::save(cluster, &simulation)?;
             let mut plan = console::busy("Rehearsing", || {
                 plan_with(&mut simulation, &proposal.prepared, Advise::Always)
@@ -31,6 +32,7 @@ pub(super) fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
             plan
         }
     };
+    plan.source = Some(source);
     match args.output {
         ReportFormat::Text => console::print(&text::plan(&plan, console::style())),
         ReportFormat::Json => console::print_json(&plan),

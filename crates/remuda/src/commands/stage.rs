@@ -39,8 +39,9 @@ pub(crate) struct Staged {
 }
 
 impl FleetArgs {
-    pub(crate) fn options(&self) -> Options {
+    fn options(&self, looks_ahead: bool) -> Options {
         Options {
+            looks_ahead,
             prune: self.prune,
             update_images: self.update_images,
             retry: self.retry,
@@ -75,7 +76,7 @@ impl FleetArgs {
         })
     }
 
-    /// Does every other read that a plan needs.
+    /// Does every other read that a plan needs. `looks_ahead` says that it will not be applied.
     pub(crate) fn stage(
         &self,
         Input {
@@ -85,6 +86,7 @@ impl FleetArgs {
             servers,
             ..
         }: Input,
+        looks_ahead: bool,
     ) -> Result<Staged> {
         let Some(live) = live else {
             let version = reading.newest_kubelet();
@@ -102,7 +104,7 @@ impl FleetArgs {
             let proposal = Proposal::new(
                 &PROVIDERS,
                 fleet,
-                self.options(),
+                self.options(looks_ahead),
                 (copy.state(), version),
                 backend,
                 copy.now(),
@@ -121,13 +123,14 @@ impl FleetArgs {
             let mut chosen = fleet.clone();
             chosen
                 .pools
-                .retain(|pool| self.options().covers(&pool.name));
-            refuse_newer_kubelets(&chosen, &provider.version).map_err(CommandError::invalid)?;
+                .retain(|pool| self.options(looks_ahead).covers(&pool.name));
+            refuse_newer_kubelets(&chosen, &provider.version, looks_ahead)
+                .map_err(CommandError::invalid)?;
             let seen = (&reading.state, Some(provider.version.clone()));
             let proposal = Proposal::new(
                 &PROVIDERS,
                 fleet,
-                self.options(),
+                self.options(looks_ahead),
                 seen,
                 provider.backend.as_mut(),
                 reading.now,

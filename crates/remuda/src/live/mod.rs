@@ -22,7 +22,7 @@ use remuda_provider::Connected;
 use crate::args::ClusterArgs;
 use crate::console;
 use crate::exit::{CommandError, Result};
-use crate::source::{Live, OpenBackend, Reading, Unattended};
+use crate::source::{Live, OpenBackend, Reading, Unattended, described};
 
 /// A workload cluster, and the way to its management cluster if that is another.
 #[derive(Clone)]
@@ -107,6 +107,7 @@ impl Live for ClusterAccess {
     fn read(&self) -> Result<Reading> {
         let reading = self.cluster.read_settled()?;
         Ok(Reading {
+            source: described(format!("context {}", self.context()), Some(reading.now)),
             state: reading.state,
             now: reading.now,
             notes: reading.notes,

@@ -79,7 +79,7 @@ impl FleetSite for WatchedSite {
         let site = &mut self.served.site;
         site.cluster.refresh_version()?;
         let provider = site.provider(fleet, self.cluster.state())?;
-        refuse_newer_kubelets(fleet, &provider.version).map_err(Fault::Fatal)?;
+        refuse_newer_kubelets(fleet, &provider.version, false).map_err(Fault::Fatal)?;
         self.backend = Some(provider.backend);
         Ok(Some(provider.version))
     }

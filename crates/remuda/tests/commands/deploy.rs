@@ -122,6 +122,7 @@ fn the_operator_gets_no_right_that_its_fleet_does_not_need() {
         "configmaps amazon-vpc-cni",
         "configmaps aws-auth",
         "configmaps remuda-shop",
+        "configmaps remuda.timings",
         "leases remuda-shop",
         "leases remuda.operator",
     ];

@@ -176,7 +176,7 @@ fn a_migration_needs_an_operator_with_pools_and_counts_the_whole_new_pool_and_it
     }
     let shown = unwrapped(&desk.run(MIGRATE).exits(0).out);
     assert!(
-        shown.contains("finishes in 4m26s") && shown.contains("Peak extra nodes: 6"),
+        shown.contains("finishes in 4m13s") && shown.contains("Peak extra nodes: 6"),
         "{shown}"
     );
     let objects = desk.read("keos-management.yaml");

@@ -27,8 +27,9 @@ const PROVIDERS_WORDS: [&str; 10] = [
     "tinkerbell",
 ];
 /// Where such a word is a name that format 1 stores, a label that others set, or an example in the reference.
-const MAY_NAME_ONE: [&str; 6] = [
+const MAY_NAME_ONE: [&str; 7] = [
     "model/src/api/node.rs",
+    "sim/src/upgrade/platforms.rs",
     "model/src/names.rs",
     "model/src/record.rs",
     "provider/src/node.rs",

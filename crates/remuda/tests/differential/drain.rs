@@ -8,13 +8,21 @@ use remuda_testbed::{Kind, PATIENCE, wait_until};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::settle::{is_active, is_owned_by};
+use crate::settle::{holds_a_place, is_active, is_owned_by};
 
 /// How many more evictions than pods are tried, for pods that come back.
 const RETURNS: usize = 4;
 
+/// What is done to the chosen nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Roll {
+    Drain,
+    /// A surge node comes first, and the drained one is terminated.
+    Upgrade,
+}
+
 /// Drains the nodes together, and returns what went wrong.
-pub(crate) fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<String> {
+pub(crate) fn drain(cluster: &Cluster, nodes: &[String], roll: Roll, rng: &mut Rng) -> Vec<String> {
     let api = cluster.api;
     let to_leave = || {
         let mut pods = api.list(Kind::POD);
@@ -22,10 +30,21 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<S
         pods.retain(|pod| !is_owned_by(pod, "DaemonSet") && !is_owned_by(pod, "Node"));
         pods
     };
-    let before = running(&api.list(Kind::POD));
-    let mut evictions = to_leave().len() + RETURNS;
+    let before = running(cluster);
+    let first = Vec::from_iter(to_leave().iter().map(|pod| object::uid(pod).to_owned()));
+    // A platform lists a node's pods once. Those that come back go down with the machine.
+    let to_leave = || {
+        let mut pods = to_leave();
+        pods.retain(|pod| roll == Roll::Drain || first.iter().any(|uid| uid == object::uid(pod)));
+        pods
+    };
+    let mut evictions = first.len() + RETURNS;
+    if roll == Roll::Upgrade {
+        cluster.add_surge_node(&nodes[0]);
+    }
     nodes.iter().for_each(|node| close(cluster, node));
-    cluster.await_silence();
+    cluster.let_pods_go();
+    cluster.settle();
     loop {
         let mut pods = to_leave();
         rng.shuffle(&mut pods);
@@ -43,11 +62,15 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<S
             break;
         }
     }
-    let after = running(&api.list(Kind::POD));
+    let stayed = to_leave();
+    if roll == Roll::Upgrade && stayed.is_empty() {
+        cluster.terminate(&nodes[0]);
+    }
+    let after = running(cluster);
     let fewer = before
         .iter()
         .filter(|(app, count)| after.get(*app) < Some(count));
-    let stayed = to_leave()
+    let stayed = stayed
         .into_iter()
         .map(|pod| format!("{} stays", object::name(&pod)));
     stayed
@@ -76,13 +99,25 @@ fn close(cluster: &Cluster, node: &str) {
     });
 }
 
-/// How many pods of each workload are on a node.
-fn running(pods: &[Value]) -> BTreeMap<String, usize> {
+/// How many pods of each workload are on a node, but for mirror pods and placeholders.
+fn running(cluster: &Cluster) -> BTreeMap<String, usize> {
+    let budgets = cluster.api.list(Kind::BUDGET);
+    let is_placeholder = |pod: &Value| {
+        let protects =
+            |budget: &Value| object::covers(budget, pod) && budget["status"]["desiredHealthy"] != 0;
+        pod["spec"]["priority"].as_i64() < Some(0)
+            && items(&pod["spec"]["volumes"])
+                .iter()
+                .all(|volume| volume["persistentVolumeClaim"].is_null())
+            && !budgets.iter().any(protects)
+    };
     let mut counts = BTreeMap::new();
-    for pod in pods
-        .iter()
-        .filter(|pod| is_active(pod) && node_of(pod).is_some())
-    {
+    for pod in cluster.api.list(Kind::POD).iter().filter(|pod| {
+        holds_a_place(pod)
+            && node_of(pod).is_some()
+            && !is_owned_by(pod, "Node")
+            && !is_placeholder(pod)
+    }) {
         *counts
             .entry(object::label(pod, "app").unwrap_or_default().to_owned())
             .or_default() += 1;

@@ -6,8 +6,10 @@ mod cases;
 mod cluster;
 mod drain;
 mod fixes;
+mod moment;
 mod predict;
 mod settle;
+mod surge;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,8 +21,10 @@ use remuda_testbed::object::text;
 use remuda_testbed::{ControlPlane, KubeletOptions};
 
 use cluster::Cluster;
+use drain::Roll;
 use fixes::Fixes;
 use predict::{Answer, Prediction, write_least};
+use workloads::chance;
 
 /// How often each prediction met each real outcome.
 #[derive(Debug, Default)]
@@ -28,6 +32,7 @@ struct Tally {
     whole_dump: BTreeMap<(Answer, Answer), u32>,
     nodes_pods_and_budgets: BTreeMap<(Answer, Answer), u32>,
     clusters_by_reason: BTreeMap<String, u32>,
+    clusters_with: BTreeMap<&'static str, u32>,
 }
 
 impl Tally {
@@ -64,14 +69,40 @@ fn predictions_match_real_drains() {
         let kubelet = plane.kubelet(KubeletOptions::default().stop_delay(stop_delay));
         let cluster = Cluster::create(plane.api(), &mut rng);
         let nodes = cluster.choose_nodes(&mut rng);
+        let mut moment = Rng::with_seed(!seed);
+        let roll = match &nodes[..] {
+            [node] if chance(&mut moment, 30) => cluster.put_in_pool(node),
+            _ => Roll::Drain,
+        };
+        let traits = [
+            ("a surge node", roll == Roll::Upgrade),
+            (
+                "a terminating pod",
+                chance(&mut moment, 25) && cluster.start_terminating(&mut moment),
+            ),
+            (
+                "a quota",
+                chance(&mut moment, 25) && cluster.ration(&mut moment),
+            ),
+        ];
+        let traits = Vec::from_iter(
+            traits
+                .into_iter()
+                .filter_map(|(name, has)| has.then_some(name)),
+        );
+        traits
+            .iter()
+            .for_each(|name| *tally.clusters_with.entry(name).or_default() += 1);
+        let mut arguments = nodes.clone();
+        arguments.extend((roll == Roll::Upgrade).then(|| "--upgrade".to_owned()));
         let dump = plane.dump();
         let files = ["", "-least"].map(|suffix| folder.join(format!("{seed}{suffix}.json")));
         std::fs::write(&files[0], dump.to_string()).unwrap();
         write_least(&dump, &files[1]);
-        let [whole, least] = files.map(|file| Prediction::of(&[file], &nodes));
+        let [whole, least] = files.map(|file| Prediction::of(&[file], &arguments));
         fixes.try_new_ones(&plane, &whole);
 
-        let troubles = drain::drain(&cluster, &nodes, &mut rng);
+        let troubles = drain::drain(&cluster, &nodes, roll, &mut rng);
         let predicted = whole.answer();
         let real = if troubles.is_empty() {
             Answer::Drainable
@@ -79,7 +110,7 @@ fn predictions_match_real_drains() {
             Answer::Blocked
         };
         println!(
-            "seed {seed}, {}: predicted {predicted:?}, was {real:?} {troubles:?}",
+            "seed {seed}, {} with {traits:?}: predicted {predicted:?}, was {real:?} {troubles:?}",
             nodes.join("+")
         );
         tally.count(&whole, &least, real);
@@ -102,7 +133,7 @@ fn predictions_match_real_drains() {
         "wrong for seeds {wrong:?}, whose dumps are in {}",
         folder.display()
     );
-    // An answer of "unknown" is never wrong, so it must be rare. About one in twenty is.
+    // An answer of "unknown" is never wrong, so it must be rare: one in fifty, or one of a small sample.
     let all: u32 = tally.whole_dump.values().sum();
     let unknown: u32 = tally
         .whole_dump
@@ -111,7 +142,7 @@ fn predictions_match_real_drains() {
         .map(|(_, n)| n)
         .sum();
     assert!(
-        all < 12 || unknown * 4 <= all,
+        unknown <= (all / 50).max(1),
         "{unknown} of {all} answers are unknown"
     );
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::moment::{QUOTA, counted, lingers};
 use remuda_testbed::object::{self, condition, is_deleting, is_ready, items, node_of};
 use remuda_testbed::{Kind, PATIENCE, wait_until};
 use serde_json::{Value, json};
@@ -12,6 +13,11 @@ const SILENCE: Duration = Duration::from_millis(120);
 
 pub(crate) fn is_active(pod: &Value) -> bool {
     !is_deleting(pod) && pod["status"]["phase"] != "Succeeded" && pod["status"]["phase"] != "Failed"
+}
+
+/// Whether its controller counts the pod as one of its replicas.
+pub(crate) fn holds_a_place(pod: &Value) -> bool {
+    is_active(pod) || lingers(pod) && is_owned_by(pod, "StatefulSet")
 }
 
 pub(crate) fn is_owned_by(pod: &Value, kind: &str) -> bool {
@@ -30,11 +36,15 @@ impl Cluster<'_> {
         wait_until("the cluster settles", PATIENCE, || {
             self.await_silence();
             let pods = self.api.list(Kind::POD);
+            let Some(is_full) = self.is_quota_full(&pods) else {
+                return false;
+            };
+            let is_refused =
+                |controller: &Value| is_full && object::namespace(controller) == Some("default");
             pods.iter().all(is_at_rest)
-                && self
-                    .controllers
-                    .iter()
-                    .all(|controller| self.has_its_pods(controller, &pods))
+                && self.controllers.iter().all(|controller| {
+                    is_refused(controller) || self.has_its_pods(controller, &pods)
+                })
                 && self
                     .api
                     .list(Kind::BUDGET)
@@ -69,12 +79,31 @@ impl Cluster<'_> {
         }
     }
 
+    /// `None` while the quota's status lags.
+    fn is_quota_full(&self, pods: &[Value]) -> Option<bool> {
+        let Some(quota) = self.api.get(Kind::QUOTA, QUOTA) else {
+            return Some(false);
+        };
+        let [used, hard] = ["used", "hard"].map(|field| {
+            object::text(&quota["status"][field]["pods"])
+                .parse::<usize>()
+                .ok()
+        });
+        if used != Some(counted(pods)) {
+            // The controller corrects a request that was charged and then failed only minutes later.
+            let status = json!({"used": {"pods": counted(pods).to_string()}});
+            used.inspect(|_| drop(self.api.patch_status(Kind::QUOTA, QUOTA, &status)));
+            return None;
+        }
+        Some(used >= hard)
+    }
+
     fn has_its_pods(&self, controller: &Value, pods: &[Value]) -> bool {
         let name = object::name(controller);
         let spec = &controller["spec"];
         let own: Vec<_> = pods
             .iter()
-            .filter(|pod| object::label(pod, "app") == Some(name) && is_active(pod))
+            .filter(|pod| object::label(pod, "app") == Some(name) && holds_a_place(pod))
             .collect();
         let replicas = spec["replicas"].as_u64().unwrap_or(1);
         if controller["kind"] == "DaemonSet" {
@@ -131,12 +160,13 @@ impl Cluster<'_> {
 
 fn is_at_rest(pod: &Value) -> bool {
     let status = &pod["status"];
-    !is_deleting(pod)
-        && match node_of(pod) {
-            Some(_) => status["phase"] != "Pending",
-            None => {
-                condition(pod, "PodScheduled") == Some("False")
-                    && status["nominatedNodeName"].is_null()
+    lingers(pod)
+        || !is_deleting(pod)
+            && match node_of(pod) {
+                Some(_) => status["phase"] != "Pending",
+                None => {
+                    condition(pod, "PodScheduled") == Some("False")
+                        && status["nominatedNodeName"].is_null()
+                }
             }
-        }
 }

@@ -15,6 +15,7 @@ mod logins;
 mod managed;
 mod metal;
 mod network;
+mod operators;
 mod refusals;
 mod run;
 mod serve;

@@ -6,9 +6,9 @@ use maud::{Markup, html};
 use remuda_model::report::{Check, NodeVerdict};
 
 use super::{figures, findings, page, tone_class, tone_sign};
-use crate::causes;
 use crate::summary::{self, Figure, Tone};
 use crate::words::{harmless, number, some_of};
+use crate::{causes, upgrade};
 
 const CAUSES_PER_NODE: usize = 3;
 
@@ -31,7 +31,14 @@ pub fn check(check: &Check) -> String {
         },
     ];
     let content = html! {
+        (super::source(&check.source))
         (figures(&tallies))
+        @if !check.pools.is_empty() {
+            section {
+                h2 { "Pools" }
+                ul { @for pool in &check.pools { li { b { (harmless(&pool.name)) } " " (upgrade::outcome(pool)) } } }
+            }
+        }
         (findings::blockers(&blockers))
         (findings::warnings(&warnings))
         (findings::assumptions(&check.assumptions))

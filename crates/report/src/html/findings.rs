@@ -82,7 +82,7 @@ fn card(cause: &Cause) -> Markup {
             dl.names {
                 @for (noun, names) in cause.subjects() {
                     dt { (plural(names.len(), noun)) }
-                    @let (shown, left) = first(names, NAMES);
+                    @let (shown, left) = first(&names, NAMES);
                     dd {
                         @for name in shown { span { (harmless(name)) } " " }
                         @if left > 0 { span.muted { "and " (number(left)) " more" } }

@@ -12,8 +12,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::check::check;
 pub use self::plan::plan;
-use crate::summary::{Figure, Headline, Tone};
+use crate::summary::{self, Figure, Headline, Tone};
 use crate::words::harmless;
+use remuda_model::report::Source;
 
 /// A second line of defence: the page may load and run nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -55,6 +56,10 @@ fn figures(figures: &[Figure]) -> Markup {
             }
         }
     }
+}
+
+fn source(source: &Option<Source>) -> Markup {
+    html! { @if let Some(sentence) = summary::source(source) { p.muted { (harmless(&sentence)) } } }
 }
 
 fn tone_class(tone: Tone) -> &'static str {

@@ -17,6 +17,7 @@ pub fn plan(plan: &Plan) -> String {
     let axis = Axis::of(rehearsal);
     let pools = summary::notable_pools(plan);
     let content = html! {
+        (super::source(&plan.source))
         @if plan.has_changes() { (figures(&summary::figures(rehearsal))) (pace_and_advice(rehearsal)) }
         (findings::blockers(&causes::of_blockers(&rehearsal.blockers)))
         @if !pools.is_empty() { section { h2 { "Changes" } @for each in pools { (pool(each)) } } }

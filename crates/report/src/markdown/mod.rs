@@ -3,14 +3,14 @@
 mod comment;
 mod escape;
 
-use remuda_model::report::{Check, GroupPlan, Plan, PoolPlan, Rehearsal};
+use remuda_model::report::{Check, GroupPlan, Plan, PoolPlan, Rehearsal, Source};
 
 use self::comment::{Comment, ListLayout, row};
 use self::escape::{code, commands, prose};
 use crate::causes::{self, Cause, Topic};
-use crate::groups;
 use crate::summary::{self, Headline, Tone};
 use crate::words::{clipped_sides, count, duration, first, more_fixes, number, plural, some_of};
+use crate::{groups, upgrade};
 
 const NAMES: usize = 3;
 const FIXES: usize = 3;
@@ -31,6 +31,7 @@ pub fn plan(plan: &Plan) -> String {
         code(&plan.fleet),
         summary::plan_totals(plan)
     ));
+    write_source(&mut comment, &plan.source);
     if plan.has_changes() {
         write_figures(&mut comment, &plan.rehearsal);
     }
@@ -59,9 +60,17 @@ pub fn check(check: &Check) -> String {
     let (blockers, warnings) = causes::of_check(check);
     if let Some(scope) = summary::check_scope(check) {
         comment.block(&scope);
+        write_source(&mut comment, &check.source);
+        let pools = check
+            .pools
+            .iter()
+            .map(|pool| format!("{} {}", code(&pool.name), upgrade::outcome(pool)));
+        comment.list(ListLayout::Bullets, SMALL, "pool", pools);
         write_blockers(&mut comment, &blockers);
         write_warnings(&mut comment, &warnings);
-        write_nodes(&mut comment, check);
+        if check.old_blockers.is_none() {
+            write_nodes(&mut comment, check);
+        }
     }
     write_assumptions(&mut comment, &check.assumptions);
     comment.finish()
@@ -81,6 +90,12 @@ fn write_verdict(
         Tone::Good => '✅',
     };
     comment.block(&format!("### {sign} {word}: {sentence}"));
+}
+
+fn write_source(comment: &mut Comment, source: &Option<Source>) {
+    if let Some(sentence) = summary::source(source) {
+        comment.block(&prose(&sentence));
+    }
 }
 
 fn write_figures(comment: &mut Comment, rehearsal: &Rehearsal) {
@@ -236,7 +251,7 @@ fn write_pace(comment: &mut Comment, rehearsal: &Rehearsal) {
             ])
         });
         comment.list(
-            ListLayout::Table(&["PDB or workload", "Pods", "At a time", "At least"]),
+            ListLayout::Table(&["PDB or workload", "Pods", "At a time", "About"]),
             SMALL,
             "chain",
             rows,
@@ -343,7 +358,7 @@ fn cause_block(cause: &Cause) -> String {
             format!(
                 "- {}: {}",
                 plural(names.len(), noun),
-                some_of(names, NAMES, code)
+                some_of(&names, NAMES, code)
             )
         })
         .collect();

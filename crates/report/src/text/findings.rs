@@ -1,16 +1,18 @@
 //! Blockers and warnings by cause, and the check that is made of them.
 
 use remuda_model::finding::{Blocker, Warning};
-use remuda_model::report::Check;
+use remuda_model::report::{Check, Source};
 
 use super::Style;
 use super::page::{Ink, Page};
 use crate::causes::{self, Cause, Topic};
 use crate::summary::{self, Tone};
-use crate::words::{count, first, more_fixes, number, plural};
+use crate::upgrade;
+use crate::words::{count, first, more_fixes, number, plural, some_of};
 
 const BLOCKER_CAUSES: usize = 20;
 const CAUSES_PER_TOPIC: usize = 3;
+const POOLS: usize = 20;
 const NAMES: usize = 3;
 const FIXES: usize = 3;
 const VERDICT_NODES: usize = 6;
@@ -23,7 +25,23 @@ pub fn check(check: &Check, style: Style) -> String {
     if let Some(scope) = summary::check_scope(check) {
         page.prose("", Ink::Plain, &scope);
     }
-    if check.nodes.iter().any(|node| !node.drainable) {
+    write_source(&mut page, &check.source);
+    if !check.pools.is_empty() {
+        page.gap();
+        let mut pools = Vec::from_iter(&check.pools);
+        pools.sort_by_key(|pool| upgrade::tone(pool));
+        let (shown, left) = first(&pools, POOLS);
+        for pool in shown {
+            page.prose(
+                "  - ",
+                upgrade::tone(pool).into(),
+                &format!("{} {}", pool.name, upgrade::outcome(pool)),
+            );
+        }
+        if left > 0 {
+            page.left_out("  - ", &format!("and {}", count(left, "more pool")));
+        }
+    } else if check.old_blockers.is_none() && check.nodes.iter().any(|node| !node.drainable) {
         page.gap();
         for tone in [Tone::Bad, Tone::Unsure, Tone::Good] {
             let lead = format!("  {:<11}", format!("{}:", summary::node_word(tone)));
@@ -32,7 +50,8 @@ pub fn check(check: &Check, style: Style) -> String {
     }
     let (blockers, warnings) = causes::of_check(check);
     write_blockers(&mut page, &blockers);
-    write_warnings(&mut page, &warnings);
+    // Whoever filters wants to see what is left.
+    write_topics(&mut page, &warnings, check.hidden.is_none());
     write_assumptions(&mut page, &check.assumptions);
     page.finish()
 }
@@ -69,7 +88,17 @@ pub(super) fn write_blockers(page: &mut Page, causes: &[Cause]) {
     }
 }
 
+pub(super) fn write_source(page: &mut Page, source: &Option<Source>) {
+    if let Some(sentence) = summary::source(source) {
+        page.prose("", Ink::Dim, &sentence);
+    }
+}
+
 pub(super) fn write_warnings(page: &mut Page, topics: &[Topic]) {
+    write_topics(page, topics, true);
+}
+
+fn write_topics(page: &mut Page, topics: &[Topic], is_brief: bool) {
     if topics.is_empty() {
         return;
     }
@@ -77,8 +106,18 @@ pub(super) fn write_warnings(page: &mut Page, topics: &[Topic]) {
         Ink::Bold,
         &format!("Warnings ({})", count(causes::total(topics), "cause")),
     );
-    for topic in topics {
-        let (shown, left) = first(&topic.causes, CAUSES_PER_TOPIC);
+    let (folded, open): (Vec<_>, Vec<_>) = topics
+        .iter()
+        .partition(|topic| is_brief && topic.is_routine && topic.causes.len() > 1);
+    for topic in open {
+        let (shown, left) = first(
+            &topic.causes,
+            if is_brief {
+                CAUSES_PER_TOPIC
+            } else {
+                BLOCKER_CAUSES
+            },
+        );
         for cause in shown {
             write_cause(page, "  ! ", Ink::Yellow, cause);
         }
@@ -89,6 +128,23 @@ pub(super) fn write_warnings(page: &mut Page, topics: &[Topic]) {
                 &format!("and {} more like this ({})", number(left), topic.title),
             );
         }
+    }
+    if !folded.is_empty() {
+        page.gap();
+        page.note_cut();
+    }
+    for topic in folded {
+        let names = Vec::from_iter(
+            topic
+                .causes
+                .iter()
+                .map(|cause| cause.name.rsplit(' ').next().unwrap_or(cause.name)),
+        );
+        page.prose(
+            "  ! ",
+            Ink::Yellow,
+            &format!("{}: {}", topic.title, some_of(&names, 2, str::to_owned)),
+        );
     }
 }
 
@@ -112,7 +168,7 @@ fn write_cause(page: &mut Page, mark: &str, ink: Ink, cause: &Cause) {
     for (noun, names) in cause.subjects() {
         page.names(
             &format!("    {:<7}", format!("{}:", plural(names.len(), noun))),
-            names,
+            &names,
             NAMES,
         );
     }

@@ -3,7 +3,7 @@
 use remuda_model::report::{Action, Change, GroupAction, Plan, PoolPlan, Rehearsal};
 
 use super::Style;
-use super::findings::{write_assumptions, write_blockers, write_warnings};
+use super::findings::{write_assumptions, write_blockers, write_source, write_warnings};
 use super::page::{Ink, Page};
 use crate::summary::{self, Figure};
 use crate::words::{clipped_sides, count, sides};
@@ -51,6 +51,7 @@ fn plan_page(plan: &Plan, style: Style) -> Page {
             &format!("No changes: fleet {} has nothing to apply.", plan.fleet),
         );
     }
+    write_source(&mut page, &plan.source);
     for pool in summary::notable_pools(plan) {
         write_pool(&mut page, pool);
     }

@@ -42,6 +42,7 @@ pub(crate) fn budget_blocker(name: &str, index: usize) -> Blocker {
         fix: format!(
             r#"kubectl -n shop patch pdb {name} --type merge -p '{{"spec":{{"maxUnavailable":1}}}}'"#
         ),
+        context: Default::default(),
     }
 }
 
@@ -53,6 +54,7 @@ pub(crate) fn bare_pod_blocker(index: usize) -> Blocker {
         cause: "pods in namespace tools".into(),
         message: format!("Pod tools/debug-{index} has no controller, so nothing would replace it."),
         fix: format!("kubectl -n tools delete pod debug-{index} # or pass --force"),
+        context: Default::default(),
     }
 }
 
@@ -66,6 +68,7 @@ pub(crate) fn lone_replica(name: &str, index: usize) -> Warning {
         fix: Some(format!(
             "kubectl -n shop scale deployment {name} --replicas 2"
         )),
+        location: None,
     }
 }
 
@@ -183,6 +186,7 @@ pub(crate) fn plan(size: usize) -> Plan {
         assumptions: vec![
             "The snapshot does not say how long a machine takes to boot, so 90s is assumed.".into(),
         ],
+        source: None,
     }
 }
 
@@ -290,6 +294,10 @@ pub(crate) fn check(size: usize) -> Check {
         together: false,
         nodes: (0..size).map(node).collect(),
         assumptions,
+        hidden: None,
+        old_blockers: None,
+        pools: Vec::new(),
+        source: None,
     }
 }
 
@@ -364,6 +372,7 @@ pub(crate) fn plan_of(text: &str, copies: usize) -> Plan {
         },
         warnings: findings.warnings,
         assumptions: texts().collect(),
+        source: None,
     }
 }
 
@@ -378,6 +387,7 @@ pub(crate) fn check_of(text: &str, copies: usize) -> Check {
         cause,
         message: text.into(),
         fix: text.into(),
+        context: Default::default(),
     };
     let warning = |cause| Warning {
         reason: WarnReason::Webhook,
@@ -386,6 +396,7 @@ pub(crate) fn check_of(text: &str, copies: usize) -> Check {
         cause,
         message: text.into(),
         fix: some(),
+        location: None,
     };
     let node = |name| NodeVerdict {
         name,
@@ -398,5 +409,9 @@ pub(crate) fn check_of(text: &str, copies: usize) -> Check {
         together: true,
         nodes: texts().map(node).collect(),
         assumptions: texts().collect(),
+        hidden: None,
+        old_blockers: None,
+        pools: Vec::new(),
+        source: None,
     }
 }

@@ -279,6 +279,7 @@ impl Builder<'_> {
             min_ready_seconds: 0,
             retries_left: None,
             replica_failure: None,
+            rolled_out_at: None,
         });
         if self.chance(family.balanced) {
             let namespace = namespace.clone();

@@ -7,7 +7,7 @@ use remuda_model::finding::BlockReason;
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 use remuda_planner::decide::pace_of;
-use remuda_planner::explain::{can_surge, must_leave};
+use remuda_planner::explain::{can_surge, is_node_helper, must_leave};
 use rustc_hash::FxHashMap;
 
 use super::chain::{Limiter, Queue, Wider};
@@ -97,9 +97,13 @@ impl Load {
                 balanced: balanced && !node.is_out_of_load_balancers(),
                 slowest: [None; 2],
             };
-            // A pod of negative priority is there to be preempted.
-            let moves =
-                |entry: &&PodEntry| entry.pod.is_active() && entry.pod.template.priority >= 0;
+            // A pod of negative priority is there to be preempted, and an operator keeps a pace of its own.
+            let moves = |entry: &&PodEntry| {
+                entry.pod.is_active()
+                    && entry.pod.template.priority >= 0
+                    && state.class(entry.class).protocol.is_none()
+                    && !is_node_helper(state, entry)
+            };
             for entry in state
                 .pods_on(id)
                 .filter(|entry| must_leave(state, entry, policy))
@@ -256,13 +260,7 @@ fn passage_of(
     node: (NodeId, &Node),
     policy: &DrainPolicy,
 ) -> Passage {
-    let stop = policy
-        .grace_period
-        .map_or_else(
-            || timing.stop_of(&entry.pod),
-            |duration| timing.stop.min(duration),
-        )
-        .as_secs() as u32;
+    let stop = timing.stop_of(state, entry, policy.grace_period).as_secs() as u32;
     let detach = if detaches(state, entry, node, policy) {
         timing.detach.as_secs() as u32
     } else {

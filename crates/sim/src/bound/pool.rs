@@ -134,7 +134,7 @@ impl PoolWork {
             launches: pool.deficit(),
             is_fresh,
             is_unproven,
-            boot: launch.map_or(0, |launch| timing.boot_of(&launch.traits).as_secs()),
+            boot: launch.map_or(0, |launch| timing.boot_of(launch).as_secs()),
             daemons: launch.map_or([0; 2], |_| {
                 daemon_starts(state, timing, pool, &new_nodes, leaving)
             }),

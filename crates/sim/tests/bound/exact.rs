@@ -8,7 +8,7 @@ use crate::{plain, rehearsed};
 
 const BOOT: u64 = 90;
 const TERMINATE: u64 = 30;
-const STOP: u64 = 5;
+const STOP: u64 = 1;
 /// A machine is kept until its pods have started elsewhere.
 const START: u64 = 20;
 

@@ -76,6 +76,7 @@ impl Rogue {
             node,
             grace_period: None,
             bypass_budgets,
+            only_if_refused: false,
         }));
     }
 

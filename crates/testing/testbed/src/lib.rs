@@ -23,6 +23,7 @@ mod form;
 mod k8s;
 pub mod kubelets;
 mod observer;
+pub mod operators;
 mod poller;
 mod pool;
 mod process;

@@ -1,13 +1,15 @@
 //! Whether one pod may go now: its holds, its PDB or pace, and room for its replacement.
 
 use super::{DrainOptions, Evictor, RemovalMethod};
-use crate::decide::moves::{is_placeholder, is_replaced};
+use crate::decide::moves::{is_replaced, is_starting};
 use crate::decide::room::Shortage;
 use crate::decide::{Decision, Observed, Wait};
-use crate::explain::{can_surge, finality, is_forbidden};
+use crate::explain::{can_surge, finality, is_dispensable, is_forbidden};
+use crate::operators;
 use remuda_model::api::{OwnerKind, RestartPolicy, Stage};
 use remuda_model::eviction::{Verdict, verdict};
 use remuda_model::fleet::DrainPolicy;
+use remuda_model::protocol::Trigger;
 use remuda_model::state::{BudgetId, ClusterState, PodEntry, WorkloadId};
 
 /// How often a workload's pods may come back to a node before that counts as a loop.
@@ -32,12 +34,15 @@ impl<'a> Evictor<'a> {
             return Err(Wait::Forbidden { pod });
         }
         self.guards.check_hold(entry, policy)?;
-        if let Some(refusal) = memory
+        let refusal = memory
             .refusals
             .get(&entry.pod.uid)
-            .filter(|refusal| refusal.retry_at > now)
-        {
-            out.wake_at(refusal.retry_at);
+            .filter(|refusal| refusal.retry_at > now);
+        refusal
+            .iter()
+            .for_each(|refusal| out.wake_at(refusal.retry_at));
+        // An operator may be moving it, so between attempts it keeps its disruption and its room.
+        if refusal.is_some() && !operators::is_watched(state, entry) {
             return Err(Wait::Refused { pod });
         }
         let replaced = class
@@ -79,15 +84,17 @@ impl<'a> Evictor<'a> {
 
         let limits = self
             .pdb_for(entry, policy)
+            .or_else(|wait| self.worth_asking(entry, &wait).map(Some).ok_or(wait))
             .and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
         let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
+        self.guards.check_domain(entry, out)?;
         if !surged {
             self.guards.check_admission(entry, policy)?;
         }
         self.guards.check_webhooks(entry)?;
         self.guards.check_proxies(entry, out)?;
         let needs_room =
-            options.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
+            options.needs_room && replaced.is_some() && !surged && !is_dispensable(state, entry);
         let mut tries = Vec::new();
         if needs_room {
             let lands = self
@@ -103,7 +110,47 @@ impl<'a> Evictor<'a> {
         }
         self.spend(budget, paced);
         self.guards.spend(entry, tries);
-        Ok(RemovalMethod::Evict)
+        refusal.map_or(Ok(RemovalMethod::Evict), |_| Err(Wait::Refused { pod }))
+    }
+
+    /// The closed PDB that an eviction is sent against even so. A webhook sees the attempt first, and its operator may
+    /// be waiting for just that. It is asked about one pod at a time, and not while waiting may open the PDB.
+    fn worth_asking(&self, entry: &PodEntry, wait: &Wait) -> Option<BudgetId> {
+        let Wait::Budget {
+            verdict: Verdict::Wait(id),
+            ..
+        } = *wait
+        else {
+            return None;
+        };
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
+        let listens = operators::is_watched(state, entry)
+            && operators::in_force(state, entry)
+                .is_none_or(|protocol| protocol.trigger == Trigger::Eviction);
+        if !listens || self.spent.contains_key(&id) {
+            return None;
+        }
+        let budget = state.budget(id);
+        // Were either view behind, the server might accept what the PDB does not allow.
+        let is_closed = state.allowance(id).disruptions == 0
+            && (!state.live
+                || budget
+                    .budget
+                    .status
+                    .as_ref()
+                    .is_some_and(|status| status.disruptions_allowed == 0));
+        let is_settled = |id: WorkloadId| {
+            let workload = state.workload(id);
+            !memory.moves.is_short(id)
+                && workload.active >= workload.scale()
+                && self.unavailable(id) == 0
+                && !state
+                    .pods_of_workload(id)
+                    .any(|other| is_starting(&other.pod, now))
+        };
+        (is_closed && budget.workloads().all(is_settled)).then_some(id)
     }
 
     /// The PDB or the pace that keeps a pod from going now.

@@ -4,6 +4,7 @@ mod primaries;
 #[cfg(test)]
 mod tests;
 
+use crate::operators;
 use serde_json::json;
 
 use self::primaries::guards_a_primary;
@@ -109,13 +110,17 @@ fn exhausted(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
         (message, make_room(state, pod, id))
     };
     let flag = accept::flag(BlockReason::BudgetExhausted, &budget.full_name());
-    blocker(
-        BlockReason::BudgetExhausted,
-        &pod.pod,
-        title,
-        message,
-        remarked(fix, &format!("or wait for the PDB with {flag}")),
-    )
+    let is_consequence = pod.pod.ready && allowance.disruptions > 0;
+    let message = if is_consequence {
+        message
+    } else {
+        message + &operators::why_held(state, pod)
+    };
+    let fix = operators::remedy(state, pod).unwrap_or(fix);
+    let fix = remarked(fix, &format!("or wait for the PDB with {flag}"));
+    let mut found = blocker(BlockReason::BudgetExhausted, &pod.pod, title, message, fix);
+    found.context.is_consequence = is_consequence;
+    found
 }
 
 /// The least drastic change that gives a budget one disruption.
@@ -186,7 +191,9 @@ fn hands_off(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Option<Strin
             &owner,
             advice.unwrap_or("allow a disruption there"),
         )),
-        None => advice.map(|advice| describe(budget, advice)),
+        None => advice
+            .map(|advice| describe(budget, advice))
+            .or_else(|| operators::remedy(state, pod)),
     }
 }
 

@@ -93,7 +93,10 @@ impl Eks<'_> {
     ) -> Result<bool, Fault> {
         let mut metadata = NodeMetadata::of(launch)?;
         if !managed.is_empty() {
-            metadata.keep_start_up_taints(&managed.group, &launch.lifted);
+            metadata.keep_start_up_taints(
+                &managed.group,
+                &[&launch.lifted[..], &launch.start_up_keys].concat(),
+            );
         }
         let ManagedGroup { group, scaling } = managed;
         let place = LaunchPlace::read(&group.tags);

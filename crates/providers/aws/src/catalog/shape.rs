@@ -22,6 +22,8 @@ const EVICTION_DISK_PERCENT: i64 = 10;
 const RESERVED_DISK: i64 = GIB;
 /// EKS has each Windows pod ask for one of these.
 const POD_ADDRESS: &str = "vpc.amazonaws.com/PrivateIPv4Address";
+/// What a pod with security groups of its own asks for.
+const POD_ENI: &str = "vpc.amazonaws.com/pod-eni";
 const ADDRESSES_IN_A_PREFIX: u32 = 16;
 /// The resource that the EFA device plugin offers.
 pub const EFA: &str = "vpc.amazonaws.com/efa";
@@ -98,6 +100,50 @@ pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> NodeSh
         allocatable,
         labels,
         group_keys: is_managed(spec).then_some(GROUP_KEYS),
+        optional: types
+            .iter()
+            .map(branch_interfaces)
+            .min()
+            .filter(|_| spec.aws().os != Os::Windows)
+            .map(|count| (POD_ENI.to_owned(), count.into()))
+            .into_iter()
+            .collect(),
+        ruled_out: ruled_out(spec, ami),
+    }
+}
+
+/// What a spec's nodes cannot offer although their hardware could. Huge pages and Windows addresses follow from the spec.
+fn ruled_out(spec: &MachineSpec, ami: Option<&AmiType>) -> Vec<&'static str> {
+    let all = [
+        ("nvidia.com", !ami.is_none_or(AmiType::drives_nvidia)),
+        ("aws.amazon.com", !ami.is_none_or(AmiType::drives_neuron)),
+        ("amd.com", ami.is_some()),
+        (EFA, !spec.aws().efa),
+        (POD_ADDRESS, true),
+    ];
+    all.into_iter()
+        .filter_map(|(name, is_out)| is_out.then_some(name))
+        .collect()
+}
+
+/// How many pods with security groups a type takes at least. No API tells, so these are the least of the VPC resource
+/// controller's limits for each size. Burstable types and those from before Nitro have no trunk interface.
+fn branch_interfaces(instance: &InstanceType) -> u32 {
+    const NO_TRUNK: [&str; 21] = [
+        "t1", "t2", "t3", "t3a", "t4g", "c1", "c3", "c4", "m1", "m2", "m3", "m4", "r3", "r4", "d2",
+        "h1", "i2", "i3", "x1", "x1e", "p3",
+    ];
+    let family = instance.name.split('.').next().unwrap_or_default();
+    if NO_TRUNK.contains(&family) || family.starts_with("u-") {
+        return 0;
+    }
+    let is_common = family.starts_with(['c', 'm', 'r']) && !family.ends_with("-flex");
+    match instance.vcpus {
+        2 if is_common => 8,
+        4 if is_common => 18,
+        8 if is_common => 38,
+        16.. if is_common => 50,
+        vcpus => vcpus.min(50),
     }
 }
 

@@ -66,7 +66,7 @@ pub(crate) fn unseen(
              cluster with --context, and this one with --management-context."
         ),
         fix: accept::fix(reason, name, "rolls them unchecked"),
-    })
+    context: Default::default(),})
 }
 
 /// Whether a blocker tells of something that would be lost, rather than of a drain that would hang.

@@ -33,6 +33,7 @@ pub fn by_hand(
         cause: format!("pool {to}"),
         message: format!("Wait for {pending}."),
         fix: "kubectl get machinepools.cluster.x-k8s.io -A".to_owned(),
+        context: Default::default(),
     });
     let losses = fit::losses(request, migration_state, &state);
     let mut fit = Fit::of(request, &migration_state.source_machines, state, now);

@@ -10,8 +10,8 @@ use remuda_model::report::Rehearsal;
 use remuda_model::schedule::runs_on;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::time::Time;
-use remuda_planner::decide::assume_replacements_start;
 use remuda_planner::explain;
+use remuda_planner::explain::assume_starting_pods_get_ready;
 use remuda_planner::intent::Options;
 use remuda_planner::pool::{daemon_template, missing_daemon};
 use remuda_sim::{Cloud, Simulation, rehearse_drain};
@@ -75,6 +75,7 @@ pub(super) fn losses(
                 cause: set.key.to_string(),
                 message,
                 fix,
+                context: Default::default(),
             });
         }
     }
@@ -120,8 +121,7 @@ impl Fit {
         mut state: ClusterState,
         now: Time,
     ) -> Fit {
-        let ids = Vec::from_iter(nodes_of(&state, machines).into_iter().map(|(id, _)| id));
-        assume_replacements_start(&mut state, &ids, now);
+        assume_starting_pods_get_ready(&mut state, now);
         Fit::in_simulation(
             request,
             machines,

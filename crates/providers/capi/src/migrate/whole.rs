@@ -42,6 +42,7 @@ pub(super) fn in_turn(creation: Rehearsal, mut drain: Rehearsal) -> Rehearsal {
         completes: blockers.is_empty(),
         seconds,
         lower_bound_seconds: creation.lower_bound_seconds + drain.lower_bound_seconds,
+        range_seconds: None,
         peak_extra_nodes: launches.len() as u32,
         extra_node_hours: (node_seconds as f64 / 36.0).round() / 100.0,
         blockers,

@@ -1,6 +1,6 @@
 //! What Cluster Autoscaler reads of a group: its range, and what a node would look like while it has none.
 
-use remuda_model::api::{Labels, format_quantity, lasting};
+use remuda_model::api::{Labels, format_quantity};
 use remuda_model::names;
 
 use super::{GroupToRender, is_machine_pool};
@@ -52,10 +52,7 @@ impl GroupToRender<'_> {
                         .collect(),
                 ),
             ),
-            (
-                "taints",
-                joined(self.taints(&lasting(&self.launch.settings.taints))),
-            ),
+            ("taints", joined(self.taints(&self.launch.lasting_taints()))),
         ];
         let stated = capacity
             .into_iter()
@@ -81,7 +78,7 @@ impl GroupToRender<'_> {
                 .node_labels()
                 .into_iter()
                 .map(|(key, value)| (format!("label/{key}"), value));
-            let taints = lasting(&self.launch.settings.taints).into_iter();
+            let taints = self.launch.lasting_taints().into_iter();
             let taints = taints.map(|taint| {
                 (
                     format!("taint/{}", taint.key),

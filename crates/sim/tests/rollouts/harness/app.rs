@@ -298,6 +298,7 @@ impl App {
                 min_ready_seconds: self.min_ready_seconds,
                 retries_left: self.retries,
                 replica_failure: None,
+                rolled_out_at: None,
             });
         }
         let selected = state

@@ -150,6 +150,8 @@ impl Site {
         let mut sim = Simulation::new(&PROVIDERS, state, cloud, START, Some(&fleet));
         let checker = Rc::<RefCell<Checker>>::default();
         sim.cluster.enforce_quotas();
+        // Long enough for a test to act while a pod stops.
+        sim.cluster.timing().stop = std::time::Duration::from_secs(5);
         sim.cluster.add_auditor(checker.clone());
         sim.cluster.refresh().unwrap();
         let (options, script, accepted) = Default::default();

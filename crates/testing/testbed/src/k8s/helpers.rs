@@ -19,6 +19,7 @@ const DUMPED: &[Kind] = &[
     Kind::REPLICATION_CONTROLLER,
     Kind::JOB,
     Kind::AUTOSCALER,
+    Kind::QUOTA,
     Kind::SERVICE,
     Kind::ENDPOINT_SLICE,
     Kind::VOLUME,

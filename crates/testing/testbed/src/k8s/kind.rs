@@ -35,6 +35,7 @@ kinds! {
     CONFIG_MAP "v1" "ConfigMap" "configmaps" true;
     SECRET "v1" "Secret" "secrets" true;
     EVENT "v1" "Event" "events" true;
+    QUOTA "v1" "ResourceQuota" "resourcequotas" true;
     VOLUME "v1" "PersistentVolume" "persistentvolumes" false;
     CLAIM "v1" "PersistentVolumeClaim" "persistentvolumeclaims" true;
     REPLICATION_CONTROLLER "v1" "ReplicationController" "replicationcontrollers" true;

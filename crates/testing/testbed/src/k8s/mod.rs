@@ -12,4 +12,5 @@ mod pod_status;
 mod reset;
 mod servers;
 pub(crate) mod watch;
+pub(crate) mod webhook;
 mod wipe;

@@ -13,6 +13,7 @@ use crate::{PATIENCE, wait_until};
 const SWEPT: &[Kind] = &[
     Kind::VALIDATING_WEBHOOK,
     Kind::MUTATING_WEBHOOK,
+    Kind::QUOTA,
     Kind::AUTOSCALER,
     Kind::BUDGET,
     Kind::DEPLOYMENT,

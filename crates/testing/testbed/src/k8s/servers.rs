@@ -19,7 +19,7 @@ pub(super) const USER: &str = "tester";
 const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "700MiB")];
 const CONTROLLERS: &str = "--controllers=deployment,replicaset,replicationcontroller,statefulset,\
     daemonset,job,disruption,endpointslice,serviceaccount,garbagecollector,namespace,podgc,\
-    persistentvolume-binder,nodelifecycle,clusterrole-aggregation";
+    persistentvolume-binder,nodelifecycle,clusterrole-aggregation,resourcequota";
 /// What the controller manager and the scheduler share.
 const CLIENT_FLAGS: [&str; 5] = [
     "--kubeconfig=admin.kubeconfig",

@@ -6,7 +6,7 @@ use crate::build::{self, WorkloadBuilder};
 use crate::{Api, Kind, PATIENCE, wait_until};
 
 /// It exits at once on SIGTERM, so only a preStop sleep covers the time that kube-proxy takes.
-const SERVER: &str = "trap 'exit 0' TERM; (sleep 2; exec httpd -f -p 8080 -h /www) & wait";
+const ON_TERM: &str = "exit 0";
 
 /// A container that runs a shell script, with `sleep`, `httpd` and `nc`.
 pub fn container(script: &str) -> Value {
@@ -26,6 +26,8 @@ pub struct App {
     workload: WorkloadBuilder,
     pre_stop_seconds: u32,
     has_volume: bool,
+    start_seconds: u32,
+    ignored_grace_seconds: Option<u32>,
 }
 
 impl App {
@@ -55,6 +57,8 @@ impl App {
             workload,
             pre_stop_seconds: 0,
             has_volume: false,
+            start_seconds: 2,
+            ignored_grace_seconds: None,
         }
     }
 
@@ -62,6 +66,22 @@ impl App {
     pub fn pre_stop(self, seconds: u32) -> Self {
         Self {
             pre_stop_seconds: seconds,
+            ..self
+        }
+    }
+
+    /// Its pods serve only after this long.
+    pub fn start_after(self, start_seconds: u32) -> Self {
+        Self {
+            start_seconds,
+            ..self
+        }
+    }
+
+    /// Its pods ignore SIGTERM, and so use the whole of this grace period.
+    pub fn killed_after(self, seconds: u32) -> Self {
+        Self {
+            ignored_grace_seconds: Some(seconds),
             ..self
         }
     }
@@ -115,7 +135,14 @@ impl App {
 
     fn create(&self, api: &Api) {
         let mut workload = self.workload.clone();
-        let mut server = container(SERVER);
+        let (mut on_term, start) = (ON_TERM, self.start_seconds);
+        if let Some(seconds) = self.ignored_grace_seconds {
+            workload = workload.pod_spec("terminationGracePeriodSeconds", seconds.into());
+            on_term = "";
+        }
+        let mut server = container(&format!(
+            "trap '{on_term}' TERM; (sleep {start}; exec httpd -f -p 8080 -h /www) & wait"
+        ));
         // A busy machine must not make a pod unready.
         server["readinessProbe"] =
             json!({"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10});

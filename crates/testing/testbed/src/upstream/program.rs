@@ -90,8 +90,13 @@ impl<'a> Program<'a> {
         &self.kubeconfig
     }
 
+    /// The port at which the API server calls its webhooks.
+    pub fn webhook_port(&self) -> u16 {
+        self.webhook_port
+    }
+
     /// Holds `tls.crt` and `tls.key`.
-    fn certificate_dir(&self) -> PathBuf {
+    pub fn certificate_dir(&self) -> PathBuf {
         self.dir.join(CERTIFICATES)
     }
 
@@ -151,7 +156,7 @@ impl Running {
 
     /// Waits until it listens at this port of loopback.
     #[track_caller]
-    pub(crate) fn wait_for_port(&mut self, port: u16) {
+    pub fn wait_for_port(&mut self, port: u16) {
         self.wait_for(&format!("listen at {port}"), || {
             TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()
         });

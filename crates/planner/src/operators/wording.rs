@@ -1,0 +1,218 @@
+//! An operator's part in a drain, in words.
+
+use remuda_model::accept;
+use remuda_model::eviction::verdict;
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::phrase::{blocker, comment, kubectl, quote};
+use remuda_model::protocol::{OperatorAction, Protocol};
+use remuda_model::state::{ClusterState, NodeId, PodEntry};
+
+use super::{Obstacle, in_force, obstacle, strangers_hook};
+use crate::admission::{eviction_hooks, is_down};
+use crate::explain::{leavers, names_of, operator_of, to_owner};
+
+/// Such as `CloudNativePG db/orders`.
+fn title(protocol: &Protocol, pod: &PodEntry) -> String {
+    let template = &pod.pod.template;
+    let Protocol { name, action, .. } = protocol;
+    // A VM goes by a UID there.
+    match protocol
+        .installation(&template.labels)
+        .filter(|_| *action != OperatorAction::Migrate)
+    {
+        Some(installation) => format!("{name} {}/{installation}", template.namespace),
+        None => format!("{name} in {}", template.namespace),
+    }
+}
+
+/// The cause and the message of the warning that an operator takes part in moving this pod, if one does.
+pub(crate) fn takes_part(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
+    let protocol = in_force(state, pod).filter(|_| obstacle(state, pod, &|_| true).is_none())?;
+    let (operator, name) = (&protocol.name, pod.pod.full_name());
+    let is_alone = || super::members(state, pod).nth(1).is_none();
+    let message = match protocol.action {
+        OperatorAction::SwitchOver if !protocol.is_primary(&pod.pod.template.labels) => {
+            return None;
+        }
+        OperatorAction::SwitchOver if is_alone() => format!(
+            "{operator} deletes {name} and makes it again, as it has no replica. It is down meanwhile."
+        ),
+        OperatorAction::SwitchOver => format!(
+            "{name} is a primary. {operator} promotes a replica before it can go, which interrupts writes for a moment."
+        ),
+        OperatorAction::LiftBudget => format!(
+            "{operator} deletes the PDB of {name} once the node can be spared, which only it can tell. If it does not: {}.",
+            protocol.remedy
+        ),
+        OperatorAction::Restart => format!(
+            "{operator} answers the eviction of {name} by restarting that pod itself, when it deems that safe."
+        ),
+        OperatorAction::Migrate => format!(
+            "{operator} is assumed to migrate {name}. remuda asks first, and never evicts one that would be stopped. Other tools do."
+        ),
+        OperatorAction::Admit => {
+            format!("{operator} decides when {name} may go, by rules that no PDB shows.")
+        }
+        OperatorAction::Recover => format!(
+            "After {name} has moved, {operator} holds the next failure domain until the data has recovered. That can take long."
+        ),
+    };
+    Some((title(protocol, pod), message))
+}
+
+/// A sentence on why the pod's operator does not let it go. Empty if it has none.
+pub(crate) fn why_held(state: &ClusterState, pod: &PodEntry) -> String {
+    let Some(protocol) = state.protocol_of(pod.class) else {
+        return String::new();
+    };
+    let operator = &protocol.name;
+    let found = obstacle(state, pod, &|_| true).or_else(|| obstacle(state, pod, &|_| false));
+    match (found, protocol.action) {
+        (Some(Obstacle::Unseen), _) => {
+            format!(" {operator} would see to that, but it was not found in the cluster.")
+        }
+        (Some(Obstacle::Down), _) => {
+            format!(" {operator} would see to that, but it has no ready pod.")
+        }
+        (Some(Obstacle::NoWebhook), _) => {
+            format!(" {operator} acts through a webhook on pods/eviction, and none was found.")
+        }
+        (Some(Obstacle::WebhookDown), _) => {
+            format!(" {operator} acts through a webhook on pods/eviction, which has no ready pod.")
+        }
+        (Some(Obstacle::NoReplica), _) => {
+            format!(" {operator} has no replica on an open node to promote.")
+        }
+        (Some(Obstacle::Unready(other)), _) => format!(
+            " {operator} waits for {}, which is not ready.",
+            other.pod.name
+        ),
+        (Some(Obstacle::Unshared(claim)), _) => {
+            format!(" {operator} cannot migrate it, as two nodes cannot share its claim {claim}.")
+        }
+        (None, OperatorAction::Recover) => {
+            format!(" {operator} keeps its PDBs closed until the data has recovered.")
+        }
+        (None, _) => format!(" {operator} has not let it go."),
+    }
+}
+
+/// The fix for a pod that its operator holds. It never loosens a PDB, which guards data and would be put back.
+pub(crate) fn remedy(state: &ClusterState, pod: &PodEntry) -> Option<String> {
+    let protocol = state.protocol_of(pod.class)?;
+    let namespace = &pod.pod.template.namespace;
+    let advice = match obstacle(state, pod, &|_| true) {
+        Some(Obstacle::Down) => "get the operator running first",
+        _ if protocol.remedy.is_empty() => "read the log of its operator",
+        _ => &protocol.remedy,
+    };
+    let mut budgets = state.class(pod.class).budgets.iter();
+    let owner = budgets
+        .find_map(|id| state.budget(*id).budget.owner.clone())
+        .or_else(|| operator_of(state, pod.class));
+    Some(match owner {
+        Some(owner) => to_owner(namespace, &owner, advice),
+        None => kubectl(namespace, "describe", "pod", &pod.pod.name) + &comment(advice),
+    })
+}
+
+/// The blocker of a pod that its operator holds, and no PDB does.
+pub fn holding(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+    let message = format!(
+        "{} cannot be evicted.{}",
+        pod.pod.full_name(),
+        why_held(state, pod)
+    );
+    let cause = title(state.protocol_of(pod.class)?, pod);
+    Some(blocker(
+        BlockReason::EvictionRefused,
+        &pod.pod,
+        cause,
+        message,
+        remedy(state, pod)?,
+    ))
+}
+
+/// What would refuse the pod's eviction for good, whatever its PDB allows.
+pub(crate) fn objection(
+    state: &ClusterState,
+    pod: &PodEntry,
+    policy: &DrainPolicy,
+) -> Option<Blocker> {
+    if policy.disable_eviction || !pod.pod.is_active() {
+        return None;
+    }
+    let mut hooks = eviction_hooks(state, &pod.pod.template);
+    if let Some((all, hook)) = hooks.find(|(_, hook)| hook.fails_closed && is_down(state, hook)) {
+        let message = format!(
+            "{} cannot be evicted: webhook {} sees every eviction, fails closed, and has no ready pod.",
+            pod.pod.full_name(),
+            hook.name
+        );
+        let fix = format!(
+            "kubectl -n {} get pods,services -o wide",
+            quote(&hook.service_namespace)
+        ) + &comment("get a pod of that webhook ready first");
+        let reason = if hook.has_conditions {
+            BlockReason::Unknown
+        } else {
+            BlockReason::EvictionRefused
+        };
+        return Some(blocker(reason, &pod.pod, all.title(), message, fix));
+    }
+    let protocol = in_force(state, pod)?;
+    let may_stop = protocol.action == OperatorAction::Migrate
+        && policy
+            .accept
+            .cover(BlockReason::RunningJob, || names_of(state, pod));
+    let holds_by_budget = matches!(
+        protocol.action,
+        OperatorAction::SwitchOver | OperatorAction::LiftBudget
+    ) || !verdict(state, pod, |_| 0).allows();
+    obstacle(state, pod, &|_| true).filter(|_| !may_stop && !holds_by_budget)?;
+    holding(state, pod)
+}
+
+/// The pods on these nodes that only an unknown operator can move. A run asks it, and waits.
+pub fn undecided(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
+    let mut hooks = state.webhooks.values().flat_map(|all| &all.hooks);
+    if policy.disable_eviction || !hooks.any(|hook| hook.sees_evictions()) {
+        return Vec::new();
+    }
+    let of_pod = |pod: &PodEntry| {
+        let hook = strangers_hook(state, pod)?;
+        let budget = state
+            .budget(*state.class(pod.class).budgets.first()?)
+            .budget
+            .full_name();
+        let reason = BlockReason::OperatorDecides;
+        if policy.accept.cover(reason, || {
+            names_of(state, pod).into_iter().chain([budget.clone()])
+        }) {
+            return None;
+        }
+        let message = format!(
+            "The PDB of {} allows no disruption, but webhook {} sees evictions, and its operator may move the pod when asked. A run asks, and waits until its deadline.",
+            pod.pod.full_name(),
+            hook.name
+        );
+        let fix = accept::fix(
+            reason,
+            &budget,
+            "if it does, or describe it as remuda render operators shows",
+        );
+        Some(blocker(
+            reason,
+            &pod.pod,
+            format!("PodDisruptionBudget {budget}"),
+            message,
+            fix,
+        ))
+    };
+    nodes
+        .iter()
+        .flat_map(|node| leavers(state, *node, policy))
+        .filter_map(of_pod)
+        .collect()
+}

@@ -1,0 +1,89 @@
+//! Rehearses the upgrade that a platform would run by itself: each pool in turn, and each node replaced by its like.
+//!
+//! A real one stops at the first node that it cannot empty. This one notes why, and goes on, to find all that would.
+
+mod findings;
+mod platforms;
+mod roll;
+
+use std::collections::BTreeMap;
+
+use remuda_model::amount::Amount;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::phrase::counted;
+use remuda_model::report::{Check, PoolUpgrade, UpgradeOutcome};
+use remuda_model::schedule::assume_missing;
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::time::Time;
+
+use self::findings::Findings;
+use self::platforms::{PLATFORMS, Surge};
+use self::roll::Roll;
+use crate::timing::Timing;
+use crate::world::World;
+
+/// Upgrades those of these nodes that are in a pool. `surge` overrides each platform's own.
+pub fn upgrade(
+    mut state: ClusterState,
+    now: Time,
+    nodes: &[NodeId],
+    surge: Option<Amount>,
+    policy: &DrainPolicy,
+) -> Check {
+    state.live = false;
+    let mut pools = BTreeMap::<(String, usize), Vec<NodeId>>::new();
+    let mut others = Vec::new();
+    for (id, node) in nodes.iter().filter_map(|id| Some((*id, state.node(*id)?))) {
+        let mut claims = PLATFORMS.iter().enumerate();
+        match claims.find_map(|(at, platform)| Some(((platform.pool_of)(node)?.to_owned(), at))) {
+            Some(pool) => pools.entry(pool).or_default().push(id),
+            None => others.push(node.name.clone()),
+        }
+    }
+    let members = pools
+        .iter()
+        .map(|((_, at), nodes)| (&PLATFORMS[*at], nodes.as_slice()));
+    let mut findings = Findings::foresee(&state, members, policy);
+    let mut assumptions = assume_missing(&mut state);
+    let timing = Timing::measure(&state);
+    assumptions.extend(timing.assumptions(&state, true));
+    assumptions.extend(others.first().map(|first| {
+        format!(
+            "No platform's pool has {}, such as {first}, so those stay as they are.",
+            counted(others.len(), "node")
+        )
+    }));
+    if surge.is_none() {
+        assumptions.push("Each pool is assumed to have its platform's default surge and deadline. --surge sets another surge.".to_owned());
+    }
+    let world = &mut World::new(state, now, Default::default(), timing);
+    world.resume();
+    world.settle();
+    let mut rolled = Vec::new();
+    for ((name, at), nodes) in &pools {
+        let platform = &PLATFORMS[*at];
+        let roll = Roll::new(world, &mut findings, platform, nodes, surge, policy);
+        let surge = if platform.surge == Surge::InPlace {
+            0
+        } else {
+            roll.surge as u32
+        };
+        let (stop, duration) = roll.run();
+        let outcome = stop.unwrap_or_else(|| findings.outcome_of(nodes));
+        rolled.push(PoolUpgrade {
+            name: name.clone(),
+            platform: platform.name,
+            nodes: nodes.len() as u32,
+            surge,
+            completes: outcome == UpgradeOutcome::Completes,
+            outcome,
+            seconds: duration.as_secs(),
+        });
+    }
+    Check {
+        nodes: findings.into_verdicts(),
+        pools: rolled,
+        assumptions,
+        ..Check::default()
+    }
+}
