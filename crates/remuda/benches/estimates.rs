@@ -6,8 +6,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
+use remuda_testbed::estimate_in;
 use remuda_testbed::kubelets::{self, App, Cluster};
-use serde_json::Value;
 
 const SIDES: [[&str; 2]; 2] = [["a-0", "a-1"], ["b-0", "b-1"]];
 const TOLERANCE: f64 = 0.15;
@@ -86,15 +86,8 @@ fn measure_all(options: &Options) -> bool {
         for (run, nodes) in ["first", "second"].into_iter().zip(SIDES) {
             let remuda = |arguments: &[&str]| remuda(&cluster, options, arguments, &nodes);
             thread::sleep(SETTLE);
-            let plan: Value =
-                serde_json::from_slice(&remuda(&["drain", "--dry-run", "-o", "json"]))
-                    .expect("a plan");
-            let [estimate, least, most] = ["seconds", "rangeSeconds/least", "rangeSeconds/most"]
-                .map(|path| {
-                    plan.pointer(&format!("/rehearsal/{path}"))
-                        .and_then(Value::as_f64)
-                        .expect("a number")
-                });
+            let [least, estimate, most] =
+                estimate_in(&remuda(&["drain", "--dry-run"])).map(|seconds| seconds as f64);
             let started = Instant::now();
             remuda(&["drain", "--yes"]);
             let real = started.elapsed().as_secs_f64();
@@ -113,7 +106,7 @@ fn measure_all(options: &Options) -> bool {
     is_met
 }
 
-fn remuda(cluster: &Cluster, options: &Options, arguments: &[&str], nodes: &[&str]) -> Vec<u8> {
+fn remuda(cluster: &Cluster, options: &Options, arguments: &[&str], nodes: &[&str]) -> String {
     let mut command = Command::new(&options.binary);
     command
         .env_clear()
@@ -122,5 +115,5 @@ fn remuda(cluster: &Cluster, options: &Options, arguments: &[&str], nodes: &[&st
         .args(nodes);
     let output = command.output().expect("run remuda");
     assert!(output.status.success(), "{output:?}");
-    output.stdout
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }

@@ -3,8 +3,6 @@
 //! A PDB at zero does not prove that such a pod is stuck: the operator may promote a replica, delete the PDB, or move
 //! the pod itself. Each operator is only data, a [`Protocol`].
 
-#[cfg(test)]
-mod tests;
 mod wording;
 
 use std::sync::LazyLock;

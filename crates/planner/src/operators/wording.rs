@@ -1,6 +1,7 @@
 //! An operator's part in a drain, in words.
 
 use remuda_model::accept;
+use remuda_model::api::Webhook;
 use remuda_model::eviction::verdict;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
@@ -64,7 +65,9 @@ pub(crate) fn takes_part(state: &ClusterState, pod: &PodEntry) -> Option<(String
 /// A sentence on why the pod's operator does not let it go. Empty if it has none.
 pub(crate) fn why_held(state: &ClusterState, pod: &PodEntry) -> String {
     let Some(protocol) = state.protocol_of(pod.class) else {
-        return String::new();
+        let asked =
+            |hook: &Webhook| format!(" The operator of webhook {} has not moved it.", hook.name);
+        return strangers_hook(state, pod).map(asked).unwrap_or_default();
     };
     let operator = &protocol.name;
     let found = obstacle(state, pod, &|_| true).or_else(|| obstacle(state, pod, &|_| false));

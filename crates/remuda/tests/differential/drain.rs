@@ -75,6 +75,10 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], roll: Roll, rng: &mut R
         .map(|pod| format!("{} stays", object::name(&pod)));
     stayed
         .chain(fewer.map(|(app, _)| format!("{app} lost a pod")))
+        .chain(
+            (roll == Roll::Upgrade && cluster.holds_a_volume(&nodes[0]))
+                .then(|| "a volume is lost".to_owned()),
+        )
         .collect()
 }
 

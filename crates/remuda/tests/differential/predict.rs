@@ -47,11 +47,10 @@ impl Prediction {
         for node in prediction.nodes() {
             assert_eq!(node["drainable"], items(&node["blockers"]).is_empty());
         }
-        // Input that is incomplete has no pod to blame.
-        for blocker in prediction
-            .blockers()
-            .filter(|blocker| blocker["reason"] != "incomplete-input")
-        {
+        // Input that is incomplete has no pod to blame, and a lost volume needs none.
+        for blocker in prediction.blockers().filter(|blocker| {
+            blocker["reason"] != "incomplete-input" && blocker["reason"] != "local-data"
+        }) {
             assert!(
                 blocker["pod"].is_string() && blocker["cause"] != "",
                 "{blocker}"

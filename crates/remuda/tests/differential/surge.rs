@@ -49,6 +49,15 @@ impl Cluster<'_> {
         while self.retry_pending() {}
     }
 
+    /// Whether a volume is on the node's own disks.
+    pub(crate) fn holds_a_volume(&self, node: &str) -> bool {
+        let host = "/spec/nodeAffinity/required/nodeSelectorTerms/0/matchExpressions/0/values/0";
+        self.api
+            .list(Kind::VOLUME)
+            .iter()
+            .any(|volume| volume.pointer(host).is_some_and(|name| name == node))
+    }
+
     pub(crate) fn terminate(&self, node: &str) {
         self.api.delete(Kind::NODE, node);
         self.await_silence();

@@ -19,6 +19,7 @@
 mod autoscaler;
 mod aws;
 pub mod capi;
+mod estimate;
 mod form;
 mod k8s;
 pub mod kubelets;
@@ -40,6 +41,7 @@ pub use aws::inventory::{Group, Instance};
 pub use aws::joiner::{Joiner, JoinerOptions};
 pub use aws::moto::Aws;
 pub use aws::seed::{ForeignGroup, Network, Seeded, Subnet};
+pub use estimate::estimate_in;
 pub use k8s::api::{Api, ApiError};
 pub use k8s::control_plane::{ControlPlane, SpareServer};
 pub use k8s::gateway::{Gateway, Trouble, Visit};

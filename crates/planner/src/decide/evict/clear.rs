@@ -4,7 +4,7 @@ use super::{DrainOptions, Evictor, RemovalMethod};
 use crate::decide::moves::{is_replaced, is_starting};
 use crate::decide::room::Shortage;
 use crate::decide::{Decision, Observed, Wait};
-use crate::explain::{can_surge, finality, is_dispensable, is_forbidden};
+use crate::explain::{can_surge, finality, is_dispensable, is_forbidden, is_node_helper};
 use crate::operators;
 use remuda_model::api::{OwnerKind, RestartPolicy, Stage};
 use remuda_model::eviction::{Verdict, verdict};
@@ -270,6 +270,7 @@ pub fn pace_of(
         .filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
     let workload = state.workload(id);
     let is_paced = workload.key.kind != OwnerKind::Job
-        && class.template.restart_policy != RestartPolicy::Never;
+        && class.template.restart_policy != RestartPolicy::Never
+        && !is_node_helper(state, entry);
     is_paced.then(|| (id, policy.pace(workload.scale())))
 }

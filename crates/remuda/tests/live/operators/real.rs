@@ -56,13 +56,8 @@ fn its_budget_holds_every_pod_at_zero_and_lets_one_go_at_a_time_at_one() {
         assert_eq!(site.left().len(), 4);
 
         let patch = json!({"spec": {"maxUnavailable": 1}});
-        api.send_as(
-            "PATCH",
-            &format!("{BUDGETS}/ingester"),
-            "application/merge-patch+json",
-            &patch,
-        )
-        .unwrap();
+        api.send("PATCH", &format!("{BUDGETS}/ingester"), &patch)
+            .unwrap();
         let pods = api.watch(&[Kind::POD]);
         site.drains_naming("rollout-operator");
         let (mut down, mut most) = (BTreeSet::new(), 0);
