@@ -67,9 +67,15 @@ impl Gap {
             Gap::Namespace(other) => (
                 "a namespace missing from the input", format!("The dump lacks the pods of namespace {other}. Was -A left out?"),
             ),
-            Gap::FailedList => ("errors in the bundle", "The bundle says that listing nodes, pods or PodDisruptionBudgets failed.".to_owned()),
-Gap::Operators(why) => ("unreadable description of operators", format!("ConfigMap {}/{} cannot be read: {why}.", record::NAMESPACE, protocol::CONFIG_MAP)),
-Gap::NoVolumes => (
+            Gap::FailedList => (
+                "errors in the bundle",
+                "The bundle says that listing nodes, pods or PodDisruptionBudgets failed.".to_owned(),
+            ),
+            Gap::Operators(why) => (
+                "unreadable description of operators",
+                format!("ConfigMap {}/{} cannot be read: {why}.", record::NAMESPACE, protocol::CONFIG_MAP),
+            ),
+            Gap::NoVolumes => (
                 "no PersistentVolumes in the input",
                 "There are claims, but PersistentVolumes were not listed, so a machine that is to be removed may hold their data."
                     .to_owned(),

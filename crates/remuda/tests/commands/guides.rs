@@ -61,7 +61,7 @@ fn every_guide_works_as_it_says() {
         .unwrap()
         .map(|result| result.unwrap().file_name());
     let guides = Vec::from_iter(pages);
-    assert_eq!(guides.len(), 7);
+    assert_eq!(guides.len(), 8);
     guides
         .iter()
         .for_each(|name| follow(&format!("docs/guides/{}", name.display())));
@@ -142,5 +142,37 @@ fn the_workflow_comments_a_blocked_plan_too_and_then_fails() {
             comment.starts_with("pr comment 7\n") && comment.contains(verdict),
             "{comment}"
         );
+    }
+}
+
+#[test]
+fn the_workflow_reports_a_blocking_change_and_then_fails() {
+    let workflow = fs::read_to_string(repository().join("deploy/github/check.yaml")).unwrap();
+    let step = workflow
+        .rsplit_once("run: |\n")
+        .unwrap()
+        .1
+        .split_once("- uses:")
+        .unwrap()
+        .0;
+    let chart = fs::read_to_string(repository().join("examples/search-chart.yaml")).unwrap();
+    let stand_ins = r#"mkdir run; RUNNER_TEMP=run GITHUB_STEP_SUMMARY=summary.md
+        remuda() { [ "$1" != snapshot ] || set -- snapshot --snapshot cluster.json; command remuda "$@"; }"#;
+    for (replicas, code) in [("replicas: 1", 3), ("replicas: 2", 0)] {
+        let desk = Desk::new();
+        fs::create_dir(desk.path("manifests")).unwrap();
+        desk.write(
+            "manifests/search.yaml",
+            &chart.replace("replicas: 1", replicas),
+        );
+        desk.shell(&format!("set -e; {stand_ins}\n{step}"))
+            .exits(code);
+        for report in ["remuda.sarif", "summary.md"] {
+            assert_eq!(
+                desk.read(report).contains("manifests/search.yaml"),
+                code == 3,
+                "{report}"
+            );
+        }
     }
 }

@@ -98,7 +98,7 @@ fn linux_and_windows_go_up_a_minor_version_and_back() {
     site.write(&[&pools[0], &pools[1]]);
     front.clear_calls();
     site.run(APPLY).exits(2).says("ahead of the control plane");
-    let ahead = site.run("plan -f fleet.yaml -o json").exits(0).json();
+    let ahead = site.run("plan -f fleet.json -o json").exits(0).json();
     assert_eq!(ahead["rehearsal"]["completes"], true);
     assert!(
         ahead["warnings"].to_string().contains("control plane"),
