@@ -115,6 +115,21 @@ pub fn flag(reason: BlockReason, object: &str) -> String {
     )
 }
 
+impl Acceptances {
+    /// Whether one of these objects is accepted by its own name, and not only along with all others.
+    pub fn name_any(&self, reason: BlockReason, names: &[String]) -> bool {
+        let is_named = |given: &Acceptance| {
+            given
+                .object
+                .as_ref()
+                .is_some_and(|name| names.contains(name))
+        };
+        self.0
+            .iter()
+            .any(|given| given.reason == reason && is_named(given))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -202,6 +202,10 @@ pub enum WarnReason {
     Operator,
     /// A helper of one node does not run again.
     NodeHelper,
+    /// A pod of negative priority is not waited for, and may find no node.
+    Placeholder,
+    /// A manifest's pods were left out of the verdict.
+    NotJudged,
     /// Pods that select neither move to another architecture or build of Windows.
     PlatformChange,
 }
@@ -213,8 +217,8 @@ impl WarnReason {
             LocalData | NoController => Harm::Loss,
             PlatformChange | Webhook | Preempts | NodeUnreachable => Harm::Outage,
             Leftover | ToleratesCordon | DoNotEvict | Accepted => Harm::Standstill,
-            Prerequisite | Operator | RunningJob | StaticPod => Harm::Doubt,
-            LoneReplica | EmptyDir | NodeHelper => Harm::Routine,
+            NotJudged | Prerequisite | Operator | RunningJob | StaticPod => Harm::Doubt,
+            LoneReplica | EmptyDir | NodeHelper | Placeholder => Harm::Routine,
         }
     }
 }

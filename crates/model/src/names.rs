@@ -98,6 +98,8 @@ pub fn is_system_key(key: &str) -> bool {
 /// Label: the build of Windows, which a container's image must match.
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 
+/// On a node or a pod: Karpenter leaves it alone.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// Node annotation: the Cluster API object that owns its Machine.
 pub const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
 

@@ -85,7 +85,9 @@ pub(crate) enum DumpProblem {
     Expected(&'static str),
     #[error("a newer release wrote this snapshot; upgrade remuda")]
     NewerSnapshot,
-    #[error("there are no objects here; pass what `helm template` or `kustomize build` prints")]
+    #[error(
+        "these are not rendered manifests; pass what `helm template` or `kustomize build` prints"
+    )]
     NoManifests,
 }
 

@@ -267,6 +267,8 @@ pub(crate) fn warn_title(reason: WarnReason) -> &'static str {
         WarnReason::StaticPod => "Static pod",
         WarnReason::Operator => "An operator takes part",
         WarnReason::NodeHelper => "Helper ends with its node",
+        WarnReason::Placeholder => "May stay Pending, by its negative priority",
+        WarnReason::NotJudged => "Not judged",
         WarnReason::PlatformChange => "Images may not run",
         WarnReason::Accepted => "Accepted",
         WarnReason::Leftover => "Left by an earlier run",

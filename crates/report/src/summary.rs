@@ -62,6 +62,8 @@ pub(crate) fn nodes_with(check: &Check, tone: Tone) -> Vec<&str> {
 
 /// Whether a change brings a blocker.
 fn change_verdict(check: &Check) -> Headline {
+    let mut blockers = check.nodes.iter().flat_map(|node| &node.blockers);
+    let is_blind = blockers.all(|found| found.reason == BlockReason::IncompleteInput);
     let (tone, word, sentence) = match (
         causes::of_check(check).0.len(),
         check.nodes.iter().map(node_tone).min(),
@@ -71,7 +73,7 @@ fn change_verdict(check: &Check) -> Headline {
             "Passes",
             "the change brings no blocker.".to_owned(),
         ),
-        (_, Some(Tone::Unsure)) => (
+        (_, Some(tone)) if is_blind || tone == Tone::Unsure => (
             Tone::Unsure,
             "Unknown",
             "remuda cannot tell whether nodes can still be drained.".to_owned(),
@@ -149,28 +151,48 @@ pub(crate) fn check_verdict(check: &Check) -> Headline {
     }
 }
 
+/// What one more node would do for a drain.
+fn cure(check: &Check) -> Option<String> {
+    let needs_node =
+        |node: &&NodeVerdict| node.blockers.iter().any(|found| found.context.needs_node);
+    let needs_no_more = |node: &&NodeVerdict| {
+        node.blockers
+            .iter()
+            .all(|found| found.context.needs_node || found.context.is_consequence)
+    };
+    check
+        .nodes
+        .iter()
+        .find(needs_node)
+        .filter(|_| check.pools.is_empty())?;
+    let cured = match check
+        .nodes
+        .iter()
+        .filter(needs_node)
+        .filter(needs_no_more)
+        .count()
+    {
+        0 => "some of the blockers".to_owned(),
+        short => format!("every blocker of {}", count(short, "node")),
+    };
+    let each = if check.together && check.nodes.len() > 1 {
+        " for each"
+    } else {
+        ""
+    };
+    let next = "An upgrade adds one first: remuda check --upgrade rehearses that.";
+    Some(format!("One more node{each} would cure {cured}. {next}"))
+}
+
 /// What was judged and how, and what to do next.
 pub(crate) fn check_scope(check: &Check) -> Option<String> {
-    let is_short = |node: &&NodeVerdict| {
-        node.blockers.iter().any(|found| found.context.needs_node)
-            && node
-                .blockers
-                .iter()
-                .all(|found| found.context.needs_node || found.context.is_consequence)
-    };
-    let short = check.nodes.iter().filter(is_short).count();
-    let is_plain = check.pools.is_empty() && check.old_blockers.is_none();
-    let cure = (is_plain && check.nodes.iter().flat_map(|node| &node.blockers).any(|found| found.context.needs_node)).then(|| {
- let cured = if short > 0 { format!("every blocker of {}", count(short, "node")) } else { "some of the blockers".to_owned() };
- let each = if check.together && check.nodes.len() > 1 { " for each" } else { "" };
- format!("One more node{each} would cure {cured}. An upgrade adds one first: remuda check --upgrade rehearses that.") });
     let hidden = check.hidden.filter(|hidden| *hidden > 0).map(|hidden| {
         format!(
             "The filter hides {}, and the verdict counts those too.",
             count(hidden, "finding")
         )
     });
-    let sentences = [Some(judged(check)?), cure, hidden];
+    let sentences = [Some(judged(check)?), cure(check), hidden];
     Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
 }
 

@@ -46,8 +46,8 @@ pub struct Timing {
 /// What is known of one workload's pods.
 #[derive(Debug, Clone, Copy, Default)]
 struct Evidence {
-    /// The shortest, the usual and the longest start.
-    starts: Option<[Duration; 3]>,
+    /// The usual and the longest start.
+    starts: Option<[Duration; 2]>,
     /// What an earlier run has measured.
     earlier: Option<PodTimes>,
 }
@@ -72,14 +72,8 @@ impl Evidence {
             .and_then(|times| times.start)
             .map(millis)
             .or(stated.map(|span| span.max(SECOND)));
-        let starts = usual.map(|usual| {
-            let (least, most) = (spans.first().copied(), spans.last().copied());
-            [
-                least.map_or(usual, |least| least.min(usual)),
-                usual,
-                most.unwrap_or_default().max(usual),
-            ]
-        });
+        let starts =
+            usual.map(|usual| [usual, spans.last().map_or(usual, |most| usual.max(*most))]);
         Evidence { starts, earlier }
     }
 }
@@ -166,7 +160,10 @@ impl Timing {
 
     /// How long an operator takes to do its part.
     pub(crate) fn action_of(&self, protocol: &Protocol) -> Duration {
-        self.stretched(protocol.duration())
+        match self.luck {
+            Luck::Good => SECOND.min(protocol.duration()),
+            _ => self.stretched(protocol.duration()),
+        }
     }
 
     fn evidence(&self, state: &ClusterState, class: ClassId) -> Evidence {
@@ -180,11 +177,12 @@ impl Timing {
     /// How long a pod of this class takes from binding to ready.
     pub(crate) fn start_of(&self, state: &ClusterState, class: ClassId) -> Duration {
         match (self.evidence(state, class).starts, self.luck) {
-            (Some([least, ..]), Luck::Good) => (least / 2).max(SECOND / 2),
-            (Some([_, usual, _]), Luck::Usual) => usual,
+            // Whatever the conditions say, all of them may show a flap.
+            (_, Luck::Good) => SECOND / 2,
+            (Some([usual, _]), Luck::Usual) => usual,
             // A new node has yet to pull the image.
-            (Some([.., most]), Luck::Bad) => most * 2 + 5 * SECOND,
-            (None, Luck::Good) => SECOND,
+            (Some([_, most]), Luck::Bad) => most * 2 + 5 * SECOND,
+
             (None, _) => self.stretched(self.start),
         }
     }

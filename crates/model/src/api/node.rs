@@ -39,6 +39,8 @@ pub struct Node {
     pub scale_down_disabled: bool,
     /// The MachineSet or control plane that Cluster API says it belongs to.
     pub machine_owner: Option<String>,
+    /// Karpenter leaves it alone.
+    pub do_not_disrupt: bool,
     pub marks: Option<Marks>,
     pub managed: Option<Managed>,
     /// The pods that remuda moves off it. Others than the run that noted them heed them too.

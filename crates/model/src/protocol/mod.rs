@@ -41,6 +41,12 @@ pub struct Protocol {
     /// How long the action usually takes.
     #[serde(default)]
     pub seconds: u32,
+    /// How long it takes to copy again what was on a removed machine's disks.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rebuild_seconds: u32,
+    /// The CSI driver of the volumes that keep its pod in place while they are attached to that node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<String>,
     /// What to do when it keeps a pod in place.
     #[serde(default)]
     pub remedy: String,
@@ -88,6 +94,12 @@ pub struct Roles {
     /// With no replica on an open node, it makes a pod again by itself, with no eviction.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recreates: bool,
+    /// It tries only at the moment of the cordon.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tries_once: bool,
+    /// The keys of the taints that rule out a replica's node, as a cordon does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub avoids_taints: Vec<String>,
 }
 
 /// What the user's ConfigMap describes, or why it cannot be read.
@@ -167,6 +179,10 @@ impl Protocol {
             .into_iter()
             .find_map(|(is_broken, mistake)| is_broken.then_some(mistake))
     }
+}
+
+fn is_zero(seconds: &u32) -> bool {
+    *seconds == 0
 }
 
 fn has(labels: &Labels, key: &str, pattern: &str) -> bool {

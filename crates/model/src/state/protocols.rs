@@ -38,8 +38,21 @@ impl ClusterState {
     pub fn operators_of(&self, class: ClassId) -> impl Iterator<Item = WorkloadId> {
         let own = self.class(class).protocol;
         let all = self.protocols.operators.iter();
-        all.filter(move |(protocol, _)| Some(*protocol) == own)
-            .map(|(_, id)| *id)
+        let named = all
+            .filter(move |(protocol, _)| Some(*protocol) == own)
+            .map(|(_, id)| *id);
+        // `postgres-operator-ui` is not the operator, where there is a `postgres-operator`.
+        named.clone().filter(move |id| {
+            let key = &self.workload(*id).key;
+            !named
+                .clone()
+                .map(|other| &self.workload(other).key)
+                .any(|other| {
+                    other.namespace == key.namespace
+                        && other.kind == key.kind
+                        && key.name.starts_with(&format!("{}-", other.name))
+                })
+        })
     }
 
     /// What the user has described, if anything.

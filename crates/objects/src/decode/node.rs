@@ -96,6 +96,10 @@ impl Batch<'_, '_> {
                 .annotations
                 .get(names::SCALE_DOWN_DISABLED)
                 .is_some_and(|value| value.is("true")),
+            do_not_disrupt: meta
+                .annotations
+                .get(names::DO_NOT_DISRUPT)
+                .is_some_and(|value| value.is("true")),
             machine_owner: meta
                 .annotations
                 .get(names::MACHINE_OWNER)

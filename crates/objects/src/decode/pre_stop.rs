@@ -30,7 +30,10 @@ pub(super) fn seconds(hook: Raw) -> u32 {
 
 fn slept_by(command: &str) -> u32 {
     let words = command.split(|c: char| c.is_whitespace() || ";&|()'\"`".contains(c));
-    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+    // A sleep in a loop or behind a test may never happen.
+    let is_certain =
+        |word: &&str| !["while", "until", "if", "case", "[", "[[", "test"].contains(word);
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty()).take_while(is_certain));
     let sleeps = words
         .windows(2)
         .filter(|pair| pair[0].rsplit('/').next() == Some("sleep"));

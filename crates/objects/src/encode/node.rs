@@ -69,6 +69,10 @@ fn annotations(node: &Node) -> Labels {
                 .then(|| (format::VERSION + 1).to_string()),
         ),
         (names::MACHINE_OWNER, node.machine_owner.clone()),
+        (
+            names::DO_NOT_DISRUPT,
+            node.do_not_disrupt.then(|| "true".to_owned()),
+        ),
         (names::MARKS, node.marks.as_ref().map(json_text)),
         (names::MANAGED, node.managed.as_ref().map(json_text)),
         (

@@ -97,6 +97,9 @@ pub fn read_snapshot(sources: Vec<DumpFile>) -> Result<Snapshot, SnapshotError> 
         reader.has_failed_list |= source.reports_failure();
         match source.parse(|json, logs| reader.read(&source, json, logs)) {
             Err(error) if source.matters() => return Err(error),
+            Err(error) if error.problem == DumpProblem::Truncated => reader
+                .notes
+                .push(format!("{} is cut short, and was left out", source.name)),
             _ => {}
         }
     }

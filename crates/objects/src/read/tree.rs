@@ -50,7 +50,8 @@ impl DumpFile {
     /// The kind that a file in a tree is named after, as in `nodes.json` and `pods/shop.json`.
     pub(super) fn kind_by_path(&self) -> Option<Kind> {
         let [stem, folder] = self.stem_and_folder();
-        let is_named = self.is_in_tree && !stem.ends_with("errors");
+        // That folder has a file for each namespace, and one may be called `jobs`.
+        let is_named = self.is_in_tree && !stem.ends_with("errors") && folder != "auth-cani-list";
         kind_called(folder)
             .or_else(|| kind_called(stem))
             .filter(|_| is_named)
@@ -78,7 +79,8 @@ impl DumpFile {
                 format!("kind: {name}"),
             ];
             let mut ends = spellings.iter().flat_map(|start| text.split(start).skip(1));
-            ends.any(|rest| rest.starts_with("List"))
+            // Events name pods and nodes. A PDB is too easily missed to take that chance.
+            ends.any(|rest| rest.starts_with("List") || kind == Kind::Budget)
         };
         !self.is_in_tree
             || self.kind_by_path().is_some()

@@ -444,7 +444,8 @@ impl Dice {
                 labels: d.some(Dice::word),
                 taints: d.some(Dice::taint),
             }),
-            machine_owner: None,
+            machine_owner: self.maybe(Dice::word),
+            do_not_disrupt: self.flag(),
         }
     }
 

@@ -232,7 +232,12 @@ impl<'a> QuotaUsage<'a> {
                 let is_extra =
                     has_extra && entry.pod.is_active() && !surged.contains(&class.workload);
                 surged.extend(is_extra.then_some(class.workload));
-                let sum = if is_extra || entry.pod.deleted_by.is_some() {
+                // A StatefulSet's pod will be back, and need its share again.
+                let returns = workload.is_some_and(|workload| {
+                    workload.replaces_in_turn()
+                        && workload.active + workload.terminating <= workload.scale()
+                });
+                let sum = if is_extra || entry.pod.deleted_by.is_some() && !returns {
                     &mut going
                 } else {
                     &mut staying

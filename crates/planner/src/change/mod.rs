@@ -23,6 +23,23 @@ pub fn new_findings(
     let mut rollout = Rollout::new(&mut state, manifests);
     let changed =
         Vec::from_iter(in_order(manifests).filter(|manifest| apply(&mut rollout, manifest)));
+    for manifest in &changed {
+        match &manifest.content {
+            ManifestContent::Other(Object::Budget(budget)) => rollout.strain(budget),
+            // The quota controller has counted the old pods.
+            ManifestContent::Controller(controller) => {
+                let quotas = rollout
+                    .state
+                    .quotas
+                    .get_mut(&controller.workload.key.namespace);
+                quotas
+                    .into_iter()
+                    .flat_map(|all| all.values_mut())
+                    .for_each(|quota| quota.used.clear());
+            }
+            _ => {}
+        }
+    }
     let Rollout {
         unplaced,
         added_nodes,
@@ -57,7 +74,7 @@ pub fn new_findings(
     check
         .nodes
         .extend((!unplaced.is_empty()).then(|| NodeVerdict {
-            name: "(no node)".to_owned(),
+            name: NO_NODE.to_owned(),
             blockers: unplaced,
             ..NodeVerdict::default()
         }));
@@ -70,18 +87,46 @@ pub fn new_findings(
             .retain(|found| !old_warnings.contains(&warning_key(found, &owners)));
         node.blockers
             .iter_mut()
+            .filter(|found| found.reason != BlockReason::IncompleteInput)
             .for_each(|found| found.context.location = locate(&found.cause, &found.pod));
         node.warnings
             .iter_mut()
             .for_each(|found| found.location = locate(&found.cause, &found.pod));
         node.drainable = node.blockers.is_empty();
     }
+    let unjudged = Vec::from_iter(manifests.iter().filter_map(not_judged));
+    check
+        .nodes
+        .extend((!unjudged.is_empty()).then(|| NodeVerdict {
+            name: NO_NODE.to_owned(),
+            drainable: true,
+            warnings: unjudged,
+            ..NodeVerdict::default()
+        }));
     let old = before
         .blockers()
         .filter(|found| found.reason != BlockReason::IncompleteInput);
     check.old_blockers = Some(BTreeSet::from_iter(old.map(|found| &found.cause)).len());
     check.assumptions.extend(notes);
     check
+}
+
+/// Stands in a report for the node of what has none.
+const NO_NODE: &str = "(no node)";
+
+fn not_judged(manifest: &Manifest) -> Option<Warning> {
+    matches!(manifest.content, ManifestContent::CustomWorkload).then(|| Warning {
+        reason: WarnReason::NotJudged,
+        pod: None,
+        node: None,
+        cause: manifest.title.clone(),
+        message: format!(
+            "{} was not judged, as remuda does not know what pods its controller makes.",
+            manifest.title
+        ),
+        fix: None,
+        location: Some(Box::new(manifest.location.clone())),
+    })
 }
 
 /// A check, and the workload of each pod that it may name.
@@ -157,14 +202,7 @@ fn in_order(manifests: &[Manifest]) -> impl Iterator<Item = &Manifest> {
 fn apply(rollout: &mut Rollout<'_>, manifest: &Manifest) -> bool {
     let object = match &manifest.content {
         ManifestContent::Controller(controller) => return rollout.follow(controller),
-        ManifestContent::PriorityClass { .. } => return false,
-        ManifestContent::CustomWorkload => {
-            rollout.notes.push(format!(
-                "{} was not judged, as remuda does not know what pods its controller makes.",
-                manifest.title
-            ));
-            return false;
-        }
+        ManifestContent::PriorityClass { .. } | ManifestContent::CustomWorkload => return false,
         ManifestContent::Other(object) => object,
     };
     let state = &mut *rollout.state;

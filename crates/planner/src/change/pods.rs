@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remuda_model::api::{
-    Claim, NodeTerm, Object, Operator, OwnerKind, Phase, Pod, PodAutoscaler, PodTemplate,
+    Budget, Claim, NodeTerm, Object, Operator, OwnerKind, Phase, Pod, PodAutoscaler, PodTemplate,
     Requirement, Volume, Workload, WorkloadKey, has_all,
 };
 use remuda_model::finding::Blocker;
@@ -120,7 +120,9 @@ impl<'a> Rollout<'a> {
         let mut has_changed = present != Some(count);
         for pod in running.iter().take(count as usize) {
             let template = as_admitted(&written, &pod.template);
-            if template != *pod.template {
+            if template != *pod.template
+                || controller.pod.node.is_some() && controller.pod.node != pod.node
+            {
                 has_changed = true;
                 let claims = self.claims_of(controller, &pod.name);
                 self.place(
@@ -152,6 +154,29 @@ impl<'a> Rollout<'a> {
         let old = self.state.autoscaler_of(key).map(|old| old.min_replicas);
         self.state
             .put(Object::Autoscaler(Box::new(autoscaler.clone())));
+        self.scale_to(
+            key,
+            autoscaler.min_replicas,
+            old.is_none_or(|old| autoscaler.min_replicas < old),
+        )
+    }
+
+    /// Judges a new or changed PDB at the minimum of each autoscaled workload that it covers.
+    pub(super) fn strain(&mut self, budget: &Budget) {
+        let state = &*self.state;
+        let entries = state.budgets().filter(|(_, entry)| {
+            (&entry.budget.namespace, &entry.budget.name) == (&budget.namespace, &budget.name)
+        });
+        let autoscalers = entries
+            .flat_map(|(_, entry)| entry.workloads())
+            .filter_map(|id| state.autoscaler_of(&state.workload(id).key));
+        for autoscaler in Vec::from_iter(autoscalers.cloned()) {
+            self.scale_to(&autoscaler.target, autoscaler.min_replicas, true);
+        }
+    }
+
+    /// Gives a workload at least so many pods, and no more if `exactly`. Returns whether that changed its count.
+    fn scale_to(&mut self, key: &WorkloadKey, least: u32, exactly: bool) -> bool {
         let workload = self
             .state
             .workload_id(key)
@@ -160,12 +185,8 @@ impl<'a> Rollout<'a> {
         else {
             return false;
         };
-        let (least, present) = (autoscaler.min_replicas, workload.replicas.unwrap_or(1));
-        let count = if old.is_none_or(|old| least < old) {
-            least
-        } else {
-            present.max(least)
-        };
+        let present = workload.replicas.unwrap_or(1);
+        let count = if exactly { least } else { present.max(least) };
         self.state.put_workload(Workload {
             replicas: Some(count),
             ..workload
@@ -308,6 +329,12 @@ impl<'a> Rollout<'a> {
     fn node_for(&mut self, id: PodId, earlier: Option<NodeId>) -> Option<NodeId> {
         let state = &*self.state;
         let (entry, mut placer) = (state.pod(id)?, Placer::new(state));
+        let pinned = state
+            .workload_of(entry.class)
+            .and_then(|workload| workload.object.as_ref()?.pinned_to.as_deref());
+        if let Some((node, _)) = pinned.and_then(|name| state.node_named(name)) {
+            return Some(node);
+        }
         let stays =
             earlier.and_then(|own| placer.search(entry, &|node| node != own, Jitter::default()));
         if let Some(node) = stays.or_else(|| placer.best(entry)) {

@@ -177,19 +177,7 @@ impl<'a> DrainContext<'a> {
 
     /// The pods that an `OrderedReady` StatefulSet needs ready before it makes this one.
     pub(super) fn predecessors(&self, pod: &PodEntry) -> impl Iterator<Item = &'a PodEntry> {
-        let ordinal = |pod: &PodEntry| pod.pod.name.rsplit_once('-')?.1.parse::<u32>().ok();
-        let set = self
-            .state
-            .workload_of(pod.class)
-            .filter(|workload| workload.key.kind == OwnerKind::StatefulSet);
-        let ordered = set.filter(|set| {
-            set.object.as_ref().is_none_or(|object| !object.parallel) && pod.node.is_some()
-        });
-        let members = ordered
-            .into_iter()
-            .flat_map(|set| &set.classes)
-            .flat_map(|class| self.state.pods_of(*class));
-        members.filter(move |other| !other.pod.is_finished() && ordinal(other) < ordinal(pod))
+        predecessors(self.state, pod)
     }
 }
 
@@ -232,4 +220,23 @@ impl<'a> Drain<'a> {
             rivals,
         }
     }
+}
+
+/// The pods that a StatefulSet needs to be ready before it makes this one again.
+pub(super) fn predecessors<'a>(
+    state: &'a ClusterState,
+    pod: &PodEntry,
+) -> impl Iterator<Item = &'a PodEntry> {
+    let ordinal = |pod: &PodEntry| pod.pod.name.rsplit_once('-')?.1.parse::<u32>().ok();
+    let set = state
+        .workload_of(pod.class)
+        .filter(|workload| workload.key.kind == OwnerKind::StatefulSet);
+    let ordered = set.filter(|set| {
+        set.object.as_ref().is_none_or(|object| !object.parallel) && pod.node.is_some()
+    });
+    let members = ordered
+        .into_iter()
+        .flat_map(|set| &set.classes)
+        .flat_map(|class| state.pods_of(*class));
+    members.filter(move |other| !other.pod.is_finished() && ordinal(other) < ordinal(pod))
 }

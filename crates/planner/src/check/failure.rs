@@ -257,3 +257,18 @@ impl Preempted<'_> {
         }
     }
 }
+
+/// Why a StatefulSet would not make this pod again, even with room: an earlier one runs, and is not ready.
+pub fn behind_unready(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+    let is_sick =
+        |other: &&PodEntry| other.pod.is_active() && !other.pod.ready && other.node.is_some();
+    let other = super::context::predecessors(state, pod)
+        .find(is_sick)
+        .filter(|_| pod.pod.is_active())?;
+    PodFailure {
+        node: pod.node?,
+        pod,
+        trouble: Trouble::Behind(other),
+    }
+    .explain(state, &mut Placer::new(state))
+}

@@ -17,6 +17,7 @@ use crate::explain::{
 };
 use crate::{admission, operators};
 use context::{Drain, DrainContext};
+pub use failure::behind_unready;
 use remuda_model::finding::{BlockReason, Blocker, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::gaps;
@@ -116,7 +117,11 @@ fn judge<'a>(
             verdict.blockers.push(hold.blocker(state, pod));
         }
     }
-    for found in operators::undecided(state, nodes, context.policy) {
+    let undecided = operators::undecided(state, nodes, context.policy);
+    for found in undecided
+        .into_iter()
+        .chain(operators::bystanders(state, nodes, context.policy))
+    {
         if let Some(verdict) = verdicts
             .values_mut()
             .find(|verdict| Some(&verdict.name) == found.node.as_ref())

@@ -296,6 +296,12 @@ fn pick<'a, 'm>(
     let mut can_start = |ctx: &mut PoolContext<'a, '_>, member: &Member<'_>| {
         let mut waits = obstacles(ctx, member);
         waits.extend(member.node_id().and_then(|id| turns.wait_for(id)));
+        if let Some(wait @ Wait::Rebuild { until, .. }) =
+            member.node_id().and_then(|id| turns.wait_for_rebuild(id))
+        {
+            ctx.out.wake_at(until);
+            waits.push(wait);
+        }
         let is_free = waits.is_empty();
         picked.obstacles.extend(waits);
         is_free

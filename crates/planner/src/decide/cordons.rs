@@ -113,6 +113,21 @@ impl<'a> Turns<'a> {
             .map(|entry| Wait::Operator { pod: entry.id })
     }
 
+    /// Why a machine may not be given up yet: its data may be the only other copy of what was on the last one.
+    pub(super) fn wait_for_rebuild(&self, id: NodeId) -> Option<Wait> {
+        let Observed {
+            state, memory, now, ..
+        } = self.observed;
+        let (class, until) = memory.rebuilding.filter(|(_, until)| *until > now)?;
+        let mut pods = self
+            .leaving(id)
+            .filter(|entry| share_installation(state, entry.class, class));
+        pods.next().map(|entry| Wait::Rebuild {
+            pod: entry.id,
+            until,
+        })
+    }
+
     /// Gives a node its turn, if it can have it.
     pub(super) fn try_take(&mut self, id: NodeId) -> bool {
         let is_free = self.wait_for(id).is_none();

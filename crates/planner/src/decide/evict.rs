@@ -14,11 +14,10 @@ use super::guards::Guards;
 use super::moves::is_replaced;
 use super::room::Room;
 use super::{Decision, MemoryUpdate, Observed, Wait};
-use crate::explain::{hold, is_node_helper, job_of, must_leave, names_of};
+use crate::explain::{hold, is_node_helper, job_of, must_leave};
 use crate::operators;
 use remuda_model::api::{Actor, Node, NodeEdit, Readiness, Taint};
 use remuda_model::event::Event;
-use remuda_model::finding::BlockReason;
 use remuda_model::fleet::{DrainPolicy, Pool};
 use remuda_model::names;
 use remuda_model::protocol::OperatorAction;
@@ -477,9 +476,7 @@ impl<'a> Evictor<'a> {
         let (state, pod) = (self.observed.state, &entry.pod);
         let only_if_refused = pod.is_active()
             && operators::does(state, entry, OperatorAction::Migrate)
-            && !policy
-                .accept
-                .cover(BlockReason::RunningJob, || names_of(state, entry));
+            && !operators::may_stop(state, entry, policy);
         let (step, event) = match step {
             RemovalMethod::Evict => (
                 ClusterStep::Evict(Eviction {

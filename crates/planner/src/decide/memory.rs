@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use remuda_model::state::ClassId;
 use rustc_hash::FxHashMap;
 
 use super::cause::{EventSubject, Events, event_subject};
@@ -47,6 +48,8 @@ pub struct Memory {
     has_recalled_moves: bool,
     pub(super) history: SeenRevisions,
     stopwatch: Stopwatch,
+    /// The last evicted pod whose operator has data to rebuild once its machine is gone, and when it will have.
+    pub(super) rebuilding: Option<(ClassId, Time)>,
     /// By Job: the retries that it had left before this run evicted any of its pods, and those pods' UIDs.
     jobs: FxHashMap<WorkloadId, (u32, BTreeSet<String>)>,
     /// The needs that ready pods have been seen to meet, which spares looking again.
@@ -268,6 +271,15 @@ impl Memory {
     }
 
     fn evicting(&mut self, state: &ClusterState, entry: &PodEntry) {
+        if let Some(protocol) = state
+            .protocol_of(entry.class)
+            .filter(|protocol| protocol.rebuild_seconds > 0)
+        {
+            self.rebuilding = Some((
+                entry.class,
+                self.now + std::time::Duration::from_secs(protocol.rebuild_seconds.into()),
+            ));
+        }
         let pod = &entry.pod;
         self.moves.evicting(state, entry, self.now);
         if self.refusals.contains_key(&pod.uid) {

@@ -131,6 +131,11 @@ pub enum Wait {
         pool: PoolName,
         until: Time,
     },
+    /// The operator of this pod copies what was on the last machine.
+    Rebuild {
+        pod: PodId,
+        until: Time,
+    },
     Paused {
         deadline: Time,
     },
@@ -182,7 +187,9 @@ impl Wait {
                 let grace_ends = state.pod(*pod).and_then(|entry| entry.pod.deleted_by);
                 grace_ends.map_or(Expiry::WhileOthersMove, Expiry::Expected)
             }
-            Wait::LoadBalancer { until, .. } | Wait::Soak { until, .. } => Expiry::Expected(*until),
+            Wait::LoadBalancer { until, .. }
+            | Wait::Rebuild { until, .. }
+            | Wait::Soak { until, .. } => Expiry::Expected(*until),
             Wait::Launch { deadline, .. }
             | Wait::Join { deadline, .. }
             | Wait::Termination { deadline, .. }

@@ -133,6 +133,15 @@ impl Wait {
             }
             Wait::TooFewReady { pool, .. } => format!("more ready nodes in pool {pool}"),
             Wait::Soak { pool, .. } => format!("the canary of pool {pool} to soak"),
+            Wait::Rebuild { pod, .. } => {
+                let protocol = state
+                    .pod(*pod)
+                    .and_then(|entry| state.protocol_of(entry.class));
+                format!(
+                    "{} to rebuild its replicas",
+                    protocol.map_or("an operator", |protocol| &protocol.name)
+                )
+            }
             Wait::Paused { .. } => "`remuda resume`".to_owned(),
         }
     }
@@ -297,6 +306,7 @@ impl Wait {
             Wait::Proxies { .. }
             | Wait::Untried { .. }
             | Wait::LoadBalancer { .. }
+            | Wait::Rebuild { .. }
             | Wait::Soak { .. }
             | Wait::Group { .. }
             | Wait::BackendUpdate { .. } => None,

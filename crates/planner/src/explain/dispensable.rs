@@ -32,7 +32,8 @@ pub fn is_node_helper(state: &ClusterState, pod: &PodEntry) -> bool {
     if class.protocol.is_some() {
         return state
             .protocol_of(pod.class)
-            .is_some_and(|protocol| protocol.serves_node);
+            .is_some_and(|protocol| protocol.serves_node)
+            || crate::operators::is_tied_to_disks(state, pod);
     }
     let template = &class.template;
     let (true, Some(workload)) = (

@@ -15,7 +15,10 @@ use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadEntry, Workloa
 use remuda_model::time::parse_duration;
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-const DO_NOT_DISRUPT: [&str; 2] = ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
+const DO_NOT_DISRUPT: [&str; 2] = [
+    remuda_model::names::DO_NOT_DISRUPT,
+    "karpenter.sh/do-not-evict",
+];
 
 /// Why a pod is waited for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

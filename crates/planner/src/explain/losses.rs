@@ -106,6 +106,7 @@ impl<'a> Losses<'a> {
         );
         found.extend(gaps::for_removing(state, &[id], accept));
         for pod in state.pods_on(id).filter(|entry| !entry.pod.is_finished()) {
+            found.extend(lost_disks(state, pod, accept));
             // One that is not yet being deleted is held in place, and reported so.
             if !pod.pod.is_active()
                 && keeps_host_data(state, pod, accept)
@@ -252,6 +253,33 @@ fn lost_volume(volume: &Volume, node: &Node, accept: &Acceptances) -> Option<Blo
             "loses it, so move or back up the data first",
         ),
         context: Default::default(),
+    })
+}
+
+/// The loss of the disks that an operator's pod serves.
+fn lost_disks(state: &ClusterState, pod: &PodEntry, accept: &Acceptances) -> Option<Blocker> {
+    let operator = &state
+        .protocol_of(pod.class)
+        .filter(|_| crate::operators::is_tied_to_disks(state, pod))?
+        .name;
+    let ([name, workload], node) = (names_of(state, pod), pod.pod.node.as_ref()?);
+    let message = format!(
+        "{name} serves the disks of {node}, so removing that machine leaves {operator} to rebuild their data."
+    );
+    let fix = accept::fix(
+        BlockReason::LocalData,
+        &workload,
+        "loses them, so have the data moved off first",
+    );
+    let is_accepted = accept.cover(BlockReason::LocalData, || [&name, &workload, node]);
+    (!is_accepted).then(|| {
+        blocker(
+            BlockReason::LocalData,
+            &pod.pod,
+            subject(state, pod),
+            message,
+            fix,
+        )
     })
 }
 

@@ -12,7 +12,7 @@ mod starting;
 mod tests;
 mod warnings;
 
-pub use budgets::{may_loosen, refusal};
+pub use budgets::{may_loosen, refusal, without_offer_to_wait};
 pub(crate) use commands::{operator_of, spec_patch, to_owner};
 pub(crate) use coverage::{Successor, lost_in_place};
 pub(crate) use dispensable::is_placeholder;

@@ -16,7 +16,7 @@ use remuda_model::finding::{WarnReason, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::phrase::{comment, kubectl, quote};
 use remuda_model::phrase::{counted, subject};
-use remuda_model::protocol::OperatorAction;
+use remuda_model::protocol::{OperatorAction, Trigger};
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 
 /// What the user should know before these nodes are drained. A workload is warned of once for each reason.
@@ -84,6 +84,14 @@ impl<'a> Warner<'a> {
         for node in nodes {
             let pods = leavers(state, *node, self.policy);
             found.extend(unreachable(state, *node, pods.len()));
+            // A cordon sets an operator to work, whichever pods are selected.
+            let unselected = state.pods_on(*node).filter(|pod| {
+                state
+                    .protocol_of(pod.class)
+                    .is_some_and(|protocol| protocol.trigger == Trigger::Cordon)
+                    && !super::must_leave(state, pod, self.policy)
+            });
+            found.extend(unselected.filter_map(|pod| self.explain(pod, WarnReason::Operator)));
             for pod in pods.into_iter().filter(|entry| entry.pod.is_active()) {
                 leaving.insert(pod.id);
                 let workload = state.class(pod.class).workload;
@@ -132,6 +140,7 @@ impl<'a> Warner<'a> {
                 WarnReason::NodeHelper,
                 is_helper && state.class(pod.class).protocol.is_none(),
             ),
+            (WarnReason::Placeholder, !is_needed && !is_helper),
             (
                 WarnReason::LoneReplica,
                 is_single
@@ -181,6 +190,12 @@ impl<'a> Warner<'a> {
             WarnReason::NodeHelper => (
                 format!(
                     "{subject} serves its node alone. It goes last, and does not run again elsewhere."
+                ),
+                None,
+            ),
+            WarnReason::Placeholder => (
+                format!(
+                    "{subject} has a negative priority and no data, Service or PDB. It is not waited for, and may find no node."
                 ),
                 None,
             ),

@@ -7,14 +7,16 @@ mod wording;
 
 use std::sync::LazyLock;
 
-use remuda_model::api::{EvictionWatch, Labels, Webhook, Webhooks};
+use remuda_model::api::{EvictionWatch, Labels, Volume, Webhook, Webhooks};
+use remuda_model::finding::BlockReason;
+use remuda_model::fleet::DrainPolicy;
 use remuda_model::protocol::{OperatorAction, Protocol, Trigger};
 use remuda_model::state::{ClassId, ClusterState, NodeId, PodEntry};
 
 use crate::admission::{eviction_hooks, is_down};
-use crate::explain::has_closed_budget;
+use crate::explain::{has_closed_budget, names_of};
+pub(crate) use wording::{bystanders, objection, owns_budget, remedy, takes_part, why_held};
 pub use wording::{holding, undecided};
-pub(crate) use wording::{objection, remedy, takes_part, why_held};
 
 /// What is assumed of an operator that is known only by its webhook.
 static STRANGER: LazyLock<Protocol> = LazyLock::new(|| Protocol {
@@ -29,6 +31,8 @@ static STRANGER: LazyLock<Protocol> = LazyLock::new(|| Protocol {
     failure_domain: Vec::new(),
     serves_node: false,
     seconds: 60,
+    rebuild_seconds: 0,
+    driver: None,
     remedy: String::new(),
 });
 
@@ -45,6 +49,10 @@ pub enum Obstacle<'a> {
     Unready(&'a PodEntry),
     /// A claim that two nodes cannot share rules out a migration.
     Unshared(&'a str),
+    /// This pod stays on the node, and keeps one of the operator's volumes attached.
+    Attached(&'a PodEntry),
+    /// No other node is open, so none can hold a replica that counts.
+    NoTwin,
 }
 
 /// The protocol that applies to a pod. One that an eviction triggers does not, without its webhook.
@@ -58,6 +66,13 @@ pub fn in_force<'a>(state: &'a ClusterState, pod: &PodEntry) -> Option<&'a Proto
 /// Whether the pod's operator does this.
 pub fn does(state: &ClusterState, pod: &PodEntry, action: OperatorAction) -> bool {
     in_force(state, pod).is_some_and(|protocol| protocol.action == action)
+}
+
+/// Whether the user has accepted that a pod which cannot migrate is stopped. Accepting Jobs in general does not say so.
+pub(crate) fn may_stop(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
+    policy
+        .accept
+        .name_any(BlockReason::RunningJob, &names_of(state, pod))
 }
 
 /// Whether any webhook sees an attempt to evict the pod.
@@ -74,10 +89,33 @@ pub fn mover<'a>(
 ) -> Option<&'a Protocol> {
     match in_force(state, pod) {
         Some(protocol) => Some(protocol).filter(|protocol| {
-            passes_budget(protocol, pod) && obstacle(state, pod, is_drained).is_none()
+            (passes_budget(protocol, pod) || frees_its_domain(state, pod, is_drained))
+                && obstacle(state, pod, is_drained).is_none()
         }),
         None => strangers_hook(state, pod).map(|_| &*STRANGER),
     }
+}
+
+/// Whether the pod serves data on its node's own disks. It is down until that node is back, and cannot be replaced.
+pub fn is_tied_to_disks(state: &ClusterState, pod: &PodEntry) -> bool {
+    state.class(pod.class).is_pinned
+        && state
+            .protocol_of(pod.class)
+            .is_some_and(|protocol| protocol.action == OperatorAction::Recover)
+}
+
+/// Whether the operator opens its PDBs for all that a drain takes, once the first has gone: they are of one domain.
+fn frees_its_domain(
+    state: &ClusterState,
+    pod: &PodEntry,
+    is_drained: &dyn Fn(NodeId) -> bool,
+) -> bool {
+    let is_taken = |other: &PodEntry| other.node.is_some_and(is_drained);
+    is_tied_to_disks(state, pod)
+        && is_taken(pod)
+        && !has_closed_budget(state, pod)
+        && members(state, pod)
+            .all(|other| share_domain(state, pod.class, other.class) || !is_taken(other))
 }
 
 fn passes_budget(protocol: &Protocol, pod: &PodEntry) -> bool {
@@ -121,8 +159,22 @@ pub fn obstacle<'a>(
                 .roles
                 .as_ref()
                 .is_some_and(|roles| roles.needs_all_ready);
+            let is_avoided = |other: &PodEntry| {
+                let mut taints = other
+                    .node
+                    .and_then(|id| state.node(id))
+                    .into_iter()
+                    .flat_map(|node| &node.taints);
+                taints.any(|taint| {
+                    protocol
+                        .roles
+                        .iter()
+                        .any(|roles| roles.avoids_taints.contains(&taint.key))
+                })
+            };
             let can_take_over = |other: &PodEntry| {
                 other.pod.is_healthy()
+                    && !is_avoided(other)
                     && (protocol.recreates()
                         || is_on_open_node(state, other)
                         || other.node.is_some_and(is_drained))
@@ -134,6 +186,25 @@ pub fn obstacle<'a>(
                 _ => (!protocol.recreates() && !others().any(can_take_over))
                     .then_some(Obstacle::NoReplica),
             }
+        }
+        OperatorAction::LiftBudget => {
+            let driver = protocol.driver.as_ref()?;
+            let is_its = |volume: &Volume| volume.driver.as_ref() == Some(driver);
+            let keeps_one = |other: &&PodEntry| {
+                let volume = |claim: &String| state.volume_of(&other.pod.template.namespace, claim);
+                other.pod.is_active()
+                    && state.class(other.class).stays_with_node
+                    && other.pod.claims.iter().filter_map(volume).any(is_its)
+            };
+            let is_alone = state
+                .nodes()
+                .all(|(id, node)| node.unschedulable || Some(id) == pod.node);
+            let lacks_twin = is_alone && state.volumes.values().any(is_its);
+            state
+                .pods_on(pod.node?)
+                .find(keeps_one)
+                .map(Obstacle::Attached)
+                .or(lacks_twin.then_some(Obstacle::NoTwin))
         }
         OperatorAction::Restart if pod.pod.ready => unready().next().map(Obstacle::Unready),
         OperatorAction::Migrate => {

@@ -6,12 +6,12 @@ use remuda_model::eviction::verdict;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::phrase::{blocker, comment, kubectl, quote};
-use remuda_model::protocol::{OperatorAction, Protocol};
+use remuda_model::protocol::{OperatorAction, Protocol, Trigger};
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 
-use super::{Obstacle, in_force, obstacle, strangers_hook};
+use super::{Obstacle, in_force, mover, obstacle, strangers_hook};
 use crate::admission::{eviction_hooks, is_down};
-use crate::explain::{leavers, names_of, operator_of, to_owner};
+use crate::explain::{leavers, must_leave, names_of, operator_of, to_owner};
 
 /// Such as `CloudNativePG db/orders`.
 fn title(protocol: &Protocol, pod: &PodEntry) -> String {
@@ -50,11 +50,14 @@ pub(crate) fn takes_part(state: &ClusterState, pod: &PodEntry) -> Option<(String
             "{operator} answers the eviction of {name} by restarting that pod itself, when it deems that safe."
         ),
         OperatorAction::Migrate => format!(
-            "{operator} is assumed to migrate {name}. remuda asks first, and never evicts one that would be stopped. Other tools do."
+            "{operator} is assumed to migrate {name}. remuda asks first, and evicts none that would be stopped, unless you accept that by its name. Other tools do."
         ),
         OperatorAction::Admit => {
             format!("{operator} decides when {name} may go, by rules that no PDB shows.")
         }
+        OperatorAction::Recover if super::is_tied_to_disks(state, pod) => format!(
+            "{name} cannot move, so it is down until its node is uncordoned. {operator} holds the other failure domains meanwhile."
+        ),
         OperatorAction::Recover => format!(
             "After {name} has moved, {operator} holds the next failure domain until the data has recovered. That can take long."
         ),
@@ -94,6 +97,15 @@ pub(crate) fn why_held(state: &ClusterState, pod: &PodEntry) -> String {
         (Some(Obstacle::Unshared(claim)), _) => {
             format!(" {operator} cannot migrate it, as two nodes cannot share its claim {claim}.")
         }
+        (Some(Obstacle::Attached(other)), _) => {
+            format!(
+                " {operator} keeps it while {}, which stays on the node, has a volume attached.",
+                other.pod.full_name()
+            )
+        }
+        (Some(Obstacle::NoTwin), _) => format!(
+            " {operator} needs a replica on another node that is not cordoned, and all are."
+        ),
         (None, OperatorAction::Recover) => {
             format!(" {operator} keeps its PDBs closed until the data has recovered.")
         }
@@ -118,6 +130,82 @@ pub(crate) fn remedy(state: &ClusterState, pod: &PodEntry) -> Option<String> {
         Some(owner) => to_owner(namespace, &owner, advice),
         None => kubectl(namespace, "describe", "pod", &pod.pod.name) + &comment(advice),
     })
+}
+
+/// Whether a PDB over the pod may be its operator's. One that decides in a webhook keeps none.
+pub(crate) fn owns_budget(state: &ClusterState, pod: &PodEntry) -> bool {
+    state
+        .protocol_of(pod.class)
+        .is_none_or(|protocol| protocol.action != OperatorAction::Admit)
+}
+
+/// The pods that are to stay on these nodes, but whose operators act on a cordon, and would take them down.
+pub(crate) fn bystanders(
+    state: &ClusterState,
+    nodes: &[NodeId],
+    policy: &DrainPolicy,
+) -> Vec<Blocker> {
+    let of_pod = |pod: &PodEntry| {
+        let protocol =
+            mover(state, pod, &|_| true).filter(|protocol| protocol.trigger == Trigger::Cordon)?;
+        let is_spared = |other: &PodEntry| {
+            other.pod.is_healthy() && other.node.is_some_and(|id| !nodes.contains(&id))
+        };
+        let deletes = protocol.action == OperatorAction::Restart
+            || protocol.recreates() && !super::members(state, pod).any(is_spared);
+        let message = format!(
+            "--pod-selector leaves out {}, but {} deletes a pod once that node is cordoned.",
+            pod.pod.full_name(),
+            protocol.name
+        );
+        let fix = kubectl(
+            &pod.pod.template.namespace,
+            "describe",
+            "pod",
+            &pod.pod.name,
+        ) + &comment("select it too, so that its move is checked");
+        deletes.then(|| {
+            blocker(
+                BlockReason::Prerequisite,
+                &pod.pod,
+                title(protocol, pod),
+                message,
+                fix,
+            )
+        })
+    };
+    let pods = nodes
+        .iter()
+        .filter(|_| policy.pod_selector.is_some())
+        .flat_map(|id| state.pods_on(*id));
+    pods.filter(|pod| pod.pod.is_active() && !must_leave(state, pod, policy))
+        .filter_map(of_pod)
+        .collect()
+}
+
+/// The blocker of a primary whose operator has had its one try, as someone else has cordoned its node.
+fn missed_chance(state: &ClusterState, pod: &PodEntry, protocol: &Protocol) -> Option<Blocker> {
+    let node = state
+        .node(pod.node?)
+        .filter(|node| node.unschedulable && node.marks.is_none())?;
+    protocol
+        .roles
+        .as_ref()
+        .filter(|roles| roles.tries_once && protocol.is_primary(&pod.pod.template.labels))?;
+    let message = format!(
+        "{} is still the primary on cordoned {}, and {} tries only at the moment of a cordon.",
+        pod.pod.full_name(),
+        node.name,
+        protocol.name
+    );
+    let fix = format!("kubectl uncordon {}", quote(&node.name)) + &comment("then drain it again");
+    Some(blocker(
+        BlockReason::EvictionRefused,
+        &pod.pod,
+        title(protocol, pod),
+        message,
+        fix,
+    ))
 }
 
 /// The blocker of a pod that its operator holds, and no PDB does.
@@ -165,10 +253,11 @@ pub(crate) fn objection(
         return Some(blocker(reason, &pod.pod, all.title(), message, fix));
     }
     let protocol = in_force(state, pod)?;
-    let may_stop = protocol.action == OperatorAction::Migrate
-        && policy
-            .accept
-            .cover(BlockReason::RunningJob, || names_of(state, pod));
+    if let Some(found) = missed_chance(state, pod, protocol) {
+        return Some(found);
+    }
+    let may_stop =
+        protocol.action == OperatorAction::Migrate && super::may_stop(state, pod, policy);
     let holds_by_budget = matches!(
         protocol.action,
         OperatorAction::SwitchOver | OperatorAction::LiftBudget

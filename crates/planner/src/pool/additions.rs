@@ -144,6 +144,14 @@ fn for_type(launch: &Launch, name: &str, peers: &[&Node]) -> Additions {
             .and_modify(|least| *least = (*least).min(*amount))
             .or_insert(*amount);
     }
+    // What few of them have, such as a dongle, does not come with the type.
+    offered.retain(|resource, _| {
+        2 * twins
+            .iter()
+            .filter(|node| node.allocatable.other.contains_key(resource))
+            .count()
+            > twins.len()
+    });
     let is_recut = |whole: &&String| {
         !offered.contains_key(*whole)
             && offered.keys().any(|other| {

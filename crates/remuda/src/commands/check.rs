@@ -91,8 +91,16 @@ fn manifests(args: &CheckArgs) -> Result<Vec<remuda_model::manifest::Manifest>> 
         [first, ..] => first,
     };
     let mut manifests = Vec::new();
-    for file in files::dumps(&args.files)? {
-        manifests.extend(read_manifests(&file, namespace).map_err(CommandError::invalid)?);
+    // Code scanning needs paths from the repository's root.
+    let here = std::env::current_dir().unwrap_or_default();
+    for path in &args.files {
+        let relative = path
+            .strip_prefix(&here)
+            .ok()
+            .filter(|rest| !rest.as_os_str().is_empty())
+            .unwrap_or(path);
+        let files = files::dumps(&[relative.to_owned()])?;
+        manifests.extend(read_manifests(&files, namespace).map_err(CommandError::invalid)?);
     }
     Ok(manifests)
 }
@@ -104,31 +112,19 @@ fn verdict_on<'r>(report: &'r mut Check, node: &Option<String>) -> Option<&'r mu
         .find(|verdict| Some(&verdict.name) == node.as_ref())
 }
 
-/// Judges a copy of the cluster that lacks the PDBs which the user has accepted, and says which those are.
-fn without_accepted(
-    state: &mut ClusterState,
-    nodes: &[NodeId],
-    policy: &DrainPolicy,
-) -> impl FnOnce(&mut Check) + use<> {
-    let accepted = assume_budgets_yield(state, nodes, policy);
-    |report| {
-        for warning in accepted {
-            if let Some(verdict) = verdict_on(report, &warning.node) {
-                verdict.warnings.push(warning);
-            }
-        }
-    }
-}
-
 fn of_drain(
     state: &mut ClusterState,
     nodes: &[NodeId],
     together: bool,
     policy: &DrainPolicy,
 ) -> Check {
-    let tell_accepted = without_accepted(state, nodes, policy);
+    let accepted = assume_budgets_yield(state, nodes, policy);
     let mut report = remuda_planner::check::check(state, nodes, together, policy);
-    tell_accepted(&mut report);
+    for warning in accepted {
+        if let Some(verdict) = verdict_on(&mut report, &warning.node) {
+            verdict.warnings.push(warning);
+        }
+    }
     report
 }
 
@@ -154,12 +150,11 @@ fn of_cluster(
 
 fn of_upgrade(
     args: &CheckArgs,
-    mut reading: Reading,
+    reading: Reading,
     nodes: &[NodeId],
     policy: &DrainPolicy,
 ) -> Result<Check> {
-    let tell_accepted = without_accepted(&mut reading.state, nodes, policy);
-    let mut report = console::busy("Rehearsing", || {
+    let report = console::busy("Rehearsing", || {
         remuda_sim::upgrade(reading.state, reading.now, nodes, args.surge, policy)
     });
     if report.pools.is_empty() {
@@ -168,6 +163,5 @@ fn of_upgrade(
              check without --upgrade, or plan a Fleet",
         ));
     }
-    tell_accepted(&mut report);
     Ok(report)
 }

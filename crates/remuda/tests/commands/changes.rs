@@ -161,3 +161,111 @@ fn a_file_that_is_no_manifest_is_an_error_and_never_a_pass() {
             .complains(complaint);
     }
 }
+
+fn autoscaler(least: u32) -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"scaleTargetRef": target, "minReplicas": least, "maxReplicas": 9});
+    json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web", "namespace": "default"}, "spec": spec})
+}
+
+#[test]
+fn an_autoscaled_workload_is_judged_at_its_minimum() {
+    let guard = build::budget("web").min_available(1).build().to_string();
+    let under = |least| {
+        Dump::plain(3)
+            .running(build::deployment("web", 0), &[0, 1, 2])
+            .with(autoscaler(least))
+            .desk()
+    };
+    assert_eq!(
+        blockers(&under(1), &guard),
+        ["change.yaml:1 budget-exhausted"]
+    );
+    assert_eq!(blockers(&under(2), &guard), [""; 0]);
+
+    let keda = "---\n{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: s}, spec: {scaleTargetRef: {name: search}, minReplicaCount: 3}}";
+    assert_eq!(
+        blockers(&desk(), &(CHART.replace("  replicas: 1\n", "") + keda)),
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_node_name_and_larger_requests_under_a_quota_are_judged() {
+    assert_eq!(
+        blockers(
+            &desk(),
+            &build::deployment("new", 1)
+                .on_node("n1")
+                .build()
+                .to_string()
+        ),
+        ["change.yaml:1 pod-returns"]
+    );
+
+    let quota = json!({
+        "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "cpu", "namespace": "default"},
+        "spec": {"hard": {"requests.cpu": "1"}}, "status": {"hard": {"requests.cpu": "1"}, "used": {"requests.cpu": "200m"}},
+    });
+    let desk = Dump::plain(3)
+        .running(build::deployment("web", 0), &[0, 1])
+        .with(quota)
+        .desk();
+    let asking = |cpu| {
+        blockers(
+            &desk,
+            &build::deployment("web", 2)
+                .request("cpu", cpu)
+                .build()
+                .to_string(),
+        )
+    };
+    assert_eq!(
+        (asking("500m"), asking("900m")),
+        (vec![], vec!["change.yaml:1 not-admitted".to_owned()])
+    );
+}
+
+#[test]
+fn no_object_that_stays_is_left_out_in_silence() {
+    let desk = desk();
+    let closed = build::budget("web").max_unavailable(0).build();
+    let mut hook = closed.clone();
+    hook["metadata"]["annotations"] = json!({"helm.sh/hook": "post-install"});
+    let untyped = json!({"metadata": closed["metadata"], "spec": closed["spec"]});
+    let forms = [
+        hook.to_string(),
+        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudgetList", "items": [untyped]})
+            .to_string(),
+        json!({"kind": "List", "items": [{"kind": "List", "items": [closed]}]}).to_string(),
+        format!("Pulled: registry.example.com/web:1\nDigest: sha256:0\n---\n{closed}"),
+    ];
+    forms
+        .iter()
+        .for_each(|form| assert_eq!(blockers(&desk, form).len(), 1, "{form}"));
+
+    let mut test = build::pod("smoke").build();
+    test["metadata"]["annotations"] = json!({"argocd.argoproj.io/hook": "PostSync"});
+    assert_eq!(blockers(&desk, &test.to_string()), [""; 0]);
+
+    let mut rollout = build::deployment("canary", 1).build();
+    (rollout["apiVersion"], rollout["kind"]) = ("argoproj.io/v1alpha1".into(), "Rollout".into());
+    desk.write("change.yaml", &rollout.to_string());
+    let sarif = desk
+        .run("check -f change.yaml --snapshot cluster.json -o sarif")
+        .exits(0)
+        .json();
+    assert_eq!(sarif["runs"][0]["results"][0]["ruleId"], "not-judged");
+
+    std::fs::create_dir(desk.path("overlay")).unwrap();
+    for text in [
+        "# nothing",
+        "resources: [../base]",
+        "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization",
+    ] {
+        desk.write("overlay/kustomization.yaml", text);
+        desk.run("check -f overlay --snapshot cluster.json")
+            .exits(2)
+            .complains("kustomize build");
+    }
+}

@@ -161,4 +161,13 @@ fn a_folder_with_no_dump_or_with_a_cut_one_is_an_error() {
     desk.run("check --snapshot folder")
         .exits(2)
         .complains("pods.json");
+    write(&desk, "folder/pods.json", &list("Pod"));
+    write(
+        &desk,
+        "folder/guard.json",
+        &build::budget("web").build().to_string()[..90],
+    );
+    desk.run("check --snapshot folder")
+        .exits(2)
+        .complains("guard.json");
 }

@@ -31,6 +31,12 @@ fn a_pre_stop_sleep_counts_in_each_of_its_forms_until_the_grace_period_ends() {
         json!({"exec": {"command": ["sleep", "20"]}}),
         json!({"exec": {"command": ["/bin/sh", "-c", "touch /tmp/stop; sleep 20"]}}),
     ];
+    let conditional =
+        json!({"exec": {"command": ["sh", "-c", "while pgrep worker; do sleep 20; done"]}});
+    assert_eq!(
+        seconds(&set(json!({"preStop": conditional}), 30))[1],
+        3 * 11
+    );
     for hook in hooks {
         assert_eq!(seconds(&set(json!({"preStop": hook}), 30))[1], 3 * 31);
         assert_eq!(seconds(&set(json!({"preStop": hook}), 5))[1], 3 * 15);
@@ -65,4 +71,20 @@ fn what_an_earlier_run_measured_goes_first_until_the_pods_stop_differently() {
     };
     assert_eq!(seconds(&measured(set(Value::Null, 30)))[1], 3 * 30);
     assert_eq!(seconds(&measured(set(Value::Null, 60)))[1], 3 * 5);
+}
+
+#[test]
+fn the_range_holds_even_if_every_pod_has_flapped() {
+    let flap = |dump: Dump, pod| {
+        dump.edit(pod, |pod| {
+            pod["status"]["conditions"][0]["lastTransitionTime"] = at("09:03:00").into()
+        })
+    };
+    assert!(
+        seconds(
+            &["db-0", "db-1", "db-2"]
+                .into_iter()
+                .fold(set(Value::Null, 30), flap)
+        )[0] <= 3
+    );
 }

@@ -133,3 +133,43 @@ fn another_architecture_is_warned_of_for_pods_that_select_none() {
     assert!(!warns(web().pod_spec("affinity", either), arm));
     assert!(!warns(web(), "backend: asg, instanceTypes: [m6i.xlarge]"));
 }
+
+#[test]
+fn a_device_that_few_nodes_have_does_not_come_with_their_type() {
+    const DONGLE: &str = "example.com/dongle";
+    let both = group(
+        "m5.xlarge",
+        &[],
+        &[(DONGLE, "2")],
+        web().request(DONGLE, "1"),
+    );
+    let one = both.clone().edit("n1", |node| {
+        drop(
+            node["status"]["allocatable"]
+                .as_object_mut()
+                .unwrap()
+                .remove(DONGLE),
+        )
+    });
+    plan(&both, "backend: asg, instanceTypes: [m5.xlarge]").exits(0);
+    plan(&one, "backend: asg, instanceTypes: [m5.xlarge]").exits(3);
+}
+
+#[test]
+fn longhorn_gets_time_to_rebuild_between_machines() {
+    let managers =
+        build::stateful_set("manager", 0).label("longhorn.io/component", "instance-manager");
+    let plan = plan(
+        &group("m5.xlarge", &[], &[], managers),
+        "backend: asg, instanceTypes: [m6i.xlarge], rollout: {maxSurge: 2}",
+    )
+    .exits(0)
+    .json();
+    let mut drains = Vec::from_iter(
+        items(&plan["rehearsal"]["timeline"])
+            .iter()
+            .filter_map(|node| node["draining"].as_u64()),
+    );
+    drains.sort();
+    assert!(drains[1] - drains[0] >= 900, "{drains:?}");
+}

@@ -240,7 +240,13 @@ fn a_placeholder_may_wait_for_room_but_a_guarded_pod_of_low_priority_may_not() {
             .pod_spec("priority", priority.into());
         Dump::plain(2).running(pods, &[0, 1])
     };
-    assert_eq!(large(-1).blocked_by("n0"), NONE);
+    assert_eq!(
+        reasons(
+            &large(-1).run("check n0 -o json").exits(0).json(),
+            "warnings"
+        ),
+        ["placeholder"]
+    );
     large(-1).run("drain n0 --yes").exits(0);
     assert_eq!(large(0).blocked_by("n0"), ["unschedulable"]);
     assert_eq!(
@@ -263,4 +269,150 @@ fn a_pod_that_is_starting_is_waited_for_and_one_that_crashes_is_not() {
     assert_eq!(starting.blocked_by("n0"), NONE);
     starting.run("drain n0 --dry-run").exits(0);
     assert_eq!(guarded.sick("web-1").blocked_by("n0"), ["budget-exhausted"]);
+}
+
+/// Zalando's cluster `pg`, whose first instance is the master. Its operator runs on `n3`.
+fn spilo(nodes: &[usize]) -> Dump {
+    let instances = build::stateful_set("pg", 0)
+        .label("application", "spilo")
+        .label("cluster-name", "pg");
+    Dump::plain(4)
+        .running(build::deployment("postgres-operator", 0), &[3])
+        .running(instances.label("spilo-role", "replica"), nodes)
+        .edit("pg-0", |pod| {
+            pod["metadata"]["labels"]["spilo-role"] = "master".into()
+        })
+        .with(
+            build::budget("postgres-pg-pdb")
+                .selecting("spilo-role", "master")
+                .min_available(1)
+                .build(),
+        )
+}
+
+#[test]
+fn a_switchover_is_not_counted_on_where_the_operator_would_not_try() {
+    assert_eq!(spilo(&[0, 1]).blocked_by("n0"), NONE);
+    let tried = spilo(&[0, 1]).edit("n0", |node| node["spec"]["unschedulable"] = true.into());
+    assert!(
+        tried
+            .run("check n0")
+            .exits(3)
+            .out
+            .contains("kubectl uncordon n0")
+    );
+    let only_its_ui = spilo(&[0, 1])
+        .sick("postgres-operator-0")
+        .running(build::deployment("postgres-operator-ui", 0), &[3]);
+    assert_eq!(only_its_ui.blocked_by("n0"), ["budget-exhausted"]);
+    let going = json!([{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]);
+    assert_eq!(
+        postgres(&[0, 1])
+            .edit("n1", |node| node["spec"]["taints"] = going.clone())
+            .blocked_by("n0"),
+        ["budget-exhausted"]
+    );
+}
+
+#[test]
+fn a_cordon_sets_an_operator_to_work_whichever_pods_are_selected() {
+    assert_eq!(
+        spilo(&[0]).blocked_by("n0 --pod-selector app=web"),
+        ["prerequisite"]
+    );
+    assert_eq!(
+        spilo(&[0, 1]).blocked_by("n0 n1 --pod-selector app=web"),
+        ["prerequisite"]
+    );
+    let check = spilo(&[0, 1])
+        .run("check n0 --pod-selector app=web -o json")
+        .exits(0)
+        .json();
+    assert_eq!(reasons(&check, "warnings"), ["operator"]);
+}
+
+#[test]
+fn osds_on_their_nodes_disks_may_be_drained_one_domain_at_a_time_but_not_removed() {
+    let pool = Dump::of(3, |node| node.label("kops.k8s.io/instancegroup", "storage"));
+    let mut dump = pool.with(build::budget("rook-ceph-osd").max_unavailable(1).build());
+    for id in 0..6 {
+        let host = format!("n{}", id / 2);
+        let osd = build::deployment(&format!("osd{id}"), 0)
+            .label("app", "rook-ceph-osd")
+            .label("topology-location-host", &host);
+        dump = dump.running(
+            osd.node_selector("kubernetes.io/hostname", &host),
+            &[id / 2],
+        );
+    }
+    assert_eq!(dump.blocked_by(""), NONE);
+    assert_eq!(story(&dump, "n0").len(), 3);
+    assert_eq!(dump.blocked_by("n0 n1"), ["budget-exhausted"]);
+    assert!(
+        dump.blocked_by("--upgrade")
+            .contains(&"local-data".to_owned())
+    );
+}
+
+#[test]
+fn longhorn_holds_a_node_whose_volume_stays_attached_or_has_nowhere_else_to_be() {
+    let claim = json!({"namespace": "default", "name": "data"});
+    let spec =
+        json!({"csi": {"driver": "driver.longhorn.io", "volumeHandle": "data"}, "claimRef": claim});
+    let dump = Dump::plain(2)
+        .running(build::deployment("longhorn-manager", 0), &[1])
+        .running(build::stateful_set("manager", 0).label("longhorn.io/component", "instance-manager"), &[0])
+        .with(build::budget("manager").min_available(1).build())
+        .with(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "data"}, "spec": spec}))
+        .with(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": claim, "spec": {"volumeName": "data"}}));
+    assert_eq!(dump.blocked_by("n0"), NONE);
+    assert_eq!(
+        dump.clone()
+            .edit("n1", |node| node["spec"]["unschedulable"] = true.into())
+            .blocked_by("n0"),
+        ["budget-exhausted"]
+    );
+    let mounts = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let agent = dump.running(build::daemon_set("agent").pod_spec("volumes", mounts), &[0]);
+    assert!(
+        agent
+            .run("check n0")
+            .exits(3)
+            .out
+            .contains("default/agent-0")
+    );
+}
+
+#[test]
+fn a_plain_budget_keeps_its_own_fix_under_an_operator_that_has_no_pdbs() {
+    let dump = Dump::plain(2).running(
+        build::deployment("querier", 0).label("rollout-group", "querier"),
+        &[0],
+    );
+    let shown = dump
+        .with(build::budget("querier").min_available(1).build())
+        .run("check n0")
+        .exits(3)
+        .out;
+    assert!(
+        shown.contains("scale deployment querier") && !shown.contains("rollout-operator"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_virtual_machine_is_stopped_only_if_it_is_accepted_by_name() {
+    let claim = json!({"namespace": "default", "name": "disk"});
+    let spec = json!({"volumeName": "disk", "accessModes": ["ReadWriteOnce"]});
+    let mounts = json!([{"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}}]);
+    let dump = Dump::plain(2)
+        .running(build::stateful_set("vm", 0).label("kubevirt.io", "virt-launcher").pod_spec("volumes", mounts), &[0])
+        .with(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {"claimRef": claim}}))
+        .with(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": claim, "spec": spec}))
+        .watched_by("virt-launcher-eviction-interceptor.kubevirt.io");
+    assert_eq!(
+        dump.blocked_by("n0 --accept running-job"),
+        ["eviction-refused"]
+    );
+    assert_eq!(dump.blocked_by("n0 --accept running-job=default/vm"), NONE);
 }

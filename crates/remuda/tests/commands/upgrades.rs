@@ -155,3 +155,46 @@ fn more_surge_is_quicker_and_a_cluster_with_no_pool_is_an_error() {
         .exits(2)
         .complains("--upgrade");
 }
+
+#[test]
+fn accepting_a_finding_does_not_move_a_platform() {
+    let report = upgrade(&guarded(full(EKS)), "--accept budget-exhausted", 3);
+    assert!(!text(&findings(&report, "blockers")[0]["fix"]).contains("--accept"));
+
+    let marked = |name, value: &str| {
+        let annotations = json!({"karpenter.sh/do-not-disrupt": value});
+        full("karpenter.sh/nodepool").edit(name, |object| {
+            object["metadata"]["annotations"] = annotations.clone()
+        })
+    };
+    for (name, value) in [("n0", "true"), ("web-0", "true"), ("web-0", "1h")] {
+        assert_eq!(
+            upgrade(&marked(name, value), "--accept do-not-evict", 3)["pools"][0]["outcome"],
+            "skips"
+        );
+    }
+    upgrade(&marked("web-0", "5s"), "", 0);
+}
+
+#[test]
+fn a_stateful_set_does_not_make_a_pod_again_behind_one_that_is_down() {
+    let dump = full(EKS)
+        .running(build::stateful_set("db", 0), &[0, 1])
+        .sick("db-0");
+    assert_eq!(reasons(&upgrade(&dump, "", 3), "blockers"), ["not-ready"]);
+}
+
+#[test]
+fn a_terminating_pod_of_a_stateful_set_keeps_its_share_of_the_quota() {
+    let quota = json!({
+        "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods", "namespace": "default"},
+        "spec": {"hard": {"pods": "3"}}, "status": {"hard": {"pods": "3"}, "used": {"pods": "4"}},
+    });
+    let dump = full(EKS)
+        .running(build::stateful_set("db", 0), &[0])
+        .with(quota);
+    let dump = dump.edit("db-0", |pod| {
+        pod["metadata"]["deletionTimestamp"] = crate::dump::at("09:00:40").into()
+    });
+    assert_eq!(dump.blocked_by("--upgrade"), ["not-admitted"]);
+}

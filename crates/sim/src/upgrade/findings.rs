@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use remuda_model::api::Node;
 use remuda_model::eviction::verdict;
 use remuda_model::finding::{BlockReason, Blocker, Harm, WarnReason, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::gaps;
+use remuda_model::names::DO_NOT_DISRUPT;
 use remuda_model::phrase::{blocker, comment, kubectl, quote, subject};
 use remuda_model::report::{NodeVerdict, UpgradeOutcome};
 use remuda_model::schedule::{Placer, unlisted_volume};
 use remuda_model::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
 use remuda_model::time::Time;
+use remuda_model::time::parse_duration;
+use remuda_planner::check::behind_unready;
 use remuda_planner::explain::{
     Hold, Warner, has_closed_budget, held_pods, is_dispensable, leavers, losses, refusal,
-    standing_blockers,
+    standing_blockers, without_offer_to_wait,
 };
 use remuda_planner::operators::{holding, mover, undecided};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -40,6 +44,7 @@ impl Findings {
         state: &ClusterState,
         pools: impl Iterator<Item = (&'p Platform, &'p [NodeId])>,
         policy: &DrainPolicy,
+        now: Time,
     ) -> Findings {
         let mut findings = Findings {
             real: state.pods().map(|entry| entry.pod.uid.clone()).collect(),
@@ -55,6 +60,7 @@ impl Findings {
                     pods.iter()
                         .filter_map(|entry| unlisted_volume(state, entry)),
                 );
+                blockers.extend(pods.iter().filter_map(|entry| behind_unready(state, entry)));
                 let (name, warnings) = (node.name.clone(), warner.about(&[id]));
                 findings.verdicts.insert(
                     id,
@@ -69,6 +75,13 @@ impl Findings {
                 if platform.when_stuck == UpgradeOutcome::Skips {
                     pods.iter()
                         .for_each(|entry| findings.note_if_skipped(state, platform, id, entry));
+                    let marked = pods
+                        .iter()
+                        .filter_map(|entry| marked_pod(state, entry, now));
+                    for found in marked_node(node).into_iter().chain(marked) {
+                        findings.skipped.insert(id);
+                        findings.add(id, ending(found, platform));
+                    }
                 }
             }
             findings.note_holds(state, platform, nodes, policy);
@@ -126,15 +139,9 @@ impl Findings {
     ) {
         for (entry, hold) in held_pods(state, nodes, policy) {
             let Some(id) = entry.node else { continue };
-            let mut annotations = entry.pod.template.annotations.keys();
-            let is_heeded = platform.when_stuck == UpgradeOutcome::Skips
-                && annotations.any(|key| key.starts_with("karpenter.sh/"));
             let unheeded = format!("{} does not wait for it.", platform.name);
             match hold {
-                Hold::Marked if is_heeded => {
-                    self.skipped.insert(id);
-                    self.add(id, hold.blocker_ending(state, entry, platform.consequence));
-                }
+                Hold::Marked if self.is_skipped(id) => {}
                 Hold::Marked => {
                     let warning = Warning {
                         reason: WarnReason::DoNotEvict,
@@ -156,6 +163,7 @@ impl Findings {
         if !verdict.blockers.iter().any(is_same) {
             verdict.blockers.push(Blocker {
                 node: Some(verdict.name.clone()),
+                fix: without_offer_to_wait(&found.fix).to_owned(),
                 ..found
             });
         }
@@ -313,6 +321,47 @@ impl Findings {
             })
             .collect()
     }
+}
+
+fn marked_node(node: &Node) -> Option<Blocker> {
+    node.do_not_disrupt.then(|| Blocker {
+        reason: BlockReason::DoNotEvict,
+        pod: None,
+        node: Some(node.name.clone()),
+        cause: format!("nodes annotated {DO_NOT_DISRUPT}"),
+        message: format!("{} is annotated {DO_NOT_DISRUPT}.", node.name),
+        fix: format!("kubectl describe node {}", quote(&node.name))
+            + &comment("remove the annotation once it may go"),
+        context: Default::default(),
+    })
+}
+
+/// Karpenter heeds its annotation whatever remuda is told to accept. A duration runs from the pod's start.
+fn marked_pod(state: &ClusterState, entry: &PodEntry, now: Time) -> Option<Blocker> {
+    let pod = &entry.pod;
+    let (key, value) = pod
+        .template
+        .annotations
+        .iter()
+        .find(|(key, _)| key.starts_with("karpenter.sh/do-not-"))?;
+    let holds = parse_duration(value).map_or(value == "true", |span| {
+        pod.created.is_none_or(|at| at + span > now)
+    });
+    let message = format!(
+        "{} asks not to be evicted ({key}: {value}).",
+        pod.full_name()
+    );
+    let fix = kubectl(&pod.template.namespace, "describe", "pod", &pod.name)
+        + &comment("remove the annotation once it may go");
+    (holds && pod.is_active()).then(|| {
+        blocker(
+            BlockReason::DoNotEvict,
+            pod,
+            subject(state, entry),
+            message,
+            fix,
+        )
+    })
 }
 
 fn placed(state: &ClusterState, id: WorkloadId) -> usize {

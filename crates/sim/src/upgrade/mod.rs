@@ -43,7 +43,7 @@ pub fn upgrade(
     let members = pools
         .iter()
         .map(|((_, at), nodes)| (&PLATFORMS[*at], nodes.as_slice()));
-    let mut findings = Findings::foresee(&state, members, policy);
+    let mut findings = Findings::foresee(&state, members, policy, now);
     let mut assumptions = assume_missing(&mut state);
     let timing = Timing::measure(&state);
     assumptions.extend(timing.assumptions(&state, true));

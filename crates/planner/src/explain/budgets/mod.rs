@@ -111,13 +111,16 @@ fn exhausted(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
     };
     let flag = accept::flag(BlockReason::BudgetExhausted, &budget.full_name());
     let is_consequence = pod.pod.ready && allowance.disruptions > 0;
-    let message = if is_consequence {
+    let is_operators = operators::owns_budget(state, pod);
+    let message = if is_consequence || !is_operators {
         message
     } else {
         message + &operators::why_held(state, pod)
     };
-    let fix = operators::remedy(state, pod).unwrap_or(fix);
-    let fix = remarked(fix, &format!("or wait for the PDB with {flag}"));
+    let fix = operators::remedy(state, pod)
+        .filter(|_| is_operators)
+        .unwrap_or(fix);
+    let fix = remarked(fix, &format!("{OFFER_TO_WAIT}{flag}"));
     let mut found = blocker(BlockReason::BudgetExhausted, &pod.pod, title, message, fix);
     found.context.is_consequence = is_consequence;
     found
@@ -191,9 +194,9 @@ fn hands_off(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Option<Strin
             &owner,
             advice.unwrap_or("allow a disruption there"),
         )),
-        None => advice
-            .map(|advice| describe(budget, advice))
-            .or_else(|| operators::remedy(state, pod)),
+        None => advice.map(|advice| describe(budget, advice)).or_else(|| {
+            operators::remedy(state, pod).filter(|_| operators::owns_budget(state, pod))
+        }),
     }
 }
 
@@ -295,4 +298,12 @@ fn broken(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
         message,
         fix,
     )
+}
+
+const OFFER_TO_WAIT: &str = "or wait for the PDB with ";
+
+/// A fix, for where it is not remuda that would wait.
+pub fn without_offer_to_wait(fix: &str) -> &str {
+    fix.split_once(OFFER_TO_WAIT)
+        .map_or(fix, |(before, _)| before.trim_end_matches([' ', '#', ',']))
 }
