@@ -231,8 +231,14 @@ impl DumpReader {
         if header.is_none() && (peopled.len() == 1 || is_collected && !peopled.is_empty()) {
             match (gaps::other_namespace(&state, &peopled), peopled.first()) {
 (Some(gap), _) => _ = found.insert(gap),
-(None, Some(only)) if peopled.len() == 1 => notes.push(format!("the dump seems to hold one namespace, {only}, so it is incomplete if kubectl ran without -A")),
-_ => notes.push(format!("the dump holds the pods of {} namespaces, and its collector may have left others out", peopled.len())), }
+                (None, Some(only)) if peopled.len() == 1 => notes.push(format!(
+                    "the dump seems to hold one namespace, {only}, so it is incomplete if kubectl ran without -A"
+                )),
+                _ => notes.push(format!(
+                    "the dump holds the pods of {} namespaces, and its collector may have left others out",
+                    peopled.len()
+                )),
+            }
         }
         let Header {
             taken_at,

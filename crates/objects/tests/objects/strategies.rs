@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use remuda_model::amount::Amount;
+use remuda_model::api::EvictionWatch;
 use remuda_model::api::*;
 use remuda_model::record::Record;
 use remuda_model::time::Time;
@@ -223,6 +224,7 @@ impl Dice {
         let init: Vec<_> =
             self.some(|d| d.container(&[ContainerKind::Init, ContainerKind::Sidecar]));
         let attracting: Vec<_> = self.some(|d| (d.0.i32(1..=100), d.pod_term()));
+        let has_pre_stop = self.flag();
         PodTemplate {
             namespace: self.word(),
             labels: self.labels(),
@@ -264,12 +266,12 @@ impl Dice {
                 RestartPolicy::OnFailure,
                 RestartPolicy::Never,
             ]),
-            has_pre_stop: self.flag(),
+            has_pre_stop,
             pod_limits: self.resources(),
             priority_class: self.maybe(Dice::word),
             has_deadline: self.flag(),
             grace_seconds: self.maybe(Dice::count),
-            pre_stop_seconds: 0,
+            pre_stop_seconds: if has_pre_stop { self.0.u32(..100) } else { 0 },
         }
     }
 
@@ -519,7 +521,7 @@ impl Dice {
             surged_by: self.maybe(Dice::actor),
             min_ready_seconds: self.count(),
             replica_failure: self.maybe(|d| d.one_of(&["", "exceeded quota: team"]).to_owned()),
-            rolled_out_at: None,
+            rolled_out_at: self.maybe(Dice::time),
         }
     }
 
@@ -580,7 +582,11 @@ impl Dice {
             namespace_selector: d.selector().unwrap_or_default(),
             object_selector: d.selector().unwrap_or_default(),
             has_conditions: d.flag(),
-            evictions: Default::default(),
+            evictions: d.one_of(&[
+                EvictionWatch::No,
+                EvictionWatch::Incidental,
+                EvictionWatch::Dedicated,
+            ]),
         };
         match self.0.u8(0..17) {
             0 => Object::Namespace(Namespace {

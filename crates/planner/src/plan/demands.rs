@@ -14,6 +14,11 @@ use remuda_model::state::ClusterState;
 use remuda_model::version::{Skew, skew};
 use remuda_provider::Registry;
 
+const LOOKS_AHEAD: &str =
+    "This plan looks ahead: apply refuses it until the control plane has been upgraded.";
+const ONLY_A_GUESS: &str =
+    "A snapshot does not show the control plane's version; check it before you apply.";
+
 /// CoreDNS has two replicas, which should not share a node.
 const LINUX_NODES_ADVISED: usize = 2;
 
@@ -90,22 +95,32 @@ pub fn of_cluster(
             };
             let is_foreseen =
                 state.live && looks_ahead && kubelets::is_next(kubelet, control_plane);
+            // The version of a user's own image is only what the file says, and a snapshot's only a guess.
+            let blocks = launch.traits.follows_version() && state.live && !is_foreseen;
+            let (which, fix) = match (state.live, is_foreseen) {
+                (true, true) => (
+                    format!("the control plane, which runs {control_plane}. {LOOKS_AHEAD}"),
+                    format!("# upgrade the control plane to {kubelet} first"),
+                ),
+                (true, false) => (
+                    format!("the control plane, which runs {control_plane}."),
+                    format!("# set kubernetesVersion: \"{control_plane}\""),
+                ),
+                (false, _) => (
+                    format!("the newest kubelet, {control_plane}. {ONLY_A_GUESS}"),
+                    "kubectl version  # shows the control plane's".to_owned(),
+                ),
+            };
             found.extend(gap.map(|gap| Prerequisite {
-                // The version of a user's own image is only what the file says, and a snapshot's only a guess.
-                remedy: if launch.traits.follows_version() && state.live && !is_foreseen { Remedy::Blocks } else { Remedy::Warns },
+                remedy: if blocks {
+                    Remedy::Blocks
+                } else {
+                    Remedy::Warns
+                },
                 pool: pool.clone(),
                 subject: format!("version of pool {}", launch.pool),
-                message: match state.live { true if is_foreseen => format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}. This plan looks ahead: apply refuses it until the control plane has been upgraded."),
-                    true => format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}."),
-                    false => format!(
-                        "Kubernetes {kubelet} is {gap} the newest kubelet, {control_plane}. A snapshot does not show \
- the control plane's version; check it before you apply."
-                    ),
-                },
-                fix: Some(match state.live { true if is_foreseen => format!("# upgrade the control plane to {kubelet} first"),
-                    true => format!("# set kubernetesVersion: \"{control_plane}\""),
-                    false => "kubectl version  # shows the control plane's".to_owned(),
-                }),
+                message: format!("Kubernetes {kubelet} is {gap} {which}"),
+                fix: Some(fix),
             }));
         }
         found.extend(providers.of(spec).obstacles(launch));
