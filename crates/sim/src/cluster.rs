@@ -111,6 +111,7 @@ impl Simulation {
             operators: self.cluster.world.operators.clone(),
             auditors: Vec::new(),
             unsettled: *unsettled,
+            order: 0,
         };
         let cluster = SimCluster {
             world,

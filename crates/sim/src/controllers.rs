@@ -1,6 +1,7 @@
 //! What the control plane does: replace pods, follow DaemonSets, enforce taints, and schedule.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,14 +10,17 @@ use remuda_model::api::{
     Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey,
 };
 use remuda_model::ids::MachineId;
-use remuda_model::schedule::{Placer, runs_on};
+use remuda_model::schedule::{Jitter, Placer, runs_on};
 use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
 use remuda_planner::explain::is_node_helper;
 use remuda_planner::pool::daemon_template;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::auditor::Sight;
 use crate::world::{Due, World};
+
+/// How far the scheduler's scores may differ from ours, in its points.
+const JITTER_POINTS: i64 = 25;
 
 /// What a test says of a controller, and no object does.
 #[derive(Debug, Clone, Copy, Default)]
@@ -272,6 +276,21 @@ impl World {
         }
     }
 
+    /// How a pod fares in this order's races, if it is not the usual one.
+    pub(crate) fn luck_of(&self, entry: &PodEntry) -> Option<Jitter> {
+        let seed = || {
+            Jitter {
+                seed: FxBuildHasher.hash_one(&entry.pod.name),
+                points: 0,
+            }
+            .draw(self.order)
+        };
+        (self.order > 0).then(|| Jitter {
+            seed: seed(),
+            points: JITTER_POINTS,
+        })
+    }
+
     /// Binds each pending pod that fits, by priority and then by age.
     pub(crate) fn schedule(&mut self) {
         let ungated = self
@@ -282,6 +301,7 @@ impl World {
         queue.sort_by_key(|entry| {
             (
                 Reverse(entry.pod.template.priority),
+                self.luck_of(entry).map(|jitter| jitter.draw(0)),
                 entry.pod.created,
                 entry.pod.uid.len(),
                 &entry.pod.uid,
@@ -317,13 +337,34 @@ impl World {
                 .into_iter()
                 .for_each(|other| placer.assume(other, *node));
         }
-        if let Some(node) = placer.best(entry) {
+        let luck = self.luck_of(entry);
+        let found = match luck {
+            Some(jitter) => placer.search(entry, &|_| false, jitter),
+            None => placer.best(entry),
+        };
+        if let Some(node) = found {
             self.bind(id, node);
             // Another pod may have been waiting for this one, by affinity or by spread.
             self.unsettled |= self.state.pending_pods().next().is_some();
             return true;
         }
-        if let Some((node, victims)) = placer.preemption(entry) {
+        let preemption = match luck {
+            Some(jitter) => {
+                let ways = placer.preemptions(entry, |_| false);
+                let way = jitter
+                    .draw(1)
+                    .checked_rem(ways.len() as u64)
+                    .and_then(|at| ways.get(at as usize));
+                way.map(|way| {
+                    (
+                        way.node,
+                        way.victims.iter().map(|victim| victim.id).collect(),
+                    )
+                })
+            }
+            None => placer.preemption(entry),
+        };
+        if let Some((node, victims)) = preemption {
             nominated.push((id, node));
             victims.into_iter().for_each(|victim| self.displace(victim));
         }

@@ -83,6 +83,8 @@ pub(crate) struct World {
     pub auditors: Vec<Rc<RefCell<dyn Auditor>>>,
     /// Whether a pending pod may fit now that did not before.
     pub unsettled: bool,
+    /// Which way the races go. With 0, older pods come first and each gets its best node.
+    pub order: u64,
 }
 
 impl World {
@@ -107,6 +109,7 @@ impl World {
             operators: Operators::default(),
             auditors: Vec::new(),
             unsettled: false,
+            order: 0,
         }
     }
 

@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 use self::quota::CreationOrder;
 use self::webhooks::Outlook;
 pub(crate) use self::webhooks::{eviction_hooks, is_down};
-use crate::explain::{is_remade, leavers, names_of};
+use crate::explain::{is_placeholder, is_remade, leavers, names_of};
 use remuda_model::accept;
 use remuda_model::api::Owner;
 use remuda_model::finding::{BlockReason, Blocker};
@@ -221,7 +221,7 @@ fn denial(
 ) -> Option<Denial> {
     let has_no_rules =
         state.quotas.is_empty() && state.limit_ranges.is_empty() && state.webhooks.is_empty();
-    if has_no_rules || !is_remade(state, pod) {
+    if has_no_rules || !is_remade(state, pod) || is_placeholder(state, pod) {
         return None;
     }
     let replacement = limits::with_defaults(state, &pod.pod.template);

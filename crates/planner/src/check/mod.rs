@@ -5,6 +5,7 @@
 
 mod context;
 mod failure;
+mod odds;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -18,6 +19,7 @@ use crate::explain::{
 use crate::{admission, operators};
 use context::{Drain, DrainContext};
 pub use failure::behind_unready;
+pub use odds::Odds;
 use remuda_model::finding::{BlockReason, Blocker, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::gaps;
@@ -180,13 +182,12 @@ fn play<'a>(
     verdicts: &mut FxHashMap<NodeId, NodeVerdict>,
 ) {
     let mut found = FxHashMap::<NodeId, Vec<(bool, Blocker)>>::default();
-    let mut ever_placed_all = false;
-    let mut ever_evicted_all = false;
+    let (mut placed_all, mut evicted_all) = (0, 0);
     for number in 0..context.trials {
         let before = placer.checkpoint();
         let outcome = Trial::new(context, drain, placer, number).run();
-        ever_placed_all |= outcome.failures.iter().all(|failure| failure.is_refusal());
-        ever_evicted_all |= outcome.failures.iter().all(|failure| !failure.is_refusal());
+        placed_all += usize::from(outcome.failures.iter().all(|failure| failure.is_refusal()));
+        evicted_all += usize::from(outcome.failures.iter().all(|failure| !failure.is_refusal()));
         let fresh: Vec<_> = outcome
             .failures
             .iter()
@@ -205,7 +206,9 @@ fn play<'a>(
             }
         }
         placer.roll_back(before);
-        if ever_placed_all && ever_evicted_all && found.len() == verdicts.len() {
+        if Odds::of(placed_all.min(evicted_all), context.trials) == Odds::Open
+            && found.len() == verdicts.len()
+        {
             break;
         }
     }
@@ -222,28 +225,13 @@ fn play<'a>(
                         | BlockReason::BudgetOverlap
                         | BlockReason::BudgetBroken
                 );
-                let avoidable = if refusal {
-                    ever_evicted_all
+                let passed = if refusal { evicted_all } else { placed_all };
+                let odds = if in_first_trial {
+                    Odds::of(passed, context.trials)
                 } else {
-                    ever_placed_all
+                    Odds::Open
                 };
-                if in_first_trial && !avoidable {
-                    blocker
-                } else {
-                    by_chance(blocker)
-                }
+                odds.tell(blocker)
             }));
-    }
-}
-
-fn by_chance(blocker: Blocker) -> Blocker {
-    let message = format!(
-        "{} That happens only in some of the ways in which the drain can go.",
-        blocker.message
-    );
-    Blocker {
-        reason: BlockReason::Unknown,
-        message,
-        ..blocker
     }
 }

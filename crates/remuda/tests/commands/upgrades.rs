@@ -198,3 +198,47 @@ fn a_terminating_pod_of_a_stateful_set_keeps_its_share_of_the_quota() {
     });
     assert_eq!(dump.blocked_by("--upgrade"), ["not-admitted"]);
 }
+
+#[test]
+fn an_upgrade_that_depends_on_a_race_is_unknown() {
+    let dump = Dump::of(1, |node| node.label(EKS, "main"));
+    let large = |name| build::deployment(name, 0).request("cpu", "3");
+    let racing = dump
+        .running(large("web"), &[0])
+        .running(large("rival"), &[0])
+        .edit("rival-0", |pod| {
+            pod["spec"]["nodeName"] = Value::Null;
+            pod["status"] = json!({"phase": "Pending"});
+        });
+    // The pod that has been waiting takes the new node before the drain begins, in every order.
+    assert_eq!(
+        reasons(&upgrade(&racing, "", 3), "blockers"),
+        ["unschedulable"]
+    );
+    // With no surge, both are waiting as it comes.
+    assert_eq!(
+        upgrade(&racing, "--surge 0", 3)["pools"][0]["outcome"],
+        "unknown"
+    );
+}
+
+#[test]
+fn a_pod_on_another_node_that_is_preempted_for_good_is_a_loss() {
+    let dump = Dump::plain(2)
+        .edit("n0", |node| node["metadata"]["labels"][EKS] = "main".into())
+        .running(
+            build::deployment("urgent", 0)
+                .request("cpu", "3")
+                .pod_spec("priority", 1000.into()),
+            &[0],
+        )
+        .running(build::stateful_set("bare", 0).request("cpu", "3"), &[1])
+        .edit("bare-0", |pod| {
+            pod["metadata"]["ownerReferences"] = json!([])
+        });
+    upgrade(&dump, "", 0);
+    assert_eq!(
+        findings(&upgrade(&dump, "--surge 0", 3), "blockers")[0]["pod"],
+        "default/bare-0"
+    );
+}

@@ -30,7 +30,7 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], roll: Roll, rng: &mut R
         pods.retain(|pod| !is_owned_by(pod, "DaemonSet") && !is_owned_by(pod, "Node"));
         pods
     };
-    let before = running(cluster);
+    let before = running(cluster, nodes);
     let first = Vec::from_iter(to_leave().iter().map(|pod| object::uid(pod).to_owned()));
     // A platform lists a node's pods once. Those that come back go down with the machine.
     let to_leave = || {
@@ -66,7 +66,7 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], roll: Roll, rng: &mut R
     if roll == Roll::Upgrade && stayed.is_empty() {
         cluster.terminate(&nodes[0]);
     }
-    let after = running(cluster);
+    let after = running(cluster, nodes);
     let fewer = before
         .iter()
         .filter(|(app, count)| after.get(*app) < Some(count));
@@ -104,7 +104,7 @@ fn close(cluster: &Cluster, node: &str) {
 }
 
 /// How many pods of each workload are on a node, but for mirror pods and placeholders.
-fn running(cluster: &Cluster) -> BTreeMap<String, usize> {
+fn running(cluster: &Cluster, drained: &[String]) -> BTreeMap<String, usize> {
     let budgets = cluster.api.list(Kind::BUDGET);
     let is_placeholder = |pod: &Value| {
         let protects =
@@ -115,9 +115,14 @@ fn running(cluster: &Cluster) -> BTreeMap<String, usize> {
                 .all(|volume| volume["persistentVolumeClaim"].is_null())
             && !budgets.iter().any(protects)
     };
+    // One that is terminating on another node may lose its room with no drain at all.
+    let is_at_stake = |pod: &Value| {
+        is_active(pod)
+            || holds_a_place(pod) && drained.iter().any(|node| node_of(pod) == Some(node))
+    };
     let mut counts = BTreeMap::new();
     for pod in cluster.api.list(Kind::POD).iter().filter(|pod| {
-        holds_a_place(pod)
+        is_at_stake(pod)
             && node_of(pod).is_some()
             && !is_owned_by(pod, "Node")
             && !is_placeholder(pod)

@@ -1,7 +1,7 @@
 //! A node's replacement by its like, as a platform's upgrade does it.
 
 use remuda_testbed::object::{self, items};
-use remuda_testbed::{Kind, build};
+use remuda_testbed::{Kind, PATIENCE, build, wait_until};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -28,7 +28,7 @@ impl Cluster<'_> {
             self.api.get(Kind::NODE, like).unwrap(),
             format!("{like}-new"),
         );
-        let mut node = build::node(&name).build();
+        let mut node = build::node(&name).cordoned().build();
         node["metadata"]["labels"] = old["metadata"]["labels"].clone();
         node["metadata"]["labels"]["kubernetes.io/hostname"] = name.as_str().into();
         let is_lasting = |taint: &&Value| taint["key"] != "node.kubernetes.io/unschedulable";
@@ -44,7 +44,15 @@ impl Cluster<'_> {
         drivers["metadata"] =
             json!({"name": name, "annotations": drivers["metadata"]["annotations"]});
         self.api.create(&drivers);
+        // A real node takes its DaemonSets' pods before it is Ready for any other.
         self.api.create(&node);
+        self.settle();
+        self.api.cordon(&name, false);
+        wait_until("the node is open", PATIENCE, || {
+            items(&self.api.get(Kind::NODE, &name).unwrap()["spec"]["taints"])
+                .iter()
+                .all(|taint| is_lasting(&taint))
+        });
         self.settle();
         while self.retry_pending() {}
     }

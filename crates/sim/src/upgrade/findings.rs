@@ -24,14 +24,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::platforms::{Platform, Surge};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Findings {
+    /// By UID, the loss of each pod on another node that nothing would replace, were it preempted.
+    irreplaceable: Vec<(String, Blocker)>,
     verdicts: BTreeMap<NodeId, NodeVerdict>,
     skipped: FxHashSet<NodeId>,
     /// The UIDs of the pods that were there at the start.
     real: FxHashSet<String>,
     /// By workload index, how many pods had a node at the start.
     placed: Vec<usize>,
+    /// The node of each real pod that was asked to leave, by its name.
+    left: FxHashMap<String, NodeId>,
     /// The node and the name of each workload's real pod that was last asked to leave.
     asked: FxHashMap<WorkloadId, (NodeId, String)>,
     /// When each node's drain began.
@@ -98,7 +102,35 @@ impl Findings {
                 findings.add(node.map_or(nodes[0], |(id, _)| id), found);
             }
         }
+        let stays = |entry: &&PodEntry| {
+            entry
+                .node
+                .is_some_and(|id| !findings.verdicts.contains_key(&id))
+        };
+        findings.irreplaceable = state
+            .pods()
+            .filter(stays)
+            .filter_map(|entry| Some((entry.pod.uid.clone(), lost_to_preemption(state, entry)?)))
+            .collect();
         findings
+    }
+
+    /// Notes the pods that replacements have preempted for good, on the first of `nodes`.
+    pub(super) fn note_preempted(&mut self, state: &ClusterState, nodes: &[NodeId]) {
+        let Some(node) = nodes.first() else { return };
+        let lost = Vec::from_iter(
+            self.irreplaceable
+                .extract_if(.., |(uid, _)| state.pod_id(uid).is_none()),
+        );
+        lost.into_iter()
+            .for_each(|(_, found)| self.add(*node, found));
+    }
+
+    /// Whether it has found a blocker.
+    pub(super) fn is_blocked(&self) -> bool {
+        self.verdicts
+            .values()
+            .any(|verdict| !verdict.blockers.is_empty())
     }
 
     /// Karpenter asks for no eviction that a PDB would refuse, so it sets off no operator.
@@ -182,6 +214,7 @@ impl Findings {
             && self.real.contains(&entry.pod.uid)
         {
             self.asked.insert(workload, (node, entry.pod.full_name()));
+            self.left.insert(entry.pod.full_name(), node);
         }
     }
 
@@ -204,6 +237,10 @@ impl Findings {
         entry: &PodEntry,
         found: Blocker,
     ) -> (Option<NodeId>, Blocker) {
+        // A StatefulSet's replacement has its pod's name.
+        if let Some(node) = self.left.get(&entry.pod.full_name()) {
+            return (Some(*node), found);
+        }
         let asked = state
             .class(entry.class)
             .workload
@@ -321,6 +358,28 @@ impl Findings {
             })
             .collect()
     }
+}
+
+fn lost_to_preemption(state: &ClusterState, entry: &PodEntry) -> Option<Blocker> {
+    let pod = &entry.pod;
+    (pod.is_active()
+        && pod.template.owner.is_none()
+        && !pod.template.mirror
+        && !is_dispensable(state, entry))
+    .then(|| {
+        let message = format!(
+            "A moved pod fits only by preempting {}, which nothing would replace.",
+            pod.full_name()
+        );
+        let fix = "kubectl get nodes".to_owned() + &comment("add a node with room for it");
+        blocker(
+            BlockReason::Unschedulable,
+            pod,
+            "preemption".to_owned(),
+            message,
+            fix,
+        )
+    })
 }
 
 fn marked_node(node: &Node) -> Option<Blocker> {

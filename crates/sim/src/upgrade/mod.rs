@@ -15,12 +15,21 @@ use remuda_model::report::{Check, PoolUpgrade, UpgradeOutcome};
 use remuda_model::schedule::assume_missing;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::time::Time;
+use remuda_planner::check::Odds;
 
 use self::findings::Findings;
 use self::platforms::{PLATFORMS, Surge};
 use self::roll::Roll;
 use crate::timing::Timing;
 use crate::world::World;
+
+/// An upgrade is a race, so it is played in several orders. Together they cost about this many placements.
+const PLACEMENTS: usize = 30_000;
+const MOST_ORDERS: usize = 96;
+const DEFAULTS: &str = "Each pool is assumed to have its platform's default surge and deadline. --surge sets another surge.";
+
+/// The nodes of each pool, by its name and its platform's place in the table.
+type Pools = BTreeMap<(String, usize), Vec<NodeId>>;
 
 /// Upgrades those of these nodes that are in a pool. `surge` overrides each platform's own.
 pub fn upgrade(
@@ -31,7 +40,7 @@ pub fn upgrade(
     policy: &DrainPolicy,
 ) -> Check {
     state.live = false;
-    let mut pools = BTreeMap::<(String, usize), Vec<NodeId>>::new();
+    let mut pools = Pools::new();
     let mut others = Vec::new();
     for (id, node) in nodes.iter().filter_map(|id| Some((*id, state.node(*id)?))) {
         let mut claims = PLATFORMS.iter().enumerate();
@@ -43,7 +52,7 @@ pub fn upgrade(
     let members = pools
         .iter()
         .map(|((_, at), nodes)| (&PLATFORMS[*at], nodes.as_slice()));
-    let mut findings = Findings::foresee(&state, members, policy, now);
+    let foreseen = Findings::foresee(&state, members, policy, now);
     let mut assumptions = assume_missing(&mut state);
     let timing = Timing::measure(&state);
     assumptions.extend(timing.assumptions(&state, true));
@@ -54,13 +63,70 @@ pub fn upgrade(
         )
     }));
     if surge.is_none() {
-        assumptions.push("Each pool is assumed to have its platform's default surge and deadline. --surge sets another surge.".to_owned());
+        assumptions.push(DEFAULTS.to_owned());
     }
-    let world = &mut World::new(state, now, Default::default(), timing);
+    // What is foreseen holds in every order.
+    let orders = if foreseen.is_blocked() {
+        1
+    } else {
+        (PLACEMENTS / state.pods().count().max(1)).clamp(1, MOST_ORDERS)
+    };
+    let play_in = |order: usize, state| {
+        let mut world = World::new(state, now, Default::default(), timing.clone());
+        world.order = order as u64;
+        play(&mut world, foreseen.clone(), &pools, surge, policy)
+    };
+    let others = Vec::from_iter((1..orders).map(|order| play_in(order, state.clone())));
+    Check {
+        assumptions,
+        ..weigh(play_in(0, state), others)
+    }
+}
+
+/// The usual order's result if it stands for all, or else the first that failed, as far as that can be counted on.
+fn weigh(usual: Check, others: Vec<Check>) -> Check {
+    let passes = |check: &Check| check.pools.iter().all(|pool| pool.completes);
+    let odds = match passes(&usual) {
+        true => Odds::Open,
+        false => Odds::of(
+            others.iter().filter(|check| passes(check)).count(),
+            others.len() + 1,
+        ),
+    };
+    let failed = others
+        .into_iter()
+        .find(|check| !passes(check))
+        .filter(|_| passes(&usual));
+    let mut check = failed.unwrap_or(usual);
+    for node in &mut check.nodes {
+        node.blockers = node
+            .blockers
+            .drain(..)
+            .map(|found| odds.tell(found))
+            .collect();
+    }
+    for pool in check
+        .pools
+        .iter_mut()
+        .filter(|pool| !pool.completes && odds == Odds::Open)
+    {
+        pool.outcome = UpgradeOutcome::Unknown;
+    }
+    check
+}
+
+/// Upgrades each pool in turn.
+fn play(
+    world: &mut World,
+    mut findings: Findings,
+    pools: &Pools,
+    surge: Option<Amount>,
+    policy: &DrainPolicy,
+) -> Check {
     world.resume();
     world.settle();
     let mut rolled = Vec::new();
-    for ((name, at), nodes) in &pools {
+    for ((name, at), nodes) in pools {
         let platform = &PLATFORMS[*at];
         let roll = Roll::new(world, &mut findings, platform, nodes, surge, policy);
         let surge = if platform.surge == Surge::InPlace {
@@ -83,7 +149,6 @@ pub fn upgrade(
     Check {
         nodes: findings.into_verdicts(),
         pools: rolled,
-        assumptions,
         ..Check::default()
     }
 }

@@ -121,6 +121,7 @@ impl<'r> Roll<'r> {
         }
         self.findings
             .note_unplaced(&self.world.state, &self.order, |_| true);
+        self.findings.note_preempted(&self.world.state, &self.order);
         let (outcome, ended) = self.stop.unzip();
         (outcome, ended.flatten().unwrap_or(self.world.now) - began)
     }
@@ -238,8 +239,9 @@ impl<'r> Roll<'r> {
             .pods_on(id)
             .filter(|entry| !entry.pod.is_finished() && must_leave(state, entry, self.policy));
         // A drain lists a node's pods once, and does not see those that come back.
-        let first = pods.filter(|entry| !self.findings.has_come_back(entry));
-        first.map(|entry| entry.id).collect()
+        let mut first = Vec::from_iter(pods.filter(|entry| !self.findings.has_come_back(entry)));
+        first.sort_by_cached_key(|entry| self.world.luck_of(entry).map(|jitter| jitter.draw(2)));
+        first.into_iter().map(|entry| entry.id).collect()
     }
 
     /// Evicts what it can. Returns whether the node is empty, by force if its time is up.

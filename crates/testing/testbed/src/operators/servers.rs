@@ -55,7 +55,7 @@ pub fn longhorn(api: &Api, replicas: [&str; 2], health: Health) -> StandIn {
                 .get(Kind::POD, &manager(node))
                 .is_none_or(|pod| is_deleting(&pod));
             if is_gone && replicas.remove(node) {
-                log.note(if is_attached || !has_twin {
+                log.note(if is_attached || replicas.is_empty() {
                     "harm: a volume lost its node".to_owned()
                 } else {
                     format!("rebuilt the replica of {node}")
