@@ -96,7 +96,7 @@ impl PodFailure<'_> {
             Trouble::Returns => {
                 let why = placer.why_not(pod);
                 let message = format!(
-                    "{name} tolerates the cordon and fits only a node that is being drained, so it comes back."
+                    "{name} tolerates the cordon and has no better node than one that is being drained, so it comes back."
                 );
                 Blocker {
                     reason: BlockReason::PodReturns,

@@ -280,8 +280,23 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     fn find_node(&mut self, pod: &PodEntry) -> Option<NodeId> {
         let jitter = self.jitter();
-        self.placer
-            .search(pod, &|node| self.drain.nodes.contains(&node), jitter)
+        let is_drained = |node: NodeId| self.drain.nodes.contains(&node);
+        let found = self.placer.search(pod, &is_drained, jitter)?;
+        // The taint that steers a pod off a drained node decides nothing, where the other node has one too.
+        let (state, template) = (self.context.state, &pod.pod.template);
+        let may_tie = self.number % 2 == 1
+            && state.class(pod.class).tolerates_cordon
+            && state
+                .node(found)?
+                .taints
+                .iter()
+                .any(|taint| !template.tolerates(taint));
+        let returns = may_tie
+            && self
+                .placer
+                .search(pod, &|node| !is_drained(node), jitter)
+                .is_some();
+        (!returns).then_some(found)
     }
 
     fn preempt(&mut self, arrival: Arrival<'a>) -> Option<NodeId> {

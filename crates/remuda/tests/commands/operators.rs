@@ -416,3 +416,43 @@ fn a_virtual_machine_is_stopped_only_if_it_is_accepted_by_name() {
     );
     assert_eq!(dump.blocked_by("n0 --accept running-job=default/vm"), NONE);
 }
+
+#[test]
+fn a_pod_that_tolerates_the_cordon_may_come_back_if_the_other_nodes_are_shunned_too() {
+    let tolerant = || {
+        build::deployment("agent", 0).pod_spec(
+            "tolerations",
+            json!([{"operator": "Exists", "effect": "NoSchedule"}]),
+        )
+    };
+    assert_eq!(
+        Dump::plain(2).running(tolerant(), &[0]).blocked_by("n0"),
+        NONE
+    );
+    assert_eq!(
+        Dump::of(2, |node| node.taint("spot:PreferNoSchedule"))
+            .running(tolerant(), &[0])
+            .blocked_by("n0"),
+        ["unknown"]
+    );
+}
+
+#[test]
+fn a_placeholder_that_a_quota_would_refuse_blocks_nothing() {
+    let quota = json!({
+        "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods", "namespace": "default"},
+        "spec": {"hard": {"pods": "0"}}, "status": {"hard": {"pods": "0"}, "used": {"pods": "1"}},
+    });
+    let with = |priority: i32| {
+        Dump::plain(2)
+            .running(
+                build::deployment("spare", 0).pod_spec("priority", priority.into()),
+                &[0],
+            )
+            .with(quota.clone())
+    };
+    assert_eq!(
+        (with(-1).blocked_by("n0"), with(0).blocked_by("n0")),
+        (vec![], vec!["not-admitted".to_owned()])
+    );
+}

@@ -236,7 +236,7 @@ fn a_pod_on_another_node_that_is_preempted_for_good_is_a_loss() {
         .edit("bare-0", |pod| {
             pod["metadata"]["ownerReferences"] = json!([])
         });
-    upgrade(&dump, "", 0);
+    assert_eq!(upgrade(&dump, "", 0)["pools"][0]["surge"], 1);
     assert_eq!(
         findings(&upgrade(&dump, "--surge 0", 3), "blockers")[0]["pod"],
         "default/bare-0"

@@ -31,6 +31,12 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], roll: Roll, rng: &mut R
         pods
     };
     let before = running(cluster, nodes);
+    if roll == Roll::Upgrade {
+        // A pod stops sooner than a machine boots.
+        cluster.let_pods_go();
+        cluster.settle();
+        cluster.add_surge_node(&nodes[0]);
+    }
     let first = Vec::from_iter(to_leave().iter().map(|pod| object::uid(pod).to_owned()));
     // A platform lists a node's pods once. Those that come back go down with the machine.
     let to_leave = || {
@@ -39,9 +45,7 @@ pub(crate) fn drain(cluster: &Cluster, nodes: &[String], roll: Roll, rng: &mut R
         pods
     };
     let mut evictions = first.len() + RETURNS;
-    if roll == Roll::Upgrade {
-        cluster.add_surge_node(&nodes[0]);
-    }
+
     nodes.iter().for_each(|node| close(cluster, node));
     cluster.let_pods_go();
     cluster.settle();

@@ -58,16 +58,23 @@ impl<'r> Roll<'r> {
     ) -> Roll<'r> {
         // Zone by zone in turn, so that the successors which are launched ahead are spread evenly.
         let mut zones = BTreeMap::<Option<&str>, usize>::new();
-        let mut order =
-            Vec::from_iter(nodes.iter().copied().filter(|id| !findings.is_skipped(*id)));
-        let stop = (order.len() < nodes.len()).then_some((UpgradeOutcome::Skips, None));
-        order.sort_by_cached_key(|id| {
+        let with_turn = |id: NodeId| {
             let seen = zones
-                .entry(world.state.node(*id).and_then(|node| node.zone()))
+                .entry(world.state.node(id).and_then(|node| node.zone()))
                 .or_default();
             *seen += 1;
-            *seen
-        });
+            (*seen, id)
+        };
+        let mut turns = Vec::from_iter(
+            nodes
+                .iter()
+                .copied()
+                .filter(|id| !findings.is_skipped(*id))
+                .map(with_turn),
+        );
+        turns.sort_by_key(|(turn, _)| *turn);
+        let order = Vec::from_iter(turns.into_iter().map(|(_, id)| id));
+        let stop = (order.len() < nodes.len()).then_some((UpgradeOutcome::Skips, None));
         let share = |amount: Amount| amount.rounded_up(nodes.len() as u32) as usize;
         let (surge, at_once) = match (surge, platform.surge) {
             (_, Surge::InPlace) => (0, 1),

@@ -25,6 +25,7 @@ fn install(plane: &ControlPlane) -> Running {
     let flags = [
         "-kubernetes.namespace=default",
         "-server-tls.enabled",
+        "-webhooks.update-ca-bundle=false",
         &format!("-kubernetes.api-url={}", plane.url()),
         "-server-tls.self-signed-cert.enabled=false",
         &format!("-kubernetes.config-file={}", program.kubeconfig().display()),
