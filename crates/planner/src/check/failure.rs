@@ -27,7 +27,7 @@ pub(super) enum Trouble<'a> {
     Lost {
         to: &'a PodEntry,
     },
-    /// It fits only a node that is being drained.
+    /// It has no better node than one that is being drained.
     Returns,
     /// It was waiting, and fits only the room that the drain frees.
     Intrudes,
