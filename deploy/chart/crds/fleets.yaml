@@ -1065,6 +1065,57 @@ spec:
                         minimum: 0
                         type: integer
                     x-kubernetes-preserve-unknown-fields: true
+                  startupTaints:
+                    description: >-
+                      Taints that nodes boot with, and that an agent lifts once it is ready. Pods
+                      need not tolerate them, and running nodes never get them.
+                    items:
+                      anyOf:
+                      - maxProperties: 2
+                        required:
+                        - key
+                        - effect
+                      - maxProperties: 3
+                        required:
+                        - key
+                        - effect
+                        - value
+                      not:
+                        anyOf:
+                        - not:
+                            maxItems: 0
+                            minItems: 1
+                      pattern: ":(NoSchedule|PreferNoSchedule|NoExecute)$"
+                      properties:
+                        effect:
+                          description: What happens to pods that do not tolerate it.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key.
+                          pattern: ^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        value:
+                          description: "The taint's value. Default: none."
+                          not:
+                            anyOf:
+                            - not:
+                                maxItems: 0
+                                minItems: 1
+                            - not:
+                                maxProperties: 0
+                                minProperties: 1
+                          nullable: true
+                          pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - key
+                      - effect
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   subnets:
                     description: "Subnet ids. Default: those of the Ready nodes."
                     items:
@@ -2289,6 +2340,57 @@ spec:
                           minimum: 0
                           type: integer
                       x-kubernetes-preserve-unknown-fields: true
+                    startupTaints:
+                      description: >-
+                        Taints that nodes boot with, and that an agent lifts once it is ready. Pods
+                        need not tolerate them, and running nodes never get them.
+                      items:
+                        anyOf:
+                        - maxProperties: 2
+                          required:
+                          - key
+                          - effect
+                        - maxProperties: 3
+                          required:
+                          - key
+                          - effect
+                          - value
+                        not:
+                          anyOf:
+                          - not:
+                              maxItems: 0
+                              minItems: 1
+                        pattern: ":(NoSchedule|PreferNoSchedule|NoExecute)$"
+                        properties:
+                          effect:
+                            description: What happens to pods that do not tolerate it.
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            description: The taint's key.
+                            pattern: ^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          value:
+                            description: "The taint's value. Default: none."
+                            not:
+                              anyOf:
+                              - not:
+                                  maxItems: 0
+                                  minItems: 1
+                              - not:
+                                  maxProperties: 0
+                                  minProperties: 1
+                            nullable: true
+                            pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - key
+                        - effect
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
                     subnets:
                       description: "Subnet ids. Default: those of the Ready nodes."
                       items:

@@ -22,6 +22,7 @@
 {{- $records := list }}
 {{- $leases := list }}
 {{- if $rbac.fleets }}
+  {{- $rules = append $rules (list "kube-system" "" "configmaps" "patch" (list "remuda.timings")) }}
   {{- range $rbac.fleets }}
     {{- $records = append $records (printf "remuda-%v" .) }}
   {{- end }}
