@@ -8,6 +8,7 @@ mod selector;
 use remuda_document::{kubernetes, shape};
 use remuda_provider::Registry;
 
+pub use fleet::default_rollout;
 pub use reading::{Loaded, PartialFleet};
 pub use selector::parse_selector;
 

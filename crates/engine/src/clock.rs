@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use remuda_model::event::Event;
 use remuda_model::time::Time;
 
 use crate::{Cluster, Fault, Fence, Objects};
@@ -20,9 +21,16 @@ pub trait Clock {
     fn refresh(&mut self) -> Result<(), Fault> {
         Ok(())
     }
+
+    /// See [`Cluster::announce`].
+    fn announce(&mut self, _event: &Event, _sentence: &str) {}
 }
 
 impl Clock for dyn Cluster + '_ {
+    fn announce(&mut self, event: &Event, sentence: &str) {
+        Cluster::announce(self, event, sentence);
+    }
+
     fn now(&self) -> Time {
         Cluster::now(self)
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use remuda_model::checks::{Call, Occasion};
 use remuda_model::cloud::Inventory;
 use remuda_model::event::{Event, Progress};
 use remuda_model::record::Record;
@@ -58,6 +59,19 @@ pub trait Cluster {
     /// Stores what a run has measured, if it may. Only estimates depend on that, so a failure is of no account.
     fn save_timings(&mut self, _timings: &Timings) {}
 
+    /// Tells the cluster of an event about one of its nodes, if it may. It does not wait for that.
+    fn announce(&mut self, _event: &Event, _sentence: &str) {}
+
+    /// When a node's kubelet last renewed its Lease, as any text that changes with that. `None` if it keeps none.
+    fn heartbeat(&mut self, _node: &str) -> Option<String> {
+        None
+    }
+
+    /// Who is acting on it, for the history.
+    fn user(&self) -> String {
+        String::new()
+    }
+
     /// Returns when something may have changed, and by `until` at the latest. It may return early.
     fn wait(&mut self, until: Time);
 }
@@ -73,6 +87,21 @@ pub trait EventSink {
     /// How far the run has come.
     fn progress(&mut self, _progress: &Progress) {}
 
+    /// An event in words, if it is to be kept in the cluster.
+    fn sentence(&self, _event: &Event) -> Option<String> {
+        None
+    }
+
+    /// What the history is to say of the run. With none it is left out.
+    fn description(&self) -> Option<Description> {
+        None
+    }
+
+    /// Who makes the run's calls. With nobody, each passes at once.
+    fn caller(&mut self) -> Option<&mut dyn Caller> {
+        None
+    }
+
     /// Whether the run should undo its temporary changes and stop.
     fn wants_stop(&self) -> bool {
         false
@@ -81,5 +110,27 @@ pub trait EventSink {
     /// Whether another process is sure to go on where this one stops, so that its cordons should stay.
     fn hands_over(&self) -> bool {
         false
+    }
+}
+
+/// A run, for people.
+#[derive(Debug, Clone, Default)]
+pub struct Description {
+    /// Such as `drain 3 nodes`.
+    pub what: String,
+    pub nodes: u32,
+    pub estimated_seconds: Option<u64>,
+}
+
+/// Runs gates, hooks and commands beside a run, which goes on watching the cluster meanwhile.
+pub trait Caller {
+    fn start(&mut self, call: &Call, now: Time);
+
+    /// The calls that have ended since it was last asked. Why one has failed is a phrase that holds no secret.
+    fn ended(&mut self, now: Time) -> Vec<(Occasion, Result<(), String>)>;
+
+    /// When to ask again, while a call is running.
+    fn next_look(&self, now: Time) -> Time {
+        now + Duration::from_millis(50)
     }
 }

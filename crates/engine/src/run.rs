@@ -1,6 +1,6 @@
 //! The one loop. It drives an [`Operation`] round by round, backs off on faults, and reports how it ended.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use remuda_model::event::{Event, Progress};
@@ -56,6 +56,11 @@ pub trait Operation<'a, C: ?Sized = dyn Cluster + 'a> {
         false
     }
 
+    /// The last writes of a run that still holds its Lease, after any clean-up. They may change how it ends.
+    fn finish(&mut self, _run: &mut Run<'a, C>, outcome: Outcome) -> Outcome {
+        outcome
+    }
+
     /// Comes last, however the run has ended.
     fn conclude(&mut self, _outcome: &Outcome) {}
 }
@@ -68,14 +73,16 @@ pub struct Run<'a, C: ?Sized = dyn Cluster + 'a> {
     failing_since: Option<Time>,
     reported: HashSet<Event>,
     wait_reported: Option<Time>,
-    totals: Totals,
+    pub(crate) totals: Totals,
+    /// By node: when its drain began, and how long that took once it has ended.
+    pub(crate) drains: BTreeMap<String, (Time, Option<Duration>)>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Totals {
-    evictions: u32,
-    launched: u32,
-    removed: u32,
+pub(crate) struct Totals {
+    pub evictions: u32,
+    pub launched: u32,
+    pub removed: u32,
 }
 
 /// Drives an operation to its end.
@@ -92,11 +99,16 @@ pub fn drive<'a, C: Clock + ?Sized>(
         reported: HashSet::new(),
         wait_reported: None,
         totals: Totals::default(),
+        drains: BTreeMap::new(),
     };
     let outcome = match run.rounds(operation).unwrap_or_else(Outcome::Failed) {
         Outcome::Interrupted if run.sink.hands_over() => Outcome::Interrupted,
         outcome @ (Outcome::Done | Outcome::Failed(Fault::LeaseLost(_))) => outcome,
         outcome => run.clean_up(operation, outcome),
+    };
+    let outcome = match outcome {
+        Outcome::Failed(Fault::LeaseLost(_)) => outcome,
+        outcome => operation.finish(&mut run, outcome),
     };
     operation.conclude(&outcome);
     let Totals {
@@ -127,7 +139,19 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
             Event::Evicted { .. } => self.totals.evictions += 1,
             Event::Launching { count, .. } => self.totals.launched += count,
             Event::Terminating { .. } => self.totals.removed += 1,
+            Event::Draining { node } => {
+                _ = self.drains.insert(node.clone(), (self.cluster.now(), None))
+            }
+            Event::Drained { node } => {
+                let now = self.cluster.now();
+                self.drains
+                    .entry(node.clone())
+                    .and_modify(|(since, took)| *took = Some(now - *since));
+            }
             _ => {}
+        }
+        if let Some(sentence) = event.on_node().and_then(|_| self.sink.sentence(event)) {
+            self.cluster.announce(event, &sentence);
         }
         self.sink.event(self.cluster.now() - self.started, event);
     }
@@ -235,16 +259,27 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
         }
     }
 
+    /// Tries the last writes of a run again on a fault that may pass.
+    pub(crate) fn insist<T>(
+        &mut self,
+        mut work: impl FnMut(&mut Self) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let deadline = self.cluster.now() + CLEAN_UP_TIMEOUT;
+        loop {
+            match work(self) {
+                // A request to stop is often why we are here.
+                Err(fault) if !fault.is_final() && self.cluster.now() < deadline => {
+                    self.pause(RETRY_PAUSE, |_| false)
+                }
+                result => return result,
+            }
+        }
+    }
+
     /// If the clean-up fails, so has the run, unless [`Operation::stays_blocked`].
     fn clean_up(&mut self, operation: &mut dyn Operation<'a, C>, outcome: Outcome) -> Outcome {
-        let deadline = self.cluster.now() + CLEAN_UP_TIMEOUT;
-        let last = loop {
-            match operation.clean_up(self, &outcome) {
-                Ok(()) => return outcome,
-                Err(fault) if fault.is_final() || self.cluster.now() >= deadline => break fault,
-                // A request to stop is often why we are here.
-                Err(_) => self.pause(RETRY_PAUSE, |_| false),
-            }
+        let Err(last) = self.insist(|run| operation.clean_up(run, &outcome)) else {
+            return outcome;
         };
         match outcome {
             Outcome::Blocked(mut blockers) if operation.stays_blocked() => {

@@ -5,9 +5,12 @@ use std::fmt;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use crate::pages;
+use crate::resource::{Stored, escape};
 use futures::{StreamExt, stream};
 use remuda_engine::{Cluster, Fault, Fence, Reread};
 use remuda_model::api::Kind;
+use remuda_model::event::Event;
 use remuda_model::record::{self, Record};
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
@@ -43,6 +46,8 @@ pub struct LiveCluster {
     clock: ServerClock,
     lease: Option<Lease>,
     _watches: JoinSet<()>,
+    /// Events that are on their way.
+    announced: JoinSet<()>,
     connection: Connection,
 }
 
@@ -69,6 +74,7 @@ impl Connection {
             clock: self.client.clock(),
             lease: None,
             _watches: watches,
+            announced: JoinSet::new(),
             connection: self.clone(),
         })
     }
@@ -240,7 +246,48 @@ impl Cluster for LiveCluster {
             version,
             timings_config_map(timings),
         );
-        _ = self.connection.block_on(write);
+        if let (_, Ok(reply)) = self.connection.block_on(write)
+            && let Ok(stored) = Stored::of(Kind::Record, &reply)
+        {
+            self.mirror.observe(Confirmation::stored(stored));
+        }
+    }
+
+    fn announce(&mut self, event: &Event, sentence: &str) {
+        let Some((name, reason, is_trouble)) = event.on_node() else {
+            return;
+        };
+        let uid = self
+            .state()
+            .node_named(name)
+            .map(|(_, node)| node.uid.as_str());
+        let event = events::on_node((name, uid), reason, is_trouble, sentence, self.now());
+        while self.announced.try_join_next().is_some() {}
+        self.announced.spawn_on(
+            events::post(self.connection.client.clone(), event),
+            self.connection.runtime(),
+        );
+    }
+
+    fn heartbeat(&mut self, node: &str) -> Option<String> {
+        let path = format!(
+            "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}",
+            escape(node)
+        );
+        match self
+            .connection
+            .block_on(self.connection.client.get(&path))
+            .and_then(|reply| pages::object(&reply))
+        {
+            Ok(lease) => Some(lease["spec"]["renewTime"].to_string()),
+            Err(failure) if failure.is_any_gone() => None,
+            // It never changes, so the node is waited for until its condition can be trusted.
+            Err(_) => Some(String::new()),
+        }
+    }
+
+    fn user(&self) -> String {
+        crate::lease::identity()
     }
 
     fn wait(&mut self, until: Time) {
@@ -250,6 +297,14 @@ impl Cluster for LiveCluster {
                 .recv_timeout((until - self.now()).min(LONGEST_WAIT))
                 .ok();
         }
+    }
+}
+
+impl Drop for LiveCluster {
+    fn drop(&mut self) {
+        let announced = &mut self.announced;
+        self.connection
+            .block_on(async { while announced.join_next().await.is_some() {} });
     }
 }
 

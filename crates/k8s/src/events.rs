@@ -1,9 +1,12 @@
-//! The Warning events that say why a pod does not come up.
+//! The Warning events that say why a pod does not come up, and those that a run leaves on Nodes.
 
 use std::time::Duration;
 
+use http::Method;
+use remuda_model::time::Time;
 use remuda_objects::redact;
 use serde_json::Value;
+use serde_json::json;
 
 use crate::client::Client;
 use crate::failure::one_line;
@@ -139,6 +142,39 @@ fn fit_to_show<'a>(reason: &str, message: &'a str) -> &'a str {
         }
         _ => "see kubectl describe",
     }
+}
+
+pub(crate) fn on_node(
+    (name, uid): (&str, Option<&str>),
+    reason: &str,
+    is_trouble: bool,
+    message: &str,
+    now: Time,
+) -> Value {
+    let time = jiff::Timestamp::from_second(now.0 / 1000)
+        .unwrap_or_default()
+        .to_string();
+    json!({
+        "metadata": {"generateName": "remuda."},
+        "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid},
+        "type": if is_trouble { "Warning" } else { "Normal" },
+        "reason": reason,
+        "message": one_line(message),
+        "source": {"component": "remuda"},
+        "reportingComponent": "remuda",
+        "firstTimestamp": time,
+        "lastTimestamp": time,
+        "count": 1,
+    })
+}
+
+/// An Event only informs, so a failure is of no account. Those of Nodes live in `default`.
+pub(crate) async fn post(client: Client, event: Value) {
+    let (client, events) = (
+        client.within(TIMEOUT),
+        collection_at("v1", "default", "events"),
+    );
+    _ = tokio::time::timeout(TIMEOUT, client.send(Method::POST, &events, &event)).await;
 }
 
 #[cfg(test)]

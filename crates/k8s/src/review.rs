@@ -4,6 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use remuda_engine::Fault;
 use remuda_model::record::config_map_name;
+use remuda_model::roll::ROLL;
 use remuda_planner::decide::Task;
 use serde_json::json;
 
@@ -18,25 +19,12 @@ const AT_ONCE: usize = 8;
 impl Connection {
     /// Refuses a task that the user may not finish. Returns the name of its Lease.
     pub fn require_rights_for(&self, task: &Task) -> Result<String, Fault> {
-        let (lease, mut needs, policies) = match task {
-            Task::Drain(request) => (
-                rights::DRAIN_LEASE.to_owned(),
-                rights::drain(),
-                vec![&request.policy],
-            ),
-            Task::Apply(intent) => {
-                let policies = intent
-                    .goals
-                    .iter()
-                    .map(|goal| &goal.pool.rollout.drain)
-                    .collect();
-                (
-                    config_map_name(&intent.fleet),
-                    rights::apply(&intent.fleet),
-                    policies,
-                )
-            }
+        let (lease, mut needs) = match task {
+            Task::Drain(_) => (rights::DRAIN_LEASE.to_owned(), rights::drain()),
+            Task::InPlace(_) => (config_map_name(ROLL), rights::keep_record(ROLL)),
+            Task::Apply(intent) => (config_map_name(&intent.fleet), rights::apply(&intent.fleet)),
         };
+        let policies = task.policies();
         if policies.iter().any(|policy| policy.surge_lone_replicas) {
             needs.extend(rights::surge());
         }

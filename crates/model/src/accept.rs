@@ -7,7 +7,7 @@ use crate::finding::BlockReason;
 use crate::phrase::{comment, quote};
 
 /// The reasons that can be accepted, with their names.
-const ACCEPTABLE: [(&str, BlockReason); 11] = [
+const ACCEPTABLE: [(&str, BlockReason); 12] = [
     ("local-data", BlockReason::LocalData),
     ("running-job", BlockReason::RunningJob),
     ("do-not-evict", BlockReason::DoNotEvict),
@@ -19,6 +19,7 @@ const ACCEPTABLE: [(&str, BlockReason); 11] = [
     ("not-ready", BlockReason::NotReady),
     ("no-controller", BlockReason::NoController),
     ("operator-decides", BlockReason::OperatorDecides),
+    ("quorum-lost", BlockReason::QuorumLost),
 ];
 
 /// One kind of finding, or one object's: `REASON[=OBJECT]`.

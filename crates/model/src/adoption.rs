@@ -10,7 +10,9 @@ use crate::api::Labels;
 use crate::cloud::{Group, Inventory, Machine, Owned};
 use crate::fleet::{MachineSpec, Settings};
 use crate::generation::{Generation, Pins};
+use crate::ids::GroupId;
 use crate::ids::{MachineId, PoolName, ZoneSet};
+use serde::{Deserialize, Serialize};
 
 /// A group that no Fleet owns, described as the pool that it would be.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -96,5 +98,34 @@ impl Adoption {
                 group: Some(group.id.clone()),
                 ..machine.clone()
             }));
+    }
+}
+
+/// What adoption changes, as the group had it. It is stored in clusters: rename nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BeforeAdoption {
+    pub group: GroupId,
+    pub min: u32,
+    pub max: u32,
+    /// See [`Candidate::guards`].
+    pub guards: Vec<String>,
+    /// The values of the tags that the pool sets, where the group had them.
+    pub tags: Labels,
+    pub discovery_tags: Vec<String>,
+}
+
+impl BeforeAdoption {
+    pub fn of(candidate: &Candidate, pool: &Settings) -> BeforeAdoption {
+        let mut tags = candidate.settings.tags.clone();
+        tags.retain(|key, _| key == "Name" || pool.tags.contains_key(key));
+        BeforeAdoption {
+            group: candidate.group.id.clone(),
+            min: candidate.group.min,
+            max: candidate.group.max,
+            guards: candidate.guards.clone(),
+            tags,
+            discovery_tags: candidate.discovery_tags.clone(),
+        }
     }
 }

@@ -224,6 +224,8 @@ pub struct Additions {
     pub labels: Labels,
     /// Extended resources, in place of the shape's. Zero takes one away, as MIG does whole GPUs.
     pub resources: BTreeMap<String, i64>,
+    /// Taints that the pool does not state, as another tool sets them.
+    pub taints: Vec<Taint>,
 }
 
 impl Launch {

@@ -115,6 +115,33 @@ pub enum Event {
     PoolFinished {
         pool: PoolName,
     },
+    /// A gate holds the run, until it passes or its deadline does.
+    GateClosed {
+        node: Option<String>,
+        cause: String,
+    },
+    GateOpened {
+        node: Option<String>,
+    },
+    HookRan {
+        stage: &'static str,
+        node: Option<String>,
+    },
+    CommandStarted {
+        node: String,
+    },
+    CommandFinished {
+        node: String,
+    },
+    /// The node is blocked, and the run goes on without it.
+    Skipped {
+        node: String,
+        cause: String,
+    },
+    /// Something is not as it was, or did not work, and the run goes on.
+    Warning {
+        what: String,
+    },
     Paused,
     Resumed,
     /// Why nothing is moving, and how long until that becomes a blocker.
@@ -138,6 +165,27 @@ pub enum Event {
     Failed {
         error: String,
     },
+}
+
+impl Event {
+    /// For an event that is about one node: that node, a reason as Kubernetes spells them, and whether it is trouble.
+    pub fn on_node(&self) -> Option<(&str, &'static str, bool)> {
+        Some(match self {
+            Event::NodeReady { node } => (node, "InService", false),
+            Event::Repairing { node } => (node, "Repairing", true),
+            Event::Cordoned { node } => (node, "Cordoned", false),
+            Event::Uncordoned { node, .. } => (node, "Uncordoned", false),
+            Event::Draining { node } => (node, "Draining", false),
+            Event::Drained { node } => (node, "Drained", false),
+            Event::CommandStarted { node } => (node, "CommandStarted", false),
+            Event::CommandFinished { node } => (node, "CommandFinished", false),
+            Event::GateClosed {
+                node: Some(node), ..
+            } => (node, "GateClosed", true),
+            Event::Skipped { node, .. } => (node, "Skipped", true),
+            _ => return None,
+        })
+    }
 }
 
 /// The kinds of [`Event::Step`].

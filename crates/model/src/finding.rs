@@ -61,6 +61,12 @@ pub enum BlockReason {
     /// Something that the pool needs is missing, such as quota.
     Prerequisite,
     Paused,
+    /// A gate has stayed closed until its deadline.
+    GateClosed,
+    /// The control plane cannot spare the node.
+    QuorumLost,
+    /// A run ended while its command was running, so nothing says how far that came.
+    CommandCutShort,
     /// The time limit for the whole command has passed.
     Timeout,
 }
@@ -136,6 +142,22 @@ impl Blocker {
         )
     }
 
+    /// Whether it concerns only the way out of its own node, so that others can go on.
+    pub fn is_skippable(&self) -> bool {
+        use BlockReason::*;
+        let is_of_the_run = matches!(
+            self.reason,
+            IncompleteInput
+                | NotReady
+                | JoinFailed
+                | MachineStuck
+                | CanaryFailed
+                | GateClosed
+                | CommandCutShort
+        );
+        self.node.is_some() && !is_of_the_run
+    }
+
     pub fn harm(&self) -> Harm {
         use BlockReason::*;
         match self.reason {
@@ -144,7 +166,9 @@ impl Blocker {
             _ if self.context.needs_node => Harm::Shortage,
             IncompleteInput => Harm::Blindness,
             LocalData | RunningJob | NoController | DaemonsetLost | SettingsLost => Harm::Loss,
-            NotAdmitted | Unschedulable | NotReady | VolumeAttached | CanaryFailed => Harm::Outage,
+            NotAdmitted | Unschedulable | NotReady | VolumeAttached | CanaryFailed | QuorumLost => {
+                Harm::Outage
+            }
             TooFewReady => Harm::Consequence,
             _ => Harm::Standstill,
         }
@@ -208,6 +232,8 @@ pub enum WarnReason {
     NotJudged,
     /// Pods that select neither move to another architecture or build of Windows.
     PlatformChange,
+    /// A pod fits no other node, and is down until its own is back.
+    WaitsForNode,
 }
 
 impl WarnReason {
@@ -215,7 +241,7 @@ impl WarnReason {
         use WarnReason::*;
         match self {
             LocalData | NoController => Harm::Loss,
-            PlatformChange | Webhook | Preempts | NodeUnreachable => Harm::Outage,
+            PlatformChange | WaitsForNode | Webhook | Preempts | NodeUnreachable => Harm::Outage,
             Leftover | ToleratesCordon | DoNotEvict | Accepted => Harm::Standstill,
             NotJudged | Prerequisite | Operator | RunningJob | StaticPod => Harm::Doubt,
             LoneReplica | EmptyDir | NodeHelper | Placeholder => Harm::Routine,

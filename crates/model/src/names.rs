@@ -16,6 +16,8 @@ pub const MARKS: &str = "remuda.dev/state";
 pub const MANAGED: &str = "remuda.dev/managed";
 /// Node annotation: a list of [`MovedPod`](crate::api::MovedPod) as JSON.
 pub const MOVED: &str = "remuda.dev/moved";
+/// Node annotation: a roll has set [`DO_NOT_DISRUPT`] beside it.
+pub const HELD: &str = "remuda.dev/held";
 /// Deployment label: who raised it from one replica to two. An annotation would be copied to its ReplicaSet for good,
 /// and from there back again by `kubectl rollout undo`.
 pub const SURGED_BY: &str = "remuda.dev/surged-by";

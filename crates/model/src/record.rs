@@ -5,6 +5,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::adoption::BeforeAdoption;
+use crate::roll::{BorrowedGroup, ROLL, RollRecord};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Labels, MovedPod};
@@ -24,7 +26,11 @@ pub const DATA_KEY: &str = "record.json";
 
 /// The name of a Fleet's ConfigMap. It also carries the label [`FLEET`](crate::names::FLEET).
 pub fn config_map_name(fleet: &str) -> String {
-    format!("remuda-{fleet}")
+    if fleet == ROLL {
+        "remuda.roll".to_owned()
+    } else {
+        format!("remuda-{fleet}")
+    }
 }
 
 /// The name of the ConfigMap that holds the sizes of a Fleet's groups of servers. No record's name has a dot there.
@@ -60,6 +66,9 @@ pub struct Record {
     pub blocked: BTreeMap<PoolName, String>,
     #[serde(skip_serializing_if = "Deregistered::is_empty")]
     pub deregistered: Deregistered,
+    /// Only in the record of [`ROLL`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roll: Option<RollRecord>,
 }
 
 /// A Fleet's [`Sections`]. Format 1 has one of them beside the record's own fields.
@@ -98,6 +107,11 @@ pub struct Served {
 }
 
 impl Record {
+    /// The roll that has yet to be finished, if this is the record of one.
+    pub fn open_roll(&self) -> Option<&RollRecord> {
+        self.roll.as_ref().filter(|roll| !roll.is_finished)
+    }
+
     /// The record of a Fleet that has never been applied.
     pub fn new(fleet: &str) -> Record {
         Record {
@@ -187,6 +201,12 @@ pub struct PoolRecord {
     /// The pool's `replaces`, once that has named a node, so that no other Fleet takes the same ones.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub replaces: Labels,
+    /// In a roll, the groups that the pool is made of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub borrowed: Vec<BorrowedGroup>,
+    /// What `release` goes back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_adoption: Option<BeforeAdoption>,
 }
 
 impl PoolRecord {

@@ -16,6 +16,9 @@ pub struct Check {
     /// With `--upgrade`, the pools that the nodes are in.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<PoolUpgrade>,
+    /// With a Terraform plan, what it does to each node group, as sentences.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<String>>,
     /// With `-f`, how many causes of blockers the cluster has without the change. They are left out of `nodes`.
     #[serde(rename = "oldBlockers", skip_serializing_if = "Option::is_none")]
     pub old_blockers: Option<usize>,
@@ -109,6 +112,9 @@ pub struct Plan {
     pub pools: Vec<PoolPlan>,
     pub rehearsal: Rehearsal,
     pub warnings: Vec<Warning>,
+    /// The gates, hooks and notices of a real run, as sentences. A rehearsal runs none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<String>,
     /// What the input did not say.
     pub assumptions: Vec<String>,
     #[serde(skip)]
@@ -291,6 +297,12 @@ pub struct Status {
     pub paused: bool,
     /// Who holds the Lease, if anyone is acting now.
     pub writer: Option<String>,
+    /// How long that run is likely to go on.
+    #[serde(rename = "secondsLeft", skip_serializing_if = "Option::is_none")]
+    pub seconds_left: Option<u64>,
+    /// Why a gate holds it.
+    #[serde(rename = "heldBy", skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<String>,
     pub pools: Vec<PoolStatus>,
     /// The servers that its pools have, or could take.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -324,6 +336,9 @@ pub struct PoolStatus {
     pub size: Option<Size>,
     pub generation: Option<GenerationName>,
     pub previous_generation: Option<GenerationName>,
+    /// What `generation` launches from, or else what the nodes run.
+    pub image: Option<String>,
+    pub kubernetes_version: Option<String>,
     /// The image and version of `generation`, as a phrase.
     #[serde(skip)]
     pub generation_description: String,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::history::{MOST_RUNS, PastRun};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::PoolName;
@@ -21,6 +22,9 @@ pub struct Timings {
     pub workloads: BTreeMap<String, PodTimes>,
     /// From a launch to a Ready node.
     pub boots: BTreeMap<PoolName, u32>,
+    /// Oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<PastRun>,
 }
 
 /// How long a workload's pods took.
@@ -42,6 +46,7 @@ impl Timings {
         let Some(stored) = &state.timings else {
             return self;
         };
+        self.runs.clone_from(&stored.runs);
         for (name, times) in &mut self.workloads {
             times.start = times
                 .start
@@ -59,6 +64,14 @@ impl Timings {
             self.boots.entry(pool.clone()).or_insert(*boot);
         }
         self
+    }
+
+    /// Adds a run, or brings it up to date.
+    pub fn note_run(&mut self, run: &PastRun) {
+        self.runs
+            .retain(|other| (other.started, &other.who) != (run.started, &run.who));
+        self.runs.push(run.clone());
+        self.runs.drain(..self.runs.len().saturating_sub(MOST_RUNS));
     }
 
     /// Notes a workload's times, while there is room.

@@ -110,9 +110,15 @@ fn drain_under(lease: &str) -> Vec<Right> {
 
 /// What `apply` of this Fleet cannot do without.
 pub fn apply(fleet: &str) -> Vec<Right> {
-    let mut needs = drain_under(&record::config_map_name(fleet));
+    let mut needs = keep_record(fleet);
     needs.extend(each(&["delete"], Kind::Node));
     needs.extend(each(&["list", "watch"], Kind::Namespace));
+    needs
+}
+
+/// What draining nodes under this record takes, as `roll --exec` does.
+pub fn keep_record(fleet: &str) -> Vec<Right> {
+    let mut needs = drain_under(&record::config_map_name(fleet));
     needs.extend(each(&["list", "watch", "create"], Kind::Record));
     let own = |need| Right {
         name: Some(record::config_map_name(fleet)),

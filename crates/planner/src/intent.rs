@@ -78,7 +78,7 @@ impl Goal {
         self.listing == Inclusion::LeftOut
     }
 
-    fn new(pool: Pool, listing: Inclusion) -> Goal {
+    pub(crate) fn new(pool: Pool, listing: Inclusion) -> Goal {
         Goal {
             pool,
             listing,
@@ -170,8 +170,13 @@ pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, node: &Node) -> O
             .as_ref()
             .is_some_and(|replaces| !replaces.is_empty() && has_all(&node.labels, replaces))
     };
-    let taker = pools.into_iter().position(names_it)?;
-    (node.label(names::FLEET).is_none() && node.untouchable_as().is_none()).then_some(taker)
+    let is_chosen = |pool: &Pool| {
+        !pool.takes.is_empty() && node.machine_id().is_some_and(|id| pool.takes.contains(id))
+    };
+    let is_free = || node.label(names::FLEET).is_none() && node.untouchable_as().is_none();
+    pools
+        .into_iter()
+        .position(|pool| is_chosen(pool) || names_it(pool) && is_free())
 }
 
 /// The machines behind the nodes that these pools take over.

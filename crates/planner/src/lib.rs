@@ -11,6 +11,7 @@ pub mod intent;
 pub mod operators;
 pub mod plan;
 pub mod pool;
+pub mod roll;
 mod spans;
 pub mod status;
 pub mod steer;

@@ -4,13 +4,16 @@ use crate::decide::{awaits_moved_pods, overdue_pods};
 use crate::intent::taker_of;
 use crate::plan::lagging_kubelet;
 use remuda_model::accept::Acceptances;
+use remuda_model::api::Node;
 use remuda_model::api::{Actor, Stage};
 use remuda_model::cloud::Inventory;
+use remuda_model::fleet::Size;
 use remuda_model::fleet::{DrainPolicy, Fleet, ServerSelector};
 use remuda_model::ids::PoolName;
 use remuda_model::names;
 use remuda_model::record::{Canary, FailedGeneration, PoolRecord, Record};
 use remuda_model::report::{PoolState, PoolStatus, ServerStatus, Status};
+use remuda_model::roll::{BorrowedGroup, CommandState, EXEC, InPlaceNode, ROLL};
 use remuda_model::state::ClusterState;
 use remuda_model::supply::Server;
 use remuda_model::time::Time;
@@ -76,19 +79,51 @@ pub fn status(
                 .unwrap_or_default(),
             ..PoolStatus::default()
         };
+        status.image = current
+            .and_then(|current| {
+                current
+                    .pins
+                    .release
+                    .clone()
+                    .or(Some(current.pins.image.clone()))
+            })
+            .filter(|image| !image.is_empty());
+        status.kubernetes_version =
+            current.and_then(|current| current.spec.kubernetes_version.clone());
+        if name == ROLL {
+            status.generation_description.clear();
+        }
         let mut lagging = None;
         let mut unrecorded = None;
         for (_, node) in state.nodes() {
             let stage = node.stage_for(&actor);
             let belongs_to = match (node.label(names::FLEET) == Some(name), file) {
                 (true, _) => node.label(names::POOL),
-                (false, Some(_)) => taker_of(listed, node).map(|index| listed[index].name.as_str()),
+                (false, Some(_)) if name != ROLL => {
+                    taker_of(listed, node).map(|index| listed[index].name.as_str())
+                }
+                _ if name == ROLL => {
+                    let is_chosen = |group: &BorrowedGroup| {
+                        node.machine_id()
+                            .is_some_and(|id| group.chosen.contains(id))
+                    };
+                    entry
+                        .filter(|entry| entry.borrowed.iter().any(is_chosen))
+                        .map(|_| pool.as_str())
+                }
                 // Without the file, a foreign node is known only by its marks.
-                (false, None) => rolling.filter(|_| stage.is_some()),
+                (false, _) => rolling.filter(|_| stage.is_some()),
             };
             if belongs_to == Some(pool) {
                 let is_current = status.generation.is_some()
                     && node.label(names::GENERATION) == status.generation.as_deref();
+                if is_current {
+                    status.kubernetes_version = status
+                        .kubernetes_version
+                        .take()
+                        .or_else(|| node.minor_version());
+                    status.image = status.image.take().or_else(|| node.os_image.clone());
+                }
                 *(if is_current {
                     &mut status.current
                 } else {
@@ -148,6 +183,7 @@ pub fn status(
             .chain(lagging)
             .for_each(|why| block(&mut status, why));
         if writer.is_none()
+            && name != ROLL
             && matches!(
                 status.state,
                 PoolState::Canary | PoolState::Rolling | PoolState::RollingBack
@@ -159,13 +195,82 @@ pub fn status(
         }
         status
     };
-    let pools = pools.into_iter().map(describe).collect();
+    let pools = pools
+        .into_iter()
+        .map(describe)
+        .chain(in_place(&record, state))
+        .collect();
     Status {
         fleet: name.to_owned(),
         paused: record.paused,
         pools,
         writer,
-        servers: Vec::new(),
+        ..Status::default()
+    }
+}
+
+/// A roll that runs a command, as one pool.
+fn in_place(record: &Record, state: &ClusterState) -> Option<PoolStatus> {
+    let roll = record.open_roll().filter(|roll| roll.command.is_some())?;
+    let mut status = PoolStatus {
+        name: EXEC.into(),
+        backend: EXEC.to_owned(),
+        ..PoolStatus::default()
+    };
+    status.size = Some(Size::Fixed(roll.nodes.len() as u32));
+    for InPlaceNode {
+        name,
+        state: progress,
+    } in &roll.nodes
+    {
+        let node = state.node_named(name).map(|(_, node)| node);
+        status.ready += u32::from(node.is_some_and(Node::is_ready));
+        status.old += u32::from(!matches!(progress, CommandState::Done { .. }));
+        match progress {
+            CommandState::Done { .. } => {
+                status.current += 1;
+                status.image = node.and_then(|node| node.os_image.clone());
+                status.kubernetes_version = node.and_then(Node::minor_version);
+            }
+            CommandState::Due
+                if node.and_then(|node| node.stage_for(&Actor::Fleet(ROLL.into())))
+                    == Some(Stage::Draining) =>
+            {
+                status.draining.push(name.clone())
+            }
+            CommandState::Due => {}
+            CommandState::Running { .. } => status
+                .notes
+                .push(format!("The command for {name} has been started.")),
+            CommandState::Ran { .. } => status
+                .notes
+                .push(format!("{name} has had the command, and is not back yet.")),
+            CommandState::Failed { why } => {
+                status.state = PoolState::Failed;
+                status
+                    .notes
+                    .push(format!("The command for {name} failed: {why}."));
+            }
+        }
+    }
+    status.state = match status.state {
+        PoolState::Failed => PoolState::Failed,
+        _ if record.paused => PoolState::Paused,
+        _ if status.current == 0 => PoolState::Canary,
+        _ => PoolState::Rolling,
+    };
+    Some(status)
+}
+
+/// Adds what the run that is under way has left in the history.
+pub fn add_run(status: &mut Status, state: &ClusterState, now: Time) {
+    let mut runs = state.timings.iter().flat_map(|timings| &timings.runs);
+    if let Some(run) =
+        runs.rfind(|run| run.outcome.is_none() && Some(&run.who) == status.writer.as_ref())
+    {
+        status.held_by.clone_from(&run.cause);
+        let left = status.pools.iter().map(|pool| pool.old).sum();
+        status.seconds_left = run.seconds_left(left, now).filter(|_| !status.paused);
     }
 }
 

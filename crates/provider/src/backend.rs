@@ -8,6 +8,7 @@ use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::record::{PoolRecord, Record};
 use remuda_model::state::ClusterState;
 
 use crate::{Fault, Fence};
@@ -65,6 +66,17 @@ pub trait Backend {
     /// It comes before a run's first step, and again whenever a group has been created or deleted.
     fn ensure_prerequisites(&mut self, _launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
+    }
+
+    /// Shows it the record, before each listing and each step of a run that holds the Lease.
+    fn follow(&mut self, _record: &Record) {}
+
+    /// Hands a pool's groups back, and removes no machine. It is safe to repeat.
+    /// Returns what it could not put as it was, as sentences.
+    fn release(&mut self, pool: &PoolName, _entry: &PoolRecord) -> Result<Vec<String>, Fault> {
+        Err(Fault::Fatal(format!(
+            "the backend of pool {pool} has no groups to hand back"
+        )))
     }
 
     /// Ends a run, and so the hold on the Lease. One that is done may write a last time.

@@ -1,5 +1,6 @@
 //! Reads the common fields of objects, and writes them with care. What is absent reads as empty.
 
+use remuda_model::time::Time;
 use serde_json::Value;
 
 use crate::{Fault, ObjectKind, Objects};
@@ -125,4 +126,10 @@ pub fn remove(objects: &dyn Objects, object: &Value) -> Result<(), Fault> {
         });
         stored.map_or(Ok(()), |object| objects.delete(&object))
     })
+}
+
+/// When it was made.
+pub fn created(object: &Value) -> Time {
+    let time = text(&object["metadata"]["creationTimestamp"]).parse::<jiff::Timestamp>();
+    Time(time.map_or(0, jiff::Timestamp::as_millisecond))
 }

@@ -5,6 +5,7 @@
 //! removes. The [`Registry`] finds the provider by the name of a pool's backend, and nothing else does.
 
 mod backend;
+mod borrower;
 mod evidence;
 mod fault;
 mod fence;
@@ -14,16 +15,19 @@ pub mod json;
 pub mod kubelet;
 pub mod node;
 mod objects;
+mod owner;
 mod provider;
 mod registry;
 mod router;
 
 pub use backend::{Backend, cluster_uid};
+pub use borrower::Borrower;
 pub use evidence::Evidence;
 pub use fault::Fault;
 pub use fence::Fence;
 pub use format::{ImpliedBackend, PoolFormat, StatedFleet, StatedPool, Tables};
 pub use generations::{Equivalent, Generations, hash_of};
 pub use objects::{Admission, ConfigMap, ConfigMaps, ObjectKind, Objects};
+pub use owner::{GroupNow, Owner};
 pub use provider::{ConnectError, Connected, Provider, Rights, WorkloadCluster};
 pub use registry::{Registry, specs_in_use};

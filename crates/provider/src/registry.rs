@@ -61,6 +61,10 @@ impl Registry {
 
     /// Whether the providers read all that a record holds for them.
     pub fn understand(&self, record: &Record) -> bool {
+        // A roll has no spec, and asks an owner only when it needs one.
+        if record.roll.is_some() {
+            return true;
+        }
         let is_known = |(name, stored): (&String, &ProviderConfig)| {
             let mut sections = self.all().filter_map(|provider| provider.tables().section);
             sections

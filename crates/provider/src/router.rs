@@ -8,6 +8,7 @@ use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::record::PoolRecord;
 
 use crate::{Backend, Fault, Fence};
 
@@ -188,6 +189,19 @@ impl Backend for Router {
             route
                 .backend
                 .ensure_prerequisites(&Vec::from_iter(own.cloned()))
+        })
+    }
+
+    fn release(&mut self, pool: &PoolName, entry: &PoolRecord) -> Result<Vec<String>, Fault> {
+        self.gather(|route| {
+            match entry
+                .current
+                .as_ref()
+                .is_some_and(|current| route.serves(&current.spec))
+            {
+                true => route.backend.release(pool, entry),
+                false => Ok(Vec::new()),
+            }
         })
     }
 

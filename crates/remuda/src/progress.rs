@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use remuda_calls::Notifier;
 use remuda_engine::EventSink;
+use remuda_engine::{Caller, Description};
 use remuda_model::event::{Event, Progress};
 use remuda_model::visible::harmless_json;
 use remuda_report::text;
@@ -20,6 +22,9 @@ pub(crate) struct Reporter {
     format: Format,
     /// Only on a terminal.
     bar: Option<ProgressBar>,
+    description: Option<Description>,
+    caller: Option<Box<dyn Caller>>,
+    notifier: Option<Notifier>,
 }
 
 #[derive(Serialize)]
@@ -49,7 +54,28 @@ impl Reporter {
         let bar = bar.filter(|bar| format == Format::Text && !bar.is_hidden());
         bar.iter()
             .for_each(|bar| bar.enable_steady_tick(Duration::from_millis(120)));
-        Reporter { format, bar }
+        Reporter {
+            format,
+            bar,
+            description: None,
+            caller: None,
+            notifier: None,
+        }
+    }
+
+    /// The same, for a run that goes into the history and makes calls.
+    pub(crate) fn with(
+        self,
+        description: Description,
+        caller: Box<dyn Caller>,
+        notifier: Option<Notifier>,
+    ) -> Reporter {
+        Reporter {
+            description: Some(description),
+            caller: Some(caller),
+            notifier,
+            ..self
+        }
     }
 }
 
@@ -64,6 +90,9 @@ pub(crate) fn print_json_line(elapsed: Duration, event: &Event) {
 
 impl EventSink for Reporter {
     fn event(&mut self, elapsed: Duration, event: &Event) {
+        self.notifier
+            .iter()
+            .for_each(|notifier| notifier.tell(event, || text::sentence(event)));
         let is_result = matches!(event, Event::Finished { .. } | Event::Blocked { .. });
         let is_routine = matches!(event, Event::Evicted { .. } | Event::Waiting { .. });
         let is_last = is_result || matches!(event, Event::Interrupted | Event::Failed { .. });
@@ -96,6 +125,18 @@ impl EventSink for Reporter {
         bar.set_length(total);
         bar.set_position(done.max(total - left));
         bar.set_message(text::progress(progress));
+    }
+
+    fn sentence(&self, event: &Event) -> Option<String> {
+        Some(text::sentence(event))
+    }
+
+    fn description(&self) -> Option<Description> {
+        self.description.clone()
+    }
+
+    fn caller(&mut self) -> Option<&mut dyn Caller> {
+        Some(self.caller.as_mut()?.as_mut())
     }
 
     fn wants_stop(&self) -> bool {

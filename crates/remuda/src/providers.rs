@@ -28,3 +28,11 @@ fn cluster_api_has_objects_for_each_backend_that_claims_it() {
     backends.sort_unstable();
     assert_eq!(backends, remuda_capi::BACKENDS);
 }
+
+/// The owner of Auto Scaling groups, if this build can reach them.
+pub(crate) fn scaling_groups() -> Option<Box<dyn remuda_provider::Owner>> {
+    #[cfg(feature = "aws")]
+    return Some(Box::new(remuda_aws_backend::AutoScalingGroups::default()));
+    #[cfg(not(feature = "aws"))]
+    None
+}

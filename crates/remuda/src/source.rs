@@ -81,6 +81,8 @@ pub(crate) trait Live {
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>>;
     /// Who holds a Fleet's Lease.
     fn writer(&self, fleet: &str) -> Option<String>;
+    /// Who holds that of every drain.
+    fn drainer(&self) -> Option<String>;
     fn edit_record(
         &self,
         fleet: &str,
@@ -101,11 +103,17 @@ pub(crate) trait Unattended: Records {
 
 /// What a report says of a cluster that was read at this time.
 pub(crate) fn described(cluster: String, time: Option<Time>) -> Source {
-    let time = time.and_then(|time| jiff::Timestamp::from_millisecond(time.0).ok());
     Source {
         cluster,
-        time: time.map(|time| time.strftime("%F %R UTC").to_string()),
+        time: time.map(spelled),
     }
+}
+
+pub(crate) fn spelled(time: Time) -> String {
+    jiff::Timestamp::from_millisecond(time.0)
+        .unwrap_or_default()
+        .strftime("%F %R UTC")
+        .to_string()
 }
 
 /// Connects to the cluster, unless the command runs on a snapshot.

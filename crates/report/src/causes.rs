@@ -248,6 +248,9 @@ pub(crate) fn block_title(reason: BlockReason) -> &'static str {
         BlockReason::CanaryFailed => "Canary failed",
         BlockReason::UpdateFailed => "Update failed",
         BlockReason::Prerequisite => "Prerequisite missing",
+        BlockReason::GateClosed => "Gate stays closed",
+        BlockReason::QuorumLost => "Control plane loses its quorum",
+        BlockReason::CommandCutShort => "Command was cut short",
         BlockReason::Paused => "Paused",
         BlockReason::Timeout => "Out of time",
     }
@@ -269,6 +272,7 @@ pub(crate) fn warn_title(reason: WarnReason) -> &'static str {
         WarnReason::NodeHelper => "Helper ends with its node",
         WarnReason::Placeholder => "May stay Pending, by its negative priority",
         WarnReason::NotJudged => "Not judged",
+        WarnReason::WaitsForNode => "Pod waits for its own node",
         WarnReason::PlatformChange => "Images may not run",
         WarnReason::Accepted => "Accepted",
         WarnReason::Leftover => "Left by an earlier run",

@@ -97,6 +97,13 @@ fn change_verdict(check: &Check) -> Headline {
 }
 
 pub(crate) fn check_verdict(check: &Check) -> Headline {
+    if check.changes.is_some() && check.pools.is_empty() {
+        return Headline {
+            tone: Tone::Good,
+            word: "Safe",
+            sentence: "the plan rolls no node of this cluster.".to_owned(),
+        };
+    }
     if check.old_blockers.is_some() {
         return change_verdict(check);
     } else if !check.pools.is_empty() {
@@ -186,6 +193,9 @@ fn cure(check: &Check) -> Option<String> {
 
 /// What was judged and how, and what to do next.
 pub(crate) fn check_scope(check: &Check) -> Option<String> {
+    if let Some(changes) = &check.changes {
+        return (!changes.is_empty()).then(|| changes.join(" "));
+    }
     let hidden = check.hidden.filter(|hidden| *hidden > 0).map(|hidden| {
         format!(
             "The filter hides {}, and the verdict counts those too.",
@@ -476,4 +486,13 @@ pub(crate) fn advice(advice: &Advice) -> String {
 pub(crate) fn expect_hint(plan: &Plan) -> Option<String> {
     (plan.has_changes() && plan.rehearsal.completes)
         .then(|| format!("remuda apply -f FILE --expect {}", plan.digest))
+}
+
+/// What a rehearsal took for granted, with the calls that it did not make.
+pub(crate) fn unrehearsed(plan: &Plan) -> Vec<String> {
+    let calls = plan
+        .checks
+        .iter()
+        .map(|call| format!("Not run in the rehearsal: {call}"));
+    calls.chain(plan.assumptions.iter().cloned()).collect()
 }

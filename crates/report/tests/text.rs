@@ -34,6 +34,8 @@ fn status(name: &str) -> Status {
         health: vec![format!(
             "AsgInstanceLaunchFailures: {name} has no capacity."
         )],
+        image: None,
+        kubernetes_version: None,
     };
     let absent = PoolStatus {
         name: "gpu".into(),
@@ -46,6 +48,8 @@ fn status(name: &str) -> Status {
         writer: None,
         pools: vec![rolling, absent],
         servers: Vec::new(),
+        held_by: None,
+        seconds_left: None,
     }
 }
 

@@ -43,6 +43,7 @@ impl Candidates {
         let mut tweaks = match task {
             Task::Apply(intent) => of_fleet(intent, work),
             Task::Drain(request) => of_drain(request),
+            Task::InPlace(_) => Default::default(),
         };
         tweaks.extend(
             slowest

@@ -9,8 +9,11 @@ use remuda_model::adoption::Candidate;
 use remuda_model::cloud::{CloudStep, Inventory, LookUp};
 use remuda_model::fleet::{Fleet, MachineSpec};
 use remuda_model::ids::MachineId;
+use remuda_model::ids::PoolName;
 #[cfg(feature = "testing")]
 use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::record::PoolRecord;
+use remuda_model::roll::ROLL;
 use remuda_model::state::ClusterState;
 use remuda_provider::{Backend, Evidence, Fault, Registry};
 
@@ -77,6 +80,19 @@ impl Backend for SimBackend {
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         self.cloud.borrow_mut().perform(step)
+    }
+
+    fn release(&mut self, pool: &PoolName, _: &PoolRecord) -> Result<Vec<String>, Fault> {
+        let cloud = &mut *self.cloud.borrow_mut();
+        // A roll's own groups stand for their owner's, which the next run of a saved copy reads anew.
+        for group in Arc::make_mut(&mut cloud.inventory)
+            .groups
+            .iter_mut()
+            .filter(|_| cloud.fleet != ROLL)
+        {
+            group.owned.take_if(|owned| owned.pool == *pool);
+        }
+        Ok(Vec::new())
     }
 
     fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {

@@ -11,6 +11,7 @@ use remuda_model::schedule::assume_missing;
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
 use remuda_model::time::{Time, spell};
+use remuda_model::timings::Timings;
 use remuda_planner::intent::Intent;
 use remuda_provider::Registry;
 
@@ -247,6 +248,14 @@ impl Cluster for SimCluster {
             .state
             .put(Object::Record(Box::new(record.clone())));
         Ok(())
+    }
+
+    fn save_timings(&mut self, timings: &Timings) {
+        self.world.state.timings = Some(timings.clone());
+    }
+
+    fn user(&self) -> String {
+        "a simulation".to_owned()
     }
 
     fn wait(&mut self, until: Time) {

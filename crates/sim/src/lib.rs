@@ -20,6 +20,7 @@ mod cost;
 )]
 mod defects;
 mod drain;
+mod in_place;
 mod infer;
 mod kubelet;
 mod operators;
@@ -46,9 +47,10 @@ pub use controllers::Behaviour;
 #[cfg(feature = "testing")]
 pub use defects::{Defects, PartialDefect, Symptom, Victims};
 pub use drain::rehearse_drain;
+pub use in_place::{RehearsedCommands, rehearse_in_place};
 pub use infer::CloudError;
 pub use patience::end_waits;
 pub use plan::{plan, plan_with};
 pub use rehearse::{Advise, rehearse, rehearse_with};
 pub use timing::Timing;
-pub use upgrade::upgrade;
+pub use upgrade::{roll_groups, upgrade};

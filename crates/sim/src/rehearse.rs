@@ -7,10 +7,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use crate::in_place::RehearsedCommands;
+use remuda_engine::Caller;
 use remuda_engine::{Backend, Cluster, EventSink, Outcome, run};
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::report::{Range, Rehearsal};
+use remuda_model::roll::ROLL;
 use remuda_model::state::NodeId;
 use remuda_planner::decide::Task;
 use remuda_planner::explain::standing_blockers;
@@ -122,7 +125,24 @@ fn seconds_with(mut simulation: Simulation, tweak: &Tweak) -> Option<u64> {
 }
 
 /// Runs the task, and notes its times and its blockers.
-fn carry_out(simulation: &mut Simulation, task: &Task, final_size: Option<u32>) -> Rehearsal {
+pub(crate) fn carry_out(
+    simulation: &mut Simulation,
+    task: &Task,
+    final_size: Option<u32>,
+) -> Rehearsal {
+    // Nobody would resume a rehearsal, and whoever asked for it chooses what to skip.
+    let mut task = task.clone();
+    for policy in task.policies_mut() {
+        policy.checks.pause_after_canary = false;
+        policy.skips_blocked = false;
+    }
+    let task = &task;
+    simulation.cluster.mutate(|state, _| {
+        state
+            .records
+            .entry(ROLL.to_owned())
+            .and_modify(|record| record.paused = false);
+    });
     let start = simulation.cluster.now();
     let trace = Rc::new(RefCell::new(Trace::new(
         task,
@@ -134,6 +154,7 @@ fn carry_out(simulation: &mut Simulation, task: &Task, final_size: Option<u32>) 
 
     let mut sink = DrainWatcher {
         trace: matches!(task, Task::Drain(_)).then_some(&trace),
+        commands: RehearsedCommands::default(),
     };
     let (outcome, last_progress) = run(
         task,
@@ -188,11 +209,19 @@ fn look_ahead(simulation: &mut Simulation, task: &Task, with_extremes: bool) -> 
             .into_iter()
             .filter(is_unsimulated)
     };
+    let blind = || Outlook {
+        unknown: Vec::new(),
+        final_size: None,
+        work: Work::Rollout(Vec::new()),
+        extremes: None,
+    };
     match task {
+        Task::InPlace(_) => blind(),
         Task::Drain(request) => {
             let nodes: Vec<_> = request
                 .nodes
                 .iter()
+                .filter(|name| !request.policy.skips(name))
                 .filter_map(|name| Some(state.node_named(name)?.0))
                 .collect();
             let work = |timing: &Timing| Work::of_drain(state, timing, &nodes, &request.policy);
@@ -208,12 +237,7 @@ fn look_ahead(simulation: &mut Simulation, task: &Task, with_extremes: bool) -> 
                 state.records.get(&intent.fleet),
                 simulation.backend.list(&[]),
             ) else {
-                return Outlook {
-                    unknown: Vec::new(),
-                    final_size: None,
-                    work: Work::Rollout(Vec::new()),
-                    extremes: None,
-                };
+                return blind();
             };
             for goal in &intent.goals {
                 goal.adoption.iter().for_each(|adoption| {
@@ -265,9 +289,14 @@ fn failed(error: String) -> Blocker {
 
 struct DrainWatcher<'a> {
     trace: Option<&'a RefCell<Trace>>,
+    commands: RehearsedCommands,
 }
 
 impl EventSink for DrainWatcher<'_> {
+    fn caller(&mut self) -> Option<&mut dyn Caller> {
+        Some(&mut self.commands)
+    }
+
     fn event(&mut self, elapsed: Duration, event: &Event) {
         if let (Some(trace), Event::Drained { node }) = (self.trace, event) {
             trace.borrow_mut().note_drained(node, elapsed.as_secs());

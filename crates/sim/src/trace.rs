@@ -50,6 +50,7 @@ impl Trace {
                 .filter_map(|name| state.node_named(name))
                 .map(|(id, node)| (id, node, None))
                 .collect(),
+            Task::InPlace(_) => state.nodes().map(|(id, node)| (id, node, None)).collect(),
             Task::Apply(intent) => {
                 let pools = || intent.goals.iter().map(|goal| &goal.pool);
                 let pool_of = |node: &'_ Node| match taker_of(pools(), node) {

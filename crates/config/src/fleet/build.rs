@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use remuda_document::kubernetes::taint_of;
+use remuda_document::problem::Diagnostic;
 use remuda_document::problem::Problems;
 use remuda_document::shape::Item;
 use remuda_model::accept::Acceptances;
@@ -12,7 +13,7 @@ use remuda_model::fleet::*;
 use remuda_model::time::parse_duration;
 use remuda_provider::{Registry, StatedPool};
 
-use super::serving;
+use super::{checks, serving};
 
 /// Windows images boot and unpack slowly.
 const WINDOWS_JOIN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -42,6 +43,10 @@ pub(super) fn fleet(providers: &Registry, root: &Item, pools: Vec<Pool>) -> Opti
         pools,
         autoscaler: serving::autoscaler(root),
         operator: serving::operator(root),
+        notify: root
+            .texts("spec.notify")
+            .filter_map(|(text, _)| text.parse().ok())
+            .collect(),
     })
 }
 
@@ -85,6 +90,17 @@ pub(super) fn pool(
     provider.complete(stated, &mut pool, problems)?;
     pool.traits = provider.traits(&pool.machine);
     pool.rollout = rollout(fields, &pool.traits);
+    for gate in fields
+        .list("rollout.gates")
+        .iter()
+        .filter(|gate| checks::gate(gate).is_none())
+    {
+        let diagnostic = Diagnostic::new(
+            "a gate needs either `url`, or both `query` and `prometheus`",
+            "state one of the two",
+        );
+        problems.error(&gate.place, diagnostic);
+    }
     Some(pool)
 }
 
@@ -160,6 +176,7 @@ fn rollout(pool: &Item, traits: &MachineTraits) -> Rollout {
                     .filter_map(|(text, _)| text.parse().ok())
                     .collect(),
             ),
+            checks: checks::read(fields),
             ..drain
         },
     }

@@ -1,5 +1,6 @@
 //! The fields that every Fleet has. The descriptions appear in editors, in the CRD and in the reference.
 
+use super::checks;
 use remuda_document::formats::*;
 use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::rule::expect;
@@ -80,7 +81,16 @@ pub(super) const SPEC: &[Field] = &[
         Record(&[AUTOSCALER]),
         "Cluster Autoscaler's settings, for `render autoscaler`.",
     ),
-    Field::new("operator", Record(&[OPERATOR]), "What `serve` may delete."),
+    Field::new(
+        "operator",
+        Record(&[OPERATOR]),
+        "What `serve` may delete, and when it needs approval.",
+    ),
+    Field::new(
+        "notify",
+        List(&Text(&checks::URL)),
+        "Where notices go, as JSON that Slack accepts. Each is a URL, `env:VARIABLE` or `secret:NAMESPACE/NAME/KEY`.",
+    ),
 ];
 
 const CLUSTER_API: &[Field] = &[
@@ -289,6 +299,31 @@ const ROLLOUT: &[Field] = &[
         "accept",
         List(&Text(&ACCEPTANCE)),
         "Findings that do not block, each as `REASON` or `REASON=OBJECT`, like `--accept`.",
+    ),
+    Field::new(
+        "gates",
+        List(&checks::GATE),
+        "What must pass before each node.",
+    ),
+    Field::new(
+        "gateTimeout",
+        Text(&DEADLINE),
+        "How long a gate may stay closed. The run then ends as blocked. Default: 15m.",
+    ),
+    Field::new(
+        "hooks",
+        List(&checks::HOOK),
+        "What is called at a stage. One that fails stops the run.",
+    ),
+    Field::new(
+        "hookTimeout",
+        Text(&DEADLINE),
+        "How long a stage's hooks may take. Default: 10m.",
+    ),
+    Field::new(
+        "pauseAfterCanary",
+        Flag,
+        "Whether the Fleet pauses once the canary has passed, until `remuda resume`. Default: false.",
     ),
 ];
 

@@ -2,6 +2,7 @@
 
 mod admission;
 mod build;
+mod checks;
 mod document;
 mod fields;
 mod pool;

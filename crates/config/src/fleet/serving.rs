@@ -40,6 +40,16 @@ pub(super) const OPERATOR: &[Field] = &[
         "Whether deleting the resource deletes its pools too. Default: false.",
     )
     .known_as(&["deletionPolicy"]),
+    Field::new(
+        "requireApproval",
+        Flag,
+        "Whether a change starts only with its plan's digest in `approvedDigest`. Default: false.",
+    ),
+    Field::new(
+        "approvedDigest",
+        Text(&DIGEST),
+        "The digest of the plan that is approved, as `plan` and the Fleet's status show it.",
+    ),
 ];
 
 pub(crate) const AUTOSCALING: &[Field] = &[
@@ -131,6 +141,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 pub(crate) const HOURLY_PRICE: TextFormat =
     TextFormat::new("0.192", price).types(&["string", "number"]);
+const DIGEST: TextFormat = TextFormat::new("3f2a9c81d4e0", |_| Ok(()));
 const EXPANDER: TextFormat = TextFormat::one_of("expander", &EXPANDERS);
 const OPTION: TextFormat = TextFormat::new("scale-down-unneeded-time", option);
 const OPTION_VALUE: TextFormat =
@@ -277,6 +288,10 @@ pub(super) fn operator(root: &Item) -> Operator {
     Operator {
         prune: is_on("spec.operator.prune"),
         delete_machines: is_on("spec.operator.deleteMachines"),
+        require_approval: is_on("spec.operator.requireApproval"),
+        approved_digest: root
+            .text("spec.operator.approvedDigest")
+            .map(|digest| digest.trim().to_owned()),
     }
 }
 

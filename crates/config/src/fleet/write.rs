@@ -5,6 +5,7 @@ use remuda_document::source::Span;
 use remuda_document::writer::{Writer, amount, duration};
 use remuda_document::yaml::Node;
 use remuda_model::api::format_quantity;
+use remuda_model::checks::UrlSource;
 use remuda_model::fleet::*;
 use remuda_provider::Registry;
 use serde_json::{Value, json};
@@ -43,6 +44,16 @@ pub fn document(providers: &Registry, fleet: &Fleet, version: Option<&str>) -> N
         "operator.deleteMachines",
         fleet.operator.delete_machines,
         false,
+    );
+    spec.put_unless(
+        "operator.requireApproval",
+        fleet.operator.require_approval,
+        false,
+    );
+    spec.put("operator.approvedDigest", &fleet.operator.approved_digest);
+    spec.put(
+        "notify",
+        Vec::from_iter(fleet.notify.iter().map(UrlSource::as_written)),
     );
     let pools = fleet
         .pools
@@ -118,10 +129,11 @@ fn rollout(own: &Rollout, default: &Rollout) -> Writer {
     {
         out.put_unless(name, own, default);
     }
+    super::checks::write(&own.drain.checks, &mut out);
     out
 }
 
-fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 14] {
+fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 17] {
     let drain = &rollout.drain;
     [
         (
@@ -147,6 +159,9 @@ fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 14] {
         ),
         ("surgeLoneReplicas", json!(drain.surge_lone_replicas)),
         ("force", json!(drain.force)),
+        ("gateTimeout", duration(drain.checks.gate_timeout)),
+        ("hookTimeout", duration(drain.checks.hook_timeout)),
+        ("pauseAfterCanary", json!(drain.checks.pause_after_canary)),
         (
             "accept",
             json!(Vec::from_iter(

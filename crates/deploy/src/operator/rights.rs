@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_capi::{BOOTSTRAP, CORE, INFRASTRUCTURE};
 use remuda_model::api::Kind;
+use remuda_model::checks::{Action, UrlSource};
 use remuda_model::fleet::Fleet;
+use remuda_model::record;
 use remuda_objects::ALL_KINDS;
 use remuda_objects::rights::{self, Right};
 use remuda_provider::{Registry, Rights};
@@ -73,6 +75,23 @@ fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Right> {
     needs.extend(rights::store_timings());
     for fleet in fleets {
         needs.extend(rights::apply(&fleet.name));
+        let actions = fleet
+            .pools
+            .iter()
+            .flat_map(|pool| pool.rollout.drain.checks.actions());
+        for url in actions.filter_map(Action::url).chain(&fleet.notify) {
+            // A Secret elsewhere is for its own namespace's owner to grant.
+            if let UrlSource::Secret {
+                namespace, name, ..
+            } = url
+                && namespace == record::NAMESPACE
+            {
+                needs.push(named(
+                    name,
+                    need("get", "", "secrets", Some(record::NAMESPACE)),
+                ));
+            }
+        }
         if fleet
             .pools
             .iter()

@@ -1,6 +1,7 @@
 //! What a rollout undoes when it stops short.
 
 use remuda_model::api::Stage;
+use remuda_model::finding::{BlockReason, Blocker};
 use remuda_planner::decide::{Observed, Task, give_up, release, restore_targets};
 
 use super::TaskRun;
@@ -48,7 +49,13 @@ impl TaskRun<'_> {
         run: &mut Run<'_>,
         outcome: &Outcome,
     ) -> Result<(), Fault> {
-        let undo = if matches!(outcome, Outcome::Blocked(_)) {
+        // Behind a gate, nothing was waited for in vain.
+        let is_late = |blockers: &[Blocker]| {
+            blockers
+                .iter()
+                .any(|blocker| blocker.reason != BlockReason::GateClosed)
+        };
+        let undo = if matches!(outcome, Outcome::Blocked(blockers) if is_late(blockers)) {
             give_up
         } else {
             release

@@ -1,7 +1,9 @@
 //! The operation that applies a Fleet or drains nodes: all that feeds `decide`, and takes its steps.
 
 mod act;
+mod calls;
 mod clean_up;
+mod finish;
 mod observe;
 mod pace;
 mod precondition;
@@ -9,7 +11,11 @@ mod precondition;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use remuda_model::checks::Occasion;
 use remuda_model::cloud::{CloudStep, Inventory};
+use remuda_model::event::Event;
+use remuda_model::finding::Blocker;
+use remuda_model::history::PastRun;
 use remuda_model::ids::{GroupId, MachineId};
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
@@ -48,6 +54,11 @@ pub struct TaskRun<'a> {
     rate_limit: RateLimit,
     previous: Steps,
     idle_rounds: u32,
+    /// The calls that have yet to answer.
+    running: Vec<Occasion>,
+    is_gate_closed: bool,
+    /// What the history says of the run.
+    entry: Option<PastRun>,
 }
 
 struct LastListing {
@@ -99,7 +110,32 @@ impl<'a> TaskRun<'a> {
             rate_limit: RateLimit::default(),
             previous: Steps::default(),
             idle_rounds: 0,
+            running: Vec::new(),
+            is_gate_closed: false,
+            entry: None,
         }
+    }
+
+    fn skips_blocked(&self) -> bool {
+        self.task
+            .policies()
+            .iter()
+            .any(|policy| policy.skips_blocked)
+    }
+
+    /// Goes on without the nodes that these blockers hold, if it may. Returns whether there are any.
+    fn skip(&mut self, run: &mut Run<'_>, blockers: &[Blocker]) -> bool {
+        if !self.skips_blocked() || !self.memory.restart_clock() {
+            return false;
+        }
+        let skipped = self.task.skip(blockers);
+        for Blocker { node, message, .. } in skipped.iter().cloned() {
+            run.report(&Event::Skipped {
+                node: node.unwrap_or_default(),
+                cause: message,
+            });
+        }
+        !skipped.is_empty()
     }
 }
 
@@ -116,7 +152,13 @@ impl<'a> Operation<'a> for TaskRun<'_> {
         let end = decision.end.take();
         let wake = decision.wake;
         let acts = decision.has_steps();
+        let calls = std::mem::take(&mut decision.calls);
+        for node in std::mem::take(&mut decision.listens_for) {
+            self.memory.heard(&node, run.cluster.heartbeat(&node));
+        }
         let steps = self.act(run, decision)?;
+        let has_called = !calls.is_empty();
+        self.start_calls(run, calls)?;
         if steps == self.previous && steps != Steps::default() {
             return Err(Fault::NoEffect);
         }
@@ -129,18 +171,21 @@ impl<'a> Operation<'a> for TaskRun<'_> {
         if self.idle_rounds > MOST_IDLE_ROUNDS {
             return Err(Fault::EditLoop);
         }
-        if end.is_some()
-            && let Some(timings) = self.memory.timings(run.cluster.state())
-        {
-            run.cluster.save_timings(&timings);
-        }
+
         Ok(match end {
             Some(End::Done) => Next::End(Outcome::Done),
+            Some(End::Blocked(blockers)) if self.skip(run, &blockers) => Next::Now,
             Some(End::Blocked(blockers)) => Next::End(Outcome::Blocked(blockers)),
-            None if acts => Next::Now,
+            Some(End::Failed(why)) => Next::End(Outcome::Failed(Fault::Fatal(why))),
+            None if acts || has_called => Next::Now,
             None => {
                 let next_listing = self.listing.as_ref().map(|listing| listing.good_until);
-                Next::Wait(wake.into_iter().chain(next_listing).min())
+                Next::Wait(
+                    wake.into_iter()
+                        .chain(next_listing)
+                        .chain(self.next_answer(run))
+                        .min(),
+                )
             }
         })
     }
@@ -152,7 +197,12 @@ impl<'a> Operation<'a> for TaskRun<'_> {
     }
 
     fn clean_up(&mut self, run: &mut Run<'a>, outcome: &Outcome) -> Result<(), Fault> {
+        self.await_commands(run)?;
         self.release_nodes(run, outcome)
+    }
+
+    fn finish(&mut self, run: &mut Run<'a>, outcome: Outcome) -> Outcome {
+        self.wind_up(run, outcome)
     }
 
     fn conclude(&mut self, outcome: &Outcome) {

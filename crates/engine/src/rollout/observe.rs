@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use remuda_model::api::{Node, NodeEdit, Stage};
+use remuda_model::checks::Purpose;
 use remuda_model::cloud::Inventory;
 use remuda_model::event::{Event, Progress, Step};
 use remuda_model::record::Record;
@@ -20,12 +21,16 @@ impl TaskRun<'_> {
     pub(super) fn observe_and_decide(&mut self, run: &mut Run<'_>) -> Result<Decision, Fault> {
         run.cluster.refresh()?;
         // A newer release may steer without the Lease.
-        if let Task::Apply(intent) = &self.task
-            && let Some(record) = run.cluster.state().unreadable_records.get(&intent.fleet)
+        if let Some(record) = self
+            .task
+            .fleet()
+            .and_then(|fleet| run.cluster.state().unreadable_records.get(fleet))
         {
             return Err(Fault::UnreadableRecord(record.to_string()));
         }
+        self.open_history(run);
         let inventory = self.inventory(run)?;
+        self.take_answers(run)?;
         let now = run.cluster.now();
         if matches!(self.task, Task::Apply(_)) {
             run.sink.observed(run.cluster.state(), &inventory, now);
@@ -126,8 +131,16 @@ impl TaskRun<'_> {
                 .node_named(name)
                 .filter(|(_, node)| syncs_taints && is_clearing(node))
         });
-        let preconditions =
-            Vec::from_iter(news.chain(cleared).map(|node| DrainedNode::of(state, node)));
+        let commands = decision
+            .calls
+            .iter()
+            .filter(|call| call.occasion.purpose == Purpose::Exec);
+        let commanded = commands.filter_map(|call| state.node_named(call.occasion.node.as_ref()?));
+        let preconditions = Vec::from_iter(
+            news.chain(cleared)
+                .chain(commanded)
+                .map(|node| DrainedNode::of(state, node)),
+        );
         if preconditions.is_empty() {
             Ok(())
         } else {
@@ -200,6 +213,12 @@ impl TaskRun<'_> {
         let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), &self.task) else {
             return Ok(Arc::default());
         };
+        run.cluster
+            .state()
+            .records
+            .get(&intent.fleet)
+            .into_iter()
+            .for_each(|record| backend.follow(record));
         let Some(interval) = backend.poll_interval() else {
             return backend.list(&[]);
         };
@@ -229,8 +248,5 @@ impl TaskRun<'_> {
 }
 
 fn record_of<'a>(task: &Task, state: &'a ClusterState) -> Option<&'a Record> {
-    match task {
-        Task::Apply(intent) => state.records.get(&intent.fleet),
-        Task::Drain(_) => None,
-    }
+    state.records.get(task.fleet()?)
 }

@@ -265,7 +265,7 @@ fn stamp(time: Timestamp) -> String {
     format!("{time:.6}")
 }
 
-fn identity() -> String {
+pub(crate) fn identity() -> String {
     let user = ["USER", "LOGNAME", "USERNAME"]
         .iter()
         .find_map(|key| env::var(key).ok().filter(|name| !name.is_empty()));

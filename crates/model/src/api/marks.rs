@@ -159,6 +159,10 @@ pub enum NodeEdit {
     Uncordon,
     /// Replaces the note of the pods that are moved off it.
     NoteMoved(Arc<[MovedPod]>),
+    /// Asks the node's owner not to disrupt it, unless someone else has. With `false`, takes that request back.
+    Hold(bool),
+    /// Removes the labels and the note that make a node a pool's. Its other labels and its taints stay.
+    Disown,
 }
 
 impl Node {
@@ -200,6 +204,15 @@ impl Node {
             NodeEdit::SyncMetadata { labels, taints } => self.sync_metadata(labels, taints),
             NodeEdit::Release { keep_cordon } => self.release(*keep_cordon),
             NodeEdit::Uncordon => self.unschedulable = false,
+            NodeEdit::Hold(wanted) => {
+                self.is_held = claim(&mut self.do_not_disrupt, self.is_held, *wanted)
+            }
+            NodeEdit::Disown => {
+                self.managed = None;
+                for key in [names::FLEET, names::POOL, names::GENERATION] {
+                    self.labels.remove(key);
+                }
+            }
             NodeEdit::NoteMoved(pods) => self.moved = Arc::clone(pods),
         }
     }

@@ -41,6 +41,10 @@ pub struct Node {
     pub machine_owner: Option<String>,
     /// Karpenter leaves it alone.
     pub do_not_disrupt: bool,
+    /// A roll has set that.
+    pub is_held: bool,
+    /// It changes whenever the machine starts.
+    pub boot_id: Option<String>,
     pub marks: Option<Marks>,
     pub managed: Option<Managed>,
     /// The pods that remuda moves off it. Others than the run that noted them heed them too.
@@ -84,6 +88,16 @@ impl Node {
     /// Whether the node carries the label that takes it out of load balancers.
     pub fn is_out_of_load_balancers(&self) -> bool {
         self.label(names::EXCLUDE_FROM_LOAD_BALANCERS).is_some()
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        let has_role = |role: &&str| {
+            self.label(&format!("node-role.kubernetes.io/{role}"))
+                .is_some()
+        };
+        ["control-plane", "controlplane", "master", "etcd"]
+            .iter()
+            .any(has_role)
     }
 
     /// What manages this node in a way that `replaces` must never override.

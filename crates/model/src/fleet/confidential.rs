@@ -27,6 +27,10 @@ impl Confidential {
         }
     }
 
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
     /// The text, if it came from the file.
     pub fn text(&self) -> Option<&str> {
         self.text.as_deref()

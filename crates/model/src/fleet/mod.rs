@@ -7,8 +7,10 @@ mod rollout;
 mod servers;
 mod serving;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::checks::UrlSource;
+use crate::ids::MachineId;
 use serde::{Deserialize, Serialize};
 
 pub use confidential::Confidential;
@@ -35,6 +37,8 @@ pub struct Fleet {
     pub pools: Vec<Pool>,
     pub autoscaler: Autoscaler,
     pub operator: Operator,
+    /// Who is told how its runs go.
+    pub notify: Vec<UrlSource>,
 }
 
 /// Each provider's part of a Fleet's `spec`, which says where its machines live, by that part's name.
@@ -62,6 +66,8 @@ pub struct Pool {
     pub replaces: Option<Labels>,
     /// An existing group to make the pool's own, if its machines are what the pool describes. Needs `replaces`.
     pub adopts: Option<String>,
+    /// In a roll, the machines to take over from.
+    pub takes: BTreeSet<MachineId>,
     pub rollout: Rollout,
     /// What pods can use on one node, where the user knows better than the catalogue. Zero means not stated.
     pub capacity: Resources,

@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::accept::Acceptances;
 use crate::amount::Amount;
 use crate::api::Selector;
+use crate::checks::Checks;
+use crate::finding::Blocker;
 
 /// A pool's `rollout` settings.
 #[derive(Debug, Clone, PartialEq)]
@@ -105,9 +107,20 @@ pub struct DrainPolicy {
     pub pod_selector: Option<Selector>,
     /// The findings that do not block.
     pub accept: Acceptances,
+    pub checks: Checks,
+    /// Whether a node that is blocked is passed over, so that the others go on.
+    pub skips_blocked: bool,
+    /// The blockers of the nodes that are passed over.
+    pub skipped: Vec<Blocker>,
 }
 
 impl DrainPolicy {
+    pub fn skips(&self, node: &str) -> bool {
+        self.skipped
+            .iter()
+            .any(|blocker| blocker.node.as_deref() == Some(node))
+    }
+
     /// How many pods of a workload of this scale may be down at once, if it has no budget.
     pub fn pace(&self, scale: u32) -> u32 {
         self.unbudgeted_max_unavailable.rounded_down(scale).max(1)
@@ -128,6 +141,9 @@ impl Default for DrainPolicy {
             skip_wait_for_delete: None,
             pod_selector: None,
             accept: Acceptances::default(),
+            checks: Checks::default(),
+            skips_blocked: false,
+            skipped: Vec::new(),
         }
     }
 }

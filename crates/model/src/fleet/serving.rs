@@ -15,12 +15,15 @@ pub struct Autoscaler {
 }
 
 /// What an operator may do that a person would have to ask for.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Operator {
     /// Delete the pools that leave the Fleet.
     pub prune: bool,
     /// Delete all pools when the Fleet's resource is deleted.
     pub delete_machines: bool,
+    /// No change starts unless its plan has the approved digest.
+    pub require_approval: bool,
+    pub approved_digest: Option<String>,
 }
 
 /// How a pool is shown to an autoscaler.

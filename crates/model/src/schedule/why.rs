@@ -5,16 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Placer;
 use super::filter::{ClaimProblem, FilterFailure, Needs};
-use crate::api::{AffinityTerm, Node, NodeTerm, PodTemplate, Resources, format_quantity};
+use crate::api::{AffinityTerm, NodeTerm, PodTemplate, Resources, format_quantity};
 use crate::finding::{BlockReason, Blocker};
 use crate::names;
-use crate::phrase::{blocker, comment, kubectl, owner_name, quote, subject};
+use crate::phrase::{blocker, comment, kubectl, owner_name, subject};
 use crate::state::{ClusterState, PodEntry};
 
 /// The nodes that one constraint refused.
 struct Refused<'n> {
     failure: FilterFailure<'n>,
-    example: &'n Node,
     nodes: usize,
 }
 
@@ -56,14 +55,10 @@ impl<'a> Placer<'a> {
         let state = self.state;
         let needs = Needs::new(self, pod, None);
         let mut refusals = BTreeMap::new();
-        let mut count = |failure: FilterFailure<'n>, example, nodes: usize| {
+        let mut count = |failure: FilterFailure<'n>, nodes: usize| {
             refusals
                 .entry(failure.key())
-                .or_insert(Refused {
-                    failure,
-                    example,
-                    nodes: 0,
-                })
+                .or_insert(Refused { failure, nodes: 0 })
                 .nodes += nodes;
         };
         // The trees know nothing of the room on these nodes, so they are counted apart.
@@ -73,10 +68,10 @@ impl<'a> Placer<'a> {
         if needs.class.tolerates_cordon {
             sites.for_each(|site| {
                 self.filter(&needs, site)
-                    .unwrap_or_else(|failure| count(failure, site.node, 1))
+                    .unwrap_or_else(|failure| count(failure, 1))
             });
-        } else if let Some(site) = sites.next() {
-            count(FilterFailure::Cordoned, site.node, cordoned.len());
+        } else if sites.next().is_some() {
+            count(FilterFailure::Cordoned, cordoned.len());
         }
         for (index, cohort) in state.layout.cohorts().iter().enumerate() {
             let closed = self.overlay.closed.get(&index).unwrap_or(&none);
@@ -109,11 +104,7 @@ impl<'a> Placer<'a> {
                     _ => 1,
                 };
                 if let Some(failure) = failure {
-                    count(
-                        failure,
-                        site.node,
-                        run - closed.range(slot..slot + run).count(),
-                    );
+                    count(failure, run - closed.range(slot..slot + run).count());
                 }
                 slot += run;
             }
@@ -247,12 +238,9 @@ impl Refused<'_> {
 
     fn fix(&self, state: &ClusterState, pod: &PodEntry) -> String {
         let template = &*pod.pod.template;
-        let node = quote(&self.example.name);
+        // The closest node may be one that a rehearsal has made up, so no command names it.
         let add_node = |which: &str| {
-            format!(
-                "kubectl describe node {node}{}",
-                comment(&format!("add a node {which}"))
-            )
+            "kubectl get nodes -o wide".to_owned() + &comment(&format!("add a node {which}"))
         };
         // Taints, spreads and anti-affinity are there to protect something, so no fix lifts one.
         match self.failure {

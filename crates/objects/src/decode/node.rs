@@ -36,6 +36,8 @@ shapes! {
     struct Info<'a> {
         kubelet_version: Scalar<'a>,
         os_image: Scalar<'a>,
+#[serde(rename = "bootID")]
+boot_id: Scalar<'a>,
     }
 }
 
@@ -87,6 +89,8 @@ impl Batch<'_, '_> {
             created,
             kubelet_version: status.node_info.kubelet_version.optional(),
             os_image: status.node_info.os_image.optional(),
+            boot_id: status.node_info.boot_id.optional(),
+            is_held: meta.annotations.get(names::HELD).is_some(),
             volumes_attached: status
                 .volumes_attached
                 .iter()

@@ -2,6 +2,7 @@
 
 use remuda_model::api::Object;
 use remuda_model::record::{self, Record, Unreadable};
+use remuda_model::roll::ROLL;
 use remuda_model::{format, names};
 
 use super::meta::Meta;
@@ -22,6 +23,7 @@ pub(super) fn record(meta: &Meta, envelope: &Envelope) -> Parsed<Option<Object>>
         .is_some_and(|namespace| namespace != record::NAMESPACE);
     let Some(fleet) = name
         .strip_prefix(&record::config_map_name(""))
+        .or((name == record::config_map_name(ROLL)).then_some(ROLL))
         .filter(|_| !elsewhere)
     else {
         return Ok(None);

@@ -30,6 +30,7 @@ pub(crate) fn node(node: &Node) -> Value {
         "nodeInfo": unless_empty(object! {
             "kubeletVersion": node.kubelet_version.as_deref(),
             "osImage": node.os_image.as_deref(),
+            "bootID": node.boot_id.as_deref(),
         }),
         "volumesAttached": list(&node.volumes_attached, |name| object! { "name": &**name }),
     };
@@ -73,6 +74,7 @@ fn annotations(node: &Node) -> Labels {
             names::DO_NOT_DISRUPT,
             node.do_not_disrupt.then(|| "true".to_owned()),
         ),
+        (names::HELD, node.is_held.then(|| "true".to_owned())),
         (names::MARKS, node.marks.as_ref().map(json_text)),
         (names::MANAGED, node.managed.as_ref().map(json_text)),
         (

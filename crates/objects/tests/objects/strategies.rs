@@ -448,6 +448,8 @@ impl Dice {
             }),
             machine_owner: self.maybe(Dice::word),
             do_not_disrupt: self.flag(),
+            boot_id: None,
+            is_held: false,
         }
     }
 

@@ -13,12 +13,14 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use remuda_engine::{Backend, Cluster, Fault, Outcome, Proposal, Site, catch_up_within};
+use remuda_model::checks::Action;
 use remuda_model::cloud::Inventory;
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Fleet;
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::record::Record;
 use remuda_model::report::PoolState;
+use remuda_model::report::Rehearsal;
 use remuda_model::time::Time;
 use remuda_planner::intent::{Intent, Options, foreign_machines};
 use remuda_sim::Simulation;
@@ -60,6 +62,16 @@ pub trait FleetSite: Site {
 
     /// A copy to rehearse on.
     fn simulation(&mut self, fleet: &Fleet, inventory: &Inventory) -> Simulation;
+
+    /// One value of a Secret, if it exists.
+    fn secret(
+        &mut self,
+        _namespace: &str,
+        _name: &str,
+        _key: &str,
+    ) -> Result<Option<String>, Fault> {
+        Ok(None)
+    }
 
     /// Who else holds the Fleet's Lease.
     fn writer(&mut self, fleet: &str) -> Option<String>;
@@ -262,7 +274,11 @@ impl Reconciler<'_> {
             .as_ref()
             .is_none_or(|backoff| backoff.until <= Some(now))
         {
-            let Some(why) = report::obstacle(&self.rehearse(&plan)) else {
+            let (blockers, seconds) = self.rehearse(&plan);
+            plan.estimated_seconds = Some(seconds);
+            let Some(why) = report::obstacle(&blockers).or_else(|| self.find_urls(&mut plan))
+            else {
+                plan.await_approval();
                 return Ok(plan);
             };
             let until = Some(self.site.cluster().now() + backoff_after(0));
@@ -282,7 +298,7 @@ impl Reconciler<'_> {
             ..
         }) = self.backoff.clone()
         {
-            let spared = if holds_all {
+            let spared = if holds_all || plan.proposal.fleet.operator.require_approval {
                 Vec::new()
             } else {
                 self.unaffected(&plan, until)
@@ -292,17 +308,44 @@ impl Reconciler<'_> {
         Ok(plan)
     }
 
-    /// What would block a plan.
-    fn rehearse(&mut self, plan: &ReconcilePlan) -> Vec<Blocker> {
+    /// Looks up the URLs of a change. Says why it cannot start, if a gate or a hook has none. A notice never stops one.
+    fn find_urls(&mut self, plan: &mut ReconcilePlan) -> Option<String> {
+        let fleet = &plan.proposal.fleet;
+        let mut find = |source| {
+            plan.urls
+                .add(source, |namespace, name, key| {
+                    self.site.secret(namespace, name, key)
+                })
+                .err()
+        };
+        fleet
+            .notify
+            .iter()
+            .filter_map(&mut find)
+            .for_each(|fault| crate::note(format!("no notices are sent: {fault}")));
+        let actions = fleet
+            .pools
+            .iter()
+            .flat_map(|pool| pool.rollout.drain.checks.actions());
+        actions
+            .filter_map(Action::url)
+            .find_map(find)
+            .map(|fault| fault.to_string())
+    }
+
+    /// What would block a plan, and how many seconds it would take.
+    fn rehearse(&mut self, plan: &ReconcilePlan) -> (Vec<Blocker>, u64) {
         let mut simulation = self
             .site
             .simulation(&plan.proposal.fleet, &plan.proposal.prepared.inventory);
-        let mut blockers = remuda_sim::plan(&mut simulation, &plan.proposal.prepared)
-            .rehearsal
-            .blockers;
+        let Rehearsal {
+            mut blockers,
+            seconds,
+            ..
+        } = remuda_sim::plan(&mut simulation, &plan.proposal.prepared).rehearsal;
         // As in `apply`, the run starts and waits for a pod that may end by itself.
         blockers.retain(|blocker| !blocker.is_waited_for());
-        blockers
+        (blockers, seconds)
     }
 
     /// The changes in place of a blocked plan that can be made while its other changes are held.
@@ -321,7 +364,7 @@ impl Reconciler<'_> {
         let mut rehearse_only = |spared: &[usize]| {
             let mut part = plan.clone();
             part.block("", until, spared);
-            self.rehearse(&part)
+            self.rehearse(&part).0
         };
         // A pool that is held in mid-rollout has blockers whatever the others do.
         let standing = rehearse_only(&[]);

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use remuda_calls::Urls;
 use remuda_engine::{Prepared, Proposal};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
 use remuda_model::ids::PoolName;
 use remuda_model::orders::Orders;
+use remuda_model::record::Accepted;
 use remuda_model::record::{Record, Served};
 use remuda_model::report::{Action, PoolPlan};
 use remuda_model::state::ClusterState;
@@ -33,6 +35,10 @@ pub(super) struct ReconcilePlan {
     pub until: Time,
     /// Some change is held back, and any other is in place.
     pub is_blocked: bool,
+    pub estimated_seconds: Option<u64>,
+    pub urls: Urls,
+    /// The plan that a person has approved, where the Fleet asks for that.
+    approved: Option<Accepted>,
     holds: Vec<PoolHold>,
     /// The pools that are held, and whether each keeps its stored size.
     held: Vec<(PoolName, bool)>,
@@ -165,6 +171,9 @@ impl ReconcilePlan {
             is_leading,
             until: now + REVIEW_EVERY,
             is_blocked: false,
+            estimated_seconds: None,
+            urls: Urls::default(),
+            approved: None,
             holds,
             held: Vec::new(),
             open_windows: open_windows(&desired.fleet, now),
@@ -238,6 +247,10 @@ impl ReconcilePlan {
             .record
             .blocked
             .clone_from(&self.proposal.prepared.record.blocked);
+        // It holds while the plan is carried out, though less and less is left of that.
+        if self.approved.is_some() {
+            later.prepared.record.accepted.clone_from(&self.approved);
+        }
         plan_basis(later.stored.as_ref()) == self.plan_basis
     }
 
@@ -258,6 +271,28 @@ impl ReconcilePlan {
             .iter()
             .filter(|pool| pool.action != Action::None)
             .count()
+    }
+
+    /// Holds every change, if the Fleet asks for approval and this plan has none.
+    pub(super) fn await_approval(&mut self) {
+        let Proposal {
+            fleet, prepared, ..
+        } = &self.proposal;
+        if !fleet.operator.require_approval {
+            return;
+        }
+        let digest = prepared.digest.clone();
+        self.approved = fleet
+            .operator
+            .approved_digest
+            .as_deref()
+            .and_then(|approved| self.proposal.accept(Some(approved)));
+        if self.approved.is_none() {
+            let hold = PoolHold::Unapproved { digest };
+            self.block(&FleetPhase::Held(hold.clone()).message(), self.until, &[]);
+            self.holds.pop();
+            self.holds.push(hold);
+        }
     }
 
     /// Holds every pool that was to change, but for the `spared` ones.

@@ -46,6 +46,9 @@ pub(crate) enum PoolHold {
     },
     Paused,
     Overridden,
+    Unapproved {
+        digest: String,
+    },
     Window {
         pool: PoolName,
         opens: String,
@@ -67,6 +70,7 @@ impl FleetPhase {
             FleetPhase::Held(PoolHold::RepairsStopped { .. }) => "RepairsStopped",
             FleetPhase::Held(PoolHold::Paused) => "Paused",
             FleetPhase::Held(PoolHold::Overridden) => "Overridden",
+            FleetPhase::Held(PoolHold::Unapproved { .. }) => "AwaitingApproval",
             FleetPhase::Held(PoolHold::Window { .. }) => "OutsideWindow",
         }
     }
@@ -101,7 +105,8 @@ impl FleetPhase {
                 format!("So many nodes are unready that those of pool {pool} are not being replaced")
             }
             FleetPhase::Held(PoolHold::Paused) => "No change starts until `remuda resume`".to_owned(),
-            FleetPhase::Held(PoolHold::Overridden) => {
+            FleetPhase::Held(PoolHold::Unapproved { digest }) => format!("A change awaits approval. Review it with `remuda plan`, then set spec.operator.approvedDigest to {digest}"),
+FleetPhase::Held(PoolHold::Overridden) => {
                 "Someone has applied another file. That stands until this Fleet is changed or applied".to_owned()
             }
             FleetPhase::Held(PoolHold::Window { pool, opens }) => {

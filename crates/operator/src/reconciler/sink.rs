@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use remuda_calls::{CallRunner, Notifier};
 use remuda_engine::EventSink;
+use remuda_engine::{Caller, Description, Proposal};
 use remuda_model::cloud::Inventory;
 use remuda_model::event::Event;
 use remuda_model::ids::PoolName;
@@ -12,6 +14,7 @@ use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_planner::pool::observe_pools;
 use remuda_planner::status::{add_health, add_moved_pods, status};
+use remuda_report::text;
 
 use super::plan::{ReconcilePlan, plan_basis};
 use super::{FleetPhase, Inbox, PoolHold, Report};
@@ -79,6 +82,9 @@ pub(super) struct RunSink<'a> {
     phase: FleetPhase,
     plan_basis: Option<Record>,
     is_outdated: bool,
+    caller: CallRunner,
+    /// Only a change is told of.
+    notifier: Option<Notifier>,
 }
 
 impl<'a> RunSink<'a> {
@@ -90,7 +96,13 @@ impl<'a> RunSink<'a> {
         phase: FleetPhase,
         record: &Record,
     ) -> RunSink<'a> {
+        let fleet = &plan.proposal.fleet;
+        let subject = format!("serve, Fleet {}", fleet.name);
         RunSink {
+            caller: CallRunner::new(plan.urls.clone(), Some(fleet.name.clone())),
+            notifier: plan
+                .is_change()
+                .then(|| Notifier::start(&fleet.notify, &plan.urls, subject, crate::note)),
             shared,
             inbox,
             plan,
@@ -115,6 +127,9 @@ impl EventSink for RunSink<'_> {
                             removed: 0
                         }
                 );
+        if let Some(notifier) = self.notifier.as_ref().filter(|_| !is_noise) {
+            notifier.tell(event, || text::sentence(event));
+        }
         if !is_noise {
             self.shared.log(
                 &self.plan.proposal.fleet.name,
@@ -129,10 +144,39 @@ impl EventSink for RunSink<'_> {
         let record = state.records.get(&plan.proposal.fleet.name);
         self.is_outdated = plan.has_a_window_moved(now)
             || match plan.is_change() {
-                true => record.is_some_and(|record| record.paused),
+                true if record.is_some_and(|record| record.paused) => {
+                    self.notifier.iter().for_each(|notifier| {
+                        notifier.tell(&Event::Paused, || text::sentence(&Event::Paused))
+                    });
+                    true
+                }
+                true => false,
                 // A busy autoscaler can keep such a run going for ever.
                 false => plan.until <= now || plan_basis(record) != self.plan_basis,
             };
+    }
+
+    fn sentence(&self, event: &Event) -> Option<String> {
+        Some(text::sentence(event))
+    }
+
+    fn description(&self) -> Option<Description> {
+        let Proposal {
+            fleet, prepared, ..
+        } = &self.plan.proposal;
+        self.plan.is_change().then(|| Description {
+            what: format!("serve Fleet {}", fleet.name),
+            nodes: prepared
+                .pools
+                .iter()
+                .map(|pool| pool.removes.len() as u32)
+                .sum(),
+            estimated_seconds: self.plan.estimated_seconds,
+        })
+    }
+
+    fn caller(&mut self) -> Option<&mut dyn Caller> {
+        Some(&mut self.caller)
     }
 
     fn wants_stop(&self) -> bool {

@@ -7,6 +7,7 @@ use crate::plan::wrong_kubelet;
 use crate::pool::{Member, Origin};
 use crate::steer::roll_back_pool;
 use remuda_model::api::{Effect, Phase, Pod, Stage, Taint};
+use remuda_model::checks::HookStage;
 use remuda_model::event::Event;
 use remuda_model::record::{Canary, FailedGeneration, Probe};
 use remuda_model::state::{ClusterState, WorkloadId};
@@ -152,7 +153,11 @@ pub(super) fn evaluate<'a>(ctx: &mut PoolContext<'a, '_>) -> CanaryGate<'a> {
             }
             let until = *since + rollout.soak;
             if until <= now {
-                return advance(ctx, Canary::Passed);
+                return match ctx.has_run(HookStage::AfterCanary, canary.node.map(|(_, node)| node))
+                {
+                    true => advance(ctx, Canary::Passed),
+                    false => CanaryGate::Probing(&[]),
+                };
             }
             ctx.out.waits.push(Wait::Soak {
                 pool: ctx.name(),
@@ -165,6 +170,11 @@ pub(super) fn evaluate<'a>(ctx: &mut PoolContext<'a, '_>) -> CanaryGate<'a> {
 
 fn advance<'a>(ctx: &mut PoolContext<'a, '_>, stage: Canary) -> CanaryGate<'a> {
     if stage == Canary::Passed {
+        let pool = ctx.pool;
+        if pool.goal.pool.rollout.drain.checks.pause_after_canary && pool.leaving().next().is_some()
+        {
+            ctx.out.next_record(ctx.record, None).paused = true;
+        }
         let event = Event::CanaryPassed { pool: ctx.name() };
         ctx.write(Some(event), |entry| {
             entry.proven.extend(

@@ -11,6 +11,7 @@ use super::{Observed, Wait, drain_order, forecast};
 use crate::explain::{held_pods, job_of, must_leave};
 use crate::pool::{Member, ObservedPool};
 use remuda_model::api::{Node, NodeEdit, Stage};
+use remuda_model::checks::HookStage;
 use remuda_model::record::Probe;
 use remuda_model::state::{ClusterState, PodEntry};
 
@@ -66,21 +67,68 @@ pub(super) fn start_drains<'a, 'm>(
                 .max(idle.iter().filter(|member| !member.serving).count())
         }
     };
-    let Picked { members, obstacles } = pick(ctx, idle, most);
+    let Picked {
+        mut members,
+        obstacles,
+    } = pick(ctx, idle, most);
+    prefer_announced(ctx, idle, &mut members);
     if !ctx.waits_for(obstacles) && members.is_empty() && !idle.is_empty() && is_quiet {
         ctx.out.waits.push(Wait::too_few_ready(pool));
     }
     start(ctx, members)
 }
 
-fn start<'a, 'm>(ctx: &mut PoolContext<'a, '_>, members: Vec<&'m Member<'a>>) -> Selection<'a, 'm> {
-    members
+/// A node whose hooks have begun keeps its turn, though another has become the better choice.
+fn prefer_announced<'a, 'm>(
+    ctx: &mut PoolContext<'a, '_>,
+    idle: &[&'m Member<'a>],
+    members: &mut Vec<&'m Member<'a>>,
+) {
+    let checkpoint = ctx.checkpoint();
+    let is_announced = |member: &Member<'_>| {
+        member
+            .node
+            .is_some_and(|(_, node)| checkpoint.has_announced(node))
+    };
+    for member in idle
         .iter()
-        .filter_map(|member| member.node)
-        .for_each(|(id, node)| {
-            ctx.evictor.started.push(id);
-            ctx.enter(node, Stage::Draining)
-        });
+        .filter(|member| member.serving && is_announced(member))
+    {
+        let is_picked = members.iter().any(|other| std::ptr::eq(*other, *member));
+        let is_like =
+            |other: &&mut &Member<'_>| other.serving && other.real_zone() == member.real_zone();
+        if let Some(other) = members
+            .iter_mut()
+            .filter(is_like)
+            .find(|other| !is_announced(other))
+            && !is_picked
+            && member
+                .node
+                .is_some_and(|(id, node)| !cordons::stays_open(ctx.observed.state, id, node))
+            && obstacles(ctx, member).is_empty()
+        {
+            *other = member;
+        }
+    }
+}
+
+fn start<'a, 'm>(ctx: &mut PoolContext<'a, '_>, members: Vec<&'m Member<'a>>) -> Selection<'a, 'm> {
+    let checkpoint = ctx.checkpoint();
+    // A new node's `afterReady` hooks may yet reject it.
+    let is_unchecked = |member: &Member<'_>| {
+        member.is_new && member.serving && member.stage != Some(Stage::Serving)
+    };
+    if !checkpoint.checks.hooks_at(HookStage::AfterReady).is_empty()
+        && ctx.pool.staying().any(is_unchecked)
+    {
+        return Selection::Started(Vec::new());
+    }
+    for (id, node) in members.iter().filter_map(|member| member.node) {
+        ctx.evictor.started.push(id);
+        if checkpoint.lets_drain(node, ctx.out) {
+            ctx.enter(node, Stage::Draining);
+        }
+    }
     Selection::Started(members)
 }
 
@@ -162,8 +210,10 @@ pub(super) struct ZoneSwap<'a> {
 
 impl ZoneSwap<'_> {
     pub(super) fn carry_out(self, ctx: &mut PoolContext<'_, '_>) {
-        call_off(ctx, self.stuck);
-        ctx.enter(self.spare, Stage::Draining);
+        if ctx.checkpoint().lets_drain(self.spare, ctx.out) {
+            call_off(ctx, self.stuck);
+            ctx.enter(self.spare, Stage::Draining);
+        }
     }
 }
 

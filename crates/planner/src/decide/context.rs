@@ -2,11 +2,13 @@
 
 use std::mem::take;
 
+use super::calls::Checkpoint;
 use super::evict::Evictor;
 use super::{Decision, MemoryUpdate, Observed, Wait};
 use crate::explain::Losses;
 use crate::pool::{Member, ObservedPool};
 use remuda_model::api::{Actor, Node, Stage};
+use remuda_model::checks::HookStage;
 use remuda_model::event::Event;
 use remuda_model::finding::Blocker;
 use remuda_model::ids::PoolName;
@@ -110,7 +112,21 @@ pub(super) struct PoolContext<'a, 'd> {
     pub out: &'d mut Decision,
 }
 
-impl PoolContext<'_, '_> {
+impl<'a> PoolContext<'a, '_> {
+    pub(super) fn checkpoint(&self) -> Checkpoint<'a> {
+        let pool = &self.pool.goal.pool;
+        Checkpoint {
+            observed: self.observed,
+            checks: &pool.rollout.drain.checks,
+            pool: Some(&pool.name),
+        }
+    }
+
+    /// Whether a stage's hooks have run. If not, they are waited for.
+    pub(super) fn has_run(&mut self, stage: HookStage, node: Option<&Node>) -> bool {
+        self.checkpoint().has_run(stage, node, self.out)
+    }
+
     pub(super) fn name(&self) -> PoolName {
         self.pool.goal.pool.name.clone()
     }

@@ -1,6 +1,7 @@
 //! The result of one call of `decide`.
 
 use remuda_model::api::{Actor, Node, NodeEdit, Stage};
+use remuda_model::checks::Call;
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::{Event, Progress};
 use remuda_model::finding::Blocker;
@@ -17,6 +18,8 @@ use super::Wait;
 pub enum End {
     Done,
     Blocked(Vec<Blocker>),
+    /// Why, as a sentence.
+    Failed(String),
 }
 
 /// Steps to take, each with the events to report once it has worked.
@@ -27,6 +30,10 @@ pub struct Decision {
     pub cluster: Vec<(ClusterStep, Option<Event>)>,
     /// Taken in order.
     pub cloud: Vec<(CloudStep, Option<Event>)>,
+    /// Started once the record is stored.
+    pub calls: Vec<Call>,
+    /// The nodes whose heartbeats matter now.
+    pub listens_for: Vec<String>,
     /// Things noticed. The same one may come up many times, and is reported once.
     pub notices: Vec<Event>,
     pub waits: Vec<Wait>,

@@ -3,6 +3,9 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use super::calls::Checkpoint;
+use crate::explain::must_leave;
+use remuda_model::checks::HookStage;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cordons::{Turns, holds_a_primary, stays_open, steer_away};
@@ -41,12 +44,32 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
         .iter()
         .filter_map(|name| state.node_named(name))
         .collect();
+    let mut out = Decision::default();
+    for (_, node) in nodes.extract_if(.., |(_, node)| request.policy.skips(&node.name)) {
+        if node.stage_for(&Actor::Drain).is_some() {
+            out.release(node, []);
+        }
+    }
     nodes.sort_by_cached_key(|(id, node)| drain_priority(*id, node));
     let ids: Vec<_> = nodes.iter().map(|(id, _)| *id).collect();
     let mut evictor = Evictor::new(observed, &Actor::Drain, ids.clone());
-    let mut out = Decision::default();
-
-    let held_back = await_turns(&mut nodes, &request.policy, observed, &mut out);
+    let checkpoint = Checkpoint {
+        observed,
+        checks: &request.policy.checks,
+        pool: None,
+    };
+    let has_begun = nodes
+        .iter()
+        .any(|(_, node)| node.stage_for(&Actor::Drain).is_some());
+    let held_back = match nodes.first().filter(|_| !has_begun) {
+        Some((_, first)) if !checkpoint.lets_begin(first, &mut out) => {
+            std::mem::take(&mut nodes).len()
+        }
+        _ => {
+            await_turns(&mut nodes, &request.policy, observed, &mut out)
+                + await_checks(&mut nodes, &request.policy, checkpoint, &mut out)
+        }
+    };
     // Every node is cordoned before any pod moves, so that none moves twice.
     let is_open = |node: &Node| {
         !node.unschedulable
@@ -64,7 +87,7 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     }
     let may_evict = open.is_empty() && !out.has_steps();
     let drained = if may_evict {
-        drain_all(&nodes, &request.policy, state, &mut evictor, &mut out)
+        drain_all(&nodes, &request.policy, checkpoint, &mut evictor, &mut out)
     } else {
         0
     };
@@ -141,14 +164,63 @@ fn await_turns(
     held_back.len()
 }
 
+/// Takes out the nodes that wait for a gate or a hook, cordons them, and returns how many they are. A gate is to judge
+/// what the last node has done, so with gates the nodes go one after the other.
+fn await_checks(
+    nodes: &mut Vec<(NodeId, &Node)>,
+    policy: &DrainPolicy,
+    checkpoint: Checkpoint<'_>,
+    out: &mut Decision,
+) -> usize {
+    let Observed {
+        state, memory, now, ..
+    } = checkpoint.observed;
+    let has_gates = !policy.checks.gates.is_empty();
+    if !has_gates && policy.checks.hooks.is_empty() || memory.moves.is_halted() {
+        return 0;
+    }
+    let has_begun = |node: &Node| node.stage_for(&Actor::Drain) == Some(Stage::Draining);
+    let has_pods = |id: NodeId| {
+        state
+            .pods_on(id)
+            .any(|entry| entry.pod.is_active() && must_leave(state, entry, policy))
+    };
+    let mut is_busy = nodes
+        .iter()
+        .any(|(id, node)| has_begun(node) && has_pods(*id));
+    if has_gates && !is_busy && !nodes.iter().all(|(_, node)| has_begun(node)) {
+        await_replacements(checkpoint.observed, out);
+        is_busy = !memory.moves.short().is_empty();
+    }
+    nodes.sort_by_key(|(id, node)| {
+        (
+            !has_begun(node),
+            !has_begun(node) && !checkpoint.has_announced(node),
+            (!has_begun(node)).then_some(*id),
+        )
+    });
+    let before = nodes.len();
+    nodes.retain(|(_, node)| {
+        let goes = has_begun(node)
+            || !(has_gates && std::mem::replace(&mut is_busy, true))
+                && checkpoint.lets_drain(node, out);
+        if !goes && (!node.unschedulable || node.marks.is_none()) {
+            out.enter(node, &Actor::Drain, Stage::Waiting, now);
+        }
+        goes
+    });
+    before - nodes.len()
+}
+
 /// Takes each cordoned node a step further, and returns how many are drained.
 fn drain_all<'a>(
     nodes: &[(NodeId, &Node)],
     policy: &'a DrainPolicy,
-    state: &ClusterState,
+    checkpoint: Checkpoint<'_>,
     evictor: &mut Evictor<'a>,
     out: &mut Decision,
 ) -> usize {
+    let state = checkpoint.observed.state;
     let mut pods = nodes.iter().flat_map(|(id, _)| state.pods_on(*id));
     evictor.defers_jobs = pods.any(|entry| goes_before_jobs(state, entry, policy));
     let options = DrainOptions {
@@ -169,7 +241,7 @@ fn drain_all<'a>(
         empty.insert(*id);
         if has_stray_volumes(state, *id, node) {
             out.waits.push(Wait::Volumes { node: *id });
-        } else {
+        } else if checkpoint.has_run(HookStage::AfterDrain, Some(node), out) {
             drained += 1;
             out.notices.push(Event::Drained {
                 node: node.name.clone(),

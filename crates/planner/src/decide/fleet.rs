@@ -21,7 +21,7 @@ use remuda_model::record::Record;
 use remuda_model::step::ClusterStep;
 
 /// How long a run waits for `resume`.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, MemoryUpdate) {
     let Observed {
@@ -68,6 +68,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, Memo
     termination::hold_for_returning_pods(state, &mut out);
     termination::delete_late_nodes(observed, &mut out);
     notes::pass_to_record(observed, record, &mut out);
+    super::borrowed::note_steps(observed, record, &mut out);
     registration::reconcile(observed, record, deregistering, &mut out);
     out.cloud.extend(
         inventory

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::calls::{Answer, Calls};
+use remuda_model::checks::Occasion;
 use remuda_model::state::ClassId;
 use rustc_hash::FxHashMap;
 
@@ -48,6 +50,9 @@ pub struct Memory {
     has_recalled_moves: bool,
     pub(super) history: SeenRevisions,
     stopwatch: Stopwatch,
+    pub(super) calls: Calls,
+    /// By node: its kubelet's first heartbeat that this run has read, and whether there has been another.
+    heartbeats: BTreeMap<String, (String, bool)>,
     /// The last evicted pod whose operator has data to rebuild once its machine is gone, and when it will have.
     pub(super) rebuilding: Option<(ClassId, Time)>,
     /// By Job: the retries that it had left before this run evicted any of its pods, and those pods' UIDs.
@@ -153,6 +158,7 @@ impl Memory {
                 history,
                 jobs,
                 failed,
+                calls,
                 ..
             } = std::mem::take(self);
             *self = Memory {
@@ -161,6 +167,7 @@ impl Memory {
                 history,
                 jobs,
                 failed,
+                calls,
                 ..Memory::new(now)
             };
         }
@@ -232,6 +239,10 @@ impl Memory {
             self.met.entry(lineage).or_default().extend(needs);
         }
         self.launch_failures.extend(update.launch_failures);
+        decision
+            .calls
+            .iter()
+            .for_each(|call| self.calls.note(&call.occasion, Answer::Due));
         self.turn_awaited_since = update.turn_awaited_since;
         self.lacked_room = update.lacked_room
             || decision
@@ -358,6 +369,35 @@ impl Memory {
     /// When this run last gave a group something to do.
     pub(super) fn last_group_change(&self) -> Time {
         self.last_launch.max(self.last_configuration)
+    }
+
+    pub fn answered(&mut self, occasion: &Occasion, answer: Answer) {
+        self.calls.note(occasion, answer);
+    }
+
+    /// Notes a kubelet's latest heartbeat. `None` if it keeps no Lease, so that none will come.
+    pub fn heard(&mut self, node: &str, heartbeat: Option<String>) {
+        // One that could not be read shows nothing.
+        if heartbeat.as_deref() == Some("") {
+            return;
+        }
+        let first = || (heartbeat.clone().unwrap_or_default(), false);
+        let (first, has_changed) = self.heartbeats.entry(node.to_owned()).or_insert_with(first);
+        *has_changed |= heartbeat.is_none_or(|latest| latest != *first);
+    }
+
+    pub(super) fn is_heard_from(&self, node: &str) -> bool {
+        self.heartbeats
+            .get(node)
+            .is_some_and(|(_, has_changed)| *has_changed)
+    }
+
+    /// Gives the run its whole time again, unless a moved pod is overdue. Returns whether it did.
+    pub fn restart_clock(&mut self) -> bool {
+        if !self.moves.is_halted() {
+            self.last_progress = self.now;
+        }
+        !self.moves.is_halted()
     }
 
     /// Notes a refused eviction, to be tried again after a growing pause.

@@ -5,6 +5,7 @@ use super::context::PoolContext;
 use super::evict::{DrainOptions, EvictionScope};
 use crate::pool::{DesiredMetadata, Member, ObservedPool};
 use remuda_model::api::{Node, NodeEdit, Stage, Taint};
+use remuda_model::checks::HookStage;
 use remuda_model::event::Event;
 use remuda_model::record::Canary;
 use remuda_model::state::NodeId;
@@ -178,6 +179,9 @@ fn mark<'a>(
     let needs_protection =
         pool.progress().is_some() && (member.is_new || pool.leaving().next().is_some());
     if !needs_protection || member.stage == Some(stage) || member.stage == Some(Stage::Serving) {
+        return Synced::Unchanged;
+    }
+    if member.serving && member.is_new && !ctx.has_run(HookStage::AfterReady, Some(node)) {
         return Synced::Unchanged;
     }
     let mut edits = vec![NodeEdit::Enter {

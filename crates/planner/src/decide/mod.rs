@@ -7,6 +7,8 @@
 //! `termination`, and the rules for each pod are in `evict`.
 
 mod balancers;
+mod borrowed;
+mod calls;
 mod canary;
 mod candidates;
 mod cause;
@@ -24,6 +26,7 @@ mod gate;
 mod groups;
 mod guards;
 mod history;
+mod in_place;
 mod launch_failures;
 mod memory;
 mod metadata;
@@ -36,6 +39,7 @@ mod phase;
 mod probes;
 mod proxies;
 mod quarantine;
+mod quorum;
 mod reconcile;
 mod registration;
 mod release;
@@ -44,6 +48,7 @@ mod room;
 mod scale_down;
 mod scale_up;
 mod stopwatch;
+mod task;
 mod termination;
 #[cfg(test)]
 mod tests;
@@ -51,41 +56,26 @@ mod unschedulable;
 mod wait;
 mod wording;
 
+pub use calls::{Answer, end_hooks};
 pub use cause::{EventSubject, Events};
 pub use decision::{Decision, End};
 pub use drain::DrainRequest;
 pub use evict::pace_of;
+pub use in_place::{InPlaceRequest, cut_short, with_answers};
 pub use memory::{Memory, MemoryUpdate};
 pub use notes::{awaits_moved_pods, overdue_pods};
 pub use proxies::PROXY_SYNC;
+pub use quorum::quorum_blocker;
 pub use registration::restore_targets;
-pub use release::{give_up, release, uncordon};
+pub use release::{disown, give_up, hold, release, uncordon};
 pub use replacements::stray_volumes;
+pub use task::Task;
 pub use wait::Wait;
-pub use wording::turned_back;
+pub use wording::{failed_canaries, turned_back};
 
-use crate::intent::Intent;
-use remuda_model::api::Actor;
 use remuda_model::cloud::Inventory;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
-
-/// What a run is for.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Task {
-    Apply(Intent),
-    Drain(DrainRequest),
-}
-
-impl Task {
-    /// The name that the run marks nodes with.
-    pub fn actor(&self) -> Actor {
-        match self {
-            Task::Apply(intent) => intent.actor(),
-            Task::Drain(_) => Actor::Drain,
-        }
-    }
-}
 
 /// All that a decision rests on.
 #[derive(Debug, Clone, Copy)]
@@ -101,6 +91,7 @@ pub fn decide(task: &Task, observed: Observed<'_>) -> (Decision, MemoryUpdate) {
     let (mut out, mut update) = match task {
         Task::Apply(intent) => fleet::decide(intent, observed),
         Task::Drain(request) => (drain::decide(request, observed), MemoryUpdate::default()),
+        Task::InPlace(request) => (in_place::decide(request, observed), MemoryUpdate::default()),
     };
     notes::attach(observed, &mut out);
     update.turn_awaited_since = proxies::take_turns(observed, &mut out);

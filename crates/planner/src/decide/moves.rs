@@ -55,6 +55,15 @@ impl Timeouts {
     pub(super) fn of(task: &Task) -> Timeouts {
         let goals = match task {
             Task::Drain(request) => return Timeouts::of_drain(&request.policy),
+            Task::InPlace(request) => {
+                let unplaced = Some(
+                    request.command_timeout + request.return_timeout + request.policy.stall_timeout,
+                );
+                return Timeouts {
+                    unplaced,
+                    ..Timeouts::of_drain(&request.policy)
+                };
+            }
             Task::Apply(intent) => &intent.goals,
         };
         let listed = goals

@@ -126,6 +126,21 @@ fn roll(ctx: &mut PoolContext<'_, '_>) {
     if let Some(progress) = scale_up::autoscaled_progress(ctx.pool) {
         return ctx.write_progress(|stored| *stored = progress);
     }
+    // Behind a closed gate nothing is launched or cordoned. What has begun goes on.
+    let has_begun = ctx
+        .pool
+        .members
+        .iter()
+        .any(|member| member.stage.is_some() || member.is_new);
+    if let Some((_, first)) = ctx
+        .pool
+        .leaving()
+        .find_map(|member| member.node)
+        .filter(|_| !has_begun)
+        && !ctx.checkpoint().lets_begin(first, ctx.out)
+    {
+        return orders::keep_count(ctx);
+    }
     let canary = canary::evaluate(ctx);
     if canary != CanaryGate::Changed {
         let capacity = scale_up::scale_up(ctx, &canary);

@@ -1,5 +1,7 @@
 //! Undoing a run's temporary changes when it stops early.
 
+use remuda_model::ids::PoolName;
+use remuda_model::roll::{CommandState, ROLL};
 use rustc_hash::FxHashSet;
 
 use super::moves::Timeouts;
@@ -39,10 +41,23 @@ fn lift(
         .filter(|machine| !machine.terminating)
         .map(|machine| machine.id.as_str())
         .collect();
-    let lives_on = |node: &Node| node.machine_id().is_some_and(|id| alive.contains(id));
+    let roll = state
+        .records
+        .get(ROLL)
+        .and_then(|record| record.roll.as_ref());
+    let is_untouched = |node: &Node| {
+        let mut own = roll
+            .iter()
+            .flat_map(|roll| &roll.nodes)
+            .filter(|own| own.name == node.name);
+        own.any(|own| matches!(own.state, CommandState::Due | CommandState::Done { .. }))
+    };
+    let lives_on =
+        |node: &Node| is_untouched(node) || node.machine_id().is_some_and(|id| alive.contains(id));
     let is_ours = |node: &Node| match task {
         Task::Apply(intent) => !intent.leaves_out(node),
         Task::Drain(request) => request.nodes.contains(&node.name),
+        Task::InPlace(_) => true,
     };
     for (id, node) in state
         .nodes()
@@ -100,6 +115,7 @@ pub fn uncordon(
                 .then_some(NodeEdit::Release { keep_cordon: false }),
         );
         edits.extend((is_named && node.unschedulable).then_some(NodeEdit::Uncordon));
+        edits.extend(node.is_held.then_some(NodeEdit::Hold(false)));
         // A moved pod that is still down stays on record: only `--accept` waives that.
         edits.extend(notes::edit_for(
             node,
@@ -121,6 +137,45 @@ pub fn uncordon(
         {
             unsurge(&workload.key, &mut out);
         }
+    }
+    out
+}
+
+/// Takes off a Fleet's nodes all that says they are its own: those of these pools.
+pub fn disown(state: &ClusterState, fleet: &str, pools: &[&PoolName]) -> Decision {
+    let mut out = Decision::default();
+    let actor = Actor::Fleet(fleet.into());
+    for (_, node) in state
+        .nodes()
+        .filter(|(_, node)| node.label(names::FLEET) == Some(fleet))
+    {
+        if pools
+            .iter()
+            .any(|pool| node.label(names::POOL) == Some(pool))
+        {
+            let lifts = may_lift(node.stage_for(&actor), false)
+                .then_some(NodeEdit::Release { keep_cordon: false });
+            undo(
+                node,
+                lifts.into_iter().chain([NodeEdit::Disown]).collect(),
+                &mut out,
+            );
+        }
+    }
+    out
+}
+
+/// Asks these nodes' owner not to disrupt them, or takes that request back.
+pub fn hold<'a>(nodes: impl IntoIterator<Item = &'a Node>, is_wanted: bool) -> Decision {
+    let mut out = Decision::default();
+    for node in nodes.into_iter().filter(|node| {
+        if is_wanted {
+            !node.do_not_disrupt
+        } else {
+            node.is_held
+        }
+    }) {
+        out.edit(node, vec![NodeEdit::Hold(is_wanted)], None);
     }
     out
 }

@@ -10,6 +10,7 @@ use super::scale_up::Capacity;
 use super::{Decision, Observed, Wait};
 use crate::pool::{Member, ObservedPool, is_dead};
 use remuda_model::api::{Node, Stage};
+use remuda_model::checks::HookStage;
 use remuda_model::cloud::{CloudStep, Machine};
 use remuda_model::event::Event;
 use remuda_model::state::{ClusterState, PodEntry};
@@ -70,6 +71,9 @@ pub(super) fn finalize<'a>(
         .flatten()
     {
         ctx.out.waits.push(Wait::Replacement { workload });
+        return Termination::InProgress;
+    }
+    if !is_marked_for_removal && !ctx.has_run(HookStage::AfterDrain, Some(node)) {
         return Termination::InProgress;
     }
     if is_capacity(member) {

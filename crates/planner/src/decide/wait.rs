@@ -6,6 +6,7 @@ use super::moves::Moves;
 use super::{Decision, Observed};
 use crate::explain::Hold;
 use crate::pool::ObservedPool;
+use remuda_model::checks::Occasion;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::ids::{GroupId, MachineId, PoolName, ZoneSet};
@@ -139,6 +140,23 @@ pub enum Wait {
     Paused {
         deadline: Time,
     },
+    /// `why` is what the gate last said, unless it has yet to fail.
+    Gate {
+        node: String,
+        why: Option<String>,
+        deadline: Time,
+    },
+    /// A hook or a command is running.
+    Call {
+        occasion: Occasion,
+        deadline: Time,
+    },
+    /// A node has had its command. `lacks` follows "to".
+    Return {
+        node: String,
+        lacks: String,
+        deadline: Time,
+    },
 }
 
 /// How a wait bears on the run's deadline.
@@ -195,6 +213,9 @@ impl Wait {
             | Wait::Termination { deadline, .. }
             | Wait::Group { deadline, .. }
             | Wait::BackendUpdate { deadline, .. }
+            | Wait::Gate { deadline, .. }
+            | Wait::Call { deadline, .. }
+            | Wait::Return { deadline, .. }
             | Wait::Paused { deadline } => Expiry::Deadline(*deadline),
             _ => Expiry::WhileOthersMove,
         }
@@ -203,7 +224,8 @@ impl Wait {
     /// The wait that best explains why nothing moves: a cause before its effects.
     pub fn most_pressing(waits: &[Wait]) -> Option<&Wait> {
         waits.iter().min_by_key(|wait| match wait {
-            Wait::Paused { .. } | Wait::Soak { .. } | Wait::Overdue { .. } => 0,
+            Wait::Paused { .. } | Wait::Soak { .. } | Wait::Overdue { .. } | Wait::Gate { .. } => 0,
+            Wait::Call { .. } | Wait::Return { .. } => 1,
             Wait::Forbidden { .. }
             | Wait::Refused { .. }
             | Wait::Returns { .. }

@@ -116,14 +116,13 @@ impl Wait {
                         .unwrap_or_default()
                 )
             }
-            Wait::Launch {
-                zone, error: None, ..
-            } => format!("a machine to launch in {zone}"),
-            Wait::Launch {
-                zone,
-                error: Some(error),
-                ..
-            } => format!("a machine to launch in {zone} ({error})"),
+            Wait::Launch { zone, error, .. } => {
+                let error = error
+                    .as_ref()
+                    .map(|error| format!(" ({error})"))
+                    .unwrap_or_default();
+                format!("a machine to launch{}{error}", in_zone(zone))
+            }
             Wait::Join { machine, .. } => format!("{machine} to join and run its DaemonSets"),
             Wait::Termination { machine, .. } => format!("{machine} to terminate"),
             Wait::Group { group, doing, .. } => format!("group {group}, which is {doing}"),
@@ -143,6 +142,16 @@ impl Wait {
                 )
             }
             Wait::Paused { .. } => "`remuda resume`".to_owned(),
+            Wait::Gate {
+                node, why: None, ..
+            } => format!("the gates before {node}"),
+            Wait::Gate {
+                node,
+                why: Some(why),
+                ..
+            } => format!("a gate before {node}: {why}"),
+            Wait::Call { occasion, .. } => occasion.to_string(),
+            Wait::Return { node, lacks, .. } => format!("{node} to {lacks}"),
         }
     }
 
@@ -229,7 +238,7 @@ impl Wait {
                     "Pool {pool} got no server: {}",
                     error.as_deref().unwrap_or("the backend gave no reason.")
                 ),
-                "remuda status".to_owned() + &comment("add or fix a server, then apply again"),
+                "remuda status".to_owned() + &comment("add or fix a server, then run this again"),
             )),
             Wait::Join { machine, .. } | Wait::Termination { machine, .. }
                 if let Some(step) = observed
@@ -246,7 +255,8 @@ impl Wait {
                     None,
                     format!("server {machine}"),
                     format!("Server {machine} got no further in time: {step}."),
-                    "remuda status".to_owned() + &comment("look at its console, then apply again"),
+                    "remuda status".to_owned()
+                        + &comment("look at its console, then run this again"),
                 ))
             }
             Wait::Launch {
@@ -254,12 +264,13 @@ impl Wait {
             } => Some(general(
                 BlockReason::LaunchFailed,
                 None,
-                format!("pool {pool} in {zone}"),
+                format!("pool {pool}{}", in_zone(zone)),
                 format!(
-                    "No machine was launched in {zone}: {}",
+                    "No machine was launched{}: {}",
+                    in_zone(zone),
                     error.as_deref().unwrap_or("the cloud gave no reason.")
                 ),
-                "# add instance types, raise the quota or drop the zone, then apply again"
+                "# add instance types, raise the quota or drop the zone, then run this again"
                     .to_owned(),
             )),
             Wait::Join { machine, .. } => Some(unjoined(observed, machine)),
@@ -268,7 +279,7 @@ impl Wait {
                 None,
                 format!("machine {machine}"),
                 format!("{machine} is still terminating."),
-                "# look for a lifecycle hook that holds it, then apply again".to_owned(),
+                "# look for a lifecycle hook that holds it, then run this again".to_owned(),
             )),
             Wait::MachineMissing { node } => Some(general(
                 BlockReason::MachineStuck,
@@ -299,11 +310,30 @@ impl Wait {
             Wait::Paused { .. } => Some(general(
                 BlockReason::Paused,
                 None,
-                "the Fleet is paused".to_owned(),
-                "The Fleet is paused.".to_owned(),
+                "a pause".to_owned(),
+                "The rollout is paused.".to_owned(),
                 "remuda resume".to_owned(),
             )),
-            Wait::Proxies { .. }
+            Wait::Gate { node, why, .. } => Some(general(
+                BlockReason::GateClosed,
+                state.node_named(node).map(|(id, _)| id),
+                "a closed gate".to_owned(),
+                format!(
+                    "A gate stayed closed until its deadline: {}.",
+                    why.as_deref().unwrap_or("it gave no answer")
+                ),
+                "# put right what the gate watches, then run this again".to_owned(),
+            )),
+            Wait::Return { node, lacks, .. } => Some(general(
+                BlockReason::JoinFailed,
+                state.node_named(node).map(|(id, _)| id),
+                format!("node {node}"),
+                format!("After its command, {node} did not {lacks} in time. It stays cordoned."),
+                "kubectl get nodes -o wide".to_owned()
+                    + &comment("bring it back, then run this again"),
+            )),
+            Wait::Call { .. }
+            | Wait::Proxies { .. }
             | Wait::Untried { .. }
             | Wait::LoadBalancer { .. }
             | Wait::Rebuild { .. }
@@ -428,6 +458,14 @@ impl Wait {
     }
 }
 
+fn in_zone(zone: &str) -> String {
+    if zone.is_empty() {
+        String::new()
+    } else {
+        format!(" in {zone}")
+    }
+}
+
 fn node_name(state: &ClusterState, id: NodeId) -> String {
     state
         .node(id)
@@ -490,6 +528,17 @@ pub(super) fn canary_failed(
     failure: &FailedGeneration,
 ) -> Blocker {
     let cause = failure.cause.as_deref().unwrap_or_default();
+    if let Some(group) = entry.borrowed.first() {
+        return Blocker {
+            reason: BlockReason::CanaryFailed,
+            pod: None,
+            node: None,
+            cause: group.title.clone(),
+            message: format!("The new nodes of {} do not work. {cause}", group.title),
+            fix: "# put right what the group launches from, then roll it again".to_owned(),
+            context: Default::default(),
+        };
+    }
     Blocker {
         reason: BlockReason::CanaryFailed,
         pod: None,
@@ -525,6 +574,18 @@ pub fn turned_back(intent: &Intent, record: &Record) -> Vec<Blocker> {
         })
     });
     blockers.collect()
+}
+
+/// The failed canaries that a record holds.
+pub fn failed_canaries(record: &Record) -> Vec<Blocker> {
+    let of_pool = |(pool, entry): (&PoolName, &PoolRecord)| {
+        let failure = entry
+            .failed
+            .iter()
+            .find(|failure| failure.cause.is_some())?;
+        Some(canary_failed(pool, entry, failure))
+    };
+    record.pools.iter().filter_map(of_pool).collect()
 }
 
 pub(super) fn record_lost(fleet: &str) -> Blocker {

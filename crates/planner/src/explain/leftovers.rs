@@ -126,6 +126,7 @@ fn run_of(actor: &Actor) -> String {
     match actor {
         Actor::Drain => "a drain".to_owned(),
         Actor::Migration => "a migration".to_owned(),
+        Actor::Fleet(name) if name == remuda_model::roll::ROLL => "a roll".to_owned(),
         Actor::Fleet(name) => format!("a rollout of Fleet {name}"),
     }
 }

@@ -4,6 +4,7 @@ use super::equivalent::PoolHistory;
 use super::target::{aim_at, equivalent_target, known_target, versioned_spec};
 use super::{Existing, Goal, Inclusion, Intent, Options, taker_of, wants_adoption};
 use crate::{backend_update, spans};
+use remuda_model::adoption::BeforeAdoption;
 use remuda_model::adoption::{Adoption, Candidate, Predecessor, Succession};
 use remuda_model::cloud::{Launch, LookUp, Owned};
 use remuda_model::fleet::{Fleet, MachineSpec, Pool, Strategy};
@@ -85,6 +86,9 @@ pub fn choose_targets<E>(
                 .iter()
                 .any(|candidate| candidate.name == name);
             goal.strands_group = exists && goal.adoption.is_none() && pool.replaces.is_none();
+        }
+        if let Some(adoption) = &goal.adoption {
+            entry.before_adoption = Some(BeforeAdoption::of(&adoption.candidate, &pool.settings));
         }
         let adopted = goal
             .adoption

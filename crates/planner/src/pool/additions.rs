@@ -134,7 +134,11 @@ fn for_type(launch: &Launch, name: &str, peers: &[&Node]) -> Additions {
         // Another size of a family has the same hardware, in other amounts.
         let mut labels = common_labels(&relatives);
         labels.retain(|key, _| !key.ends_with(".count") && !key.ends_with(".machine"));
-        return Additions { labels, resources };
+        return Additions {
+            labels,
+            resources,
+            taints: Vec::new(),
+        };
     }
     // An agent that has yet to start on one node, or has failed there, says nothing of the next.
     let mut offered = BTreeMap::<String, i64>::new();
@@ -171,6 +175,7 @@ fn for_type(launch: &Launch, name: &str, peers: &[&Node]) -> Additions {
     Additions {
         labels: common_labels(&twins),
         resources,
+        taints: Vec::new(),
     }
 }
 

@@ -90,7 +90,13 @@ impl<'a> ObservedPool<'a> {
             let is_spent =
                 given_up || member.is_aged || member.machine.is_some_and(|machine| machine.stopped);
             let is_being_removed = member.stage == Some(Stage::Removing);
+            let is_skipped = !is_being_removed
+                && member.is_alive()
+                && member
+                    .node
+                    .is_some_and(|(_, node)| self.goal.pool.rollout.drain.skips(&node.name));
             member.leaving = match (self.suspension, self.aim) {
+                _ if is_skipped => false,
                 (Some(Suspension::Failed), _) => is_being_removed,
                 (Some(_), _) => false,
                 (None, Aim::Launch(_)) => is_being_removed || !member.in_target || is_spent,
@@ -102,7 +108,9 @@ impl<'a> ObservedPool<'a> {
             zone.alive += u32::from(member.is_alive());
             zone.serving += u32::from(member.serving);
             zone.kept += u32::from(
-                (member.in_target || is_deferred) && member.is_alive() && !member.leaving,
+                (member.in_target || is_deferred || is_skipped)
+                    && member.is_alive()
+                    && !member.leaving,
             );
             self.members[index] = member;
         }

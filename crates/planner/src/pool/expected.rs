@@ -17,10 +17,8 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
     let mut allocatable = launch.shape.allocatable.clone();
     allocatable.other.extend(launch.additions.resources.clone());
     allocatable.other.retain(|_, amount| *amount > 0);
-    labels.extend(
-        [(names::HOSTNAME, name), (names::ZONE, zone)]
-            .map(|(key, value)| (key.into(), value.into())),
-    );
+    labels.insert(names::HOSTNAME.into(), name.into());
+    labels.extend((!zone.is_empty()).then(|| (names::ZONE.into(), zone.into())));
     // CSI drivers and older components repeat these under keys of their own, which volumes and pods select by.
     let step = (state.node_slots() / PEERS).max(1);
     let peers = (0..state.node_slots() as u32)
@@ -60,7 +58,7 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
     Node {
         name: name.to_owned(),
         labels,
-        taints: launch.lasting_taints(),
+        taints: [launch.lasting_taints(), launch.additions.taints.clone()].concat(),
         allocatable,
         readiness: Readiness::Ready,
         kubelet_version: launch

@@ -7,7 +7,10 @@ use crate::explain::{Losses, hold, is_forbidden, must_leave};
 use remuda_model::api::Stage;
 use remuda_model::eviction::{Verdict, verdict};
 use remuda_model::fleet::Size;
+use remuda_model::ids::MachineId;
+use remuda_model::roll::BorrowedGroup;
 use remuda_model::state::ClusterState;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
 impl ObservedPool<'_> {
@@ -18,6 +21,30 @@ impl ObservedPool<'_> {
         let mut shares = vec![0; listed];
         self.size = match (self.aim, self.goal.pool.settings.size) {
             (Aim::Delete, _) => 0,
+            _ if let Some(entry) = self.entry.filter(|entry| !entry.borrowed.is_empty()) => {
+                // A machine that someone else has ended is its owner's to replace, or not.
+                let alive = FxHashSet::from_iter(
+                    self.members
+                        .iter()
+                        .filter(|member| member.is_alive())
+                        .filter_map(Member::machine_id),
+                );
+                let owed = |group: &BorrowedGroup| {
+                    let is_owed = |id: &&MachineId| {
+                        group.removed.contains(*id) || alive.contains(id.as_str())
+                    };
+                    group.chosen.iter().filter(is_owed).count() as u32
+                };
+                for (share, zone) in shares.iter_mut().zip(&self.zones) {
+                    *share = entry
+                        .borrowed
+                        .iter()
+                        .filter(|group| group.span == zone.name)
+                        .map(owed)
+                        .sum();
+                }
+                entry.borrowed.iter().map(owed).sum()
+            }
             (_, Size::Fixed(size)) => size,
             (_, Size::Range { min, max }) => {
                 let ordered = self

@@ -11,6 +11,7 @@ use remuda_model::cloud::{CloudStep, Identity, Inventory, Launch, LookUp, Workin
 use remuda_model::fleet::MachineSpec;
 use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::record::PoolRecord;
 use remuda_model::record::Record;
 use remuda_provider::{Backend, ConfigMaps, Fault, Fence};
 use tokio::runtime::Runtime;
@@ -72,12 +73,7 @@ impl AwsBackend {
         identity: Identity,
         api_endpoint: Option<String>,
     ) -> Result<AwsBackend, Fault> {
-        // A worker notices connections that close while the engine is elsewhere.
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .map_err(|error| Fault::Fatal(format!("cannot start the AWS client: {error}")))?;
+        let runtime = runtime()?;
         let session = run(&runtime, async {
             Session::open(account.await, &aws.eks_cluster, identity).await
         })?;
@@ -159,6 +155,14 @@ impl Backend for AwsBackend {
         self.fence = fence;
     }
 
+    fn release(&mut self, pool: &PoolName, entry: &PoolRecord) -> Result<Vec<String>, Fault> {
+        write(
+            &self.runtime,
+            &self.fence,
+            self.backends.release(pool, entry.before_adoption.as_ref()),
+        )
+    }
+
     fn relaunch(&mut self) -> Result<(), Fault> {
         write(&self.runtime, &self.fence, self.backends.ec2.relaunch())
     }
@@ -219,13 +223,22 @@ impl ScalingGroups for AwsBackend {
     }
 }
 
+pub(crate) fn runtime() -> Result<Runtime, Fault> {
+    // A worker notices connections that close while the engine is elsewhere.
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .map_err(|error| Fault::Fatal(format!("cannot start the AWS client: {error}")))
+}
+
 /// The SDK's futures are too large for a small stack.
-fn run<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
+pub(crate) fn run<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
     runtime.block_on(Box::pin(work))
 }
 
 /// AWS has no conditional writes, so only the fence keeps one from following a read that is long past.
-fn write<T>(
+pub(crate) fn write<T>(
     runtime: &Runtime,
     fence: &Fence,
     work: impl Future<Output = Result<T, Fault>>,

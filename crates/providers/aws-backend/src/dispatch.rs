@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::release;
+use remuda_model::adoption::BeforeAdoption;
 use remuda_model::adoption::Candidate;
 use remuda_model::cloud::{CloudStep, Inventory, LookUp};
 use remuda_model::fleet::MachineSpec;
@@ -138,6 +140,23 @@ impl Backends {
             BackendKind::Eks => self.eks().perform(step).await,
             BackendKind::Ec2 => self.ec2.perform(step).await,
         }
+    }
+
+    /// Hands a pool's groups back. What finds a resource loses its tags after what is found through it.
+    pub(crate) async fn release(
+        &mut self,
+        pool: &str,
+        before: Option<&BeforeAdoption>,
+    ) -> Result<Vec<String>, Fault> {
+        let mut left = Vec::new();
+        if self.has_groups() {
+            left.extend(Box::pin(self.asg.release(pool, before)).await?);
+        }
+        if self.used.contains(&BackendKind::Eks) {
+            Box::pin(self.eks().release(pool, before)).await?;
+        }
+        Box::pin(release::untag_machines(&self.session, pool, before)).await?;
+        Ok(left)
     }
 
     /// Deletes the pool's launch templates that no backend uses.

@@ -42,7 +42,9 @@ mod pinned;
 mod preflight;
 mod profile;
 mod registration;
+mod release;
 mod role;
+mod roll;
 mod scaling_group;
 mod session;
 mod settings;
@@ -52,3 +54,4 @@ mod template;
 
 pub use backend::AwsBackend;
 pub use connect::{connect, scaling_groups};
+pub use roll::AutoScalingGroups;

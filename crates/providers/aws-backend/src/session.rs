@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use remuda_model::cloud::Identity;
+use remuda_model::roll::ROLL;
 use remuda_provider::Fault;
 
 use crate::account::{Account, authority};
@@ -49,15 +50,30 @@ impl Session {
         let account_id = caller.account.unwrap_or_default();
         let cluster = EksCluster::describe(&aws, &account_id, cluster).await?;
         Ok(Session {
-            aws,
             account_id,
             cluster,
             owner: FleetOwner(identity),
+            ..Session::without_cluster(aws)
+        })
+    }
+
+    /// For groups that no Fleet owns, whose cluster need not be EKS's. It makes no call.
+    pub(crate) fn without_cluster(aws: Account) -> Session {
+        let nobody = Identity {
+            fleet: ROLL.to_owned(),
+            cluster_name: String::new(),
+            cluster_uid: String::new(),
+        };
+        Session {
+            aws,
+            account_id: String::new(),
+            cluster: EksCluster::default(),
+            owner: FleetOwner(nobody),
             inherited: Cache::default(),
             working_nodes: Cache::default(),
             images: Cache::default(),
             suspensions: Suspensions::default(),
-        })
+        }
     }
 
     /// The partition in the account's ARNs.

@@ -43,6 +43,8 @@ pub(crate) const NODEGROUP: &str = "eks:nodegroup-name";
 /// Set by AWS on an instance.
 pub(crate) const TEMPLATE_ID: &str = "aws:ec2launchtemplate:id";
 
+/// Set by AWS on an instance.
+pub(crate) const LAUNCHED_VERSION: &str = "aws:ec2launchtemplate:version";
 /// How many tags a resource can have, apart from AWS's own.
 pub(crate) const MOST_TAGS: usize = 50;
 pub(crate) const LONGEST_KEY: usize = 128;

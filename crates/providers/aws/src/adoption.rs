@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::hash::{fields, hash};
 use crate::spec::{CLUSTER_GROUPS, OnAws, Os};
 
-/// One of [`Candidate::guards`].
+/// One of [`Candidate::guards`]. Records hold it, so its words must stay.
 pub const SUSPENDS_REBALANCING: &str = "suspends its process AZRebalance";
 /// Where a pool leaves these out, it takes whatever the group has.
 const LEFT_OPEN: [&str; 6] = [
@@ -25,7 +25,7 @@ const LEFT_OPEN: [&str; 6] = [
 const INHERITED: [&str; 3] = ["placement", "efa", "capacityReservation"];
 /// A group does not show these. They apply from the pool's next generation on.
 const UNSEEN: [&str; 3] = ["createRole", "kubelet", "bootstrap"];
-/// One of [`Candidate::guards`].
+/// One of [`Candidate::guards`]. Records hold it, so its words must stay.
 pub const PROTECTS: &str = "turns on scale-in protection for its machines, running and new";
 
 /// What adoption changes on a group that has none of remuda's guards yet.

@@ -13,5 +13,6 @@ pub mod scaling_groups;
 mod snapshot;
 pub mod spec;
 mod succession;
+pub mod terraform;
 
 pub use provider::{Aws, ConnectAws};

@@ -13,11 +13,6 @@ pub fn count(value: &Value) -> Option<u32> {
         .or_else(|| value.as_str()?.parse().ok())
 }
 
-/// When it was created.
-pub fn created(object: &Value) -> Time {
-    time(text(&object["metadata"]["creationTimestamp"])).unwrap_or_default()
-}
-
 pub(crate) fn time(text: &str) -> Option<Time> {
     text.parse::<jiff::Timestamp>()
         .ok()

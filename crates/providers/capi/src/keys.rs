@@ -33,3 +33,6 @@ pub const AUTOSCALED: &str = "remuda.dev/autoscaled";
 pub(crate) const WRITTEN_AS: &str = "remuda.dev/written-as";
 /// On a template that `rotate` has replaced, and may prune.
 pub(crate) const SUPERSEDED_BY: &str = "remuda.dev/superseded-by";
+
+/// On a MachineDeployment that `roll` has paused to remove Machines: which, and what their MachineSets shrink to.
+pub(crate) const REMOVING: &str = "remuda.dev/removing";

@@ -23,6 +23,7 @@ mod pending;
 mod plan_error;
 mod quorum;
 pub mod render;
+mod roll;
 pub mod rotate;
 
 pub use backend::{CapiBackend, ConnectScalingGroups, ReadServers};
@@ -32,6 +33,7 @@ pub use kinds::{BOOTSTRAP, CORE, CoreVersion, INFRASTRUCTURE};
 pub use listed::Listed;
 use pending::Pending;
 pub use plan_error::PlanError;
+pub use roll::MachineDeployments;
 
 /// The backends that it has objects for. A Fleet with any other under `clusterApi` is invalid.
 pub const BACKENDS: [&str; 4] = ["asg", "ec2", "eks", remuda_tinkerbell::BARE_METAL];

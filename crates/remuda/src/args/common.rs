@@ -81,7 +81,8 @@ pub(crate) struct AcceptArgs {
     /// Accept one kind of finding, or one object's, so that it does not block (repeatable)
     ///
     /// The reasons are local-data, running-job, do-not-evict, daemonset-lost, settings-lost, incomplete-input,
-    /// budget-exhausted (try anyway; PDBs still hold), not-admitted, not-ready, no-controller and operator-decides.
+    /// budget-exhausted (try anyway; PDBs still hold), not-admitted, not-ready, no-controller, operator-decides and
+    /// quorum-lost.
     /// A blocker's fix names its object.
     #[arg(long, value_name = "REASON[=OBJECT]")]
     pub accept: Vec<Acceptance>,

@@ -54,6 +54,20 @@ pub(super) fn of(command: &str) -> &'static [Example] {
                 "remuda drain -l team=web --timeout 30m --yes -o json",
             ),
         ],
+        "roll" => &[
+            ("Replace every outdated node", "remuda roll"),
+            ("Only rehearse", "remuda roll -l team=web --dry-run"),
+            ("Patch and reboot", "remuda roll --exec ./patch.sh --reboot"),
+            (
+                "Stop for alerts",
+                "remuda roll --gate-query ALERTS --prometheus env:PROMETHEUS",
+            ),
+        ],
+        "history" => &[
+            ("Show the last runs", "remuda history"),
+            ("In a script", "remuda history -o json"),
+        ],
+        "release" => &[("Hand a pool back", "remuda release general")],
         "uncordon" => &[
             ("Clean up after a killed run", "remuda uncordon"),
             ("Return a drained node to service", "remuda uncordon node-a"),

@@ -73,8 +73,13 @@ pub(crate) struct ApplyArgs {
     /// Refuse any plan but the one with this digest
     #[arg(long, value_name = "DIGEST")]
     pub expect: Option<String>,
+    /// Pause once a canary has passed, until `remuda resume`
+    #[arg(long)]
+    pub pause_after_canary: bool,
     #[command(flatten)]
     pub run: RunArgs,
+    #[command(flatten)]
+    pub checking: super::CheckingArgs,
 }
 
 #[derive(Debug, Args)]
@@ -85,6 +90,9 @@ pub(crate) struct WhichFleet {
     /// The Fleet's name, instead of its file
     #[arg(long, value_name = "NAME", conflicts_with = "file")]
     pub fleet: Option<String>,
+    /// The roll, where the cluster has a Fleet too
+    #[arg(long, conflicts_with_all = ["file", "fleet"])]
+    pub roll: bool,
 }
 
 #[derive(Debug, Args)]
@@ -100,6 +108,9 @@ pub(crate) struct SteerArgs {
 pub(crate) struct StatusArgs {
     #[command(flatten)]
     pub steer: SteerArgs,
+    /// Show it again whenever it changes, until nothing is under way
+    #[arg(short, long, conflicts_with = "snapshot")]
+    pub watch: bool,
     /// Show only this pool (repeatable)
     #[arg(long, value_name = "NAME")]
     pub pool: Vec<PoolName>,

@@ -1,5 +1,6 @@
 //! The command line. The doc comments here are the help, the man pages and the reference.
 
+mod checks;
 mod cluster_api;
 mod common;
 mod examples;
@@ -9,6 +10,7 @@ mod nodes;
 #[cfg(test)]
 mod reference;
 mod render;
+mod roll;
 mod serve;
 
 use std::path::PathBuf;
@@ -16,6 +18,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 
+pub(crate) use checks::CheckingArgs;
 pub(crate) use cluster_api::{MigrateArgs, RotateArgs};
 pub(crate) use common::{
     AcceptArgs, ClusterArgs, DocumentFormat, Format, JsonOnly, ReportFormat, RunArgs,
@@ -28,6 +31,7 @@ pub(crate) use nodes::{
     CheckArgs, CheckFormat, DrainArgs, DryRun, NodeArgs, PodArgs, UncordonArgs,
 };
 pub(crate) use render::{Caller, CapiArgs, HardwareArgs, IamArgs, Render, RenderArgs};
+pub(crate) use roll::{HistoryArgs, ReleaseArgs, RollArgs};
 pub(crate) use serve::{
     AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs,
 };
@@ -72,6 +76,13 @@ pub(crate) enum Command {
     /// It rehearses and asks first. It needs no Fleet, and works on any cluster. The flags that kubectl drain has mean
     /// the same here.
     Drain(DrainArgs),
+
+    /// Replace nodes through whatever owns them, or patch them in place. Run it again to resume
+    ///
+    /// It works through Auto Scaling groups, Cluster API and Karpenter, or with --exec through a command of yours. It
+    /// rehearses and asks first, begins with a canary, needs no Fleet, and leaves each group's settings as they were.
+    /// With no NODE and no selector, it takes every node that is outdated.
+    Roll(RollArgs),
     /// Undo all that remuda has left on nodes, as after a killed run
     ///
     /// It removes remuda's own cordons, returns nodes to their load balancers, and restores surged Deployments. A node that
@@ -97,16 +108,25 @@ pub(crate) enum Command {
     /// It shows the plan, names the context, the account and the region, and asks. With nobody to ask, it needs --yes.
     /// Ctrl-C uncordons the run's nodes and ends it.
     Apply(ApplyArgs),
-    /// Show where a Fleet's pools stand
+    /// Show where a Fleet's pools stand, or a roll
     Status(StatusArgs),
-    /// Make a running apply uncordon its nodes and wait
+
+    /// Show the last runs on the cluster: who, when, what, and how they went
+    History(HistoryArgs),
+    /// Make a running apply or roll uncordon its nodes and wait
     Pause(SteerArgs),
-    /// Let a paused Fleet go on
+    /// Let a paused Fleet or roll go on
     Resume(SteerArgs),
     /// Return pools to their previous generation
     ///
     /// It only changes their target. A run that is under way follows at once, and otherwise the next apply does.
     Rollback(RollbackArgs),
+
+    /// Hand a pool's groups back, with no node replaced
+    ///
+    /// It takes remuda's tags and labels off, undoes what adoption changed, and forgets the pool. Take the pool out of
+    /// the Fleet's file too, or the next apply makes it again.
+    Release(ReleaseArgs),
     /// Print the cluster as a snapshot, without secrets, environment values or commands
     Snapshot(JsonOnly),
     /// Let a changed, immutable Cluster API template be applied, under a new name

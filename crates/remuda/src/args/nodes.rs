@@ -65,8 +65,11 @@ pub(crate) struct CheckArgs {
     /// How many nodes that upgrade adds and drains at once [default: the platform's own]
     #[arg(long, value_name = "COUNT|PERCENT", value_parser = amount, requires = "upgrade")]
     pub surge: Option<Amount>,
-    /// Judge manifests as if applied, and fail only for what they bring: a file, a folder, or - (repeatable)
-    #[arg(short = 'f', long = "file", visible_alias = "filename", value_name = "FILE", conflicts_with_all = ["names", "selector", "each"])]
+    /// Judge manifests or a Terraform plan as if applied, and fail only for what they bring (repeatable)
+    ///
+    /// Manifests are a file, a folder, or -. A plan is what `terraform show -json` prints. With one, -l selects the nodes
+    /// of an Auto Scaling group that remuda cannot match otherwise.
+    #[arg(short = 'f', long = "file", visible_alias = "filename", value_name = "FILE", conflicts_with_all = ["names", "each"])]
     pub files: Vec<PathBuf>,
     /// With -f, the namespace of objects that name none. Otherwise, show only this namespace's findings (repeatable)
     #[arg(short, long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
@@ -106,7 +109,8 @@ pub(crate) struct DrainArgs {
     /// Seconds that each pod gets to stop. Negative means the pod's own setting
     #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
     pub grace_period: i32,
-    /// Give up on the whole drain after this long, such as 10m. With 0, give up after 15m without progress
+    /// Give up on a drain after this long, such as 10m, and on a roll after this long without progress. With 0, give up
+    /// after 15m without progress
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
     pub timeout: Duration,
     /// How long a node stays out of load balancers before its pods go, if the cluster has any [default: 30s]
@@ -124,6 +128,8 @@ pub(crate) struct DrainArgs {
     pub chunk_size: Option<u64>,
     #[command(flatten)]
     pub run: RunArgs,
+    #[command(flatten)]
+    pub checking: super::CheckingArgs,
 }
 
 #[derive(Debug, Args)]
@@ -138,7 +144,7 @@ pub(crate) struct UncordonArgs {
     pub output: Format,
 }
 
-fn amount(text: &str) -> Result<Amount, &'static str> {
+pub(super) fn amount(text: &str) -> Result<Amount, &'static str> {
     Amount::parse(text).ok_or("write a count or a percentage, such as 2 or 25%")
 }
 

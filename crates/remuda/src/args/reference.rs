@@ -22,6 +22,9 @@ fn page_of(path: &str) -> Option<&'static str> {
     Some(match path {
         "check" => "reference/check.md",
         "drain" => "concepts.md#drain",
+        "roll" => "reference/roll.md",
+        "history" => "reference/gates.md#history-and-events",
+        "release" => "providers/aws-adoption.md#release",
         "init" | "validate" | "render schema" => "reference/fleet-file.md",
         "import" => "providers/aws-adoption.md#import",
         "plan" => "concepts.md#plans",

@@ -11,7 +11,7 @@ use super::{AutoscalerArgs, DocumentFormat, JsonOnly, OperatorArgs};
 pub(crate) enum Render {
     /// Print a JSON Schema of the Fleet file, for editors
     Schema(JsonOnly),
-    /// Print the least IAM policy that a Fleet needs
+    /// Print the least IAM policy that a Fleet needs, or with no file that roll does
     Iam(IamArgs),
     /// Print a hardware.csv as Tinkerbell's Hardware, BMC Machines and Secrets
     Hardware(HardwareArgs),
@@ -25,25 +25,26 @@ pub(crate) enum Render {
     Operators,
 }
 
-/// Who calls AWS for a Fleet of Cluster API objects.
+/// Who calls AWS.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Caller {
     Provider,
     Remuda,
     Autoscaler,
+    Roll,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct IamArgs {
     /// The Fleet file, or - for standard input. Add its earlier version to cover the change between them
-    #[arg(
-        short,
-        long,
-        visible_alias = "filename",
-        value_name = "FILE",
-        required = true
-    )]
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Vec<PathBuf>,
+    /// For roll, an Auto Scaling group that it may resize (repeatable) [default: all]
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    pub group: Vec<String>,
+    /// For roll, a target group that is attached to one of those (repeatable)
+    #[arg(long, value_name = "ARN", conflicts_with = "file")]
+    pub target_group: Vec<String>,
     /// Whose policy [default: Cluster API's provider with spec.clusterApi, and otherwise remuda]
     #[arg(long = "for", value_enum, value_name = "WHOM")]
     pub caller: Option<Caller>,

@@ -1,8 +1,11 @@
 //! `check`: of a drain, of a platform's upgrade, or of a change.
 
+use super::terraform;
 use remuda_model::api::Kind;
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::DrainPolicy;
+use remuda_model::group_change::GroupChange;
+use remuda_model::manifest::Manifest;
 use remuda_model::phrase::counted;
 use remuda_model::report::{Check, NodeVerdict};
 use remuda_model::state::{ClusterState, NodeId};
@@ -18,7 +21,7 @@ use crate::source::{Live, Reading};
 use crate::{console, files, source};
 
 pub(super) fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
-    let manifests = manifests(args)?;
+    let (manifests, plan) = read_files(args)?;
     let live = source::connect(cluster)?;
     let mut reading = source::read(cluster, live.as_deref())?;
     let nodes = args.nodes.choose(&reading.state)?;
@@ -41,7 +44,9 @@ pub(super) fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     }
     let source = reading.source.clone();
     let policy = args.pods.policy(true);
-    let mut report = if !args.files.is_empty() {
+    let mut report = if let Some(changes) = plan {
+        terraform::check(args, changes, reading, live.as_deref(), &policy)?
+    } else if !args.files.is_empty() {
         let judge = |state: &mut ClusterState| {
             let nodes = Vec::from_iter(state.nodes().map(|(id, _)| id));
             of_drain(state, &nodes, false, &policy)
@@ -80,7 +85,9 @@ pub(super) fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     Ok(if is_green { Code::Done } else { Code::Blocked })
 }
 
-fn manifests(args: &CheckArgs) -> Result<Vec<remuda_model::manifest::Manifest>> {
+/// The manifests, or else what Terraform plans would do.
+fn read_files(args: &CheckArgs) -> Result<(Vec<Manifest>, Option<Vec<GroupChange>>)> {
+    let mut plan: Option<Vec<GroupChange>> = None;
     let namespace = match &args.namespace[..] {
         [] => "default",
         [_, _, ..] if !args.files.is_empty() => {
@@ -100,9 +107,23 @@ fn manifests(args: &CheckArgs) -> Result<Vec<remuda_model::manifest::Manifest>> 
             .filter(|rest| !rest.as_os_str().is_empty())
             .unwrap_or(path);
         let files = files::dumps(&[relative.to_owned()])?;
+        if let [file] = &files[..]
+            && let Some(changes) = terraform::changes_in(file)?
+        {
+            plan.get_or_insert_default().extend(changes);
+            continue;
+        }
         manifests.extend(read_manifests(&files, namespace).map_err(CommandError::invalid)?);
     }
-    Ok(manifests)
+    match (&plan, manifests.is_empty()) {
+        (Some(_), false) => Err(CommandError::invalid(
+            "-f has both manifests and a Terraform plan; check each on its own",
+        )),
+        (None, _) if !args.files.is_empty() && args.nodes.are_given() => Err(
+            CommandError::invalid("manifests are judged on all nodes; leave -l out"),
+        ),
+        _ => Ok((manifests, plan)),
+    }
 }
 
 fn verdict_on<'r>(report: &'r mut Check, node: &Option<String>) -> Option<&'r mut NodeVerdict> {

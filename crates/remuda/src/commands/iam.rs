@@ -9,6 +9,31 @@ use crate::exit::{Code, CommandError, Result};
 use crate::{console, files};
 
 pub(super) fn render(args: &IamArgs) -> Result<Code> {
+    let access = if args.read_only {
+        Access::Read
+    } else {
+        Access::Write
+    };
+    match (args.file.is_empty(), args.caller) {
+        (true, None | Some(Caller::Roll)) => {
+            if args.group.is_empty() && !args.read_only {
+                console::note(
+                    "this is the policy of roll, for every group; --group narrows it, and -f names a Fleet",
+                );
+            }
+            console::print_json(&remuda_aws::iam::roll::policy(
+                &args.group,
+                &args.target_group,
+                access,
+            ));
+            return Ok(Code::Done);
+        }
+        (true, Some(_)) => return Err(CommandError::invalid("name the Fleet with -f")),
+        (false, Some(Caller::Roll)) => {
+            return Err(CommandError::invalid("roll needs no Fleet; leave -f out"));
+        }
+        (false, _) => {}
+    }
     let fleets = args
         .file
         .iter()
@@ -34,11 +59,7 @@ pub(super) fn render(args: &IamArgs) -> Result<Code> {
         .iter()
         .flat_map(|fleet| fleet.pools.clone())
         .collect();
-    let access = if args.read_only {
-        Access::Read
-    } else {
-        Access::Write
-    };
+
     let party = match (
         args.caller,
         fleets.iter().any(|fleet| fleet.cluster_api.is_some()),

@@ -4,12 +4,14 @@ mod anywhere;
 mod apply;
 mod capi;
 mod check;
+mod checking;
 mod delegated;
 mod demo;
 mod deploy;
 mod drain;
 mod gate;
 mod hardware;
+mod history;
 mod iam;
 mod import;
 mod init;
@@ -20,12 +22,15 @@ mod operators;
 mod output;
 mod plan;
 mod pools;
+mod release;
+mod roll;
 mod rotate;
 mod serve;
 mod snapshot;
 pub(crate) mod stage;
 mod status;
 mod steer;
+mod terraform;
 mod uncordon;
 mod validate;
 
@@ -50,6 +55,9 @@ pub(crate) fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
         Command::Man { out } => manuals::man(&out),
         Command::Check(args) => check::check(&args, cluster),
         Command::Drain(args) => drain::drain(&args, cluster),
+        Command::Roll(args) => roll::roll(&args, cluster),
+        Command::History(args) => history::history(&args, cluster),
+        Command::Release(args) => release::release(&args, cluster),
         Command::Uncordon(args) => uncordon::uncordon(&args, cluster),
         Command::Validate(args) => validate::validate(&args),
         Command::Plan(args) => plan::plan(&args, cluster),

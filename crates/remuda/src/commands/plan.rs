@@ -25,6 +25,11 @@ pub(super) fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
             let mut plan = console::busy("Rehearsing", || {
                 plan_with(&mut simulation, &proposal.prepared, Advise::Always)
             });
+            let fleet = &proposal.fleet;
+            plan.checks = remuda_calls::listed(
+                fleet.pools.iter().map(|pool| &pool.rollout.drain.checks),
+                &fleet.notify,
+            );
             plan.rehearsal.completes &= refused.is_empty();
             plan.rehearsal.blockers.extend(refused);
             // The process is about to end, and freeing a large cluster piece by piece is slow.

@@ -154,7 +154,11 @@ impl FleetArgs {
     }
 }
 
-fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) -> Vec<Blocker> {
+pub(super) fn refused_by_server(
+    live: &dyn Live,
+    reading: &Reading,
+    prepared: &Prepared,
+) -> Vec<Blocker> {
     let state = &reading.state;
     let now = reading.now;
     let (pools, _) = observe_pools(

@@ -1,12 +1,17 @@
 //! `status`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::providers::PROVIDERS;
+use crate::source::Reading;
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::{DrainPolicy, Fleet};
+use remuda_model::report::{PoolState, PoolStatus, Status};
 use remuda_model::state::ClusterState;
+use remuda_model::visible::harmless_json;
 use remuda_planner::decide::overdue_pods;
+use remuda_planner::status::add_run;
 use remuda_planner::status::{add_health, add_moved_pods, add_servers};
 use remuda_report::text;
 use remuda_sim::Cloud;
@@ -18,31 +23,80 @@ use crate::source::Live;
 use crate::{console, source};
 use remuda_provider::specs_in_use;
 
-pub(super) fn status(
+/// Each look reads the whole cluster.
+const WATCH_EVERY: Duration = Duration::from_secs(3);
+
+pub(super) fn status(args: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let file = args.steer.which.load()?;
+    let live = source::connect(cluster)?;
+    let mut shown: Option<Status> = None;
+    loop {
+        let reading = source::read(cluster, live.as_deref())?;
+        reading
+            .notes
+            .iter()
+            .filter(|_| shown.is_none())
+            .for_each(console::note);
+        // A watch stays with what it began with.
+        let name = shown.as_ref().map(|status| status.fleet.clone());
+        let status = look(args, name, file.clone(), &reading, live.as_deref())?;
+        let is_news = |before: &Status| {
+            Status {
+                seconds_left: status.seconds_left,
+                ..before.clone()
+            } != status
+        };
+        match args.steer.output {
+            _ if !shown.as_ref().is_none_or(is_news) => {}
+            Format::Text => {
+                let gap = if shown.is_some() { "\n" } else { "" };
+                console::print(&format!("{gap}{}", text::status(&status, console::style())));
+            }
+            Format::Json if args.watch => {
+                console::print(&(harmless_json(serde_json::json!(status).to_string()) + "\n"))
+            }
+            Format::Json => console::print_json(&status),
+        }
+        let is_at_rest = |pool: &PoolStatus| {
+            matches!(
+                pool.state,
+                PoolState::Settled | PoolState::Absent | PoolState::Failed
+            )
+        };
+        if !args.watch || status.writer.is_none() && status.pools.iter().all(is_at_rest) {
+            reading.save(cluster)?;
+            return Ok(Code::Done);
+        }
+        shown = Some(status);
+        std::thread::sleep(WATCH_EVERY);
+    }
+}
+
+fn look(
     StatusArgs {
         steer: args,
         pool: named,
+        ..
     }: &StatusArgs,
-    cluster: &ClusterArgs,
-) -> Result<Code> {
-    let file = args.which.load()?;
-    let live = source::connect(cluster)?;
-    let reading = source::read(cluster, live.as_deref())?;
-    reading.notes.iter().for_each(console::note);
+    name: Option<String>,
+    file: Option<Fleet>,
+    reading: &Reading,
+    live: Option<&dyn Live>,
+) -> Result<Status> {
     // A drain needs no Fleet, and may have left a pod down all the same.
     let tell_of_overdue_pods = |_: &CommandError| {
         overdue_pods(&reading.state, &DrainPolicy::default(), reading.now)
             .iter()
             .for_each(|blocker| console::warn(&blocker.message));
     };
-    let name = args
-        .which
-        .name(file.as_ref(), &reading.state)
+    let name = name
+        .map_or_else(|| args.which.name(file.as_ref(), &reading.state), Ok)
         .inspect_err(tell_of_overdue_pods)?;
     pools::check_known(named, file.as_ref(), reading.state.records.get(&name))?;
     let writer = live.as_ref().and_then(|live| live.writer(&name));
     let mut status = remuda_planner::status::status(&name, file.as_ref(), &reading.state, writer);
     add_moved_pods(&mut status, file.as_ref(), &reading.state, reading.now);
+    add_run(&mut status, &reading.state, reading.now);
     let fleet = file.unwrap_or_else(|| fleet_on_record(&name, &reading.state));
     let selectors = specs_in_use(&fleet, &reading.state).map(|spec| PROVIDERS.traits(spec).servers);
     let selectors = Vec::from_iter(selectors.filter(|selector| !selector.is_empty()));
@@ -74,7 +128,7 @@ pub(super) fn status(
             Err(failure) => console::note(format!("cannot read the servers: {}", failure.message)),
         }
     }
-    match live.map(|live| groups_of(live.as_ref(), &name, &reading.state)) {
+    match live.map(|live| groups_of(live, &name, &reading.state)) {
         Some(Ok(inventory)) => {
             // Those of a Fleet that also has servers include the groups that were added above.
             status
@@ -93,12 +147,7 @@ pub(super) fn status(
     status
         .pools
         .retain(|pool| named.is_empty() || named.contains(&pool.name));
-    match args.output {
-        Format::Text => console::print(&text::status(&status, console::style())),
-        Format::Json => console::print_json(&status),
-    }
-    reading.save(cluster)?;
-    Ok(Code::Done)
+    Ok(status)
 }
 
 /// A Fleet's groups, if it has any that report their health. Other Fleets need no cloud credentials here.
@@ -124,7 +173,7 @@ fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<In
 }
 
 /// As much of a Fleet as finds its machines.
-fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
+pub(super) fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
     let (sections, cluster_api) = state
         .records
         .get(name)

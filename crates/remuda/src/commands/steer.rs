@@ -7,6 +7,7 @@ use remuda_model::fleet::Fleet;
 use remuda_model::generation::Generation;
 use remuda_model::phrase::counted;
 use remuda_model::record::Record;
+use remuda_model::roll::ROLL;
 use remuda_model::state::ClusterState;
 use remuda_planner::steer::{Reversal, roll_back};
 use remuda_report::text;
@@ -26,13 +27,25 @@ impl WhichFleet {
 
     /// The name given, or else that of the cluster's only Fleet. It fails if that one's record is unreadable.
     pub(crate) fn name(&self, file: Option<&Fleet>, state: &ClusterState) -> Result<String> {
-        let known: Vec<&str> = state
+        let all = state
             .records
             .keys()
             .chain(state.unreadable_records.keys())
-            .map(String::as_str)
-            .collect();
+            .map(String::as_str);
+        let (rolls, known): (Vec<&str>, Vec<&str>) = all.partition(|name| *name == ROLL);
         let name = match (file, &self.fleet, &known[..]) {
+            _ if self.roll && rolls.is_empty() => Err(CommandError::failed(
+                "no roll has been run on this cluster; check the context",
+            )),
+            (None, None, _) if self.roll || known.is_empty() && !rolls.is_empty() => {
+                Ok(ROLL.to_owned())
+            }
+            (None, None, _) if remuda_planner::roll::unfinished(state).is_some() => {
+                Err(CommandError::invalid(format!(
+                    "this cluster has an unfinished roll beside Fleet {}; choose with --roll or --fleet",
+                    known.join(", ")
+                )))
+            }
             (Some(fleet), _, _) => Ok(fleet.name.clone()),
             (_, Some(name), _) if known.contains(&name.as_str()) => Ok(name.clone()),
             (_, Some(name), _) => Err(never_applied(name)),
@@ -60,6 +73,16 @@ fn never_applied(name: &str) -> CommandError {
 
 pub(super) fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {
     RecordEditor::open(args, cluster)?.steer(args, cluster, |record| {
+        if record.fleet == ROLL {
+            record.open_roll().ok_or_else(|| {
+                CommandError::failed("the last roll is over, so there is none to steer")
+            })?;
+            record.paused = paused;
+            return Ok(format!(
+                "The roll is {}.",
+                if paused { "paused" } else { "no longer paused" }
+            ));
+        }
         record.paused = paused;
         Ok(format!(
             "Fleet {} is {}.",
@@ -71,6 +94,11 @@ pub(super) fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) 
 
 pub(super) fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
     let editor = RecordEditor::open(&args.steer, cluster)?;
+    if editor.name == ROLL {
+        return Err(CommandError::invalid(
+            "a roll has no earlier generation; stop it, then run `remuda roll --abort`",
+        ));
+    }
     let state = &editor.reading.state;
     let now = editor.reading.now;
     let reverse = |record: &mut Record| {
@@ -208,6 +236,9 @@ impl RecordEditor {
         let next = match (&status.writer, status.paused) {
             (Some(writer), _) => format!("The rollout that {writer} is running will do so."),
             (None, true) => "Nothing is applied until `remuda resume`.".to_owned(),
+            (None, false) if name == ROLL => {
+                "No run is under way; the same `remuda roll` does what is left.".to_owned()
+            }
             (None, false) => "No run is under way; `remuda apply` does what is left.".to_owned(),
         };
         match args.output {

@@ -99,8 +99,13 @@ fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) ->
     let writer_of = |fleet: &str| live.and_then(|live| live.writer(fleet));
     for fleet in BTreeSet::from_iter(fleets) {
         if let Some(writer) = writer_of(fleet) {
+            let what = if fleet == remuda_model::roll::ROLL {
+                "nodes".to_owned()
+            } else {
+                format!("Fleet {fleet}")
+            };
             return Err(CommandError::failed(format!(
-                "{writer} is rolling Fleet {fleet}, so nothing was changed; `remuda pause` makes it uncordon its nodes"
+                "{writer} is rolling {what}, so nothing was changed; `remuda pause` makes it uncordon its nodes"
             )));
         }
     }

@@ -170,6 +170,13 @@ impl Live for ClusterAccess {
             })
     }
 
+    fn drainer(&self) -> Option<String> {
+        self.cluster
+            .lease_holder(remuda_k8s::rights::DRAIN_LEASE)
+            .ok()
+            .flatten()
+    }
+
     fn edit_record(
         &self,
         fleet: &str,

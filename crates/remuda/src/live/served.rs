@@ -103,6 +103,10 @@ impl FleetSite for WatchedSite {
         )
     }
 
+    fn secret(&mut self, namespace: &str, name: &str, key: &str) -> Result<Option<String>, Fault> {
+        remuda_calls::read_secret(&self.served.site.cluster.objects(), namespace, name, key)
+    }
+
     fn writer(&mut self, fleet: &str) -> Option<String> {
         // Taking the Lease is what decides, and what reports a failure.
         self.served

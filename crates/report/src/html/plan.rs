@@ -27,7 +27,7 @@ pub fn plan(plan: &Plan) -> String {
             (chains(&rehearsal.pace, rehearsal.seconds))
             (timeline::section(rehearsal, &axis))
         }
-        (findings::assumptions(&plan.assumptions))
+        (findings::assumptions(&summary::unrehearsed(plan)))
         @if plan.has_changes() {
             section {
                 h2 { "Digest " small { code { (harmless(&plan.digest)) } } }

@@ -40,7 +40,7 @@ pub fn plan(plan: &Plan) -> String {
     write_pace(&mut comment, &plan.rehearsal);
     write_warnings(&mut comment, &causes::of_warnings(&plan.warnings));
     if plan.has_changes() {
-        write_assumptions(&mut comment, &plan.assumptions);
+        write_assumptions(&mut comment, &summary::unrehearsed(plan));
         let digest = format!("Digest {}.", code(&plan.digest));
         match summary::expect_hint(plan) {
             Some(command) => comment.block(&format!(

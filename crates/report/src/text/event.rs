@@ -62,6 +62,11 @@ fn describe(event: &Event) -> String {
             .map(|generation| format!(" to generation {generation}"))
             .unwrap_or_default()
     };
+    let before = |node: &Option<String>| {
+        node.as_ref()
+            .map(|node| format!(" before {node}"))
+            .unwrap_or_default()
+    };
     match event {
         Event::PoolStarted {
             pool,
@@ -128,6 +133,19 @@ fn describe(event: &Event) -> String {
         Event::PoolFinished { pool } => format!("Finished pool {pool}"),
         Event::Paused => "Paused; run `remuda resume` to go on".to_owned(),
         Event::Resumed => "Resumed".to_owned(),
+        Event::GateClosed { node, cause } => {
+            format!("A gate holds the run{}: {cause}", before(node))
+        }
+        Event::GateOpened { node } => format!("The gates have passed{}", before(node)),
+        Event::HookRan { stage, node: None } => format!("Ran the {stage} hook"),
+        Event::HookRan {
+            stage,
+            node: Some(node),
+        } => format!("Ran the {stage} hook for {node}"),
+        Event::CommandStarted { node } => format!("Running the command for {node}"),
+        Event::CommandFinished { node } => format!("The command for {node} has succeeded"),
+        Event::Skipped { node, cause } => format!("Skipping {node}: {cause}"),
+        Event::Warning { what } => format!("Warning: {what}"),
         Event::Waiting {
             reason,
             seconds_left,
@@ -165,6 +183,9 @@ fn ink(event: &Event) -> Ink {
         Event::Abandoned { .. }
         | Event::RollingBack { .. }
         | Event::Paused
+        | Event::GateClosed { .. }
+        | Event::Skipped { .. }
+        | Event::Warning { .. }
         | Event::Retrying { .. }
         | Event::Interrupted => Ink::Yellow,
         Event::CanaryPassed { .. } | Event::PoolFinished { .. } | Event::Finished { .. } => {

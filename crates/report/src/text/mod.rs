@@ -4,6 +4,7 @@
 
 mod event;
 mod findings;
+mod history;
 mod outline;
 mod page;
 mod plan;
@@ -12,8 +13,9 @@ mod status;
 
 pub use event::{event, progress, sentence};
 pub use findings::{blockers, check, warnings};
+pub use history::history;
 pub use outline::{commands, joined, lines, sentences};
-pub use plan::{assumptions, changes, plan, rehearsal};
+pub use plan::{assumptions, changes, checks, plan, rehearsal};
 pub use status::status;
 
 pub use crate::words::harmless;

@@ -1,6 +1,7 @@
 //! A plan: from each changed field to the nodes replaced, then the rehearsal.
 
 use remuda_model::report::{Action, Change, GroupAction, Plan, PoolPlan, Rehearsal};
+use remuda_model::roll::{EXEC, ROLL};
 
 use super::Style;
 use super::findings::{write_assumptions, write_blockers, write_source, write_warnings};
@@ -38,9 +39,28 @@ pub fn assumptions(assumptions: &[String], style: Style) -> String {
     page.finish()
 }
 
+/// The gates, hooks and notices of a run. Empty if there are none.
+pub fn checks(checks: &[String], style: Style) -> String {
+    let mut page = Page::new(style);
+    write_checks(&mut page, checks);
+    page.finish()
+}
+
+fn write_checks(page: &mut Page, checks: &[String]) {
+    if !checks.is_empty() {
+        page.heading(Ink::Bold, "Not run in the rehearsal");
+        checks
+            .iter()
+            .for_each(|check| page.prose("  - ", Ink::Plain, check));
+    }
+}
+
 fn plan_page(plan: &Plan, style: Style) -> Page {
     let mut page = Page::new(style);
-    if plan.has_changes() {
+    let is_roll = plan.fleet == ROLL;
+    if is_roll {
+        page.heading(Ink::Bold, "Plan for the roll");
+    } else if plan.has_changes() {
         page.heading(Ink::Bold, &format!("Plan for fleet {}", plan.fleet));
         page.prose("", Ink::Plain, &summary::plan_totals(plan));
     } else if summary::is_rehearsed(plan) {
@@ -60,7 +80,10 @@ fn plan_page(plan: &Plan, style: Style) -> Page {
     }
     write_warnings(&mut page, &causes::of_warnings(&plan.warnings));
     if plan.has_changes() {
+        write_checks(&mut page, &plan.checks);
         write_assumptions(&mut page, &plan.assumptions);
+    }
+    if plan.has_changes() && !is_roll {
         page.point_to_json();
         page.gap();
         page.line("Digest: ", Ink::Bold, &plan.digest);
@@ -131,7 +154,13 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
         page.prose(
             "    ",
             Ink::Plain,
-            &format!("Drains and removes {}:", count(pool.removes.len(), "node")),
+            &match pool.backend.as_str() {
+                EXEC => format!(
+                    "Drains {}, and runs the command for each:",
+                    count(pool.removes.len(), "node")
+                ),
+                _ => format!("Drains and removes {}:", count(pool.removes.len(), "node")),
+            },
         );
         page.names("      ", &pool.removes, REMOVED_NODES);
     }

@@ -1,7 +1,9 @@
 //! Where each pool stands, as a table like kubectl's.
 
+use crate::words::duration;
 use remuda_model::fleet::Size;
 use remuda_model::report::{PoolState, PoolStatus, ServerStatus, Status};
+use remuda_model::roll::ROLL;
 use remuda_model::wrap::{WIDTH, columns, wrap};
 
 use super::Style;
@@ -25,7 +27,15 @@ const DRAINING_NODES: usize = 6;
 /// A row for each pool, then what is draining and any notes.
 pub fn status(status: &Status, style: Style) -> String {
     let mut page = Page::new(style);
-    page.heading(Ink::Bold, &format!("Fleet {}", status.fleet));
+    let is_roll = status.fleet == ROLL;
+    page.heading(
+        Ink::Bold,
+        &if is_roll {
+            "Roll".to_owned()
+        } else {
+            format!("Fleet {}", status.fleet)
+        },
+    );
     if status.paused {
         page.prose("", Ink::Yellow, "Paused. Run `remuda resume` to go on.");
     }
@@ -41,6 +51,22 @@ pub fn status(status: &Status, style: Style) -> String {
             Ink::Plain,
             &format!("A rollout is in progress, run by {writer}."),
         );
+        if let Some(cause) = &status.held_by {
+            page.prose("", Ink::Yellow, &format!("A gate holds it: {cause}."));
+        }
+        if let Some(seconds) = status.seconds_left {
+            page.prose(
+                "",
+                Ink::Plain,
+                &format!("Time left: about {}.", duration(seconds)),
+            );
+        }
+    } else if is_roll && !status.paused && !status.pools.is_empty() {
+        page.prose(
+            "",
+            Ink::Yellow,
+            "It is unfinished and nobody is running it. The same `remuda roll` goes on.",
+        );
     } else if !status.paused && status.pools.iter().any(unfinished) {
         let advice = "`remuda plan` shows what holds it up, `remuda apply` goes on, and `remuda rollback` turns back.";
         page.prose(
@@ -50,7 +76,15 @@ pub fn status(status: &Status, style: Style) -> String {
         );
     }
     if status.pools.is_empty() {
-        page.prose("", Ink::Plain, "It has no pools.");
+        page.prose(
+            "",
+            Ink::Plain,
+            if is_roll {
+                "The last roll is over. `remuda history` says how it went."
+            } else {
+                "It has no pools."
+            },
+        );
     } else {
         write_table(&mut page, HEADER, status.pools.iter().map(row));
     }
@@ -77,7 +111,7 @@ pub fn status(status: &Status, style: Style) -> String {
 }
 
 /// The last column wraps, or goes below its row where the others leave it no room.
-fn write_table<const N: usize>(
+pub(super) fn write_table<const N: usize>(
     page: &mut Page,
     header: [&str; N],
     body: impl Iterator<Item = (Ink, [String; N])>,
@@ -192,7 +226,15 @@ fn write_details(page: &mut Page, pool: &PoolStatus) {
         .generation
         .as_deref()
         .filter(|_| !pool.generation_description.is_empty());
-    if current.is_none()
+    let runs = [
+        pool.image.clone(),
+        pool.kubernetes_version
+            .as_ref()
+            .map(|version| format!("Kubernetes {version}")),
+    ];
+    let runs = Vec::from_iter(runs.into_iter().flatten().filter(|_| current.is_none())).join(", ");
+    if runs.is_empty()
+        && current.is_none()
         && previous.is_none()
         && pool.draining.is_empty()
         && pool.health.is_empty()
@@ -202,7 +244,7 @@ fn write_details(page: &mut Page, pool: &PoolStatus) {
     }
     page.heading(Ink::Bold, &format!("Pool {}", pool.name));
     let current = current.map(|name| name.to_owned() + &described(&pool.generation_description));
-    page.prose("  Current:  ", Ink::Plain, &current.unwrap_or_default());
+    page.prose("  Current:  ", Ink::Plain, &current.unwrap_or(runs));
     let previous = previous.map(|name| name.to_owned() + &described(&pool.previous_description));
     page.prose("  Previous: ", Ink::Plain, &previous.unwrap_or_default());
     page.names("  Draining: ", &pool.draining, DRAINING_NODES);

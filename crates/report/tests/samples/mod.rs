@@ -187,6 +187,7 @@ pub(crate) fn plan(size: usize) -> Plan {
             "The snapshot does not say how long a machine takes to boot, so 90s is assumed.".into(),
         ],
         source: None,
+        checks: Default::default(),
     }
 }
 
@@ -298,6 +299,7 @@ pub(crate) fn check(size: usize) -> Check {
         old_blockers: None,
         pools: Vec::new(),
         source: None,
+        changes: None,
     }
 }
 
@@ -373,6 +375,7 @@ pub(crate) fn plan_of(text: &str, copies: usize) -> Plan {
         warnings: findings.warnings,
         assumptions: texts().collect(),
         source: None,
+        checks: Default::default(),
     }
 }
 
@@ -413,5 +416,6 @@ pub(crate) fn check_of(text: &str, copies: usize) -> Check {
         old_blockers: None,
         pools: Vec::new(),
         source: None,
+        changes: None,
     }
 }

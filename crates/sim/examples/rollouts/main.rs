@@ -74,6 +74,7 @@ fn one_at_a_time(mut case: Case) -> Option<u64> {
     }
     let (mut simulation, task) = case.stage();
     let tasks = match task {
+        Task::InPlace(_) => unreachable!("no family rolls in place"),
         Task::Apply(_) => vec![task],
         Task::Drain(all) => {
             let alone = |(at, node): (usize, &String)| {

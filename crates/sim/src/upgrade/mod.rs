@@ -2,6 +2,7 @@
 //!
 //! A real one stops at the first node that it cannot empty. This one notes why, and goes on, to find all that would.
 
+mod changes;
 mod findings;
 mod platforms;
 mod roll;
@@ -17,8 +18,10 @@ use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::time::Time;
 use remuda_planner::check::Odds;
 
+pub use self::changes::roll_groups;
 use self::findings::Findings;
 use self::platforms::{PLATFORMS, Surge};
+use self::roll::PoolRoll;
 use self::roll::Roll;
 use crate::timing::Timing;
 use crate::world::World;
@@ -28,19 +31,15 @@ const PLACEMENTS: usize = 30_000;
 const MOST_ORDERS: usize = 96;
 const DEFAULTS: &str = "Each pool is assumed to have its platform's default surge and deadline. --surge sets another surge.";
 
-/// The nodes of each pool, by its name and its platform's place in the table.
-type Pools = BTreeMap<(String, usize), Vec<NodeId>>;
-
 /// Upgrades those of these nodes that are in a pool. `surge` overrides each platform's own.
 pub fn upgrade(
-    mut state: ClusterState,
+    state: ClusterState,
     now: Time,
     nodes: &[NodeId],
     surge: Option<Amount>,
     policy: &DrainPolicy,
 ) -> Check {
-    state.live = false;
-    let mut pools = Pools::new();
+    let mut pools = BTreeMap::<_, Vec<NodeId>>::new();
     let mut others = Vec::new();
     for (id, node) in nodes.iter().filter_map(|id| Some((*id, state.node(*id)?))) {
         let mut claims = PLATFORMS.iter().enumerate();
@@ -49,13 +48,7 @@ pub fn upgrade(
             None => others.push(node.name.clone()),
         }
     }
-    let members = pools
-        .iter()
-        .map(|((_, at), nodes)| (&PLATFORMS[*at], nodes.as_slice()));
-    let foreseen = Findings::foresee(&state, members, policy, now);
-    let mut assumptions = assume_missing(&mut state);
-    let timing = Timing::measure(&state);
-    assumptions.extend(timing.assumptions(&state, true));
+    let mut assumptions = Vec::new();
     assumptions.extend(others.first().map(|first| {
         format!(
             "No platform's pool has {}, such as {first}, so those stay as they are.",
@@ -65,6 +58,29 @@ pub fn upgrade(
     if surge.is_none() {
         assumptions.push(DEFAULTS.to_owned());
     }
+    let roll = |((name, at), nodes): ((String, usize), _)| PoolRoll {
+        surge,
+        ..PoolRoll::new(name, PLATFORMS[at].clone(), nodes)
+    };
+    let mut check = rehearse(
+        state,
+        now,
+        &Vec::from_iter(pools.into_iter().map(roll)),
+        policy,
+    );
+    check.assumptions.extend(assumptions);
+    check
+}
+
+fn rehearse(mut state: ClusterState, now: Time, pools: &[PoolRoll], policy: &DrainPolicy) -> Check {
+    state.live = false;
+    let members = pools
+        .iter()
+        .map(|pool| (&pool.platform, pool.nodes.as_slice()));
+    let foreseen = Findings::foresee(&state, members, policy, now);
+    let mut assumptions = assume_missing(&mut state);
+    let timing = Timing::measure(&state);
+    assumptions.extend(timing.assumptions(&state, true));
     // What is foreseen holds in every order.
     let orders = if foreseen.is_blocked() {
         1
@@ -74,7 +90,7 @@ pub fn upgrade(
     let play_in = |order: usize, state| {
         let mut world = World::new(state, now, Default::default(), timing.clone());
         world.order = order as u64;
-        play(&mut world, foreseen.clone(), &pools, surge, policy)
+        play(&mut world, foreseen.clone(), pools, policy)
     };
     let others = Vec::from_iter((1..orders).map(|order| play_in(order, state.clone())));
     Check {
@@ -119,16 +135,20 @@ fn weigh(usual: Check, others: Vec<Check>) -> Check {
 fn play(
     world: &mut World,
     mut findings: Findings,
-    pools: &Pools,
-    surge: Option<Amount>,
+    pools: &[PoolRoll],
     policy: &DrainPolicy,
 ) -> Check {
     world.resume();
     world.settle();
     let mut rolled = Vec::new();
-    for ((name, at), nodes) in pools {
-        let platform = &PLATFORMS[*at];
-        let roll = Roll::new(world, &mut findings, platform, nodes, surge, policy);
+    for pool in pools {
+        let PoolRoll {
+            name,
+            platform,
+            nodes,
+            ..
+        } = pool;
+        let roll = Roll::new(world, &mut findings, pool, policy);
         let surge = if platform.surge == Surge::InPlace {
             0
         } else {

@@ -8,6 +8,7 @@ use remuda_model::report::UpgradeOutcome;
 const MINUTE: Duration = Duration::from_secs(60);
 const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
 
+#[derive(Clone)]
 pub(super) struct Platform {
     pub name: &'static str,
     /// The pool that a node is in, if it is one of this platform's.
@@ -37,7 +38,7 @@ pub(super) enum Surge {
     InPlace,
 }
 
-const PLAIN: Platform = Platform {
+pub(super) const PLAIN: Platform = Platform {
     name: "",
     pool_of: |_| None,
     surge: Surge::One,
@@ -46,6 +47,17 @@ const PLAIN: Platform = Platform {
     consequence: "",
     pause: Duration::ZERO,
     taints_old_nodes: None,
+};
+
+pub(super) const EKS: Platform = Platform {
+    name: "EKS",
+    pool_of: |node| node.label("eks.amazonaws.com/nodegroup"),
+    surge: Surge::PerZone(2),
+    deadline: MINUTE.checked_mul(15),
+    when_stuck: UpgradeOutcome::Fails,
+    consequence: "After 15 minutes, EKS fails the update with PodEvictionFailure.",
+    pause: MINUTE,
+    taints_old_nodes: Some("eks.amazonaws.com/nodegroup"),
 };
 
 /// A node is of the first that claims it. Karpenter runs on the others, and so does Cluster API.
@@ -61,16 +73,7 @@ pub(super) static PLATFORMS: [Platform; 7] = [
         consequence: "Karpenter skips the node for as long as that is so, unless its NodePool has a terminationGracePeriod.",
         ..PLAIN
     },
-    Platform {
-        name: "EKS",
-        pool_of: |node| node.label("eks.amazonaws.com/nodegroup"),
-        surge: Surge::PerZone(2),
-        deadline: MINUTE.checked_mul(15),
-        when_stuck: UpgradeOutcome::Fails,
-        consequence: "After 15 minutes, EKS fails the update with PodEvictionFailure.",
-        pause: MINUTE,
-        taints_old_nodes: Some("eks.amazonaws.com/nodegroup"),
-    },
+    EKS,
     Platform {
         name: "GKE",
         pool_of: |node| node.label("cloud.google.com/gke-nodepool"),

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_model::amount::Amount;
+use remuda_model::api::Node;
 use remuda_model::api::{Effect, Taint};
 use remuda_model::fleet::DrainPolicy;
+use remuda_model::group_change::Reshaping;
 use remuda_model::names;
 use remuda_model::report::UpgradeOutcome;
 use remuda_model::state::{NodeId, PodId};
@@ -21,6 +23,9 @@ use crate::world::{Due, World};
 /// Stands for no deadline. Nothing that is still to happen takes this long.
 const FOR_EVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
+/// More than a cluster can have.
+const MOST_NODES: usize = 5000;
+
 /// A node between its cordon and its end.
 struct Going {
     node: NodeId,
@@ -29,10 +34,35 @@ struct Going {
     ends: Option<Time>,
 }
 
+/// One pool, and how it differs from its platform's usual ways.
+pub(super) struct PoolRoll {
+    pub name: String,
+    pub platform: Platform,
+    pub nodes: Vec<NodeId>,
+    pub surge: Option<Amount>,
+    /// How many nodes go together.
+    pub at_once: Option<Amount>,
+    pub successor: Reshaping,
+}
+
+impl PoolRoll {
+    pub(super) fn new(name: String, platform: Platform, nodes: Vec<NodeId>) -> PoolRoll {
+        PoolRoll {
+            name,
+            platform,
+            nodes,
+            surge: None,
+            at_once: None,
+            successor: Reshaping::default(),
+        }
+    }
+}
+
 pub(super) struct Roll<'r> {
     world: &'r mut World,
     findings: &'r mut Findings,
-    platform: &'static Platform,
+    platform: &'r Platform,
+    successor: &'r Reshaping,
     policy: &'r DrainPolicy,
     order: Vec<NodeId>,
     pub surge: usize,
@@ -51,11 +81,16 @@ impl<'r> Roll<'r> {
     pub(super) fn new(
         world: &'r mut World,
         findings: &'r mut Findings,
-        platform: &'static Platform,
-        nodes: &[NodeId],
-        surge: Option<Amount>,
+        pool: &'r PoolRoll,
         policy: &'r DrainPolicy,
     ) -> Roll<'r> {
+        let PoolRoll {
+            platform,
+            nodes,
+            surge,
+            successor,
+            ..
+        } = pool;
         // Zone by zone in turn, so that the successors which are launched ahead are spread evenly.
         let mut zones = BTreeMap::<Option<&str>, usize>::new();
         let with_turn = |id: NodeId| {
@@ -76,7 +111,7 @@ impl<'r> Roll<'r> {
         let order = Vec::from_iter(turns.into_iter().map(|(_, id)| id));
         let stop = (order.len() < nodes.len()).then_some((UpgradeOutcome::Skips, None));
         let share = |amount: Amount| amount.rounded_up(nodes.len() as u32) as usize;
-        let (surge, at_once) = match (surge, platform.surge) {
+        let (surge, at_once) = match (*surge, platform.surge) {
             (_, Surge::InPlace) => (0, 1),
             (Some(amount), _) => (share(amount), share(amount).max(1)),
             (None, Surge::One) => (1, 1),
@@ -86,11 +121,14 @@ impl<'r> Roll<'r> {
                 share(Amount::Percent(percent)),
             ),
         };
+        let at_once = pool.at_once.map_or(at_once, |amount| share(amount).max(1));
+        let surge = if surge > 0 { surge.max(at_once) } else { 0 };
         let (surge, progressed) = (surge.min(nodes.len()), world.now);
         Roll {
             world,
             findings,
             platform,
+            successor,
             policy,
             order,
             surge,
@@ -161,9 +199,20 @@ impl<'r> Roll<'r> {
             world.timing.boot
         };
         let mut node = like(old, &format!("{}-new", old.name));
-        world.equip(&mut node);
+        reshape(&mut node, self.successor);
+
         let ready = (world.now + boot).max(self.successors.last().copied().unwrap_or_default());
-        world.after(ready - world.now, Due::Register(Box::new(node)));
+        // A new group may have fewer nodes than the old one, or more.
+        let (nth, all) = (self.successors.len(), self.order.len());
+        for extra in (nth..self.successor.count.unwrap_or(all).min(MOST_NODES)).step_by(all) {
+            let mut own = if extra == nth {
+                node.clone()
+            } else {
+                like(&node, &format!("{}-{extra}", node.name))
+            };
+            world.equip(&mut own);
+            world.after(ready - world.now, Due::Register(Box::new(own)));
+        }
         self.successors.push(ready);
     }
 
@@ -264,11 +313,14 @@ impl<'r> Roll<'r> {
             };
             self.findings
                 .note_asked(&self.world.state, entry, self.world.now);
-            if self
-                .world
-                .evict(&Eviction::of(&entry.pod, self.policy))
-                .is_ok()
-            {
+            // With no time at all, a pod that its PDB would let go is simply gone.
+            let mut eviction = Eviction::of(&entry.pod, self.policy);
+            eviction.grace_period = self
+                .platform
+                .deadline
+                .filter(Duration::is_zero)
+                .or(eviction.grace_period);
+            if self.world.evict(&eviction).is_ok() {
                 self.progressed = self.world.now;
             }
         }
@@ -287,7 +339,8 @@ impl<'r> Roll<'r> {
                 _ => Some(going.deadline),
             };
             self.stop.get_or_insert((outcome, ended));
-            let is_only_slow = !self.world.agenda.is_empty();
+            let is_only_slow =
+                !self.world.agenda.is_empty() && self.platform.deadline != Some(Duration::ZERO);
             self.findings.note_stuck(
                 &self.world.state,
                 self.platform,
@@ -298,5 +351,25 @@ impl<'r> Roll<'r> {
             left.into_iter().for_each(|id| self.world.remove(id));
         }
         true
+    }
+}
+
+fn reshape(node: &mut Node, successor: &Reshaping) {
+    for (key, value) in &successor.labels {
+        match value {
+            Some(value) => node.labels.insert(key.clone(), value.clone()),
+            None => node.labels.remove(key),
+        };
+    }
+    node.taints = successor
+        .taints
+        .clone()
+        .unwrap_or_else(|| node.taints.clone());
+    if let Some([cpu, memory]) = successor.scale {
+        let offered = &mut node.allocatable;
+        (offered.cpu, offered.memory) = (
+            (offered.cpu as f64 * cpu) as i64,
+            (offered.memory as f64 * memory) as i64,
+        );
     }
 }

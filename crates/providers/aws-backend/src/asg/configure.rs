@@ -302,6 +302,27 @@ pub(super) async fn suspend_rebalancing(
     Ok(())
 }
 
+/// Resumes a process, if it is suspended.
+pub(super) async fn resume(
+    aws: &Account,
+    group: &ScalingGroup,
+    process: &str,
+) -> Result<(), Fault> {
+    let is_suspended = group.extras.suspended.iter().any(|own| own == process)
+        || process == REBALANCE && !group.setup.rebalances;
+    if is_suspended {
+        let call = aws
+            .scaling
+            .resume_processes()
+            .auto_scaling_group_name(&group.name);
+        call.scaling_processes(process)
+            .send()
+            .await
+            .called("autoscaling:ResumeProcesses")?;
+    }
+    Ok(())
+}
+
 async fn write_target_groups(
     aws: &Account,
     group: &mut ScalingGroup,
@@ -347,7 +368,22 @@ pub(super) async fn write_tags(
     launch: &Launch,
     tags: Labels,
 ) -> Result<(), Fault> {
-    let aws = &session.aws;
+    // In remuda's own groups machines get their tags from the template, which reaches volumes too.
+    let propagated = if GroupCreator::of(&tags) == GroupCreator::Own {
+        Labels::new()
+    } else {
+        machine_tags(session, launch)
+    };
+    set_tags(&session.aws, group, tags, &propagated).await
+}
+
+/// The same, where the `propagated` ones are to reach new machines.
+pub(super) async fn set_tags(
+    aws: &Account,
+    group: &mut ScalingGroup,
+    tags: Labels,
+    propagated: &Labels,
+) -> Result<(), Fault> {
     let name = &group.name;
     let before = &group.setup.tags;
     let dropped: Vec<_> = before
@@ -365,13 +401,7 @@ pub(super) async fn write_tags(
     }
     let mut changed = tags.clone();
     changed.retain(|key, value| before.get(key) != Some(value));
-    // In remuda's own groups machines get their tags from the template, which reaches volumes too.
-    let propagated = if GroupCreator::of(&tags) == GroupCreator::Own {
-        Labels::new()
-    } else {
-        machine_tags(session, launch)
-    };
-    let mut requests = tag_requests(name, &changed, &propagated);
+    let mut requests = tag_requests(name, &changed, propagated);
     // The owner's tags go together and first. The stamp vouches for the rest, and so goes last.
     requests.sort_by_key(|tag| {
         tag.key()

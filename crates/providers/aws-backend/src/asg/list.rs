@@ -125,7 +125,7 @@ impl Asg {
     }
 
     /// It only explains a wait that has its own deadline, so a failure to read it is no error.
-    async fn launch_error(&self, group: &ScalingGroup) -> Option<String> {
+    pub(super) async fn launch_error(&self, group: &ScalingGroup) -> Option<String> {
         if group.live() >= group.size.desired {
             return None;
         }

@@ -1,10 +1,12 @@
 //! The `asg` backend: one Auto Scaling group for each pool, generation and span of zones.
 
 mod adopt;
+mod borrow;
 mod configure;
 mod external;
 mod list;
 mod recent;
+mod release;
 mod remove;
 mod setup;
 mod size;
@@ -22,6 +24,7 @@ use crate::kind::BackendKind;
 use crate::scaling_group::{self, ScalingGroup};
 use crate::session::Session;
 use crate::targets::Targets;
+pub(crate) use borrow::Original;
 use recent::RecentAsgWrites;
 pub(crate) use remove::check_empty;
 pub(crate) use setup::{group_tags, stamp};

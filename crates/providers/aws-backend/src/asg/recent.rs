@@ -253,6 +253,8 @@ mod tests {
             is_protected: true,
             weight: 1,
             template_id: None,
+            launch_configuration: None,
+            template_version: None,
         };
         recent.terminated("i-1");
         let group = recent.correct(

@@ -210,6 +210,8 @@ mod tests {
             is_protected: true,
             weight,
             template_id: None,
+            launch_configuration: None,
+            template_version: None,
         };
         let members = stages
             .iter()

@@ -124,7 +124,7 @@ impl Asg {
             ..group.size
         };
         // If a launch succeeds just now, AWS would end a machine of its own choice.
-        let exposed = if group.origin() == GroupCreator::Managed {
+        let exposed = if group.origin() == GroupCreator::Managed || self.managed.contains(name) {
             group.exposed()
         } else {
             Vec::new()

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use remuda_aws::spec::OnAws;
+use remuda_model::adoption::BeforeAdoption;
 use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
 use remuda_model::ids::ZoneSet;
@@ -174,6 +175,42 @@ impl Eks<'_> {
         ));
         facts::check_count(&all, launch, "tags")?;
         self.write_tags(&mut group, all).await
+    }
+
+    /// Takes remuda's labels and tags off a pool's node groups.
+    pub(crate) async fn release(
+        &mut self,
+        pool: &str,
+        before: Option<&BeforeAdoption>,
+    ) -> Result<(), Fault> {
+        for mut group in self
+            .read_own()
+            .await?
+            .into_iter()
+            .filter(|group| tags::value(&group.tags, tags::POOL) == pool)
+        {
+            let before = before.filter(|before| nodegroup_name(&before.group) == group.name);
+            let mut removed = NodeMetadata {
+                labels: group.labels.clone(),
+                taints: Vec::new(),
+            };
+            removed
+                .labels
+                .retain(|key, _| key.starts_with("remuda.dev/"));
+            if !removed.is_empty() {
+                self.update(
+                    &group,
+                    ConfigChange::NodeMetadata {
+                        added: NodeMetadata::default(),
+                        removed,
+                    },
+                )
+                .await?;
+            }
+            let all = crate::release::released_tags(self.session, &group.tags, before);
+            self.write_tags(&mut group, all).await?;
+        }
+        Ok(())
     }
 
     /// Makes a node group's tags these. Deletions come first, to leave room.

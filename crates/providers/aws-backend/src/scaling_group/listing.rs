@@ -129,6 +129,8 @@ mod tests {
             is_protected: true,
             weight: 1,
             template_id: None,
+            launch_configuration: None,
+            template_version: None,
         }
     }
 

@@ -99,6 +99,8 @@ pub(crate) struct GroupMember {
     /// How much of the desired size it fills.
     pub weight: u32,
     pub template_id: Option<String>,
+    pub template_version: Option<String>,
+    pub launch_configuration: Option<String>,
 }
 
 /// A member's lifecycle state, as far as it matters here.
@@ -148,6 +150,12 @@ impl GroupMember {
                 .weighted_capacity()
                 .and_then(|weight| weight.parse().ok())
                 .unwrap_or(1),
+            template_version: non_empty(
+                instance
+                    .launch_template()
+                    .and_then(|template| template.version()),
+            ),
+            launch_configuration: non_empty(instance.launch_configuration_name()),
             template_id: instance
                 .launch_template()
                 .and_then(|specification| specification.launch_template_id())

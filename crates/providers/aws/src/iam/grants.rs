@@ -125,7 +125,7 @@ pub const GRANTS: &[Grant] = &[
     grant(Write, &[EksTargetGroups], UnderNodeGroups, "autoscaling", TARGET_GROUPS),
     grant(Write, &[Replaces], ClusterTagged, "autoscaling", RESIZE),
     grant(Write, &[Adopts], ClusterTagged, "autoscaling", "CreateOrUpdateTags"),
-    grant(Write, &[AsgTargetGroups, EksTargetGroups, Replaces], ClusterTagged, "autoscaling", "ResumeProcesses"),
+    grant(Write, &[Asg, Adopts, EksTargetGroups, Replaces], ClusterTagged, "autoscaling", "ResumeProcesses"),
     grant(Write, &[AsgTargetGroups, EksTargetGroups, Replaces], TargetGroups, "elasticloadbalancing", "DeregisterTargets RegisterTargets"),
 
     grant(Write, &[Eks], NewInEks, "eks", "CreateNodegroup"),

@@ -8,6 +8,7 @@ mod grants;
 pub mod names;
 pub mod nodes;
 mod policy;
+pub mod roll;
 mod scope;
 
 pub use grants::{Access, GRANTS, Grant, When};

@@ -137,7 +137,7 @@ pub(super) enum PhaseVerdict {
     Act,
     Wait(Waiting<Pending>),
     /// Drain these nodes, and then decide again.
-    Drain(DrainRequest),
+    Drain(Box<DrainRequest>),
     Blocked(Vec<Blocker>),
 }
 
@@ -259,7 +259,7 @@ fn decide_drain(
         .rehearsal
         .blockers;
     if request.allow_blocked || blockers.iter().all(Blocker::is_waited_for) {
-        PhaseVerdict::Drain(drain)
+        PhaseVerdict::Drain(Box::new(drain))
     } else {
         PhaseVerdict::Blocked(blockers)
     }

@@ -292,7 +292,7 @@ impl<'a> Operation<'a> for Migration<'_> {
                     step: Step::Draining,
                     what,
                 });
-                self.drain = Some(TaskRun::new(Task::Drain(request), run.cluster, None));
+                self.drain = Some(TaskRun::new(Task::Drain(*request), run.cluster, None));
                 self.drains += 1;
             }
             PhaseVerdict::Blocked(blockers) => {

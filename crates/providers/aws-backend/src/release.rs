@@ -1,0 +1,65 @@
+//! The tags that a resource keeps when its pool is released.
+
+use remuda_model::adoption::BeforeAdoption;
+use remuda_model::api::Labels;
+use remuda_provider::Fault;
+
+use crate::facts::{mark, marks};
+use crate::instances::{self, Life};
+use crate::session::Session;
+use crate::tags;
+
+fn is_own(key: &str) -> bool {
+    key.starts_with("remuda.dev/")
+}
+
+/// A group's tags without remuda's. One that was adopted also gets back those that the pool has set or removed.
+pub(crate) fn released_tags(
+    session: &Session,
+    present: &Labels,
+    before: Option<&BeforeAdoption>,
+) -> Labels {
+    let mut all = present.clone();
+    if let Some(before) = before {
+        let set = marks(present);
+        // Others need these to find the group, and it had them before.
+        let is_needed = |key: &str| {
+            tags::is_system(key)
+                && !tags::discovery_tags(&session.cluster.name)
+                    .iter()
+                    .any(|(own, _)| own == key)
+        };
+        all.retain(|key, _| is_needed(key) || key != "Name" && !set.contains(&mark(key)));
+        all.extend(before.tags.clone());
+        all.extend(
+            tags::discovery_tags(&session.cluster.name)
+                .into_iter()
+                .filter(|(key, _)| before.discovery_tags.contains(key)),
+        );
+    }
+    all.retain(|key, _| !is_own(key) && !key.contains("/label/remuda.dev/"));
+    all
+}
+
+/// Takes remuda's tags off a pool's machines and their volumes.
+pub(crate) async fn untag_machines(
+    session: &Session,
+    pool: &str,
+    before: Option<&BeforeAdoption>,
+) -> Result<(), Fault> {
+    let mut machines = instances::owned(session).await?;
+    machines.retain(|machine| {
+        machine.life == Life::Live && tags::value(&machine.tags, tags::POOL) == pool
+    });
+    let mut own = Vec::from_iter(
+        machines
+            .iter()
+            .flat_map(|machine| machine.tags.keys())
+            .filter(|key| is_own(key))
+            .cloned(),
+    );
+    own.sort();
+    own.dedup();
+    let restored = before.map(|before| before.tags.clone()).unwrap_or_default();
+    instances::retag(&session.aws, &machines, &restored, &own).await
+}
