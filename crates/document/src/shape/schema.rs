@@ -18,7 +18,14 @@ fn of(shape: &Shape) -> Value {
         Shape::Flag => json!({"type": "boolean"}),
         Shape::Count(min, max) => json!({"type": "integer", "minimum": min, "maximum": max}),
         Shape::Text(format) => text(format),
-        Shape::List(item) => json!({"type": ["array", "null"], "items": of(item)}),
+        Shape::List(item) => {
+            let mut items = of(item);
+            // A field may be left empty, and an entry of a list may not.
+            if matches!(item, Shape::Record(_)) {
+                items["type"] = json!("object");
+            }
+            json!({"type": ["array", "null"], "items": items})
+        }
         Shape::Map(key, value) => {
             json!({"type": ["object", "null"], "propertyNames": text(key), "additionalProperties": text(value)})
         }

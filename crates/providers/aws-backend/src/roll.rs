@@ -45,22 +45,36 @@ fn region_of(node: &Node) -> Option<String> {
         .map(str::to_owned)
 }
 
+fn connection(runtime: Runtime, account: Account) -> (Runtime, Arc<Session>, Asg) {
+    let session = Arc::new(Session::without_cluster(account));
+    (runtime, Arc::clone(&session), Asg::new(session))
+}
+
 fn original_of(group: &BorrowedGroup) -> Original {
     serde_json::from_value(group.details.clone()).unwrap_or_default()
 }
 
 impl AutoScalingGroups {
+    /// For groups in one region, with these settings in place of the environment's.
+    pub fn with_config(
+        config: &aws_config::SdkConfig,
+        region: &str,
+    ) -> Result<AutoScalingGroups, Fault> {
+        let connection = Some(connection(runtime()?, Account::new(config, region)));
+        Ok(AutoScalingGroups {
+            connection,
+            fence: Fence::default(),
+        })
+    }
+
     fn connect(&mut self, region: &str) -> Result<&mut (Runtime, Arc<Session>, Asg), Fault> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None => {
                 login::check_profile()?;
                 let runtime = runtime()?;
-                let session = Arc::new(Session::without_cluster(run(
-                    &runtime,
-                    Account::from_environment(region),
-                )));
-                (runtime, Arc::clone(&session), Asg::new(session))
+                let account = run(&runtime, Account::from_environment(region));
+                connection(runtime, account)
             }
         };
         Ok(self.connection.insert(connection))

@@ -61,7 +61,7 @@ fn every_guide_works_as_it_says() {
         .unwrap()
         .map(|result| result.unwrap().file_name());
     let guides = Vec::from_iter(pages);
-    assert_eq!(guides.len(), 8);
+    assert_eq!(guides.len(), 12);
     guides
         .iter()
         .for_each(|name| follow(&format!("docs/guides/{}", name.display())));

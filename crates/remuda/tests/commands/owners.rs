@@ -23,6 +23,9 @@ fn change(desk: &Desk, kind: &str, change: impl FnMut(&mut Value)) {
 
 fn change_record(desk: &Desk, change_it: impl Fn(&mut Value)) {
     change(desk, "ConfigMap", |map| {
+        if map["data"]["record.json"].is_null() {
+            return;
+        }
         let mut record =
             serde_json::from_str(map["data"]["record.json"].as_str().unwrap()).unwrap();
         change_it(&mut record);
@@ -219,13 +222,18 @@ fn a_known_start_up_taint_is_never_put_on_a_running_node() {
 #[test]
 fn a_restored_record_does_not_reverse_a_rollout() {
     let desk = Desk::applied();
-    let backup = desk.all("ConfigMap").remove(0);
+    let is_record = |map: &Value| map["data"]["record.json"].is_string();
+    let backup = desk.all("ConfigMap").into_iter().find(is_record).unwrap();
     let old = desk.read("fleet.yaml");
     desk.edit("sizeGiB: 60", "sizeGiB: 90");
     desk.apply("").exits(0);
     let new = desk.read("fleet.yaml");
     let nodes = desk.node_names();
-    change(&desk, "ConfigMap", |object| *object = backup.clone());
+    change(&desk, "ConfigMap", |map| {
+        if is_record(map) {
+            *map = backup.clone();
+        }
+    });
 
     desk.write("fleet.yaml", &old);
     assert_refused(&desk, "restored from a backup");

@@ -2,6 +2,7 @@
 
 mod apply;
 mod drain;
+mod roll;
 #[allow(dead_code, reason = "the tests on stand-in kubelets use the rest")]
 #[path = "../live/run.rs"]
 mod run;

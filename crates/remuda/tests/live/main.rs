@@ -17,6 +17,7 @@ mod metal;
 mod network;
 mod operators;
 mod refusals;
+mod roll;
 mod run;
 mod serve;
 mod single;

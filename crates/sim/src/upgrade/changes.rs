@@ -1,7 +1,6 @@
 //! Rehearses what another tool's plan would do to groups of nodes.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use remuda_model::amount::Amount;
 use remuda_model::finding::{BlockReason, Blocker};
@@ -13,37 +12,12 @@ use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::time::Time;
 use remuda_planner::explain::{is_dispensable, leavers};
 
-use super::platforms::{EKS, PLAIN, Platform};
+use super::platforms::{FORCED_UPDATE, MANAGED_DELETION, MANAGED_UPDATE, scaling_group};
 use super::rehearse;
 use super::roll::PoolRoll;
 
 const ALL: Option<Amount> = Some(Amount::Percent(100));
 const NONE: Option<Amount> = Some(Amount::Count(0));
-const HANDLER: &str = "aws-node-termination-handler";
-
-/// An Auto Scaling group evicts nothing. A termination handler does, for as long as it has by default.
-fn scaling_group(state: &ClusterState, name: &'static str) -> Platform {
-    let has_handler = state
-        .pods()
-        .any(|entry| entry.pod.is_healthy() && entry.pod.name.contains(HANDLER));
-    let (seconds, consequence) = match has_handler {
-        true => (
-            120,
-            "After 2 minutes, the termination handler gives up and the machine is terminated.",
-        ),
-        false => (
-            0,
-            "Nothing drains the node, so the pod is lost with its machine all the same.",
-        ),
-    };
-    Platform {
-        name,
-        deadline: Some(Duration::from_secs(seconds)),
-        when_stuck: UpgradeOutcome::Forces,
-        consequence,
-        ..PLAIN
-    }
-}
 
 fn roll_of(state: &ClusterState, change: &GroupChange, nodes: &[NodeId]) -> Option<PoolRoll> {
     let mut successor = change.successor.clone();
@@ -54,16 +28,10 @@ fn roll_of(state: &ClusterState, change: &GroupChange, nodes: &[NodeId]) -> Opti
             surges,
             forces,
         } => {
-            let consequence =
-                "After 15 minutes, EKS forces the pod out, as force_update_version is set.";
             let platform = if forces {
-                Platform {
-                    when_stuck: UpgradeOutcome::Forces,
-                    consequence,
-                    ..EKS
-                }
+                FORCED_UPDATE
             } else {
-                EKS
+                MANAGED_UPDATE
             };
             (platform, NONE.filter(|_| !surges), Some(at_once))
         }
@@ -76,20 +44,13 @@ fn roll_of(state: &ClusterState, change: &GroupChange, nodes: &[NodeId]) -> Opti
             is_drained,
             successor: order,
         } => {
-            let drained = Platform {
-                name: "EKS",
-                deadline: Some(Duration::from_secs(5 * 60)),
-                when_stuck: UpgradeOutcome::Forces,
-                consequence: "After 5 minutes, EKS terminates the machines of a deleted group, PDB or not.",
-                ..PLAIN
-            };
             successor.count = if order == Order::Never {
                 Some(0)
             } else {
                 successor.count
             };
             let platform = if is_drained {
-                drained
+                MANAGED_DELETION
             } else {
                 scaling_group(state, "Auto Scaling")
             };
@@ -121,7 +82,10 @@ fn told(change: &GroupChange, nodes: usize) -> String {
             "{address} starts no instance refresh{cause}. Its machines stay until `remuda roll` replaces them."
         ),
         RollMethod::ManagedUpdate { .. } => {
-            format!("{address} is an update in place, but EKS then rolls its {nodes}{cause}.")
+            format!(
+                "{address} is an update in place, but {} then rolls its {nodes}{cause}.",
+                MANAGED_UPDATE.name
+            )
         }
         RollMethod::Refresh { .. } => format!(
             "{address} is an update in place, but an instance refresh then rolls its {nodes}{cause}."

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use remuda_model::api::Node;
 use remuda_model::report::UpgradeOutcome;
+use remuda_model::state::ClusterState;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
@@ -38,7 +39,7 @@ pub(super) enum Surge {
     InPlace,
 }
 
-pub(super) const PLAIN: Platform = Platform {
+const PLAIN: Platform = Platform {
     name: "",
     pool_of: |_| None,
     surge: Surge::One,
@@ -49,7 +50,7 @@ pub(super) const PLAIN: Platform = Platform {
     taints_old_nodes: None,
 };
 
-pub(super) const EKS: Platform = Platform {
+const EKS: Platform = Platform {
     name: "EKS",
     pool_of: |node| node.label("eks.amazonaws.com/nodegroup"),
     surge: Surge::PerZone(2),
@@ -129,4 +130,46 @@ fn machine_config_pool(node: &Node) -> Option<&str> {
         }
     });
     pools.min_by_key(|pool| (*pool != "master", *pool == "worker"))
+}
+
+pub(super) const MANAGED_UPDATE: Platform = EKS;
+
+pub(super) const FORCED_UPDATE: Platform = Platform {
+    when_stuck: UpgradeOutcome::Forces,
+    consequence: "After 15 minutes, EKS forces the pod out, as force_update_version is set.",
+    ..EKS
+};
+
+pub(super) const MANAGED_DELETION: Platform = Platform {
+    name: "EKS",
+    deadline: Some(Duration::from_secs(5 * 60)),
+    when_stuck: UpgradeOutcome::Forces,
+    consequence: "After 5 minutes, EKS terminates the machines of a deleted group, PDB or not.",
+    ..PLAIN
+};
+
+const HANDLER: &str = "aws-node-termination-handler";
+
+/// An Auto Scaling group evicts nothing. A termination handler does, for as long as it has by default.
+pub(super) fn scaling_group(state: &ClusterState, name: &'static str) -> Platform {
+    let has_handler = state
+        .pods()
+        .any(|entry| entry.pod.is_healthy() && entry.pod.name.contains(HANDLER));
+    let (seconds, consequence) = match has_handler {
+        true => (
+            120,
+            "After 2 minutes, the termination handler gives up and the machine is terminated.",
+        ),
+        false => (
+            0,
+            "Nothing drains the node, so the pod is lost with its machine all the same.",
+        ),
+    };
+    Platform {
+        name,
+        deadline: Some(Duration::from_secs(seconds)),
+        when_stuck: UpgradeOutcome::Forces,
+        consequence,
+        ..PLAIN
+    }
 }

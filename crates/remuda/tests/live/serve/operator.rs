@@ -292,3 +292,57 @@ fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
         "{new:?}"
     );
 }
+
+#[test]
+fn a_fleet_waits_for_approval_of_its_digest_and_calls_urls_from_a_secret() {
+    let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
+    let (plane, api, web) = (&site.plane, site.api(), remuda_testbed::Receiver::start());
+    let mut general = pool(&seeded, "ec2", 1);
+    site.write(&[&general]);
+    site.run(APPLY).exits(0);
+    let old = site.machines();
+    let urls = json!({"gate": web.url("/gate/hunter2"), "chat": web.url("/chat/hunter2")});
+    let metadata = json!({"name": "urls", "namespace": "kube-system"});
+    api.create(
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": urls}),
+    );
+    web.answer("/gate/hunter2", 503, "");
+    general["instanceTypes"] = json!(["m6i.2xlarge"]);
+    general["rollout"] = json!({"gates": [{"url": "secret:kube-system/urls/gate"}]});
+    let spec = json!({
+        "aws": {"region": site.aws.region(), "eksCluster": "shop"}, "pools": [general],
+        "notify": ["secret:kube-system/urls/chat"], "operator": {"requireApproval": true},
+    });
+    let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": "shop"}, "spec": spec});
+    std::fs::write(plane.dir().join("fleet.json"), fleet.to_string()).unwrap();
+    install(plane, "operator -f fleet.json");
+    api.delete(Kind::DEPLOYMENT, "kube-system/remuda");
+    let mut server = operator(plane, site.command(SERVE));
+    kubectl(plane, "apply -f fleet.json");
+    let digest = site.run("plan -f fleet.json -o json").exits(0).json()["digest"].take();
+    let approve = |digest: &Value| {
+        api.patch(
+            FLEETS,
+            "shop",
+            &json!({"spec": {"operator": {"approvedDigest": digest}}}),
+        )
+    };
+    assert!(
+        await_status(api, "shop", "AwaitingApproval")
+            .to_string()
+            .contains(text(&digest))
+    );
+    approve(&"0123456789abcdef".into());
+    await_status(api, "shop", "AwaitingApproval");
+    approve(&digest);
+    server.run.expect("gate-closed");
+    assert_eq!(site.machines(), old);
+    web.answer("/gate/hunter2", 200, "");
+    let status = await_status(api, "shop", "Settled");
+    assert!(site.machines().is_disjoint(&old) && !status.to_string().contains("hunter2"));
+    wait_until("the end is announced", PATIENCE, || {
+        web.bodies("/chat/hunter2")
+            .iter()
+            .any(|notice| notice["event"] == "finished")
+    });
+}

@@ -44,7 +44,7 @@ impl Api {
             api_version,
             name,
             plural,
-            ..
+            namespaced,
         } in kinds
         {
             let (group, served) = api_version.split_once('/').unwrap_or_default();
@@ -52,7 +52,9 @@ impl Api {
             let versions =
                 [json!({"name": served, "served": true, "storage": true, "schema": schema})];
             let names = json!({"kind": name, "plural": plural});
-            let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions});
+            let scope = if *namespaced { "Namespaced" } else { "Cluster" };
+            let spec =
+                json!({"group": group, "scope": scope, "names": names, "versions": versions});
             let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
             let made = self.send(
                 "POST",

@@ -9,6 +9,12 @@ use crate::form;
 use crate::object::text;
 
 impl Front {
+    /// Makes DescribeInstanceRefreshes show a running one in these groups alone.
+    pub fn refresh_instances_of(&self, groups: &[&str]) {
+        self.state.lock().unwrap().refreshing =
+            groups.iter().map(|name| (*name).to_owned()).collect();
+    }
+
     /// Makes DescribeImages leave an image out, and Auto Scaling refuse a launch template that has it.
     pub fn withdraw_image(&self, id: &str) {
         self.state.lock().unwrap().withdrawn.push(id.to_owned());
@@ -41,6 +47,23 @@ impl Proxy {
                     &found["launchTemplateVersionSet"][0]["launchTemplateData"]["imageId"],
                 ))
                 .then(|| faults::error("autoscaling", 400, "ValidationError", refusal))
+            }
+            ("DescribeInstanceRefreshes", _) => {
+                let group = call
+                    .param("AutoScalingGroupName")
+                    .unwrap_or_default()
+                    .to_owned();
+                let is_running = self.state.lock().unwrap().refreshing.contains(&group);
+                let status = if is_running {
+                    "InProgress"
+                } else {
+                    "Successful"
+                };
+                let refresh = format!("<member><Status>{status}</Status></member>");
+                Some(Reply::query(
+                    &call.action,
+                    &format!("<InstanceRefreshes>{refresh}</InstanceRefreshes>"),
+                ))
             }
             ("DescribeNotificationConfigurations", _) => {
                 Some(Reply::query(&call.action, "<NotificationConfigurations/>"))

@@ -60,6 +60,8 @@ struct State {
     failures: Vec<Failure>,
     newer_images: bool,
     withdrawn: Vec<String>,
+    /// The groups in which an instance refresh runs.
+    refreshing: Vec<String>,
     targets: targets::Targets,
     hook: Option<Hook>,
     chooser: Option<Chooser>,

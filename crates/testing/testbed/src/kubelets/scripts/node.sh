@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs containerd, a kubelet and kube-proxy in namespaces of their own, until standard input closes.
 # It starts under isolate.sh, in an empty folder beside image.tar. Arguments go to the kubelet.
+# A file named `restart` in that folder restarts the kubelet and all containers, and is then removed.
 #
 #   NAME           the node's name
 #   NUMBER         it gets 10.200.0.NUMBER, and its pods 10.244.NUMBER.0/24. Number 1 shares the caller's network.
@@ -102,7 +103,17 @@ makeIPTablesUtilChains: false
 evictionHard: {memory.available: 0%}
 imageGCHighThresholdPercent: 100
 END
-    bin/kubelet --config=kubelet.yaml --kubeconfig="$KUBECONFIG" --node-ip="$address" "$@" &>kubelet.log &
+    bin/kubelet --config=kubelet.yaml --kubeconfig="$KUBECONFIG" --node-ip="$address" "$@" &>>kubelet.log &
+    kubelet=$!
+}
+
+# What a reboot does to Kubernetes: the kubelet ends, each container with it, and the kubelet starts again.
+restart() {
+    kill "$kubelet"
+    wait "$kubelet" || true
+    ctr --namespace=k8s.io tasks list --quiet | xargs -r -n 1 ctr --namespace=k8s.io tasks kill --signal=KILL || true
+    sleep 2
+    start_kubelet "$@"
 }
 
 # It leaves conntrack's settings alone, as some are the machine's.
@@ -119,4 +130,7 @@ hide_the_machine
 start_containerd
 start_kubelet "$@"
 start_kube_proxy
-read -r _ || true
+# `read` ends with over 128 when its time is up.
+while read -r -t 0.2 _ || (($? > 128)); do
+    [[ ! -e restart ]] || { restart "$@" && rm restart; }
+done
