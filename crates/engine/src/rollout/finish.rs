@@ -90,7 +90,7 @@ impl TaskRun<'_> {
             return Ok(outcome.clone());
         }
         let state = run.cluster.state();
-        let mut decision = disown(state, ROLL, &Vec::from_iter(record.pools.keys()));
+
         // Let go after a failed canary, their owner would replace them all with the same.
         let is_old = |node: &&Node| {
             let mut groups = record.pools.values().flat_map(|entry| &entry.borrowed);
@@ -103,13 +103,20 @@ impl TaskRun<'_> {
             .filter(|node| node.is_held);
         let own = held.filter(|node| is_old(node) || node.label(names::FLEET) == Some(ROLL));
         let (kept, freed): (Vec<_>, Vec<_>) = own.partition(|node| has_turned_back && is_old(node));
-        decision.cluster.extend(hold(freed, false).cluster);
+        let decision = hold(freed, false);
         if !kept.is_empty() {
             let what = "the old nodes still ask not to be disrupted, so that their owner does not replace them; `remuda uncordon` lifts that";
             run.report_once(Event::Warning {
                 what: what.to_owned(),
             });
         }
+        // The labels go last, as they tell a later run which holds are the roll's.
+        edit_nodes(run.cluster, decision)?;
+        let decision = disown(
+            run.cluster.state(),
+            ROLL,
+            &Vec::from_iter(record.pools.keys()),
+        );
         edit_nodes(run.cluster, decision)?;
         run.cluster.save(&finished(&record))?;
         Ok(match failed_canaries(&record) {

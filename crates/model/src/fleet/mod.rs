@@ -9,6 +9,7 @@ mod serving;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::checks::HookStage;
 use crate::checks::UrlSource;
 use crate::ids::MachineId;
 use serde::{Deserialize, Serialize};
@@ -114,5 +115,22 @@ pub enum Size {
 impl Default for Size {
     fn default() -> Size {
         Size::Fixed(0)
+    }
+}
+
+impl Pool {
+    /// Why its gates or hooks could not be kept, if its backend is to drain its nodes.
+    pub fn unkept_checks(&self) -> Option<String> {
+        let checks = &self.rollout.drain.checks;
+        let is_for_nodes = |(stage, _): &(HookStage, _)| *stage != HookStage::End;
+        let has_some = !checks.gates.is_empty()
+            || checks.pause_after_canary
+            || checks.hooks.iter().any(is_for_nodes);
+        (has_some && self.rollout.strategy == Strategy::Delegate).then(|| {
+            format!(
+                "pool {} leaves its drains to its backend, which knows no gate, hook or canary; remove those, or its `strategy`",
+                self.name
+            )
+        })
     }
 }

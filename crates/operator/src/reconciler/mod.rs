@@ -331,6 +331,12 @@ impl Reconciler<'_> {
             .filter_map(Action::url)
             .find_map(find)
             .map(|fault| fault.to_string())
+            .or_else(|| {
+                fleet
+                    .pools
+                    .iter()
+                    .find_map(remuda_model::fleet::Pool::unkept_checks)
+            })
     }
 
     /// What would block a plan, and how many seconds it would take.

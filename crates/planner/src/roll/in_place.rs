@@ -43,6 +43,11 @@ pub fn plan_in_place(
     let roll = record.roll.get_or_insert_default();
     // A command that has failed may have been put right since.
     roll.command = Some(request.command.digest().to_owned());
+    // Beside a command that was cut short, another node may merely have been on its way back.
+    let is_cut_short = roll
+        .nodes
+        .iter()
+        .any(|node| matches!(node.state, CommandState::Running { .. }));
     for InPlaceNode { name, state } in &mut roll.nodes {
         match (&*state, cut) {
             (CommandState::Failed { why }, _) if cut != Unfinished::AssumeDone => {
@@ -58,7 +63,8 @@ pub fn plan_in_place(
                 }
             }
             (CommandState::Running { .. }, Unfinished::Block) => blockers.push(cut_short(name)),
-            (CommandState::Running { .. } | CommandState::Ran { .. }, Unfinished::Retry) => {
+            (CommandState::Running { .. }, Unfinished::Retry) => *state = CommandState::Due,
+            (CommandState::Ran { .. }, Unfinished::Retry) if !is_cut_short => {
                 *state = CommandState::Due
             }
             (CommandState::Running { before }, Unfinished::AssumeDone) => {

@@ -251,12 +251,7 @@ pub(crate) async fn retag(
         // With no keys, DeleteTags would delete every tag.
         if !dropped.is_empty() {
             // The policy lets remuda take tags only off what has the Fleet's, which an adopted machine does not yet.
-            let call = aws
-                .ec2
-                .create_tags()
-                .set_resources(Some(batch.to_vec()))
-                .set_tags(Some(tags::to_ec2(&owner)));
-            call.send().await.called("ec2:CreateTags")?;
+            create_tags(aws, batch, &owner).await?;
             let call = aws
                 .ec2
                 .delete_tags()
@@ -264,10 +259,17 @@ pub(crate) async fn retag(
                 .set_tags(Some(dropped.clone()));
             call.send().await.called("ec2:DeleteTags")?;
         }
+        create_tags(aws, batch, wanted).await?;
+    }
+    Ok(())
+}
+
+async fn create_tags(aws: &Account, resources: &[String], wanted: &Labels) -> Result<(), Fault> {
+    if !wanted.is_empty() {
         let call = aws
             .ec2
             .create_tags()
-            .set_resources(Some(batch.to_vec()))
+            .set_resources(Some(resources.to_vec()))
             .set_tags(Some(tags::to_ec2(wanted)));
         call.send().await.called("ec2:CreateTags")?;
     }

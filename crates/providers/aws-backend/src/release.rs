@@ -61,5 +61,7 @@ pub(crate) async fn untag_machines(
     own.sort();
     own.dedup();
     let restored = before.map(|before| before.tags.clone()).unwrap_or_default();
-    instances::retag(&session.aws, &machines, &restored, &own).await
+    // The policy lets remuda tag only what still has its own tags.
+    instances::retag(&session.aws, &machines, &restored, &[]).await?;
+    instances::retag(&session.aws, &machines, &Labels::new(), &own).await
 }

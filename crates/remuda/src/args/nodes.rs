@@ -27,7 +27,7 @@ pub(crate) struct PodArgs {
     #[arg(long, num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true",
         action = ArgAction::Set, value_name = "BOOL", hide_possible_values = true, hide_default_value = true)]
     pub force: bool,
-    /// Evict pods with emptyDir volumes, and lose that data [default: true for check, false for drain]
+    /// Evict pods with emptyDir volumes, and lose that data [default: true for check, false for drain and roll]
     #[arg(long, alias = "delete-local-data", num_args = 0..=1, require_equals = true, default_missing_value = "true",
         value_name = "BOOL", hide_possible_values = true)]
     pub delete_emptydir_data: Option<bool>,

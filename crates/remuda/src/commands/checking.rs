@@ -101,6 +101,14 @@ impl Calls {
         notify: Vec<UrlSource>,
         live: Option<&dyn Live>,
     ) -> Result<Calls> {
+        if let Task::Apply(intent) = task
+            && let Some(why) = intent
+                .goals
+                .iter()
+                .find_map(|goal| goal.pool.unkept_checks())
+        {
+            return Err(CommandError::invalid(why));
+        }
         let policies = task.policies();
         let checks = || policies.iter().map(|policy| &policy.checks);
         let look_up = |live: &dyn Live| {
@@ -167,6 +175,18 @@ pub(super) fn rehearse_skipping<R>(
             }
         }
     })
+}
+
+/// Takes the nodes that a task passes over out of a plan's lists.
+pub(super) fn leave_out_skipped(task: &Task, plan: &mut remuda_model::report::Plan) {
+    for pool in &mut plan.pools {
+        let count = pool.removes.len();
+        pool.removes
+            .retain(|name| !task.policies().iter().any(|policy| policy.skips(name)));
+        pool.launches = pool
+            .launches
+            .saturating_sub((count - pool.removes.len()) as u32);
+    }
 }
 
 /// The nodes that a task passes over, and why. Empty if there are none.

@@ -25,6 +25,7 @@ mod plan;
 mod ranking;
 mod render;
 mod reports;
+mod roll;
 mod rotate;
 mod saving;
 mod secrets;

@@ -109,12 +109,14 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
     page.prose(
         &format!("{:>3} ", summary::action_sign(pool.action)),
         ink,
-        &format!(
-            "pool {} ({}): {}",
-            pool.name,
-            pool.backend,
-            summary::action_word(pool.action)
-        ),
+        &match pool.backend.as_str() {
+            remuda_model::roll::EXEC => "nodes in place: run the command".to_owned(),
+            backend => format!(
+                "pool {} ({backend}): {}",
+                pool.name,
+                summary::action_word(pool.action)
+            ),
+        },
     );
     for change in &pool.changes {
         write_change(page, pool, change);

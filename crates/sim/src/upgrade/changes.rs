@@ -12,7 +12,9 @@ use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::time::Time;
 use remuda_planner::explain::{is_dispensable, leavers};
 
-use super::platforms::{FORCED_UPDATE, MANAGED_DELETION, MANAGED_UPDATE, scaling_group};
+use super::platforms::{
+    FORCED_UPDATE, MANAGED_DELETION, MANAGED_UPDATE, has_termination_handler, scaling_group,
+};
 use super::rehearse;
 use super::roll::PoolRoll;
 
@@ -70,7 +72,7 @@ fn roll_of(state: &ClusterState, change: &GroupChange, nodes: &[NodeId]) -> Opti
 }
 
 /// What a change does, as a sentence.
-fn told(change: &GroupChange, nodes: usize) -> String {
+fn told(change: &GroupChange, nodes: usize, is_handled: bool) -> String {
     let (address, nodes) = (&change.address, counted(nodes, "node"));
     let cause = if change.causes.is_empty() {
         String::new()
@@ -79,7 +81,7 @@ fn told(change: &GroupChange, nodes: usize) -> String {
     };
     match change.method {
         RollMethod::NotRolled => format!(
-            "{address} starts no instance refresh{cause}. Its machines stay until `remuda roll` replaces them."
+            "{address} is updated{cause}, and starts no instance refresh. Its machines stay until `remuda roll` replaces them."
         ),
         RollMethod::ManagedUpdate { .. } => {
             format!(
@@ -87,9 +89,16 @@ fn told(change: &GroupChange, nodes: usize) -> String {
                 MANAGED_UPDATE.name
             )
         }
-        RollMethod::Refresh { .. } => format!(
-            "{address} is an update in place, but an instance refresh then rolls its {nodes}{cause}."
-        ),
+        RollMethod::Refresh { .. } => {
+            let abrupt = if is_handled {
+                ""
+            } else {
+                " No termination handler runs, so nothing drains a node first."
+            };
+            format!(
+                "{address} is an update in place, but an instance refresh then rolls its {nodes}{cause}.{abrupt}"
+            )
+        }
         RollMethod::Deletion {
             successor: Order::Never,
             ..
@@ -143,6 +152,7 @@ pub fn roll_groups(
 ) -> Check {
     let rolls = changes.iter().filter(|(_, nodes)| !nodes.is_empty());
     let rolls = Vec::from_iter(rolls.filter_map(|(change, nodes)| roll_of(&state, change, nodes)));
+    let is_handled = has_termination_handler(&state);
     let mut places = BTreeMap::new();
     let mut sudden = Vec::new();
     for (change, nodes) in changes {
@@ -184,7 +194,7 @@ pub fn roll_groups(
     check.changes = Some(
         changes
             .iter()
-            .map(|(change, nodes)| told(change, nodes.len()))
+            .map(|(change, nodes)| told(change, nodes.len(), is_handled))
             .collect(),
     );
     check

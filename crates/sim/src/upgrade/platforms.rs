@@ -150,12 +150,15 @@ pub(super) const MANAGED_DELETION: Platform = Platform {
 
 const HANDLER: &str = "aws-node-termination-handler";
 
+pub(super) fn has_termination_handler(state: &ClusterState) -> bool {
+    state
+        .pods()
+        .any(|entry| entry.pod.is_healthy() && entry.pod.name.contains(HANDLER))
+}
+
 /// An Auto Scaling group evicts nothing. A termination handler does, for as long as it has by default.
 pub(super) fn scaling_group(state: &ClusterState, name: &'static str) -> Platform {
-    let has_handler = state
-        .pods()
-        .any(|entry| entry.pod.is_healthy() && entry.pod.name.contains(HANDLER));
-    let (seconds, consequence) = match has_handler {
+    let (seconds, consequence) = match has_termination_handler(state) {
         true => (
             120,
             "After 2 minutes, the termination handler gives up and the machine is terminated.",

@@ -70,16 +70,25 @@ impl Asg {
     }
 
     pub(crate) async fn is_refreshing(&self, name: &str) -> Result<bool, Fault> {
-        let call = self
-            .session
-            .aws
-            .scaling
+        let aws = &self.session.aws;
+        let is_aws = !aws.is_on_loopback();
+        let client = if is_aws {
+            &aws.scaling
+        } else {
+            &aws.scaling_once
+        };
+        let call = client
             .describe_instance_refreshes()
             .auto_scaling_group_name(name);
-        let reply = call
+        let reply = match call
             .send()
             .await
-            .called("autoscaling:DescribeInstanceRefreshes")?;
+            .called("autoscaling:DescribeInstanceRefreshes")
+        {
+            // An emulator that lacks this call has no refreshes, and answers with a page that is none of AWS's errors.
+            Err(failure) if !is_aws && failure.detail() == "HTTP status 500" => return Ok(false),
+            reply => reply?,
+        };
         let mut statuses = reply
             .instance_refreshes()
             .iter()

@@ -110,7 +110,7 @@ fn refusals(deployment: &Value, cluster: &Value, has_outdated: bool) -> Vec<Prer
         (
             has_outdated && !waits_for_deletions,
             "is being rolled by Cluster API itself",
-            "let that finish; with the strategy OnDelete, it leaves the next change to remuda",
+            "let that finish, and set the strategy OnDelete to leave the next change to remuda",
         ),
         (
             is_paused(deployment) && Removal::of(deployment).is_none() || is_paused(cluster),

@@ -16,7 +16,7 @@ use remuda_sim::rehearse_in_place;
 
 use super::{Roll, check_unchanged};
 use crate::args::DryRun;
-use crate::commands::checking::{Calls, rehearse_skipping, skipped};
+use crate::commands::checking::{Calls, leave_out_skipped, rehearse_skipping, skipped};
 use crate::commands::drain::add_refusals;
 use crate::exit::{Code, CommandError, Result};
 
@@ -111,17 +111,14 @@ impl Roll<'_> {
             plan
         };
         let mut plan = rehearse_skipping(&mut task, rehearse, |plan| &plan.rehearsal.blockers);
+        leave_out_skipped(&task, &mut plan);
         (plan.checks, plan.source) = ([vec![listed], calls.listed.clone()].concat(), Some(source));
         args.run
             .show(|style| text::joined([text::changes(&plan, style), skipped(&task, style)]));
         if let Some(code) = args.clear(&plan.rehearsal, &firm, &task)? {
             return Ok(code);
         }
-        let count = pool
-            .removes
-            .iter()
-            .filter(|name| !task.policies().iter().any(|policy| policy.skips(name)))
-            .count();
+        let count = plan.pools.iter().map(|pool| pool.removes.len()).sum();
         args.run.ask(
             &self.place(),
             &format!(

@@ -18,7 +18,7 @@ use remuda_report::text;
 use remuda_sim::{Advise, Cloud, plan_with};
 
 use super::{Roll, check_unchanged, find_groups, owners};
-use crate::commands::checking::{Calls, rehearse_skipping, skipped};
+use crate::commands::checking::{Calls, leave_out_skipped, rehearse_skipping, skipped};
 use crate::commands::drain::add_refusals;
 use crate::commands::stage::refused_by_server;
 use crate::exit::{Code, CommandError, Result};
@@ -51,6 +51,11 @@ impl Roll<'_> {
             .partition(|node| objection(node).is_some());
         let (found, unowned) = console::busy("Reading the groups", || find_groups(owners, nodes))?;
         let others = Vec::from_iter(unowned.into_iter().chain(refused));
+        if is_resumed && found.is_empty() && self.live.is_none() {
+            return Err(CommandError::invalid(
+                "this snapshot has an unfinished roll but none of its Machines or NodeClaims, which --save does not keep; start from a dump",
+            ));
+        }
         let Some(first) = others.first().filter(|_| !is_resumed) else {
             return Ok(found);
         };
@@ -133,7 +138,7 @@ impl Roll<'_> {
         }
         let leaving = || pools.iter().flat_map(|pool| &pool.removes);
         self.check_free(leaving().filter_map(|name| Some(state.node_named(name)?.1)))?;
-        let count = leaving().count();
+
         let held = Vec::from_iter(
             held_nodes(state, &record, &found)
                 .into_iter()
@@ -188,10 +193,15 @@ impl Roll<'_> {
                 },
                 Advise::IfSmall,
             );
+            if !refusals.is_empty() {
+                // It would not even begin.
+                plan.rehearsal = Default::default();
+            }
             add_refusals(&mut plan.rehearsal, &firm, task);
             plan
         };
         let mut plan = rehearse_skipping(&mut task, rehearse, |plan| &plan.rehearsal.blockers);
+        leave_out_skipped(&task, &mut plan);
         // Advice names a Fleet's fields.
         (plan.checks, plan.source, plan.rehearsal.advice) =
             (calls.listed.clone(), Some(source), None);
@@ -200,6 +210,7 @@ impl Roll<'_> {
         if let Some(code) = args.clear(&plan.rehearsal, &firm, &task)? {
             return Ok(code);
         }
+        let count = plan.pools.iter().map(|pool| pool.removes.len()).sum();
         let question = if self.args.abort {
             "Give the roll up?".to_owned()
         } else {

@@ -16,6 +16,8 @@ const ROLL: &str = "roll --yes -o json";
 fn module(seeded: &Seeded, instance_type: &str) -> Value {
     let script = format!("#!/bin/sh\nexport JOIN={SECRET}\nkubelet --node-labels=tier=web\n");
     let template = json!({
+        // moto launches the default version, whichever a group names.
+        "update_default_version": true,
         "name": "web", "image_id": seeded.image, "instance_type": instance_type, "user_data": BASE64_STANDARD.encode(script),
     });
     let group = json!({
@@ -41,13 +43,7 @@ fn described(site: &Site) -> Value {
 /// Checks OpenTofu's plan, and asserts that neither form of the answer shows what is in user data.
 fn check(site: &Site, tofu: &Tofu, code: i32) -> Value {
     let plan = tofu.plan();
-    if let Some(dir) = std::env::var_os("KEEP") {
-        fs::write(
-            std::path::Path::new(&dir).join(format!("plan{}.json", plan.len())),
-            &plan,
-        )
-        .unwrap();
-    }
+
     fs::write(site.plane.dir().join("plan.json"), plan).unwrap();
     let [shown, json] =
         ["", "-o json"].map(|flag| site.run(&format!("check -f plan.json {flag}")).exits(code));
@@ -194,6 +190,9 @@ fn outdated_group(site: &Site, seeded: &Seeded, instance_type: &str) {
     ];
     site.aws
         .query("ec2", "CreateLaunchTemplateVersion", &version);
+    // moto launches the default version, whichever a group names.
+    let default = [("LaunchTemplateName", "web"), ("SetDefaultVersion", "2")];
+    site.aws.query("ec2", "ModifyLaunchTemplate", &default);
     let update = [
         ("AutoScalingGroupName", "web"),
         ("LaunchTemplate.LaunchTemplateName", "web"),

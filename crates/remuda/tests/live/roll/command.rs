@@ -51,7 +51,7 @@ fn each_node_gets_the_command_once_and_the_run_leaves_a_trail() {
         "{last}"
     );
     assert!(
-        text(&last["who"]).contains("admin") && last["evictions"].as_u64() >= Some(4),
+        text(&last["who"]).contains("(pid ") && last["evictions"].as_u64() >= Some(4),
         "{last}"
     );
     for node in ["a", "b", "c"] {

@@ -5,7 +5,7 @@ use remuda_testbed::{JoinerOptions, Kind, Prometheus, Receiver};
 use serde_json::{Value, json};
 
 use super::{Servers, assert_no_trace};
-use crate::run::{Run, run};
+use crate::run::run;
 use crate::site::{APPLY, Site, deploy, marked_nodes, pool, unhurried_pods};
 
 const SECRET_PATH: &str = "/services/T0/hunter2";
@@ -72,7 +72,7 @@ fn hooks_run_in_order_and_notices_go_out_with_their_url_kept_secret() {
         "roll a --yes --exec 'echo exec >>log' --gate 'echo gate >>log' {} --notify env:SLACK --notify secret:default/chat/url",
         hooks.join(" ")
     );
-    site.run(&roll).exits(1).says("SLACK");
+
     let with_url = |more: &str| {
         run(site
             .command(&format!("{roll} {more}"))
@@ -152,15 +152,14 @@ fn a_fleets_gates_and_hooks_hold_an_apply() {
     assert!(site.run("status -o json").exits(0).json()["heldBy"].is_string());
     assert_eq!(site.machines(), old);
     web.answer("/hunter2", 200, "");
+    run.expect("paused");
+    assert!(site.machines().is_superset(&old));
+    site.run("resume").exits(0);
     let failed = run.finish().exits(1).says("afterDrain");
     assert!(site.machines().is_superset(&old));
 
     web.answer("/hunter2/afterDrain", 200, "");
-    let mut run = Run::start(&mut site.command(APPLY));
-    run.expect("paused");
-    assert!(!site.machines().is_disjoint(&old));
-    site.run("resume").exits(0);
-    run.finish().exits(0);
+    site.run(APPLY).exits(0);
     site.assert_settled(2);
     let nodes = |stage: &str| {
         std::collections::BTreeSet::from_iter(

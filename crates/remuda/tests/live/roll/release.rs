@@ -38,13 +38,12 @@ fn an_adopted_group_is_handed_back_as_it_was() {
     );
     site.api().wait_for_ready_nodes("tier=web", 2);
     let before = account(&site);
-    let mut pool = pool(&seeded, "asg", 2);
-    (pool["adopts"], pool["zones"], pool["labels"]) = (
-        json!(["web"]),
-        json!([subnets[0].zone]),
-        json!({"tier": "web"}),
-    );
-    site.write(&[&pool]);
+    let imported = site
+        .run("import --region eu-west-1 --cluster shop -o json")
+        .exits(0)
+        .json();
+    let pool = &imported["spec"]["pools"][0];
+    site.write(&[pool]);
     site.run(APPLY).exits(0);
     assert_ne!(account(&site), before);
     site.run("roll --all --yes")
@@ -52,7 +51,11 @@ fn an_adopted_group_is_handed_back_as_it_was() {
         .says("belongs to a Fleet");
 
     front.enforce(&site.run("render iam -f fleet.json").exits(0).json());
-    site.run("release general -f fleet.json --yes").exits(0);
+    site.run(&format!(
+        "release {} -f fleet.json --yes",
+        pool["name"].as_str().unwrap()
+    ))
+    .exits(0);
     assert_eq!((account(&site), front.denied()), (before, vec![]));
     assert_no_trace(site.api());
     assert_eq!(

@@ -43,6 +43,9 @@ fn account(weather: &Weather, plot: Plot) -> Account {
         ("LaunchTemplateData.InstanceType", "m7i.xlarge"),
     ];
     aws.query("ec2", "CreateLaunchTemplateVersion", &version);
+    // moto launches the default version, whichever a group names.
+    let default = [("LaunchTemplateName", "web"), ("SetDefaultVersion", "2")];
+    aws.query("ec2", "ModifyLaunchTemplate", &default);
     let max = ("MaxSize", if plot == Plot::Autoscaled { "5" } else { "2" });
     let update = [
         NAME,

@@ -21,7 +21,7 @@ const STEP: Duration = Duration::from_secs(5);
 /// The machines behind the nodes.
 pub(crate) trait Machines {
     /// Lets them go on by themselves for a while.
-    fn pass_time(&mut self) {}
+    fn pass_time(&mut self, _now: Time) {}
 
     /// A Node for each that runs.
     fn nodes(&self) -> Vec<Value>;
@@ -38,6 +38,13 @@ pub(crate) struct Stormy<M> {
     /// Nodes that join from now on are never Ready.
     pub spoils_new_nodes: bool,
     replicas: usize,
+}
+
+pub(crate) fn stamp(time: Time) -> Value {
+    jiff::Timestamp::from_second(time.0 / 1000)
+        .unwrap()
+        .to_string()
+        .into()
 }
 
 /// Two pods on each node, of which one in all may be down.
@@ -84,7 +91,14 @@ impl<M: Machines> Stormy<M> {
         Stormy {
             machines,
             weather: weather.clone(),
-            sim: Simulation::new(&PROVIDERS, state, cloud, Time(2_000_000_000_000), None).cluster,
+            sim: Simulation::new(
+                &PROVIDERS,
+                state,
+                cloud,
+                Time(jiff::Timestamp::now().as_millisecond()),
+                None,
+            )
+            .cluster,
             joined: running.clone(),
             running,
             most_running: nodes.len(),
@@ -115,16 +129,19 @@ impl<M: Machines> Stormy<M> {
             );
             self.sim.mutate(|state, _| state.remove_node(&ended));
         }
-        for mut node in nodes
-            .into_iter()
-            .filter(|node| self.joined.insert(name(node).to_owned()))
-        {
+        let new = Vec::from_iter(
+            nodes
+                .into_iter()
+                .filter(|node| self.joined.insert(name(node).to_owned())),
+        );
+        for mut node in new {
             let status = if self.spoils_new_nodes {
                 "False"
             } else {
                 "True"
             };
-            node["status"]["conditions"] = json!([{"type": "Ready", "status": status}]);
+            node["metadata"]["creationTimestamp"] = stamp(self.now());
+            node["status"]["conditions"] = json!([{"type": "Ready", "status": status, "lastTransitionTime": stamp(self.now())}]);
             let node: Object = Decoder::default()
                 .decode(Kind::Node, &node.to_string())
                 .unwrap()
@@ -203,7 +220,7 @@ impl<M: Machines> Cluster for Stormy<M> {
     }
 
     fn wait(&mut self, until: Time) {
-        self.machines.pass_time();
+        self.machines.pass_time(self.now());
         self.follow_machines();
         self.sim.wait(until.min(self.now() + STEP));
     }

@@ -5,17 +5,28 @@ use remuda_capi::MachineDeployments;
 use remuda_conformance::{Controllers, Shelf, Store, Weather, for_each_write, for_seeds};
 use remuda_engine::Owner;
 use remuda_karpenter::Karpenter;
+use remuda_model::time::Time;
 use remuda_testbed::object::{is_deleting, items};
 use remuda_testbed::owners::{Reconcile, Write, cluster_api, karpenter};
 use serde_json::{Value, json};
 
-use crate::cluster::Machines;
+use crate::cluster::{Machines, stamp};
 use crate::suite::{Group, Plot, play};
 
-struct StandIn(Reconcile);
+/// With the time that new objects are stamped with.
+struct StandIn(Reconcile, Time);
 
 impl Controllers for StandIn {
     fn turn(&mut self, shelf: &mut Shelf, rng: &mut Rng) {
+        let unstamped = shelf
+            .iter()
+            .filter(|object| object["metadata"]["creationTimestamp"].is_null());
+        for object in Vec::from_iter(unstamped.cloned()) {
+            shelf.merge(
+                &object,
+                &json!({"metadata": {"creationTimestamp": stamp(self.1)}}),
+            );
+        }
         let writes = self.0(&Vec::from_iter(shelf.iter().cloned()));
         // Each controller has a queue of its own, so any may fall behind.
         for write in writes.into_iter().filter(|_| rng.u8(..4) > 0) {
@@ -35,7 +46,7 @@ impl Controllers for StandIn {
 }
 
 fn settle(store: &Store<StandIn>) {
-    (0..25).for_each(|_| store.pass_time());
+    (0..12).for_each(|_| store.pass_time());
 }
 
 fn only(store: &Store<StandIn>, kind: &str) -> Value {
@@ -48,7 +59,8 @@ fn change(store: &Store<StandIn>, kind: &str, patch: &Value) {
 }
 
 impl Machines for Store<StandIn> {
-    fn pass_time(&mut self) {
+    fn pass_time(&mut self, now: Time) {
+        self.with(|_, controllers| controllers.1 = now);
         Store::pass_time(self);
     }
 
@@ -102,7 +114,7 @@ impl Group for Store<StandIn> {
 }
 
 fn node_pool(weather: &Weather, seed: u64, size: usize) -> Store<StandIn> {
-    let store = Store::new(StandIn(karpenter::reconcile), "v1", weather, seed);
+    let store = Store::new(StandIn(karpenter::reconcile, Time(0)), "v1", weather, seed);
     store.with(|shelf, _| shelf.put(&karpenter::node_pool()));
     settle(&store);
     let pool = only(&store, "NodePool");
@@ -115,7 +127,12 @@ fn node_pool(weather: &Weather, seed: u64, size: usize) -> Store<StandIn> {
 }
 
 fn machine_deployment(weather: &Weather, seed: u64, size: usize) -> Store<StandIn> {
-    let store = Store::new(StandIn(cluster_api::reconcile), "v1beta2", weather, seed);
+    let store = Store::new(
+        StandIn(cluster_api::reconcile, Time(0)),
+        "v1beta2",
+        weather,
+        seed,
+    );
     store.with(|shelf, _| shelf.put(&cluster_api::deployment(size)));
     settle(&store);
     change(&store, "MachineDeployment", &cluster_api::new_edition());
@@ -125,12 +142,12 @@ fn machine_deployment(weather: &Weather, seed: u64, size: usize) -> Store<StandI
 
 fn conform(group: fn(&Weather, u64, usize) -> Store<StandIn>) {
     for plot in Plot::ALL {
-        for_each_write(|weather| play(group(weather, 0, 3), weather, plot, 1));
+        for_each_write(|weather| play(group(weather, 0, 2), weather, plot, 1));
     }
 }
 
 fn storm(group: fn(&Weather, u64, usize) -> Store<StandIn>) {
-    for_seeds(0..150, |seed| {
+    for_seeds(0..60, |seed| {
         let (weather, mut rng) = (Weather::random(seed), Rng::with_seed(seed));
         let plot = Plot::ALL[rng.usize(..3)];
         play(

@@ -49,7 +49,7 @@ struct Listener {
 
 impl EventSink for Listener {
     fn event(&mut self, _: Duration, event: &Event) {
-        if std::env::var_os("REMUDA_SEEDS").is_some() {
+        if !matches!(event, Event::Waiting { .. }) {
             println!("{event:?}");
         }
         self.has_removed |= matches!(event, Event::Terminating { .. });
