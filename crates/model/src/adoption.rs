@@ -40,6 +40,8 @@ pub struct Candidate {
     pub build: Option<String>,
     /// The tags by which an autoscaler finds it. A pool of a fixed size removes them.
     pub discovery_tags: Vec<String>,
+    /// Those and all else that its tags tell an autoscaler.
+    pub autoscaler_tags: Labels,
 }
 
 /// A group that a pool is to make its own.
@@ -112,7 +114,7 @@ pub struct BeforeAdoption {
     pub guards: Vec<String>,
     /// The values of the tags that the pool sets, where the group had them.
     pub tags: Labels,
-    pub discovery_tags: Vec<String>,
+    pub autoscaler_tags: Labels,
 }
 
 impl BeforeAdoption {
@@ -125,7 +127,7 @@ impl BeforeAdoption {
             max: candidate.group.max,
             guards: candidate.guards.clone(),
             tags,
-            discovery_tags: candidate.discovery_tags.clone(),
+            autoscaler_tags: candidate.autoscaler_tags.clone(),
         }
     }
 }

@@ -92,6 +92,11 @@ fn divide(
     };
     let desired = spare.min(group.asked.saturating_sub(group.given_up(is_alive)));
     new.sort_by(|a, b| (a.launched, &a.id).cmp(&(b.launched, &b.id)));
+    // A successor is younger than its roll, whatever its owner's clock says.
+    if let Some(progress) = entry.rollout.as_ref().filter(|_| entry.current.is_some()) {
+        new.iter_mut()
+            .for_each(|machine| machine.launched = machine.launched.max(progress.started));
+    }
     let mut places = 0..desired;
     new.retain(|machine| match machine.terminating {
         true => group.removed.contains(&machine.id),

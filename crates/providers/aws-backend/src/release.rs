@@ -14,28 +14,18 @@ fn is_own(key: &str) -> bool {
 }
 
 /// A group's tags without remuda's. One that was adopted also gets back those that the pool has set or removed.
-pub(crate) fn released_tags(
-    session: &Session,
-    present: &Labels,
-    before: Option<&BeforeAdoption>,
-) -> Labels {
+pub(crate) fn released_tags(present: &Labels, before: Option<&BeforeAdoption>) -> Labels {
     let mut all = present.clone();
     if let Some(before) = before {
         let set = marks(present);
         // Others need these to find the group, and it had them before.
-        let is_needed = |key: &str| {
-            tags::is_system(key)
-                && !tags::discovery_tags(&session.cluster.name)
-                    .iter()
-                    .any(|(own, _)| own == key)
+        let is_needed = |key: &str| tags::is_system(key) && !key.starts_with(tags::AUTOSCALER);
+        let is_set = |key: &str| {
+            key == "Name" || key.starts_with(tags::AUTOSCALER) || set.contains(&mark(key))
         };
-        all.retain(|key, _| is_needed(key) || key != "Name" && !set.contains(&mark(key)));
+        all.retain(|key, _| is_needed(key) || !is_set(key));
         all.extend(before.tags.clone());
-        all.extend(
-            tags::discovery_tags(&session.cluster.name)
-                .into_iter()
-                .filter(|(key, _)| before.discovery_tags.contains(key)),
-        );
+        all.extend(before.autoscaler_tags.clone());
     }
     all.retain(|key, _| !is_own(key) && !key.contains("/label/remuda.dev/"));
     all

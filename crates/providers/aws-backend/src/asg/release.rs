@@ -58,7 +58,7 @@ impl Asg {
                     "The target groups of {name} stay attached, as they may carry traffic."
                 ));
             }
-            let wanted = released_tags(&self.session, &group.setup.tags, before);
+            let wanted = released_tags(&group.setup.tags, before);
             let propagated = before.map(|before| before.tags.clone()).unwrap_or_default();
             // The tags by which it is found go last.
             let mut first = wanted.clone();

@@ -190,6 +190,11 @@ impl<'a> CandidateBuilder<'a> {
             .filter(|key| group.setup.tags.contains_key(key))
             .collect();
 
+        self.found.autoscaler_tags.clone_from(&group.setup.tags);
+        self.found
+            .autoscaler_tags
+            .retain(|key, _| key.starts_with(tags::AUTOSCALER));
+
         let template = group.version(aws).await?;
         self.add_template(template.as_ref()).await?;
         let Candidate {

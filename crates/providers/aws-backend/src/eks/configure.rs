@@ -207,7 +207,9 @@ impl Eks<'_> {
                 )
                 .await?;
             }
-            let all = crate::release::released_tags(self.session, &group.tags, before);
+            let mut all = crate::release::released_tags(&group.tags, before);
+            // What an autoscaler reads was noted of the Auto Scaling group below it.
+            all.retain(|key, _| !key.starts_with(tags::AUTOSCALER) || group.tags.contains_key(key));
             self.write_tags(&mut group, all).await?;
         }
         Ok(())

@@ -166,6 +166,7 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
         guards: crate::adoption::usual_guards(backend == "asg"),
         build: None,
         discovery_tags: Vec::new(),
+        autoscaler_tags: Default::default(),
         node_labels: [(key.to_owned(), name.to_owned())].into(),
     }
 }

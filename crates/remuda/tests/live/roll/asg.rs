@@ -59,7 +59,10 @@ fn check(site: &Site, tofu: &Tofu, code: i32) -> Value {
 
 #[test]
 fn opentofus_group_is_rolled_through_kills_under_the_least_policy_and_has_not_drifted() {
-    let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
+    let (site, seeded) = Site::start(
+        unhurried_pods(),
+        JoinerOptions::default().label("tier", "web"),
+    );
     let (api, front) = (site.api(), site.front.as_ref().unwrap());
     let tofu = Tofu::new(front);
     tofu.write(&module(&seeded, "m6i.xlarge"));
@@ -82,7 +85,10 @@ fn opentofus_group_is_rolled_through_kills_under_the_least_policy_and_has_not_dr
         text(&found["changes"][0]).contains("instance refresh then rolls its 3 nodes"),
         "{found}"
     );
-    tofu.write(&module(&seeded, "m7i.xlarge"));
+    let mut next = module(&seeded, "m7i.xlarge");
+    // moto cannot launch from a later version that has user data.
+    next["aws_launch_template"]["web"]["user_data"].take();
+    tofu.write(&next);
     let found = check(&site, &tofu, 0);
     assert!(
         text(&found["changes"][0]).contains("starts no instance refresh"),

@@ -119,12 +119,13 @@ pub(crate) fn play(group: impl Group, weather: &Weather, plot: Plot, surge: u32)
         stops_at_removal: plot == Plot::Autoscaled,
         has_removed: false,
     };
-    let mut added = 0;
+    let (mut added, mut crashes) = (0, 0);
     weather.set(true);
     for runs in 0.. {
         cluster.require(runs < MOST_RUNS, "the roll ends");
         let outcome = attempt(&mut cluster, surge, &mut listener);
         let has_crashed = weather.revive();
+        crashes += usize::from(has_crashed);
         // A dead run's Lease takes 15 seconds to lapse.
         let lapse = cluster.now() + Duration::from_secs(15);
         while cluster.now() < lapse {
@@ -155,9 +156,10 @@ pub(crate) fn play(group: impl Group, weather: &Weather, plot: Plot, surge: u32)
             cluster.running == old,
             &format!("just the old machines run: {:?}", cluster.running),
         );
+        // A run gives up a machine that was overdue before it began, and tries one of its own.
         cluster.require(
-            launched == 1,
-            &format!("one canary was launched, and not {launched}"),
+            launched <= 1 + crashes,
+            &format!("each run launches one canary at most: {launched}"),
         );
     } else {
         cluster.require(cluster.running.is_disjoint(&old), "no old machine runs");

@@ -22,6 +22,7 @@ pub struct JoinerOptions {
     minimal: bool,
     never_join: Option<InstancePredicate>,
     kubelet_version: Option<String>,
+    labels: Vec<(String, String)>,
 }
 
 impl JoinerOptions {
@@ -50,6 +51,12 @@ impl JoinerOptions {
             never_join: Some(Arc::new(instance)),
             ..self
         }
+    }
+
+    /// Every node has this label, whatever its user data says.
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.labels.push((key.to_owned(), value.to_owned()));
+        self
     }
 
     /// The version that nodes report, such as `v1.33.5`.
@@ -147,6 +154,9 @@ impl State {
         // moto draws addresses at random, so another instance's Node may have the usual name.
         for name in [&instance.private_dns_name, &instance.id] {
             let mut node = super::node::for_instance(name, instance, &shape, &user_data);
+            for (key, value) in &self.options.labels {
+                node["metadata"]["labels"][key] = value.as_str().into();
+            }
             if let Some(version) = &self.options.kubelet_version {
                 node["status"]["nodeInfo"]["kubeletVersion"] = version.as_str().into();
             }
