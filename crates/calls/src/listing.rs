@@ -2,39 +2,30 @@
 
 use remuda_model::checks::{Action, Checks, UrlSource};
 use remuda_model::fleet::Confidential;
-use remuda_objects::redact;
 
-/// A command's first line, up to where it names a URL or a credential.
+/// A command's program, and the variables of remuda's that follow it. Any other word may be a password.
 pub fn shown_command(command: &Confidential) -> String {
-    let text = command.text().unwrap_or_default();
-    let words = Vec::from_iter(text.lines().next().unwrap_or_default().split_whitespace());
-    let is_risky = |word: &str| {
-        let lower = word.to_lowercase();
-        ["://", "auth", "bearer", "token", "secret", "passw", "key"]
-            .iter()
-            .any(|part| lower.contains(part))
-            || ["-u", "--user", "-p", "curl", "wget"].contains(&word)
-            || redact::message(word) != word
+    let words = Vec::from_iter(command.text().unwrap_or_default().split_whitespace());
+    let is_made_of = |word: &str, marks: &str| {
+        word.chars()
+            .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
     };
-    let plain = words.iter().take_while(|word| !is_risky(word)).count();
-    let has_more = plain < words.len() || text.lines().nth(1).is_some();
-    // The name of a program is no secret.
-    let shown = plain
-        + usize::from(
-            words
-                .get(plain)
-                .is_some_and(|word| ["curl", "wget"].contains(word)),
-        );
-    format!(
-        "`{}`",
-        Vec::from_iter(
-            words[..shown]
-                .iter()
-                .copied()
-                .chain(has_more.then_some("..."))
-        )
-        .join(" ")
-    )
+    let is_plain = |(place, word): &(usize, &&str)| match place {
+        0 => is_made_of(word, "./_-"),
+        _ => word
+            .trim_matches('"')
+            .strip_prefix("$REMUDA_")
+            .is_some_and(|name| is_made_of(name, "_")),
+    };
+    let mut shown = Vec::from_iter(
+        words
+            .iter()
+            .enumerate()
+            .take_while(is_plain)
+            .map(|(_, word)| *word),
+    );
+    shown.extend((shown.len() < words.len()).then_some("..."));
+    format!("`{}`", shown.join(" "))
 }
 
 /// A sentence for each gate, hook and notice.

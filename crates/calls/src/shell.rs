@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use remuda_model::roll::MAY_STILL_RUN;
+
 const POLL: Duration = Duration::from_millis(10);
 
 /// `providerID` is `REMUDA_PROVIDER_ID`.
@@ -27,6 +29,10 @@ pub(crate) fn run(text: &str, facts: &[(&str, String)], timeout: Duration) -> Re
     loop {
         match child.try_wait().map_err(broke)? {
             Some(status) if status.success() => return Ok(()),
+            // A shell reports a signal that has ended its child as 128 and that signal's number.
+            Some(status) if status.code().is_none_or(|code| (129..=143).contains(&code)) => {
+                return Err(format!("was stopped by a signal, {MAY_STILL_RUN}"));
+            }
             Some(status) => {
                 return Err(format!(
                     "ended with {}",
@@ -36,9 +42,7 @@ pub(crate) fn run(text: &str, facts: &[(&str, String)], timeout: Duration) -> Re
             None if began.elapsed() < timeout => sleep(POLL),
             None => {
                 _ = child.kill().and_then(|()| child.wait());
-                return Err(
-                    "ran out of time, and what it had started may still be running".to_owned(),
-                );
+                return Err(format!("ran out of time, {MAY_STILL_RUN}"));
             }
         }
     }

@@ -24,6 +24,8 @@ pub struct GroupChange {
 pub enum RollMethod {
     /// They stay. Only machines that launch from now on are new.
     NotRolled,
+    /// The group keeps so many, and picks the others itself.
+    Shrink { to: usize },
     /// A managed group's own update.
     ManagedUpdate {
         at_once: Amount,

@@ -17,6 +17,9 @@ pub const ROLL: &str = "Roll";
 /// The way of a roll that runs a command.
 pub const EXEC: &str = "exec";
 
+/// How the failure of a command ends that was stopped, and did not end by itself.
+pub const MAY_STILL_RUN: &str = "and what it had started may still be running";
+
 /// The latest roll.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,6 +38,19 @@ pub struct InPlaceNode {
     pub name: String,
     #[serde(flatten)]
     pub state: CommandState,
+    #[serde(default)]
+    pub done_by: DoneBy,
+}
+
+/// Whose work it is that a node is done. Only this command's in this roll counts as its canary.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DoneBy {
+    #[default]
+    ThisRoll,
+    EarlierRoll,
+    /// The one that was put right after it had failed on a later node.
+    OtherCommand,
 }
 
 /// How far one node's command has come. `Running` is stored before it starts.
@@ -42,11 +58,14 @@ pub struct InPlaceNode {
 #[serde(tag = "state", rename_all = "camelCase")]
 pub enum CommandState {
     Due,
+    /// Its command has begun once, so the node stays out of service until it has succeeded.
+    DueAgain,
     Running {
         before: BeforeCommand,
     },
     Failed {
         why: String,
+        before: BeforeCommand,
     },
     /// The command has succeeded, and the node has yet to return to service.
     Ran {
@@ -56,6 +75,22 @@ pub enum CommandState {
     Done {
         at: Time,
     },
+}
+
+impl CommandState {
+    /// Whether its command has begun, and it is not back in service.
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self, CommandState::Due | CommandState::Done { .. })
+    }
+
+    /// Whether nobody knows what has become of its command.
+    pub fn is_cut_short(&self) -> bool {
+        match self {
+            CommandState::Running { .. } => true,
+            CommandState::Failed { why, .. } => why.ends_with(MAY_STILL_RUN),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -221,6 +221,7 @@ fn in_place(record: &Record, state: &ClusterState) -> Option<PoolStatus> {
     for InPlaceNode {
         name,
         state: progress,
+        ..
     } in &roll.nodes
     {
         let node = state.node_named(name).map(|(_, node)| node);
@@ -238,14 +239,14 @@ fn in_place(record: &Record, state: &ClusterState) -> Option<PoolStatus> {
             {
                 status.draining.push(name.clone())
             }
-            CommandState::Due => {}
+            CommandState::Due | CommandState::DueAgain => {}
             CommandState::Running { .. } => status
                 .notes
                 .push(format!("The command for {name} has been started.")),
             CommandState::Ran { .. } => status
                 .notes
                 .push(format!("{name} has had the command, and is not back yet.")),
-            CommandState::Failed { why } => {
+            CommandState::Failed { why, .. } => {
                 status.state = PoolState::Failed;
                 status
                     .notes

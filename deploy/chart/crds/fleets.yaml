@@ -871,6 +871,54 @@ spec:
                       force:
                         description: "Whether pods with no controller may be evicted, never to return. Default: false."
                         type: boolean
+                      gateTimeout:
+                        description: "How long a gate may stay closed. The run then ends as blocked. Default: 15m."
+                        pattern: ^\s*(0|([0-9.]+(ms|s|m|h))+)\s*$
+                        type: string
+                      gates:
+                        description: What must pass before each node.
+                        items:
+                          properties:
+                            prometheus:
+                              description: Where to send `query`, written like `url`.
+                              type: string
+                            query:
+                              description: PromQL, in place of `url`. It passes while it returns nothing.
+                              type: string
+                            url:
+                              description: >-
+                                It passes while a GET gets 2xx. A URL, `env:VARIABLE` or
+                                `secret:NAMESPACE/NAME/KEY`.
+                              type: string
+                          type: object
+                        type: array
+                      hookTimeout:
+                        description: "How long a stage's hooks may take. Default: 10m."
+                        pattern: ^\s*(0|([0-9.]+(ms|s|m|h))+)\s*$
+                        type: string
+                      hooks:
+                        description: What is called at a stage. One that fails stops the run.
+                        items:
+                          properties:
+                            stage:
+                              description: When it is called.
+                              enum:
+                              - beforeDrain
+                              - afterDrain
+                              - afterReady
+                              - afterCanary
+                              - end
+                              type: string
+                            url:
+                              description: >-
+                                It gets a POST in JSON, and must answer with 2xx. A URL, `env:VARIABLE` or
+                                `secret:NAMESPACE/NAME/KEY`.
+                              type: string
+                          required:
+                          - stage
+                          - url
+                          type: object
+                        type: array
                       joinTimeout:
                         description: "From launch, or a server's boot, to a Ready node that runs its DaemonSets. Default: 15m; 30m on Windows, 1h on bare metal."
                         pattern: ^\s*(0|([0-9.]+(ms|s|m|h))+)\s*$
@@ -890,6 +938,9 @@ spec:
                         minimum: 0
                         pattern: ^\+?[0-9]+%?$
                         x-kubernetes-int-or-string: true
+                      pauseAfterCanary:
+                        description: "Whether the Fleet pauses once the canary has passed, until `remuda resume`. Default: false."
+                        type: boolean
                       soak:
                         description: "How long the canary must stay healthy. Default: 0s."
                         minimum: 0
@@ -1334,14 +1385,29 @@ spec:
                 maximum: 1000
                 minimum: 1
                 type: integer
+              notify:
+                description: >-
+                  Where notices go, as JSON that Slack accepts. Each is a URL, `env:VARIABLE` or
+                  `secret:NAMESPACE/NAME/KEY`.
+                items:
+                  type: string
+                type: array
               operator:
-                description: What `serve` may delete.
+                description: What `serve` may delete, and when it needs approval.
                 properties:
+                  approvedDigest:
+                    description: >-
+                      The digest of the plan that is approved, as `plan` and the Fleet's status show
+                      it.
+                    type: string
                   deleteMachines:
                     description: "Whether deleting the resource deletes its pools too. Default: false."
                     type: boolean
                   prune:
                     description: "Whether a pool that leaves the Fleet is drained and deleted. Default: false."
+                    type: boolean
+                  requireApproval:
+                    description: "Whether a change starts only with its plan's digest in `approvedDigest`. Default: false."
                     type: boolean
                 type: object
               pools:
@@ -2146,6 +2212,54 @@ spec:
                         force:
                           description: "Whether pods with no controller may be evicted, never to return. Default: false."
                           type: boolean
+                        gateTimeout:
+                          description: "How long a gate may stay closed. The run then ends as blocked. Default: 15m."
+                          pattern: ^\s*(0|([0-9.]+(ms|s|m|h))+)\s*$
+                          type: string
+                        gates:
+                          description: What must pass before each node.
+                          items:
+                            properties:
+                              prometheus:
+                                description: Where to send `query`, written like `url`.
+                                type: string
+                              query:
+                                description: PromQL, in place of `url`. It passes while it returns nothing.
+                                type: string
+                              url:
+                                description: >-
+                                  It passes while a GET gets 2xx. A URL, `env:VARIABLE` or
+                                  `secret:NAMESPACE/NAME/KEY`.
+                                type: string
+                            type: object
+                          type: array
+                        hookTimeout:
+                          description: "How long a stage's hooks may take. Default: 10m."
+                          pattern: ^\s*(0|([0-9.]+(ms|s|m|h))+)\s*$
+                          type: string
+                        hooks:
+                          description: What is called at a stage. One that fails stops the run.
+                          items:
+                            properties:
+                              stage:
+                                description: When it is called.
+                                enum:
+                                - beforeDrain
+                                - afterDrain
+                                - afterReady
+                                - afterCanary
+                                - end
+                                type: string
+                              url:
+                                description: >-
+                                  It gets a POST in JSON, and must answer with 2xx. A URL, `env:VARIABLE` or
+                                  `secret:NAMESPACE/NAME/KEY`.
+                                type: string
+                            required:
+                            - stage
+                            - url
+                            type: object
+                          type: array
                         joinTimeout:
                           description: "From launch, or a server's boot, to a Ready node that runs its DaemonSets. Default: 15m; 30m on Windows, 1h on bare metal."
                           pattern: ^\s*(0|([0-9.]+(ms|s|m|h))+)\s*$
@@ -2165,6 +2279,9 @@ spec:
                           minimum: 0
                           pattern: ^\+?[0-9]+%?$
                           x-kubernetes-int-or-string: true
+                        pauseAfterCanary:
+                          description: "Whether the Fleet pauses once the canary has passed, until `remuda resume`. Default: false."
+                          type: boolean
                         soak:
                           description: "How long the canary must stay healthy. Default: 0s."
                           minimum: 0

@@ -98,6 +98,16 @@ impl Checkpoint<'_> {
             && self.has_run(HookStage::BeforeDrain, Some(node), out)
     }
 
+    /// The same for a drain that has begun. Only one that an earlier run began has yet to pass.
+    pub(super) fn lets_go_on(self, node: &Node, out: &mut Decision) -> bool {
+        let has_passed = matches!(
+            self.answer(Purpose::Gate, Some(node)),
+            Some(Answer::Passed { .. })
+        );
+        (has_passed || self.gates_pass(node, out))
+            && self.has_run(HookStage::BeforeDrain, Some(node), out)
+    }
+
     /// Whether its `beforeDrain` hooks have begun, so that it should be the next to go.
     pub(super) fn has_announced(self, node: &Node) -> bool {
         !self.checks.hooks.is_empty()

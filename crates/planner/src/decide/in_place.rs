@@ -12,7 +12,9 @@ use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::{Confidential, DrainPolicy};
 use remuda_model::phrase::comment;
 use remuda_model::record::Record;
-use remuda_model::roll::{BeforeCommand, CommandState, EXEC, InPlaceNode, ROLL, RollRecord};
+use remuda_model::roll::{
+    BeforeCommand, CommandState, DoneBy, EXEC, InPlaceNode, ROLL, RollRecord,
+};
 use remuda_model::state::NodeId;
 use remuda_model::time::Time;
 
@@ -68,9 +70,13 @@ pub fn with_answers(record: &Record, memory: &Memory) -> Option<(Record, Vec<Eve
                     at: *at,
                 },
             )),
-            Some(Answer::Failed { why, .. }) => {
-                changes.push((index, CommandState::Failed { why: why.clone() }))
-            }
+            Some(Answer::Failed { why, .. }) => changes.push((
+                index,
+                CommandState::Failed {
+                    why: why.clone(),
+                    before: before.clone(),
+                },
+            )),
             _ => {}
         }
     }
@@ -96,7 +102,7 @@ pub fn cut_short(node: &str) -> Blocker {
         node: Some(node.to_owned()),
         cause: "commands that were cut short".to_owned(),
         message: format!(
-            "A run was stopped while the command for {node} was running. That may have finished, failed, or still be running. The node stays cordoned."
+            "The command for {node} was stopped, or its run was. It may have finished, failed, or still be running. The node stays cordoned."
         ),
         fix: "--retry".to_owned()
             + &comment("runs it again; --assume-done goes on as if it had succeeded"),
@@ -155,10 +161,10 @@ pub(super) fn decide(request: &InPlaceRequest, observed: Observed<'_>) -> Decisi
         },
     };
     let failure = roll.nodes.iter().find_map(|node| match &node.state {
-        CommandState::Failed { why } => Some(format!(
-            "the command for {} failed: {why}; the node stays cordoned, and running this again tries it again",
-            node.name
-        )),
+        CommandState::Failed { why, .. } => {
+            let how = if node.state.is_cut_short() { "--retry" } else { "running this again" };
+            Some(format!("the command for {} failed: {why}; the node stays cordoned, and {how} tries it again", node.name))
+        }
         _ => None,
     });
     let due = work.advance(record.paused || failure.is_some());
@@ -198,6 +204,7 @@ impl<'a> InPlace<'a> {
             InPlaceNode {
                 name,
                 state: progress,
+                ..
             },
         ) in self.roll.nodes.iter().enumerate()
         {
@@ -213,8 +220,10 @@ impl<'a> InPlace<'a> {
                     self.await_return(index, found, before, *at);
                 }
                 (CommandState::Failed { .. }, _) | (_, None) => {}
-                (CommandState::Due, Some((id, node)))
-                    if !is_held && !self.request.policy.skips(name) =>
+                (CommandState::DueAgain, _) if is_held => {}
+                (CommandState::Due | CommandState::DueAgain, Some((id, node)))
+                    if !is_held
+                        && (progress.is_under_way() || !self.request.policy.skips(name)) =>
                 {
                     match stage {
                         Some(Stage::Draining | Stage::Removing) => draining.push((index, id, node)),
@@ -274,11 +283,18 @@ impl<'a> InPlace<'a> {
         }
     }
 
-    fn done(&self) -> impl Iterator<Item = &'a InPlaceNode> + use<'a> {
+    fn own_count(&self) -> usize {
         self.roll
             .nodes
             .iter()
-            .filter(|node| matches!(node.state, CommandState::Done { .. }))
+            .filter(|node| node.done_by == DoneBy::ThisRoll)
+            .count()
+    }
+
+    fn done(&self) -> impl Iterator<Item = &'a InPlaceNode> + use<'a> {
+        self.roll.nodes.iter().filter(|node| {
+            matches!(node.state, CommandState::Done { .. }) && node.done_by == DoneBy::ThisRoll
+        })
     }
 
     /// Starts the drains that the limit allows. The second worker goes alone too: its pods are the first to try a node
@@ -313,7 +329,7 @@ impl<'a> InPlace<'a> {
         let limit = self
             .request
             .max_unavailable
-            .rounded_down(self.roll.nodes.len() as u32)
+            .rounded_down(self.own_count() as u32)
             .max(1) as usize;
         let mut free = (if workers.count() < 2 { 1 } else { limit }).saturating_sub(busy);
         if free == 0 {
@@ -362,6 +378,9 @@ impl<'a> InPlace<'a> {
         if !node.unschedulable {
             return self.out.enter(node, self.actor, Stage::Draining, now);
         }
+        if !self.checkpoint.lets_go_on(node, &mut self.out) {
+            return;
+        }
         let options = DrainOptions {
             policy,
             needs_room: true,
@@ -399,18 +418,22 @@ impl<'a> InPlace<'a> {
             .or(replacement.map(|workload| Wait::Replacement { workload }))
             .or_else(|| quorum_blocker(state, id, &policy.accept).map(Wait::unaccepted));
         if let Some(wait) = obstacle {
-            self.out.waits.push(wait);
-        } else if is_marked {
+            return self.out.waits.push(wait);
+        }
+        if !self
+            .checkpoint
+            .has_run(HookStage::AfterDrain, Some(node), &mut self.out)
+        {
+            return;
+        }
+        if is_marked {
             let before = BeforeCommand {
                 boot_id: node.boot_id.clone(),
                 nodes: state.nodes().count() as u32,
             };
             self.set(index, CommandState::Running { before }, None);
             self.call(&node.name, Some(node));
-        } else if self
-            .checkpoint
-            .has_run(HookStage::AfterDrain, Some(node), &mut self.out)
-        {
+        } else {
             self.out.enter(node, self.actor, Stage::Removing, now);
         }
     }
@@ -493,7 +516,7 @@ impl<'a> InPlace<'a> {
             CommandState::Done { at: now },
             node.map(|_| Event::NodeReady { node: name }),
         );
-        if is_canary && self.roll.nodes.len() > 1 {
+        if is_canary && self.own_count() > 1 {
             let record = self
                 .out
                 .next_record(self.record, Some(Event::CanaryPassed { pool: EXEC.into() }));

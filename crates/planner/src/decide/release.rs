@@ -1,7 +1,7 @@
 //! Undoing a run's temporary changes when it stops early.
 
 use remuda_model::ids::PoolName;
-use remuda_model::roll::{CommandState, ROLL};
+use remuda_model::roll::ROLL;
 use rustc_hash::FxHashSet;
 
 use super::moves::Timeouts;
@@ -45,19 +45,20 @@ fn lift(
         .records
         .get(ROLL)
         .and_then(|record| record.roll.as_ref());
-    let is_untouched = |node: &Node| {
-        let mut own = roll
+    let is_under_way = |node: &Node| {
+        let own = roll
             .iter()
             .flat_map(|roll| &roll.nodes)
-            .filter(|own| own.name == node.name);
-        own.any(|own| matches!(own.state, CommandState::Due | CommandState::Done { .. }))
+            .find(|own| own.name == node.name);
+        own.map(|own| own.state.is_under_way())
     };
-    let lives_on =
-        |node: &Node| is_untouched(node) || node.machine_id().is_some_and(|id| alive.contains(id));
+    let lives_on = |node: &Node| {
+        is_under_way(node) == Some(false) || node.machine_id().is_some_and(|id| alive.contains(id))
+    };
     let is_ours = |node: &Node| match task {
         Task::Apply(intent) => !intent.leaves_out(node),
         Task::Drain(request) => request.nodes.contains(&node.name),
-        Task::InPlace(_) => true,
+        Task::InPlace(_) => is_under_way(node) != Some(true) || !node.unschedulable,
     };
     for (id, node) in state
         .nodes()

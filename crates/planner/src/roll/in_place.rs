@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use remuda_model::api::{Actor, Stage};
 use remuda_model::finding::{Blocker, WarnReason, Warning};
 use remuda_model::phrase::{counted, subject};
 use remuda_model::record::Record;
 use remuda_model::report::{Action, PoolPlan};
-use remuda_model::roll::{CommandState, EXEC, InPlaceNode, ROLL, RollRecord};
+use remuda_model::roll::{CommandState, DoneBy, EXEC, InPlaceNode, ROLL, RollRecord};
 use remuda_model::schedule::Placer;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::time::Time;
@@ -42,36 +43,41 @@ pub fn plan_in_place(
     let mut blockers = Vec::new();
     let roll = record.roll.get_or_insert_default();
     // A command that has failed may have been put right since.
-    roll.command = Some(request.command.digest().to_owned());
+    let command = Some(request.command.digest().to_owned());
+    if std::mem::replace(&mut roll.command, command) != roll.command {
+        notes.push(
+            "The command has changed. The nodes that are done do not get it in this roll."
+                .to_owned(),
+        );
+        let done = roll
+            .nodes
+            .iter_mut()
+            .filter(|node| matches!(node.state, CommandState::Done { .. }));
+        done.for_each(|node| node.done_by = DoneBy::OtherCommand);
+    }
     // Beside a command that was cut short, another node may merely have been on its way back.
-    let is_cut_short = roll
-        .nodes
-        .iter()
-        .any(|node| matches!(node.state, CommandState::Running { .. }));
-    for InPlaceNode { name, state } in &mut roll.nodes {
+    let has_cut_short = roll.nodes.iter().any(|node| node.state.is_cut_short());
+    for InPlaceNode { name, state, .. } in &mut roll.nodes {
         match (&*state, cut) {
-            (CommandState::Failed { why }, _) if cut != Unfinished::AssumeDone => {
-                notes.push(format!(
-                    "The command failed for {name} ({why}), and is run again."
-                ));
-                *state = CommandState::Due;
-            }
-            (CommandState::Failed { .. }, _) => {
-                *state = CommandState::Ran {
-                    before: Default::default(),
-                    at: now,
-                }
-            }
-            (CommandState::Running { .. }, Unfinished::Block) => blockers.push(cut_short(name)),
-            (CommandState::Running { .. }, Unfinished::Retry) => *state = CommandState::Due,
-            (CommandState::Ran { .. }, Unfinished::Retry) if !is_cut_short => {
-                *state = CommandState::Due
-            }
-            (CommandState::Running { before }, Unfinished::AssumeDone) => {
+            (
+                CommandState::Running { before } | CommandState::Failed { before, .. },
+                Unfinished::AssumeDone,
+            ) => {
                 *state = CommandState::Ran {
                     before: before.clone(),
                     at: now,
                 };
+            }
+            (_, Unfinished::Block) if state.is_cut_short() => blockers.push(cut_short(name)),
+            (CommandState::Failed { why, .. }, _) => {
+                notes.push(format!(
+                    "The command failed for {name} ({why}), and is run again."
+                ));
+                *state = CommandState::DueAgain;
+            }
+            (CommandState::Running { .. }, _) => *state = CommandState::DueAgain,
+            (CommandState::Ran { .. }, Unfinished::Retry) if !has_cut_short => {
+                *state = CommandState::DueAgain
             }
             _ => {}
         }
@@ -115,13 +121,19 @@ fn begin(state: &ClusterState, choice: &Choice<'_>, request: &InPlaceRequest, no
         .get(ROLL)
         .and_then(|record| record.roll.as_ref())
         .filter(|last| last.command == command);
-    let is_current = |node: &&InPlaceNode| matches!(node.state, CommandState::Done { at } if at + CURRENT_FOR > now);
+    let is_current = |node: &&InPlaceNode| {
+        node.done_by != DoneBy::OtherCommand
+            && matches!(node.state, CommandState::Done { at } if at + CURRENT_FOR > now)
+    };
     let is_chosen = |name: &str| choice.nodes.iter().any(|node| node.name == name);
     let current = last.iter().flat_map(|last| &last.nodes).filter(is_current);
     let mut nodes = Vec::from_iter(
         current
             .filter(|node| !(choice.all && is_chosen(&node.name)))
-            .cloned(),
+            .map(|node| InPlaceNode {
+                done_by: DoneBy::EarlierRoll,
+                ..node.clone()
+            }),
     );
     let mut due = choice.nodes.clone();
     due.retain(|node| nodes.iter().all(|current| current.name != node.name));
@@ -133,7 +145,13 @@ fn begin(state: &ClusterState, choice: &Choice<'_>, request: &InPlaceRequest, no
     });
     nodes.extend(due.iter().map(|node| InPlaceNode {
         name: node.name.clone(),
-        state: CommandState::Due,
+        // A roll that was given up has left it in mid-command.
+        state: if node.stage_for(&Actor::Fleet(ROLL.into())) == Some(Stage::Removing) {
+            CommandState::DueAgain
+        } else {
+            CommandState::Due
+        },
+        done_by: DoneBy::ThisRoll,
     }));
     new_record(
         state,
@@ -179,8 +197,7 @@ pub fn waiting_pods(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy
 /// The record of a roll that is given up, and the nodes whose command has begun and that are not back.
 pub fn without_remaining(record: &Record) -> (Record, Vec<String>) {
     let nodes = record.roll.iter().flat_map(|roll| &roll.nodes);
-    let doubtful =
-        nodes.filter(|node| !matches!(node.state, CommandState::Due | CommandState::Done { .. }));
+    let doubtful = nodes.filter(|node| node.state.is_under_way());
     (
         super::finished(record),
         doubtful.map(|node| node.name.clone()).collect(),

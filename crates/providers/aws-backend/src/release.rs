@@ -41,13 +41,17 @@ pub(crate) async fn untag_machines(
     machines.retain(|machine| {
         machine.life == Life::Live && tags::value(&machine.tags, tags::POOL) == pool
     });
-    let mut own = Vec::from_iter(
-        machines
-            .iter()
-            .flat_map(|machine| machine.tags.keys())
-            .filter(|key| is_own(key))
-            .cloned(),
-    );
+    let dropped = |machine: &instances::Instance| {
+        let kept = released_tags(&machine.tags, before);
+        Vec::from_iter(
+            machine
+                .tags
+                .keys()
+                .filter(|key| !kept.contains_key(*key) && (is_own(key) || !tags::is_system(key)))
+                .cloned(),
+        )
+    };
+    let mut own = Vec::from_iter(machines.iter().flat_map(dropped));
     own.sort();
     own.dedup();
     let restored = before.map(|before| before.tags.clone()).unwrap_or_default();

@@ -51,7 +51,10 @@ fn connection(runtime: Runtime, account: Account) -> (Runtime, Arc<Session>, Asg
 }
 
 fn original_of(group: &BorrowedGroup) -> Original {
-    serde_json::from_value(group.details.clone()).unwrap_or_default()
+    Original {
+        surge: group.asked.saturating_sub(group.removed.len() as u32),
+        ..serde_json::from_value(group.details.clone()).unwrap_or_default()
+    }
 }
 
 impl AutoScalingGroups {

@@ -16,6 +16,11 @@ use crate::catalog::instance_type;
 
 const GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
 const LABEL_TAG: &str = "k8s.io/cluster-autoscaler/node-template/label/";
+const GROUP_SIZES: [&str; 2] = [
+    "/scaling_config/0/desired_size",
+    "/scaling_config/0/max_size",
+];
+const SCALING_SIZES: [&str; 2] = ["/desired_capacity", "/max_size"];
 const MIXED_TEMPLATE: &str =
     "/mixed_instances_policy/0/launch_template/0/launch_template_specification/0";
 
@@ -61,6 +66,30 @@ impl<'a> Resource<'a> {
             .collect()
     }
 
+    /// A value that the plan brings, fit to be shown.
+    fn shown(self, field: &str) -> Option<&'a str> {
+        let mut holders = field
+            .match_indices('/')
+            .map(|(at, _)| &field[..at])
+            .chain([field]);
+        let is_hidden = holders.any(|holder| *self.side("after_sensitive", holder) == true);
+        let value = self.after(field).as_str()?;
+        Some(if is_hidden && self.changes(field) {
+            "sensitive"
+        } else {
+            value
+        })
+    }
+
+    /// How many machines it keeps, if that is fewer than it has.
+    fn shrinks(self, desired: &str, max: &str) -> Option<RollMethod> {
+        let to = [desired, max]
+            .into_iter()
+            .filter_map(|field| self.after(field).as_u64())
+            .min()?;
+        (to < self.before(desired).as_u64()?).then_some(RollMethod::Shrink { to: to as usize })
+    }
+
     /// When its successor is made, if it is deleted.
     fn deletion(self) -> Option<Order> {
         match Vec::from_iter(items(&self.0["change"]["actions"]).iter().map(text))[..] {
@@ -82,7 +111,8 @@ impl<'a> Resource<'a> {
 /// The changes to node groups, or `None` if the text is not such a plan in JSON.
 pub fn read_plan(file: &str, json: &str) -> Option<Vec<GroupChange>> {
     let plan: Value = serde_json::from_str(json).ok()?;
-    if !plan["format_version"].is_string()
+    if plan["errored"] == true
+        || !plan["format_version"].is_string()
         || !plan["planned_values"].is_object() && !plan["resource_changes"].is_array()
     {
         return None;
@@ -114,10 +144,20 @@ pub fn read_plan(file: &str, json: &str) -> Option<Vec<GroupChange>> {
         };
         let exists =
             resource.before("").is_object() && resource.0["change"]["actions"][0] != "forget";
-        match text(&resource.0["type"]) {
-            "aws_eks_node_group" if exists => node_group(*resource, &all, blank()),
-            "aws_autoscaling_group" if exists => scaling_group(*resource, &all, blank()),
-            _ => None,
+        let (change, [desired, max]) = match text(&resource.0["type"]) {
+            "aws_eks_node_group" if exists => (node_group(*resource, &all, blank()), GROUP_SIZES),
+            "aws_autoscaling_group" if exists => {
+                (scaling_group(*resource, &all, blank()), SCALING_SIZES)
+            }
+            _ => return None,
+        };
+        match resource
+            .shrinks(desired, max)
+            .filter(|_| change.method == RollMethod::NotRolled)
+        {
+            Some(method) => Some(GroupChange { method, ..change }),
+            None => (change.method != RollMethod::NotRolled || !change.causes.is_empty())
+                .then_some(change),
         }
     };
     Some(all.iter().filter_map(change).collect())
@@ -154,11 +194,7 @@ fn resize(successor: &mut Reshaping, [old, new]: [Vec<&str>; 2]) {
     }
 }
 
-fn node_group(
-    group: Resource<'_>,
-    all: &[Resource<'_>],
-    mut change: GroupChange,
-) -> Option<GroupChange> {
+fn node_group(group: Resource<'_>, all: &[Resource<'_>], mut change: GroupChange) -> GroupChange {
     change.name = text(group.before("/node_group_name")).to_owned();
     change
         .node_labels
@@ -182,12 +218,18 @@ fn node_group(
         change.successor.labels.extend(keys.map(|(key, _)| {
             (
                 key.clone(),
-                group.after("/labels")[key].as_str().map(str::to_owned),
+                group
+                    .shown(&format!("/labels/{}", key.replace('/', "~1")))
+                    .map(str::to_owned),
             )
         }));
     }
     if group.before("/taint") != group.after("/taint") {
-        change.successor.taints = Some(items(group.after("/taint")).iter().map(taint).collect());
+        change.successor.taints = Some(
+            (0..items(group.after("/taint")).len())
+                .map(|index| taint(group, index))
+                .collect(),
+        );
     }
     if let Some(successor) = group.deletion() {
         let name = group
@@ -202,15 +244,18 @@ fn node_group(
             .after("/scaling_config/0/desired_size")
             .as_u64()
             .map(|count| count as usize);
-        return Some(GroupChange {
+        return GroupChange {
             method: RollMethod::Deletion {
                 is_drained: true,
                 successor,
             },
             ..change
-        });
+        };
     }
     change.causes = group.changed(&["/version", "/release_version", "/launch_template/0/version"]);
+    if change.causes.is_empty() {
+        return change;
+    }
     let count = |field| {
         group
             .after(field)
@@ -226,18 +271,24 @@ fn node_group(
         surges: group.after("/update_config/0/update_strategy") != "MINIMAL",
         forces: *group.after("/force_update_version") == true,
     };
-    (!change.causes.is_empty()).then_some(change)
+    change
 }
 
-fn taint(stated: &Value) -> Taint {
-    let effect = match text(&stated["effect"]) {
+fn taint(group: Resource<'_>, index: usize) -> Taint {
+    let shown = |field: &str| {
+        group
+            .shown(&format!("/taint/{index}/{field}"))
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let effect = match text(&group.after("/taint")[index]["effect"]) {
         "NO_EXECUTE" => Effect::NoExecute,
         "PREFER_NO_SCHEDULE" => Effect::PreferNoSchedule,
         _ => Effect::NoSchedule,
     };
     Taint {
-        key: text(&stated["key"]).to_owned(),
-        value: text(&stated["value"]).to_owned(),
+        key: shown("key"),
+        value: shown("value"),
         effect,
     }
 }
@@ -246,7 +297,7 @@ fn scaling_group(
     group: Resource<'_>,
     all: &[Resource<'_>],
     mut change: GroupChange,
-) -> Option<GroupChange> {
+) -> GroupChange {
     change.name = text(group.before("/name")).to_owned();
     let (mixed_id, mixed_version) = (
         format!("{MIXED_TEMPLATE}/launch_template_id"),
@@ -274,13 +325,13 @@ fn scaling_group(
     };
     resize(&mut change.successor, [types("before"), types("after")]);
     if let Some(successor) = group.deletion() {
-        return Some(GroupChange {
+        return GroupChange {
             method: RollMethod::Deletion {
                 is_drained: false,
                 successor,
             },
             ..change
-        });
+        };
     }
     change.causes = group.changed(&[
         "/launch_configuration",
@@ -324,7 +375,7 @@ fn scaling_group(
             .causes
             .extend(is_moved.then(|| "the launch template that it follows".to_owned()));
     }
-    (!change.causes.is_empty()).then_some(change)
+    change
 }
 
 /// A node does not name its group. Its labels may be in the group's tags for Cluster Autoscaler, or in its user data.

@@ -78,7 +78,10 @@ fn pods_with_local_volumes_wait_for_their_node_within_their_budget() {
 
 #[test]
 fn the_control_plane_goes_one_at_a_time_and_never_without_its_quorum() {
-    let plane = |size| Dump::of(size, |node| node.label(CONTROL_PLANE, ""));
+    let plane = |size| {
+        Dump::of(size, |node| node.label(CONTROL_PLANE, ""))
+            .running(build::deployment("web", 0), &[0])
+    };
     let output = plane(3)
         .run(&format!("{EXEC} --max-unavailable 3"))
         .exits(0);
@@ -124,9 +127,11 @@ fn a_plan_lists_what_it_skips_apart_from_what_it_drains() {
 
 #[test]
 fn a_rehearsal_runs_no_command_and_shows_no_url() {
-    let desk = Dump::plain(2).desk();
+    let desk = Dump::plain(2)
+        .running(build::deployment("web", 0), &[0, 1])
+        .desk();
     let calls = "--gate 'touch ran' --hook 'end=curl https://chat.invalid/hunter2' --notify https://chat.invalid/hunter2";
-    for command in ["roll --exec 'touch ran'", "drain n0"] {
+    for command in ["roll --exec 'touch ran; ipmitool -P hunter2'", "drain n0"] {
         let output = desk
             .shell(&format!(
                 "remuda {command} {calls} --snapshot cluster.json --save saved.json --yes"
@@ -201,5 +206,72 @@ fn a_terraform_plan_is_read_however_it_was_saved_and_none_of_its_values_is_shown
             .exits(2)
             .err
             .contains("hunter2")
+    );
+}
+
+#[test]
+fn no_pod_is_left_on_a_node_that_goes_down() {
+    let dump = Dump::plain(2).running(build::deployment("web", 0), &[0, 1]);
+    dump.run(&format!("{EXEC} --pod-selector app=none"))
+        .exits(2)
+        .complains("would leave pods");
+}
+
+#[test]
+fn an_earlier_roll_is_no_canary_and_another_command_takes_no_roll_over() {
+    let desk = Dump::plain(3)
+        .running(build::deployment("web", 0), &[0, 1, 2])
+        .desk();
+    let roll = |arguments: &str| {
+        desk.run(&format!(
+            "{arguments} --snapshot cluster.json --save cluster.json"
+        ))
+    };
+    roll(&format!("{EXEC} n0")).exits(0);
+    let paused = roll(&format!("{EXEC} n1 n2 --pause-after-canary"));
+    assert_eq!(
+        (
+            nodes_at(&paused, "command-started").len(),
+            nodes_at(&paused, "paused").len()
+        ),
+        (1, 1)
+    );
+    roll("roll n1 n2 --exec firmware --yes")
+        .exits(2)
+        .complains("another command is unfinished");
+}
+
+#[test]
+fn a_plan_that_has_failed_or_shrinks_a_group_is_not_called_safe() {
+    let dump = Dump::of(2, |node| node.label("eks.amazonaws.com/nodegroup", "web"));
+    let desk = dump.running(build::deployment("web", 0), &[0, 1]).desk();
+    let check = |more: Value, errored: bool| {
+        let before = json!({"node_group_name": "web", "version": "1.34", "scaling_config": [{"desired_size": 2}]});
+        let mut after = before.clone();
+        after
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
+        let change = json!({"actions": ["update"], "before": before, "after": after, "after_sensitive": {"taint": [{"value": true}]}});
+        let resource = json!({"address": "aws_eks_node_group.web", "type": "aws_eks_node_group", "change": change});
+        let plan = json!({"format_version": "1.2", "terraform_version": "1.9.0", "errored": errored, "resource_changes": [resource]});
+        desk.write("plan.json", &plan.to_string());
+        desk.run("check -f plan.json --snapshot cluster.json")
+    };
+    check(json!({}), false).exits(0);
+    check(json!({}), true).exits(2);
+    assert!(
+        unwrapped(
+            &check(json!({"scaling_config": [{"desired_size": 0}]}), false)
+                .exits(3)
+                .out
+        )
+        .contains("shrinks")
+    );
+    let tainted = json!({"version": "1.35", "taint": [{"key": "k", "value": "hunter2", "effect": "NO_SCHEDULE"}]});
+    let shown = check(tainted, false).exits(3).out;
+    assert!(
+        shown.contains("k=sensitive") && !shown.contains("hunter2"),
+        "{shown}"
     );
 }

@@ -23,8 +23,16 @@ const NONE: Option<Amount> = Some(Amount::Count(0));
 
 fn roll_of(state: &ClusterState, change: &GroupChange, nodes: &[NodeId]) -> Option<PoolRoll> {
     let mut successor = change.successor.clone();
+    let mut nodes = nodes.to_vec();
     let (platform, surge, at_once) = match change.method {
         RollMethod::NotRolled => return None,
+        RollMethod::Shrink { to } => {
+            // Any may be picked, so the fullest are.
+            nodes.sort_by_key(|id| state.pods_on(*id).count());
+            nodes.drain(..to.min(nodes.len()));
+            successor.count = Some(0);
+            (scaling_group(state, "Auto Scaling"), NONE, ALL)
+        }
         RollMethod::ManagedUpdate {
             at_once,
             surges,
@@ -63,11 +71,11 @@ fn roll_of(state: &ClusterState, change: &GroupChange, nodes: &[NodeId]) -> Opti
             )
         }
     };
-    Some(PoolRoll {
+    (!nodes.is_empty()).then(|| PoolRoll {
         surge,
         at_once,
         successor,
-        ..PoolRoll::new(change.address.clone(), platform, nodes.to_vec())
+        ..PoolRoll::new(change.address.clone(), platform, nodes)
     })
 }
 
@@ -83,6 +91,9 @@ fn told(change: &GroupChange, nodes: usize, is_handled: bool) -> String {
         RollMethod::NotRolled => format!(
             "{address} is updated{cause}, and starts no instance refresh. Its machines stay until `remuda roll` replaces them."
         ),
+        RollMethod::Shrink { to } => {
+            format!("{address} shrinks from its {nodes} to {to}, and picks those that go itself.")
+        }
         RollMethod::ManagedUpdate { .. } => {
             format!(
                 "{address} is an update in place, but {} then rolls its {nodes}{cause}.",

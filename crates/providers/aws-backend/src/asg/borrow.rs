@@ -32,6 +32,9 @@ pub(crate) struct Original {
     pub suspended: Vec<String>,
     /// The members that were protected from scale-in. `None` if every new one is.
     pub protected: Option<Vec<String>>,
+    /// How many machines the roll has asked for and not made up for by a removal.
+    #[serde(skip)]
+    pub surge: u32,
 }
 
 impl Original {
@@ -39,6 +42,7 @@ impl Original {
         let protected = group.members.iter().filter(|member| member.is_protected);
         Original {
             region: region.to_owned(),
+            surge: 0,
             name: group.name.clone(),
             min: group.size.min,
             max: group.size.max,
@@ -46,6 +50,16 @@ impl Original {
             protected: (!group.setup.protects_new_members)
                 .then(|| protected.map(|member| member.id.clone()).collect()),
         }
+    }
+
+    /// The range to go back to. A roll only widens it, and by no more than it needs: any other bound is a person's.
+    fn range(&self, now: GroupSize) -> (u32, u32) {
+        let is_own_max =
+            now.max > self.max && now.max <= now.desired.max(self.max + self.surge) + 1;
+        (
+            now.min.max(self.min),
+            if is_own_max { self.max } else { now.max },
+        )
     }
 }
 
@@ -153,21 +167,25 @@ impl Asg {
         original: &Original,
         machine: &str,
     ) -> Result<(), Fault> {
-        if self
-            .quiet(original)
-            .await?
-            .members
-            .iter()
-            .all(|member| member.id != machine)
-        {
+        let mut group = self.quiet(original).await?;
+        if group.members.iter().all(|member| member.id != machine) {
             return Ok(());
         }
+        // What an earlier removal has left must not add up to a maximum that passes for a person's.
+        self.narrow(&mut group, original).await?;
         self.remove(machine, Some(&original.name)).await?;
         // An autoscaler must not take the raised maximum for room of its own.
         let mut group = self.borrowed(original).await?;
-        self.restore_range(&mut group, original.min, original.max)
-            .await
-            .map(drop)
+        self.narrow(&mut group, original).await.map(drop)
+    }
+
+    async fn narrow(
+        &mut self,
+        group: &mut ScalingGroup,
+        original: &Original,
+    ) -> Result<Option<String>, Fault> {
+        let (min, max) = original.range(group.size);
+        self.restore_range(group, min, max).await
     }
 
     pub(crate) async fn retarget(&mut self, step: &TargetStep) -> Result<(), Fault> {
@@ -176,9 +194,7 @@ impl Asg {
 
     pub(crate) async fn restore(&mut self, original: &Original) -> Result<Vec<String>, Fault> {
         let mut group = self.borrowed(original).await?;
-        let left = self
-            .restore_range(&mut group, original.min, original.max)
-            .await?;
+        let left = self.narrow(&mut group, original).await?;
         let aws = &self.session.aws;
         if let Some(before) = &original.protected {
             let protected = group.members.iter().filter(|member| {
@@ -221,5 +237,26 @@ impl Asg {
                 group.name, size.min, size.max
             )
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bound_that_a_person_has_moved_in_mid_roll_stays() {
+        let original = Original {
+            min: 3,
+            max: 10,
+            surge: 2,
+            ..Original::default()
+        };
+        let range = |min, desired, max| original.range(GroupSize { min, desired, max });
+        assert_eq!(
+            [range(3, 12, 12), range(3, 10, 12), range(2, 2, 10)],
+            [(3, 10); 3]
+        );
+        assert_eq!([range(3, 12, 30), range(5, 6, 8)], [(3, 30), (5, 8)]);
     }
 }

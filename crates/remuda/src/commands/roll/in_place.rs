@@ -48,6 +48,14 @@ impl Roll<'_> {
             ));
         }
         let (state, request) = (&reading.state, self.request(command));
+        if let Some(roll) = unfinished(state).and_then(|record| record.open_roll())
+            && roll.command.as_deref() != Some(request.command.digest())
+            && !roll.nodes.iter().any(|node| node.state.is_under_way())
+        {
+            return Err(CommandError::invalid(
+                "a roll of another command is unfinished; run that again, or give it up with `remuda roll --abort`",
+            ));
+        }
         // A command that is running now must not pass for one that was cut short.
         let is_running = |node: &InPlaceNode| matches!(node.state, CommandState::Running { .. });
         if unfinished(state)

@@ -31,6 +31,11 @@ pub(super) fn roll(args: &RollArgs, cluster: &ClusterArgs) -> Result<Code> {
         ));
     }
     let mut policy = args.drain.policy()?;
+    if policy.pod_selector.is_some() {
+        return Err(CommandError::invalid(
+            "--pod-selector would leave pods on a machine that goes down; leave it out",
+        ));
+    }
     policy.checks.pause_after_canary = args.pause_after_canary;
     let command = args
         .exec

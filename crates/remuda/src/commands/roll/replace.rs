@@ -7,13 +7,15 @@ use remuda_model::fleet::{Fleet, MachineTraits, Rollout};
 use remuda_model::names;
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::Prerequisite;
+use remuda_model::record::Record;
 use remuda_model::report::Plan;
 use remuda_model::roll::{ForeignGroup, ROLL};
+use remuda_model::state::ClusterState;
 use remuda_planner::decide::Task;
 use remuda_planner::roll::{
     Choice, Limits, Replacement, give_up, held_nodes, intent_of, plan_replacement, unfinished,
 };
-use remuda_provider::{Borrower, Owner};
+use remuda_provider::{Borrower, Fault, Owner};
 use remuda_report::text;
 use remuda_sim::{Advise, Cloud, plan_with};
 
@@ -35,6 +37,36 @@ fn objection(node: &Node) -> Option<&'static str> {
             .is_control_plane()
             .then_some("is of the control plane, which only --exec takes"),
     }
+}
+
+/// A group that is gone, with all its nodes, has nothing to put back, and must not keep a roll open for ever.
+fn without_deleted_groups(
+    record: &Record,
+    state: &ClusterState,
+    owners: &mut [Box<dyn Owner>],
+) -> Record {
+    let mut record = record.clone();
+    record.pools.retain(|pool, entry| {
+        entry.borrowed.retain(|group| {
+            let is_own = |node: &Node| {
+                node.machine_id().is_some_and(|id| group.had(id))
+                    || node.label(names::FLEET) == Some(ROLL)
+                        && node.label(names::POOL) == Some(pool)
+            };
+            let mut own = owners.iter_mut().filter(|owner| owner.way() == group.way);
+            let is_gone = !state.nodes().any(|(_, node)| is_own(node))
+                && own.any(|owner| matches!(owner.read(group), Err(Fault::Fatal(_))));
+            if is_gone {
+                console::warn(format!(
+                    "{} cannot be read and has no node left, so it is left as it is",
+                    group.title
+                ));
+            }
+            !is_gone
+        });
+        !entry.borrowed.is_empty()
+    });
+    record
 }
 
 impl Roll<'_> {
@@ -113,7 +145,10 @@ impl Roll<'_> {
         let seen = state.records.get(ROLL).cloned();
         let stored = unfinished(state).map(|record| {
             if self.args.abort {
-                give_up(record, reading.now)
+                give_up(
+                    &without_deleted_groups(record, state, &mut owners),
+                    reading.now,
+                )
             } else {
                 record.clone()
             }
@@ -124,7 +159,7 @@ impl Roll<'_> {
             refusals,
             blockers,
         } = plan_replacement(state, stored, &choice, &found, &self.policy.accept);
-        if pools.is_empty() {
+        if pools.is_empty() && unfinished(state).is_none() {
             found
                 .iter()
                 .flat_map(|group| &group.notes)

@@ -4,7 +4,7 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use remuda_testbed::object::{self, items, text};
-use remuda_testbed::{ForeignGroup, JoinerOptions, Seeded, Tofu, build};
+use remuda_testbed::{ForeignGroup, JoinerOptions, Kind, Seeded, Tofu, build};
 use serde_json::{Value, json};
 
 use super::{assert_no_trace, from_guide, roll_through_kills};
@@ -281,4 +281,31 @@ fn it_waits_after_its_canary_and_keeps_what_an_autoscaler_adds_meanwhile() {
         ["2", "3", "4"]
     );
     assert_no_trace(site.api());
+}
+
+#[test]
+fn a_roll_is_given_up_though_its_group_has_been_deleted() {
+    let (site, seeded) = Site::start(
+        unhurried_pods(),
+        JoinerOptions::default().never_join(|each| each.instance_type == "m7i.xlarge"),
+    );
+    outdated_group(&site, &seeded, "m7i.xlarge");
+    let mut run = site.spawn(ROLL);
+    run.expect("launching");
+    run.interrupt();
+    run.finish().exits(1);
+    site.aws.query(
+        "autoscaling",
+        "DeleteAutoScalingGroup",
+        &[("AutoScalingGroupName", "web"), ("ForceDelete", "true")],
+    );
+    let api = site.api();
+    api.list(Kind::NODE)
+        .iter()
+        .for_each(|node| api.delete(Kind::NODE, object::name(node)));
+    api.create(&build::node("other").build());
+    site.run("roll --abort --yes").exits(0).says("no node left");
+    site.run("roll --abort --yes")
+        .exits(2)
+        .says("no roll is unfinished");
 }

@@ -143,3 +143,29 @@ fn a_blocked_node_is_passed_over_on_request() {
     site.run(&roll).exits(0);
     assert_eq!(sorted(site.lines("ran")), ["a", "b", "c"]);
 }
+
+#[test]
+fn a_half_done_node_stays_out_of_service_and_its_retry_passes_the_gates_again() {
+    let site = Servers::start();
+    let roll = |more: &str| {
+        format!(
+            "roll a --yes -o json --exec '{NOTE}; test -e mended || exec sleep 30' --exec-timeout 1s {more}"
+        )
+    };
+    site.run(&roll("")).exits(1).says("ran out of time");
+    assert_eq!(
+        site.run(&roll("")).exits(3).reasons(),
+        ["command-cut-short"]
+    );
+    site.write("mended");
+    let gated = site
+        .run(&roll("--retry --gate false --gate-timeout 1s"))
+        .exits(3);
+    assert_eq!(
+        (gated.reasons(), site.cordoned(), site.lines("ran").len()),
+        (vec!["gate-closed".into()], vec!["a".into()], 1)
+    );
+    site.run(&roll("")).exits(0);
+    assert_eq!(site.lines("ran").len(), 2);
+    assert_no_trace(site.plane.api());
+}

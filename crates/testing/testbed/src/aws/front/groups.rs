@@ -75,6 +75,14 @@ impl Proxy {
     /// The request with the mixed instances policy that moto would otherwise forget.
     pub(super) fn restate(&self, call: &Call, request: &Request) -> Result<Request, AwsError> {
         let mut request = request.clone();
+        if call.action == "CreateLaunchTemplateVersion" {
+            // moto cannot launch from a later version that has user data, be that empty.
+            let fields = request
+                .body
+                .split('&')
+                .filter(|field| *field != "LaunchTemplateData.UserData=");
+            request.body = Vec::from_iter(fields).join("&");
+        }
         if call.action != "UpdateAutoScalingGroup"
             || call.params.keys().any(|key| key.contains("LaunchTemplate"))
         {
