@@ -29,7 +29,7 @@ impl RehearsedCommands {
 impl Caller for RehearsedCommands {
     fn start(&mut self, call: &Call, now: Time) {
         let takes = if call.occasion.purpose == Purpose::Exec {
-            Self::DURATION
+            Self::DURATION.min(call.timeout)
         } else {
             Duration::ZERO
         };
@@ -91,6 +91,8 @@ pub fn rehearse_in_place(
     let mut copy = simulation.fork();
     let mut request = InPlaceRequest {
         reboots: false,
+        // How long it takes is a guess, which must not trip a limit of the user's.
+        return_timeout: request.return_timeout.max(RehearsedCommands::DURATION),
         ..request.clone()
     };
     let (awaited, accepted) = end_waits(&mut copy, &nodes, &mut request.policy);

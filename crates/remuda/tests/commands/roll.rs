@@ -42,7 +42,8 @@ fn pods_with_local_volumes_wait_for_their_node_within_their_budget() {
     let mut dump = Dump::plain(3).running(build::stateful_set("db", 0), &[0, 1, 2]);
     for number in 0..3 {
         let claim = format!("data-db-{number}");
-        let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [format!("n{number}")]}]});
+        let host = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [format!("n{number}")]});
+        let term = json!({"matchExpressions": [host]});
         let volume = json!({
             "local": {"path": "/data"}, "claimRef": {"namespace": "default", "name": claim},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},

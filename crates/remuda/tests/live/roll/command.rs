@@ -116,7 +116,7 @@ fn a_reboot_is_over_only_with_a_new_boot_id() {
     let roll = "roll a --reboot --exec true --yes -o json --join-timeout 4s";
     site.run(roll).exits(2).says("no boot id");
     boot("first");
-    site.run(&format!("{roll} --allow-blocked")).exits(3);
+    site.run(roll).exits(3);
     assert_eq!(site.cordoned(), ["a"]);
     boot("second");
     assert_eq!(site.run(roll).exits(0).events("command-started").len(), 0);
