@@ -48,7 +48,10 @@ fn pods_with_local_volumes_wait_for_their_node_within_their_budget() {
             "local": {"path": "/data"}, "claimRef": {"namespace": "default", "name": claim},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
         });
-        let bound = |kind: &str, metadata: Value, spec: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec, "status": {"phase": "Bound"}});
+        let bound = |kind: &str, metadata: Value, spec: Value| {
+            let status = json!({"phase": "Bound"});
+            json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec, "status": status})
+        };
         dump = dump
             .with(bound("PersistentVolume", json!({"name": claim}), volume))
             .with(bound(

@@ -37,7 +37,7 @@ scrape_configs: [{{job_name: shop, static_configs: [{{targets: ['{}']}}]}}]",
             "--storage.tsdb.path=data",
             &address,
         ];
-        let server = Server::spawn_at("/usr/bin/prometheus".as_ref(), dir.path(), &flags, &[]);
+        let server = Server::spawn("prometheus/bin/prometheus", dir.path(), &flags, &[]);
         Prometheus {
             server,
             target,

@@ -265,10 +265,21 @@ fn it_waits_after_its_canary_and_keeps_what_an_autoscaler_adds_meanwhile() {
         ("DesiredCapacity", &(size + 1).to_string()),
     ];
     site.aws.query("autoscaling", "SetDesiredCapacity", &more);
-    let mut watch = site.spawn("status --watch");
+    let watch = site.spawn("status --watch -o json");
+    // Longer than one of its looks.
+    std::thread::sleep(std::time::Duration::from_secs(5));
     site.run("resume").exits(0);
     run.finish().exits(0);
-    assert!(!watch.has_ended() || watch.finish().code == Some(0));
+    let watched = watch.finish().exits(0).stdout;
+    let looks = Vec::from_iter(
+        watched
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()),
+    );
+    assert!(
+        looks[0]["writer"].is_string() && looks[looks.len() - 1]["writer"].is_null(),
+        "{watched}"
+    );
     let report = observer.finish();
     assert_eq!(
         (report.launched.len(), report.breaches, report.undrained),

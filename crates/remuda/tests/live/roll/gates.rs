@@ -149,7 +149,18 @@ fn a_fleets_gates_and_hooks_hold_an_apply() {
 
     let mut run = site.spawn(APPLY);
     run.expect("gate-closed");
-    assert!(site.run("status -o json").exits(0).json()["heldBy"].is_string());
+    let status = site.run("status -o json").exits(0).json();
+    assert!(
+        text(&status["heldBy"]).contains("503") && status["secondsLeft"].as_u64() > Some(0),
+        "{status}"
+    );
+    assert_eq!(
+        [
+            &status["pools"][0]["image"],
+            &status["pools"][0]["kubernetesVersion"]
+        ],
+        [&seeded.image, "1.34"]
+    );
     assert_eq!(site.machines(), old);
     web.answer("/hunter2", 200, "");
     run.expect("paused");
