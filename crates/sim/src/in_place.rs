@@ -10,7 +10,7 @@ use remuda_model::record::Record;
 use remuda_model::report::{Plan, PoolPlan, Rehearsal};
 use remuda_model::roll::ROLL;
 use remuda_model::time::{Time, spell};
-use remuda_planner::decide::{InPlaceRequest, Task, quorum_blocker};
+use remuda_planner::decide::{InPlaceRequest, Task, cut_short, quorum_blocker};
 use remuda_planner::explain::{standing_blockers, warnings};
 use remuda_planner::roll::waiting_pods;
 
@@ -88,6 +88,12 @@ pub fn rehearse_in_place(
                 .filter_map(|id| quorum_blocker(state, *id, &policy.accept)),
         );
     }
+    let in_roll = record.roll.iter().flat_map(|roll| &roll.nodes);
+    foreseen.extend(
+        in_roll
+            .filter(|node| node.state.is_cut_short())
+            .map(|node| cut_short(&node.name)),
+    );
     let mut copy = simulation.fork();
     let mut request = InPlaceRequest {
         reboots: false,

@@ -475,7 +475,7 @@ impl<'a> InPlace<'a> {
             Some("be Ready".to_owned())
         } else if let Some(set) = missing_daemon(state, id, node) {
             Some(format!("run a ready pod of {}", set.key))
-        } else if !has_rebooted && now < at + STALE_READINESS && !memory.is_heard_from(&node.name) {
+        } else if now < at + STALE_READINESS && !memory.is_heard_from(&node.name) {
             self.out.listens_for.push(node.name.clone());
             self.out.wake_at(now + Duration::from_secs(1));
             Some("report that its kubelet runs".to_owned())

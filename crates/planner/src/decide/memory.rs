@@ -26,6 +26,8 @@ use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
 use remuda_model::timings::Timings;
 
+/// A kubelet that has started renews its Lease before it says which containers have ended meanwhile.
+const KUBELET_REPORTS: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// For how many workloads a run that gives up reads events.
@@ -51,8 +53,8 @@ pub struct Memory {
     pub(super) history: SeenRevisions,
     stopwatch: Stopwatch,
     pub(super) calls: Calls,
-    /// By node: its kubelet's first heartbeat that this run has read, and whether there has been another.
-    heartbeats: BTreeMap<String, (String, bool)>,
+    /// By node: its kubelet's first heartbeat that this run has read, and from when its pods' statuses hold.
+    heartbeats: BTreeMap<String, (String, Option<Time>)>,
     /// The last evicted pod whose operator has data to rebuild once its machine is gone, and when it will have.
     pub(super) rebuilding: Option<(ClassId, Time)>,
     /// By Job: the retries that it had left before this run evicted any of its pods, and those pods' UIDs.
@@ -381,15 +383,18 @@ impl Memory {
         if heartbeat.as_deref() == Some("") {
             return;
         }
-        let first = || (heartbeat.clone().unwrap_or_default(), false);
-        let (first, has_changed) = self.heartbeats.entry(node.to_owned()).or_insert_with(first);
-        *has_changed |= heartbeat.is_none_or(|latest| latest != *first);
+        let first = || (heartbeat.clone().unwrap_or_default(), None);
+        let (first, trusted_from) = self.heartbeats.entry(node.to_owned()).or_insert_with(first);
+        *trusted_from = trusted_from.or(match heartbeat {
+            None => Some(self.now),
+            Some(latest) => (latest != *first).then_some(self.now + KUBELET_REPORTS),
+        });
     }
 
     pub(super) fn is_heard_from(&self, node: &str) -> bool {
         self.heartbeats
             .get(node)
-            .is_some_and(|(_, has_changed)| *has_changed)
+            .is_some_and(|(_, from)| from.is_some_and(|from| from <= self.now))
     }
 
     /// Gives the run its whole time again, unless a moved pod is overdue. Returns whether it did.

@@ -281,12 +281,16 @@ fn the_grants_are_exactly_the_calls_in_the_code() {
         &Path::new(env!("CARGO_MANIFEST_DIR")).join("../aws-backend/src"),
         &mut called,
     );
-    let granted = BTreeSet::from_iter(
+    let mut granted = BTreeSet::from_iter(
         GRANTS
             .iter()
             .filter(|grant| grant.service != "kms")
             .flat_map(|grant| grant.actions()),
     );
+    let of_roll = remuda_aws::iam::roll::policy(&[], &["web".to_owned()], Access::Write);
+    for statement in of_roll["Statement"].as_array().unwrap() {
+        granted.extend(serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap());
+    }
     assert_eq!(
         Vec::from_iter(called.symmetric_difference(&granted)),
         [""; 0]

@@ -1,9 +1,9 @@
 //! `roll --exec`, with a command that restarts a node's kubelet and containers.
 
 use remuda_testbed::kubelets::{self, App, container};
-use remuda_testbed::object::items;
-use remuda_testbed::{Kind, Observer, build};
-use serde_json::json;
+
+use remuda_testbed::{Kind, Observer, PATIENCE, build, wait_until};
+use serde_json::{Value, json};
 
 use crate::run::{Run, remuda};
 use crate::{PRE_STOP, losing_no_request};
@@ -38,18 +38,14 @@ fn restarting_every_node_loses_no_request() {
         );
 
         // Only the pods that stay on a drained node have felt it.
-        api.wait_for_ready_pods("app=agent", 3);
-        for pod in api.list(Kind::POD) {
-            let restarts = items(&pod["status"]["containerStatuses"])
-                .iter()
-                .map(|status| &status["restartCount"]);
-            let expected = u32::from(pod["metadata"]["labels"]["app"] == "agent");
-            assert_eq!(
-                Vec::from_iter(restarts),
-                [expected],
-                "{}",
-                pod["metadata"]["name"]
-            );
-        }
+        let is_as_expected = |pod: &Value| {
+            let restarts = &pod["status"]["containerStatuses"][0]["restartCount"];
+            *restarts == u32::from(pod["metadata"]["labels"]["app"] == "agent")
+        };
+        wait_until(
+            "each agent has restarted once, and no other pod",
+            PATIENCE,
+            || api.list(Kind::POD).iter().all(is_as_expected),
+        );
     });
 }

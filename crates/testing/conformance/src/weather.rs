@@ -141,6 +141,11 @@ impl Weather {
         self.state().writes
     }
 
+    /// Whether any call has gone wrong since the faults began.
+    pub fn has_struck(&self) -> bool {
+        self.state().struck > 0
+    }
+
     /// Starts the faults, or stops them.
     pub fn set(&self, is_on: bool) {
         let mut state = self.state();

@@ -101,7 +101,11 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
     ];
     let mut left =
         Vec::from_iter(lists.map(|(service, action)| site.aws.query(service, action, &[])));
-    left.extend([Kind::CONFIG_MAP, Kind::LEASE].map(|kind| json!(site.api().list(kind))));
+    // The history of runs is the cluster's, and outlives a Fleet.
+    let stored = [Kind::CONFIG_MAP, Kind::LEASE]
+        .into_iter()
+        .flat_map(|kind| site.api().list(kind));
+    left.extend(stored.filter(|object| object["metadata"]["name"] != "remuda.timings"));
     // The probe of sizes has the front end this pool's machines, and no cloud controller is here to delete their Nodes.
     left.extend(
         site.api()

@@ -120,7 +120,7 @@ pub(crate) fn play(group: impl Group, weather: &Weather, plot: Plot, surge: u32)
         has_removed: false,
     };
     let (mut added, mut crashes) = (0, 0);
-    let mut is_ambiguous = false;
+
     weather.set(true);
     for runs in 0.. {
         cluster.require(runs < MOST_RUNS, "the roll ends");
@@ -134,13 +134,6 @@ pub(crate) fn play(group: impl Group, weather: &Weather, plot: Plot, surge: u32)
         }
         if listener.wants_stop() {
             listener.stops_at_removal = false;
-            // A launch that was noted and never sent cannot be told from the autoscaler's.
-            let groups = unfinished(cluster.state())
-                .into_iter()
-                .flat_map(|record| record.pools.values())
-                .flat_map(|entry| &entry.borrowed);
-            is_ambiguous = groups.map(|group| group.asked as usize).sum::<usize>()
-                > cluster.joined.len() - old.len();
             cluster.machines.scale_up();
             added = 1;
         }
@@ -155,6 +148,8 @@ pub(crate) fn play(group: impl Group, weather: &Weather, plot: Plot, surge: u32)
             ),
         }
     }
+    // In one shared size, a launch that was noted and then failed cannot be told from the autoscaler's.
+    let is_ambiguous = weather.has_struck() && cluster.machines.owner().way() != "karpenter";
     weather.set(false);
     (0..4).for_each(|_| cluster.wait(cluster.now() + Duration::from_secs(5)));
     cluster.require_clean();
