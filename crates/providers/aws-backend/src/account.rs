@@ -7,6 +7,8 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 
+use crate::fault::CallError;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(3100);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -70,6 +72,20 @@ impl Account {
 
     pub(crate) fn is_on_loopback(&self) -> bool {
         self.endpoint.as_deref().is_some_and(is_loopback)
+    }
+
+    /// The client for a call that an emulator may lack, and would fail at every retry.
+    pub(crate) fn scaling_for_rare_calls(&self) -> &aws_sdk_autoscaling::Client {
+        if self.is_on_loopback() {
+            &self.scaling_once
+        } else {
+            &self.scaling
+        }
+    }
+
+    /// An emulator that lacks a call answers with a page that is none of AWS's errors.
+    pub(crate) fn lacks_call(&self, failure: &CallError) -> bool {
+        self.is_on_loopback() && failure.detail() == "HTTP status 500"
     }
 }
 

@@ -85,13 +85,8 @@ impl Asg {
 
     pub(crate) async fn is_refreshing(&self, name: &str) -> Result<bool, Fault> {
         let aws = &self.session.aws;
-        let is_aws = !aws.is_on_loopback();
-        let client = if is_aws {
-            &aws.scaling
-        } else {
-            &aws.scaling_once
-        };
-        let call = client
+        let call = aws
+            .scaling_for_rare_calls()
             .describe_instance_refreshes()
             .auto_scaling_group_name(name);
         let reply = match call
@@ -99,8 +94,7 @@ impl Asg {
             .await
             .called("autoscaling:DescribeInstanceRefreshes")
         {
-            // An emulator that lacks this call has no refreshes, and answers with a page that is none of AWS's errors.
-            Err(failure) if !is_aws && failure.detail() == "HTTP status 500" => return Ok(false),
+            Err(failure) if aws.lacks_call(&failure) => return Ok(false),
             reply => reply?,
         };
         let mut statuses = reply

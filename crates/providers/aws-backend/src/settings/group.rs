@@ -398,13 +398,9 @@ impl SortedSettings {
     }
 
     async fn add_notifications(&mut self, aws: &Account, name: &str) -> Result<(), Fault> {
-        let is_aws = !aws.is_on_loopback();
-        let call = if is_aws {
-            &aws.scaling
-        } else {
-            &aws.scaling_once
-        }
-        .describe_notification_configurations();
+        let call = aws
+            .scaling_for_rare_calls()
+            .describe_notification_configurations();
         let pages = call.auto_scaling_group_names(name).into_paginator();
         let all = match pages
             .items()
@@ -413,8 +409,7 @@ impl SortedSettings {
             .await
             .called("autoscaling:DescribeNotificationConfigurations")
         {
-            // An emulator that lacks this call answers with a page that is none of AWS's errors.
-            Err(failure) if !is_aws && failure.detail() == "HTTP status 500" => Vec::new(),
+            Err(failure) if aws.lacks_call(&failure) => Vec::new(),
             reply => self.unless_denied(reply)?.unwrap_or_default(),
         };
         for topic in BTreeSet::from_iter(
